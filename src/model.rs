@@ -1,0 +1,23 @@
+//! The nouns that every layer shares: ids, fixed-point resources, offers, tasks and snapshots.
+
+mod framework;
+mod ids;
+mod offer;
+mod operation;
+mod quantities;
+mod resource;
+mod scalar;
+mod snapshot;
+mod supply;
+mod task;
+
+pub(crate) use framework::{FrameworkInfo, GateCall, Registration};
+pub(crate) use ids::{AgentId, ExecutorId, FrameworkId, OfferId, OperationId, Role, TaskId, VolumeId};
+pub(crate) use offer::{Host, Offer, Origin, View};
+pub(crate) use operation::{Action, Answer, Cut, Operation, Rewrite};
+pub(crate) use quantities::{Name, Quantities};
+pub(crate) use resource::{Reservation, Resource};
+pub(crate) use scalar::Scalar;
+pub(crate) use snapshot::{AgentState, ExecutorState, FrameworkState, Snapshot, TaskState};
+pub(crate) use supply::Supply;
+pub(crate) use task::{Executor, Failure, Progress, Task, TaskFailure, TaskUpdate};

@@ -1,0 +1,36 @@
+//! What a framework says about itself, and what the gate says for it.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::{AgentId, ExecutorId, FrameworkId, OfferId, Role, TaskId};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct FrameworkInfo {
+    pub id: Option<FrameworkId>,
+    pub name: String,
+    pub user: String,
+    pub principal: Option<String>,
+    pub hostname: Option<String>,
+    pub roles: Vec<Role>,
+    pub labels: Vec<(String, String)>,
+    /// Without the GPU_RESOURCES capability the master offers no agent that has GPUs.
+    pub takes_gpus: bool,
+}
+
+/// The payload of SUBSCRIBE and UPDATE_FRAMEWORK.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Registration {
+    pub info: FrameworkInfo,
+    pub suppressed: BTreeSet<Role>,
+}
+
+/// A call that the gate makes in a framework's name.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum GateCall {
+    Decline { offers: Vec<OfferId>, refuse: Duration },
+    Suppress,
+    Revive { roles: Vec<Role> },
+    Kill { task: TaskId, agent: AgentId },
+    Shutdown { executor: ExecutorId, agent: AgentId },
+}

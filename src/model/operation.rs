@@ -1,0 +1,66 @@
+//! A framework's answer to offers, and the changes that the gate makes to it.
+
+use std::time::Duration;
+
+use super::{Executor, OfferId, OperationId, Resource, Task};
+
+/// An ACCEPT, or with no operations a DECLINE.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Answer {
+    pub offers: Vec<OfferId>,
+    pub operations: Vec<Operation>,
+    pub refuse: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Operation {
+    /// Set when the framework wants to hear how the operation ends.
+    pub id: Option<OperationId>,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Action {
+    Launch(Vec<Task>),
+    LaunchGroup(Executor, Vec<Task>),
+    Reserve(Vec<Resource>),
+    Unreserve(Vec<Resource>),
+    Create(Vec<Resource>),
+    Destroy(Vec<Resource>),
+    /// The volume at its new size.
+    Grow(Resource),
+    /// Known, and adds to no usage.
+    Neutral,
+    Unknown,
+}
+
+impl Action {
+    pub(crate) fn tasks(&self) -> &[Task] {
+        match self {
+            Self::Launch(tasks) | Self::LaunchGroup(_, tasks) => tasks,
+            _ => &[],
+        }
+    }
+}
+
+/// How an [`Answer`] changes on its way to the master. The default changes nothing.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Rewrite {
+    pub offers: Option<Vec<OfferId>>,
+    pub refuse: Option<Duration>,
+    /// Sorted.
+    pub cuts: Vec<Cut>,
+}
+
+/// An operation to leave out, or one task of a LAUNCH, by position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Cut {
+    pub operation: usize,
+    pub task: Option<usize>,
+}
+
+impl Rewrite {
+    pub(crate) fn removes(&self, operation: usize, task: Option<usize>) -> bool {
+        self.cuts.binary_search(&Cut { operation, task }).is_ok()
+    }
+}

@@ -1,0 +1,268 @@
+//! Amounts by resource name.
+
+use std::fmt;
+use std::ops::{Add, AddAssign, Mul, Sub, SubAssign};
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::Scalar;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Name {
+    Cpus,
+    Mem,
+    Disk,
+    Gpus,
+    Custom(Arc<str>),
+    /// The number of live tasks. No offer holds it, but it is limited like a resource.
+    Tasks,
+}
+
+impl Name {
+    pub(crate) fn as_str(&self) -> &str {
+        match self {
+            Self::Cpus => "cpus",
+            Self::Mem => "mem",
+            Self::Disk => "disk",
+            Self::Gpus => "gpus",
+            Self::Custom(name) => name,
+            Self::Tasks => "tasks",
+        }
+    }
+}
+
+impl From<&str> for Name {
+    fn from(resource: &str) -> Self {
+        match resource {
+            "cpus" => Self::Cpus,
+            "mem" => Self::Mem,
+            "disk" => Self::Disk,
+            "gpus" => Self::Gpus,
+            other => Self::Custom(other.into()),
+        }
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.as_str().escape_debug())
+    }
+}
+
+/// Amounts sorted by name.
+///
+/// As an amount, a missing name is zero. As a *bound* it is unlimited, and only an explicit zero
+/// means none; the methods that take a bound say so.
+#[derive(Clone, Default)]
+pub(crate) struct Quantities(SmallVec<[(Name, Scalar); 4]>);
+
+impl Quantities {
+    pub(crate) fn of(name: Name, amount: Scalar) -> Self {
+        Self(smallvec::smallvec![(name, amount)])
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&Name, Scalar)> {
+        self.0.iter().map(|(name, amount)| (name, *amount))
+    }
+
+    pub(crate) fn get(&self, name: &Name) -> Scalar {
+        self.bound(name).unwrap_or_default()
+    }
+
+    pub(crate) fn bound(&self, name: &Name) -> Option<Scalar> {
+        let index = self.position(name).ok()?;
+        Some(self.0[index].1)
+    }
+
+    pub(crate) fn set(&mut self, name: &Name, amount: Scalar) {
+        match self.position(name) {
+            Ok(index) => self.0[index].1 = amount,
+            Err(index) => self.0.insert(index, (name.clone(), amount)),
+        }
+    }
+
+    pub(crate) fn add_to(&mut self, name: &Name, amount: Scalar) {
+        self.set(name, self.get(name) + amount);
+    }
+
+    /// Takes up to `amount` and returns what was there to take.
+    pub(crate) fn take(&mut self, name: &Name, amount: Scalar) -> Scalar {
+        let Ok(index) = self.position(name) else { return Scalar::ZERO };
+        let held = &mut self.0[index].1;
+        let taken = amount.min(*held);
+        *held = *held - taken;
+        taken
+    }
+
+    pub(crate) fn is_zero(&self) -> bool {
+        self.iter().all(|(_, amount)| amount.is_zero())
+    }
+
+    /// Whether, as a bound, this limits nothing.
+    pub(crate) fn is_unbounded(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn contains(&self, other: &Self) -> bool {
+        other.iter().all(|(name, amount)| amount <= self.get(name))
+    }
+
+    /// How many whole `unit`s fit.
+    pub(crate) fn count(&self, unit: &Self) -> u64 {
+        unit.iter().filter_map(|(name, amount)| self.get(name).count(amount)).min().unwrap_or(0)
+    }
+
+    /// The first resource of which there is more than `bound` allows.
+    pub(crate) fn excess_over(&self, bound: &Self) -> Option<&Name> {
+        self.iter()
+            .find(|(name, amount)| bound.bound(name).is_some_and(|most| *amount > most))
+            .map(|(name, _)| name)
+    }
+
+    pub(crate) fn is_within(&self, bound: &Self) -> bool {
+        self.excess_over(bound).is_none()
+    }
+
+    /// These amounts, cut down to `bound`.
+    pub(crate) fn within(&self, bound: &Self) -> Self {
+        self.map(|name, amount| bound.bound(name).map_or(amount, |most| amount.min(most)))
+    }
+
+    /// Makes this bound at least as strict as `other`.
+    pub(crate) fn tighten(&mut self, other: &Self) {
+        for (name, most) in other.iter() {
+            self.set(name, self.bound(name).map_or(most, |own| own.min(most)));
+        }
+    }
+
+    /// The larger amount of each resource.
+    pub(crate) fn max(&self, other: &Self) -> Self {
+        self.clone() + &(other.clone() - self)
+    }
+
+    /// The largest fraction that any resource is of `whole`.
+    pub(crate) fn dominant_fraction(&self, whole: &Self) -> f64 {
+        self.iter().map(|(name, amount)| amount.fraction_of(whole.get(name))).fold(0.0, f64::max)
+    }
+
+    /// Whether a task could run in this: every task needs some cpu and some memory.
+    pub(crate) fn can_run_a_task(&self) -> bool {
+        !self.get(&Name::Cpus).is_zero() && !self.get(&Name::Mem).is_zero()
+    }
+
+    pub(crate) fn map(&self, mut amount_of: impl FnMut(&Name, Scalar) -> Scalar) -> Self {
+        Self(self.iter().map(|(name, amount)| (name.clone(), amount_of(name, amount))).collect())
+    }
+
+    fn position(&self, name: &Name) -> Result<usize, usize> {
+        self.0.binary_search_by(|(own, _)| own.cmp(name))
+    }
+}
+
+impl PartialEq for Quantities {
+    fn eq(&self, other: &Self) -> bool {
+        self.contains(other) && other.contains(self)
+    }
+}
+
+impl AddAssign<&Self> for Quantities {
+    fn add_assign(&mut self, other: &Self) {
+        for (name, amount) in other.iter().filter(|(_, amount)| !amount.is_zero()) {
+            self.add_to(name, amount);
+        }
+    }
+}
+
+/// Stops at zero and adds no names, so it also takes an amount out of a bound.
+impl SubAssign<&Self> for Quantities {
+    fn sub_assign(&mut self, other: &Self) {
+        for (name, amount) in &mut self.0 {
+            *amount = *amount - other.get(name);
+        }
+    }
+}
+
+impl Add<&Self> for Quantities {
+    type Output = Self;
+
+    fn add(mut self, other: &Self) -> Self {
+        self += other;
+        self
+    }
+}
+
+impl Sub<&Self> for Quantities {
+    type Output = Self;
+
+    fn sub(mut self, other: &Self) -> Self {
+        self -= other;
+        self
+    }
+}
+
+impl Mul<u64> for &Quantities {
+    type Output = Quantities;
+
+    fn mul(self, times: u64) -> Quantities {
+        self.map(|_, amount| amount * times)
+    }
+}
+
+impl FromIterator<(Name, Scalar)> for Quantities {
+    fn from_iter<I: IntoIterator<Item = (Name, Scalar)>>(amounts: I) -> Self {
+        let mut sum = Self::default();
+        for (name, amount) in amounts {
+            sum.add_to(&name, amount);
+        }
+        sum
+    }
+}
+
+impl<const N: usize> From<[(&str, f64); N]> for Quantities {
+    fn from(amounts: [(&str, f64); N]) -> Self {
+        amounts.into_iter().map(|(name, value)| (name.into(), Scalar::from_f64(value))).collect()
+    }
+}
+
+/// Mesos's own spelling: `cpus:4;mem:8192`.
+impl fmt::Display for Quantities {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_zero() {
+            return f.write_str("nothing");
+        }
+        let mut separator = "";
+        for (name, amount) in self.iter().filter(|(_, amount)| !amount.is_zero()) {
+            write!(f, "{separator}{name}:{amount}")?;
+            separator = ";";
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Quantities {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_name_is_unlimited_as_a_bound_and_zero_as_an_amount() {
+        let offer = Quantities::from([("cpus", 8.0), ("mem", 64.0), ("gpus", 1.0)]);
+        let limit = Quantities::from([("cpus", 2.0), ("gpus", 0.0)]);
+        assert_eq!(offer.within(&limit), [("cpus", 2.0), ("mem", 64.0)].into());
+        assert!(offer.within(&limit).is_within(&limit));
+        assert!(!limit.contains(&offer.within(&limit)));
+    }
+
+    #[test]
+    fn counts_by_the_scarcest_resource() {
+        let offer = Quantities::from([("cpus", 8.0), ("mem", 100.0)]);
+        assert_eq!(offer.count(&[("cpus", 1.0), ("mem", 30.0)].into()), 3);
+        assert_eq!(offer.count(&[("cpus", 1.0), ("gpus", 1.0)].into()), 0);
+    }
+}

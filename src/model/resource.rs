@@ -1,0 +1,60 @@
+//! One scalar entry of a Mesos resource list.
+
+use std::sync::Arc;
+
+use super::{Name, Quantities, Role, Scalar, VolumeId};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Resource {
+    pub name: Name,
+    pub amount: Scalar,
+    /// The role that it is reserved for, statically or dynamically.
+    pub role: Option<Role>,
+    /// The innermost reservation, if that one is dynamic.
+    pub reservation: Option<Arc<Reservation>>,
+    pub volume: Option<VolumeId>,
+    /// A mounted, block or raw disk, which a task gets whole.
+    pub whole_disk: bool,
+    pub revocable: bool,
+}
+
+/// What tells one dynamic reservation on an agent from another.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Reservation {
+    pub role: Role,
+    pub principal: Option<String>,
+    /// Sorted, because Mesos ignores their order.
+    pub labels: Vec<(String, String)>,
+}
+
+impl Resource {
+    pub(crate) fn unreserved(name: Name, amount: Scalar) -> Self {
+        Self {
+            name,
+            amount,
+            role: None,
+            reservation: None,
+            volume: None,
+            whole_disk: false,
+            revocable: false,
+        }
+    }
+
+    pub(crate) fn list(amounts: &Quantities) -> Vec<Self> {
+        let present = amounts.iter().filter(|(_, amount)| !amount.is_zero());
+        present.map(|(name, amount)| Self::unreserved(name.clone(), amount)).collect()
+    }
+
+    pub(crate) fn sum<'a>(resources: impl IntoIterator<Item = &'a Self>) -> Quantities {
+        resources.into_iter().map(|resource| (resource.name.clone(), resource.amount)).collect()
+    }
+
+    /// A volume or labelled reservation: set aside for one purpose, so not there to be shared.
+    pub(crate) fn is_earmarked(&self) -> bool {
+        self.volume.is_some() || self.reservation.as_ref().is_some_and(|r| !r.labels.is_empty())
+    }
+
+    pub(crate) fn is_divisible(&self) -> bool {
+        !self.is_earmarked() && !self.whole_disk
+    }
+}

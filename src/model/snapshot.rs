@@ -1,0 +1,44 @@
+//! The master's own account of the cluster at one moment.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{AgentId, Executor, ExecutorId, FrameworkId, FrameworkInfo, Host, Resource, TaskId};
+
+#[derive(Debug, Default)]
+pub(crate) struct Snapshot {
+    pub frameworks: BTreeMap<FrameworkId, FrameworkState>,
+    pub agents: BTreeMap<AgentId, AgentState>,
+    /// Agents that have yet to come back after a master failover. What runs on them is not listed.
+    pub recovering: BTreeSet<AgentId>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct FrameworkState {
+    pub info: FrameworkInfo,
+    pub connected: bool,
+    /// Live ones, oldest first.
+    pub tasks: Vec<TaskState>,
+    pub executors: Vec<ExecutorState>,
+}
+
+#[derive(Debug)]
+pub(crate) struct TaskState {
+    pub id: TaskId,
+    pub agent: AgentId,
+    pub executor: Option<ExecutorId>,
+    pub resources: Vec<Resource>,
+}
+
+#[derive(Debug)]
+pub(crate) struct ExecutorState {
+    pub agent: AgentId,
+    pub executor: Executor,
+}
+
+#[derive(Debug)]
+pub(crate) struct AgentState {
+    pub host: Host,
+    pub resources: Vec<Resource>,
+    /// Whether the master makes offers from it.
+    pub active: bool,
+}
