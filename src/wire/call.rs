@@ -1,0 +1,162 @@
+//! Scheduler calls: reading a framework's, rewriting its answers, and making the gate's own.
+
+use std::time::Duration;
+
+use prost::Message as _;
+
+use super::parts::read_framework;
+use super::schema::pb::{self, call::Type};
+use super::schema::{Field, accept, call, decline, filters, registration, roles};
+use super::{Encoding, Message, Result, Value, operation};
+use crate::model::{Answer, FrameworkId, GateCall, Registration, Rewrite, Role};
+
+const DEFAULT_REFUSE: Duration = Duration::from_secs(5);
+const LONGEST_REFUSE: Duration = Duration::from_secs(365 * 24 * 3600);
+
+#[derive(Debug)]
+pub(crate) struct Call {
+    pub framework: Option<FrameworkId>,
+    pub kind: Kind,
+}
+
+#[derive(Debug)]
+pub(crate) enum Kind {
+    Subscribe(Registration),
+    Update(Registration),
+    Answer(Answer),
+    Revive(Vec<Role>),
+    Suppress(Vec<Role>),
+    Teardown,
+    /// Of no concern to policy, or lacking its payload, which the master will say.
+    Other,
+}
+
+pub(crate) fn read(encoding: Encoding, body: &[u8]) -> Result<Call> {
+    let message = Message::parse(encoding, body)?;
+    let kind = read_kind(&message)?.unwrap_or(Kind::Other);
+    Ok(Call { framework: message.id(call::FRAMEWORK_ID)?, kind })
+}
+
+fn read_kind(message: &Message<'_>) -> Result<Option<Kind>> {
+    let registered = |field| message.message(field)?.as_ref().map(read_registration).transpose();
+    let named_roles = |field| message.message_or_empty(field)?.roles(roles::ROLES);
+    let Some(kind) = message.enumeration(call::TYPE)? else { return Ok(None) };
+    Ok(match kind {
+        Type::Subscribe => registered(call::SUBSCRIBE)?.map(Kind::Subscribe),
+        Type::UpdateFramework => registered(call::UPDATE_FRAMEWORK)?.map(Kind::Update),
+        Type::Accept => AnswerLayout::ACCEPT.read(message)?.map(Kind::Answer),
+        Type::Decline => AnswerLayout::DECLINE.read(message)?.map(Kind::Answer),
+        Type::Revive => Some(Kind::Revive(named_roles(call::REVIVE)?)),
+        Type::Suppress => Some(Kind::Suppress(named_roles(call::SUPPRESS)?)),
+        Type::Teardown => Some(Kind::Teardown),
+        _ => None,
+    })
+}
+
+fn read_registration(payload: &Message<'_>) -> Result<Registration> {
+    Ok(Registration {
+        info: read_framework(&payload.required(registration::FRAMEWORK_INFO)?)?,
+        suppressed: payload.roles(registration::SUPPRESSED_ROLES)?.into_iter().collect(),
+    })
+}
+
+/// Applies `changes` to a call that [`read`] found to be an answer.
+pub(crate) fn rewrite(encoding: Encoding, body: &[u8], changes: &Rewrite) -> Result<Vec<u8>> {
+    let message = Message::parse(encoding, body)?;
+    let is_accept = message.enumeration(call::TYPE)? == Some(Type::Accept);
+    let layout = if is_accept { AnswerLayout::ACCEPT } else { AnswerLayout::DECLINE };
+    let original = message.required(layout.payload)?;
+
+    let mut payload = original.bytes().into_owned();
+    let mut replace = |field, value| -> Result<()> {
+        let changed = Message::parse(encoding, &payload)?.with([(field, value)]);
+        payload = changed;
+        Ok(())
+    };
+    if let Some(offers) = &changes.offers {
+        replace(layout.offers, Value::list(offers.iter().map(Value::id)))?;
+    }
+    if let Some(refuse) = changes.refuse {
+        let seconds = (filters::REFUSE_SECONDS, Value::Double(refuse.as_secs_f64()));
+        replace(layout.filters, original.message_or_empty(layout.filters)?.with([seconds]).into())?;
+    }
+    if !changes.cuts.is_empty() {
+        let mut positions = 0..;
+        let kept = original.list(accept::OPERATIONS, |message| {
+            operation::rewrite(message, positions.next().unwrap_or_default(), changes)
+        })?;
+        replace(accept::OPERATIONS, Value::list(kept.into_iter().flatten()))?;
+    }
+    Ok(message.with([(layout.payload, payload.into())]))
+}
+
+/// Where ACCEPT and DECLINE keep the parts that they share.
+struct AnswerLayout {
+    payload: Field,
+    offers: Field,
+    operations: Option<Field>,
+    filters: Field,
+}
+
+impl AnswerLayout {
+    const ACCEPT: Self = Self {
+        payload: call::ACCEPT,
+        offers: accept::OFFER_IDS,
+        operations: Some(accept::OPERATIONS),
+        filters: accept::FILTERS,
+    };
+    const DECLINE: Self = Self {
+        payload: call::DECLINE,
+        offers: decline::OFFER_IDS,
+        operations: None,
+        filters: decline::FILTERS,
+    };
+
+    fn read(&self, message: &Message<'_>) -> Result<Option<Answer>> {
+        let Some(payload) = message.message(self.payload)? else { return Ok(None) };
+        let operations = self.operations.map(|field| payload.list(field, operation::read));
+        let refuse = match payload.message_or_empty(self.filters)?.double(filters::REFUSE_SECONDS)? {
+            Some(seconds) if seconds >= 0.0 => {
+                Duration::from_secs_f64(seconds.min(LONGEST_REFUSE.as_secs_f64()).abs())
+            }
+            _ => DEFAULT_REFUSE,
+        };
+        Ok(Some(Answer {
+            offers: payload.ids(self.offers)?,
+            operations: operations.transpose()?.unwrap_or_default(),
+            refuse,
+        }))
+    }
+}
+
+/// The gate's own calls are always protobuf; the master takes any mix of encodings.
+pub(crate) fn encode(framework: &FrameworkId, own: &GateCall) -> Vec<u8> {
+    fn id(value: &impl AsRef<[u8]>) -> pb::Id {
+        pb::Id { value: Some(value.as_ref().to_vec()) }
+    }
+    let mut call = pb::Call { framework_id: Some(id(framework)), ..Default::default() };
+    let kind = match own {
+        GateCall::Decline { offers, refuse } => {
+            call.decline = Some(pb::Decline {
+                offer_ids: offers.iter().map(id).collect(),
+                filters: Some(pb::Filters { refuse_seconds: Some(refuse.as_secs_f64()) }),
+            });
+            Type::Decline
+        }
+        GateCall::Suppress => Type::Suppress,
+        GateCall::Revive { roles } => {
+            call.revive = Some(pb::Roles { roles: roles.iter().map(|r| r.as_ref().to_vec()).collect() });
+            Type::Revive
+        }
+        GateCall::Kill { task, agent } => {
+            call.kill = Some(pb::Kill { task_id: Some(id(task)), agent_id: Some(id(agent)) });
+            Type::Kill
+        }
+        GateCall::Shutdown { executor, agent } => {
+            call.shutdown = Some(pb::Shutdown { executor_id: Some(id(executor)), agent_id: Some(id(agent)) });
+            Type::Shutdown
+        }
+    };
+    call.set_type(kind);
+    call.encode_to_vec()
+}

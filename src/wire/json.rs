@@ -1,0 +1,221 @@
+//! A scanner for the JSON that Mesos reads and writes, which finds spans and copies nothing.
+//!
+//! serde_json will not do: the master takes invalid UTF-8 and numbers such as `01`, and it writes
+//! invalid UTF-8 and a bare `NaN`.
+
+use std::borrow::Cow;
+use std::io::Write;
+
+use super::{Error, MAX_DEPTH, Result};
+
+/// Calls `visit` with the quoted key and the value of each member. Checks the syntax throughout.
+pub(super) fn members<'a>(
+    object: &'a [u8],
+    mut visit: impl FnMut(&'a [u8], &'a [u8]) -> Result<()>,
+) -> Result<()> {
+    let mut scanner = Scanner { text: object, at: 0 };
+    scanner.sequence(b'{', b'}', |scanner| visit(scanner.key()?, scanner.value(1)?))?;
+    match scanner.peek() {
+        None => Ok(()),
+        Some(_) => Err(scanner.error()),
+    }
+}
+
+/// Calls `visit` with each element of a repeated field. As in the master, a lone value is one
+/// element, nested arrays flatten and nulls do not count.
+pub(super) fn elements<'a>(value: &'a [u8], visit: &mut impl FnMut(&'a [u8]) -> Result<()>) -> Result<()> {
+    Scanner { text: value, at: 0 }.flatten(visit)
+}
+
+pub(super) fn is_null(value: &[u8]) -> bool {
+    value == b"null"
+}
+
+/// The contents of a scanned string, or `None` for any other value.
+pub(super) fn unquote(value: &[u8]) -> Option<Cow<'_, [u8]>> {
+    let mut rest = value.strip_prefix(b"\"")?.strip_suffix(b"\"")?;
+    if !rest.contains(&b'\\') {
+        return Some(rest.into());
+    }
+    let mut text = Vec::with_capacity(rest.len());
+    while let Some((&byte, after)) = rest.split_first() {
+        rest = after;
+        if byte == b'\\' {
+            let (character, after) = unescape(rest)?;
+            text.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
+            rest = after;
+        } else {
+            text.push(byte);
+        }
+    }
+    Some(text.into())
+}
+
+/// A number, bare or in quotes.
+pub(super) fn number(value: &[u8]) -> Option<f64> {
+    let text = unquote(value).unwrap_or(value.into());
+    let text = str::from_utf8(text.trim_ascii()).ok()?;
+    let is_numeral = text.starts_with(|first: char| first == '-' || first.is_ascii_digit());
+    (is_numeral || matches!(text, "Infinity" | "NaN")).then(|| text.parse().ok())?
+}
+
+/// Writes a string in ASCII where it can: some clients miscount a record with raw UTF-8 in it.
+pub(super) fn write_string(text: &[u8], out: &mut Vec<u8>) {
+    out.push(b'"');
+    for chunk in text.utf8_chunks() {
+        for unit in chunk.valid().encode_utf16() {
+            match u8::try_from(unit) {
+                Ok(byte @ (b'"' | b'\\')) => out.extend([b'\\', byte]),
+                Ok(byte @ b' '..=b'~') => out.push(byte),
+                _ => _ = write!(out, "\\u{unit:04x}"),
+            }
+        }
+        out.extend_from_slice(chunk.invalid());
+    }
+    out.push(b'"');
+}
+
+/// Reads what follows a backslash, and returns the rest.
+fn unescape(text: &[u8]) -> Option<(char, &[u8])> {
+    let (kind, rest) = text.split_first()?;
+    let character = match kind {
+        b'"' | b'\\' | b'/' => char::from(*kind),
+        b'b' => '\u{8}',
+        b'f' => '\u{c}',
+        b'n' => '\n',
+        b'r' => '\r',
+        b't' => '\t',
+        b'u' => return unescape_unicode(rest),
+        _ => return None,
+    };
+    Some((character, rest))
+}
+
+fn unescape_unicode(text: &[u8]) -> Option<(char, &[u8])> {
+    fn code_unit(text: &[u8]) -> Option<(u16, &[u8])> {
+        let (digits, rest) = text.split_at_checked(4)?;
+        let unit = digits.iter().try_fold(0, |unit, &d| Some(unit << 4 | char::from(d).to_digit(16)?))?;
+        Some((unit as u16, rest))
+    }
+    let (first, rest) = code_unit(text)?;
+    if let Some(character) = char::from_u32(first.into()) {
+        return Some((character, rest));
+    }
+    let (second, rest) = code_unit(rest.strip_prefix(b"\\u")?)?;
+    Some((char::decode_utf16([first, second]).next()?.ok()?, rest))
+}
+
+struct Scanner<'a> {
+    text: &'a [u8],
+    at: usize,
+}
+
+impl<'a> Scanner<'a> {
+    fn value(&mut self, depth: usize) -> Result<&'a [u8]> {
+        let first = self.peek();
+        let start = self.at;
+        match first {
+            Some(b'{' | b'[') if depth >= MAX_DEPTH => return Err(Error::TooDeep),
+            Some(b'{') => self.sequence(b'{', b'}', |s| s.key().and_then(|_| s.value(depth + 1)))?,
+            Some(b'[') => self.sequence(b'[', b']', |s| s.value(depth + 1))?,
+            Some(b'"') => self.string()?,
+            _ => self.literal()?,
+        }
+        Ok(self.since(start))
+    }
+
+    fn flatten(&mut self, visit: &mut impl FnMut(&'a [u8]) -> Result<()>) -> Result<()> {
+        if self.peek() == Some(b'[') {
+            return self.sequence(b'[', b']', |scanner| scanner.flatten(visit));
+        }
+        let element = self.value(0)?;
+        if is_null(element) { Ok(()) } else { visit(element) }
+    }
+
+    fn sequence<T>(
+        &mut self,
+        open: u8,
+        close: u8,
+        mut item: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<()> {
+        self.expect(open)?;
+        if self.eat(close) {
+            return Ok(());
+        }
+        loop {
+            item(self)?;
+            if !self.eat(b',') {
+                return self.expect(close);
+            }
+        }
+    }
+
+    fn key(&mut self) -> Result<&'a [u8]> {
+        self.peek();
+        let start = self.at;
+        self.string()?;
+        let key = self.since(start);
+        self.expect(b':')?;
+        Ok(key)
+    }
+
+    fn string(&mut self) -> Result<()> {
+        self.expect(b'"')?;
+        loop {
+            self.skip_while(|byte| byte >= b' ' && byte != b'"' && byte != b'\\');
+            match self.rest().split_first() {
+                Some((b'"', _)) => {
+                    self.at += 1;
+                    return Ok(());
+                }
+                Some((b'\\', escape)) => {
+                    let (_, rest) = unescape(escape).ok_or(self.error())?;
+                    self.at = self.text.len() - rest.len();
+                }
+                _ => return Err(self.error()),
+            }
+        }
+    }
+
+    fn literal(&mut self) -> Result<()> {
+        let start = self.at;
+        self.skip_while(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'-' | b'.'));
+        match self.since(start) {
+            b"true" | b"false" | b"null" => Ok(()),
+            other if number(other).is_some() => Ok(()),
+            _ => Err(Error::Json(start)),
+        }
+    }
+
+    /// The next byte that is not white space.
+    fn peek(&mut self) -> Option<u8> {
+        self.skip_while(|byte| matches!(byte, b' ' | b'\t' | b'\n' | b'\r'));
+        self.rest().first().copied()
+    }
+
+    fn eat(&mut self, byte: u8) -> bool {
+        let found = self.peek() == Some(byte);
+        self.at += usize::from(found);
+        found
+    }
+
+    fn expect(&mut self, byte: u8) -> Result<()> {
+        if self.eat(byte) { Ok(()) } else { Err(self.error()) }
+    }
+
+    fn skip_while(&mut self, skips: impl Fn(u8) -> bool) {
+        self.at += self.rest().iter().take_while(|&&byte| skips(byte)).count();
+    }
+
+    fn rest(&self) -> &'a [u8] {
+        self.text.get(self.at..).unwrap_or_default()
+    }
+
+    fn since(&self, start: usize) -> &'a [u8] {
+        self.text.get(start..self.at).unwrap_or_default()
+    }
+
+    fn error(&self) -> Error {
+        Error::Json(self.at)
+    }
+}

@@ -1,0 +1,126 @@
+//! Readers for the messages that calls, events and snapshots have in common.
+
+use std::sync::Arc;
+
+use super::schema::{
+    Field, attribute, capability, disk, disk_source, executor_info, framework_info, id, label, labels, pb,
+    persistence, reservation, resource, scalar, text,
+};
+use super::{Error, Message, Result};
+use crate::model::{Executor, FrameworkId, FrameworkInfo, Host, Reservation, Resource, Role, Scalar};
+
+/// An identifier type of the model.
+pub(crate) trait Id: for<'a> From<&'a [u8]> {}
+impl<T: for<'a> From<&'a [u8]>> Id for T {}
+
+impl Message<'_> {
+    pub(crate) fn id<T: Id>(&self, field: Field) -> Result<Option<T>> {
+        self.message(field)?.map(read_id).transpose()
+    }
+
+    pub(crate) fn required_id<T: Id>(&self, field: Field) -> Result<T> {
+        read_id(self.required(field)?)
+    }
+
+    pub(crate) fn ids<T: Id>(&self, field: Field) -> Result<Vec<T>> {
+        self.list(field, read_id)
+    }
+
+    pub(crate) fn roles(&self, field: Field) -> Result<Vec<Role>> {
+        Ok(self.texts(field)?.iter().map(|role| Role::from(&**role)).collect())
+    }
+
+    pub(super) fn role(&self, field: Field) -> Result<Option<Role>> {
+        Ok(self.text(field)?.map(|role| Role::from(&*role)))
+    }
+
+    /// The scalar entries of a resource list.
+    pub(crate) fn resources(&self, field: Field) -> Result<Vec<Resource>> {
+        Ok(self.list(field, |entry| read_resource(&entry))?.into_iter().flatten().collect())
+    }
+
+    fn labels(&self, field: Field) -> Result<Vec<(String, String)>> {
+        self.message_or_empty(field)?.list(labels::LABELS, |entry| {
+            let part = |field| entry.string(field).map(Option::unwrap_or_default);
+            Ok((part(label::KEY)?, part(label::VALUE)?))
+        })
+    }
+}
+
+fn read_id<T: Id>(message: Message<'_>) -> Result<T> {
+    Ok(T::from(&message.text(id::VALUE)?.ok_or(Error::Missing(id::VALUE.name))?))
+}
+
+/// `None` for ranges and sets, which no policy limits.
+pub(super) fn read_resource(entry: &Message<'_>) -> Result<Option<Resource>> {
+    let Some(value) = entry.message(resource::SCALAR)? else { return Ok(None) };
+    let name = entry.text(resource::NAME)?.unwrap_or_default();
+    let (role, reservation) = read_reservation(entry)?;
+    let disk = entry.message_or_empty(resource::DISK)?;
+    let volume = disk.message_or_empty(disk::PERSISTENCE)?.text(persistence::ID)?;
+    let source = disk.message_or_empty(disk::SOURCE)?.enumeration::<pb::DiskType>(disk_source::TYPE)?;
+    Ok(Some(Resource {
+        name: String::from_utf8_lossy(&name).as_ref().into(),
+        amount: Scalar::from_f64(value.double(scalar::VALUE)?.unwrap_or_default()),
+        role,
+        reservation,
+        volume: volume.map(|id| (*id).into()),
+        whole_disk: source.is_some_and(|source| source != pb::DiskType::Path),
+        revocable: entry.message(resource::REVOCABLE)?.is_some(),
+    }))
+}
+
+/// Reads both formats alike. The stack wins where a resource carries both.
+fn read_reservation(entry: &Message<'_>) -> Result<(Option<Role>, Option<Arc<Reservation>>)> {
+    let (role, dynamic) = match entry.list(resource::RESERVATIONS, Ok)?.pop() {
+        Some(top) => {
+            let is_dynamic = top.enumeration(reservation::TYPE)? == Some(pb::ReservationType::Dynamic);
+            (top.role(reservation::ROLE)?, is_dynamic.then_some(top))
+        }
+        None => (entry.role(resource::ROLE)?, entry.message(resource::RESERVATION)?),
+    };
+    let role = role.filter(|role| role.as_ref() != Role::DEFAULT.as_bytes());
+    let (Some(owner), Some(dynamic)) = (role.clone(), dynamic) else { return Ok((role, None)) };
+    let mut labels = dynamic.labels(reservation::LABELS)?;
+    labels.sort();
+    let principal = dynamic.string(reservation::PRINCIPAL)?;
+    Ok((role, Some(Arc::new(Reservation { role: owner, principal, labels }))))
+}
+
+pub(super) fn read_executor(info: &Message<'_>) -> Result<Executor> {
+    Ok(Executor {
+        id: info.required_id(executor_info::EXECUTOR_ID)?,
+        resources: info.resources(executor_info::RESOURCES)?,
+    })
+}
+
+pub(super) fn read_framework(info: &Message<'_>) -> Result<FrameworkInfo> {
+    let capabilities = info.list(framework_info::CAPABILITIES, |c| c.enumeration(capability::TYPE))?;
+    let has = |capability: pb::CapabilityType| capabilities.contains(&Some(capability));
+    let roles = if has(pb::CapabilityType::MultiRole) {
+        info.roles(framework_info::ROLES)?
+    } else {
+        vec![info.role(framework_info::ROLE)?.unwrap_or_else(|| Role::DEFAULT.into())]
+    };
+    Ok(FrameworkInfo {
+        id: info.id::<FrameworkId>(framework_info::ID)?.filter(|id| !id.as_ref().is_empty()),
+        name: info.string(framework_info::NAME)?.unwrap_or_default(),
+        user: info.string(framework_info::USER)?.unwrap_or_default(),
+        principal: info.string(framework_info::PRINCIPAL)?,
+        hostname: info.string(framework_info::HOSTNAME)?,
+        roles,
+        labels: info.labels(framework_info::LABELS)?,
+        takes_gpus: has(pb::CapabilityType::GpuResources),
+    })
+}
+
+pub(super) fn read_host(message: &Message<'_>, name: Field, attributes: Field) -> Result<Host> {
+    let attributes = message.list(attributes, |entry| {
+        let value = match entry.message(attribute::SCALAR)? {
+            Some(number) => number.double(scalar::VALUE)?.map(|number| number.to_string()),
+            None => entry.message_or_empty(attribute::TEXT)?.string(text::VALUE)?,
+        };
+        Ok((entry.string(attribute::NAME)?.unwrap_or_default(), value.unwrap_or_default()))
+    })?;
+    Ok(Host { name: message.string(name)?.unwrap_or_default(), attributes })
+}

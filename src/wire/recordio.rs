@@ -1,0 +1,50 @@
+//! RecordIO, the framing of event streams: a decimal length, a newline, and that many bytes.
+
+use bytes::{Buf, Bytes, BytesMut};
+
+/// The master puts all of a framework's new offers in one record: about 2 KiB for each agent.
+const MAX_RECORD: usize = 256 << 20;
+const MAX_DIGITS: usize = 20;
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("a record does not start with its length")]
+    BadLength,
+    #[error("a record of {0} bytes is over the limit of {MAX_RECORD}")]
+    TooLarge(usize),
+}
+
+pub(crate) fn frame(record: &[u8]) -> Bytes {
+    [format!("{}\n", record.len()).as_bytes(), record].concat().into()
+}
+
+/// Puts records together again, however the transport cut them up.
+#[derive(Default)]
+pub(crate) struct Decoder {
+    buffer: BytesMut,
+}
+
+impl Decoder {
+    pub(crate) fn push(&mut self, chunk: &[u8]) {
+        self.buffer.extend_from_slice(chunk);
+    }
+
+    pub(crate) fn next_record(&mut self) -> Result<Option<Bytes>, Error> {
+        let digits = self.buffer.iter().take(MAX_DIGITS).take_while(|b| b.is_ascii_digit()).count();
+        let (prefix, rest) = self.buffer.split_at(digits);
+        let body = match rest.split_first() {
+            None => return Ok(None),
+            Some((b'\n', body)) => body,
+            Some(_) => return Err(Error::BadLength),
+        };
+        let length = str::from_utf8(prefix).ok().and_then(|p| p.parse().ok()).ok_or(Error::BadLength)?;
+        if length > MAX_RECORD {
+            return Err(Error::TooLarge(length));
+        }
+        if body.len() < length {
+            return Ok(None);
+        }
+        self.buffer.advance(digits + 1);
+        Ok(Some(self.buffer.split_to(length).freeze()))
+    }
+}
