@@ -1,0 +1,5 @@
+//! offergate
+mod model;
+mod policy;
+mod wire;
+fn main() {}

@@ -1,0 +1,167 @@
+//! Reads the tables of a config file, and reports every fault in one pass.
+
+mod table;
+mod text;
+mod values;
+
+use std::path::Path;
+
+use table::{Item, Source, Table};
+use toml::de::DeTable;
+
+use super::group::{GroupName, GroupRule, Template};
+use super::matcher::{Conditions, Subject};
+use super::{
+    AgentMatch, AgentRule, Config, FrameworkMatch, GroupPath, MasterAddress, MesosConfig, Overrides, Policy,
+    ProxyConfig, Report, Rule, Settings, lint,
+};
+
+/// Returns the config with its warnings. `masters`, unless empty, replaces the file's list.
+pub(crate) fn read(file: &Path, bytes: &[u8], masters: &[MasterAddress]) -> Result<(Config, Report), Report> {
+    let mut report = Report { file: file.into(), ..Report::default() };
+    let text = match text::decode(bytes) {
+        Ok(text) => text,
+        Err((line, cause)) => {
+            report.error(line, cause);
+            return Err(report);
+        }
+    };
+    let source = Source::new(&text, report);
+    let config = match DeTable::parse(&text) {
+        Ok(document) => Some(source.root(document.get_ref(), |root| read_config(root, masters))),
+        Err(error) => {
+            let line = error.span().map(|span| source.line_at(span.start));
+            source.error(line, text::explain_syntax(&text, line, error.message()));
+            None
+        }
+    };
+    let mut report = source.into_report();
+    if let Some(config) = config.as_ref().filter(|_| !report.has_errors()) {
+        lint::check(&config.policy, &mut report);
+    }
+    match config {
+        Some(config) if !report.has_errors() => Ok((config, report)),
+        _ => Err(report),
+    }
+}
+
+fn read_config(root: &mut Table<'_>, masters: &[MasterAddress]) -> Config {
+    let mut base = Settings::default();
+    let proxy = root.section("proxy", |table| {
+        base.mode = table.value("mode", values::mode).unwrap_or(base.mode);
+        read_proxy(table)
+    });
+    let mesos = root.section("mesos", |table| read_mesos(table, masters));
+    let defaults = root.section("defaults", read_overrides).apply_to(base);
+    let rules = root.sections("frameworks", |table| Rule {
+        line: table.line(),
+        matcher: FrameworkMatch(table.section("match", read_framework_match)),
+        settings: read_overrides(table).apply_to(defaults.clone()),
+    });
+    let groups = root.section("groups", |table| table.entries().iter().filter_map(read_group).collect());
+    let agents = root.sections("agents", read_agents);
+    Config { proxy, mesos, policy: Policy { defaults, rules, groups, agents } }
+}
+
+fn read_proxy(table: &mut Table<'_>) -> ProxyConfig {
+    let default = ProxyConfig::default();
+    let proxy = ProxyConfig {
+        listen: table.value("listen", values::socket).unwrap_or(default.listen),
+        admin: table.value("admin", values::socket).unwrap_or(default.admin),
+        advertise: table.value("advertise", values::authority),
+        state_dir: table.value("state_dir", values::path),
+    };
+    if proxy.listen == proxy.admin && proxy.listen.port() != 0 {
+        table.error("`listen` and `admin` are the same address");
+    }
+    proxy
+}
+
+fn read_mesos(table: &mut Table<'_>, masters: &[MasterAddress]) -> MesosConfig {
+    let listed = table.value("masters", values::masters).unwrap_or_default();
+    if masters.is_empty() {
+        table.require("masters", "masters = [\"master1:5050\"]");
+    }
+    if table.has("principal") != table.has("secret_file") {
+        table.error("`principal` and `secret_file` go together");
+    }
+    MesosConfig {
+        masters: if masters.is_empty() { listed } else { masters.to_vec() },
+        principal: table.value("principal", |item| item.text().map(String::from)),
+        secret_file: table.value("secret_file", values::path),
+        ca_file: table.value("ca_file", values::path),
+    }
+}
+
+fn read_overrides(table: &mut Table<'_>) -> Overrides {
+    Overrides {
+        limits: table.value("limits", values::limits).unwrap_or_default(),
+        min_offer: table.value("min_offer", values::resources).unwrap_or_default(),
+        max_offer: table.value("max_offer", values::resources).unwrap_or_default(),
+        hold: table.value("hold", values::positive_duration),
+        contended_hold: table.value("contended_hold", values::positive_duration),
+        max_refuse: table.value("max_refuse", values::positive_duration),
+        keep_room: table.value("keep_room", values::duration),
+        weight: table.value("weight", values::weight),
+        group: table.value("group", |item| Template::parse(item.text()?)),
+        preemptible: table.value("preemptible", values::flag),
+        mode: table.value("mode", values::mode),
+    }
+}
+
+fn read_framework_match(table: &mut Table<'_>) -> Conditions {
+    let plain = [
+        ("name", Subject::Name),
+        ("role", Subject::Role),
+        ("principal", Subject::Principal),
+        ("user", Subject::User),
+        ("hostname", Subject::Hostname),
+        ("id", Subject::Id),
+    ];
+    read_conditions(table, plain, ("labels", Subject::Label))
+}
+
+fn read_conditions<const N: usize>(
+    table: &mut Table<'_>,
+    plain: [(&'static str, Subject); N],
+    (pairs_key, pair_subject): (&'static str, fn(String) -> Subject),
+) -> Conditions {
+    let mut conditions = Conditions::default();
+    for (key, subject) in plain {
+        conditions.0.extend(table.value(key, values::pattern).map(|pattern| (subject, pattern)));
+    }
+    for pair in table.section(pairs_key, Table::entries) {
+        conditions
+            .0
+            .extend(pair.read(values::pattern).map(|pattern| (pair_subject(pair.key.into()), pattern)));
+    }
+    conditions
+}
+
+fn read_group(item: &Item<'_>) -> Option<GroupRule> {
+    let name = item.read(|item| GroupName::new(GroupPath::parse(item.key)?))?;
+    item.table(|table| {
+        let (limits, max_frameworks) = table.value("limits", values::group_limits).unwrap_or_default();
+        GroupRule {
+            line: table.line(),
+            name,
+            limits,
+            max_frameworks,
+            guarantees: table.value("guarantees", values::resources).unwrap_or_default(),
+            weight: table.value("weight", values::weight),
+            preempt_after: table.value("preempt_after", values::duration),
+        }
+    })
+}
+
+fn read_agents(table: &mut Table<'_>) -> AgentRule {
+    table.require("only", "only = [\"ml\"]");
+    let matcher = table.section("match", |table| {
+        read_conditions(table, [("hostname", Subject::Hostname)], ("attributes", Subject::Attribute))
+    });
+    AgentRule {
+        line: table.line(),
+        matcher: AgentMatch(matcher),
+        only: table.value("only", values::group_paths).unwrap_or_default(),
+    }
+}

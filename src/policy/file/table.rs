@@ -1,0 +1,187 @@
+//! Walks TOML tables, knowing the line of every key and which keys nobody asked for.
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+
+use toml::de::{DeTable, DeValue};
+
+use crate::policy::Report;
+use crate::policy::diagnostic::nearest;
+
+pub(super) struct Source {
+    newlines: Vec<usize>,
+    report: RefCell<Report>,
+}
+
+impl Source {
+    pub(super) fn new(text: &str, report: Report) -> Self {
+        Self { newlines: text.match_indices('\n').map(|(at, _)| at).collect(), report: report.into() }
+    }
+
+    pub(super) fn root<T>(&self, document: &DeTable<'_>, read: impl FnOnce(&mut Table<'_>) -> T) -> T {
+        Table::visit(self, String::new(), None, Some(document), read)
+    }
+
+    pub(super) fn line_at(&self, offset: usize) -> usize {
+        self.newlines.partition_point(|newline| *newline < offset) + 1
+    }
+
+    pub(super) fn error(&self, line: Option<usize>, message: impl Into<String>) {
+        self.report.borrow_mut().error(line, message);
+    }
+
+    pub(super) fn into_report(self) -> Report {
+        self.report.into_inner()
+    }
+}
+
+/// A key with its value.
+#[derive(Clone)]
+pub(super) struct Item<'a> {
+    pub key: &'a str,
+    pub value: &'a DeValue<'a>,
+    /// Dotted, from the root.
+    path: String,
+    line: usize,
+    source: &'a Source,
+}
+
+impl<'a> Item<'a> {
+    /// Reports the failure of `read` at this item.
+    pub(super) fn read<T>(&self, read: impl FnOnce(&Self) -> Result<T, String>) -> Option<T> {
+        read(self).map_err(|cause| self.source.error(Some(self.line), format!("{}: {cause}", self.path))).ok()
+    }
+
+    pub(super) fn warn(&self, message: &str) {
+        self.source.report.borrow_mut().warn(self.line, format!("{}: {message}", self.path));
+    }
+
+    pub(super) fn text(&self) -> Result<&'a str, String> {
+        self.value.as_str().ok_or_else(|| self.expected("text in quotes"))
+    }
+
+    pub(super) fn expected(&self, what: &str) -> String {
+        format!("expected {what}, found {}", self.value.type_str())
+    }
+
+    /// The elements of an array, or this item alone.
+    pub(super) fn elements(&self) -> Vec<Self> {
+        let Some(array) = self.value.as_array() else { return vec![self.clone()] };
+        let line = |start| self.source.line_at(start);
+        array
+            .iter()
+            .map(|e| Self { value: e.get_ref(), line: line(e.span().start), ..self.clone() })
+            .collect()
+    }
+
+    pub(super) fn table<T>(&self, read: impl FnOnce(&mut Table<'a>) -> T) -> Option<T> {
+        let table = self.read(|item| item.value.as_table().ok_or_else(|| item.expected("a table")))?;
+        Some(Table::visit(self.source, self.path.clone(), Some(self.line), Some(table), read))
+    }
+
+    pub(super) fn folder(&self) -> PathBuf {
+        self.source.report.borrow().file.parent().unwrap_or(Path::new("")).into()
+    }
+}
+
+pub(super) struct Table<'a> {
+    source: &'a Source,
+    path: String,
+    line: Option<usize>,
+    unread: Vec<Item<'a>>,
+    present: Vec<&'a str>,
+    known: Vec<&'static str>,
+}
+
+impl<'a> Table<'a> {
+    fn visit<T>(
+        source: &'a Source,
+        path: String,
+        line: Option<usize>,
+        entries: Option<&'a DeTable<'a>>,
+        read: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let mut entries: Vec<_> = entries.into_iter().flatten().collect();
+        entries.sort_by_key(|(key, _)| key.span().start);
+        let mut table = Self { source, path, line, unread: vec![], present: vec![], known: vec![] };
+        for (key, value) in entries {
+            let (line, key) = (source.line_at(key.span().start), key.get_ref().as_ref());
+            table.present.push(key);
+            table.unread.push(Item { key, value: value.get_ref(), path: table.path_to(key), line, source });
+        }
+        let result = read(&mut table);
+        table.unread.iter().for_each(|item| source.error(Some(item.line), table.unknown(item)));
+        result
+    }
+
+    pub(super) fn line(&self) -> usize {
+        self.line.unwrap_or(1)
+    }
+
+    pub(super) fn has(&self, key: &str) -> bool {
+        self.present.contains(&key)
+    }
+
+    pub(super) fn error(&self, cause: &str) {
+        self.source.error(self.line, format!("{}: {cause}", self.path));
+    }
+
+    pub(super) fn require(&self, key: &str, example: &str) {
+        if !self.has(key) {
+            self.source.error(self.line, format!("{} is missing; for example: {example}", self.path_to(key)));
+        }
+    }
+
+    pub(super) fn value<T>(
+        &mut self,
+        key: &'static str,
+        read: impl FnOnce(&Item<'a>) -> Result<T, String>,
+    ) -> Option<T> {
+        self.take(key)?.read(read)
+    }
+
+    /// A missing table reads as an empty one.
+    pub(super) fn section<T: Default>(&mut self, key: &'static str, read: impl FnOnce(&mut Self) -> T) -> T {
+        match self.take(key) {
+            Some(item) => item.table(read).unwrap_or_default(),
+            None => Self::visit(self.source, self.path_to(key), None, None, read),
+        }
+    }
+
+    /// An array of tables.
+    pub(super) fn sections<T>(&mut self, key: &'static str, mut read: impl FnMut(&mut Self) -> T) -> Vec<T> {
+        let list = self.value(key, |item| match item.value {
+            DeValue::Array(_) => Ok(item.elements()),
+            _ => Err(format!("this is a list of rules; start each with [[{key}]], in double brackets")),
+        });
+        list.iter().flatten().filter_map(|item| item.table(&mut read)).collect()
+    }
+
+    /// All entries, for a table whose keys the user chooses.
+    pub(super) fn entries(&mut self) -> Vec<Item<'a>> {
+        std::mem::take(&mut self.unread)
+    }
+
+    fn take(&mut self, key: &'static str) -> Option<Item<'a>> {
+        self.known.push(key);
+        let index = self.unread.iter().position(|item| item.key == key)?;
+        Some(self.unread.remove(index))
+    }
+
+    fn path_to(&self, key: &str) -> String {
+        if self.path.is_empty() { key.into() } else { format!("{}.{key}", self.path) }
+    }
+
+    fn unknown(&self, item: &Item<'_>) -> String {
+        let place =
+            if self.path.is_empty() { "at the top level".into() } else { format!("in {}", self.path) };
+        let hint = match (nearest(item.key, self.known.iter().copied()), self.path.strip_prefix("groups.")) {
+            (Some(key), _) => format!("did you mean `{key}`?"),
+            (None, Some(parent)) if item.value.is_table() => {
+                format!("for a subgroup write [groups.\"{parent}/{}\"]", item.key)
+            }
+            (None, _) => format!("the keys are {}", self.known.join(", ")),
+        };
+        format!("unknown key `{}` {place}; {hint}", item.key)
+    }
+}

@@ -1,0 +1,194 @@
+//! Groups: their paths, the templates that name them, and their settings.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::Budget;
+use super::diagnostic::nearest;
+use super::matcher::Pattern;
+use super::units::NEVER;
+use crate::model::FrameworkInfo;
+
+/// Roles nest, and frameworks choose them, so the depth of the tree needs a bound.
+const MAX_DEPTH: usize = 8;
+
+/// A group's place in the tree, such as `analytics/ana`. The root has no segments.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct GroupPath(Vec<String>);
+
+impl GroupPath {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
+        let segments: Vec<String> = text.split('/').map(|segment| segment.trim().into()).collect();
+        if segments.iter().any(String::is_empty) || segments.len() > MAX_DEPTH {
+            return Err(format!("{text:?} is not a group name: 1 to {MAX_DEPTH} parts with \"/\" between"));
+        }
+        Ok(Self(segments))
+    }
+
+    pub(crate) fn parent(&self) -> Option<Self> {
+        self.0.split_last().map(|(_, above)| Self(above.to_vec()))
+    }
+
+    pub(crate) fn is_within(&self, ancestor: &Self) -> bool {
+        self.0.starts_with(&ancestor.0)
+    }
+}
+
+impl fmt::Display for GroupPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.0.join("/").escape_debug())
+    }
+}
+
+/// A group name with placeholders, such as `analytics/{user}`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Template {
+    text: String,
+    pieces: Vec<Piece>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Piece {
+    Literal(String),
+    User,
+    Principal,
+    Role,
+    Name,
+    Label(String),
+}
+
+impl Template {
+    pub(super) fn parse(text: &str) -> Result<Self, String> {
+        GroupPath::parse(text)?;
+        let (mut pieces, mut rest) = (Vec::new(), text);
+        while let Some((before, after)) = rest.split_once('{') {
+            let (placeholder, after) = after.split_once('}').ok_or(format!("{text:?} lacks a \"}}\""))?;
+            pieces.extend([Piece::Literal(before.into()), Piece::placeholder(placeholder)?]);
+            rest = after;
+        }
+        pieces.push(Piece::Literal(rest.into()));
+        Ok(Self { text: text.into(), pieces })
+    }
+
+    pub(crate) fn expand(&self, framework: &FrameworkInfo) -> GroupPath {
+        let text: String = self.pieces.iter().map(|piece| piece.expand(framework)).collect();
+        let segments = text.split('/').map(str::trim).filter(|segment| !segment.is_empty());
+        GroupPath(segments.take(MAX_DEPTH).map(String::from).collect())
+    }
+
+    /// Whether some framework could land in a group called `name`, or below it.
+    pub(super) fn may_reach(&self, name: &GroupName) -> bool {
+        let own: Vec<&str> = self.text.split('/').map(str::trim).collect();
+        let fits = |(own, pattern): (&&str, &Pattern)| own.contains('{') || pattern.matches(own);
+        own.iter().zip(&name.patterns).all(fits)
+            && (own.len() >= name.patterns.len() || self.pieces.contains(&Piece::Role))
+    }
+}
+
+impl fmt::Display for Template {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.text.escape_debug())
+    }
+}
+
+impl Piece {
+    fn placeholder(name: &str) -> Result<Self, String> {
+        Ok(match (name, name.strip_prefix("label.")) {
+            ("user", _) => Self::User,
+            ("principal", _) => Self::Principal,
+            ("role", _) => Self::Role,
+            ("name", _) => Self::Name,
+            (_, Some(key)) if !key.is_empty() => Self::Label(key.into()),
+            _ => {
+                let hint = match nearest(name, ["user", "principal", "role", "name", "label.KEY"]) {
+                    Some(known) => format!("did you mean {{{known}}}?"),
+                    None => "use {user}, {principal}, {role}, {name} or {label.KEY}".into(),
+                };
+                return Err(format!("unknown placeholder {{{name}}}; {hint}"));
+            }
+        })
+    }
+
+    /// Only a role may add levels. A slash in any other value would let a framework pick its parent.
+    fn expand(&self, framework: &FrameworkInfo) -> String {
+        let flat = |value: &String| value.replace('/', "_");
+        let value = match self {
+            Self::Literal(text) => return text.clone(),
+            Self::User => Some(flat(&framework.user)),
+            Self::Name => Some(flat(&framework.name)),
+            Self::Principal => framework.principal.as_ref().map(flat),
+            Self::Role => framework.roles.first().map(|role| String::from_utf8_lossy(role.as_ref()).into()),
+            Self::Label(key) => framework.labels.iter().find(|(k, _)| k == key).map(|(_, value)| flat(value)),
+        };
+        value.filter(|value| !value.trim().is_empty()).unwrap_or_else(|| "unknown".into())
+    }
+}
+
+/// The name of a `[groups.…]` table: a glob for each level.
+#[derive(Clone, Debug)]
+pub(crate) struct GroupName {
+    pub path: GroupPath,
+    patterns: Vec<Pattern>,
+}
+
+impl GroupName {
+    pub(super) fn new(path: GroupPath) -> Result<Self, String> {
+        let patterns = path.0.iter().map(|segment| Pattern::new(vec![segment.clone()]));
+        Ok(Self { patterns: patterns.collect::<Result<_, _>>()?, path })
+    }
+
+    pub(crate) fn is_exact(&self) -> bool {
+        self.patterns.iter().all(Pattern::is_literal)
+    }
+
+    pub(super) fn covers(&self, path: &GroupPath) -> bool {
+        self.patterns.len() == path.0.len()
+            && self.patterns.iter().zip(&path.0).all(|(pattern, segment)| pattern.matches(segment))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct GroupSettings {
+    pub limits: Budget,
+    /// How many frameworks get offers at a time.
+    pub max_frameworks: usize,
+    pub guarantees: Budget,
+    pub weight: f64,
+    pub preempt_after: Duration,
+}
+
+impl Default for GroupSettings {
+    fn default() -> Self {
+        Self {
+            limits: Budget::default(),
+            max_frameworks: usize::MAX,
+            guarantees: Budget::default(),
+            weight: 1.0,
+            preempt_after: NEVER,
+        }
+    }
+}
+
+/// The keys that one `[groups.…]` table sets.
+#[derive(Clone, Debug)]
+pub(crate) struct GroupRule {
+    pub line: usize,
+    pub name: GroupName,
+    pub(super) limits: Budget,
+    pub(super) max_frameworks: Option<usize>,
+    pub(super) guarantees: Budget,
+    pub(super) weight: Option<f64>,
+    pub(super) preempt_after: Option<Duration>,
+}
+
+impl GroupRule {
+    pub(super) fn apply_to(&self, base: GroupSettings) -> GroupSettings {
+        GroupSettings {
+            limits: base.limits.overridden_by(&self.limits),
+            max_frameworks: self.max_frameworks.unwrap_or(base.max_frameworks),
+            guarantees: base.guarantees.overridden_by(&self.guarantees),
+            weight: self.weight.unwrap_or(base.weight),
+            preempt_after: self.preempt_after.unwrap_or(base.preempt_after),
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Amounts and durations as people write them. What could mean two things is refused.
+
+use std::time::Duration;
+
+use super::budget::Amount;
+use super::diagnostic::nearest;
+use crate::model::{Name, Scalar};
+
+/// Stands for "never": out of reach, yet safe to add to an instant.
+pub(crate) const NEVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+
+pub(super) fn amount(name: &Name, text: &str) -> Result<Amount, String> {
+    let text = text.trim();
+    if text.eq_ignore_ascii_case("unlimited") {
+        return Ok(Amount::Unlimited);
+    }
+    if text.contains(',') {
+        return Err(format!("{text:?} is ambiguous; use a point for decimals and no thousands separator"));
+    }
+    let (digits, unit) =
+        text.split_at(text.find(|c: char| c.is_alphabetic() || c == '%').unwrap_or(text.len()));
+    let Ok(number) = digits.trim().replace('_', "").parse::<f64>() else {
+        let hint = if nearest(text, ["unlimited"]).is_some() {
+            "did you mean"
+        } else {
+            "write a number, a percentage or"
+        };
+        return Err(format!("{text:?} is not an amount; {hint} \"unlimited\""));
+    };
+    match (unit, name) {
+        ("", _) => absolute(name, number),
+        ("%", Name::Tasks) => Err("a number of tasks cannot be a percentage".into()),
+        ("%", _) if (0.0..=100.0).contains(&number) => Ok(Amount::Percent(number)),
+        ("%", _) => Err(format!("{text:?} is not between 0% and 100%")),
+        (_, Name::Mem | Name::Disk) => match mebibytes_in(unit) {
+            Some(factor) => absolute(name, number * factor),
+            None => Err(format!("{unit:?} is not a size unit; use KiB, MiB, GiB or TiB")),
+        },
+        ("m", Name::Cpus) => Err(format!("cpus take no unit; for millicores write {}", number / 1000.0)),
+        _ => Err(format!("{name} takes no unit; write {number}")),
+    }
+}
+
+pub(super) fn absolute(name: &Name, number: f64) -> Result<Amount, String> {
+    let amount = Scalar::from_f64(number);
+    if number < 0.0 || !number.is_finite() {
+        Err(format!("{number} is not an amount; 0 means none and \"unlimited\" means no limit"))
+    } else if amount == Scalar::HUGE {
+        Err(format!("{number} is too large; for no limit write \"unlimited\""))
+    } else if number > 0.0 && amount.is_zero() {
+        Err(format!("{number} rounds to 0, since Mesos counts in thousandths"))
+    } else if matches!(name, Name::Tasks | Name::Gpus) && amount != amount.floor() {
+        Err(format!("{name} must be a whole number"))
+    } else {
+        Ok(Amount::Absolute(amount))
+    }
+}
+
+/// Every prefix is binary, as in Mesos.
+fn mebibytes_in(unit: &str) -> Option<f64> {
+    let unit = unit.to_ascii_lowercase();
+    let power = match unit.strip_suffix('b').unwrap_or(&unit) {
+        "" => -2,
+        "k" | "ki" => -1,
+        "m" | "mi" => 0,
+        "g" | "gi" => 1,
+        "t" | "ti" => 2,
+        "p" | "pi" => 3,
+        _ => return None,
+    };
+    Some(1024f64.powi(power))
+}
+
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
+    let text = text.trim();
+    if text.eq_ignore_ascii_case("never") {
+        return Ok(NEVER);
+    }
+    if text.parse::<f64>().is_ok_and(|number| number > 0.0) {
+        return Err(format!("{text} has no unit; write \"{text}s\" or \"{text}m\""));
+    }
+    if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
+        return Err(format!("{text:?} could be minutes or months; write \"m\" for minutes"));
+    }
+    let plain = text.to_lowercase().replace(char::is_whitespace, " ");
+    humantime::parse_duration(&plain).map(|duration| duration.min(NEVER)).map_err(|_| {
+        match nearest(text, ["never"]) {
+            Some(_) => format!("{text:?} is not a duration; did you mean \"never\"?"),
+            None => format!("{text:?} is not a duration such as \"30s\", \"5mins\" or \"never\""),
+        }
+    })
+}
+
+pub(crate) fn show_duration(duration: Duration) -> String {
+    if duration >= NEVER { "never".into() } else { humantime::format_duration(duration).to_string() }
+}
