@@ -1,5 +1,5 @@
-//! offergate
-mod model;
-mod policy;
-mod wire;
-fn main() {}
+//! The `offergate` program.
+
+fn main() -> std::process::ExitCode {
+    offergate::main()
+}

@@ -2,6 +2,7 @@
 
 mod framework;
 mod ids;
+mod memo;
 mod offer;
 mod operation;
 mod quantities;
@@ -11,8 +12,9 @@ mod snapshot;
 mod supply;
 mod task;
 
-pub(crate) use framework::{FrameworkInfo, GateCall, Registration};
+pub(crate) use framework::{FrameworkInfo, GateCall, Registration, Request};
 pub(crate) use ids::{AgentId, ExecutorId, FrameworkId, OfferId, OperationId, Role, TaskId, VolumeId};
+pub(crate) use memo::{Lease, Memo};
 pub(crate) use offer::{Host, Offer, Origin, View};
 pub(crate) use operation::{Action, Answer, Cut, Operation, Rewrite};
 pub(crate) use quantities::{Name, Quantities};

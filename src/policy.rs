@@ -14,17 +14,18 @@ pub(crate) mod units;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
+use std::time::Duration;
 
-pub(crate) use address::MasterAddress;
+pub(crate) use address::{MasterAddress, Masters, ZooKeeperAddress};
 pub(crate) use budget::Budget;
-pub(crate) use diagnostic::{Diagnostic, Report};
+pub(crate) use diagnostic::Report;
 pub(crate) use file::read;
 pub(crate) use group::{GroupPath, GroupSettings};
 pub(crate) use matcher::{AgentMatch, FrameworkMatch};
 pub(crate) use rule::{Mode, Rule, Settings};
 
 use crate::model::{FrameworkInfo, Host};
-use group::GroupRule;
+use group::{GroupRule, Template};
 use rule::Overrides;
 
 #[derive(Clone, Debug, Default)]
@@ -34,6 +35,12 @@ pub(crate) struct Config {
     pub policy: Policy,
 }
 
+impl Config {
+    pub(crate) fn for_masters(masters: Masters) -> Self {
+        Self { mesos: MesosConfig { masters, ..MesosConfig::default() }, ..Self::default() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct ProxyConfig {
     pub listen: SocketAddr,
@@ -41,6 +48,24 @@ pub(crate) struct ProxyConfig {
     /// The `host:port` that frameworks reach the gate at, where their requests do not say.
     pub advertise: Option<String>,
     pub state_dir: Option<PathBuf>,
+    pub failover: FailoverConfig,
+    pub identity: Option<Identity>,
+    pub client_ca_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct FailoverConfig {
+    /// The least `failover_timeout` that the master is told.
+    pub floor: Duration,
+    /// How long a framework that the gate cut off has to come back.
+    pub grace: Duration,
+}
+
+/// The files of a TLS certificate.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Identity {
+    pub cert_file: PathBuf,
+    pub key_file: PathBuf,
 }
 
 impl Default for ProxyConfig {
@@ -50,16 +75,23 @@ impl Default for ProxyConfig {
             admin: (Ipv4Addr::LOCALHOST, 5056).into(),
             advertise: None,
             state_dir: None,
+            failover: FailoverConfig {
+                floor: Duration::from_secs(24 * 3600),
+                grace: Duration::from_secs(90),
+            },
+            identity: None,
+            client_ca_file: None,
         }
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct MesosConfig {
-    pub masters: Vec<MasterAddress>,
+    pub masters: Masters,
     pub principal: Option<String>,
     pub secret_file: Option<PathBuf>,
     pub ca_file: Option<PathBuf>,
+    pub identity: Option<Identity>,
 }
 
 /// Everything that the engine decides by.
@@ -91,6 +123,31 @@ impl Policy {
         let (exact, patterns): (Vec<_>, Vec<_>) =
             self.groups.iter().filter(|rule| rule.name.covers(path)).partition(|r| r.name.is_exact());
         patterns.into_iter().chain(exact).fold(GroupSettings::default(), |sum, rule| rule.apply_to(sum))
+    }
+
+    /// Whether a framework's principal can change what applies to it.
+    pub(crate) fn reads_principals(&self) -> bool {
+        self.rules.iter().any(|rule| rule.matcher.reads_principal())
+            || self
+                .all_settings()
+                .filter_map(|settings| settings.group.as_ref())
+                .any(Template::reads_principal)
+    }
+
+    /// Whether any limit is enforced, which takes usage from the operator API.
+    pub(crate) fn has_limits(&self) -> bool {
+        let has_limit = |settings: &Settings| {
+            !settings.limits.is_empty() || settings.group.is_some() && !self.groups.is_empty()
+        };
+        self.all_settings().any(|settings| settings.mode == Mode::Enforce && has_limit(settings))
+    }
+
+    pub(crate) fn may_preempt(&self) -> bool {
+        self.all_settings().any(|settings| settings.preemptible)
+    }
+
+    fn all_settings(&self) -> impl Iterator<Item = &Settings> {
+        self.rules.iter().map(|rule| &rule.settings).chain([&self.defaults])
     }
 
     /// The groups that an agent is kept for, or `None` if anyone may use it.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{AgentId, ExecutorId, FrameworkId, OfferId, Role, TaskId};
+use super::{AgentId, Answer, ExecutorId, FrameworkId, OfferId, Role, TaskId};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct FrameworkInfo {
@@ -16,6 +16,8 @@ pub(crate) struct FrameworkInfo {
     pub labels: Vec<(String, String)>,
     /// Without the GPU_RESOURCES capability the master offers no agent that has GPUs.
     pub takes_gpus: bool,
+    /// In seconds.
+    pub failover_timeout: f64,
 }
 
 /// The payload of SUBSCRIBE and UPDATE_FRAMEWORK.
@@ -25,11 +27,21 @@ pub(crate) struct Registration {
     pub suppressed: BTreeSet<Role>,
 }
 
+/// A call of a subscribed framework that policy has a say in.
+#[derive(Clone, Debug)]
+pub(crate) enum Request {
+    Answer(Answer),
+    Revive(Vec<Role>),
+    Suppress(Vec<Role>),
+    Update(Registration),
+    Teardown,
+}
+
 /// A call that the gate makes in a framework's name.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum GateCall {
     Decline { offers: Vec<OfferId>, refuse: Duration },
-    Suppress,
+    Suppress { roles: Vec<Role> },
     Revive { roles: Vec<Role> },
     Kill { task: TaskId, agent: AgentId },
     Shutdown { executor: ExecutorId, agent: AgentId },

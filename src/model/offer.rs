@@ -54,6 +54,11 @@ impl View {
         self.offer.resources.iter().zip(self.amounts.iter().copied())
     }
 
+    pub(crate) fn resources(&self) -> Vec<Resource> {
+        let shown = self.entries().filter(|(_, amount)| !amount.is_zero());
+        shown.map(|(resource, amount)| Resource { amount, ..resource.clone() }).collect()
+    }
+
     pub(crate) fn is_trimmed(&self) -> bool {
         self.entries().any(|(resource, shown)| shown != resource.amount)
     }

@@ -12,6 +12,14 @@ pub(crate) struct Answer {
     pub refuse: Duration,
 }
 
+impl Answer {
+    /// Whether it makes a reservation or a volume, which the framework then owns.
+    pub(crate) fn makes_property(&self) -> bool {
+        let mut actions = self.operations.iter().map(|operation| &operation.action);
+        actions.any(|action| matches!(action, Action::Reserve(_) | Action::Create(_) | Action::Grow(_)))
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Operation {
     /// Set when the framework wants to hear how the operation ends.

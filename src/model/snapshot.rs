@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{AgentId, Executor, ExecutorId, FrameworkId, FrameworkInfo, Host, Resource, TaskId};
+use super::{
+    AgentId, Executor, ExecutorId, FrameworkId, FrameworkInfo, Host, Name, Quantities, Resource, TaskId,
+};
 
 #[derive(Debug, Default)]
 pub(crate) struct Snapshot {
@@ -16,9 +18,23 @@ pub(crate) struct Snapshot {
 pub(crate) struct FrameworkState {
     pub info: FrameworkInfo,
     pub connected: bool,
+    /// Known only from its agents, after a master failover. The master never times these out.
+    pub recovered: bool,
+    /// The master's own sum of its tasks and executors.
+    pub allocated: Quantities,
     /// Live ones, oldest first.
     pub tasks: Vec<TaskState>,
     pub executors: Vec<ExecutorState>,
+}
+
+impl FrameworkState {
+    /// Whether ACLs have silently left tasks or executors out.
+    pub(crate) fn is_partial(&self) -> bool {
+        let tasks = self.tasks.iter().flat_map(|task| &task.resources);
+        let listed =
+            Resource::sum(tasks.chain(self.executors.iter().flat_map(|entry| &entry.executor.resources)));
+        [Name::Cpus, Name::Mem].iter().any(|name| listed.get(name) < self.allocated.get(name))
+    }
 }
 
 #[derive(Debug)]

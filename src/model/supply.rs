@@ -29,17 +29,6 @@ impl Supply {
         inherited.fold(self.unreserved.clone(), |sum, (_, pool)| sum + pool)
     }
 
-    /// Removes `amounts` as a framework in `role` would use them: its reservations first.
-    pub(crate) fn consume(&mut self, role: &Role, amounts: &Quantities) {
-        let mut rest = amounts.clone();
-        for (_, pool) in self.reserved.iter_mut().filter(|(owner, _)| role.inherits(owner)) {
-            let held = pool.clone();
-            *pool -= &rest;
-            rest -= &held;
-        }
-        self.unreserved -= &rest;
-    }
-
     fn pool(&mut self, role: Option<&Role>) -> &mut Quantities {
         let Some(role) = role else { return &mut self.unreserved };
         let index = self.reserved.iter().position(|(owner, _)| owner == role).unwrap_or_else(|| {

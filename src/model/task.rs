@@ -12,6 +12,12 @@ pub(crate) struct Task {
     pub is_spark_executor: bool,
 }
 
+impl Task {
+    pub(crate) fn failure(&self, failure: Failure, message: &str) -> TaskFailure {
+        TaskFailure { task: self.id.clone(), agent: self.agent.clone(), failure, message: message.into() }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Executor {
     pub id: ExecutorId,

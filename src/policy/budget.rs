@@ -33,10 +33,6 @@ impl Budget {
         self.0.values().all(|amount| *amount == Amount::Unlimited)
     }
 
-    pub(crate) fn is_relative(&self) -> bool {
-        self.0.values().any(|amount| matches!(amount, Amount::Percent(_)))
-    }
-
     pub(super) fn overridden_by(mut self, other: &Self) -> Self {
         self.0.extend(other.0.clone());
         self

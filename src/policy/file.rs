@@ -12,12 +12,12 @@ use toml::de::DeTable;
 use super::group::{GroupName, GroupRule, Template};
 use super::matcher::{Conditions, Subject};
 use super::{
-    AgentMatch, AgentRule, Config, FrameworkMatch, GroupPath, MasterAddress, MesosConfig, Overrides, Policy,
-    ProxyConfig, Report, Rule, Settings, lint,
+    AgentMatch, AgentRule, Config, FailoverConfig, FrameworkMatch, GroupPath, Identity, Masters, MesosConfig,
+    Overrides, Policy, ProxyConfig, Report, Rule, Settings, lint,
 };
 
-/// Returns the config with its warnings. `masters`, unless empty, replaces the file's list.
-pub(crate) fn read(file: &Path, bytes: &[u8], masters: &[MasterAddress]) -> Result<(Config, Report), Report> {
+/// Returns the config with its warnings. `masters` replaces the file's list.
+pub(crate) fn read(file: &Path, bytes: &[u8], masters: Option<&Masters>) -> Result<(Config, Report), Report> {
     let mut report = Report { file: file.into(), ..Report::default() };
     let text = match text::decode(bytes) {
         Ok(text) => text,
@@ -45,7 +45,7 @@ pub(crate) fn read(file: &Path, bytes: &[u8], masters: &[MasterAddress]) -> Resu
     }
 }
 
-fn read_config(root: &mut Table<'_>, masters: &[MasterAddress]) -> Config {
+fn read_config(root: &mut Table<'_>, masters: Option<&Masters>) -> Config {
     let mut base = Settings::default();
     let proxy = root.section("proxy", |table| {
         base.mode = table.value("mode", values::mode).unwrap_or(base.mode);
@@ -65,32 +65,54 @@ fn read_config(root: &mut Table<'_>, masters: &[MasterAddress]) -> Config {
 
 fn read_proxy(table: &mut Table<'_>) -> ProxyConfig {
     let default = ProxyConfig::default();
+    let has_tls = table.has("tls");
+    let (identity, client_ca_file) = table.section("tls", |tls| {
+        if has_tls {
+            tls.require("cert_file", "cert_file = \"gate.pem\"");
+        }
+        (read_identity(tls), tls.value("client_ca_file", values::path))
+    });
     let proxy = ProxyConfig {
         listen: table.value("listen", values::socket).unwrap_or(default.listen),
         admin: table.value("admin", values::socket).unwrap_or(default.admin),
         advertise: table.value("advertise", values::authority),
         state_dir: table.value("state_dir", values::path),
+        failover: FailoverConfig {
+            floor: table.value("min_failover_timeout", values::duration).unwrap_or(default.failover.floor),
+            grace: table.value("return_grace", values::positive_duration).unwrap_or(default.failover.grace),
+        },
+        identity,
+        client_ca_file,
     };
     if proxy.listen == proxy.admin && proxy.listen.port() != 0 {
         table.error("`listen` and `admin` are the same address");
     }
+    if !proxy.admin.ip().is_loopback() {
+        table.error("`admin` must be a loopback address, such as \"127.0.0.1:5056\"");
+    }
     proxy
 }
 
-fn read_mesos(table: &mut Table<'_>, masters: &[MasterAddress]) -> MesosConfig {
+fn read_mesos(table: &mut Table<'_>, masters: Option<&Masters>) -> MesosConfig {
     let listed = table.value("masters", values::masters).unwrap_or_default();
-    if masters.is_empty() {
+    if masters.is_none() {
         table.require("masters", "masters = [\"master1:5050\"]");
     }
-    if table.has("principal") != table.has("secret_file") {
-        table.error("`principal` and `secret_file` go together");
-    }
+    table.require_together("principal", "secret_file");
     MesosConfig {
-        masters: if masters.is_empty() { listed } else { masters.to_vec() },
+        masters: masters.cloned().unwrap_or(listed),
         principal: table.value("principal", |item| item.text().map(String::from)),
         secret_file: table.value("secret_file", values::path),
         ca_file: table.value("ca_file", values::path),
+        identity: read_identity(table),
     }
+}
+
+fn read_identity(table: &mut Table<'_>) -> Option<Identity> {
+    table.require_together("cert_file", "key_file");
+    let (cert_file, key_file) =
+        (table.value("cert_file", values::path), table.value("key_file", values::path));
+    Some(Identity { cert_file: cert_file?, key_file: key_file? })
 }
 
 fn read_overrides(table: &mut Table<'_>) -> Overrides {

@@ -76,6 +76,10 @@ impl Template {
         GroupPath(segments.take(MAX_DEPTH).map(String::from).collect())
     }
 
+    pub(super) fn reads_principal(&self) -> bool {
+        self.pieces.contains(&Piece::Principal)
+    }
+
     /// Whether some framework could land in a group called `name`, or below it.
     pub(super) fn may_reach(&self, name: &GroupName) -> bool {
         let own: Vec<&str> = self.text.split('/').map(str::trim).collect();

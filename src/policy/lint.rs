@@ -36,17 +36,13 @@ fn unusable_offers(line: usize, settings: &Settings, report: &mut Report) {
     }
 }
 
-fn all_settings(policy: &Policy) -> impl Iterator<Item = &Settings> {
-    policy.rules.iter().map(|rule| &rule.settings).chain([&policy.defaults])
-}
-
 fn unreachable_groups(policy: &Policy, report: &mut Report) {
     let declared = policy.groups.iter().map(|rule| (rule.line, rule.name.clone()));
     let keepers = policy.agents.iter().flat_map(|rule| {
         rule.only.iter().filter_map(|path| Some((rule.line, GroupName::new(path.clone()).ok()?)))
     });
     for (line, name) in declared.chain(keepers) {
-        if !all_settings(policy).filter_map(|s| s.group.as_ref()).any(|group| group.may_reach(&name)) {
+        if !policy.all_settings().filter_map(|s| s.group.as_ref()).any(|group| group.may_reach(&name)) {
             report.warn(line, format!("no rule puts a framework in the group \"{}\"", name.path));
         }
     }
@@ -96,7 +92,7 @@ fn idle_preemption(policy: &Policy, report: &mut Report) {
     for rule in policy.groups.iter().filter(|rule| rule.preempt_after.is_some_and(|after| after < NEVER)) {
         if rule.name.is_exact() && policy.group(&rule.name.path).guarantees.is_empty() {
             report.warn(rule.line, "preempt_after does nothing for a group without guarantees");
-        } else if !all_settings(policy).any(|settings| settings.preemptible) {
+        } else if !policy.may_preempt() {
             report.warn(rule.line, "preempt_after does nothing, since no rule is preemptible");
         }
     }

@@ -96,6 +96,10 @@ impl fmt::Display for Conditions {
 pub(crate) struct FrameworkMatch(pub(super) Conditions);
 
 impl FrameworkMatch {
+    pub(super) fn reads_principal(&self) -> bool {
+        self.0.0.contains_key(&Subject::Principal)
+    }
+
     pub(super) fn matches(&self, framework: &FrameworkInfo) -> bool {
         self.0.0.iter().all(|(subject, pattern)| {
             let bytes = |value: &[u8]| pattern.matches(&String::from_utf8_lossy(value));

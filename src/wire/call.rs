@@ -6,9 +6,9 @@ use prost::Message as _;
 
 use super::parts::read_framework;
 use super::schema::pb::{self, call::Type};
-use super::schema::{Field, accept, call, decline, filters, registration, roles};
+use super::schema::{Field, accept, call, decline, filters, framework_info, registration, roles};
 use super::{Encoding, Message, Result, Value, operation};
-use crate::model::{Answer, FrameworkId, GateCall, Registration, Rewrite, Role};
+use crate::model::{Answer, FrameworkId, GateCall, Registration, Request, Rewrite, Role};
 
 const DEFAULT_REFUSE: Duration = Duration::from_secs(5);
 const LONGEST_REFUSE: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -22,11 +22,7 @@ pub(crate) struct Call {
 #[derive(Debug)]
 pub(crate) enum Kind {
     Subscribe(Registration),
-    Update(Registration),
-    Answer(Answer),
-    Revive(Vec<Role>),
-    Suppress(Vec<Role>),
-    Teardown,
+    Request(Request),
     /// Of no concern to policy, or lacking its payload, which the master will say.
     Other,
 }
@@ -41,16 +37,17 @@ fn read_kind(message: &Message<'_>) -> Result<Option<Kind>> {
     let registered = |field| message.message(field)?.as_ref().map(read_registration).transpose();
     let named_roles = |field| message.message_or_empty(field)?.roles(roles::ROLES);
     let Some(kind) = message.enumeration(call::TYPE)? else { return Ok(None) };
-    Ok(match kind {
-        Type::Subscribe => registered(call::SUBSCRIBE)?.map(Kind::Subscribe),
-        Type::UpdateFramework => registered(call::UPDATE_FRAMEWORK)?.map(Kind::Update),
-        Type::Accept => AnswerLayout::ACCEPT.read(message)?.map(Kind::Answer),
-        Type::Decline => AnswerLayout::DECLINE.read(message)?.map(Kind::Answer),
-        Type::Revive => Some(Kind::Revive(named_roles(call::REVIVE)?)),
-        Type::Suppress => Some(Kind::Suppress(named_roles(call::SUPPRESS)?)),
-        Type::Teardown => Some(Kind::Teardown),
+    let request = match kind {
+        Type::Subscribe => return Ok(registered(call::SUBSCRIBE)?.map(Kind::Subscribe)),
+        Type::UpdateFramework => registered(call::UPDATE_FRAMEWORK)?.map(Request::Update),
+        Type::Accept => AnswerLayout::ACCEPT.read(message)?.map(Request::Answer),
+        Type::Decline => AnswerLayout::DECLINE.read(message)?.map(Request::Answer),
+        Type::Revive => Some(Request::Revive(named_roles(call::REVIVE)?)),
+        Type::Suppress => Some(Request::Suppress(named_roles(call::SUPPRESS)?)),
+        Type::Teardown => Some(Request::Teardown),
         _ => None,
-    })
+    };
+    Ok(request.map(Kind::Request))
 }
 
 fn read_registration(payload: &Message<'_>) -> Result<Registration> {
@@ -131,9 +128,8 @@ impl AnswerLayout {
 
 /// The gate's own calls are always protobuf; the master takes any mix of encodings.
 pub(crate) fn encode(framework: &FrameworkId, own: &GateCall) -> Vec<u8> {
-    fn id(value: &impl AsRef<[u8]>) -> pb::Id {
-        pb::Id { value: Some(value.as_ref().to_vec()) }
-    }
+    let named =
+        |roles: &[Role]| pb::Roles { roles: roles.iter().map(|role| role.as_ref().to_vec()).collect() };
     let mut call = pb::Call { framework_id: Some(id(framework)), ..Default::default() };
     let kind = match own {
         GateCall::Decline { offers, refuse } => {
@@ -143,9 +139,12 @@ pub(crate) fn encode(framework: &FrameworkId, own: &GateCall) -> Vec<u8> {
             });
             Type::Decline
         }
-        GateCall::Suppress => Type::Suppress,
+        GateCall::Suppress { roles } => {
+            call.suppress = Some(named(roles));
+            Type::Suppress
+        }
         GateCall::Revive { roles } => {
-            call.revive = Some(pb::Roles { roles: roles.iter().map(|r| r.as_ref().to_vec()).collect() });
+            call.revive = Some(named(roles));
             Type::Revive
         }
         GateCall::Kill { task, agent } => {
@@ -159,4 +158,61 @@ pub(crate) fn encode(framework: &FrameworkId, own: &GateCall) -> Vec<u8> {
     };
     call.set_type(kind);
     call.encode_to_vec()
+}
+
+/// A call that changes nothing, to ask the master whether it takes some credentials.
+pub(crate) fn probe(framework: &FrameworkId) -> Vec<u8> {
+    let (framework_id, request) = (Some(id(framework)), Some(pb::Marker {}));
+    pb::Call { framework_id, r#type: Some(Type::Request.into()), request, ..Default::default() }
+        .encode_to_vec()
+}
+
+pub(super) fn id(value: &impl AsRef<[u8]>) -> pb::Id {
+    pb::Id { value: Some(value.as_ref().to_vec()) }
+}
+
+/// The FrameworkInfo of a SUBSCRIBE or UPDATE_FRAMEWORK, still encoded.
+pub(crate) fn info_of(encoding: Encoding, body: &[u8]) -> Result<Vec<u8>> {
+    let message = Message::parse(encoding, body)?;
+    let payload = message.required(registration_field(&message)?)?;
+    Ok(payload.required(registration::FRAMEWORK_INFO)?.bytes().into_owned())
+}
+
+/// A SUBSCRIBE or UPDATE_FRAMEWORK with another `failover_timeout`.
+pub(crate) fn with_failover_timeout(encoding: Encoding, body: &[u8], seconds: f64) -> Result<Vec<u8>> {
+    let message = Message::parse(encoding, body)?;
+    let field = registration_field(&message)?;
+    let payload = message.required(field)?;
+    let timeout = (framework_info::FAILOVER_TIMEOUT, Value::Double(seconds));
+    let info = payload.required(registration::FRAMEWORK_INFO)?.with([timeout]);
+    Ok(message.with([(field, payload.with([(registration::FRAMEWORK_INFO, info.into())]).into())]))
+}
+
+/// An UPDATE_FRAMEWORK that gives an encoded FrameworkInfo its id, a timeout and perhaps a principal.
+pub(crate) fn update(
+    encoding: Encoding,
+    framework: &FrameworkId,
+    info: &[u8],
+    seconds: f64,
+    principal: Option<&str>,
+) -> Result<Vec<u8>> {
+    let changes = [
+        (framework_info::ID, Value::id(framework)),
+        (framework_info::FAILOVER_TIMEOUT, Value::Double(seconds)),
+    ];
+    let mut info = Message::parse(encoding, info)?.with(changes);
+    if let Some(principal) = principal {
+        info = Message::parse(encoding, &info)
+            .map(|info| info.with([(framework_info::PRINCIPAL, Value::text(principal))]))?;
+    }
+    Ok(Message::empty(encoding).with([
+        (call::FRAMEWORK_ID, Value::id(framework)),
+        (call::TYPE, Type::UpdateFramework.into()),
+        (call::UPDATE_FRAMEWORK, Value::message([(registration::FRAMEWORK_INFO, info.into())])),
+    ]))
+}
+
+fn registration_field(message: &Message<'_>) -> Result<Field> {
+    let is_update = message.enumeration(call::TYPE)? == Some(Type::UpdateFramework);
+    Ok(if is_update { call::UPDATE_FRAMEWORK } else { call::SUBSCRIBE })
 }

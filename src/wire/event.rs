@@ -1,6 +1,7 @@
 //! Scheduler events: reading the master's, trimming its offers, and making the gate's own.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Duration;
 
 use bytes::Bytes;
 
@@ -21,7 +22,8 @@ const MERGED_RECORD_LIMIT: usize = 2 << 20;
 
 #[derive(Debug)]
 pub(crate) enum Event {
-    Subscribed(FrameworkId),
+    /// With the time between heartbeats.
+    Subscribed(FrameworkId, Option<Duration>),
     Offers(Vec<Offer>),
     Rescind(OfferId),
     Update(TaskUpdate),
@@ -35,7 +37,10 @@ pub(crate) fn read(encoding: Encoding, record: &Bytes) -> Result<Event> {
     let message = Message::parse(encoding, record)?;
     Ok(match message.enumeration(event::TYPE)? {
         Some(Type::Subscribed) => {
-            Event::Subscribed(message.required(event::SUBSCRIBED)?.required_id(subscribed::FRAMEWORK_ID)?)
+            let payload = message.required(event::SUBSCRIBED)?;
+            let seconds = payload.double(subscribed::HEARTBEAT_INTERVAL_SECONDS)?;
+            let interval = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+            Event::Subscribed(payload.required_id(subscribed::FRAMEWORK_ID)?, interval)
         }
         Some(Type::Offers) => Event::Offers(read_offers(&message, record)?),
         Some(Type::Rescind) => {

@@ -110,6 +110,7 @@ pub(super) fn read_framework(info: &Message<'_>) -> Result<FrameworkInfo> {
         hostname: info.string(framework_info::HOSTNAME)?,
         roles,
         labels: info.labels(framework_info::LABELS)?,
+        failover_timeout: info.double(framework_info::FAILOVER_TIMEOUT)?.unwrap_or_default(),
         takes_gpus: has(pb::CapabilityType::GpuResources),
     })
 }

@@ -1,18 +1,37 @@
-//! The operator API's GET_STATE, always in protobuf.
+//! The operator API's GET_STATE and TEARDOWN, always in protobuf.
 
 use prost::Message as _;
 
+use super::call::id;
 use super::event::is_live;
 use super::parts::{read_executor, read_framework, read_host};
+use super::schema::pb::operator_call::Type;
 use super::schema::{
     agent_entry, agent_info, agent_list, executor_entry, executor_info, executor_list, framework_entry,
     framework_list, operator_response, pb, state, task, task_list, task_status,
 };
 use super::{Encoding, Message, Result};
-use crate::model::{AgentId, AgentState, ExecutorState, FrameworkId, FrameworkState, Snapshot, TaskState};
+use crate::model::{
+    AgentId, AgentState, ExecutorState, FrameworkId, FrameworkState, Resource, Snapshot, TaskState,
+};
 
 pub(crate) fn request() -> Vec<u8> {
-    pb::OperatorCall { r#type: Some(pb::operator_call::Type::GetState.into()) }.encode_to_vec()
+    pb::OperatorCall { r#type: Some(Type::GetState.into()), teardown: None }.encode_to_vec()
+}
+
+pub(crate) fn teardown(framework: &FrameworkId) -> Vec<u8> {
+    let teardown = pb::Teardown { framework_id: Some(id(framework)) };
+    pb::OperatorCall { r#type: Some(Type::Teardown.into()), teardown: Some(teardown) }.encode_to_vec()
+}
+
+/// The master's copy of one FrameworkInfo, as it is encoded in a snapshot.
+pub(crate) fn framework_info(body: &[u8], framework: &FrameworkId) -> Result<Option<Vec<u8>>> {
+    let state = Message::parse(Encoding::Protobuf, body)?.required(operator_response::GET_STATE)?;
+    let infos = state.message_or_empty(state::GET_FRAMEWORKS)?.list(framework_list::FRAMEWORKS, |entry| {
+        let info = entry.required(framework_entry::FRAMEWORK_INFO)?;
+        Ok((read_framework(&info)?.id.as_ref() == Some(framework)).then(|| info.bytes().into_owned()))
+    })?;
+    Ok(infos.into_iter().flatten().next())
 }
 
 pub(crate) fn read(body: &[u8]) -> Result<Snapshot> {
@@ -49,8 +68,14 @@ pub(crate) fn read(body: &[u8]) -> Result<Snapshot> {
 
 fn read_entry(entry: Message<'_>) -> Result<(FrameworkId, FrameworkState)> {
     let info = read_framework(&entry.required(framework_entry::FRAMEWORK_INFO)?)?;
-    let connected = entry.flag(framework_entry::CONNECTED);
-    Ok((info.id.clone().unwrap_or_default(), FrameworkState { info, connected, ..Default::default() }))
+    let state = FrameworkState {
+        connected: entry.flag(framework_entry::CONNECTED),
+        recovered: entry.flag(framework_entry::RECOVERED),
+        allocated: Resource::sum(&entry.resources(framework_entry::ALLOCATED_RESOURCES)?),
+        info,
+        ..FrameworkState::default()
+    };
+    Ok((state.info.id.clone().unwrap_or_default(), state))
 }
 
 fn read_agent(entry: Message<'_>) -> Result<(AgentId, AgentState)> {

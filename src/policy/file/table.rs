@@ -132,6 +132,12 @@ impl<'a> Table<'a> {
         }
     }
 
+    pub(super) fn require_together(&self, one: &str, other: &str) {
+        if self.has(one) != self.has(other) {
+            self.error(&format!("`{one}` and `{other}` go together"));
+        }
+    }
+
     pub(super) fn value<T>(
         &mut self,
         key: &'static str,

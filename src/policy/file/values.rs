@@ -11,7 +11,7 @@ use crate::model::{Name, Scalar};
 use crate::policy::budget::Amount;
 use crate::policy::diagnostic::nearest;
 use crate::policy::matcher::Pattern;
-use crate::policy::{Budget, GroupPath, MasterAddress, Mode, units};
+use crate::policy::{Budget, GroupPath, MasterAddress, Masters, Mode, units};
 
 type Result<T> = std::result::Result<T, String>;
 
@@ -71,9 +71,8 @@ pub(super) fn path(item: &Item<'_>) -> Result<PathBuf> {
     Ok(item.folder().join(item.text()?))
 }
 
-pub(super) fn masters(item: &Item<'_>) -> Result<Vec<MasterAddress>> {
-    let lists = texts(item)?;
-    lists.iter().flat_map(|list| list.split(',')).map(str::parse).collect()
+pub(super) fn masters(item: &Item<'_>) -> Result<Masters> {
+    texts(item)?.join(",").parse()
 }
 
 pub(super) fn group_paths(item: &Item<'_>) -> Result<Vec<GroupPath>> {

@@ -1,0 +1,123 @@
+//! Puts a gate together from its config, and keeps it in step with that config.
+
+mod setup;
+mod watch;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustls::ServerConfig;
+use tokio::task::JoinHandle;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+pub(crate) use setup::Setup;
+pub(crate) use watch::Source;
+
+use crate::gate::Gate;
+use crate::master::Master;
+use crate::policy::ProxyConfig;
+use crate::proxy::Proxy;
+use crate::server::Server;
+use crate::store::Store;
+use crate::{admin, store};
+
+/// How long calls in flight get when the gate stops.
+const DRAIN: Duration = Duration::from_secs(6);
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("cannot listen on {1} (proxy.{0}): {2}")]
+    Listen(&'static str, SocketAddr, std::io::Error),
+    #[error(transparent)]
+    Store(#[from] store::Error),
+}
+
+/// A gate that is serving.
+pub(crate) struct App {
+    pub listen: SocketAddr,
+    pub admin: SocketAddr,
+    /// What it was started with. Some of it cannot change while it runs.
+    started_with: ProxyConfig,
+    gate: Arc<Gate>,
+    proxy: Arc<Proxy>,
+    tls: tokio::sync::watch::Sender<Option<Arc<ServerConfig>>>,
+    stop: CancellationToken,
+    serving: JoinHandle<()>,
+}
+
+impl App {
+    pub(crate) fn start(Setup { config, access, tls }: Setup) -> Result<Self, Error> {
+        let (store, memos) =
+            config.proxy.state_dir.as_deref().map(Store::open).transpose()?.unwrap_or_default();
+        let bind = |key, address| Server::bind(address).map_err(|error| Error::Listen(key, address, error));
+        let tls = tokio::sync::watch::Sender::new(tls);
+        let front = bind("listen", config.proxy.listen)?.with_tls(tls.subscribe());
+        let back = bind("admin", config.proxy.admin)?;
+        let (listen, admin) = (front.address(), back.address());
+        info!(%listen, %admin, masters = %config.mesos.masters, mode = %config.policy.defaults.mode, "serving");
+
+        let stop = CancellationToken::new();
+        let gate =
+            Arc::new(Gate::new(config.policy, config.proxy.failover, Master::new(access), store, &memos));
+        let proxy = Arc::new(Proxy::new(gate.clone(), stop.clone()));
+        proxy.set_advertise(config.proxy.advertise.clone());
+        let serving = tokio::spawn(serve(front, back, gate.clone(), proxy.clone(), stop.clone()));
+        Ok(Self { listen, admin, started_with: config.proxy, gate, proxy, tls, stop, serving })
+    }
+
+    pub(crate) fn reconfigure(&self, Setup { config, access, tls }: Setup) {
+        let (old, new) = (&self.started_with, &config.proxy);
+        let fixed = [
+            ("listen", old.listen != new.listen),
+            ("admin", old.admin != new.admin),
+            ("state_dir", old.state_dir != new.state_dir),
+        ];
+        for (key, _) in fixed.iter().filter(|(_, has_changed)| *has_changed) {
+            warn!("proxy.{key} has changed, which takes a restart");
+        }
+        self.tls.send_replace(tls);
+        self.proxy.set_advertise(config.proxy.advertise);
+        self.gate.master.set_access(access);
+        self.gate.leases.configure(config.proxy.failover);
+        self.gate.set_policy(config.policy);
+    }
+
+    /// Finishes the calls in flight, and cuts each stream so that its framework subscribes again.
+    pub(crate) async fn stop(mut self) {
+        self.stop.cancel();
+        _ = (&mut self.serving).await;
+        self.gate.store.commit().await;
+    }
+}
+
+impl Drop for App {
+    fn drop(&mut self) {
+        self.stop.cancel();
+    }
+}
+
+async fn serve(front: Server, back: Server, gate: Arc<Gate>, proxy: Arc<Proxy>, stop: CancellationToken) {
+    let service = tower::service_fn({
+        let proxy = proxy.clone();
+        move |request| proxy.clone().handle(request)
+    });
+    let servers = async {
+        tokio::join!(
+            front.serve(service, stop.clone()),
+            back.serve(admin::router(gate.clone()), stop.clone())
+        );
+        proxy.drained().await;
+    };
+    let overdue = async {
+        stop.cancelled().await;
+        sleep(DRAIN).await;
+    };
+    tokio::select! {
+        () = servers => {}
+        () = overdue => warn!("stopping with requests still open after {DRAIN:?}"),
+        never = gate.run() => match never {},
+    }
+}

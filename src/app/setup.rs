@@ -1,0 +1,64 @@
+//! A config together with what the files that it names hold.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use hyper::header::HeaderValue;
+use rustls::ServerConfig;
+
+use crate::master::{Access, Client};
+use crate::policy::{Config, MesosConfig};
+use crate::tls;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error(transparent)]
+    Tls(#[from] tls::Error),
+    #[error("{file}: cannot read the secret: {1}", file = .0.display())]
+    Secret(PathBuf, String),
+}
+
+pub(crate) struct Setup {
+    pub config: Config,
+    pub(super) access: Access,
+    pub(super) tls: Option<Arc<ServerConfig>>,
+}
+
+impl Setup {
+    pub(crate) fn load(config: Config) -> Result<Self, Error> {
+        let mesos = &config.mesos;
+        let access = Access {
+            masters: mesos.masters.clone(),
+            tls: mesos.ca_file.is_some(),
+            client: Client::new(tls::client(mesos)?),
+            authorization: authorization(mesos)?,
+        };
+        Ok(Self { access, tls: tls::server(&config.proxy)?, config })
+    }
+}
+
+/// The files that [`Setup::load`] reads.
+pub(super) fn files_of(Config { proxy, mesos, .. }: &Config) -> Vec<PathBuf> {
+    let identities = [&proxy.identity, &mesos.identity].into_iter().flatten();
+    let others = [&proxy.client_ca_file, &mesos.ca_file, &mesos.secret_file].into_iter().flatten();
+    identities.flat_map(|identity| [&identity.cert_file, &identity.key_file]).chain(others).cloned().collect()
+}
+
+fn authorization(mesos: &MesosConfig) -> Result<Option<HeaderValue>, Error> {
+    let (Some(principal), Some(file)) = (&mesos.principal, &mesos.secret_file) else { return Ok(None) };
+    let pair = BASE64_STANDARD.encode(format!("{principal}:{}", read_secret(file)?));
+    let mut value = HeaderValue::try_from(format!("Basic {pair}"))
+        .map_err(|e| Error::Secret(file.clone(), e.to_string()))?;
+    value.set_sensitive(true);
+    Ok(Some(value))
+}
+
+fn read_secret(file: &Path) -> Result<String, Error> {
+    let text = fs::read_to_string(file).map_err(|error| Error::Secret(file.into(), error.to_string()))?;
+    match text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']) {
+        "" => Err(Error::Secret(file.into(), "the file is empty".into())),
+        secret => Ok(secret.into()),
+    }
+}

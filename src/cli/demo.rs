@@ -1,0 +1,3 @@
+pub(super) fn run() -> super::Result {
+    Ok(())
+}

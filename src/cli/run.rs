@@ -1,0 +1,76 @@
+//! `offergate run`
+
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Args};
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::block_in_place;
+use tokio::time::sleep;
+use tracing::{Level, info, warn};
+
+use super::{LogFormat, Result, start_logging};
+use crate::app::{App, Setup, Source};
+use crate::policy::{Config, Masters};
+use crate::server::MOST_CONNECTIONS;
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("source").required(true).multiple(true).args(["config", "master"])))]
+pub(super) struct Arguments {
+    /// The config file, which is reloaded when it is saved
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// host:port, several with commas between, or zk://host:port/path; replaces mesos.masters
+    #[arg(long, value_name = "ADDR")]
+    master: Option<String>,
+    /// How log lines are written to standard error
+    #[arg(long, value_enum, default_value = "text", env = "OFFERGATE_LOG_FORMAT")]
+    log_format: LogFormat,
+    /// error, warn, info, or debug for every repeat of a routine decision
+    #[arg(long, value_name = "LEVEL", default_value = "info", env = "OFFERGATE_LOG_LEVEL")]
+    log_level: Level,
+}
+
+pub(super) fn run(arguments: Arguments) -> Result {
+    // Parsed here because clap would quote a bad value, password and all.
+    let masters = arguments
+        .master
+        .map(|text| text.parse::<Masters>())
+        .transpose()
+        .map_err(|e| format!("--master: {e}"))?;
+    start_logging(arguments.log_format, arguments.log_level);
+    // Each connection from a framework can have one to the master beside it.
+    _ = rlimit::increase_nofile_limit(3 * MOST_CONNECTIONS as u64);
+    let runtime = Runtime::new()?;
+    let result = runtime.block_on(serve(arguments.config, masters));
+    runtime.shutdown_background();
+    result
+}
+
+async fn serve(file: Option<PathBuf>, masters: Option<Masters>) -> Result {
+    let [mut hangup, mut terminate, mut interrupt] =
+        [signal(SignalKind::hangup())?, signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+    let mut source = file.map(|file| Source::new(file, masters.clone()));
+    let setup = match &mut source {
+        Some(source) => source.load()?,
+        None => Setup::load(Config::for_masters(masters.unwrap_or_default()))?,
+    };
+    if setup.config.proxy.state_dir.is_none() {
+        warn!("proxy.state_dir is not set, so a restart forgets strikes and who made which reservation");
+    }
+    let app = App::start(setup)?;
+    loop {
+        let reload: fn(&mut Source) -> Option<Setup> = tokio::select! {
+            () = sleep(Source::POLL_INTERVAL), if source.is_some() => Source::poll,
+            _ = hangup.recv() => Source::reload,
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+        };
+        if let Some(setup) = source.as_mut().and_then(|source| block_in_place(|| reload(source))) {
+            app.reconfigure(setup);
+        }
+    }
+    info!("stopping; tasks run on while their frameworks wait for the gate");
+    app.stop().await;
+    Ok(())
+}

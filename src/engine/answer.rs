@@ -1,0 +1,298 @@
+//! A framework's ACCEPT or DECLINE: what the master gets of it, and what the gate learns from it.
+
+use std::time::Duration;
+
+use super::calls::{Flight, Outcome};
+use super::check::{Allowance, Check, Checked};
+use super::claims::Lot;
+use super::effect::counted;
+use super::ledger::{Charge, Stage, Subject};
+use super::tray::{Fate, Shown, Tray};
+use super::{Effect, Engine, Key, Reason};
+use crate::model::{
+    Action, AgentId, Answer, Cut, Failure, Name, OfferId, Quantities, Rewrite, Role, Scalar, Supply,
+};
+
+/// Looks may take up a tenth of an agent's time while a hungry framework waits for it.
+const LOOK_INTEREST: u32 = 10;
+
+/// An answer that is on its way to the master.
+pub(super) struct Answered {
+    pub offers: Vec<Shown>,
+    pub checked: Checked,
+    refuse: Duration,
+    /// Whether the master will throw the call out for its offer ids.
+    is_void: bool,
+}
+
+impl Engine {
+    pub(super) fn answer(&mut self, key: Key, answer: &Answer) -> Rewrite {
+        let framework = &mut self.frameworks[key];
+        let ids: Vec<OfferId> = answer.offers.iter().map(|id| disguise(id, &framework.tray)).collect();
+        let is_late = answer.offers.iter().any(|id| framework.tray.fate(id) == Some(Fate::Reclaimed));
+        let offers: Vec<Shown> = answer.offers.iter().filter_map(|id| framework.tray.take(id)).collect();
+        let places = || offers.iter().map(|shown| (&shown.view.offer.agent, &shown.view.offer.role));
+        let is_valid =
+            offers.len() == ids.len() && places().next().is_some_and(|first| places().all(|p| p == first));
+        let is_void = !answer.operations.is_empty() && !is_valid;
+
+        let before = framework.ledger.usage().clone();
+        let checked = match offers.first() {
+            _ if is_void => self.doom(key, answer, is_late),
+            Some(first) if !answer.operations.is_empty() => {
+                self.check(key, &first.view.offer.agent, &offers, answer)
+            }
+            _ => Checked::default(),
+        };
+        let framework = &mut self.frameworks[key];
+        let added = framework.ledger.usage().clone() - &before;
+        framework.tray.in_flight = sum(&offers, |shown| shown.cost.clone()) - &added;
+        if let Some(shape) = self.smallest(&checked.launched) {
+            self.frameworks[key].demand.learn(shape);
+        }
+        self.refresh(key);
+
+        let answered = Answered { offers, checked, refuse: answer.refuse, is_void };
+        let rewrite = Rewrite {
+            offers: (ids != answer.offers).then_some(ids),
+            refuse: self.upstream_filter(key, &answered).filter(|refuse| *refuse != answer.refuse),
+            cuts: answered.checked.cuts.clone(),
+        };
+        self.frameworks[key].flight = Some(Flight::Answer(Box::new(answered)));
+        rewrite
+    }
+
+    fn check(&mut self, key: Key, agent: &AgentId, offers: &[Shown], answer: &Answer) -> Checked {
+        let framework = &mut self.frameworks[key];
+        let (tree, node, is_enforced) = (&self.tree, framework.node, framework.is_enforced());
+        let cost = sum(offers, |shown| shown.cost.clone());
+        let is_within_limits = tree.lineage(node).all(|node| node.load.used.is_within(&node.limits));
+        let own = sum(offers, |shown| shown.view.quantities()) - &cost;
+        let tasks = tree.headroom(node).bound(&Name::Tasks).and_then(|left| left.count(Scalar::ONE));
+        let allowance = Allowance {
+            resources: (is_enforced && offers.iter().any(|shown| shown.view.is_trimmed())).then_some(cost),
+            tasks: tasks.filter(|_| is_enforced),
+            // An UNRESERVE can fail unseen, so its credit must not pile up on top of a limit.
+            own: if is_within_limits { own } else { Quantities::default() },
+            is_strict: is_enforced && tree.is_limited(node),
+        };
+        let max_offer = &framework.max_offer;
+        let limit = |name: &Name| {
+            let limited = tree.lineage(node).filter_map(|node| Some((node.headroom().bound(name)?, node)));
+            match (limited.min_by_key(|(left, _)| *left), max_offer.bound(name)) {
+                (Some((_, node)), _) if node.is_group() => {
+                    format!("the limit of {name}:{} of the group \"{}\"", node.limits.get(name), node.group)
+                }
+                (Some((_, node)), _) => format!("this framework's limit of {name}:{}", node.limits.get(name)),
+                (None, Some(most)) => format!("this framework's max_offer of {name}:{most}"),
+                (None, None) => "this framework's fair share".to_owned(),
+            }
+        };
+        let last_tick = &mut self.last_tick;
+        let tick = || last_tick.next();
+        let check = Check {
+            ledger: &mut framework.ledger,
+            agent,
+            allowance,
+            limit,
+            tick,
+            checked: Checked::default(),
+        };
+        check.run(&answer.operations)
+    }
+
+    /// The master will fail every task of this call. Spark's executors are failed here instead, in
+    /// a way that it does not hold against the agent.
+    fn doom(&mut self, key: Key, answer: &Answer, is_late: bool) -> Checked {
+        let mut checked = Checked::default();
+        for (operation, action) in answer.operations.iter().map(|operation| &operation.action).enumerate() {
+            for (position, task) in action.tasks().iter().enumerate() {
+                if is_late && task.is_spark_executor && matches!(action, Action::Launch(_)) {
+                    checked.cuts.push(Cut { operation, task: Some(position) });
+                    checked
+                        .failed_tasks
+                        .push(task.failure(Failure::KilledLate, "offergate: the offer was reclaimed"));
+                    continue;
+                }
+                let (subject, agent, started) =
+                    (Subject::Task(task.id.clone()), task.agent.clone(), self.tick());
+                let charge = Charge {
+                    agent,
+                    resources: vec![],
+                    executor: None,
+                    stage: Stage::Doomed,
+                    started,
+                    settled: None,
+                };
+                self.frameworks[key].ledger.add(subject.clone(), charge);
+                checked.charged.push(subject);
+            }
+        }
+        if is_late {
+            let tasks = counted(checked.charged.len() + checked.cuts.len(), "task");
+            self.decide(key, Reason::LateAccept, format_args!("fail {tasks} launched on a reclaimed offer"));
+            self.frameworks[key].demand.hunger();
+        }
+        checked
+    }
+
+    /// The filter that the master should apply, if it is not the framework's own.
+    fn upstream_filter(&mut self, key: Key, answered: &Answered) -> Option<Duration> {
+        let framework = &self.frameworks[key];
+        let first = answered.offers.first().filter(|_| framework.is_enforced() && !answered.is_void)?;
+        let (brief, max_refuse) = (self.brief_filter(), framework.settings.max_refuse);
+        let mut refuse = answered.refuse.min(max_refuse);
+        if answered.offers.iter().any(|shown| shown.view.is_trimmed()) {
+            refuse = refuse.min(brief);
+        }
+        if refuse < brief && self.is_awaited(key, &first.view.offer.agent) {
+            refuse = brief;
+        }
+        if answered.refuse > max_refuse {
+            let asked = answered.refuse.as_secs();
+            self.decide(
+                key,
+                Reason::MaxRefuse,
+                format_args!("shorten a filter of {asked}s to {max_refuse:?}"),
+            );
+        }
+        Some(refuse)
+    }
+
+    /// Whether another framework has a claim on what is unused on the agent.
+    fn is_awaited(&self, key: Key, id: &AgentId) -> bool {
+        let Some(agent) = self.cluster.get(id).filter(|_| self.line.iter().any(|(_, other)| *other != key))
+        else {
+            return false;
+        };
+        agent.kept_for.is_some_and(|kept| kept != key)
+            || self.next_claim(Lot { id, agent, supply: &agent.unused() }, Some(key)).0.is_some()
+    }
+
+    pub(super) fn settle_answer(&mut self, key: Key, answered: Answered, outcome: Outcome) {
+        let settled = self.tick();
+        let framework = &mut self.frameworks[key];
+        framework.tray.in_flight = Quantities::default();
+        if answered.checked.converts {
+            framework.converted = settled;
+            self.effects.push_back(Effect::SnapshotWanted);
+        }
+        if outcome == Outcome::Refused {
+            answered.checked.charged.iter().for_each(|subject| framework.ledger.roll_back(subject));
+            answered.offers.into_iter().for_each(|shown| framework.tray.put(shown, self.now));
+            return;
+        }
+
+        answered.checked.charged.iter().for_each(|subject| framework.ledger.settle(subject, settled));
+        self.cluster.note_property(&answered.checked.made);
+        for Shown { view, since, .. } in &answered.offers {
+            framework.conduct.answered(self.now - *since);
+            framework.tray.retire(view.offer.id.clone(), Fate::Spent);
+            self.cluster.returned(&view.offer);
+            self.freed.insert(view.offer.agent.clone());
+        }
+        if answered.checked.launched.is_empty() && !answered.checked.converts && !answered.is_void {
+            answered.offers.iter().for_each(|shown| self.learn_from_pass(key, shown, answered.refuse));
+        } else if !answered.is_void {
+            self.learn_from_accept(key, &answered);
+        }
+
+        let Checked { failed_tasks, failed_operations, complaint, cuts, .. } = answered.checked;
+        if let Some(complaint) = complaint {
+            self.decide(
+                key,
+                Reason::Overreach,
+                format_args!("cut {} from an ACCEPT; {complaint}", counted(cuts.len(), "item")),
+            );
+        }
+        failed_tasks
+            .into_iter()
+            .for_each(|failed| self.tell(key, |session| Effect::TaskFailed(session, failed)));
+        for (id, message) in failed_operations {
+            self.tell(key, |session| Effect::OperationFailed(session, id, message));
+        }
+    }
+
+    fn learn_from_accept(&mut self, key: Key, answered: &Answered) {
+        let Some(offer) = answered.offers.first().map(|shown| &shown.view.offer) else { return };
+        let tick = self.tick();
+        let framework = &mut self.frameworks[key];
+        let left = answered
+            .checked
+            .launched
+            .iter()
+            .fold(sum(&answered.offers, |s| s.view.quantities()), |l, t| l - t);
+        let used_up = !framework.can_use(&left);
+        framework.demand.launched(used_up, self.now, tick);
+        framework.demand.is_sated = !used_up;
+        self.tree.serve(framework.node, tick);
+
+        // What an operation converts comes back from the master without a filter.
+        let refuse = if answered.checked.converts { Duration::ZERO } else { answered.refuse };
+        let refused_until = self.now + refuse.min(framework.settings.max_refuse);
+        let role = framework.role_of(offer);
+        let pass = framework.demand.pass_mut(&offer.agent, &role, self.now);
+        (pass.at, pass.amounts, pass.extras, pass.count) = (self.now, left, offer.extras, 0);
+        (pass.refused_until, pass.rests_until) = (refused_until, self.now);
+    }
+
+    /// The framework declined an offer, or let it expire.
+    pub(super) fn learn_from_pass(&mut self, key: Key, shown: &Shown, refuse: Duration) {
+        let (offer, amounts, rest) = (&shown.view.offer, shown.view.quantities(), self.rest());
+        let framework = &mut self.frameworks[key];
+        let (role, need, was_hungry) =
+            (framework.role_of(offer), framework.need(), framework.demand.is_hungry());
+        let is_sliver = !framework.can_use(&amounts);
+        let refused_until = self.now + refuse.min(framework.settings.max_refuse);
+        let pass = framework.demand.pass_mut(&offer.agent, &role, self.now);
+        (pass.at, pass.amounts, pass.extras, pass.count) =
+            (self.now, amounts.clone(), offer.extras, pass.count + 1);
+        (pass.refused_until, pass.rests_until) = (refused_until, self.now + rest);
+
+        framework.demand.wants_whole |= shown.is_share;
+        let Some(agent) = self.cluster.get_mut(&offer.agent) else { return };
+        if !is_sliver && !shown.is_share {
+            framework.demand.passed(self.now);
+            framework.demand.is_sated |= need.is_some() || is_roomy(&amounts, agent.capacity(), &role);
+        }
+        if !was_hungry || is_sliver && amounts.can_run_a_task() {
+            let owed = (self.now - shown.since) * LOOK_INTEREST;
+            agent.look_debt = Some(agent.look_debt.map_or(self.now, |until| until.max(self.now)) + owed);
+        }
+        if !framework.is_enforced() {
+            // The gate cannot move it out of the way, and with no filter it will not move by itself.
+            if refuse.is_zero() {
+                self.give_up_summons(&offer.agent);
+            }
+        } else if amounts.can_run_a_task() && self.is_awaited(key, &offer.agent) {
+            self.bench(key, &role);
+        }
+    }
+
+    fn smallest(&self, shapes: &[Quantities]) -> Option<Quantities> {
+        let size = |shape: &&Quantities| shape.dominant_fraction(self.tree.total()).to_bits();
+        shapes.iter().min_by_key(size).cloned()
+    }
+}
+
+/// An id that is not the framework's to answer becomes one that the master cannot know. The master
+/// then fails the call in its own words, and no other framework's offer is touched.
+fn disguise(id: &OfferId, tray: &Tray) -> OfferId {
+    let note: &[u8] = match tray.get(id).map(|_| Fate::Spent).or_else(|| tray.fate(id)) {
+        Some(Fate::Spent) => return id.clone(),
+        Some(Fate::Reclaimed) => b" (reclaimed by offergate)",
+        None => b" (not held by this framework)",
+    };
+    [id.as_ref(), note].concat().as_slice().into()
+}
+
+fn sum(offers: &[Shown], part: impl Fn(&Shown) -> Quantities) -> Quantities {
+    offers.iter().fold(Quantities::default(), |sum, shown| sum + &part(shown))
+}
+
+/// Whether `amounts` is at least half of an agent, so that a pass on it means something even if
+/// the framework's tasks are unknown.
+fn is_roomy(amounts: &Quantities, capacity: &Supply, role: &Role) -> bool {
+    let capacity = capacity.usable_by(role);
+    [Name::Cpus, Name::Mem].iter().all(|name| amounts.get(name) * 2 >= capacity.get(name))
+}

@@ -1,0 +1,170 @@
+//! The check on ACCEPT: operations in order, against the offers as they were shown.
+
+use super::Tick;
+use super::holdings::Holdings;
+use super::ledger::{Charge, Ledger, Stage, Subject};
+use crate::model::{
+    Action, AgentId, Cut, Executor, Failure, Name, Operation, OperationId, Quantities, Resource, Scalar,
+    Task, TaskFailure,
+};
+
+/// What an ACCEPT may add to a framework's usage.
+pub(super) struct Allowance {
+    /// `None` if the offers were shown whole, since the master then checks for itself.
+    pub resources: Option<Quantities>,
+    pub tasks: Option<u64>,
+    /// The framework's own reservations and volumes in the offers, which it may give up and reuse.
+    pub own: Quantities,
+    /// Whether operations that the gate cannot account for must be kept out.
+    pub is_strict: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Checked {
+    pub cuts: Vec<Cut>,
+    pub failed_tasks: Vec<TaskFailure>,
+    pub failed_operations: Vec<(OperationId, String)>,
+    /// Why the first cut was made.
+    pub complaint: Option<String>,
+    pub charged: Vec<Subject>,
+    /// Reservations and volumes that the call makes.
+    pub made: Vec<Resource>,
+    /// What each launched task or task group takes, with its executor if that is new.
+    pub launched: Vec<Quantities>,
+    /// Whether it has operations on reservations or volumes, whose outcome only a snapshot tells.
+    pub converts: bool,
+}
+
+pub(super) struct Check<'a, L, T> {
+    pub ledger: &'a mut Ledger,
+    pub agent: &'a AgentId,
+    pub allowance: Allowance,
+    /// Names the limit on a resource.
+    pub limit: L,
+    pub tick: T,
+    pub checked: Checked,
+}
+
+impl<L: Fn(&Name) -> String, T: FnMut() -> Tick> Check<'_, L, T> {
+    /// Charges the ledger for what passes.
+    pub(super) fn run(mut self, operations: &[Operation]) -> Checked {
+        for (index, operation) in operations.iter().enumerate() {
+            let whole = Cut { operation: index, task: None };
+            match &operation.action {
+                Action::Launch(tasks) => {
+                    for (position, task) in tasks.iter().enumerate() {
+                        let tasks = std::slice::from_ref(task);
+                        if let Err(message) = self.launch(task.executor.as_ref(), tasks) {
+                            self.cut(
+                                Cut { task: Some(position), ..whole },
+                                tasks,
+                                Failure::TaskInvalid,
+                                message,
+                            );
+                        }
+                    }
+                }
+                Action::LaunchGroup(executor, tasks) => {
+                    if let Err(message) = self.launch(Some(executor), tasks) {
+                        self.cut(whole, tasks, Failure::GroupInvalid, message);
+                    }
+                }
+                action => {
+                    self.checked.converts = true;
+                    if let Err(message) = self.convert(action) {
+                        self.checked
+                            .failed_operations
+                            .extend(operation.id.clone().map(|id| (id, message.clone())));
+                        self.cut(whole, &[], Failure::TaskInvalid, message);
+                    }
+                }
+            }
+        }
+        self.checked
+    }
+
+    fn launch(&mut self, executor: Option<&Executor>, tasks: &[Task]) -> Result<(), String> {
+        let count = tasks.len() as u64;
+        if self.allowance.tasks.is_some_and(|left| left < count) {
+            return Err(format!("offergate: no further task fits {}", (self.limit)(&Name::Tasks)));
+        }
+        let subject = |executor: &Executor| Subject::Executor(self.agent.clone(), executor.id.clone());
+        let new_executor =
+            executor.filter(|executor| !self.ledger.covers(&subject(executor), &executor.resources));
+        let executor_charge = new_executor.map(|executor| (subject(executor), &executor.resources, None));
+        let name = executor.map(|executor| executor.id.clone());
+        let task_charges =
+            tasks.iter().map(|task| (Subject::Task(task.id.clone()), &task.resources, name.clone()));
+        let charges: Vec<_> = executor_charge.into_iter().chain(task_charges).collect();
+
+        let resources = || charges.iter().flat_map(|(_, resources, _)| *resources);
+        self.afford(|holdings| holdings.occupy(resources()))?;
+        self.allowance.tasks = self.allowance.tasks.map(|left| left - count);
+        self.checked.launched.push(Resource::sum(resources().filter(|resource| resource.volume.is_none())));
+        for (subject, resources, executor) in charges {
+            let (agent, resources, started) = (self.agent.clone(), resources.clone(), (self.tick)());
+            let charge =
+                Charge { agent, resources, executor, stage: Stage::Launching, started, settled: None };
+            self.ledger.add(subject.clone(), charge);
+            self.checked.charged.push(subject);
+        }
+        Ok(())
+    }
+
+    fn convert(&mut self, action: &Action) -> Result<(), String> {
+        let made: Vec<Resource> = match action {
+            Action::Reserve(resources) => {
+                let reserved = resources.iter().filter(|resource| resource.reservation.is_some());
+                reserved.map(|resource| Resource { volume: None, ..resource.clone() }).collect()
+            }
+            Action::Create(volumes) => {
+                volumes.iter().filter(|volume| volume.volume.is_some()).cloned().collect()
+            }
+            Action::Grow(volume) => vec![volume.clone()],
+            Action::Unreserve(resources) | Action::Destroy(resources) => {
+                // The charge stays until a snapshot shows it gone, so later operations get a credit.
+                for resource in resources {
+                    let held =
+                        self.ledger.holdings(self.agent).map_or(Scalar::ZERO, |held| held.credit(resource));
+                    let credit = self.allowance.own.take(&resource.name, held);
+                    self.allowance.resources.iter_mut().for_each(|left| left.add_to(&resource.name, credit));
+                }
+                Vec::new()
+            }
+            Action::Unknown if self.allowance.is_strict => {
+                return Err(
+                    "offergate: this operation is unknown, so it cannot be checked against limits".into()
+                );
+            }
+            _ => Vec::new(),
+        };
+        let own = |holdings: &mut Holdings| made.iter().for_each(|resource| holdings.own(resource));
+        self.afford(own)?;
+        self.ledger.alter_property(self.agent, own);
+        self.checked.made.extend(made);
+        Ok(())
+    }
+
+    /// Takes what `change` would add to the framework's usage out of the allowance.
+    fn afford(&mut self, change: impl FnOnce(&mut Holdings)) -> Result<(), String> {
+        let Some(left) = &mut self.allowance.resources else { return Ok(()) };
+        let mut holdings = self.ledger.holdings(self.agent).cloned().unwrap_or_default();
+        let before = holdings.usage();
+        change(&mut holdings);
+        let added = holdings.usage() - &before;
+        if let Some((name, amount)) = added.iter().find(|(name, amount)| *amount > left.get(name)) {
+            let (left, limit) = (left.get(name), (self.limit)(name));
+            return Err(format!(
+                "offergate: {name}:{amount} is more than the {left} left of the offer, under {limit}"
+            ));
+        }
+        *left -= &added;
+        Ok(())
+    }
+
+    fn cut(&mut self, cut: Cut, tasks: &[Task], failure: Failure, message: String) {
+        self.checked.cuts.push(cut);
+        self.checked.failed_tasks.extend(tasks.iter().map(|task| task.failure(failure, &message)));
+        self.checked.complaint.get_or_insert(message);
+    }
+}

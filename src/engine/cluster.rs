@@ -1,0 +1,199 @@
+//! The agents, and what is believed to be free on each.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Excluded, Unbounded};
+use std::time::Instant;
+
+use super::ledger::Change;
+use super::steer::Summons;
+use super::{Key, Tick};
+use crate::model::{AgentId, AgentState, Host, Name, Offer, Quantities, Resource, Role, Supply};
+use crate::policy::{GroupPath, Policy};
+
+#[derive(Default)]
+pub(super) struct Agent {
+    pub host: Host,
+    /// The groups that an `[[agents]]` rule keeps it for.
+    pub keepers: Option<Vec<GroupPath>>,
+    /// The framework that its freed resources are being gathered for.
+    pub kept_for: Option<Key>,
+    pub summons: Option<Summons>,
+    /// Until when it pays off the time that it spent with frameworks that only looked.
+    pub look_debt: Option<Instant>,
+    /// How far down the line the last search for a framework got.
+    pub line_cursor: Tick,
+    /// Set when a task ends on it, until it is next steered.
+    pub has_churned: bool,
+    is_active: bool,
+    total: Supply,
+    used: Supply,
+    offered: Supply,
+}
+
+impl Agent {
+    pub(super) fn capacity(&self) -> &Supply {
+        &self.total
+    }
+
+    /// What no task uses, though it may be on offer.
+    pub(super) fn unused(&self) -> Supply {
+        let mut unused = self.total.clone();
+        unused -= &self.used;
+        unused
+    }
+
+    /// What the master could offer now.
+    pub(super) fn idle(&self) -> Supply {
+        let mut idle = self.unused();
+        idle -= &self.offered;
+        idle
+    }
+
+    pub(super) fn is_active(&self) -> bool {
+        self.is_active
+    }
+
+    pub(super) fn has_gpus(&self) -> bool {
+        !self.total.total().get(&Name::Gpus).is_zero()
+    }
+
+    pub(super) fn admits(&self, group: &GroupPath) -> bool {
+        self.keepers.as_ref().is_none_or(|keepers| keepers.iter().any(|keeper| group.is_within(keeper)))
+    }
+
+    fn describe(&mut self, host: &Host, policy: &Policy) {
+        self.host = host.clone();
+        self.keepers = policy.keepers_of(host).map(<[_]>::to_vec);
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Cluster {
+    agents: BTreeMap<AgentId, Agent>,
+    /// Agents with room for a task.
+    open: BTreeSet<AgentId>,
+    sweep_cursor: AgentId,
+    total: Quantities,
+    /// Roles that have dynamic reservations or volumes, which the gate cannot tell are free.
+    roles_with_property: BTreeSet<Role>,
+}
+
+impl Cluster {
+    pub(super) fn total(&self) -> &Quantities {
+        &self.total
+    }
+
+    pub(super) fn get(&self, id: &AgentId) -> Option<&Agent> {
+        self.agents.get(id)
+    }
+
+    pub(super) fn get_mut(&mut self, id: &AgentId) -> Option<&mut Agent> {
+        self.agents.get_mut(id)
+    }
+
+    pub(super) fn open_agents(&self) -> impl Iterator<Item = (&AgentId, &Agent)> {
+        let after = self.open.range((Excluded(&self.sweep_cursor), Unbounded));
+        after.chain(self.open.range(..=&self.sweep_cursor)).filter_map(|id| self.agents.get_key_value(id))
+    }
+
+    /// The next few open agents, in rotation.
+    pub(super) fn next_to_sweep(&mut self, count: usize) -> Vec<AgentId> {
+        let ids: Vec<_> = self.open_agents().take(count).map(|(id, _)| id.clone()).collect();
+        self.sweep_cursor = ids.last().cloned().unwrap_or_default();
+        ids
+    }
+
+    pub(super) fn has_property_of(&self, role: &Role) -> bool {
+        self.roles_with_property.iter().any(|owner| role.inherits(owner))
+    }
+
+    pub(super) fn note_property<'a>(&mut self, resources: impl IntoIterator<Item = &'a Resource>) {
+        let property = resources.into_iter().filter(|r| r.reservation.is_some() || r.volume.is_some());
+        self.roles_with_property.extend(property.filter_map(|resource| resource.role.clone()));
+    }
+
+    /// Returns whether the change freed anything.
+    pub(super) fn apply(&mut self, change: &Change) -> bool {
+        self.alter(&change.agent, |agent| {
+            agent.has_churned |= change.is_release;
+            if change.is_release { agent.used -= &change.supply } else { agent.used += &change.supply }
+        });
+        change.is_release
+    }
+
+    /// Returns whether the agent is new, in which case the offer stands for all that it has.
+    pub(super) fn offered(&mut self, offer: &Offer, policy: &Policy) -> bool {
+        self.note_property(&offer.resources);
+        let supply = Supply::of(&offer.resources);
+        let is_new = self.get(&offer.agent).is_none_or(|agent| agent.total == Supply::default());
+        if is_new {
+            self.total += &supply.total();
+        }
+        self.alter(&offer.agent, |agent| {
+            if is_new {
+                agent.total = supply.clone();
+                agent.total += &agent.used;
+            }
+            if is_new || agent.host != offer.host {
+                agent.describe(&offer.host, policy);
+            }
+            agent.is_active = true;
+            agent.offered += &supply;
+        });
+        is_new
+    }
+
+    pub(super) fn returned(&mut self, offer: &Offer) {
+        self.alter(&offer.agent, |agent| agent.offered -= &Supply::of(&offer.resources));
+    }
+
+    pub(super) fn deactivate(&mut self, id: &AgentId) {
+        self.alter(id, |agent| agent.is_active = false);
+    }
+
+    pub(super) fn apply_policy(&mut self, policy: &Policy) {
+        self.agents.values_mut().for_each(|agent| agent.describe(&agent.host.clone(), policy));
+    }
+
+    pub(super) fn load(
+        &mut self,
+        states: &BTreeMap<AgentId, AgentState>,
+        recovering: &BTreeSet<AgentId>,
+        policy: &Policy,
+    ) {
+        self.total = Quantities::default();
+        self.roles_with_property.clear();
+        for (id, state) in states {
+            self.total += &Resource::sum(state.resources.iter().filter(|resource| !resource.revocable));
+            self.note_property(&state.resources);
+            self.alter(id, |agent| {
+                agent.total = Supply::of(&state.resources);
+                agent.is_active = state.active;
+                if agent.host != state.host {
+                    agent.describe(&state.host, policy);
+                }
+            });
+        }
+        self.agents.retain(|id, agent| {
+            if states.contains_key(id) {
+                return true;
+            }
+            // Percentages must not shrink while agents find the new leader.
+            if recovering.contains(id) {
+                self.total += &agent.total.total();
+            }
+            agent.is_active = false;
+            self.open.remove(id);
+            recovering.contains(id) || !agent.used.total().is_zero() || !agent.offered.total().is_zero()
+        });
+    }
+
+    fn alter(&mut self, id: &AgentId, change: impl FnOnce(&mut Agent)) {
+        let agent = self.agents.entry(id.clone()).or_default();
+        change(agent);
+        match agent.is_active && agent.idle().total().can_run_a_task() {
+            true => self.open.insert(id.clone()),
+            false => self.open.remove(id),
+        };
+    }
+}

@@ -1,0 +1,322 @@
+//! One framework's usage: its tasks, executors, launches in flight and reservations.
+//!
+//! Where the streams leave doubt, the ledger keeps the charge and asks for a snapshot.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use smallvec::SmallVec;
+
+use super::Tick;
+use super::holdings::Holdings;
+use crate::model::{
+    AgentId, ExecutorId, FrameworkState, Memo, Name, Progress, Quantities, Resource, Scalar, Supply, TaskId,
+    TaskUpdate,
+};
+
+/// How many ended and lost tasks are remembered. A snapshot heals what is forgotten.
+const MEMORY: usize = 256;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Subject {
+    Task(TaskId),
+    Executor(AgentId, ExecutorId),
+}
+
+/// One launch of a subject. An id can be launched again while the first launch lives.
+#[derive(Clone, Debug)]
+pub(super) struct Charge {
+    pub agent: AgentId,
+    pub resources: Vec<Resource>,
+    pub executor: Option<ExecutorId>,
+    pub stage: Stage,
+    pub started: Tick,
+    /// From when the master knows of it, so that a later snapshot must list it.
+    pub settled: Option<Tick>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Stage {
+    /// Launched on an offer that is gone. It costs nothing, and stands in for its own rejection.
+    Doomed,
+    Launching,
+    Running,
+}
+
+/// Resources that were taken or given up on an agent.
+pub(super) struct Change {
+    pub agent: AgentId,
+    pub supply: Supply,
+    pub is_release: bool,
+}
+
+/// Whether the ledger needs checking against the master.
+#[derive(PartialEq)]
+#[must_use]
+pub(super) enum Certainty {
+    Sure,
+    InDoubt,
+}
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    charges: BTreeMap<Subject, SmallVec<[Charge; 1]>>,
+    holdings: BTreeMap<AgentId, Holdings>,
+    usage: Quantities,
+    changes: Vec<Change>,
+    memos: Vec<Memo>,
+    /// The uuids of terminal updates, which agents send again until they are acknowledged.
+    ended: VecDeque<Vec<u8>>,
+    lost: VecDeque<(TaskId, Charge)>,
+    /// What was released while a snapshot was on its way, which may still list it.
+    released: Option<BTreeSet<Subject>>,
+}
+
+impl Ledger {
+    pub(super) fn usage(&self) -> &Quantities {
+        &self.usage
+    }
+
+    pub(super) fn holdings(&self, agent: &AgentId) -> Option<&Holdings> {
+        self.holdings.get(agent)
+    }
+
+    pub(super) fn agents_with_property(&self) -> Vec<AgentId> {
+        self.holdings
+            .iter()
+            .filter(|(_, held)| held.owns_anything())
+            .map(|(agent, _)| agent.clone())
+            .collect()
+    }
+
+    pub(super) fn charges(&self) -> impl Iterator<Item = (&Subject, &Charge)> {
+        self.charges.iter().flat_map(|(subject, charges)| charges.iter().map(move |charge| (subject, charge)))
+    }
+
+    /// Whether `subject` is already paid for with just these resources.
+    pub(super) fn covers(&self, subject: &Subject, resources: &[Resource]) -> bool {
+        let amounts = Resource::sum(resources);
+        self.charges
+            .get(subject)
+            .into_iter()
+            .flatten()
+            .any(|c| Resource::sum(&c.resources).contains(&amounts))
+    }
+
+    pub(super) fn take_changes(&mut self) -> Vec<Change> {
+        std::mem::take(&mut self.changes)
+    }
+
+    pub(super) fn add(&mut self, subject: Subject, charge: Charge) {
+        self.alter(&charge.agent, |holdings| holdings.occupy(&charge.resources));
+        self.usage.add_to(&Name::Tasks, tasks_in(&subject, &charge));
+        self.note(&charge, false);
+        self.charges.entry(subject).or_default().push(charge);
+    }
+
+    /// Changes which reservations and volumes the framework owns on an agent.
+    pub(super) fn alter_property(&mut self, agent: &AgentId, change: impl FnOnce(&mut Holdings)) {
+        let property = |ledger: &Self| ledger.holdings(agent).map(Holdings::property).unwrap_or_default();
+        let before = property(self);
+        self.alter(agent, change);
+        let after = property(self);
+        if after != before {
+            self.memos.push(Memo::Property(agent.clone(), after));
+        }
+    }
+
+    pub(super) fn take_memos(&mut self) -> Vec<Memo> {
+        std::mem::take(&mut self.memos)
+    }
+
+    fn alter(&mut self, agent: &AgentId, change: impl FnOnce(&mut Holdings)) {
+        let holdings = self.holdings.entry(agent.clone()).or_default();
+        self.usage -= &holdings.usage();
+        change(holdings);
+        self.usage += &holdings.usage();
+        if holdings.is_empty() {
+            self.holdings.remove(agent);
+        }
+    }
+
+    pub(super) fn settle(&mut self, subject: &Subject, at: Tick) {
+        for charge in self.charges.get_mut(subject).into_iter().flatten() {
+            charge.settled.get_or_insert(at);
+        }
+    }
+
+    /// Undoes the charges of a call that the master refused.
+    pub(super) fn roll_back(&mut self, subject: &Subject) {
+        while self.release(subject, |charge| charge.settled.is_none()).is_some() {}
+    }
+
+    pub(super) fn update(&mut self, update: &TaskUpdate, now: Tick) -> Certainty {
+        let subject = Subject::Task(update.task.clone());
+        let is_it = |charge: &Charge| {
+            charge.stage != Stage::Doomed && update.agent.as_ref().is_none_or(|agent| *agent == charge.agent)
+        };
+        match update.progress {
+            Progress::Live => {
+                if let Some(charge) = self.charges.get_mut(&subject).into_iter().flatten().find(|c| is_it(c))
+                {
+                    charge.stage = Stage::Running;
+                    return Certainty::Sure;
+                }
+                let returned =
+                    self.lost.iter().position(|(task, charge)| *task == update.task && is_it(charge));
+                if let Some((_, charge)) = returned.and_then(|index| self.lost.remove(index)) {
+                    self.add(subject, Charge { settled: Some(now), ..charge });
+                }
+                Certainty::InDoubt
+            }
+            Progress::Ended => {
+                if let Some(uuid) = update.uuid.as_ref().filter(|uuid| !self.ended.contains(uuid)) {
+                    remember(&mut self.ended, uuid.clone());
+                    self.release(&subject, is_it);
+                }
+                Certainty::Sure
+            }
+            Progress::Lost => {
+                if let Some(charge) = self.release(&subject, is_it) {
+                    remember(&mut self.lost, (update.task.clone(), charge));
+                }
+                Certainty::Sure
+            }
+            Progress::Rejected => self.reject(&subject),
+            Progress::Doubtful if self.charges.contains_key(&subject) => Certainty::InDoubt,
+            Progress::Doubtful => Certainty::Sure,
+        }
+    }
+
+    fn reject(&mut self, subject: &Subject) -> Certainty {
+        if self.release(subject, |charge| charge.stage == Stage::Doomed).is_some() {
+            return Certainty::Sure;
+        }
+        let is_launching = |charge: &Charge| charge.stage == Stage::Launching;
+        let launches = self.charges.get(subject).into_iter().flatten().filter(|c| is_launching(c)).count();
+        // Of two launches it could be either, and an executor may or may not have started.
+        match self.release(subject, |charge| launches == 1 && is_launching(charge)) {
+            Some(Charge { executor: None, .. }) => Certainty::Sure,
+            _ => Certainty::InDoubt,
+        }
+    }
+
+    pub(super) fn executor_exited(&mut self, agent: &AgentId, executor: &ExecutorId) -> Certainty {
+        // A launch that crossed the news of the exit has started the executor again.
+        if self.is_awaited(agent, executor) {
+            return Certainty::InDoubt;
+        }
+        self.release(&Subject::Executor(agent.clone(), executor.clone()), |_| true);
+        Certainty::Sure
+    }
+
+    fn is_awaited(&self, agent: &AgentId, executor: &ExecutorId) -> bool {
+        self.charges().any(|(_, charge)| {
+            charge.stage == Stage::Launching
+                && charge.agent == *agent
+                && charge.executor.as_ref() == Some(executor)
+        })
+    }
+
+    /// Releases everything that `is_gone` picks.
+    pub(super) fn release_all(&mut self, is_gone: impl Fn(&Subject, &Charge) -> bool) {
+        let gone = self.charges().filter(|(subject, charge)| is_gone(subject, charge));
+        for subject in gone.map(|(subject, _)| subject.clone()).collect::<Vec<_>>() {
+            self.release(&subject, |charge| is_gone(&subject, charge));
+        }
+    }
+
+    /// Starts noting what a snapshot that is asked for now could be out of date about.
+    pub(super) fn expect_snapshot(&mut self) {
+        self.released = Some(BTreeSet::new());
+    }
+
+    /// Takes the master's word for all that was settled before the snapshot was `asked` for.
+    pub(super) fn merge(
+        &mut self,
+        state: FrameworkState,
+        recovering: &BTreeSet<AgentId>,
+        asked: Tick,
+        mut tick: impl FnMut() -> Tick,
+    ) {
+        let released = self.released.take().unwrap_or_default();
+        let tasks = state
+            .tasks
+            .into_iter()
+            .map(|task| (Subject::Task(task.id), task.agent, task.resources, task.executor));
+        let executors = state.executors.into_iter().map(|entry| {
+            (
+                Subject::Executor(entry.agent.clone(), entry.executor.id),
+                entry.agent,
+                entry.executor.resources,
+                None,
+            )
+        });
+
+        let mut confirmed = BTreeSet::new();
+        for (subject, agent, resources, executor) in tasks.chain(executors) {
+            let amounts = Resource::sum(&resources);
+            let is_same = |charge: &&mut Charge| {
+                charge.stage != Stage::Doomed
+                    && charge.agent == agent
+                    && Resource::sum(&charge.resources) == amounts
+            };
+            if let Some(charge) = self.charges.get_mut(&subject).into_iter().flatten().find(is_same) {
+                if charge.settled.is_some_and(|at| at < asked) {
+                    charge.stage = Stage::Running;
+                }
+                confirmed.insert(charge.started);
+            } else if !released.contains(&subject) {
+                let (stage, started) = (Stage::Running, tick());
+                self.add(
+                    subject,
+                    Charge { agent, resources, executor, stage, started, settled: Some(started) },
+                );
+            }
+        }
+        self.release_all(|_, charge| {
+            charge.settled.is_some_and(|at| at < asked)
+                && !confirmed.contains(&charge.started)
+                && !recovering.contains(&charge.agent)
+        });
+    }
+
+    /// Releases the oldest charge of `subject` that `is_it` picks.
+    fn release(&mut self, subject: &Subject, is_it: impl Fn(&Charge) -> bool) -> Option<Charge> {
+        let charges = self.charges.get_mut(subject)?;
+        let charge = charges.remove(charges.iter().position(is_it)?);
+        if charges.is_empty() {
+            self.charges.remove(subject);
+        }
+        if let Some(released) = self.released.as_mut().filter(|_| charge.stage != Stage::Doomed) {
+            released.insert(subject.clone());
+        }
+        self.alter(&charge.agent, |holdings| holdings.vacate(&charge.resources));
+        self.usage.take(&Name::Tasks, tasks_in(subject, &charge));
+        self.note(&charge, true);
+        Some(charge)
+    }
+
+    /// Stops noting releases for a snapshot that will not come.
+    pub(super) fn forget_snapshot(&mut self) {
+        self.released = None;
+    }
+
+    fn note(&mut self, charge: &Charge, is_release: bool) {
+        self.changes.push(Change {
+            agent: charge.agent.clone(),
+            supply: Supply::of(&charge.resources),
+            is_release,
+        });
+    }
+}
+
+fn tasks_in(subject: &Subject, charge: &Charge) -> Scalar {
+    Scalar::ONE * u64::from(matches!(subject, Subject::Task(_)) && charge.stage != Stage::Doomed)
+}
+
+pub(super) fn remember<T>(recent: &mut VecDeque<T>, item: T) {
+    if recent.len() == MEMORY {
+        recent.pop_front();
+    }
+    recent.push_back(item);
+}

@@ -1,0 +1,181 @@
+//! Frameworks come and go, and the policy gives each its place.
+
+use std::mem::take;
+
+use super::calls::Flight;
+use super::framework::{Framework, Presence};
+use super::holdings::Holdings;
+use super::tree::Tree;
+use super::{Effect, Engine, Key, Reason, SessionId, relist};
+use crate::model::{FrameworkId, FrameworkInfo, Registration};
+use crate::policy::Policy;
+
+impl Engine {
+    /// The master has sent SUBSCRIBED. Any earlier session of the framework is over.
+    pub(crate) fn subscribed(&mut self, id: FrameworkId, registration: Registration) -> SessionId {
+        let key = self.ensure(&id);
+        self.end_session(key);
+        let since = self.tick();
+        let framework = &mut self.frameworks[key];
+        framework.presence = Presence::Connected(since);
+        framework.demand.subscribed(since);
+        framework.is_new = registration.info.id.is_none();
+        // The master fills in the principal that it authenticated, which only a snapshot shows.
+        framework.usage_known =
+            framework.is_new && (registration.info.principal.is_some() || !self.policy.reads_principals());
+        if !framework.usage_known || !self.has_snapshot {
+            self.effects.push_back(Effect::SnapshotWanted);
+        }
+        self.updated(key, registration);
+        SessionId { key, since }
+    }
+
+    /// The session's stream has ended. The master has dropped its offers and filters.
+    pub(crate) fn closed(&mut self, session: SessionId) {
+        let Some(key) = self.current(session) else { return };
+        self.end_session(key);
+        self.effects.push_back(Effect::SnapshotWanted);
+        self.admit_queued();
+        self.steer_freed();
+    }
+
+    pub(crate) fn set_policy(&mut self, policy: Policy) {
+        self.policy = policy;
+        self.cluster.apply_policy(&self.policy);
+        self.replant();
+        for key in self.frameworks.keys().collect::<Vec<_>>() {
+            let framework = &mut self.frameworks[key];
+            framework.demand.tidy(self.now, framework.settings.max_refuse);
+            framework.tray.inspect_at = framework.tray.inspect_at.and(Some(self.now));
+            self.reclaim_excess(key, Reason::PolicyChanged);
+            self.present(key);
+        }
+        self.sweep_at = self.now;
+    }
+
+    pub(super) fn ensure(&mut self, id: &FrameworkId) -> Key {
+        if let Some(key) = self.by_id.get(id) {
+            return *key;
+        }
+        let mut framework = Framework { id: id.clone(), arrived: self.tick(), ..Framework::default() };
+        if self.polling.is_some() {
+            framework.ledger.expect_snapshot();
+        }
+        let key = self.frameworks.insert(framework);
+        self.by_id.insert(id.clone(), key);
+        self.place(key);
+        key
+    }
+
+    pub(super) fn updated(&mut self, key: Key, Registration { info, suppressed }: Registration) {
+        let changed = self.tick();
+        let framework = &mut self.frameworks[key];
+        let principal = info.principal.or(framework.info.principal.take());
+        framework.info = FrameworkInfo { id: Some(framework.id.clone()), principal, ..info };
+        framework.changed = changed;
+        framework.agenda.set_suppressed(suppressed);
+        self.place(key);
+        self.admit_queued();
+        self.reclaim_excess(key, Reason::PolicyChanged);
+    }
+
+    /// The master has removed the framework, and its tasks with it.
+    pub(super) fn remove(&mut self, key: Key) {
+        self.end_session(key);
+        let framework = &mut self.frameworks[key];
+        framework.ledger.release_all(|_, _| true);
+        for agent in framework.ledger.agents_with_property() {
+            framework.ledger.alter_property(&agent, |held| held.keep_owned_within(&mut Holdings::default()));
+        }
+        framework.conduct.forgive();
+        self.refresh(key);
+        let Some(mut framework) = self.frameworks.remove(key) else { return };
+        relist(&mut self.timers, key, &mut framework.wake, None);
+        self.tree.detach(framework.node);
+        self.by_id.remove(&framework.id);
+        self.removed.extend(self.polling.map(|_| framework.id));
+        self.admit_queued();
+    }
+
+    fn end_session(&mut self, key: Key) {
+        let changed = self.tick();
+        let framework = &mut self.frameworks[key];
+        (framework.presence, framework.changed) = (Presence::Away, changed);
+        let in_flight = match framework.flight.take() {
+            // It may have arrived, so its charges stay until a snapshot says otherwise.
+            Some(Flight::Answer(answered)) => {
+                answered.checked.charged.iter().for_each(|subject| framework.ledger.settle(subject, changed));
+                answered.offers.into_iter().map(|shown| shown.view.offer).collect()
+            }
+            Some(Flight::Return(offers)) => offers,
+            _ => Vec::new(),
+        };
+        framework.admitted &= !framework.ledger.usage().is_zero();
+        self.queue.remove(&framework.arrived);
+        let (tray, agenda) = (take(&mut framework.tray), take(&mut framework.agenda));
+        self.forget_offers(tray.into_offers().chain(agenda.into_offers()).chain(in_flight));
+        self.refresh(key);
+    }
+
+    /// Builds the tree anew, for another policy or another size of cluster.
+    pub(super) fn replant(&mut self) {
+        self.tree = Tree::new(self.cluster.total().clone());
+        let mut keys: Vec<Key> = self.frameworks.keys().collect();
+        keys.sort_by_key(|key| self.frameworks[*key].arrived);
+        for key in &keys {
+            self.frameworks[*key].node = Default::default();
+            self.plant(*key);
+        }
+        keys.into_iter().for_each(|key| self.refresh(key));
+        self.admit_queued();
+    }
+
+    /// Applies the policy to a framework whose info or presence has changed.
+    pub(super) fn place(&mut self, key: Key) {
+        self.tree.detach(self.frameworks[key].node);
+        self.plant(key);
+        self.refresh(key);
+    }
+
+    fn plant(&mut self, key: Key) {
+        let (framework, total) = (&mut self.frameworks[key], self.tree.total().clone());
+        let was_enforced = framework.is_enforced();
+        framework.settings = self.policy.settings_for(&framework.info).clone();
+        let settings = &framework.settings;
+        framework.group =
+            settings.group.as_ref().map(|group| group.expand(&framework.info)).unwrap_or_default();
+        framework.limits = settings.limits.resolve(&total);
+        framework.min_offer = settings.min_offer.resolve(&total);
+        framework.max_offer = settings.max_offer.resolve(&total);
+
+        let group = framework.is_enforced().then_some(&framework.group);
+        framework.node =
+            self.tree.attach(key, group, framework.limits.clone(), settings.weight, &self.policy);
+        self.tree.serve(framework.node, framework.demand.served);
+        framework.needs_usage = self.tree.is_limited(framework.node)
+            || framework.info.principal.is_none() && self.policy.reads_principals();
+
+        // Whoever already runs something keeps its place, and the rest line up again.
+        framework.admitted = !framework.ledger.usage().is_zero();
+        self.tree.set_load(framework.node, framework.load(false));
+        self.queue.remove(&framework.arrived);
+        if !framework.admitted && framework.session(key).is_some() {
+            self.queue.insert(framework.arrived, key);
+        }
+        if was_enforced && !framework.is_enforced() && framework.agenda.has_steered {
+            self.revive_all(key);
+        }
+    }
+
+    /// Gives free places in groups to the frameworks that wait for one, in order of arrival.
+    pub(super) fn admit_queued(&mut self) {
+        for (arrived, key) in self.queue.clone() {
+            let framework = &mut self.frameworks[key];
+            if !framework.ledger.usage().is_zero() || self.tree.has_vacancy(framework.node) {
+                framework.admitted = true;
+                self.queue.remove(&arrived);
+                self.refresh(key);
+            }
+        }
+    }
+}

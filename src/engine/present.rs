@@ -1,0 +1,369 @@
+//! Decides what becomes of each offer: shown, trimmed, kept waiting or sent back.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::claims::{Claim, Grounds, Lot};
+use super::effect::counted;
+use super::holdings::Holdings;
+use super::shares::Division;
+use super::tray::{Shown, Waiting};
+use super::trim::{Trimmed, bound_for, trim};
+use super::{Effect, Engine, Key, Reason, SessionId, Tick};
+use crate::model::{Name, Offer, Quantities, Resource, Scalar, Supply, View};
+
+/// Offers wait this long for an answer to the ones shown before them, and never longer than the second.
+const WAIT: Duration = Duration::from_millis(500);
+const LONGEST_WAIT: Duration = Duration::from_secs(2);
+const MOST_WAITING: usize = 128;
+
+/// One pass over a framework's waiting offers.
+#[derive(Default)]
+struct Round {
+    shown: Vec<(Tick, View)>,
+    trimmed: BTreeMap<Reason, Vec<Quantities>>,
+    withheld: Vec<(Waiting, Reason)>,
+}
+
+/// An offer that other frameworks have a claim on.
+struct Contest {
+    waiting: Waiting,
+    amounts: Quantities,
+    holder: Claim,
+    rivals: Vec<Claim>,
+}
+
+impl Engine {
+    pub(crate) fn offers(&mut self, session: SessionId, offers: Vec<Offer>) {
+        let Some(key) = self.current(session) else { return };
+        if let Some(sent) = self.frameworks[key].agenda.revived_at.take() {
+            self.budget.measured(self.now - sent);
+        }
+        let mut has_new_agent = false;
+        for offer in offers {
+            has_new_agent |= self.cluster.offered(&offer, &self.policy);
+            self.summons_answered(&offer.agent);
+            let waiting = Waiting { offer: Arc::new(offer), arrival: self.tick(), since: self.now };
+            self.frameworks[key].tray.waiting.push(waiting);
+        }
+        if has_new_agent {
+            self.effects.push_back(Effect::SnapshotWanted);
+        }
+        if self.tree.total().is_zero() {
+            self.replant();
+        }
+        self.present(key);
+    }
+
+    pub(super) fn present(&mut self, key: Key) {
+        let mut waiting = std::mem::take(&mut self.frameworks[key].tray.waiting);
+        let mut round = Round::default();
+        if self.frameworks[key].is_enforced() {
+            self.sort_by_fit(key, &mut waiting);
+            let hungry = self.tree.hungry();
+            let contests =
+                waiting.into_iter().filter_map(|next| self.consider(key, next, &hungry, &mut round));
+            let contests = contests.collect();
+            self.divide(key, contests, &mut round);
+            self.withhold(key, &mut round);
+        } else {
+            waiting.into_iter().for_each(|next| self.observe(key, next, &mut round));
+        }
+
+        for (reason, views) in round.trimmed {
+            let sum = views.iter().fold(Quantities::default(), |sum, amounts| sum + amounts);
+            self.decide(key, reason, format_args!("trim {} to {sum}", counted(views.len(), "offer")));
+        }
+        if !round.shown.is_empty() {
+            round.shown.sort_by_key(|(arrival, _)| *arrival);
+            self.tell(key, |session| {
+                Effect::Show(session, round.shown.into_iter().map(|(_, view)| view).collect())
+            });
+        }
+        self.refresh(key);
+    }
+
+    fn observe(&mut self, key: Key, waiting: Waiting, round: &mut Round) {
+        let (framework, whole) =
+            (&self.frameworks[key], self.view(key, &waiting.offer, &Quantities::default()));
+        let capped = self.view(key, &waiting.offer, &self.bound(key));
+        if capped.view.is_trimmed() {
+            let reason = if whole.cost.is_within(&framework.own_headroom()) {
+                Reason::MaxOffer
+            } else {
+                Reason::AtLimit
+            };
+            round.trimmed.entry(reason).or_default().push(capped.view.quantities());
+        }
+        self.show(key, &waiting, whole, false, round);
+    }
+
+    /// Shows or withholds an offer, unless it must first be divided with rivals.
+    fn consider(&mut self, key: Key, waiting: Waiting, hungry: &[Key], round: &mut Round) -> Option<Contest> {
+        if let Some(reason) = self.objection(key, &waiting.offer) {
+            round.withheld.push((waiting, reason));
+            return None;
+        }
+        let (offer, supply) = (&waiting.offer, Supply::of(&waiting.offer.resources));
+        let lot = Lot { id: &offer.agent, agent: self.cluster.get(&offer.agent)?, supply: &supply };
+        let mut rivals = self.hungry_claims(hungry, lot, Some(key));
+        let holder = self.holder_claim(key, &self.frameworks[key].role_of(offer), lot);
+        // Among silent frameworks the one that has the offer may as well look first.
+        let summoned = lot.agent.summons.as_ref().filter(|_| holder.grounds != Grounds::Turn).map(|s| s.key);
+        let summoned =
+            summoned.filter(|other| *other != key && rivals.iter().all(|rival| rival.key != *other));
+        rivals.extend(summoned.and_then(|other| self.claim(other, lot, Grounds::Turn)));
+        if rivals.is_empty() {
+            self.show_within(key, waiting, None, round);
+            return None;
+        }
+        Some(Contest { amounts: supply.total(), waiting, holder, rivals })
+    }
+
+    /// Works out the framework's share of all contested offers together, and then gives it that
+    /// much on as few agents as possible.
+    fn divide(&mut self, key: Key, contests: Vec<Contest>, round: &mut Round) {
+        let Some(first) = contests.first() else { return };
+        let mut division = Division::new(&self.tree);
+        let mut units: u64 = contests.iter().map(|c| division.deal(&c.amounts, &c.holder, &c.rivals)).sum();
+        let is_content = division.is_content(&first.holder);
+
+        for Contest { waiting, amounts, holder, .. } in contests {
+            let fits = amounts.within(&self.bound(key)).count(&holder.unit);
+            if is_content {
+                self.show_within(key, waiting, None, round);
+            } else if units == 0 || holder.grounds == Grounds::Holder && holder.is_guess {
+                round.withheld.push((waiting, Reason::Yielding));
+            } else {
+                let is_part = units < fits && !self.frameworks[key].demand.wants_whole;
+                let share = is_part.then(|| bound_for(&amounts, &holder.unit, units, holder.is_guess));
+                if self.show_within(key, waiting, share, round) {
+                    units = units.saturating_sub(fits);
+                }
+            }
+        }
+    }
+
+    /// Why the framework may not have this offer, whatever its share.
+    fn objection(&self, key: Key, offer: &Arc<Offer>) -> Option<Reason> {
+        let (framework, agent) = (&self.frameworks[key], self.cluster.get(&offer.agent)?);
+        if let Some(reason) = self.exclusion(key) {
+            return Some(reason);
+        } else if !agent.admits(&framework.group) {
+            return Some(Reason::AgentKept);
+        } else if agent.kept_for.is_some_and(|kept| kept != key || !self.fills_room(key, offer)) {
+            return Some(Reason::RoomKept);
+        }
+        let on_probation = framework.conduct.strikes() > 0 && !framework.tray.cost().is_zero();
+        if on_probation || framework.conduct.is_penalised() {
+            let cost = Resource::sum(&offer.resources).within(&self.bound(key));
+            let is_scrap = !Resource::sum(&offer.resources).can_run_a_task() && self.line.len() > 1;
+            if is_scrap || self.is_contended(key, &offer.agent, &cost, &cost) {
+                return Some(Reason::Penalised);
+            }
+        }
+        self.capped(key, offer, None).err()
+    }
+
+    /// The offer within the framework's limits and `share`, or why that is not worth showing.
+    fn capped(&self, key: Key, offer: &Arc<Offer>, share: Option<&Quantities>) -> Result<Trimmed, Reason> {
+        let framework = &self.frameworks[key];
+        let mut bound = self.bound(key);
+        if !framework.has_room_in(&bound) {
+            return Err(self.limit_in_the_way(key, offer));
+        }
+        share.into_iter().for_each(|share| bound.tighten(share));
+        let trimmed = self.view(key, offer, &bound);
+        let (amounts, offered) = (trimmed.view.quantities(), Resource::sum(&offer.resources));
+        let is_sliver = |need: Quantities| offered.contains(&need) && !amounts.contains(&need);
+        if self.is_refused(key, &trimmed.view) {
+            Err(Reason::Filtered)
+        } else if trimmed.has_own {
+            Ok(trimmed)
+        } else if !amounts.contains(&framework.min_offer) {
+            Err(Reason::BelowMinOffer)
+        } else if amounts.is_zero() && trimmed.view.is_trimmed()
+            || framework.tray.shown().len() > 0 && framework.need().is_some_and(is_sliver)
+        {
+            Err(self.limit_in_the_way(key, offer))
+        } else {
+            Ok(trimmed)
+        }
+    }
+
+    fn show_within(
+        &mut self,
+        key: Key,
+        waiting: Waiting,
+        share: Option<Quantities>,
+        round: &mut Round,
+    ) -> bool {
+        // Earlier offers of this round have changed what the framework holds.
+        let verdict = self
+            .objection(key, &waiting.offer)
+            .map_or_else(|| self.capped(key, &waiting.offer, share.as_ref()), Err);
+        match verdict {
+            Ok(trimmed) => {
+                if trimmed.view.is_trimmed() {
+                    let reason = if share.is_some() {
+                        Reason::Yielding
+                    } else {
+                        self.limit_in_the_way(key, &waiting.offer)
+                    };
+                    round.trimmed.entry(reason).or_default().push(trimmed.view.quantities());
+                }
+                self.show(key, &waiting, trimmed, share.is_some(), round);
+                true
+            }
+            Err(reason) => {
+                round.withheld.push((waiting, reason));
+                false
+            }
+        }
+    }
+
+    fn show(&mut self, key: Key, waiting: &Waiting, trimmed: Trimmed, is_share: bool, round: &mut Round) {
+        let (Trimmed { view, cost, .. }, framework) = (trimmed, &mut self.frameworks[key]);
+        let expected =
+            framework.demand.shape().map_or_else(|| cost.clone(), |shape| shape * cost.count(shape));
+        let due = self.now
+            + framework.conduct.deadline(framework.settings.contended_hold).min(framework.settings.hold);
+        round.shown.push((waiting.arrival, view.clone()));
+        framework
+            .tray
+            .put(Shown { view, since: self.now, cost, expected, is_share, is_reported: false }, due);
+        framework.tray.last_shown = Some(self.now);
+        framework.demand.looked(self.now);
+        self.arrived(key, &waiting.offer);
+        self.refresh(key);
+    }
+
+    /// Keeps what may soon be shown after all, and sends the rest back. The framework's own
+    /// reservations are shown in any case.
+    fn withhold(&mut self, key: Key, round: &mut Round) {
+        let mut returned: BTreeMap<Reason, Vec<Arc<Offer>>> = BTreeMap::new();
+        self.frameworks[key].tray.wait_ends = None;
+        for (waiting, reason) in std::mem::take(&mut round.withheld) {
+            if let Some(until) = self.waits_until(key, &waiting, reason) {
+                let tray = &mut self.frameworks[key].tray;
+                tray.wait_ends = Some(tray.wait_ends.map_or(until, |earlier| earlier.min(until)));
+                tray.waiting.push(waiting);
+                continue;
+            }
+            let nothing = Resource::sum(&waiting.offer.resources).map(|_, _| Scalar::ZERO);
+            let own = self
+                .holdings(key, &waiting.offer)
+                .map(|held| trim(&waiting.offer, &nothing, Some(held), false));
+            match own.filter(|own| own.has_own && !self.is_refused(key, &own.view)) {
+                Some(own) => {
+                    round.trimmed.entry(reason).or_default().push(own.view.quantities());
+                    self.show(key, &waiting, own, false, round);
+                }
+                None => returned.entry(reason).or_default().push(waiting.offer),
+            }
+        }
+        for (reason, offers) in returned {
+            self.decide(key, reason, format_args!("send back {}", counted(offers.len(), "offer")));
+            offers.into_iter().for_each(|offer| self.send_back(key, offer, reason));
+        }
+    }
+
+    fn waits_until(&self, key: Key, waiting: &Waiting, reason: Reason) -> Option<Instant> {
+        let (framework, latest) = (&self.frameworks[key], waiting.since + LONGEST_WAIT);
+        let awaits_answer = framework.tray.shown().len() > 0 || framework.flight.is_some();
+        let until = match reason {
+            Reason::UsageUnknown => return Some(latest).filter(|until| self.now < *until),
+            Reason::AtLimit | Reason::GroupAtLimit | Reason::Yielding | Reason::Penalised
+                if awaits_answer =>
+            {
+                latest.min(framework.tray.last_shown? + WAIT)
+            }
+            _ => return None,
+        };
+        (self.now < until && framework.tray.waiting.len() < MOST_WAITING).then_some(until)
+    }
+
+    /// The most that one offer may add to the framework's usage.
+    fn bound(&self, key: Key) -> Quantities {
+        let framework = &self.frameworks[key];
+        let mut bound = self.tree.headroom(framework.node);
+        bound.tighten(&framework.max_offer);
+        bound
+    }
+
+    fn view(&self, key: Key, offer: &Arc<Offer>, bound: &Quantities) -> Trimmed {
+        let framework = &self.frameworks[key];
+        let passes =
+            framework.demand.pass(&offer.agent, &framework.role_of(offer)).map_or(0, |pass| pass.count);
+        trim(offer, bound, self.holdings(key, offer), passes % 2 == 1)
+    }
+
+    /// What the framework holds on the offer's agent, if that can make part of the offer free for
+    /// it. Offers already shown there count as used, so that no credit is given twice.
+    fn holdings(&self, key: Key, offer: &Offer) -> Option<Holdings> {
+        let framework = &self.frameworks[key];
+        let held = framework.ledger.holdings(&offer.agent)?;
+        let mut held =
+            offer.resources.iter().any(|resource| !held.credit(resource).is_zero()).then(|| held.clone())?;
+        for shown in framework.tray.shown().filter(|shown| shown.view.offer.agent == offer.agent) {
+            held.occupy(&shown.view.resources());
+        }
+        Some(held)
+    }
+
+    /// Whether the framework's own filter covers the view. The master forgets it at each REVIVE.
+    fn is_refused(&self, key: Key, view: &View) -> bool {
+        let framework = &self.frameworks[key];
+        let pass = framework.demand.pass(&view.offer.agent, &framework.role_of(&view.offer));
+        pass.is_some_and(|pass| {
+            pass.extras == view.offer.extras && pass.refuses(&view.quantities(), self.now)
+        })
+    }
+
+    fn limit_in_the_way(&self, key: Key, offer: &Offer) -> Reason {
+        let framework = &self.frameworks[key];
+        let wanted = Resource::sum(&offer.resources).within(&framework.max_offer);
+        let (own, all) = (framework.own_headroom(), self.tree.headroom(framework.node));
+        if framework.has_room_in(&own) && !framework.has_room_in(&all)
+            || wanted.within(&own) != wanted.within(&all)
+        {
+            Reason::GroupAtLimit
+        } else if framework.has_room_in(&own) && wanted.is_within(&own) {
+            Reason::MaxOffer
+        } else {
+            Reason::AtLimit
+        }
+    }
+
+    /// Agents that the framework has not declined lately come first, then those where its tasks
+    /// fit, then those where they would strand the least.
+    fn sort_by_fit(&self, key: Key, waiting: &mut [Waiting]) {
+        let framework = &self.frameworks[key];
+        let need = framework.need();
+        let shape = need.as_ref().unwrap_or(&framework.limits);
+        waiting.sort_by_cached_key(|Waiting { offer, .. }| {
+            let amounts = Resource::sum(&offer.resources);
+            let pass = framework.demand.pass(&offer.agent, &framework.role_of(offer));
+            let is_too_small = !framework.can_use(&amounts);
+            let declined = pass.filter(|pass| pass.count > 0).map(|pass| pass.at);
+            (is_too_small, declined, misfit(shape, &amounts, self.tree.total()).to_bits())
+        });
+    }
+}
+
+/// From 0 to 1: the angle between a task and an offer, with each resource as a part of the cluster.
+fn misfit(shape: &Quantities, amounts: &Quantities, total: &Quantities) -> f64 {
+    if !shape.can_run_a_task() {
+        return 0.0;
+    }
+    let wanted = shape.iter().map(|(name, _)| name).filter(|name| **name != Name::Gpus).chain([&Name::Gpus]);
+    let (mut product, mut task, mut offer) = (0.0, 0.0, 0.0);
+    for name in wanted {
+        let part = |of: &Quantities| of.get(name).fraction_of(total.get(name));
+        product += part(shape) * part(amounts);
+        task += part(shape).powi(2);
+        offer += part(amounts).powi(2);
+    }
+    if product > 0.0 { (1.0 - product / (task * offer).sqrt()).max(0.0) } else { 1.0 }
+}

@@ -1,0 +1,274 @@
+//! The tree of groups with frameworks as its leaves: limits above each, and who comes first.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use slotmap::SlotMap;
+
+use super::{Key, SCAN, Tick, relist};
+use crate::model::{Name, Quantities, Scalar};
+use crate::policy::{GroupPath, Policy};
+
+/// The master's default `min_allocatable_resources`.
+const LEAST_CPUS: Scalar = Scalar::from_thousandths(10);
+
+slotmap::new_key_type! {
+    pub(super) struct NodeKey;
+}
+
+/// What a framework adds to every node above it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Load {
+    pub used: Quantities,
+    /// What it could add to `used` by accepting all that it was shown.
+    pub shown: Quantities,
+    /// What it is likely to add.
+    pub expected: Quantities,
+    pub eligible: usize,
+    pub hungry: usize,
+    pub admitted: usize,
+}
+
+impl Load {
+    fn exchange(&mut self, old: &Self, new: &Self) {
+        let amounts = [
+            (&mut self.used, &old.used, &new.used),
+            (&mut self.shown, &old.shown, &new.shown),
+            (&mut self.expected, &old.expected, &new.expected),
+        ];
+        for (sum, old, new) in amounts {
+            *sum -= old;
+            *sum += new;
+        }
+        self.eligible = self.eligible + new.eligible - old.eligible;
+        self.hungry = self.hungry + new.hungry - old.hungry;
+        self.admitted = self.admitted + new.admitted - old.admitted;
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Node {
+    /// `None` for a group.
+    framework: Option<Key>,
+    pub group: GroupPath,
+    /// From the root down to this node.
+    path: Vec<NodeKey>,
+    children: usize,
+    pub limits: Quantities,
+    pub guarantees: Quantities,
+    pub weight: f64,
+    max_frameworks: Option<usize>,
+    pub load: Load,
+    /// When something was last launched in it.
+    pub served: Tick,
+    /// Children with a hungry framework, roughly the best claim first.
+    hungry: BTreeSet<(Standing, NodeKey)>,
+    standing: Option<Standing>,
+}
+
+/// The part of a guarantee that is met, the weighted share, and the last launch. The fractions are
+/// not negative, so their bits sort as they do.
+type Standing = (u64, u64, Tick);
+
+impl Node {
+    pub(super) fn is_group(&self) -> bool {
+        self.framework.is_none()
+    }
+
+    pub(super) fn headroom(&self) -> Quantities {
+        self.limits.clone() - &self.load.used - &self.load.shown
+    }
+
+    /// How much of its guarantee `held` meets, going by the resources in `wanted`. `None` once it
+    /// is met in any of them, or a guarantee of much memory would be one of unlimited cpus.
+    pub(super) fn unmet_guarantee(&self, held: &Quantities, wanted: &Quantities) -> Option<f64> {
+        let relevant =
+            self.guarantees.iter().filter(|(name, amount)| !amount.is_zero() && !wanted.get(name).is_zero());
+        let met = relevant.map(|(name, amount)| held.get(name).fraction_of(amount)).reduce(f64::max)?;
+        (met < 1.0).then_some(met)
+    }
+}
+
+/// Whether no task can start within a bound.
+pub(super) fn is_exhausted(bound: &Quantities) -> bool {
+    let lacks = |name: Name, least: Scalar| bound.bound(&name).is_some_and(|left| left < least);
+    lacks(Name::Cpus, LEAST_CPUS) || lacks(Name::Mem, Scalar::ONE) || lacks(Name::Tasks, Scalar::ONE)
+}
+
+pub(super) struct Tree {
+    nodes: SlotMap<NodeKey, Node>,
+    groups: BTreeMap<GroupPath, NodeKey>,
+    root: NodeKey,
+    /// A second root, for observed and bypassing frameworks.
+    outside: NodeKey,
+    total: Quantities,
+}
+
+impl Default for Tree {
+    fn default() -> Self {
+        Self::new(Quantities::default())
+    }
+}
+
+impl Tree {
+    pub(super) fn new(total: Quantities) -> Self {
+        let mut nodes = SlotMap::default();
+        let mut root =
+            || nodes.insert_with_key(|key| Node { path: vec![key], weight: 1.0, ..Node::default() });
+        Self { root: root(), outside: root(), nodes, groups: BTreeMap::new(), total }
+    }
+
+    pub(super) fn total(&self) -> &Quantities {
+        &self.total
+    }
+
+    /// The cluster less what is used beyond the gate's control.
+    pub(super) fn shareable(&self) -> Quantities {
+        self.total.clone() - &self.nodes[self.outside].load.used
+    }
+
+    pub(super) fn node(&self, key: NodeKey) -> &Node {
+        &self.nodes[key]
+    }
+
+    pub(super) fn group(&self, path: &GroupPath) -> Option<&Node> {
+        self.groups.get(path).map(|key| &self.nodes[*key])
+    }
+
+    pub(super) fn groups(&self) -> impl Iterator<Item = &Node> {
+        self.groups.values().map(|key| &self.nodes[*key])
+    }
+
+    /// The keys from the root down to a node.
+    pub(super) fn path(&self, key: NodeKey) -> &[NodeKey] {
+        &self.nodes[key].path
+    }
+
+    /// The nodes from the root down to a node.
+    pub(super) fn lineage(&self, key: NodeKey) -> impl DoubleEndedIterator<Item = &Node> {
+        self.path(key).iter().map(|key| &self.nodes[*key])
+    }
+
+    /// Adds a framework below `group`, or with none outside the shared tree.
+    pub(super) fn attach(
+        &mut self,
+        framework: Key,
+        group: Option<&GroupPath>,
+        limits: Quantities,
+        weight: f64,
+        policy: &Policy,
+    ) -> NodeKey {
+        let parent = group.map_or(self.outside, |group| self.ensure_group(group, policy));
+        self.insert(parent, Node { framework: Some(framework), limits, weight, ..Node::default() })
+    }
+
+    /// Removes a framework, and the groups that this leaves empty.
+    pub(super) fn detach(&mut self, leaf: NodeKey) {
+        if !self.nodes.contains_key(leaf) {
+            return;
+        }
+        self.set_load(leaf, Load::default());
+        for pair in self.path(leaf).to_vec().windows(2).rev() {
+            if self.nodes[pair[1]].children > 0 {
+                break;
+            }
+            if let Some(group) = self.nodes.remove(pair[1]).filter(Node::is_group) {
+                self.groups.remove(&group.group);
+            }
+            self.nodes[pair[0]].children -= 1;
+        }
+    }
+
+    pub(super) fn set_load(&mut self, leaf: NodeKey, load: Load) {
+        let old = self.nodes[leaf].load.clone();
+        if old == load {
+            return;
+        }
+        for depth in (0..self.path(leaf).len()).rev() {
+            let key = self.path(leaf)[depth];
+            self.nodes[key].load.exchange(&old, &load);
+            if let Some(parent) = depth.checked_sub(1).map(|above| self.path(leaf)[above]) {
+                let (mut listed, standing) = (self.nodes[key].standing, self.standing(key));
+                relist(&mut self.nodes[parent].hungry, key, &mut listed, standing);
+                self.nodes[key].standing = listed;
+            }
+        }
+    }
+
+    pub(super) fn serve(&mut self, leaf: NodeKey, at: Tick) {
+        for key in self.path(leaf).to_vec() {
+            self.nodes[key].served = self.nodes[key].served.max(at);
+        }
+    }
+
+    /// The bound on what a framework may still be shown.
+    pub(super) fn headroom(&self, leaf: NodeKey) -> Quantities {
+        let mut headroom = Quantities::default();
+        for node in self.lineage(leaf).filter(|node| !node.limits.is_unbounded()) {
+            headroom.tighten(&node.headroom());
+        }
+        headroom
+    }
+
+    pub(super) fn is_limited(&self, leaf: NodeKey) -> bool {
+        self.lineage(leaf).any(|node| !node.limits.is_unbounded() || node.max_frameworks.is_some())
+    }
+
+    /// Whether every group above a framework has room for one more.
+    pub(super) fn has_vacancy(&self, leaf: NodeKey) -> bool {
+        self.lineage(leaf).all(|node| node.max_frameworks.is_none_or(|most| node.load.admitted < most))
+    }
+
+    /// Some hungry frameworks, roughly the best claim first.
+    pub(super) fn hungry(&self) -> Vec<Key> {
+        let mut found = Vec::new();
+        self.collect_hungry(self.root, SCAN, &mut found);
+        found
+    }
+
+    /// Splits `quota` among the children, so that one large group does not hide the others.
+    fn collect_hungry(&self, key: NodeKey, quota: usize, found: &mut Vec<Key>) {
+        let node = &self.nodes[key];
+        found.extend(node.framework);
+        let each = (quota / node.hungry.len().max(1)).max(quota / 4).max(1);
+        let end = found.len() + quota;
+        for (_, child) in node.hungry.iter().take(SCAN) {
+            if found.len() < end && !is_exhausted(&self.nodes[*child].headroom()) {
+                self.collect_hungry(*child, each, found);
+            }
+        }
+    }
+
+    fn standing(&self, key: NodeKey) -> Option<Standing> {
+        let node = Some(&self.nodes[key]).filter(|node| node.load.hungry > 0)?;
+        let held = node.load.used.clone() + &node.load.expected;
+        let own = node.unmet_guarantee(&held, &node.guarantees).unwrap_or(1.0).to_bits();
+        let guarantee = node.hungry.first().map_or(own, |((below, ..), _)| own.min(*below));
+        Some((guarantee, (held.dominant_fraction(&self.total) / node.weight).to_bits(), node.served))
+    }
+
+    fn ensure_group(&mut self, path: &GroupPath, policy: &Policy) -> NodeKey {
+        let Some(above) = path.parent() else { return self.root };
+        if let Some(key) = self.groups.get(path) {
+            return *key;
+        }
+        let parent = self.ensure_group(&above, policy);
+        let settings = policy.group(path);
+        let group = Node {
+            group: path.clone(),
+            limits: settings.limits.resolve(&self.total),
+            guarantees: settings.guarantees.resolve(&self.total),
+            weight: settings.weight,
+            max_frameworks: Some(settings.max_frameworks).filter(|most| *most < usize::MAX),
+            ..Node::default()
+        };
+        let key = self.insert(parent, group);
+        self.groups.insert(path.clone(), key);
+        key
+    }
+
+    fn insert(&mut self, parent: NodeKey, node: Node) -> NodeKey {
+        self.nodes[parent].children += 1;
+        let above = self.path(parent).to_vec();
+        self.nodes.insert_with_key(|key| Node { path: [above, vec![key]].concat(), ..node })
+    }
+}

@@ -1,0 +1,90 @@
+//! Cuts an offer down to a bound.
+
+use std::sync::Arc;
+
+use super::holdings::Holdings;
+use crate::model::{Name, Offer, Quantities, Resource, Scalar, View};
+
+pub(super) struct Trimmed {
+    pub view: View,
+    /// What accepting all of the view would add to the framework's usage.
+    pub cost: Quantities,
+    /// Whether the view has something that the framework already pays for.
+    pub has_own: bool,
+}
+
+/// Shows as much of `offer` as adds no more than `bound` to `holdings`.
+///
+/// Divisible resources come first, since volumes and whole disks are often another framework's and
+/// would crowd out what this one can use. With `wholes_first` it gets to see those instead.
+pub(super) fn trim(
+    offer: &Arc<Offer>,
+    bound: &Quantities,
+    holdings: Option<Holdings>,
+    wholes_first: bool,
+) -> Trimmed {
+    let whole = View::whole(offer.clone());
+    let cost = whole.quantities();
+    if holdings.is_none() && cost.is_within(bound) {
+        return Trimmed { view: whole, cost, has_own: false };
+    }
+
+    let mut holdings = holdings.unwrap_or_default();
+    let (before, resources) = (holdings.usage(), &offer.resources);
+    let mut order: Vec<usize> = (0..resources.len()).collect();
+    order.sort_by_key(|index| {
+        let resource = &resources[*index];
+        let is_foreign = holdings.credit(resource).is_zero();
+        (is_foreign, resource.is_divisible() == wholes_first, resource.revocable, resource.role.is_none())
+    });
+
+    let mut amounts: Vec<Option<Scalar>> = vec![None; resources.len()];
+    for index in order {
+        let resource = &resources[index];
+        if amounts[index].is_some() {
+            continue;
+        }
+        let room = bound.clone() - &(holdings.usage() - &before);
+        if resource.is_divisible() {
+            let most = room.bound(&resource.name).map(|room| room + holdings.credit(resource));
+            let amount = most.map_or(resource.amount, |most| resource.amount.min(most));
+            let amount = if resource.name == Name::Gpus { amount.floor() } else { amount };
+            holdings.occupy([&Resource { amount, ..resource.clone() }]);
+            amounts[index] = Some(amount);
+            continue;
+        }
+        let together: Vec<usize> = (0..resources.len())
+            .filter(|other| *other == index || belong_together(resource, &resources[*other]))
+            .collect();
+        let mut with = holdings.clone();
+        with.occupy(together.iter().map(|index| &resources[*index]));
+        let fits = (with.usage() - &holdings.usage()).is_within(&room);
+        for index in together {
+            amounts[index] = Some(if fits { resources[index].amount } else { Scalar::ZERO });
+        }
+        if fits {
+            holdings = with;
+        }
+    }
+
+    let view = View { offer: offer.clone(), amounts: amounts.into_iter().flatten().collect() };
+    let cost = holdings.usage() - &before;
+    Trimmed { has_own: view.quantities() != cost, view, cost }
+}
+
+/// The parts of one labelled reservation make no sense alone.
+fn belong_together(one: &Resource, other: &Resource) -> bool {
+    one.reservation.as_ref().is_some_and(|reservation| !reservation.labels.is_empty())
+        && one.reservation == other.reservation
+}
+
+/// The bound that leaves `units` of `fits` in `amounts`. Only the scarcest resource shrinks if
+/// `unit` is the shape of a task; both cpus and memory do if it is a guess.
+pub(super) fn bound_for(amounts: &Quantities, unit: &Quantities, units: u64, is_guess: bool) -> Quantities {
+    let portion = unit * units;
+    let scarcest = unit.iter().filter_map(|(name, unit)| Some((amounts.get(name).count(unit)?, name))).min();
+    match scarcest {
+        Some((_, name)) if !is_guess => Quantities::of(name.clone(), portion.get(name)),
+        _ => portion,
+    }
+}

@@ -1,0 +1,210 @@
+//! Runs the engine: owns its lock and its timers, and carries out its effects.
+
+mod journal;
+mod leases;
+mod outbox;
+mod poll;
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::timeout_at;
+
+pub(crate) use leases::Leases;
+pub(crate) use outbox::{Ending, Item, Outbox};
+
+use crate::engine::{Effect, Engine, SessionId};
+use crate::master::Master;
+use crate::model::{FrameworkId, Memo, Registration};
+use crate::policy::{FailoverConfig, Policy};
+use crate::store::Store;
+use journal::Journal;
+
+/// The timer runs at least this often, so that a longer gap shows that the process was frozen.
+const PULSE: Duration = Duration::from_millis(500);
+const FREEZE: Duration = Duration::from_secs(2);
+/// For how long after a freeze a framework's leaving is put down to it.
+const THAW: Duration = Duration::from_secs(15);
+
+pub(crate) struct Gate {
+    pub master: Master,
+    pub leases: Leases,
+    pub store: Arc<Store>,
+    core: Mutex<Core>,
+    journal: Journal,
+    timer: Notify,
+    snapshot_wanted: Notify,
+}
+
+/// Where the effects of one session go.
+#[derive(Default)]
+pub(crate) struct Outlet {
+    pub events: Outbox,
+    pub call_ready: Notify,
+}
+
+struct Core {
+    engine: Engine,
+    outlets: HashMap<SessionId, Arc<Outlet>>,
+    /// When the timer is due.
+    armed: Instant,
+    frozen: Option<Instant>,
+    has_limits: bool,
+    /// Whether the last snapshot came, or why not.
+    polled: Result<(), String>,
+}
+
+/// What `/readyz` says.
+pub(crate) struct Health {
+    pub obstacle: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Gate {
+    pub(crate) fn new(
+        policy: Policy,
+        failover: FailoverConfig,
+        master: Master,
+        store: Store,
+        memos: &[(FrameworkId, Memo)],
+    ) -> Self {
+        let (now, store) = (Instant::now(), Arc::new(store));
+        let core = Core {
+            has_limits: policy.has_limits(),
+            engine: Engine::new(policy, now),
+            outlets: HashMap::new(),
+            armed: now + PULSE,
+            frozen: None,
+            polled: Err("usage has not been loaded yet".into()),
+        };
+        let gate = Self {
+            master,
+            leases: Leases::new(failover, store.clone(), memos),
+            store,
+            core: core.into(),
+            journal: Journal::default(),
+            timer: Notify::new(),
+            snapshot_wanted: Notify::new(),
+        };
+        gate.with(|engine| memos.iter().for_each(|(framework, memo)| engine.recall(framework, memo)));
+        gate
+    }
+
+    pub(crate) async fn run(&self) -> Infallible {
+        tokio::select! {
+            never = self.keep_time() => never,
+            never = self.master.follow_leader() => never,
+            never = self.poll_snapshots() => never,
+        }
+    }
+
+    /// Gives the engine an input. Its effects reach the outboxes before the lock is released, so
+    /// that each framework sees them in the order in which they were decided.
+    pub(crate) fn with<T>(&self, input: impl FnOnce(&mut Engine) -> T) -> T {
+        self.with_core(|core| input(&mut core.engine))
+    }
+
+    pub(crate) fn open(&self, id: FrameworkId, registration: Registration, outlet: Arc<Outlet>) -> SessionId {
+        self.with_core(|core| {
+            let session = core.engine.subscribed(id, registration);
+            core.outlets.insert(session, outlet);
+            session
+        })
+    }
+
+    pub(crate) fn close(&self, session: SessionId) {
+        self.with_core(|core| {
+            core.outlets.remove(&session);
+            core.engine.closed(session);
+        });
+    }
+
+    pub(crate) fn set_policy(&self, policy: Policy) {
+        self.with_core(|core| {
+            core.has_limits = policy.has_limits();
+            core.engine.set_policy(policy);
+        });
+    }
+
+    /// Whether the gate has just been unresponsive, as after a SIGSTOP or a paused machine.
+    pub(crate) fn was_frozen(&self) -> bool {
+        self.with_core(|core| core.frozen.is_some_and(|at| at.elapsed() < THAW))
+    }
+
+    pub(crate) fn health(&self) -> Health {
+        let leadership = self.master.leadership();
+        let core = self.core.lock();
+        let no_usage = core.polled.clone().err();
+        let obstacle = match leadership.current() {
+            None => Some(format!(
+                "no leading master: {}",
+                leadership.trouble.as_deref().unwrap_or("still asking")
+            )),
+            Some(_) => no_usage.clone().filter(|_| core.has_limits),
+        };
+        let no_usage = no_usage.filter(|_| obstacle.is_none());
+        Health { obstacle, warnings: no_usage.into_iter().chain(self.store.trouble()).collect() }
+    }
+
+    fn with_core<T>(&self, input: impl FnOnce(&mut Core) -> T) -> T {
+        let mut core = self.core.lock();
+        let now = Instant::now();
+        if now > core.armed + FREEZE {
+            core.frozen = Some(now);
+        }
+        core.engine.advance(now);
+        let result = input(&mut core);
+
+        let mut decisions = Vec::new();
+        while let Some(effect) = core.engine.poll_effect() {
+            let (session, item) = match effect {
+                Effect::Show(session, views) => (session, Item::Offers(views)),
+                Effect::Rescind(session, offer) => (session, Item::Rescind(offer)),
+                Effect::TaskFailed(session, failure) => (session, Item::TaskFailed(failure)),
+                Effect::OperationFailed(session, id, message) => {
+                    (session, Item::OperationFailed(id, message))
+                }
+                Effect::CallReady(session) => {
+                    core.outlets.get(&session).inspect(|outlet| outlet.call_ready.notify_one());
+                    continue;
+                }
+                Effect::SnapshotWanted => {
+                    self.snapshot_wanted.notify_one();
+                    continue;
+                }
+                Effect::Remember(framework, memo) => {
+                    self.store.remember(framework, memo);
+                    continue;
+                }
+                Effect::Decided(decision) => {
+                    decisions.push(decision);
+                    continue;
+                }
+            };
+            if let Some(outlet) = core.outlets.get(&session) {
+                outlet.events.push(item);
+            }
+        }
+        if core.engine.next_deadline().is_some_and(|deadline| deadline < core.armed) {
+            self.timer.notify_one();
+        }
+        drop(core);
+        decisions.into_iter().for_each(|decision| self.journal.write(decision));
+        result
+    }
+
+    async fn keep_time(&self) -> Infallible {
+        loop {
+            let due = self.with_core(|core| {
+                let pulse = Instant::now() + PULSE;
+                core.armed = core.engine.next_deadline().map_or(pulse, |deadline| deadline.min(pulse));
+                core.armed
+            });
+            _ = timeout_at(due.into(), self.timer.notified()).await;
+        }
+    }
+}

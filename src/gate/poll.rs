@@ -1,0 +1,93 @@
+//! Loads the master's own account of the cluster, again and again.
+
+use std::convert::Infallible;
+use std::time::{Duration, Instant};
+
+use tokio::task::spawn_blocking;
+use tokio::time::{sleep, timeout};
+use tracing::{info, warn};
+
+use super::Gate;
+use crate::engine::Engine;
+use crate::model::{FrameworkId, Snapshot};
+use crate::policy::MasterAddress;
+use crate::repeats::Throttle;
+use crate::wire::snapshot;
+
+/// The pause after a snapshot: when the engine wants another, and when it does not. Each is also a
+/// multiple of the time that the last one took, so that a large cluster is asked less often.
+const WANTED_PAUSE: (Duration, u32) = (Duration::from_millis(100), 4);
+const ROUTINE_PAUSE: (Duration, u32) = (Duration::from_secs(2), 30);
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+
+impl Gate {
+    pub(super) async fn poll_snapshots(&self) -> Infallible {
+        let refusals = Throttle::default();
+        let mut last_leader = None;
+        loop {
+            if self.master.leadership().current().is_none() {
+                last_leader = None;
+            }
+            let leader = self.master.leader().await;
+            if last_leader.replace(leader.clone()).as_ref() != Some(&leader) || self.was_frozen() {
+                self.leases.restart_grace(None);
+            }
+            let asked = Instant::now();
+            self.with(Engine::expect_snapshot);
+            let snapshot = self.fetch_snapshot(&leader).await;
+            let took = asked.elapsed();
+            let overdue =
+                snapshot.as_ref().map(|snapshot| self.leases.review(snapshot, asked)).unwrap_or_default();
+            if !self
+                .apply_snapshot(snapshot.map_err(|cause| format!("cannot load usage from {leader}: {cause}")))
+            {
+                last_leader = None;
+                sleep(RETRY_PAUSE).await;
+                continue;
+            }
+            for framework in overdue.iter().filter(|framework| self.leases.is_still_away(framework, asked)) {
+                self.remove(&leader, framework, &refusals).await;
+            }
+
+            let pause = |(least, times): (Duration, u32)| least.max(took * times);
+            sleep(pause(WANTED_PAUSE)).await;
+            tokio::select! {
+                _ = timeout(pause(ROUTINE_PAUSE), self.snapshot_wanted.notified()) => {}
+                () = self.master.deposed(&leader) => {}
+            }
+        }
+    }
+
+    async fn fetch_snapshot(&self, leader: &MasterAddress) -> Result<Snapshot, String> {
+        let body =
+            self.master.operate(leader, snapshot::request()).await.map_err(|error| error.to_string())?;
+        let parsed =
+            spawn_blocking(move || snapshot::read(&body)).await.map_err(|error| error.to_string())?;
+        parsed.map_err(|error| format!("its answer is unreadable: {error}"))
+    }
+
+    /// Returns whether there was one.
+    fn apply_snapshot(&self, snapshot: Result<Snapshot, String>) -> bool {
+        let polled = snapshot.as_ref().map(drop).map_err(Clone::clone);
+        let before = self.with_core(|core| {
+            core.engine.snapshot(snapshot.ok());
+            std::mem::replace(&mut core.polled, polled.clone())
+        });
+        match &polled {
+            _ if polled == before => {}
+            Ok(()) => info!("loaded usage from the master"),
+            Err(trouble) => warn!("{trouble}; a capped framework gets no offers while its usage is unknown"),
+        }
+        polled.is_ok()
+    }
+
+    async fn remove(&self, leader: &MasterAddress, framework: &FrameworkId, refusals: &Throttle) {
+        match self.master.operate(leader, snapshot::teardown(framework)).await {
+            Ok(_) => {
+                warn!(%framework, reason = %"not_returned", "remove a framework that did not come back in time")
+            }
+            Err(cause) => refusals
+                .then(|| warn!(%framework, "cannot remove a framework that did not come back: {cause}")),
+        }
+    }
+}

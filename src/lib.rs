@@ -1,0 +1,21 @@
+//! A proxy between Apache Mesos frameworks and the master that enforces caps and fair shares.
+//!
+//! This crate is the `offergate` program. Its interfaces are its commands, its config file and its
+//! ports, which the README describes; `docs/architecture.md` is the guide to the modules below.
+
+mod admin;
+mod app;
+mod cli;
+mod engine;
+mod gate;
+mod master;
+mod model;
+mod policy;
+mod proxy;
+mod repeats;
+mod server;
+mod store;
+mod tls;
+mod wire;
+
+pub use cli::main;

@@ -1,0 +1,135 @@
+//! The gate's side of the masters: which one leads, and how to reach it.
+
+mod client;
+mod leader;
+mod zookeeper;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use hyper::{HeaderMap, Method, StatusCode};
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, timeout_at};
+
+pub(crate) use client::{Client, Error, Outgoing, redirect_target};
+
+use crate::policy::{MasterAddress, Masters};
+use crate::wire::Encoding;
+
+const OPERATOR_PATH: &str = "/api/v1";
+const LARGEST_SNAPSHOT: usize = 2 << 30;
+const OPERATOR_DEADLINE: Duration = Duration::from_secs(120);
+
+/// All that it takes to reach the masters. A reload replaces it.
+#[derive(Clone)]
+pub(crate) struct Access {
+    pub masters: Masters,
+    /// Whether masters found through ZooKeeper speak TLS.
+    pub tls: bool,
+    pub client: Client,
+    /// The gate's own, for the operator API alone.
+    pub authorization: Option<HeaderValue>,
+}
+
+/// What is known of the leader.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Leadership {
+    /// The last master that was seen to lead. A slow one stays here until another is found.
+    pub last: Option<MasterAddress>,
+    /// Why no leader is answering, if none is.
+    pub trouble: Option<String>,
+}
+
+impl Leadership {
+    pub(crate) fn current(&self) -> Option<&MasterAddress> {
+        self.last.as_ref().filter(|_| self.trouble.is_none())
+    }
+}
+
+pub(crate) struct Master {
+    access: watch::Sender<Arc<Access>>,
+    leadership: watch::Sender<Leadership>,
+    suspicion: Notify,
+}
+
+impl Master {
+    pub(crate) fn new(access: Access) -> Self {
+        Self {
+            access: watch::Sender::new(access.into()),
+            leadership: watch::Sender::default(),
+            suspicion: Notify::new(),
+        }
+    }
+
+    pub(crate) fn set_access(&self, access: Access) {
+        self.access.send_replace(access.into());
+        self.suspect();
+    }
+
+    pub(crate) fn client(&self) -> Client {
+        self.access.borrow().client.clone()
+    }
+
+    pub(crate) fn leadership(&self) -> Leadership {
+        self.leadership.borrow().clone()
+    }
+
+    /// Has the leader checked now, because a request suggests that it has changed.
+    pub(crate) fn suspect(&self) {
+        self.suspicion.notify_one();
+    }
+
+    pub(crate) async fn leader(&self) -> MasterAddress {
+        let mut leadership = self.leadership.subscribe();
+        loop {
+            if let Some(leader) = leadership.borrow_and_update().current() {
+                return leader.clone();
+            }
+            _ = leadership.changed().await;
+        }
+    }
+
+    /// Completes when another master is known to lead.
+    pub(crate) async fn deposed(&self, leader: &MasterAddress) {
+        _ = self.leadership.subscribe().wait_for(|now| now.last.as_ref() != Some(leader)).await;
+    }
+
+    /// Completes when `leader` has been replaced, or does not answer from `patience` on.
+    pub(crate) async fn lost(&self, leader: &MasterAddress, patience: Instant) {
+        if timeout_at(patience, self.deposed(leader)).await.is_err() {
+            _ = self.leadership.subscribe().wait_for(|now| now.current() != Some(leader)).await;
+        }
+    }
+
+    /// Makes a protobuf call to the operator API as the gate's own principal.
+    pub(crate) async fn operate(&self, leader: &MasterAddress, call: Vec<u8>) -> Result<Bytes, Error> {
+        let access = self.access.borrow().clone();
+        let mut headers = access.headers();
+        let protobuf = HeaderValue::from_static(Encoding::Protobuf.media_type());
+        headers.extend([(CONTENT_TYPE, protobuf.clone()), (ACCEPT, protobuf)]);
+        let request =
+            Outgoing { method: Method::POST, target: OPERATOR_PATH.into(), headers, body: call.into() };
+        let response = tokio::select! {
+            response = access.client.fetch(leader, request, LARGEST_SNAPSHOT, OPERATOR_DEADLINE) => response,
+            () = self.deposed(leader) => Err(Error::Deposed),
+        };
+        let response = response.inspect_err(|_| self.suspect())?;
+        match response.status() {
+            StatusCode::OK => Ok(response.into_body()),
+            StatusCode::UNAUTHORIZED if access.authorization.is_none() => Err(Error::NoCredentials),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(Error::Denied(response.status())),
+            status => {
+                self.suspect();
+                Err(Error::Status(status))
+            }
+        }
+    }
+}
+
+impl Access {
+    fn headers(&self) -> HeaderMap {
+        self.authorization.iter().map(|value| (AUTHORIZATION, value.clone())).collect()
+    }
+}

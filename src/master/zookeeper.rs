@@ -1,0 +1,73 @@
+//! Watches the masters' election in ZooKeeper.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use serde::Deserialize;
+use tokio::sync::watch;
+use tokio::time::sleep;
+use zookeeper_client::Client;
+
+use super::leader::Candidates;
+use crate::policy::{MasterAddress, ZooKeeperAddress};
+
+const CONTENDER: &str = "json.info_";
+const SESSION_TIMEOUT: Duration = Duration::from_secs(10);
+const RETRY_INTERVAL: Duration = Duration::from_millis(500);
+
+#[derive(Deserialize)]
+struct MasterInfo {
+    address: Option<Address>,
+    hostname: Option<String>,
+    port: u16,
+}
+
+#[derive(Deserialize)]
+struct Address {
+    ip: Option<String>,
+}
+
+/// Announces the elected master for as long as it is polled. While ZooKeeper is away, the gate
+/// stays with the leader that it has.
+pub(super) async fn watch(address: &ZooKeeperAddress, tls: bool, announce: &watch::Sender<Candidates>) {
+    loop {
+        let Err(error) = follow(address, tls, announce).await;
+        let trouble = Err(format!("ZooKeeper at {}{}: {error}", address.servers, address.path));
+        announce.send_if_modified(|known| std::mem::replace(known, trouble) != *known);
+        sleep(RETRY_INTERVAL).await;
+    }
+}
+
+async fn follow(
+    address: &ZooKeeperAddress,
+    tls: bool,
+    announce: &watch::Sender<Candidates>,
+) -> Result<Infallible, zookeeper_client::Error> {
+    let mut connector = Client::connector().with_session_timeout(SESSION_TIMEOUT);
+    if let Some(digest) = &address.digest {
+        connector = connector.with_auth("digest", digest.0.as_bytes());
+    }
+    let client = connector.connect(&address.servers).await?;
+    loop {
+        let (children, watcher) = client.list_and_watch_children(&address.path).await?;
+        // The sequence numbers are padded, so the names sort as they do.
+        let candidates = match children.iter().filter(|child| child.starts_with(CONTENDER)).min() {
+            Some(child) => read(&client.get_data(&format!("{}/{child}", address.path)).await?.0, tls),
+            None => Err(format!("no master is listed in ZooKeeper under {}", address.path)),
+        };
+        announce.send_if_modified(|known| std::mem::replace(known, candidates) != *known);
+        watcher.changed().await;
+    }
+}
+
+/// Both the master's name and its IP address, since the gate may reach or trust only one of them.
+fn read(data: &[u8], tls: bool) -> Candidates {
+    let info: MasterInfo =
+        serde_json::from_slice(data).map_err(|error| format!("unreadable entry in ZooKeeper: {error}"))?;
+    let mut hosts: Vec<String> =
+        info.address.and_then(|address| address.ip).into_iter().chain(info.hostname).collect();
+    hosts.dedup();
+    let parse =
+        |host: &String| format!("{host}:{}", info.port).parse().map(|master| MasterAddress { tls, ..master });
+    hosts.iter().map(parse).collect()
+}

@@ -1,0 +1,182 @@
+//! The v1 HTTP front: what frameworks take for the master.
+
+mod events;
+mod lane;
+mod message;
+mod relay;
+mod route;
+mod session;
+mod subscribe;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use dashmap::DashMap;
+use hyper::body::Incoming;
+use hyper::header::{CONTENT_TYPE, HOST, HeaderName, HeaderValue, LOCATION};
+use hyper::{Method, Request, StatusCode};
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::warn;
+
+use crate::gate::Gate;
+use crate::master::Outgoing;
+use crate::model;
+use crate::repeats::Throttle;
+use crate::server::Ends;
+use crate::wire::Encoding;
+use crate::wire::call::{self, Call, Kind};
+use lane::Lane;
+use message::{BodyError, Reply, text};
+use route::Route;
+
+const STREAM_ID: HeaderName = HeaderName::from_static("mesos-stream-id");
+/// The master makes version 4 UUIDs, so no stream has this one.
+const NO_STREAM: HeaderValue = HeaderValue::from_static("00000000-0000-0000-0000-000000000000");
+/// Neither JSON nor protobuf.
+const GARBAGE: Bytes = Bytes::from_static(b"\xff");
+
+/// Closes the connection without an answer. Real clients subscribe again after that, where a 503
+/// makes some of them tear their framework down.
+#[derive(Debug, thiserror::Error)]
+#[error("the gate cut the connection")]
+pub(crate) struct Cut;
+
+pub(crate) struct Proxy {
+    gate: Arc<Gate>,
+    /// By stream id.
+    lanes: DashMap<HeaderValue, Lane>,
+    advertise: Mutex<Option<String>>,
+    body_budget: Arc<Semaphore>,
+    stop: CancellationToken,
+    sessions: TaskTracker,
+    refusals: Throttle,
+}
+
+impl Proxy {
+    /// Once `stop` is cancelled, each session finishes its calls and ends.
+    pub(crate) fn new(gate: Arc<Gate>, stop: CancellationToken) -> Self {
+        Self {
+            gate,
+            lanes: DashMap::new(),
+            advertise: Mutex::default(),
+            body_budget: Semaphore::new(message::BODY_BUDGET).into(),
+            stop,
+            sessions: TaskTracker::new(),
+            refusals: Throttle::default(),
+        }
+    }
+
+    pub(crate) fn set_advertise(&self, advertise: Option<String>) {
+        *self.advertise.lock() = advertise;
+    }
+
+    pub(crate) async fn drained(&self) {
+        self.sessions.close();
+        self.sessions.wait().await;
+    }
+
+    pub(crate) async fn handle(self: Arc<Self>, request: Request<Incoming>) -> Result<Reply, Cut> {
+        let ends = *request.extensions().get::<Ends>().ok_or(Cut)?;
+        let route = Route::of(&request);
+        match route {
+            Route::Redirect => return Ok(self.redirect(&request, ends)),
+            Route::Driver => {
+                let cause = "libmesos drivers are not served; this framework must use the v1 HTTP API or the master itself";
+                return Ok(self.refuse(ends, StatusCode::NOT_IMPLEMENTED, cause));
+            }
+            Route::Scheduler | Route::Other => {}
+        }
+        let stream_id = request.headers().get_all(STREAM_ID).iter().next_back().cloned();
+        let (outgoing, _budget) =
+            match message::read(request, route == Route::Scheduler, &self.body_budget).await {
+                Ok(read) => read,
+                Err(error) => {
+                    // A client may drop its subscription over this, which is not the same as leaving.
+                    stream_id.and_then(|id| self.lanes.get(&id)).inspect(|lane| lane.note_fault());
+                    return self.refuse_body(ends, error);
+                }
+            };
+        match route {
+            Route::Scheduler => self.schedule(outgoing, ends).await,
+            _ => Ok(relay::pass(&self.gate.master, outgoing).await),
+        }
+    }
+
+    async fn schedule(self: Arc<Self>, mut outgoing: Outgoing, ends: Ends) -> Result<Reply, Cut> {
+        let media_type = outgoing.headers.get(CONTENT_TYPE).filter(|_| outgoing.method == Method::POST);
+        let Some(encoding) = media_type.and_then(|value| Encoding::from_media_type(value.as_bytes())) else {
+            return Ok(relay::pass(&self.gate.master, Outgoing { body: Bytes::new(), ..outgoing }).await);
+        };
+        let call = match call::read(encoding, &outgoing.body) {
+            Ok(call) => call,
+            // The master still judges the credentials, and gets a body that it is sure to refuse.
+            Err(cause) => {
+                let reply = relay::call(&self.gate.master, Outgoing { body: GARBAGE, ..outgoing }).await?;
+                let is_for_body = reply.status() == StatusCode::BAD_REQUEST;
+                let cause = format!("cannot read the call: {cause}");
+                return Ok(if is_for_body {
+                    self.refuse(ends, StatusCode::BAD_REQUEST, &cause)
+                } else {
+                    reply
+                });
+            }
+        };
+        if let Kind::Subscribe(registration) = call.kind {
+            return self.subscribe(outgoing, encoding, registration, ends).await;
+        }
+
+        let lane = outgoing.headers.get(STREAM_ID).and_then(|id| self.lanes.get(id).map(|lane| lane.clone()));
+        match (lane, &call) {
+            (Some(lane), _) => return lane.submit(outgoing, encoding, call).await,
+            (None, Call { framework: Some(framework), .. }) if self.gate.leases.is_awaited(framework) => {
+                return Err(Cut);
+            }
+            // The master may not have noticed yet that this stream is over, and nothing has checked the call.
+            (None, Call { kind: Kind::Request(model::Request::Answer(_)), .. }) => disown(&mut outgoing),
+            (None, _) => {}
+        }
+        relay::call(&self.gate.master, outgoing).await
+    }
+
+    /// Even the leading master redirects here, to itself.
+    fn redirect(&self, request: &Request<Incoming>, ends: Ends) -> Reply {
+        let advertised = self.advertise.lock().clone();
+        let asked =
+            request.headers().get(HOST).and_then(|host| host.to_str().ok()).filter(|host| host.contains(':'));
+        let address = advertised.or(asked.map(String::from)).unwrap_or_else(|| ends.local.to_string());
+        let mut reply = message::empty(StatusCode::TEMPORARY_REDIRECT);
+        reply
+            .headers_mut()
+            .extend(HeaderValue::try_from(format!("//{address}")).map(|value| (LOCATION, value)));
+        reply
+    }
+
+    fn refuse_body(&self, ends: Ends, error: BodyError) -> Result<Reply, Cut> {
+        let status = match error {
+            BodyError::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            BodyError::BadGzip => StatusCode::BAD_REQUEST,
+            BodyError::Broken => return Err(Cut),
+            BodyError::Slow | BodyError::Busy => {
+                self.refusals.then(|| warn!(peer = %ends.peer, "cut a connection: {error}"));
+                return Err(Cut);
+            }
+        };
+        Ok(self.refuse(ends, status, &error.to_string()))
+    }
+
+    fn refuse(&self, ends: Ends, status: StatusCode, cause: &str) -> Reply {
+        self.refusals
+            .then(|| warn!(peer = %ends.peer, status = status.as_u16(), "refused a request: {cause}"));
+        text(status, cause)
+    }
+}
+
+/// Makes sure that the master refuses a call, in its own words.
+fn disown(outgoing: &mut Outgoing) {
+    if let Some(stream_id) = outgoing.headers.get_mut(STREAM_ID) {
+        *stream_id = NO_STREAM;
+    }
+}

@@ -1,0 +1,93 @@
+//! The body of a SUBSCRIBE response: one whole record in each chunk.
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use bytes::Bytes;
+use hyper::body::{Body, Frame};
+use tokio_util::sync::DropGuard;
+use tracing::error;
+
+use super::Cut;
+use crate::gate::{Ending, Item, Outlet};
+use crate::wire::{self, Encoding, event, recordio};
+
+pub(super) struct Events {
+    outlet: Arc<Outlet>,
+    encoding: Encoding,
+    records: VecDeque<Bytes>,
+    /// Clients that read JSON by lines see an event only once the next one starts.
+    needs_flush: bool,
+    is_cutting: bool,
+    /// Tells the session when hyper drops this body, which it does when the client hangs up.
+    _hang_up: DropGuard,
+}
+
+impl Events {
+    pub(super) fn new(outlet: Arc<Outlet>, encoding: Encoding, hang_up: DropGuard) -> Self {
+        Self {
+            outlet,
+            encoding,
+            records: VecDeque::new(),
+            needs_flush: false,
+            is_cutting: false,
+            _hang_up: hang_up,
+        }
+    }
+
+    fn render(&mut self, item: Item) -> wire::Result<()> {
+        let encoding = self.encoding;
+        self.needs_flush = encoding == Encoding::Json && !matches!(item, Item::Heartbeat(_));
+        let record = match item {
+            Item::Offers(views) => {
+                return event::offers(encoding, &views).map(|records| self.records.extend(records));
+            }
+            Item::Record(record) | Item::Heartbeat(record) => record,
+            Item::Rescind(offer) => event::rescind(encoding, &offer).into(),
+            Item::OperationFailed(id, message) => event::operation_failure(encoding, &id, &message).into(),
+            Item::TaskFailed(failure) => {
+                let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+                event::task_failure(encoding, &failure, now.as_secs_f64()).into()
+            }
+        };
+        self.records.push_back(record);
+        Ok(())
+    }
+}
+
+impl Body for Events {
+    type Data = Bytes;
+    type Error = Cut;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Cut>>> {
+        loop {
+            if let Some(record) = self.records.pop_front() {
+                return Poll::Ready(Some(Ok(Frame::data(recordio::frame(&record)))));
+            }
+            let item = match self.outlet.events.poll_next(context) {
+                Poll::Ready(Ok(item)) => item,
+                Poll::Ready(Err(Ending::Clean)) => return Poll::Ready(None),
+                _ if self.needs_flush => Item::Heartbeat(event::heartbeat(self.encoding).into()),
+                Poll::Pending => return Poll::Pending,
+                Poll::Ready(Err(Ending::Cut)) if self.is_cutting => return Poll::Ready(Some(Err(Cut))),
+                // hyper drops what it has buffered when a body fails, so let it write that first.
+                Poll::Ready(Err(Ending::Cut)) => {
+                    self.is_cutting = true;
+                    context.waker().wake_by_ref();
+                    return Poll::Pending;
+                }
+            };
+            if let Err(cause) = self.render(item) {
+                error!("cannot write an event, so the framework must subscribe again: {cause}");
+                self.outlet.events.overflow.cancel();
+                return Poll::Ready(Some(Err(Cut)));
+            }
+        }
+    }
+}

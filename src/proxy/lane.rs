@@ -1,0 +1,304 @@
+//! Takes one session's calls to the master, one at a time: the framework's and the gate's.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use bytes::Bytes;
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use hyper::{HeaderMap, Method, Response, StatusCode};
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tracing::warn;
+
+use super::message::{Reply, empty, whole};
+use super::relay::{ANSWER_DEADLINE, is_not_leading};
+use super::session::End;
+use super::{Cut, STREAM_ID, disown};
+use crate::engine::{Outcome, SessionId, Verdict};
+use crate::gate::{Gate, Outlet};
+use crate::master::Outgoing;
+use crate::model::{FrameworkId, Lease, Registration, Request, Rewrite};
+use crate::policy::MasterAddress;
+use crate::wire::call::{self, Call, Kind};
+use crate::wire::{self, Encoding, snapshot};
+
+const SCHEDULER_PATH: &str = "/api/v1/scheduler";
+/// Each waiting call has a connection of its own, so a framework with this many is flooding.
+const MOST_WAITING: usize = 1024;
+const LARGEST_ANSWER: usize = 16 << 20;
+/// For how long after a refusal or a slow call a framework's leaving is put down to it.
+const FAULT_MEMORY: Duration = Duration::from_secs(15);
+const SLOW_CALL: Duration = Duration::from_secs(4);
+const RESTORE_DEADLINE: Duration = Duration::from_secs(20);
+
+/// Where a session's calls go in.
+#[derive(Clone)]
+pub(super) struct Lane {
+    jobs: mpsc::Sender<Job>,
+    last_fault: Arc<Mutex<Option<Instant>>>,
+}
+
+pub(super) struct Job {
+    outgoing: Outgoing,
+    encoding: Encoding,
+    call: Call,
+    reply: oneshot::Sender<Reply>,
+}
+
+impl Lane {
+    pub(super) fn new() -> (Self, mpsc::Receiver<Job>) {
+        let (jobs, receiver) = mpsc::channel(MOST_WAITING);
+        (Self { jobs, last_fault: Arc::default() }, receiver)
+    }
+
+    pub(super) async fn submit(
+        &self,
+        outgoing: Outgoing,
+        encoding: Encoding,
+        call: Call,
+    ) -> Result<Reply, Cut> {
+        let (reply, answer) = oneshot::channel();
+        _ = self.jobs.try_send(Job { outgoing, encoding, call, reply });
+        let mut answer = std::pin::pin!(answer);
+        let answer = match timeout(SLOW_CALL, &mut answer).await {
+            Ok(answer) => answer,
+            Err(_) => {
+                self.note_fault();
+                answer.await
+            }
+        };
+        answer.inspect_err(|_| self.note_fault()).map_err(|_| Cut)
+    }
+
+    pub(super) fn note_fault(&self) {
+        *self.last_fault.lock() = Some(Instant::now());
+    }
+
+    pub(super) fn had_fault(&self) -> bool {
+        self.last_fault.lock().is_some_and(|at| at.elapsed() < FAULT_MEMORY)
+    }
+}
+
+/// What it takes to give the master the framework's own `failover_timeout` back.
+pub(super) struct Terms {
+    pub lease: Lease,
+    info: Vec<u8>,
+    encoding: Encoding,
+}
+
+impl Terms {
+    /// Raises the timeout in a SUBSCRIBE or UPDATE_FRAMEWORK to the gate's floor.
+    pub(super) fn impose(
+        gate: &Gate,
+        outgoing: &mut Outgoing,
+        encoding: Encoding,
+        registration: &Registration,
+    ) -> wire::Result<Self> {
+        let lease = gate.leases.terms_for(registration.info.failover_timeout);
+        let info = call::info_of(encoding, &outgoing.body)?;
+        if lease.is_raised() {
+            outgoing.body = call::with_failover_timeout(encoding, &outgoing.body, lease.timeout)?.into();
+        }
+        Ok(Self { lease, info, encoding })
+    }
+}
+
+/// The headers by which the master knows who calls.
+pub(super) fn credentials(headers: &HeaderMap) -> HeaderMap {
+    // A copy, because the value would otherwise keep the connection's whole read buffer alive.
+    let copy = headers.get(AUTHORIZATION).and_then(|value| HeaderValue::from_bytes(value.as_bytes()).ok());
+    copy.map(|value| (AUTHORIZATION, value)).into_iter().collect()
+}
+
+pub(super) struct Caller<'a> {
+    pub gate: &'a Gate,
+    pub leader: &'a MasterAddress,
+    pub framework: &'a FrameworkId,
+    pub session: SessionId,
+    pub stream_id: HeaderValue,
+    /// The last that the master took.
+    pub credentials: HeaderMap,
+    pub terms: Terms,
+}
+
+impl Caller<'_> {
+    /// Returns when `finish` is cancelled and no call is waiting, or when the outcome of one is unknown.
+    pub(super) async fn run(
+        &mut self,
+        mut jobs: mpsc::Receiver<Job>,
+        outlet: &Outlet,
+        finish: &CancellationToken,
+    ) -> End {
+        loop {
+            let job = tokio::select! {
+                biased;
+                () = outlet.call_ready.notified(), if !finish.is_cancelled() => None,
+                Some(job) = jobs.recv() => Some(job),
+                () = finish.cancelled() => return End::Shutdown,
+            };
+            let result = match job {
+                Some(Job { outgoing, encoding, call, reply }) => {
+                    self.forward(outgoing, encoding, call).await.map(|answer| _ = reply.send(answer))
+                }
+                None => self.make_own_calls().await,
+            };
+            if let Err(cause) = result {
+                return End::Fault(cause);
+            }
+        }
+    }
+
+    async fn make_own_calls(&mut self) -> Result<(), String> {
+        while let Some(own) = self.gate.with(|engine| engine.poll_call(self.session)) {
+            let call = self.own(Encoding::Protobuf, call::encode(self.framework, &own));
+            match self.send(call).await?.status() {
+                StatusCode::ACCEPTED => self.gate.with(|engine| engine.settle(self.session, Outcome::Taken)),
+                // The master is closing the stream, and the framework must get to read why.
+                StatusCode::BAD_REQUEST | StatusCode::FORBIDDEN => {
+                    self.gate.with(|engine| engine.settle(self.session, Outcome::Refused));
+                }
+                status => return Err(format!("the master answers {status} to the gate's calls in its name")),
+            }
+        }
+        Ok(())
+    }
+
+    async fn forward(
+        &mut self,
+        mut outgoing: Outgoing,
+        encoding: Encoding,
+        call: Call,
+    ) -> Result<Reply, String> {
+        // With another framework's id, the master refuses the call for its stream id.
+        let (Kind::Request(request), true) = (call.kind, call.framework.as_ref() == Some(self.framework))
+        else {
+            return self.send_as_is(outgoing).await.map(whole);
+        };
+        if outgoing.headers.get(AUTHORIZATION) != self.credentials.get(AUTHORIZATION) {
+            let mut probe = self.own(Encoding::Protobuf, call::probe(self.framework));
+            probe.headers.remove(AUTHORIZATION);
+            probe.headers.extend(credentials(&outgoing.headers));
+            let verdict = self.send_as_is(probe).await?;
+            if !verdict.status().is_success() {
+                return Ok(whole(verdict));
+            }
+        }
+
+        let unwritable = |error: wire::Error| format!("cannot rewrite a call: {error}");
+        let makes_property = matches!(&request, Request::Answer(answer) if answer.makes_property());
+        let terms = match &request {
+            Request::Update(update) => {
+                Some(Terms::impose(self.gate, &mut outgoing, encoding, update).map_err(unwritable)?)
+            }
+            _ => None,
+        };
+        match self.gate.with(|engine| engine.request(self.session, request)) {
+            Verdict::Absorb => return Ok(empty(StatusCode::ACCEPTED)),
+            Verdict::Stale => disown(&mut outgoing),
+            Verdict::Forward(changes) if changes == Rewrite::default() => {}
+            Verdict::Forward(changes) => {
+                outgoing.body = call::rewrite(encoding, &outgoing.body, &changes).map_err(unwritable)?.into();
+            }
+        }
+        if makes_property {
+            self.gate.store.commit().await;
+        }
+        let response = self.send(outgoing).await?;
+        let outcome = if response.status().is_success() { Outcome::Taken } else { Outcome::Refused };
+        self.gate.with(|engine| engine.settle(self.session, outcome));
+        if let Some(terms) = terms.filter(|_| outcome == Outcome::Taken) {
+            self.gate.leases.hold(self.framework, self.session, terms.lease).await;
+            self.terms = terms;
+        }
+        Ok(whole(response))
+    }
+
+    /// Keeps up with a framework whose token changes.
+    async fn send_as_is(&mut self, outgoing: Outgoing) -> Result<Response<Bytes>, String> {
+        let is_other = outgoing.headers.get(AUTHORIZATION) != self.credentials.get(AUTHORIZATION);
+        let other = is_other.then(|| credentials(&outgoing.headers));
+        let response = self.send(outgoing).await?;
+        if let Some(other) = other.filter(|_| response.status() == StatusCode::ACCEPTED) {
+            self.credentials = other;
+        }
+        Ok(response)
+    }
+
+    /// An error means that the call may or may not have had its effect. It is never sent again.
+    async fn send(&self, outgoing: Outgoing) -> Result<Response<Bytes>, String> {
+        let client = self.gate.master.client();
+        match client.fetch(self.leader, outgoing, LARGEST_ANSWER, ANSWER_DEADLINE).await {
+            Ok(response) if is_not_leading(&response, self.leader) => {
+                Err("its master no longer leads".into())
+            }
+            Ok(response) => Ok(response),
+            Err(cause) => Err(format!("a call to the master failed: {cause}")),
+        }
+    }
+
+    fn own(&self, encoding: Encoding, body: Vec<u8>) -> Outgoing {
+        let mut headers = self.credentials.clone();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(encoding.media_type()));
+        headers.insert(STREAM_ID, self.stream_id.clone());
+        Outgoing { method: Method::POST, target: SCHEDULER_PATH.into(), headers, body: body.into() }
+    }
+
+    /// Gives the master the framework's own timeout back, and returns whether that worked.
+    pub(super) async fn restore_timeout(&self) -> bool {
+        if !self.terms.lease.is_raised() {
+            return true;
+        }
+        let restored =
+            timeout(RESTORE_DEADLINE, self.try_restore()).await.unwrap_or(Err("it takes too long".into()));
+        restored
+            .inspect_err(
+                |cause| warn!(framework = %self.framework, "cannot put its failover_timeout back: {cause}"),
+            )
+            .is_ok()
+    }
+
+    /// The master refuses any change to the principal, which it may have filled in itself. Its own
+    /// copy of FrameworkInfo always does, but takes a whole snapshot to get, so it is tried last.
+    async fn try_restore(&self) -> Result<(), String> {
+        let Terms { info, encoding, .. } = &self.terms;
+        for principal in basic_user(&self.credentials).iter().map(|user| Some(user.as_str())).chain([None]) {
+            if self.update(*encoding, info, principal).await? == StatusCode::OK {
+                return Ok(());
+            }
+        }
+        let state = self
+            .gate
+            .master
+            .operate(self.leader, snapshot::request())
+            .await
+            .map_err(|error| error.to_string())?;
+        let Some(info) =
+            snapshot::framework_info(&state, self.framework).map_err(|error| error.to_string())?
+        else {
+            return Err("the master does not list it".into());
+        };
+        match self.update(Encoding::Protobuf, &info, None).await? {
+            StatusCode::OK => Ok(()),
+            status => Err(format!("the master answers {status}")),
+        }
+    }
+
+    async fn update(
+        &self,
+        encoding: Encoding,
+        info: &[u8],
+        principal: Option<&str>,
+    ) -> Result<StatusCode, String> {
+        let call = call::update(encoding, self.framework, info, self.terms.lease.own_timeout, principal);
+        Ok(self.send(self.own(encoding, call.map_err(|error| error.to_string())?)).await?.status())
+    }
+}
+
+fn basic_user(credentials: &HeaderMap) -> Option<String> {
+    let pair =
+        BASE64_STANDARD.decode(credentials.get(AUTHORIZATION)?.as_bytes().strip_prefix(b"Basic ")?).ok()?;
+    Some(str::from_utf8(&pair).ok()?.split_once(':')?.0.into())
+}

@@ -1,0 +1,70 @@
+//! Tells where the master would deliver a request.
+
+use hyper::header::USER_AGENT;
+use hyper::{Method, Request};
+use percent_encoding::percent_decode;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Route {
+    Scheduler,
+    Redirect,
+    /// A libprocess message, whatever its path.
+    Driver,
+    Other,
+}
+
+impl Route {
+    pub(super) fn of<B>(request: &Request<B>) -> Self {
+        let headers = request.headers();
+        let mut agents = headers.get_all(USER_AGENT).iter();
+        let is_libprocess = headers.contains_key("libprocess-from")
+            || agents.any(|agent| memchr::memmem::find(agent.as_bytes(), b"libprocess/").is_some());
+        if is_libprocess && request.method() == Method::POST {
+            return Self::Driver;
+        }
+        Self::of_path(request.uri().path())
+    }
+
+    /// The master decodes a path and then its first segment again, ignores empty segments, and
+    /// falls back to the longest prefix that it serves.
+    fn of_path(path: &str) -> Self {
+        let once: Vec<u8> = percent_decode(path.as_bytes()).collect();
+        let twice: Vec<u8> = percent_decode(&once).collect();
+        let segments: Vec<&[u8]> =
+            twice.split(|byte| *byte == b'/').filter(|s| !s.is_empty()).take(4).collect();
+        match segments.strip_prefix(&[b"master".as_slice()]).unwrap_or(&segments) {
+            [b"api", b"v1", b"scheduler", ..] => Self::Scheduler,
+            [b"redirect"] => Self::Redirect,
+            _ => Self::Other,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_the_scheduler_path_is_found() {
+        for path in [
+            "/api/v1/scheduler",
+            "/master/api/v1/scheduler/",
+            "//api///v1/scheduler/more/yet",
+            "/%6daster/api/v1/%73cheduler",
+            "/%256daster/api%2Fv1/scheduler",
+        ] {
+            assert_eq!(Route::of_path(path), Route::Scheduler, "{path}");
+        }
+        for path in ["/api/v1", "/api/v1/schedulers", "/master/master/api/v1/scheduler", "/"] {
+            assert_eq!(Route::of_path(path), Route::Other, "{path}");
+        }
+    }
+
+    #[test]
+    fn a_driver_is_known_by_its_headers() {
+        let post = |name, value| Request::post("/master/anything").header(name, value).body(()).unwrap();
+        assert_eq!(Route::of(&post("Libprocess-From", "s@1.2.3.4:5")), Route::Driver);
+        assert_eq!(Route::of(&post("User-Agent", "x libprocess/s@1.2.3.4:5")), Route::Driver);
+        assert_eq!(Route::of(&post("User-Agent", "curl")), Route::Other);
+    }
+}

@@ -1,0 +1,210 @@
+//! The life of one subscription: it reads the master's events until either side ends it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use hyper::HeaderMap;
+use hyper::body::Incoming;
+use hyper::header::HeaderValue;
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+use super::Proxy;
+use super::lane::{Caller, Job, Lane, Terms};
+use super::relay::ANSWER_DEADLINE;
+use crate::engine::SessionId;
+use crate::gate::{Ending, Gate, Item, Outlet};
+use crate::model::{FrameworkId, Registration};
+use crate::policy::MasterAddress;
+use crate::server::Ends;
+use crate::wire::event::{self, Event};
+use crate::wire::{Encoding, recordio};
+
+const USUAL_HEARTBEAT: Duration = Duration::from_secs(15);
+/// How long calls in flight get to finish when a stream ends.
+const FINISH: Duration = Duration::from_secs(5);
+
+/// The master's side of a subscription.
+pub(super) struct Upstream {
+    body: Incoming,
+    decoder: recordio::Decoder,
+    encoding: Encoding,
+    /// How long it may be silent.
+    patience: Duration,
+}
+
+impl Upstream {
+    pub(super) fn new(body: Incoming, encoding: Encoding) -> Self {
+        Self { body, decoder: recordio::Decoder::default(), encoding, patience: ANSWER_DEADLINE }
+    }
+
+    async fn next(&mut self) -> Result<(Bytes, Event), End> {
+        let fault = |cause: &dyn std::error::Error| End::Fault(format!("the master's stream broke: {cause}"));
+        loop {
+            if let Some(record) = self.decoder.next_record().map_err(|error| fault(&error))? {
+                let event = event::read(self.encoding, &record).map_err(|error| fault(&error))?;
+                return Ok((record, event));
+            }
+            let silence = |_| End::Fault(format!("the master has sent no heartbeat for {:?}", self.patience));
+            let frame =
+                timeout(self.patience, self.body.frame()).await.map_err(silence)?.ok_or(End::ByMaster)?;
+            frame.map_err(|error| fault(&error))?.data_ref().inspect(|data| self.decoder.push(data));
+        }
+    }
+}
+
+pub(super) enum End {
+    ByMaster,
+    ByFramework,
+    Shutdown,
+    Fault(String),
+}
+
+/// A stream that the master has opened. It may still refuse the framework.
+pub(super) struct Opening {
+    pub leader: MasterAddress,
+    pub stream_id: HeaderValue,
+    pub credentials: HeaderMap,
+    pub terms: Terms,
+    pub registration: Registration,
+    pub upstream: Upstream,
+    pub outlet: Arc<Outlet>,
+    pub hung_up: CancellationToken,
+    pub lane: Lane,
+    pub jobs: mpsc::Receiver<Job>,
+    pub ends: Ends,
+    pub started: Instant,
+}
+
+impl Opening {
+    pub(super) async fn run(mut self, proxy: Arc<Proxy>) {
+        let (stream_id, outlet) = (self.stream_id.clone(), self.outlet.clone());
+        let subscribed = tokio::select! {
+            subscribed = Self::until_subscribed(&mut self.upstream, &outlet) => subscribed,
+            () = proxy.gate.master.deposed(&self.leader) => Err(End::Shutdown),
+            () = proxy.stop.cancelled() => Err(End::Shutdown),
+        };
+        let end = match subscribed {
+            Ok((record, framework)) => self.serve(&proxy, framework, record).await,
+            Err(end) => {
+                warn!(name = ?self.registration.info.name, peer = %self.ends.peer, "a stream ended before SUBSCRIBED");
+                end
+            }
+        };
+        proxy.lanes.remove(&stream_id);
+        outlet.events.end(if matches!(end, End::ByMaster) { Ending::Clean } else { Ending::Cut });
+    }
+
+    /// A refusal comes as an ERROR event, and must not disturb the session that the framework has.
+    async fn until_subscribed(upstream: &mut Upstream, outlet: &Outlet) -> Result<(Bytes, FrameworkId), End> {
+        loop {
+            match upstream.next().await? {
+                (record, Event::Subscribed(framework, heartbeat)) => {
+                    let heartbeat =
+                        heartbeat.unwrap_or(USUAL_HEARTBEAT).clamp(Duration::from_secs(1), ANSWER_DEADLINE);
+                    upstream.patience = heartbeat * 5 / 2;
+                    return Ok((record, framework));
+                }
+                (_, Event::Offers(_)) => return Err(End::Fault("offers came before SUBSCRIBED".into())),
+                (record, _) => outlet.events.push(Item::Record(record)),
+            }
+        }
+    }
+
+    async fn serve(self, proxy: &Proxy, framework: FrameworkId, subscribed: Bytes) -> End {
+        let Self {
+            leader,
+            stream_id,
+            credentials,
+            terms,
+            registration,
+            mut upstream,
+            outlet,
+            hung_up,
+            lane,
+            jobs,
+            ends,
+            started,
+        } = self;
+        let (gate, name) = (&*proxy.gate, registration.info.name.clone());
+        let session = gate.open(framework.clone(), registration, outlet.clone());
+        gate.leases.hold(&framework, session, terms.lease).await;
+        outlet.events.push(Item::Record(subscribed));
+        info!(%framework, ?name, peer = %ends.peer, seconds = started.elapsed().as_secs_f32(), "subscribed");
+
+        let mut caller =
+            Caller { gate, leader: &leader, framework: &framework, session, stream_id, credentials, terms };
+        let finish = proxy.stop.child_token();
+        let end = {
+            let mut calls = std::pin::pin!(caller.run(jobs, &outlet, &finish));
+            let interrupted = tokio::select! {
+                end = &mut calls => Err(end),
+                end = pump(gate, session, &mut upstream, &outlet) => Ok(end),
+                () = hung_up.cancelled() => Ok(End::ByFramework),
+                () = outlet.events.overflow.cancelled() => Ok(End::Fault("it has stopped reading its events".into())),
+                () = gate.master.deposed(&leader) => Err(End::Fault("another master has taken over".into())),
+            };
+            // A TEARDOWN ends the stream before it is answered, and a client may hang up on its last call.
+            finish.cancel();
+            match interrupted {
+                Ok(end) => timeout(FINISH, calls)
+                    .await
+                    .map_or_else(|_| End::Fault("a call did not finish".into()), |_| end),
+                Err(end) => end,
+            }
+        };
+        gate.close(session);
+
+        let has_left = matches!(end, End::ByFramework)
+            && !(lane.had_fault()
+                || gate.was_frozen()
+                || proxy.stop.is_cancelled()
+                || outlet.events.overflow.is_cancelled());
+        if matches!(end, End::ByMaster) || has_left && caller.restore_timeout().await {
+            gate.leases.release(&framework, session);
+            info!(%framework, ?name, "{}", if has_left { "the framework has left" } else { "the master has ended its stream" });
+            return end;
+        }
+        gate.leases.interrupt(&framework, session);
+        match &end {
+            End::Fault(cause) => {
+                gate.master.suspect();
+                warn!(%framework, ?name, "cut its stream, so that it subscribes again: {cause}");
+            }
+            End::ByFramework => {
+                warn!(%framework, ?name, "it hung up, perhaps for a fault of the gate's; it has time to return")
+            }
+            End::Shutdown | End::ByMaster => {}
+        }
+        end
+    }
+}
+
+async fn pump(gate: &Gate, session: SessionId, upstream: &mut Upstream, outlet: &Outlet) -> End {
+    loop {
+        let (record, event) = match upstream.next().await {
+            Ok(next) => next,
+            Err(end) => return end,
+        };
+        // The event goes out first, since what the engine does about it may refer to it.
+        let relay = || outlet.events.push(Item::Record(record.clone()));
+        match event {
+            Event::Offers(offers) if !offers.is_empty() => gate.with(|engine| engine.offers(session, offers)),
+            Event::Rescind(offer) => _ = gate.with(|engine| engine.rescinded(session, &offer)).then(relay),
+            Event::Update(update) => gate.with(|engine| {
+                relay();
+                engine.task_updated(session, &update);
+            }),
+            Event::Failure(agent, executor) => gate.with(|engine| {
+                relay();
+                engine.failed(session, &agent, executor.as_ref());
+            }),
+            Event::Heartbeat => outlet.events.push(Item::Heartbeat(record)),
+            Event::Offers(_) | Event::Subscribed(..) | Event::Other => relay(),
+        }
+    }
+}
