@@ -38,7 +38,6 @@ pub(crate) enum Error {
 /// A gate that is serving.
 pub(crate) struct App {
     pub listen: SocketAddr,
-    pub admin: SocketAddr,
     /// What it was started with. Some of it cannot change while it runs.
     started_with: ProxyConfig,
     gate: Arc<Gate>,
@@ -65,7 +64,7 @@ impl App {
         let proxy = Arc::new(Proxy::new(gate.clone(), stop.clone()));
         proxy.set_advertise(config.proxy.advertise.clone());
         let serving = tokio::spawn(serve(front, back, gate.clone(), proxy.clone(), stop.clone()));
-        Ok(Self { listen, admin, started_with: config.proxy, gate, proxy, tls, stop, serving })
+        Ok(Self { listen, started_with: config.proxy, gate, proxy, tls, stop, serving })
     }
 
     pub(crate) fn reconfigure(&self, Setup { config, access, tls }: Setup) {

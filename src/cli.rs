@@ -14,7 +14,7 @@ use tracing_subscriber::prelude::*;
 
 use crate::policy::Report;
 
-type Result = std::result::Result<(), Box<dyn Error>>;
+type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
 /// Caps, fair shares and hoarding control for Apache Mesos frameworks.
 #[derive(Parser)]

@@ -13,7 +13,10 @@ mod model;
 mod policy;
 mod proxy;
 mod repeats;
+#[cfg(test)]
+mod seeded;
 mod server;
+mod sim;
 mod store;
 mod tls;
 mod wire;

@@ -9,7 +9,7 @@ mod lint;
 mod matcher;
 mod rule;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 pub(crate) mod units;
 
 use std::net::{Ipv4Addr, SocketAddr};

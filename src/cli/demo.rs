@@ -1,3 +1,123 @@
-pub(super) fn run() -> super::Result {
+//! `offergate demo`
+
+use std::io::{Write, stdout};
+use std::path::Path;
+use std::time::Duration;
+
+use tokio::runtime::Runtime;
+use tokio::time::{Instant, sleep};
+
+use super::Result;
+use crate::app::{App, Setup};
+use crate::model::{Name, Quantities};
+use crate::policy;
+use crate::sim::{Job, Otherwise, Runner, SimulatedMaster};
+use crate::wire::Encoding;
+
+const POLICY: &str = r#"[[frameworks]]
+match = { name = "greedy" }
+limits = { cpus = 12 }"#;
+const VICTIM: &str = "victim";
+/// How long the victim is watched once it has work.
+const WATCH: Duration = Duration::from_secs(9);
+const STAGGER: Duration = Duration::from_millis(1200);
+
+/// What the simulated master saw, as labels and figures.
+type Outcome = Vec<(String, String)>;
+
+/// A cluster, perhaps with a gate in front.
+struct Stage {
+    master: SimulatedMaster,
+    gate: Option<App>,
+}
+
+pub(super) fn run() -> Result {
+    let mut out = stdout();
+    writeln!(out, "Two workloads run on a simulated Mesos cluster, each without the gate and with it.")?;
+    writeln!(out, "This takes about 15 seconds. The gate's whole policy is:\n")?;
+    POLICY.lines().try_for_each(|line| writeln!(out, "    {line}"))?;
+    let (hoarded, reclaimed, starved, served) = Runtime::new()?.block_on(async {
+        tokio::try_join!(hoarding(false), hoarding(true), starvation(false), starvation(true))
+    })?;
+
+    let title = "Hoarding, on 48 cpus. A greedy job wants 24. A hoarder runs 4 and sits on every other\n\
+                 offer. Then the victim asks for 24.";
+    compare(&mut out, title, &hoarded, &reclaimed)?;
+    let title = "Starvation, on 8 cpus. Twenty idle frameworks decline each offer, so nobody hoards.\n\
+                 The victim runs 1 cpu, and then asks for 4.";
+    compare(&mut out, title, &starved, &served)
+}
+
+fn compare(out: &mut impl Write, title: &str, without: &Outcome, with: &Outcome) -> Result {
+    writeln!(out, "\n{title}\n\n    {:<34}{:>14}{:>14}", "", "Mesos alone", "with the gate")?;
+    for ((label, without), (_, with)) in without.iter().zip(with) {
+        writeln!(out, "    {label:<34}{without:>14}{with:>14}")?;
+    }
     Ok(())
+}
+
+async fn hoarding(with_gate: bool) -> Result<Outcome> {
+    let stage = Stage::new(6, with_gate)?;
+    let _greedy = stage.launch(Job::greedy("greedy", 1.0, 1024.0).wanting(24))?;
+    sleep(STAGGER).await;
+    let _hoarder = stage
+        .launch(Job { otherwise: Otherwise::Hoard, ..Job::greedy("hoarder", 1.0, 1024.0).wanting(4) })?;
+    sleep(STAGGER * 2).await;
+    let _victim = stage.launch(Job::greedy(VICTIM, 2.0, 2048.0).wanting(12))?;
+    let wait = stage.watch_victim(24.0).await;
+    let rows = [
+        ("cpus running for the greedy job", stage.cpus("greedy").0),
+        ("cpus running for the hoarder", stage.cpus("hoarder").0),
+        ("cpus held idle by the hoarder", stage.cpus("hoarder").1),
+        ("cpus running for the victim", stage.cpus(VICTIM).0),
+    ];
+    Ok(rows.map(|(label, cpus)| (label.into(), cpus.to_string())).into_iter().chain([wait]).collect())
+}
+
+async fn starvation(with_gate: bool) -> Result<Outcome> {
+    let stage = Stage::new(1, with_gate)?;
+    let victim = stage.launch(Job::greedy(VICTIM, 1.0, 1024.0).wanting(1))?;
+    sleep(STAGGER).await;
+    let _crowd: Vec<Runner> = (0..20).map(|_| stage.launch(Job::idle("idle"))).collect::<Result<_>>()?;
+    sleep(STAGGER * 3).await;
+    victim.job(|job| job.wanted = 4);
+    victim.revive();
+    let wait = stage.watch_victim(4.0).await;
+    Ok(vec![("cpus running for the victim".into(), stage.cpus(VICTIM).0.to_string()), wait])
+}
+
+impl Stage {
+    fn new(agents: usize, with_gate: bool) -> Result<Self> {
+        let agent = Quantities::from([("cpus", 8.0), ("mem", 16384.0)]);
+        let master = SimulatedMaster::start(&vec![agent; agents])?;
+        if !with_gate {
+            return Ok(Self { master, gate: None });
+        }
+        let any_port = "proxy = { listen = '127.0.0.1:0', admin = '127.0.0.1:0' }";
+        let text = format!("{any_port}\nmesos.masters = '{}'\n{POLICY}", master.address);
+        let (config, _) = policy::read(Path::new("demo"), text.as_bytes(), None)?;
+        Ok(Self { master, gate: Some(App::start(Setup::load(config)?)?) })
+    }
+
+    fn launch(&self, job: Job) -> Result<Runner> {
+        let address = self.gate.as_ref().map_or(self.master.address, |gate| gate.listen);
+        Ok(Runner::start(job, address, Encoding::Json, Encoding::Json)?)
+    }
+
+    /// In tasks, and in offers.
+    fn cpus(&self, name: &str) -> (f64, f64) {
+        let (used, offered) = self.master.inspect(|cluster| cluster.holdings(name));
+        (used.get(&Name::Cpus).to_f64(), offered.get(&Name::Cpus).to_f64())
+    }
+
+    async fn watch_victim(&self, wanted: f64) -> (String, String) {
+        let (start, mut wait) = (Instant::now(), None);
+        while start.elapsed() < WATCH {
+            wait = wait.or((self.cpus(VICTIM).0 >= wanted).then(|| start.elapsed()));
+            sleep(Duration::from_millis(10)).await;
+        }
+        let wait = wait
+            .map_or(format!("not in {} s", WATCH.as_secs()), |wait| format!("{:.2} s", wait.as_secs_f64()));
+        (format!("the victim has its {wanted} cpus after"), wait)
+    }
 }

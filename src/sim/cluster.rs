@@ -1,0 +1,267 @@
+//! A master and its agents, with no I/O. It knows plain scalar resources and command tasks.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use super::job::run_time;
+use crate::model::{
+    AgentId, AgentState, Answer, FrameworkId, FrameworkInfo, FrameworkState, Host, Offer, OfferId, Progress,
+    Quantities, Registration, Request, Resource, Role, Snapshot, Task, TaskId, TaskState, TaskUpdate,
+};
+
+const ALLOCATION_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(super) enum Notice {
+    Offers(Vec<Offer>),
+    Update(TaskUpdate),
+    Removed,
+}
+
+pub(super) struct Agent {
+    pub host: Host,
+    pub total: Quantities,
+    pub free: Quantities,
+    /// Set while it has yet to find a new leader.
+    pub is_recovering: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Framework {
+    pub info: FrameworkInfo,
+    pub is_connected: bool,
+    pub suppressed: BTreeSet<Role>,
+    /// Refused amounts with their expiry.
+    pub filters: BTreeMap<(AgentId, Role), Vec<(Quantities, Instant)>>,
+    pub offers: BTreeMap<OfferId, Offered>,
+    /// Tasks and offers together, as the allocator counts.
+    pub allocated: Quantities,
+    pub allocations: u64,
+    tasks: BTreeMap<TaskId, (AgentId, Quantities)>,
+    pub used: Quantities,
+    removal: Option<Instant>,
+}
+
+pub(super) struct Offered {
+    pub agent: AgentId,
+    pub role: Role,
+    pub amounts: Quantities,
+}
+
+pub(crate) struct Cluster {
+    pub(super) now: Instant,
+    pub(super) agents: BTreeMap<AgentId, Agent>,
+    pub(super) frameworks: BTreeMap<FrameworkId, Framework>,
+    pub(super) random: fastrand::Rng,
+    pub(super) notices: Vec<(FrameworkId, Notice)>,
+    pub(super) last_id: u64,
+    /// How long an allocation that was asked for takes.
+    pub(super) allocation_time: Duration,
+    pub(super) revives: u64,
+    next_allocation: Instant,
+    endings: BTreeSet<(Instant, FrameworkId, TaskId)>,
+}
+
+impl Cluster {
+    pub(super) fn new(agents: &[Quantities], seed: u64, now: Instant) -> Self {
+        let agents = agents.iter().enumerate().map(|(index, total)| {
+            let host = Host { name: format!("agent{index}"), attributes: Vec::new() };
+            (
+                host.name.as_str().into(),
+                Agent { host, total: total.clone(), free: total.clone(), is_recovering: false },
+            )
+        });
+        Self {
+            now,
+            agents: agents.collect(),
+            frameworks: BTreeMap::new(),
+            random: fastrand::Rng::with_seed(seed),
+            notices: Vec::new(),
+            last_id: 0,
+            allocation_time: Duration::from_millis(2),
+            revives: 0,
+            next_allocation: now + ALLOCATION_INTERVAL,
+            endings: BTreeSet::new(),
+        }
+    }
+
+    /// What the frameworks with this name hold in tasks, and in offers.
+    pub(crate) fn holdings(&self, name: &str) -> (Quantities, Quantities) {
+        let named = self.frameworks.values().filter(|framework| framework.info.name == name);
+        named.fold(Default::default(), |(used, offered), framework| {
+            (used + &framework.used, offered + &(framework.allocated.clone() - &framework.used))
+        })
+    }
+
+    pub(super) fn advance(&mut self, now: Instant) {
+        self.now = now;
+        while let Some((_, framework, task)) = self.endings.first().filter(|(at, ..)| *at <= now).cloned() {
+            self.endings.pop_first();
+            self.end_task(&framework, &task);
+        }
+        let expired =
+            self.frameworks.iter().filter(|(_, framework)| framework.removal.is_some_and(|at| at <= now));
+        for id in expired.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            self.remove(&id);
+        }
+        if self.next_allocation <= now {
+            self.next_allocation = now + ALLOCATION_INTERVAL;
+            self.allocate();
+        }
+    }
+
+    pub(super) fn next_deadline(&self) -> Instant {
+        self.endings.first().map_or(self.next_allocation, |(at, ..)| self.next_allocation.min(*at))
+    }
+
+    pub(super) fn subscribe(&mut self, registration: Registration) -> FrameworkId {
+        self.last_id += 1;
+        let id = registration
+            .info
+            .id
+            .clone()
+            .unwrap_or_else(|| format!("framework-{}", self.last_id).as_str().into());
+        self.disconnect(&id);
+        let framework = self.frameworks.entry(id.clone()).or_default();
+        (framework.is_connected, framework.removal) = (true, None);
+        self.call(&id, Request::Update(registration));
+        id
+    }
+
+    pub(super) fn disconnect(&mut self, id: &FrameworkId) {
+        let Some(framework) = self.frameworks.get_mut(id) else { return };
+        let timeout = Duration::try_from_secs_f64(framework.info.failover_timeout).unwrap_or_default();
+        (framework.is_connected, framework.removal) = (false, self.now.checked_add(timeout));
+        framework.filters.clear();
+        for Offered { agent, amounts, .. } in std::mem::take(&mut framework.offers).into_values() {
+            self.recover(id, &agent, &amounts);
+        }
+    }
+
+    pub(super) fn call(&mut self, id: &FrameworkId, request: Request) {
+        let Some(framework) = self.frameworks.get_mut(id) else { return };
+        let named = |roles: Vec<Role>| if roles.is_empty() { framework.info.roles.clone() } else { roles };
+        match request {
+            Request::Answer(answer) => return self.answer(id, &answer),
+            Request::Teardown => return self.remove(id),
+            Request::Suppress(roles) => return framework.suppressed.extend(named(roles)),
+            Request::Update(Registration { info, suppressed }) => {
+                (framework.info, framework.suppressed) =
+                    (FrameworkInfo { id: Some(id.clone()), ..info }, suppressed);
+            }
+            Request::Revive(roles) => {
+                let roles = named(roles);
+                framework.suppressed.retain(|role| !roles.contains(role));
+                framework.filters.retain(|(_, role), _| !roles.contains(role));
+                self.revives += 1;
+            }
+        }
+        self.next_allocation = self.next_allocation.min(self.now + self.allocation_time);
+    }
+
+    pub(super) fn end_task(&mut self, id: &FrameworkId, task: &TaskId) {
+        let Some(framework) = self.frameworks.get_mut(id) else { return };
+        let Some((agent, amounts)) = framework.tasks.remove(task) else { return };
+        framework.used -= &amounts;
+        self.recover(id, &agent, &amounts);
+        self.report(id, task, &agent, Progress::Ended);
+    }
+
+    pub(super) fn remove(&mut self, id: &FrameworkId) {
+        self.disconnect(id);
+        for (agent, amounts) in
+            self.frameworks.remove(id).into_iter().flat_map(|gone| gone.tasks.into_values())
+        {
+            self.recover(id, &agent, &amounts);
+        }
+        self.notices.push((id.clone(), Notice::Removed));
+    }
+
+    pub(super) fn snapshot(&self) -> Snapshot {
+        let (recovering, present): (Vec<_>, Vec<_>) =
+            self.agents.iter().partition(|(_, agent)| agent.is_recovering);
+        let agents = present.into_iter().map(|(id, agent)| {
+            (
+                id.clone(),
+                AgentState {
+                    host: agent.host.clone(),
+                    resources: Resource::list(&agent.total),
+                    active: true,
+                },
+            )
+        });
+        let frameworks = self.frameworks.iter().map(|(id, framework)| {
+            let known = framework.tasks.iter().filter(|(_, (agent, _))| !self.agents[agent].is_recovering);
+            let tasks = known.map(|(id, (agent, amounts))| TaskState {
+                id: id.clone(),
+                agent: agent.clone(),
+                executor: None,
+                resources: Resource::list(amounts),
+            });
+            let (info, connected) = (framework.info.clone(), framework.is_connected);
+            (
+                id.clone(),
+                FrameworkState { info, connected, tasks: tasks.collect(), ..FrameworkState::default() },
+            )
+        });
+        let recovering = recovering.into_iter().map(|(id, _)| id.clone()).collect();
+        Snapshot { frameworks: frameworks.collect(), agents: agents.collect(), recovering }
+    }
+
+    fn answer(&mut self, id: &FrameworkId, answer: &Answer) {
+        let Some(framework) = self.frameworks.get_mut(id) else { return };
+        let mut offers: Vec<Offered> =
+            answer.offers.iter().filter_map(|offer| framework.offers.remove(offer)).collect();
+        let is_valid =
+            offers.len() == answer.offers.len() && offers.iter().all(|offer| offer.agent == offers[0].agent);
+        let is_accept = !answer.operations.is_empty();
+        while is_accept && is_valid && offers.len() > 1 {
+            let merged = offers.remove(1);
+            offers[0].amounts += &merged.amounts;
+        }
+        for task in answer.operations.iter().flat_map(|operation| operation.action.tasks()) {
+            let is_launched =
+                offers.first_mut().is_some_and(|offer| is_valid && self.launch(id, task, offer));
+            self.report(
+                id,
+                &task.id,
+                &task.agent,
+                if is_launched { Progress::Live } else { Progress::Rejected },
+            );
+        }
+        for Offered { agent, role, amounts } in offers {
+            self.recover(id, &agent, &amounts);
+            if let Some(framework) =
+                self.frameworks.get_mut(id).filter(|_| !answer.refuse.is_zero() && (is_valid || !is_accept))
+            {
+                let filters = framework.filters.entry((agent, role)).or_default();
+                filters.retain(|(_, until)| self.now < *until);
+                filters.push((amounts, self.now + answer.refuse.max(ALLOCATION_INTERVAL)));
+            }
+        }
+    }
+
+    fn launch(&mut self, id: &FrameworkId, task: &Task, offer: &mut Offered) -> bool {
+        let amounts = Resource::sum(&task.resources);
+        let Some(framework) = self.frameworks.get_mut(id) else { return false };
+        if !offer.amounts.contains(&amounts) || framework.tasks.contains_key(&task.id) {
+            return false;
+        }
+        offer.amounts -= &amounts;
+        framework.used += &amounts;
+        framework.tasks.insert(task.id.clone(), (offer.agent.clone(), amounts));
+        self.endings.extend(run_time(&task.id).map(|time| (self.now + time, id.clone(), task.id.clone())));
+        true
+    }
+
+    fn recover(&mut self, id: &FrameworkId, agent: &AgentId, amounts: &Quantities) {
+        self.frameworks.entry(id.clone()).and_modify(|framework| framework.allocated -= amounts);
+        self.agents.entry(agent.clone()).and_modify(|agent| agent.free += amounts);
+    }
+
+    fn report(&mut self, id: &FrameworkId, task: &TaskId, agent: &AgentId, progress: Progress) {
+        self.last_id += 1;
+        let uuid = (progress != Progress::Rejected).then(|| format!("{:016}", self.last_id).into_bytes());
+        let update = TaskUpdate { task: task.clone(), agent: Some(agent.clone()), progress, uuid };
+        self.notices.push((id.clone(), Notice::Update(update)));
+    }
+}

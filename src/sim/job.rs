@@ -1,0 +1,105 @@
+//! A scripted framework.
+
+use std::time::Duration;
+
+use crate::model::{
+    Action, Answer, FrameworkInfo, Offer, Operation, Progress, Quantities, Resource, Role, Task, TaskId,
+};
+
+/// What a job does with an offer that it has no use for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Otherwise {
+    Decline,
+    Hoard,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Job {
+    pub info: FrameworkInfo,
+    pub shape: Quantities,
+    /// How many tasks it wants running.
+    pub wanted: u64,
+    /// `None` for tasks that never end. Each runs for a half to one and a half times this.
+    pub run_time: Option<Duration>,
+    pub otherwise: Otherwise,
+    pub refuse: Duration,
+    /// The only host that it can use.
+    pub host: Option<String>,
+    /// How many tasks it launches beyond those that fit.
+    pub overreach: u64,
+    pub live: u64,
+    pub launched: u64,
+    pub refused: u64,
+    pub offers_seen: u64,
+}
+
+impl Job {
+    /// Takes all that it can get, for good.
+    pub(crate) fn greedy(name: &str, cpus: f64, mem: f64) -> Self {
+        let roles = vec![Role::DEFAULT.into()];
+        Self {
+            info: FrameworkInfo { name: name.into(), user: "demo".into(), roles, ..FrameworkInfo::default() },
+            shape: [("cpus", cpus), ("mem", mem)].into(),
+            wanted: u64::MAX,
+            run_time: None,
+            otherwise: Otherwise::Decline,
+            refuse: Duration::from_secs(5),
+            host: None,
+            overreach: 0,
+            live: 0,
+            launched: 0,
+            refused: 0,
+            offers_seen: 0,
+        }
+    }
+
+    pub(crate) fn wanting(self, wanted: u64) -> Self {
+        Self { wanted, ..self }
+    }
+
+    pub(crate) fn idle(name: &str) -> Self {
+        Self::greedy(name, 1.0, 256.0).wanting(0)
+    }
+
+    /// `None` if it sits on the offer.
+    pub(super) fn answer(&mut self, offer: &Offer, amounts: &Quantities) -> Option<Answer> {
+        self.offers_seen += 1;
+        let is_usable = self.host.as_ref().is_none_or(|host| *host == offer.host.name);
+        let count =
+            if is_usable { amounts.count(&self.shape).min(self.wanted.saturating_sub(self.live)) } else { 0 };
+        let mut answer =
+            Answer { offers: vec![offer.id.clone()], operations: Vec::new(), refuse: self.refuse };
+        if count == 0 {
+            return (self.otherwise == Otherwise::Decline).then_some(answer);
+        }
+        let tasks = (0..count + self.overreach).map(|_| self.next_task(offer)).collect();
+        answer.operations.push(Operation { id: None, action: Action::Launch(tasks) });
+        Some(answer)
+    }
+
+    pub(super) fn updated(&mut self, progress: Progress) {
+        self.live = self.live.saturating_sub(u64::from(progress != Progress::Live));
+        self.refused += u64::from(progress == Progress::Rejected);
+    }
+
+    fn next_task(&mut self, offer: &Offer) -> Task {
+        self.launched += 1;
+        self.live += 1;
+        let spread = 0.5 + (self.launched as f64 * std::f64::consts::SQRT_2).fract();
+        let id = match self.run_time {
+            Some(time) => format!("{}@{}", self.launched, time.mul_f64(spread).as_millis()),
+            None => self.launched.to_string(),
+        };
+        Task {
+            id: id.as_str().into(),
+            agent: offer.agent.clone(),
+            resources: Resource::list(&self.shape),
+            ..Task::default()
+        }
+    }
+}
+
+/// A simulated task says in its id how many milliseconds it runs for.
+pub(super) fn run_time(task: &TaskId) -> Option<Duration> {
+    Some(Duration::from_millis(str::from_utf8(task.as_ref()).ok()?.split_once('@')?.1.parse().ok()?))
+}

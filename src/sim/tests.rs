@@ -1,0 +1,8 @@
+//! Tests on the simulator: of the engine in virtual time, and of the whole gate over loopback.
+
+mod end_to_end;
+mod fairness;
+mod promises;
+mod reference;
+mod steering;
+mod world;

@@ -1,0 +1,406 @@
+//! The engine between a simulated cluster and its jobs, in virtual time, with seeded delays.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::{Duration, Instant};
+
+use crate::engine::{Decision, Effect, Engine, Outcome, Reason, SessionId, Verdict};
+use crate::model::{
+    Action, Answer, FrameworkId, GateCall, Memo, Name, OfferId, Progress, Quantities, Registration, Request,
+    Rewrite, Snapshot, TaskId, View,
+};
+use crate::policy::Policy;
+use crate::policy::tests::policy;
+use crate::sim::Job;
+use crate::sim::cluster::{Cluster, Notice};
+
+pub(super) fn seconds(seconds: f64) -> Duration {
+    Duration::from_secs_f64(seconds)
+}
+
+pub(super) fn agents(count: usize, cpus: f64, mem: f64) -> Vec<Quantities> {
+    vec![[("cpus", cpus), ("mem", mem)].into(); count]
+}
+
+pub(super) fn rule(name: &str, settings: &str) -> String {
+    format!("[[frameworks]]\nmatch = {{ name = '{name}' }}\n{settings}\n")
+}
+
+pub(super) fn churning(job: Job, run_time: f64) -> Job {
+    Job { run_time: Some(seconds(run_time)), ..job }
+}
+
+enum Step {
+    Subscribe(usize),
+    Event(SessionId, Notice),
+    Show(SessionId, Vec<View>),
+    Request(SessionId, Request),
+    Arrive(SessionId, Call),
+    Settle(SessionId),
+    AskSnapshot,
+    TakeSnapshot(u32),
+    Snapshot(u32, Snapshot),
+    AgentsReturn,
+}
+
+enum Call {
+    Request(Request),
+    Kill(TaskId),
+}
+
+pub(super) struct Player {
+    pub job: Job,
+    /// How long it takes over an offer.
+    pub latency: Duration,
+    session: Option<SessionId>,
+    calls: VecDeque<Request>,
+    is_busy: bool,
+    /// When the last event and the last offer on their way will arrive, since streams keep order.
+    stream_clear: Instant,
+    /// Usage times seconds since `World::measure`.
+    area: BTreeMap<Name, f64>,
+}
+
+pub(super) struct World {
+    pub cluster: Cluster,
+    pub players: Vec<Player>,
+    pub decisions: Vec<Decision>,
+    /// Tasks that the gate cut from an ACCEPT, by player.
+    pub cut: BTreeMap<usize, u64>,
+    /// When each offer that is out was made.
+    pub open_offers: BTreeMap<OfferId, Instant>,
+    pub longest_delay: Duration,
+    pub random: fastrand::Rng,
+    pub now: Instant,
+    engine: Engine,
+    policy: Policy,
+    memos: Vec<(FrameworkId, Memo)>,
+    /// Counts the gate's restarts, so that one run does not get another's snapshot.
+    run: u32,
+    is_polling: bool,
+    next_poll: Instant,
+    answered: BTreeSet<OfferId>,
+    steps: BTreeMap<(Instant, u64), Step>,
+    serial: u64,
+    measured_from: Instant,
+}
+
+impl World {
+    pub(super) fn new(agents: &[Quantities], config: &str, seed: u64) -> Self {
+        let (now, policy) = (Instant::now(), policy(config));
+        let mut world = Self {
+            cluster: Cluster::new(agents, seed, now),
+            players: Vec::new(),
+            decisions: Vec::new(),
+            cut: BTreeMap::new(),
+            open_offers: BTreeMap::new(),
+            longest_delay: Duration::from_millis(3),
+            random: fastrand::Rng::with_seed(seed),
+            now,
+            engine: Engine::new(policy.clone(), now),
+            policy,
+            memos: Vec::new(),
+            run: 0,
+            is_polling: false,
+            next_poll: now,
+            answered: BTreeSet::new(),
+            steps: BTreeMap::new(),
+            serial: 0,
+            measured_from: now,
+        };
+        world.pass(0.05);
+        world
+    }
+
+    pub(super) fn join(&mut self, mut job: Job) -> usize {
+        job.info.failover_timeout = 1e6;
+        self.players.push(Player {
+            job,
+            latency: Duration::ZERO,
+            session: None,
+            calls: VecDeque::new(),
+            is_busy: false,
+            stream_clear: self.now,
+            area: BTreeMap::new(),
+        });
+        self.at(self.now, Step::Subscribe(self.players.len() - 1));
+        self.players.len() - 1
+    }
+
+    pub(super) fn request(&mut self, player: usize, request: Request) {
+        self.players[player].calls.push_back(request);
+        self.dispatch();
+    }
+
+    pub(super) fn set_policy(&mut self, config: &str) {
+        self.policy = policy(config);
+        self.engine.set_policy(self.policy.clone());
+        self.dispatch();
+    }
+
+    pub(super) fn used(&self, player: usize) -> Quantities {
+        let framework =
+            self.players[player].job.info.id.as_ref().and_then(|id| self.cluster.frameworks.get(id));
+        framework.map(|framework| framework.used.clone()).unwrap_or_default()
+    }
+
+    pub(super) fn cpus(&self, player: usize) -> f64 {
+        self.used(player).get(&Name::Cpus).to_f64()
+    }
+
+    pub(super) fn count(&self, reason: Reason) -> usize {
+        self.decisions.iter().filter(|decision| decision.reason == reason).count()
+    }
+
+    /// Lets time pass, and keeps the means of usage over it.
+    pub(super) fn measure(&mut self, time: f64) {
+        self.measured_from = self.now;
+        self.players.iter_mut().for_each(|player| player.area.clear());
+        self.pass(time);
+    }
+
+    pub(super) fn mean(&self, player: usize, name: &Name) -> f64 {
+        self.players[player].area.get(name).unwrap_or(&0.0) / (self.now - self.measured_from).as_secs_f64()
+    }
+
+    pub(super) fn pass(&mut self, time: f64) {
+        self.wait(time, |_| false);
+    }
+
+    /// The seconds until `holds` was true after a step, or `None`.
+    pub(super) fn wait(&mut self, limit: f64, mut holds: impl FnMut(&Self) -> bool) -> Option<f64> {
+        let (start, end) = (self.now, self.now + seconds(limit));
+        let mut steps_at_once = 0;
+        while !holds(self) {
+            let poll = (!self.is_polling).then_some(self.next_poll);
+            let due = [self.steps.keys().next().map(|(at, _)| *at), self.engine.next_deadline(), poll];
+            let next =
+                due.into_iter().flatten().fold(self.cluster.next_deadline(), Instant::min).max(self.now);
+            steps_at_once = if next == self.now { steps_at_once + 1 } else { 0 };
+            assert!(steps_at_once < 100_000, "time has stopped");
+            self.move_to(next.min(end));
+            if next > end {
+                return None;
+            }
+        }
+        Some((self.now - start).as_secs_f64())
+    }
+
+    /// Ends a session with its messages lost. A call that was on its way may still arrive.
+    pub(super) fn cut_off(&mut self, player: usize) {
+        let Some(session) = self.players[player].session.take() else { return };
+        let in_flight =
+            self.steps.extract_if(.., |_, step| matches!(step, Step::Arrive(of, _) if *of == session)).next();
+        let id = self.players[player].job.info.id.clone().unwrap();
+        if let Some((_, Step::Arrive(_, call))) = in_flight.filter(|_| self.random.bool()) {
+            self.deliver(&id, call);
+        }
+        self.cluster.frameworks[&id].offers.keys().for_each(|offer| _ = self.open_offers.remove(offer));
+        self.cluster.disconnect(&id);
+        self.cluster.notices.retain(|(to, _)| *to != id);
+        self.engine.closed(session);
+        self.players[player].calls.clear();
+        self.players[player].is_busy = false;
+        let back = self.now + seconds(self.random.f64() * 2.0);
+        self.at(back, Step::Subscribe(player));
+    }
+
+    pub(super) fn crash_gate(&mut self) {
+        (0..self.players.len()).for_each(|player| self.cut_off(player));
+        self.steps.retain(|_, step| matches!(step, Step::Subscribe(_) | Step::AgentsReturn));
+        (self.engine, self.is_polling, self.run) =
+            (Engine::new(self.policy.clone(), self.now), false, self.run + 1);
+        self.memos.iter().for_each(|(framework, memo)| self.engine.recall(framework, memo));
+    }
+
+    /// Some agents take a while to find the new leader, which meanwhile knows nothing of their tasks.
+    pub(super) fn fail_over(&mut self) {
+        (0..self.players.len()).for_each(|player| self.cut_off(player));
+        self.cluster.agents.values_mut().for_each(|agent| agent.is_recovering = self.random.bool());
+        let back = self.now + seconds(self.random.f64() * 5.0);
+        self.at(back, Step::AgentsReturn);
+    }
+
+    fn move_to(&mut self, now: Instant) {
+        let elapsed = (now - self.now).as_secs_f64();
+        for player in (0..self.players.len()).filter(|_| elapsed > 0.0) {
+            for (name, amount) in self.used(player).iter() {
+                *self.players[player].area.entry(name.clone()).or_default() += amount.to_f64() * elapsed;
+            }
+        }
+        self.now = now;
+        self.cluster.advance(now);
+        self.engine.advance(now);
+        if let Some(entry) = self.steps.first_entry().filter(|entry| entry.key().0 <= now) {
+            let step = entry.remove();
+            self.take(step);
+        } else if !self.is_polling && self.next_poll <= now {
+            self.take(Step::AskSnapshot);
+        }
+        self.dispatch();
+    }
+
+    fn take(&mut self, step: Step) {
+        match step {
+            Step::Subscribe(player) => {
+                let registration =
+                    Registration { info: self.players[player].job.info.clone(), suppressed: [].into() };
+                let id = self.cluster.subscribe(registration.clone());
+                self.players[player].session = Some(self.engine.subscribed(id.clone(), registration));
+                self.players[player].job.live =
+                    self.cluster.frameworks[&id].used.count(&self.players[player].job.shape);
+                self.players[player].job.info.id = Some(id);
+            }
+            Step::Event(session, Notice::Offers(offers)) => self.engine.offers(session, offers),
+            Step::Event(session, Notice::Update(update)) => {
+                self.engine.task_updated(session, &update);
+                self.player(session).inspect(|player| self.players[*player].job.updated(update.progress));
+            }
+            Step::Event(session, Notice::Removed) => self.engine.closed(session),
+            Step::Show(session, views) => {
+                let Some(player) = self.player(session) else { return };
+                for view in views {
+                    if let Some(answer) = self.players[player].job.answer(&view.offer, &view.quantities()) {
+                        self.later(
+                            self.players[player].latency,
+                            Step::Request(session, Request::Answer(answer)),
+                        );
+                    }
+                }
+            }
+            Step::Request(session, request) => {
+                self.player(session)
+                    .into_iter()
+                    .zip([request])
+                    .for_each(|(p, call)| self.players[p].calls.push_back(call));
+            }
+            Step::Arrive(session, call) => {
+                let Some(player) = self.player(session) else { return };
+                self.deliver(&self.players[player].job.info.id.clone().unwrap(), call);
+                self.later(Duration::ZERO, Step::Settle(session));
+            }
+            Step::Settle(session) => {
+                self.engine.settle(session, Outcome::Taken);
+                self.player(session).inspect(|player| self.players[*player].is_busy = false);
+            }
+            Step::AskSnapshot => {
+                self.is_polling = true;
+                self.engine.expect_snapshot();
+                self.later(Duration::ZERO, Step::TakeSnapshot(self.run));
+            }
+            Step::TakeSnapshot(run) => {
+                self.later(self.longest_delay, Step::Snapshot(run, self.cluster.snapshot()))
+            }
+            Step::Snapshot(run, snapshot) => {
+                assert_eq!(run, self.run);
+                (self.is_polling, self.next_poll) = (false, self.now + seconds(2.0));
+                self.engine.snapshot(Some(snapshot));
+            }
+            Step::AgentsReturn => {
+                self.cluster.agents.values_mut().for_each(|agent| agent.is_recovering = false)
+            }
+        }
+    }
+
+    fn deliver(&mut self, id: &FrameworkId, call: Call) {
+        match call {
+            Call::Kill(task) => self.cluster.end_task(id, &task),
+            Call::Request(request) => {
+                if let Request::Answer(answer) = &request {
+                    for offer in answer.offers.iter().filter(|offer| !offer.as_ref().ends_with(b")")) {
+                        assert!(self.answered.insert(offer.clone()), "{offer} was answered twice");
+                        self.open_offers.remove(offer);
+                    }
+                }
+                self.cluster.call(id, request);
+            }
+        }
+    }
+
+    /// Sends on what the engine and the cluster have to say.
+    fn dispatch(&mut self) {
+        for player in 0..self.players.len() {
+            self.next_call(player);
+        }
+        while let Some(effect) = self.engine.poll_effect() {
+            match effect {
+                Effect::Show(session, views) => self.later(Duration::ZERO, Step::Show(session, views)),
+                Effect::TaskFailed(session, _) => {
+                    let Some(player) = self.player(session) else { continue };
+                    self.players[player].job.updated(Progress::Rejected);
+                    *self.cut.entry(player).or_default() += 1;
+                }
+                Effect::SnapshotWanted => self.next_poll = self.next_poll.min(self.now + seconds(0.1)),
+                Effect::Remember(framework, memo) => self.memos.push((framework, memo)),
+                Effect::Decided(decision) => self.decisions.push(decision),
+                Effect::Rescind(..) | Effect::OperationFailed(..) | Effect::CallReady(_) => {}
+            }
+        }
+        for (id, notice) in std::mem::take(&mut self.cluster.notices) {
+            let delay = self.delay();
+            let Some(player) =
+                self.players.iter_mut().find(|player| player.job.info.id.as_ref() == Some(&id))
+            else {
+                continue;
+            };
+            let Some(session) = player.session else { continue };
+            if let Notice::Offers(offers) = &notice {
+                self.open_offers.extend(offers.iter().map(|offer| (offer.id.clone(), self.now)));
+            }
+            player.stream_clear = player.stream_clear.max(self.now + delay);
+            let arrival = player.stream_clear;
+            self.at(arrival, Step::Event(session, notice));
+        }
+    }
+
+    fn next_call(&mut self, player: usize) {
+        let Player { session: Some(session), is_busy: false, .. } = self.players[player] else { return };
+        let call = match self.engine.poll_call(session) {
+            Some(GateCall::Decline { offers, refuse }) => {
+                Call::Request(Request::Answer(Answer { offers, operations: vec![], refuse }))
+            }
+            Some(GateCall::Suppress { roles }) => Call::Request(Request::Suppress(roles)),
+            Some(GateCall::Revive { roles }) => Call::Request(Request::Revive(roles)),
+            Some(GateCall::Kill { task, .. }) => Call::Kill(task),
+            Some(GateCall::Shutdown { .. }) => unreachable!("simulated jobs have no executors"),
+            None => {
+                let Some(request) = self.players[player].calls.pop_front() else { return };
+                match self.engine.request(session, request.clone()) {
+                    Verdict::Forward(changes) => Call::Request(rewrite(request, changes)),
+                    Verdict::Absorb | Verdict::Stale => return self.next_call(player),
+                }
+            }
+        };
+        self.players[player].is_busy = true;
+        self.later(Duration::ZERO, Step::Arrive(session, call));
+    }
+
+    fn player(&self, session: SessionId) -> Option<usize> {
+        self.players.iter().position(|player| player.session == Some(session))
+    }
+
+    fn delay(&mut self) -> Duration {
+        self.longest_delay.mul_f64(0.1 + 0.9 * self.random.f64().powi(2))
+    }
+
+    fn later(&mut self, after: Duration, step: Step) {
+        let at = self.now + after + self.delay();
+        self.at(at, step);
+    }
+
+    fn at(&mut self, at: Instant, step: Step) {
+        self.serial += 1;
+        self.steps.insert((at, self.serial), step);
+    }
+}
+
+fn rewrite(request: Request, changes: Rewrite) -> Request {
+    let Request::Answer(mut answer) = request else { return request };
+    for (index, operation) in answer.operations.iter_mut().enumerate() {
+        if let Action::Launch(tasks) = &mut operation.action {
+            let mut positions = 0..;
+            tasks.retain(|_| !changes.removes(index, positions.next()));
+        }
+    }
+    let (offers, refuse) = (changes.offers.unwrap_or(answer.offers), changes.refuse.unwrap_or(answer.refuse));
+    Request::Answer(Answer { offers, refuse, ..answer })
+}
