@@ -88,6 +88,8 @@ pub(crate) struct Engine {
     outsiders: BTreeSet<Key>,
     /// Frameworks that wait for a place in their group, by arrival.
     queue: BTreeMap<Tick, Key>,
+    /// Frameworks that room is being kept for.
+    rooms: BTreeSet<Key>,
     shortfalls: BTreeMap<GroupPath, Shortfall>,
     budget: ReviveBudget,
     /// Agents that have had resources returned since they were last steered.
@@ -116,6 +118,7 @@ impl Engine {
             line: BTreeSet::new(),
             outsiders: BTreeSet::new(),
             queue: BTreeMap::new(),
+            rooms: BTreeSet::new(),
             shortfalls: BTreeMap::new(),
             budget: ReviveBudget::new(now),
             freed: BTreeSet::new(),
@@ -160,7 +163,7 @@ impl Engine {
         framework.conduct.advance(self.now);
         framework.demand.advance(self.now, place, !framework.min_offer.is_zero());
         self.tend_revives(key);
-        self.tend_rooms(key);
+        self.tend_room(key);
         self.inspect(key);
         self.refresh(key);
         if self.frameworks[key].tray.waits_until().is_some_and(|until| until <= self.now) {
@@ -201,7 +204,6 @@ impl Engine {
         framework.is_listening()
             && framework.is_enforced()
             && self.exclusion(key).is_none()
-            && !framework.conduct.is_penalised()
             && framework.has_room_in(&framework.own_headroom())
     }
 

@@ -9,12 +9,7 @@ use super::effect::counted;
 use super::ledger::{Charge, Stage, Subject};
 use super::tray::{Fate, Shown, Tray};
 use super::{Effect, Engine, Key, Reason};
-use crate::model::{
-    Action, AgentId, Answer, Cut, Failure, Name, OfferId, Quantities, Rewrite, Role, Scalar, Supply,
-};
-
-/// Looks may take up a tenth of an agent's time while a hungry framework waits for it.
-const LOOK_INTEREST: u32 = 10;
+use crate::model::{Action, AgentId, Answer, Cut, Failure, Name, OfferId, Quantities, Rewrite, Scalar};
 
 /// An answer that is on its way to the master.
 pub(super) struct Answered {
@@ -225,6 +220,7 @@ impl Engine {
         let used_up = !framework.can_use(&left);
         framework.demand.launched(used_up, self.now, tick);
         framework.demand.is_sated = !used_up;
+        framework.demand.looked(self.now, Duration::ZERO);
         self.tree.serve(framework.node, tick);
 
         // What an operation converts comes back from the master without a filter.
@@ -239,9 +235,13 @@ impl Engine {
     /// The framework declined an offer, or let it expire.
     pub(super) fn learn_from_pass(&mut self, key: Key, shown: &Shown, refuse: Duration) {
         let (offer, amounts, rest) = (&shown.view.offer, shown.view.quantities(), self.rest());
+        let role = self.frameworks[key].role_of(offer);
+        let is_plenty = self
+            .cluster
+            .get(&offer.agent)
+            .is_some_and(|agent| amounts.contains(&self.plenty(key, agent, &role)));
         let framework = &mut self.frameworks[key];
-        let (role, need, was_hungry) =
-            (framework.role_of(offer), framework.need(), framework.demand.is_hungry());
+        let (need, was_hungry) = (framework.need(), framework.demand.is_hungry());
         let is_sliver = !framework.can_use(&amounts);
         let refused_until = self.now + refuse.min(framework.settings.max_refuse);
         let pass = framework.demand.pass_mut(&offer.agent, &role, self.now);
@@ -249,15 +249,18 @@ impl Engine {
             (self.now, amounts.clone(), offer.extras, pass.count + 1);
         (pass.refused_until, pass.rests_until) = (refused_until, self.now + rest);
 
+        framework.demand.looked(self.now, rest);
         framework.demand.wants_whole |= shown.is_share;
+        if is_sliver && amounts.can_run_a_task() {
+            framework.demand.no_slivers_until = Some(self.now + rest * 2);
+        }
         let Some(agent) = self.cluster.get_mut(&offer.agent) else { return };
         if !is_sliver && !shown.is_share {
             framework.demand.passed(self.now);
-            framework.demand.is_sated |= need.is_some() || is_roomy(&amounts, agent.capacity(), &role);
+            framework.demand.is_sated |= need.is_some() || is_plenty;
         }
-        if !was_hungry || is_sliver && amounts.can_run_a_task() {
-            let owed = (self.now - shown.since) * LOOK_INTEREST;
-            agent.look_debt = Some(agent.look_debt.map_or(self.now, |until| until.max(self.now)) + owed);
+        if (!was_hungry || is_sliver) && amounts.can_run_a_task() && !framework.conduct.is_penalised() {
+            agent.lend_for_look(self.now - shown.since, self.now);
         }
         if !framework.is_enforced() {
             // The gate cannot move it out of the way, and with no filter it will not move by itself.
@@ -288,11 +291,4 @@ fn disguise(id: &OfferId, tray: &Tray) -> OfferId {
 
 fn sum(offers: &[Shown], part: impl Fn(&Shown) -> Quantities) -> Quantities {
     offers.iter().fold(Quantities::default(), |sum, shown| sum + &part(shown))
-}
-
-/// Whether `amounts` is at least half of an agent, so that a pass on it means something even if
-/// the framework's tasks are unknown.
-fn is_roomy(amounts: &Quantities, capacity: &Supply, role: &Role) -> bool {
-    let capacity = capacity.usable_by(role);
-    [Name::Cpus, Name::Mem].iter().all(|name| amounts.get(name) * 2 >= capacity.get(name))
 }

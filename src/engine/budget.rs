@@ -40,6 +40,10 @@ impl ReviveBudget {
         (1.6 / self.interval().as_secs_f64()).ceil() as usize
     }
 
+    pub(super) fn is_strained(&self, now: Instant) -> bool {
+        self.spent_until > now + BURST * 3 / 4
+    }
+
     pub(super) fn is_overbooked(&self, now: Instant) -> bool {
         self.spent_until > now + BURST * 2
     }
@@ -59,12 +63,12 @@ impl ReviveBudget {
         self.turns_until = self.turns_until.max(now) + self.interval() * 2;
     }
 
-    /// Goes by the lower quartile, because an offer that comes late often had another cause.
+    /// Goes by the median, because an offer that comes very early or late often had another cause.
     pub(super) fn measured(&mut self, latency: Duration) {
         self.samples.rotate_right(1);
         self.samples[0] = latency.min(SLOWEST_SAMPLE);
         let mut sorted = self.samples;
         sorted.sort();
-        self.latency = sorted[2];
+        self.latency = sorted[4];
     }
 }

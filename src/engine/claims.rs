@@ -11,8 +11,6 @@ use crate::model::{AgentId, Name, Quantities, Role, Scalar, Supply};
 
 /// How long the master gets to serve a silent framework by itself, which costs no revive.
 const GRACE: Duration = Duration::from_millis(1200);
-/// Looks may run up this much debt on an agent that a hungry framework waits for.
-const LOOK_CREDIT: Duration = Duration::from_secs(2);
 /// Into how many parts an offer is cut for a framework whose tasks are unknown.
 const MOST_SLICES: u64 = 8;
 
@@ -37,6 +35,14 @@ pub(super) enum Grounds {
     Holder,
 }
 
+/// Whose interest in an offer counts.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Rivals {
+    All,
+    /// Leaves out the silent, who have shown no sign of wanting anything.
+    Hungry,
+}
+
 /// Free resources on one agent.
 #[derive(Clone, Copy)]
 pub(super) struct Lot<'a> {
@@ -56,8 +62,15 @@ impl Engine {
     pub(super) fn claim(&self, key: Key, lot: Lot<'_>, grounds: Grounds) -> Option<Claim> {
         let framework = self.frameworks.get(key).filter(|framework| framework.place.is_some())?;
         framework.open_roles().find_map(|role| {
-            let grace = grounds == Grounds::Turn && !framework.agenda.benched.contains(role);
-            self.claim_as(key, role, lot, grounds, if grace { GRACE } else { Duration::ZERO })
+            let mut delay = Duration::ZERO;
+            if grounds == Grounds::Turn && !framework.agenda.benched.contains(role) {
+                delay += GRACE;
+            }
+            // Waiting for its next turn lets one revive show it all agents.
+            if grounds == Grounds::Turn && framework.demand.is_between_turns(self.now) {
+                delay += self.rest();
+            }
+            self.claim_as(key, role, lot, grounds, delay)
         })
     }
 
@@ -67,7 +80,7 @@ impl Engine {
         let was_summoned = lot.agent.summons.as_ref().is_some_and(|summons| summons.key == key);
         let grounds = [
             framework.demand.is_hungry().then_some(Grounds::Hunger),
-            (was_summoned || self.affords_look(lot.agent)).then_some(Grounds::Turn),
+            (was_summoned || lot.agent.affords_look(self.now)).then_some(Grounds::Turn),
         ];
         let claim =
             grounds.into_iter().flatten().find_map(|g| self.claim_as(key, role, lot, g, Duration::ZERO));
@@ -80,7 +93,7 @@ impl Engine {
         let hungry = self.hungry_claims(&self.tree.hungry(), lot, except);
         let best = division.best(&hungry);
         let mut cursor = lot.agent.line_cursor;
-        if best.is_some() && !(self.affords_look(lot.agent) && self.budget.has_turn(self.now)) {
+        if best.is_some() && !(lot.agent.affords_look(self.now) && self.budget.has_turn(self.now)) {
             return (best.cloned(), cursor);
         }
 
@@ -99,9 +112,11 @@ impl Engine {
 
     /// Whether a framework other than `holder` might use the lot: it has headroom, and has not
     /// just declined there.
-    pub(super) fn might_be_used(&self, holder: Key, lot: Lot<'_>) -> bool {
-        let inside = self.tree.hungry().into_iter().chain(self.line.iter().take(SCAN).map(|(_, key)| *key));
-        let mut others = inside.chain(self.outsiders.iter().take(SCAN).copied()).filter(|key| *key != holder);
+    pub(super) fn might_be_used(&self, holder: Key, lot: Lot<'_>, rivals: Rivals) -> bool {
+        let silent = self.line.iter().take(if rivals == Rivals::All { SCAN } else { 0 }).map(|(_, key)| *key);
+        let all =
+            self.tree.hungry().into_iter().chain(silent).chain(self.outsiders.iter().take(SCAN).copied());
+        let mut others = all.filter(|key| *key != holder && !self.frameworks[*key].conduct.is_penalised());
         others.any(|key| {
             let framework = &self.frameworks[key];
             framework.open_roles().any(|role| {
@@ -118,17 +133,22 @@ impl Engine {
         role: &Role,
         lot: Lot<'_>,
         grounds: Grounds,
-        grace: Duration,
+        delay: Duration,
     ) -> Option<Claim> {
         let framework = &self.frameworks[key];
         let amounts = self.visible(key, role, lot)?;
         let is_hunger = grounds == Grounds::Hunger;
         let lapses = framework.demand.pass(lot.id, role).map(|pass| pass.lapses(&amounts, is_hunger));
-        if lapses.is_some_and(|at| self.now < at + grace) {
+        if lapses.is_some_and(|at| self.now < at + delay) {
+            return None;
+        }
+        if framework.is_restricted() && is_hunger || self.is_kept_from_hoarder(key, lot.id, &amounts) {
             return None;
         }
         let fits = framework.need().is_none_or(|need| amounts.contains(&need));
-        (fits || !is_hunger).then(|| self.claim_on(key, role, &lot.supply.usable_by(role), grounds))
+        // Its next task may be smaller than its last.
+        let may_fit = !is_hunger && framework.demand.no_slivers_until.is_none_or(|until| until <= self.now);
+        (fits || may_fit).then(|| self.claim_on(key, role, &lot.supply.usable_by(role), grounds))
     }
 
     /// What the framework would see of the lot, if that is of any use.
@@ -154,11 +174,6 @@ impl Engine {
         let is_guess = need.is_none();
         let unit = need.unwrap_or_else(|| slice(amounts).within(&reachable));
         Claim { key, node: framework.node, role: role.clone(), grounds, unit, is_guess }
-    }
-
-    /// Whether the agent can spare the time for a look while a hungry framework waits.
-    fn affords_look(&self, agent: &Agent) -> bool {
-        agent.look_debt.is_none_or(|until| until <= self.now + LOOK_CREDIT)
     }
 }
 

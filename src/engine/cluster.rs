@@ -2,13 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::ledger::Change;
 use super::steer::Summons;
 use super::{Key, Tick};
 use crate::model::{AgentId, AgentState, Host, Name, Offer, Quantities, Resource, Role, Supply};
 use crate::policy::{GroupPath, Policy};
+
+/// Looks may take up a tenth of an agent's time while a hungry framework waits for it.
+const LOOK_INTEREST: u32 = 10;
+const LOOK_CREDIT: Duration = Duration::from_secs(2);
+const MOST_LOOK_DEBT: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
 pub(super) struct Agent {
@@ -19,7 +24,7 @@ pub(super) struct Agent {
     pub kept_for: Option<Key>,
     pub summons: Option<Summons>,
     /// Until when it pays off the time that it spent with frameworks that only looked.
-    pub look_debt: Option<Instant>,
+    look_debt: Option<Instant>,
     /// How far down the line the last search for a framework got.
     pub line_cursor: Tick,
     /// Set when a task ends on it, until it is next steered.
@@ -47,6 +52,16 @@ impl Agent {
         let mut idle = self.unused();
         idle -= &self.offered;
         idle
+    }
+
+    /// Whether it can spare the time for a look while a hungry framework waits.
+    pub(super) fn affords_look(&self, now: Instant) -> bool {
+        self.look_debt.is_none_or(|until| until <= now + LOOK_CREDIT)
+    }
+
+    pub(super) fn lend_for_look(&mut self, took: Duration, now: Instant) {
+        let owed = self.look_debt.map_or(Duration::ZERO, |until| until.saturating_duration_since(now));
+        self.look_debt = Some(now + (owed + took * LOOK_INTEREST).min(MOST_LOOK_DEBT));
     }
 
     pub(super) fn is_active(&self) -> bool {

@@ -24,11 +24,15 @@ pub(super) struct Demand {
     pub wants_whole: bool,
     /// It has passed on plenty of room since it last showed any hunger.
     pub is_sated: bool,
+    /// Until when it gets no turn at offers that are smaller than its tasks.
+    pub no_slivers_until: Option<Instant>,
     /// When it last launched.
     pub served: Tick,
     passes: BTreeMap<AgentId, BTreeMap<Role, Pass>>,
     place: Tick,
-    turn_ends: Option<Instant>,
+    /// When its present turn ends, and when the next may start.
+    turn: Option<(Instant, Instant)>,
+    next_turn: Option<Instant>,
     doubts: u32,
 }
 
@@ -56,6 +60,7 @@ pub(super) struct Pass {
     pub barred_until: Instant,
     /// Until when no room is kept for it there, because the last one never filled.
     pub no_room_until: Instant,
+    pub failed_rooms: u32,
     pub misses: u32,
     /// How many offers it has declined there since its last launch.
     pub count: u32,
@@ -71,6 +76,7 @@ impl Pass {
             rests_until: now,
             barred_until: now,
             no_room_until: now,
+            failed_rooms: 0,
             misses: 0,
             count: 0,
         }
@@ -84,7 +90,8 @@ impl Pass {
     /// From when the framework has a claim on `amounts` again.
     pub(super) fn lapses(&self, amounts: &Quantities, is_hungry: bool) -> Instant {
         let lapses = match (self.amounts.contains(amounts), is_hungry) {
-            (true, _) => self.refused_until.max(self.rests_until),
+            (true, false) => self.refused_until.max(self.rests_until),
+            (true, true) => self.refused_until.max(self.at + (self.rests_until - self.at) / 3),
             (false, false) => self.rests_until,
             (false, true) => self.at,
         };
@@ -95,6 +102,11 @@ impl Pass {
 impl Demand {
     pub(super) fn is_hungry(&self) -> bool {
         !matches!(self.appetite, Appetite::Silent(_))
+    }
+
+    /// Whether it has passed on offers, but on none that was sure to be large enough.
+    pub(super) fn is_undecided(&self) -> bool {
+        !self.is_sated && !matches!(self.appetite, Appetite::Hungry)
     }
 
     pub(super) fn shape(&self) -> Option<&Quantities> {
@@ -141,8 +153,8 @@ impl Demand {
         (self.appetite, self.is_sated) = (Appetite::Hungry, false);
     }
 
-    /// A framework whose task has ended often has another to run.
-    pub(super) fn task_ended(&mut self, now: Instant) {
+    /// Takes it for hungry for a while, on less than its own word.
+    pub(super) fn stir(&mut self, now: Instant) {
         if !matches!(self.appetite, Appetite::Hungry) {
             self.appetite = Appetite::Fading(now + LINGER);
         }
@@ -157,8 +169,12 @@ impl Demand {
         };
     }
 
-    pub(super) fn looked(&mut self, now: Instant) {
-        self.turn_ends.get_or_insert(now + TURN);
+    pub(super) fn looked(&mut self, now: Instant, rest: Duration) {
+        self.turn.get_or_insert((now + TURN, now)).1 = now + rest;
+    }
+
+    pub(super) fn is_between_turns(&self, now: Instant) -> bool {
+        self.next_turn.is_some_and(|next| now < next)
     }
 
     /// Shortens filters to a new `max_refuse`, and forgets old ones.
@@ -166,24 +182,28 @@ impl Demand {
         self.passes.retain(|_, passes| {
             passes.retain(|_, pass| {
                 pass.refused_until = pass.refused_until.min(pass.at + max_refuse);
-                now < pass.refused_until.max(pass.barred_until) + RECALL
+                now < pass.refused_until.max(pass.barred_until).max(pass.no_room_until) + RECALL
             });
             !passes.is_empty()
         });
     }
 
     pub(super) fn advance(&mut self, now: Instant, back_of_line: Tick, has_min_offer: bool) {
-        if self.turn_ends.take_if(|ends| *ends <= now).is_some() {
-            self.place = back_of_line;
+        if let Some((_, next)) = self.turn.take_if(|(ends, _)| *ends <= now) {
+            (self.place, self.next_turn) = (back_of_line, Some(next));
         }
         if self.appetite_changes(has_min_offer).is_some_and(|at| at <= now) {
-            self.doubts += u32::from(!self.is_hungry());
-            self.appetite = if self.is_hungry() { Appetite::Silent(now) } else { Appetite::Hungry };
+            if self.is_hungry() {
+                self.appetite = Appetite::Silent(now);
+            } else {
+                self.doubts += 1;
+                self.hunger();
+            }
         }
     }
 
     pub(super) fn next_deadline(&self, has_min_offer: bool) -> Option<Instant> {
-        self.turn_ends.into_iter().chain(self.appetite_changes(has_min_offer)).min()
+        self.turn.map(|(ends, _)| ends).into_iter().chain(self.appetite_changes(has_min_offer)).min()
     }
 
     /// In a busy cluster a large offer never forms by itself, so a silent framework that needs one

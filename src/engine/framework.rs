@@ -114,6 +114,17 @@ impl Framework {
         self.need().map_or(amounts.can_run_a_task(), |need| amounts.contains(&need))
     }
 
+    /// Whether its strikes keep it from what others want: during a penalty, and after that
+    /// while it holds an offer.
+    pub(super) fn is_restricted(&self) -> bool {
+        self.conduct.is_penalised() || self.conduct.strikes() > 0 && self.tray.shown().len() > 0
+    }
+
+    /// Whether it is worth keeping or making room for.
+    pub(super) fn may_want_room(&self) -> bool {
+        !self.demand.is_sated && !self.conduct.is_penalised()
+    }
+
     pub(super) fn own_headroom(&self) -> Quantities {
         self.limits.clone() - self.ledger.usage() - &self.tray.cost()
     }
@@ -127,8 +138,9 @@ impl Framework {
             used: self.ledger.usage().clone(),
             shown: self.tray.cost(),
             expected: self.tray.expected().clone(),
+            kept: self.room.as_ref().map(|room| room.need.clone()).unwrap_or_default(),
             eligible: is_eligible.into(),
-            hungry: (is_eligible && self.demand.is_hungry()).into(),
+            hungry: (is_eligible && self.demand.is_hungry() && !self.is_restricted()).into(),
             admitted: self.admitted.into(),
         }
     }

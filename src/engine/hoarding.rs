@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use super::claims::Lot;
+use super::claims::{Lot, Rivals};
 use super::effect::counted;
 use super::tray::{Fate, Shown};
 use super::tree::is_exhausted;
@@ -29,7 +29,7 @@ impl Engine {
         for shown in framework.tray.shown().filter(|shown| !shown.is_reported || framework.is_enforced()) {
             let (agent, age) = (&shown.view.offer.agent, self.now - shown.since);
             let is_contended =
-                age >= contended_hold && self.is_contended(key, agent, &shown.cost, &Quantities::default());
+                age >= contended_hold && self.is_contended(key, agent, &shown.cost, Rivals::All);
             if is_contended || age >= hold {
                 overdue.insert(agent.clone());
                 (oldest, was_contended) = (oldest.min(shown.since), was_contended || is_contended);
@@ -67,26 +67,29 @@ impl Engine {
         self.decide(key, Reason::Hoarding, action);
     }
 
-    /// Whether another framework might use the agent, or waits for the group headroom that `cost`
-    /// takes up. `unshown` is the part of the cost that is not counted yet.
-    pub(super) fn is_contended(
-        &self,
-        key: Key,
-        id: &AgentId,
-        cost: &Quantities,
-        unshown: &Quantities,
-    ) -> bool {
+    /// Whether `amounts`, not yet shown, is something that a framework with strikes must leave to
+    /// others. A scrap is too, since it strands what is freed beside it.
+    pub(super) fn is_kept_from_hoarder(&self, key: Key, id: &AgentId, amounts: &Quantities) -> bool {
+        let framework = &self.frameworks[key];
+        let is_scrap = || !amounts.can_run_a_task() && self.line.iter().any(|(_, other)| *other != key);
+        framework.conduct.strikes() > 0 && is_scrap()
+            || framework.is_restricted() && self.is_contended(key, id, amounts, Rivals::Hungry)
+    }
+
+    /// Whether another framework might use the agent, or waits for the group headroom that `cost` takes up.
+    fn is_contended(&self, key: Key, id: &AgentId, cost: &Quantities, rivals: Rivals) -> bool {
         let node = self.frameworks[key].node;
         let own = &self.tree.node(node).load;
         let holds_up_group = self.tree.lineage(node).filter(|node| node.is_group()).any(|group| {
-            let left = group.headroom() - unshown;
-            group.load.eligible > own.eligible && is_exhausted(&left) && !cost.is_within(&left)
-                || group.load.hungry > own.hungry && !cost.is_within(&left)
+            let left = group.headroom();
+            let has_silent_mate = rivals == Rivals::All && group.load.eligible > own.eligible;
+            (group.load.hungry > own.hungry || has_silent_mate && is_exhausted(&left))
+                && !(cost * 2).is_within(&left)
         });
         holds_up_group
             || self.cluster.get(id).is_some_and(|agent| {
                 agent.kept_for.is_some_and(|kept| kept != key)
-                    || self.might_be_used(key, Lot { id, agent, supply: &agent.unused() })
+                    || self.might_be_used(key, Lot { id, agent, supply: &agent.unused() }, rivals)
             })
     }
 

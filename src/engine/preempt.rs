@@ -8,7 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::claims::{Lot, is_offered};
+use super::cluster::Agent;
 use super::ledger::{Stage, Subject};
+use super::room::Purpose;
 use super::tree::Node;
 use super::{Engine, Key, Reason, Tick};
 use crate::model::{AgentId, GateCall, Quantities, Resource, Role};
@@ -64,7 +66,7 @@ impl Engine {
                 && shortfall
                     .last_round
                     .is_none_or(|(at, tick)| at + ROUND_INTERVAL <= self.now && tick < group.served);
-            if let Some(key) = seeker.filter(|key| is_due && !self.fits_anywhere(*key))
+            if let Some(key) = seeker.filter(|key| is_due && !self.fits_anywhere(*key, Agent::unused))
                 && let Some(plan) = self.plan(key, group)
             {
                 self.carry_out(key, &path, plan);
@@ -78,7 +80,7 @@ impl Engine {
             let framework = &self.frameworks[*key];
             let headroom = self.tree.headroom(framework.node);
             framework.group.is_within(group)
-                && !framework.demand.is_sated
+                && framework.may_want_room()
                 && framework.has_room_in(&headroom)
                 && framework.need().is_none_or(|need| need.is_within(&headroom))
         });
@@ -233,6 +235,6 @@ impl Engine {
         let round = (self.now, self.tick());
         self.shortfalls.entry(group.clone()).or_default().last_round = Some(round);
         self.frameworks[key].demand.hunger();
-        self.open_room(key, &plan.agent, plan.role, plan.need, KILL_PATIENCE, true);
+        self.open_room(key, &plan.agent, plan.role, plan.need, KILL_PATIENCE, Purpose::Preempted);
     }
 }

@@ -126,6 +126,7 @@ impl Engine {
     fn divide(&mut self, key: Key, contests: Vec<Contest>, round: &mut Round) {
         let Some(first) = contests.first() else { return };
         let mut division = Division::new(&self.tree);
+        division.is_thrifty = self.budget.is_strained(self.now);
         let mut units: u64 = contests.iter().map(|c| division.deal(&c.amounts, &c.holder, &c.rivals)).sum();
         let is_content = division.is_content(&first.holder);
 
@@ -152,16 +153,15 @@ impl Engine {
             return Some(reason);
         } else if !agent.admits(&framework.group) {
             return Some(Reason::AgentKept);
-        } else if agent.kept_for.is_some_and(|kept| kept != key || !self.fills_room(key, offer)) {
+        } else if agent
+            .kept_for
+            .is_some_and(|kept| kept != key || !self.may_see_room(key, &Resource::sum(&offer.resources)))
+        {
             return Some(Reason::RoomKept);
         }
-        let on_probation = framework.conduct.strikes() > 0 && !framework.tray.cost().is_zero();
-        if on_probation || framework.conduct.is_penalised() {
-            let cost = Resource::sum(&offer.resources).within(&self.bound(key));
-            let is_scrap = !Resource::sum(&offer.resources).can_run_a_task() && self.line.len() > 1;
-            if is_scrap || self.is_contended(key, &offer.agent, &cost, &cost) {
-                return Some(Reason::Penalised);
-            }
+        let amounts = || Resource::sum(&offer.resources).within(&self.bound(key));
+        if framework.conduct.strikes() > 0 && self.is_kept_from_hoarder(key, &offer.agent, &amounts()) {
+            return Some(Reason::Penalised);
         }
         self.capped(key, offer, None).err()
     }
@@ -234,7 +234,6 @@ impl Engine {
             .tray
             .put(Shown { view, since: self.now, cost, expected, is_share, is_reported: false }, due);
         framework.tray.last_shown = Some(self.now);
-        framework.demand.looked(self.now);
         self.arrived(key, &waiting.offer);
         self.refresh(key);
     }

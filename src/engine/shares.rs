@@ -15,6 +15,8 @@ pub(super) struct Division<'a> {
     tree: &'a Tree,
     shareable: Quantities,
     dealt: BTreeMap<NodeKey, Quantities>,
+    /// Whether the holder of an offer wins close calls, each of which would cost a revive.
+    pub is_thrifty: bool,
 }
 
 /// Lower comes first.
@@ -30,7 +32,7 @@ struct Rank {
 
 impl<'a> Division<'a> {
     pub(super) fn new(tree: &'a Tree) -> Self {
-        Self { tree, shareable: tree.shareable(), dealt: BTreeMap::new() }
+        Self { tree, shareable: tree.shareable(), dealt: BTreeMap::new(), is_thrifty: false }
     }
 
     /// The best of some claims. Of equal ones the first wins.
@@ -55,6 +57,7 @@ impl<'a> Division<'a> {
         while self.fits(holder, &left) > 0
             && let Some(next) = self.best(contenders.iter().copied())
         {
+            let next = if self.is_thrifty && !self.clearly_precedes(next, holder) { holder } else { next };
             let units = self.fits(next, &left).min(amounts.count(&next.unit).div_ceil(LOTS));
             if units == 0 {
                 contenders.retain(|claim| claim.key != next.key);
@@ -82,7 +85,7 @@ impl<'a> Division<'a> {
         for key in
             self.tree.path(claim.node).iter().filter(|key| !self.tree.node(**key).limits.is_unbounded())
         {
-            let left = self.tree.node(*key).headroom();
+            let left = self.tree.node(*key).headroom_for(&self.tree.node(claim.node).load);
             headroom.tighten(&self.dealt.get(key).into_iter().fold(left, |left, dealt| left - dealt));
         }
         let tasks = headroom.bound(&Name::Tasks).and_then(|tasks| tasks.count(Scalar::ONE));

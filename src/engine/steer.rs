@@ -14,10 +14,12 @@ use super::{Engine, Key, Reason, SCAN};
 use crate::model::{AgentId, Offer, Resource, Role};
 
 pub(super) const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
+/// If nobody is hungry, a turn waits this long for the last framework to return its other offers, so that one revive does for all.
+const GATHER: Duration = Duration::from_millis(60);
 /// The shortest and longest filter that the gate sets to let others have an agent.
 const BRIEF_FILTER: (Duration, Duration) = (Duration::from_secs(3), Duration::from_secs(60));
 /// The shortest and longest time before a framework that declined has a claim on the agent again.
-const REST: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(5));
+const REST: (Duration, Duration) = (Duration::from_secs(3), Duration::from_secs(5));
 /// How long a framework loses its claim on an agent that the master will not offer it.
 const MISSED: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(120));
 
@@ -65,8 +67,11 @@ impl Engine {
         };
         let is_repeat =
             agent.summons.as_ref().zip(claim.as_ref()).is_some_and(|(old, new)| old.key == new.key);
+        let is_leisurely = claim.as_ref().is_some_and(|claim| claim.grounds == Grounds::Turn)
+            && self.hungry_claims(&self.tree.hungry(), lot, None).is_empty();
+        let pause = if is_leisurely { GATHER } else { Duration::ZERO };
         let is_kept = has_churned && self.keep_room(id, claim.as_ref());
-        let summons = claim.filter(|_| !is_kept).and_then(|claim| self.summon(claim, is_repeat));
+        let summons = claim.filter(|_| !is_kept).and_then(|claim| self.summon(claim, is_repeat, pause));
         if let Some(agent) = self.cluster.get_mut(id) {
             (agent.summons, agent.line_cursor) = (summons, cursor);
         }
@@ -77,7 +82,7 @@ impl Engine {
         self.claim(key, lot, Grounds::Turn).filter(|_| !self.frameworks[key].demand.is_hungry())
     }
 
-    fn summon(&mut self, claim: Claim, is_repeat: bool) -> Option<Summons> {
+    fn summon(&mut self, claim: Claim, is_repeat: bool, pause: Duration) -> Option<Summons> {
         let Claim { key, role, grounds, .. } = claim;
         let agenda = &mut self.frameworks[key].agenda;
         if agenda.booked.is_none() && !agenda.is_reviving(&role) {
@@ -88,7 +93,7 @@ impl Engine {
             if takes_turn {
                 self.budget.spend_turn(self.now);
             }
-            agenda.booked = Some((self.budget.book(self.now), [].into()));
+            agenda.booked = Some((self.budget.book(self.now) + pause, [].into()));
             let reason = if grounds == Grounds::Turn { Reason::Turn } else { Reason::HasClaim };
             self.decide(key, reason, "revive");
         }
@@ -116,9 +121,7 @@ impl Engine {
             let has_room = is_eligible && framework.has_room_in(&self.tree.headroom(framework.node));
             let has_property = framework.agenda.benched.iter().any(|role| self.cluster.has_property_of(role));
             framework.agenda.bench_ends = Some(self.now + LONGEST_BENCH);
-            if (has_room || has_property || framework.conduct.is_penalised())
-                && self.budget.has_turn(self.now)
-            {
+            if (has_room || has_property) && self.budget.has_turn(self.now) {
                 self.budget.spend_turn(self.now);
                 self.revive_all(key);
             }
@@ -140,7 +143,7 @@ impl Engine {
         }
     }
 
-    /// The offer has been shown.
+    /// The offer is about to be shown.
     pub(super) fn arrived(&mut self, key: Key, offer: &Offer) {
         let framework = &mut self.frameworks[key];
         let role = framework.role_of(offer);
@@ -150,8 +153,8 @@ impl Engine {
         }
         let Some(agent) = self.cluster.get_mut(&offer.agent) else { return };
         agent.summons.take_if(|summons| summons.key == key);
-        if agent.kept_for == Some(key) && self.fills_room(key, offer) {
-            self.release_room(key);
+        if agent.kept_for == Some(key) {
+            self.room_shown(key, offer);
         }
     }
 
@@ -179,7 +182,10 @@ impl Engine {
         let role = framework.role_of(&offer);
         // Summoning it again for what it cannot be shown would spin.
         if is_awaited == Some(key)
-            && matches!(reason, Reason::Filtered | Reason::BelowMinOffer | Reason::RoomKept)
+            && matches!(
+                reason,
+                Reason::Filtered | Reason::BelowMinOffer | Reason::RoomKept | Reason::Penalised
+            )
         {
             self.give_up_summons(&offer.agent);
         }
@@ -219,6 +225,6 @@ impl Engine {
 
     /// Keeps a small idle cluster to four revives a second, even if nobody sets a filter.
     pub(super) fn rest(&self) -> Duration {
-        (REST.0 / 4 * self.line.len() as u32).clamp(REST.0, REST.1)
+        (Duration::from_secs(1) / 4 * self.line.len() as u32).clamp(REST.0, REST.1)
     }
 }

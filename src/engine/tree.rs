@@ -23,6 +23,8 @@ pub(super) struct Load {
     pub shown: Quantities,
     /// What it is likely to add.
     pub expected: Quantities,
+    /// Headroom that is being gathered for it.
+    pub kept: Quantities,
     pub eligible: usize,
     pub hungry: usize,
     pub admitted: usize,
@@ -34,6 +36,7 @@ impl Load {
             (&mut self.used, &old.used, &new.used),
             (&mut self.shown, &old.shown, &new.shown),
             (&mut self.expected, &old.expected, &new.expected),
+            (&mut self.kept, &old.kept, &new.kept),
         ];
         for (sum, old, new) in amounts {
             *sum -= old;
@@ -76,6 +79,11 @@ impl Node {
 
     pub(super) fn headroom(&self) -> Quantities {
         self.limits.clone() - &self.load.used - &self.load.shown
+    }
+
+    /// The headroom less what is kept for frameworks other than the one with `own` load.
+    pub(super) fn headroom_for(&self, own: &Load) -> Quantities {
+        self.headroom() - &(self.load.kept.clone() - &own.kept)
     }
 
     /// How much of its guarantee `held` meets, going by the resources in `wanted`. `None` once it
@@ -204,7 +212,7 @@ impl Tree {
     pub(super) fn headroom(&self, leaf: NodeKey) -> Quantities {
         let mut headroom = Quantities::default();
         for node in self.lineage(leaf).filter(|node| !node.limits.is_unbounded()) {
-            headroom.tighten(&node.headroom());
+            headroom.tighten(&node.headroom_for(&self.nodes[leaf].load));
         }
         headroom
     }

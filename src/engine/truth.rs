@@ -20,9 +20,11 @@ impl Engine {
         let tick = self.tick();
         let framework = &mut self.frameworks[key];
         if update.progress == Progress::Ended {
-            framework.demand.task_ended(self.now);
+            // It often has another task to run.
+            framework.demand.stir(self.now);
         }
         let certainty = framework.ledger.update(update, tick);
+        self.look_at_rooms();
         self.accounted(key, certainty);
     }
 

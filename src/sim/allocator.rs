@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::cluster::{Cluster, Notice, Offered};
+use super::cluster::{Cluster, Offered};
 use crate::model::{AgentId, FrameworkId, Name, Offer, Quantities, Resource, Role, Scalar};
 
 impl Cluster {
-    pub(super) fn allocate(&mut self) {
+    pub(super) fn allocate(&mut self) -> BTreeMap<FrameworkId, Vec<Offer>> {
         let total = self.agents.values().fold(Quantities::default(), |sum, agent| sum + &agent.total);
         let available =
             self.agents.iter().filter(|(_, agent)| !agent.is_recovering && is_allocatable(&agent.free));
@@ -20,8 +20,7 @@ impl Cluster {
                 batches.entry(framework).or_default().extend(offer);
             }
         }
-        self.notices
-            .extend(batches.into_iter().map(|(framework, offers)| (framework, Notice::Offers(offers))));
+        batches
     }
 
     /// Roles by their share, then frameworks by theirs, then whoever has had fewer offers. A

@@ -54,10 +54,12 @@ pub(crate) struct Cluster {
     pub(super) random: fastrand::Rng,
     pub(super) notices: Vec<(FrameworkId, Notice)>,
     pub(super) last_id: u64,
-    /// How long an allocation that was asked for takes.
+    /// How long an allocation takes.
     pub(super) allocation_time: Duration,
     pub(super) revives: u64,
     next_allocation: Instant,
+    /// The allocation in progress: when it is done, and its offers.
+    allocating: Option<(Instant, BTreeMap<FrameworkId, Vec<Offer>>)>,
     endings: BTreeSet<(Instant, FrameworkId, TaskId)>,
 }
 
@@ -80,6 +82,7 @@ impl Cluster {
             allocation_time: Duration::from_millis(2),
             revives: 0,
             next_allocation: now + ALLOCATION_INTERVAL,
+            allocating: None,
             endings: BTreeSet::new(),
         }
     }
@@ -103,14 +106,22 @@ impl Cluster {
         for id in expired.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
             self.remove(&id);
         }
-        if self.next_allocation <= now {
-            self.next_allocation = now + ALLOCATION_INTERVAL;
-            self.allocate();
+        for (id, mut offers) in
+            self.allocating.take_if(|(done, _)| *done <= now).into_iter().flat_map(|(_, made)| made)
+        {
+            offers
+                .retain(|offer| self.frameworks.get(&id).is_some_and(|to| to.offers.contains_key(&offer.id)));
+            self.notices.extend((!offers.is_empty()).then_some((id, Notice::Offers(offers))));
+        }
+        if self.next_allocation <= now && self.allocating.is_none() {
+            self.next_allocation = now + self.allocation_time + ALLOCATION_INTERVAL;
+            self.allocating = Some((now + self.allocation_time, self.allocate()));
         }
     }
 
     pub(super) fn next_deadline(&self) -> Instant {
-        self.endings.first().map_or(self.next_allocation, |(at, ..)| self.next_allocation.min(*at))
+        let allocator = self.allocating.as_ref().map_or(self.next_allocation, |(done, _)| *done);
+        self.endings.first().map_or(allocator, |(at, ..)| allocator.min(*at))
     }
 
     pub(super) fn subscribe(&mut self, registration: Registration) -> FrameworkId {
@@ -155,7 +166,7 @@ impl Cluster {
                 self.revives += 1;
             }
         }
-        self.next_allocation = self.next_allocation.min(self.now + self.allocation_time);
+        self.next_allocation = self.now;
     }
 
     pub(super) fn end_task(&mut self, id: &FrameworkId, task: &TaskId) {

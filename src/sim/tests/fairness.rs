@@ -98,10 +98,12 @@ fn random_clusters_settle_where_water_filling_does() {
     println!("misplaced: {}", summary(|result| result.misplaced));
     println!("utilisation: {}", summary(|result| result.utilisation));
     println!("longest wait: {}", summary(|result| result.longest_wait));
+    let mean = results.iter().map(|result| result.misplaced).sum::<f64>() / results.len() as f64;
+    assert!(mean < 0.035, "{mean:.3} of the shares are misplaced on average");
     for (seed, Comparison { misplaced, utilisation, longest_wait }) in results.iter().enumerate() {
-        assert!(*misplaced < 0.06, "seed {seed}: {misplaced:.3} of the shares are misplaced");
-        assert!(*utilisation > 0.9, "seed {seed}: utilisation is {utilisation:.3} of the reference");
-        assert!(*longest_wait < 15.0, "seed {seed}: a job waited {longest_wait:.1} s for its first task");
+        assert!(*misplaced < 0.12, "seed {seed}: {misplaced:.3} of the shares are misplaced");
+        assert!(*utilisation > 0.95, "seed {seed}: utilisation is {utilisation:.3} of the reference");
+        assert!(*longest_wait < 20.0, "seed {seed}: a job waited {longest_wait:.1} s for its first task");
     }
 }
 

@@ -81,6 +81,7 @@ pub(super) struct World {
     answered: BTreeSet<OfferId>,
     steps: BTreeMap<(Instant, u64), Step>,
     serial: u64,
+    started: Instant,
     measured_from: Instant,
 }
 
@@ -105,6 +106,7 @@ impl World {
             answered: BTreeSet::new(),
             steps: BTreeMap::new(),
             serial: 0,
+            started: now,
             measured_from: now,
         };
         world.pass(0.05);
@@ -331,7 +333,12 @@ impl World {
                 }
                 Effect::SnapshotWanted => self.next_poll = self.next_poll.min(self.now + seconds(0.1)),
                 Effect::Remember(framework, memo) => self.memos.push((framework, memo)),
-                Effect::Decided(decision) => self.decisions.push(decision),
+                Effect::Decided(decision) => {
+                    // A test that fails shows these.
+                    let Decision { name, reason, action, .. } = &decision;
+                    println!("{:.3} {name} {reason}: {action}", (self.now - self.started).as_secs_f64());
+                    self.decisions.push(decision);
+                }
                 Effect::Rescind(..) | Effect::OperationFailed(..) | Effect::CallReady(_) => {}
             }
         }
