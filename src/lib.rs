@@ -7,6 +7,9 @@ mod admin;
 mod app;
 mod cli;
 mod engine;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod gate;
 mod master;
 mod model;

@@ -60,8 +60,8 @@ async fn hoarding(with_gate: bool) -> Result<Outcome> {
     let stage = Stage::new(6, with_gate)?;
     let _greedy = stage.launch(Job::greedy("greedy", 1.0, 1024.0).wanting(24))?;
     sleep(STAGGER).await;
-    let _hoarder = stage
-        .launch(Job { otherwise: Otherwise::Hoard, ..Job::greedy("hoarder", 1.0, 1024.0).wanting(4) })?;
+    let hoarder = Job::greedy("hoarder", 1.0, 1024.0).wanting(4);
+    let _hoarder = stage.launch(Job { otherwise: Otherwise::Hoard, refuse: Duration::ZERO, ..hoarder })?;
     sleep(STAGGER * 2).await;
     let _victim = stage.launch(Job::greedy(VICTIM, 2.0, 2048.0).wanting(12))?;
     let wait = stage.watch_victim(24.0).await;

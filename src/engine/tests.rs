@@ -1,1 +1,155 @@
+//! The engine, one input at a time. Whole workloads are in `sim::tests`.
 
+mod accepts;
+mod accounting;
+mod property;
+
+use std::time::{Duration, Instant};
+
+use super::*;
+use crate::model::*;
+use crate::policy::tests::policy;
+
+const AGENT: &str = "agent";
+
+/// One framework on one large agent.
+struct Bench {
+    engine: Engine,
+    session: SessionId,
+    now: Instant,
+    offers: u32,
+    effects: Vec<Effect>,
+}
+
+fn plain(cpus: f64, mem: f64) -> Vec<Resource> {
+    Resource::list(&[("cpus", cpus), ("mem", mem)].into())
+}
+
+fn task(id: &str, resources: Vec<Resource>) -> Task {
+    Task { id: id.into(), agent: AGENT.into(), resources, ..Task::default() }
+}
+
+fn launch(tasks: Vec<Task>) -> Action {
+    Action::Launch(tasks)
+}
+
+fn info() -> FrameworkInfo {
+    FrameworkInfo { name: "job".into(), roles: vec!["web".into()], ..FrameworkInfo::default() }
+}
+
+/// The master's account, with `more` on the agent beside 100 cpus.
+fn state(tasks: Vec<Task>, more: Vec<Resource>) -> Snapshot {
+    let tasks = tasks.into_iter().map(|task| TaskState {
+        id: task.id,
+        agent: task.agent,
+        executor: None,
+        resources: task.resources,
+    });
+    let framework =
+        FrameworkState { info: info(), connected: true, tasks: tasks.collect(), ..FrameworkState::default() };
+    let agent = AgentState {
+        host: Host::default(),
+        resources: [plain(100.0, 100_000.0), more].concat(),
+        active: true,
+    };
+    Snapshot {
+        frameworks: [("job".into(), framework)].into(),
+        agents: [(AGENT.into(), agent)].into(),
+        recovering: [].into(),
+    }
+}
+
+impl Bench {
+    fn new(limits: &str) -> Self {
+        let now = Instant::now();
+        let mut engine = Engine::new(policy(&format!("[defaults]\nlimits = '{limits}'")), now);
+        let session = engine.subscribed("job".into(), Registration { info: info(), suppressed: [].into() });
+        let mut bench = Self { engine, session, now, offers: 0, effects: Vec::new() };
+        bench.load(state(vec![], vec![]));
+        bench
+    }
+
+    fn resubscribe(&mut self) {
+        let info = FrameworkInfo { id: Some("job".into()), ..info() };
+        self.session = self.engine.subscribed("job".into(), Registration { info, suppressed: [].into() });
+    }
+
+    fn load(&mut self, snapshot: Snapshot) {
+        self.engine.expect_snapshot();
+        self.engine.snapshot(Some(snapshot));
+    }
+
+    fn pass(&mut self, seconds: f64) {
+        self.now += Duration::from_secs_f64(seconds);
+        self.engine.advance(self.now);
+    }
+
+    /// Returns what the framework is shown of it.
+    fn offer(&mut self, resources: Vec<Resource>) -> Option<View> {
+        self.offers += 1;
+        let id = format!("O{}", self.offers).as_str().into();
+        self.engine
+            .offers(self.session, vec![Offer { id, agent: AGENT.into(), resources, ..Offer::default() }]);
+        self.drain()
+            .into_iter()
+            .find_map(|effect| if let Effect::Show(_, mut views) = effect { views.pop() } else { None })
+    }
+
+    fn send(&mut self, offers: &[&OfferId], actions: Vec<Action>) -> Rewrite {
+        let operations =
+            actions.into_iter().map(|action| Operation { id: Some("operation".into()), action }).collect();
+        let answer =
+            Answer { offers: offers.iter().copied().cloned().collect(), operations, refuse: Duration::ZERO };
+        match self.engine.request(self.session, Request::Answer(answer)) {
+            Verdict::Forward(rewrite) => rewrite,
+            other => panic!("{other:?}"),
+        }
+    }
+
+    fn accept(&mut self, view: &View, actions: Vec<Action>) -> Rewrite {
+        let rewrite = self.send(&[&view.offer.id], actions);
+        self.engine.settle(self.session, Outcome::Taken);
+        self.effects = self.drain();
+        rewrite
+    }
+
+    /// Launches on a new offer, and expects all of it to pass.
+    fn run(&mut self, tasks: Vec<Task>) {
+        let view = self.offer(plain(50.0, 50_000.0)).unwrap();
+        assert_eq!(self.accept(&view, vec![launch(tasks)]).cuts, []);
+    }
+
+    fn update(&mut self, task: &str, progress: Progress, uuid: &str) {
+        let uuid = (!uuid.is_empty()).then(|| uuid.into());
+        self.engine.task_updated(
+            self.session,
+            &TaskUpdate { task: task.into(), agent: Some(AGENT.into()), progress, uuid },
+        );
+    }
+
+    fn cpus(&self) -> f64 {
+        self.engine.frameworks[self.session.key].ledger.usage().get(&Name::Cpus).to_f64()
+    }
+
+    fn failures(&self) -> Vec<&TaskFailure> {
+        self.effects
+            .iter()
+            .filter_map(|effect| if let Effect::TaskFailed(_, failed) = effect { Some(failed) } else { None })
+            .collect()
+    }
+
+    fn calls(&mut self) -> Vec<GateCall> {
+        let next = || {
+            self.engine.poll_call(self.session).inspect(|_| self.engine.settle(self.session, Outcome::Taken))
+        };
+        std::iter::from_fn(next).collect()
+    }
+
+    fn drain(&mut self) -> Vec<Effect> {
+        std::iter::from_fn(|| self.engine.poll_effect()).collect()
+    }
+}
+
+fn cpus_in(view: &View) -> f64 {
+    view.quantities().get(&Name::Cpus).to_f64()
+}

@@ -1,6 +1,7 @@
 use std::path::Path;
 
 use super::*;
+use crate::model::Quantities;
 
 /// The policy of a file that needs no `[mesos]` table.
 pub(crate) fn policy(text: &str) -> Policy {
@@ -9,4 +10,166 @@ pub(crate) fn policy(text: &str) -> Policy {
         .unwrap_or_else(|report| panic!("{report}"))
         .0
         .policy
+}
+
+fn report(bytes: &[u8]) -> String {
+    let masters = "master".parse().unwrap();
+    read(Path::new("f"), bytes, Some(&masters)).map_or_else(|report| report, |(_, report)| report).to_string()
+}
+
+fn framework(name: &str) -> FrameworkInfo {
+    let labels = vec![("team".into(), "a/b".into())];
+    FrameworkInfo {
+        name: name.into(),
+        roles: vec!["x/y".into(), "spark".into()],
+        labels,
+        ..FrameworkInfo::default()
+    }
+}
+
+fn limits(settings: &Settings) -> Quantities {
+    settings.limits.resolve(&[("cpus", 40.0)].into())
+}
+
+#[test]
+fn the_first_matching_rule_overrides_the_defaults_resource_by_resource() {
+    let policy = policy(
+        "[defaults]\nlimits = { cpus = 8, mem = 100, gpus = 0 }\nhold = '1m'\n\
+         [[frameworks]]\nmatch = { name = 'Foo*', role = 'spark' }\nlimits = { cpus = '25%', gpus = 'unlimited' }\n\
+         [[frameworks]]\nmatch = { name = ['Food', 'Bar'] }\nweight = 2",
+    );
+    let settings = policy.settings_for(&framework("Food"));
+    assert_eq!(limits(settings).iter().count(), 2);
+    assert_eq!(
+        (limits(settings), settings.hold.as_secs(), settings.weight),
+        ([("cpus", 10.0), ("mem", 100.0)].into(), 60, 1.0)
+    );
+    assert_eq!(policy.settings_for(&framework("Bar")).weight, 2.0);
+    assert_eq!(policy.settings_for(&framework("foo")), &policy.defaults);
+}
+
+#[test]
+fn an_exact_group_name_overrides_a_pattern_wherever_it_stands() {
+    let policy = policy(
+        "[groups.'a/b']\nlimits = { cpus = 1 }\n[groups.'a/*']\nlimits = { cpus = 2, mem = 64 }\nweight = 3",
+    );
+    let group = policy.group(&GroupPath::parse("a/b").unwrap());
+    assert_eq!(
+        (group.limits.resolve(&Quantities::default()), group.weight),
+        ([("cpus", 1.0), ("mem", 64.0)].into(), 3.0)
+    );
+}
+
+#[test]
+fn only_a_role_adds_levels_to_a_group() {
+    let policy = policy("[defaults]\ngroup = 't/{label.team}/{principal}/{role}'");
+    assert_eq!(policy.defaults.group.unwrap().expand(&framework("")).to_string(), "t/a_b/unknown/x/y");
+}
+
+#[test]
+fn files_mean_what_they_say_however_they_are_saved() {
+    let expected = policy("[defaults]\nlimits = { cpus = 4, mem = 8192 }\nhold = '90s'").defaults;
+    for (limits, hold) in [
+        ("{ cpus = 4.0, mem = '8 GB' }", "90secs"),
+        ("{ cpus = '4', mem = '8g' }", "1.5mins"),
+        ("{ cpus = 4, mem = '8192MiB' }", "1m 30s"),
+        ("'cpus:4; mem:8Gi;'", "90 Seconds"),
+    ] {
+        let text = format!("\u{feff}[defaults]\r\nlimits = {limits}\r\nhold = '{hold}'\r\n");
+        assert_eq!(policy(&text).defaults, expected, "{text}");
+        let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(report(&utf16), "");
+    }
+}
+
+#[test]
+fn a_fault_is_given_with_its_line_its_cause_and_what_would_do() {
+    for (line, expected) in [
+        ("limts = { cpus = 1 }", "unknown key `limts` in defaults; did you mean `limits`?"),
+        ("mode = 'observ'", "did you mean \"observe\"?"),
+        ("hold = 30", "30 has no unit"),
+        ("hold = '5M'", "minutes or months"),
+        ("hold = 30s", "needs quotes"),
+        ("limits = { mem = '1,024' }", "ambiguous"),
+        ("limits = { cpus = '500m' }", "for millicores write 0.5"),
+        ("limits = { cpus = -1 }", "\"unlimited\" means no limit"),
+        ("limits = { cpus = '120%' }", "between 0% and 100%"),
+        ("limits = { memory = '8GB' }", "`mem`"),
+        ("group = 'a/{usr}'", "did you mean {user}?"),
+    ] {
+        let said = report(format!("\n[defaults]\n{line}").as_bytes());
+        assert!(said.starts_with("f:3: error: ") && said.contains(expected), "{said}");
+    }
+}
+
+#[test]
+fn what_is_valid_but_cannot_be_meant_gets_a_warning() {
+    let rule = |name: &str| format!("[[frameworks]]\nmatch = {{ name = '{name}' }}\ngroup = '{{user}}'\n");
+    for (text, expected) in [
+        (rule("spark*") + &rule("spark-sql"), "can never match: the one on line 1"),
+        (rule("a") + "limits = { cpu = 1 }", "`cpus`"),
+        (rule("a") + "limits = { cpus = 1 }\nmin_offer = { cpus = 2 }", "no offer would be shown"),
+        (
+            rule("a")
+                + "[groups.a]\nguarantees = { cpus = '60%' }\n[groups.b]\nguarantees = { cpus = '60%' }",
+            "cannot all be met",
+        ),
+        ("[groups.typo]\nweight = 2".into(), "no rule puts a framework"),
+    ] {
+        let said = report(text.as_bytes());
+        assert!(said.contains("warning: ") && said.contains(expected) && !said.contains("error"), "{said}");
+    }
+    assert_eq!(report((rule("spark-sql") + &rule("spark*")).as_bytes()), "");
+}
+
+#[test]
+fn a_zookeeper_password_is_never_shown() {
+    let masters: Masters = "zk://user:hunter2@z1:2181,z2/mesos".parse().unwrap();
+    assert_eq!(masters.to_string(), "zk://z1:2181,z2/mesos");
+    assert!(!format!("{masters:?}").contains("hunter2"));
+    for bad in ["zk://user:hunter2@z1:x/mesos", "a,zk://user:hunter2@z/m", "http://user:hunter2@master"] {
+        assert!(!bad.parse::<Masters>().unwrap_err().contains("hunter2"));
+    }
+}
+
+#[test]
+fn the_examples_are_valid_and_have_no_warnings() {
+    let files = std::fs::read_dir("config").unwrap().map(|file| file.unwrap().path());
+    let examples: Vec<_> = files.filter(|file| file.extension().is_some_and(|kind| kind == "toml")).collect();
+    assert!(!examples.is_empty());
+    examples.iter().for_each(|file| assert_eq!(report(&std::fs::read(file).unwrap()), "", "{file:?}"));
+}
+
+/// An unknown key makes the reader list the keys that it knows.
+#[test]
+fn the_schema_has_just_the_keys_that_the_reader_knows() {
+    let schema: serde_json::Value =
+        serde_json::from_str(include_str!("../../config/offergate.schema.json")).unwrap();
+    for (header, pointer) in [
+        ("", ""),
+        ("[proxy]", "/properties/proxy"),
+        ("[proxy.tls]", "/properties/proxy/properties/tls"),
+        ("[mesos]", "/properties/mesos"),
+        ("[defaults]", "/properties/defaults"),
+        ("[[frameworks]]", "/properties/frameworks/items"),
+        ("[[frameworks]]\n[frameworks.match]", "/properties/frameworks/items/properties/match"),
+        ("[groups.g]", "/properties/groups/additionalProperties"),
+        ("[[agents]]", "/properties/agents/items"),
+        ("[[agents]]\n[agents.match]", "/properties/agents/items/properties/match"),
+    ] {
+        let said = report(format!("{header}\nzzzz = 1").as_bytes());
+        let mut known: Vec<&str> =
+            said.split_once("the keys are ").unwrap().1.lines().next().unwrap().split(", ").collect();
+        known.sort_unstable();
+        let declared = schema.pointer(&format!("{pointer}/properties")).unwrap().as_object().unwrap();
+        assert_eq!(known, declared.keys().collect::<Vec<_>>(), "{header}");
+    }
+}
+
+#[test]
+fn a_file_cut_off_anywhere_is_read_or_refused() {
+    let example = include_bytes!("../../config/offergate.toml");
+    let refused =
+        (0..example.len()).step_by(7).filter(|end| report(&example[..*end]).contains("error")).count();
+    assert!(refused > 0);
 }

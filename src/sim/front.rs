@@ -17,7 +17,7 @@ use hyper::header::{ACCEPT, CONTENT_TYPE};
 use hyper::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
-use tokio::time::sleep;
+use tokio::time::sleep_until;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::cluster::{Cluster, Notice};
@@ -77,8 +77,9 @@ impl SimulatedMaster {
         let routes = Router::new().route("/api/v1/scheduler", post(schedule)).route("/api/v1", post(operate));
         tokio::spawn(server.serve(routes.with_state(inner.clone()), stop.clone()));
         tokio::spawn(async move {
-            while stop.run_until_cancelled(sleep(STEP)).await.is_some() {
-                inner.lock().step();
+            while !stop.is_cancelled() {
+                let due = inner.lock().step();
+                sleep_until(due.into()).await;
             }
             inner.lock().streams.clear();
         });
@@ -91,7 +92,8 @@ impl SimulatedMaster {
 }
 
 impl Inner {
-    fn step(&mut self) {
+    /// Returns when to do so again.
+    fn step(&mut self) -> Instant {
         let now = Instant::now();
         for (framework, _) in self.streams.extract_if(.., |_, stream| stream.records.is_closed()) {
             self.cluster.disconnect(&framework);
@@ -109,6 +111,7 @@ impl Inner {
             self.next_heartbeat = now + HEARTBEAT;
             self.streams.values().for_each(|stream| stream.send(&event::heartbeat(stream.encoding)));
         }
+        self.cluster.next_deadline().min(now + STEP)
     }
 
     fn subscribe(&mut self, registration: Registration, encoding: Encoding) -> Response {

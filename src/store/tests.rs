@@ -1,1 +1,93 @@
+use std::sync::Arc;
 
+use super::*;
+use crate::model::{Lease, Name, Reservation, Resource, Scalar};
+
+fn memos() -> Vec<(FrameworkId, Memo)> {
+    let labels = vec![("k'; --".into(), "v\"".into())];
+    let reservation =
+        Some(Arc::new(Reservation { role: "web".into(), principal: Some("ana".into()), labels }));
+    let cpus = Resource { reservation, ..Resource::unreserved(Name::Cpus, Scalar::from_f64(0.1)) };
+    let volume = Resource { volume: Some("data".into()), ..Resource::unreserved(Name::Disk, Scalar::ONE) };
+    let framework = FrameworkId::from(&b"not \xff utf-8"[..]);
+    let memos = [
+        Memo::Strikes(3),
+        Memo::Property("agent".into(), vec![cpus, volume]),
+        Memo::Lease(Some(Lease::new(5.0, 60.0))),
+    ];
+    memos.map(|memo| (framework.clone(), memo)).into()
+}
+
+fn remember_all(store: &Store) {
+    memos().into_iter().for_each(|(framework, memo)| store.remember(framework, memo));
+}
+
+#[test]
+fn memos_come_back_and_newer_ones_replace_them() {
+    let folder = tempfile::tempdir().unwrap();
+    remember_all(&Store::open(folder.path()).unwrap().0);
+    let (store, found) = Store::open(folder.path()).unwrap();
+    assert_eq!(found, memos());
+    for memo in [Memo::Strikes(0), Memo::Property("agent".into(), vec![]), Memo::Lease(None)] {
+        store.remember(found[0].0.clone(), memo);
+    }
+    drop(store);
+    assert_eq!(Store::open(folder.path()).unwrap().1, []);
+}
+
+#[tokio::test]
+async fn what_is_committed_survives_a_crash() {
+    let (folder, copy) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let (store, _) = Store::open(folder.path()).unwrap();
+    remember_all(&store);
+    store.commit().await;
+    for file in fs::read_dir(folder.path()).unwrap().flatten() {
+        fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
+    }
+    assert_eq!(Store::open(copy.path()).unwrap().1, memos());
+}
+
+#[test]
+fn a_file_of_format_1_opens_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = rusqlite::Connection::open(folder.path().join(database::FILE)).unwrap();
+    file.execute_batch(include_str!("format1.sql")).unwrap();
+    file.execute_batch(include_str!("format1_sample.sql")).unwrap();
+    assert_eq!(Store::open(folder.path()).unwrap().1, memos());
+}
+
+#[test]
+fn a_damaged_file_is_set_aside_and_not_deleted() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join(database::FILE), "not a database, but somebody may want it").unwrap();
+    let (store, found) = Store::open(folder.path()).unwrap();
+    assert_eq!((found, store.trouble()), (vec![], None));
+    let mut files = fs::read_dir(folder.path()).unwrap().flatten();
+    let aside = files.find(|file| file.file_name().to_string_lossy().contains(".damaged-")).unwrap();
+    assert!(fs::read_to_string(aside.path()).unwrap().ends_with("want it"));
+}
+
+#[test]
+fn a_newer_format_or_a_folder_in_use_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let first = Store::open(folder.path()).unwrap();
+    assert!(matches!(Store::open(folder.path()), Err(Error::Held(_))));
+    drop(first);
+    let file = rusqlite::Connection::open(folder.path().join(database::FILE)).unwrap();
+    file.pragma_update(None, "user_version", 99).unwrap();
+    assert!(matches!(Store::open(folder.path()), Err(Error::Newer(_, 99))));
+}
+
+#[tokio::test]
+async fn a_disk_that_fails_is_reported_and_nothing_is_lost_once_it_works() {
+    let parent = tempfile::tempdir().unwrap();
+    let folder = parent.path().join("state");
+    fs::write(&folder, "a file where the folder should be").unwrap();
+    let (store, _) = Store::open(&folder).unwrap();
+    remember_all(&store);
+    store.commit().await;
+    assert!(store.trouble().unwrap().contains("cannot save state"));
+    fs::remove_file(&folder).unwrap();
+    drop(store);
+    assert_eq!(Store::open(&folder).unwrap().1, memos());
+}

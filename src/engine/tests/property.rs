@@ -1,0 +1,124 @@
+//! Dynamic reservations and persistent volumes.
+
+use std::sync::Arc;
+
+use super::*;
+
+fn reserved(label: &str, resources: Vec<Resource>) -> Vec<Resource> {
+    let labels = if label.is_empty() { vec![] } else { vec![("owner".into(), label.into())] };
+    let reservation = Arc::new(Reservation { role: "web".into(), principal: None, labels });
+    let reserve =
+        |resource| Resource { role: Some("web".into()), reservation: Some(reservation.clone()), ..resource };
+    resources.into_iter().map(reserve).collect()
+}
+
+fn disk(size: f64) -> Vec<Resource> {
+    Resource::list(&[("disk", size)].into())
+}
+
+fn volume(size: f64) -> Vec<Resource> {
+    reserved("db", disk(size))
+        .into_iter()
+        .map(|disk| Resource { volume: Some("data".into()), ..disk })
+        .collect()
+}
+
+/// At its cap of 2 cpus, all of them reserved.
+fn owner(label: &str) -> (Bench, Vec<Resource>) {
+    let (mut bench, own) = (Bench::new("cpus:2"), reserved(label, plain(2.0, 64.0)));
+    let view = bench.offer(plain(8.0, 8192.0)).unwrap();
+    assert_eq!(bench.accept(&view, vec![Action::Reserve(own.clone())]).cuts, []);
+    (bench, own)
+}
+
+#[test]
+fn a_reservation_cannot_go_around_a_cap() {
+    let mut bench = Bench::new("cpus:2");
+    let view = bench.offer(plain(8.0, 8192.0)).unwrap();
+    assert_eq!(bench.accept(&view, vec![Action::Reserve(reserved("db", plain(3.0, 1.0)))]).cuts.len(), 1);
+    assert!(bench.effects.iter().any(|effect| matches!(effect, Effect::OperationFailed(..))));
+    assert_eq!(bench.cpus(), 0.0);
+}
+
+#[test]
+fn an_owner_at_its_cap_sees_its_reservation_and_runs_in_it_for_free() {
+    for label in ["db", ""] {
+        let (mut bench, own) = owner(label);
+        let view = bench.offer([plain(6.0, 8000.0), own.clone()].concat()).unwrap();
+        assert_eq!(view.resources(), own);
+        assert_eq!(bench.accept(&view, vec![launch(vec![task("a", own)])]).cuts, []);
+        assert_eq!(bench.cpus(), 2.0);
+        bench.update("a", Progress::Ended, "1");
+        assert_eq!(bench.cpus(), 2.0);
+        assert!(bench.offer(plain(6.0, 8000.0)).is_none());
+        assert!(!bench.calls().iter().any(|call| matches!(call, GateCall::Suppress { .. })));
+    }
+}
+
+#[test]
+fn reserving_creating_and_launching_in_one_call_counts_once() {
+    let mut bench = Bench::new("cpus:2;disk:100");
+    let view = bench.offer([plain(8.0, 8192.0), disk(1000.0)].concat()).unwrap();
+    let own = reserved("db", plain(2.0, 64.0));
+    let actions = vec![
+        Action::Reserve([own.clone(), reserved("db", disk(100.0))].concat()),
+        Action::Create(volume(100.0)),
+        launch(vec![task("a", [own, volume(100.0)].concat()), task("sharing", volume(100.0))]),
+        Action::Grow(volume(101.0).remove(0)),
+    ];
+    assert_eq!(bench.accept(&view, actions).cuts, [Cut { operation: 3, task: None }]);
+    assert_eq!(bench.engine.frameworks[bench.session.key].ledger.usage().get(&Name::Disk).to_f64(), 100.0);
+}
+
+#[test]
+fn a_reservation_counts_until_the_master_shows_it_gone() {
+    let (mut bench, own) = owner("db");
+    let view = bench.offer(own.clone()).unwrap();
+    bench.accept(&view, vec![Action::Unreserve(own.clone())]);
+    bench.load(state(vec![], own));
+    assert_eq!(bench.cpus(), 2.0);
+    bench.load(state(vec![], vec![]));
+    assert_eq!(bench.cpus(), 0.0);
+}
+
+#[test]
+fn unreserving_and_launching_on_the_result_fits_the_offer_shown() {
+    let (mut bench, own) = owner("db");
+    let view = bench.offer([plain(6.0, 8000.0), own.clone()].concat()).unwrap();
+    let actions =
+        vec![Action::Unreserve(own), launch(vec![task("a", plain(2.0, 64.0)), task("b", plain(1.0, 1.0))])];
+    assert_eq!(bench.accept(&view, actions).cuts, [Cut { operation: 1, task: Some(1) }]);
+}
+
+#[test]
+fn a_labelled_reservation_of_another_is_shown_whole_or_not_at_all() {
+    for (cap, shown) in [("cpus:4", 1), ("cpus:6", 3)] {
+        let offered = [reserved("other", plain(4.0, 64.0)), Resource::list(&[("cpus", 1.0)].into())].concat();
+        assert_eq!(Bench::new(cap).offer(offered).unwrap().resources().len(), shown);
+    }
+}
+
+#[test]
+fn ownership_survives_a_restart() {
+    let (before, own) = owner("db");
+    let mut after = Bench::new("cpus:2");
+    for effect in &before.effects {
+        if let Effect::Remember(framework, memo) = effect {
+            after.engine.recall(framework, memo);
+        }
+    }
+    after.load(state(vec![], own));
+    assert_eq!(after.cpus(), 2.0);
+}
+
+#[test]
+fn a_reservation_that_is_labelled_with_a_frameworks_id_is_its_own() {
+    let mut bench = Bench::new("cpus:2");
+    for _ in 0..2 {
+        bench.load(state(
+            vec![],
+            [reserved("job", plain(2.0, 1.0)), reserved("other", plain(4.0, 1.0))].concat(),
+        ));
+        assert_eq!(bench.cpus(), 2.0);
+    }
+}

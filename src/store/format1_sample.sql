@@ -1,0 +1,7 @@
+-- What a gate of format 1 writes. Every later one must read this unchanged.
+PRAGMA user_version = 1;
+INSERT INTO strikes VALUES (x'6e6f7420ff207574662d38', 3);
+INSERT INTO leases VALUES (x'6e6f7420ff207574662d38', 5.0, 60.0);
+INSERT INTO property VALUES
+    (x'6e6f7420ff207574662d38', x'6167656e74', 'cpus', 0.1, x'776562', 'ana', '[["k''; --","v\""]]', NULL),
+    (x'6e6f7420ff207574662d38', x'6167656e74', 'disk', 1.0, NULL, NULL, NULL, x'64617461');

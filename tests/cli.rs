@@ -1,0 +1,176 @@
+//! The program as an operator meets it, with no master.
+
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+use std::fs;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+fn offergate(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_offergate"));
+    command.args(arguments);
+    command
+}
+
+fn text(output: &Output) -> String {
+    String::from_utf8_lossy(&[&output.stdout[..], &output.stderr].concat()).into()
+}
+
+/// A running gate whose master is a port that hangs up on everyone.
+struct Gate {
+    process: Child,
+    log: Receiver<Value>,
+    head: String,
+    folder: TempDir,
+}
+
+impl Gate {
+    fn start() -> Self {
+        let (folder, master) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+        let address = master.local_addr().unwrap();
+        std::thread::spawn(move || master.incoming().for_each(drop));
+        let head = format!(
+            "mesos.masters = '{address}'\nproxy = {{ listen = '127.0.0.1:0', admin = '127.0.0.1:0' }}\n"
+        );
+        let file = folder.path().join("gate.toml");
+        fs::write(&file, &head).unwrap();
+        let mut process = offergate(&["run", "--log-format", "json", "--config"])
+            .arg(file)
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let (lines, (sender, log)) = (BufReader::new(process.stderr.take().unwrap()).lines(), channel());
+        std::thread::spawn(move || {
+            lines.map_while(Result::ok).try_for_each(|line| sender.send(serde_json::from_str(&line).unwrap()))
+        });
+        Self { process, log, head, folder }
+    }
+
+    fn logs(&self, words: &str) -> Value {
+        let mut lines = std::iter::from_fn(|| self.log.recv_timeout(Duration::from_secs(30)).ok()).take(200);
+        lines.find(|line| line["message"].as_str().unwrap().contains(words)).expect(words)
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    fn write(&self, file: &Path, rules: usize) {
+        let rules: String =
+            (0..rules).map(|rule| format!("[[frameworks]]\nmatch.id = {rule}\nweight = 10\n")).collect();
+        fs::write(file, format!("{}{rules}", self.head)).unwrap();
+    }
+
+    fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.process.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+}
+
+impl Drop for Gate {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+}
+
+fn get(address: &Value, path: &str) -> String {
+    let (mut stream, mut response) = (TcpStream::connect(address.as_str().unwrap()).unwrap(), String::new());
+    write!(stream, "GET {path} HTTP/1.1\r\nConnection: close\r\n\r\n").unwrap();
+    stream.read_to_string(&mut response).unwrap();
+    response
+}
+
+#[test]
+fn check_prints_each_rule_as_it_takes_effect() {
+    let output = offergate(&["check", "config/offergate.toml"]).output().unwrap();
+    assert!(output.status.success());
+    assert!(text(&output).contains(
+        "\"FooStreaming*\" (line 29)\n  mode            enforce\n  limits          cpus 4, mem 12288 MiB"
+    ));
+}
+
+#[test]
+fn check_and_run_refuse_a_bad_file_in_the_same_words() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("bad.toml");
+    fs::write(&file, "[mesos]\nmasters = 'm'\n[defaults]\nlimts = { cpus = 1 }").unwrap();
+    for command in [&["check"][..], &["run", "--config"]] {
+        let output = offergate(command).arg(&file).output().unwrap();
+        assert_eq!(output.status.code(), Some(1));
+        assert_eq!(
+            text(&output),
+            format!("{}:4: error: unknown key `limts` in defaults; did you mean `limits`?\n", file.display())
+        );
+    }
+}
+
+#[test]
+fn without_a_master_the_gate_is_alive_says_why_it_is_not_ready_and_stops_cleanly() {
+    let mut gate = Gate::start();
+    let serving = gate.logs("serving");
+    gate.logs("no leading master, retrying: http://127.0.0.1:");
+    assert!(get(&serving["admin"], "/healthz").starts_with("HTTP/1.1 200"));
+    let ready = get(&serving["admin"], "/readyz");
+    assert!(ready.starts_with("HTTP/1.1 503") && ready.contains("no leading master"), "{ready}");
+    assert!(
+        get(&serving["listen"], "/master/redirect")
+            .contains(&format!("Location: //{}", serving["listen"].as_str().unwrap()))
+    );
+    gate.signal("TERM");
+    assert!(gate.process.wait().unwrap().success());
+}
+
+#[test]
+fn a_save_applies_in_place_by_rename_by_symlink_and_on_sighup() {
+    let gate = Gate::start();
+    let (file, staged, link) = (gate.path("gate.toml"), gate.path("staged"), gate.path("link"));
+    gate.logs("serving");
+    gate.write(&file, 1);
+    assert_eq!(gate.logs("reloaded the config")["rules"], 1);
+    gate.write(&staged, 2);
+    fs::rename(&staged, &file).unwrap();
+    assert_eq!(gate.logs("reloaded the config")["rules"], 2);
+    gate.write(&staged, 3);
+    symlink(&staged, &link).unwrap();
+    fs::rename(&link, &file).unwrap();
+    assert_eq!(gate.logs("reloaded the config")["rules"], 3);
+    gate.signal("HUP");
+    assert_eq!(gate.logs("reloaded the config")["rules"], 3);
+}
+
+#[test]
+fn a_bad_missing_or_half_written_file_is_not_applied() {
+    let gate = Gate::start();
+    let file = gate.path("gate.toml");
+    gate.logs("serving");
+    gate.write(&file, 1);
+    gate.logs("reloaded the config");
+    let whole = fs::read_to_string(&file).unwrap();
+    for (content, cause) in
+        [(whole.trim_end_matches("0\n"), "half-written"), ("[defaults", "gate.toml:1: error")]
+    {
+        fs::write(&file, content).unwrap();
+        gate.logs(cause);
+        gate.logs("the last good one stays in force");
+    }
+    fs::remove_file(&file).unwrap();
+    gate.logs("cannot read the file");
+}
+
+#[test]
+fn the_demo_shows_a_victim_that_only_the_gate_serves() {
+    let output = offergate(&["demo"]).output().unwrap();
+    let text = text(&output);
+    let rows = text.lines().filter_map(|line| line.trim().strip_prefix("cpus running for the victim"));
+    let figures: Vec<u32> = rows.flat_map(str::split_whitespace).map(|cpus| cpus.parse().unwrap()).collect();
+    assert!(matches!(figures[..], [..24, 24, ..4, 4]), "{text}");
+}
