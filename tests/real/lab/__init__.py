@@ -1,0 +1,27 @@
+"""What the real-Mesos tests and the benchmarks are built from."""
+
+from .basics import JSON, basic, free_address, now, request, resources, scalars, status_of, wait
+from .cluster import AGENT, Lab, rule
+from .frameworks import Framework, idle, ignore, worker
+from .schema import Codec, Protobuf
+
+__all__ = [
+    "AGENT",
+    "JSON",
+    "Codec",
+    "Framework",
+    "Lab",
+    "Protobuf",
+    "basic",
+    "free_address",
+    "idle",
+    "ignore",
+    "now",
+    "request",
+    "resources",
+    "rule",
+    "scalars",
+    "status_of",
+    "wait",
+    "worker",
+]

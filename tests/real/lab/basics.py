@@ -1,0 +1,83 @@
+"""Waiting, HTTP and resource lists."""
+
+import base64
+import http.client
+import itertools
+import json
+import os
+import socket
+import time
+from collections.abc import Callable, Iterator
+
+JSON = {"Content-Type": "application/json", "Accept": "application/json"}
+TERMINAL = {f"TASK_{state}" for state in "FINISHED FAILED KILLED LOST ERROR DROPPED GONE".split()}
+now = time.monotonic
+
+
+def wait(condition: Callable[[], object], seconds: float = 40) -> bool:
+    """Whether the condition came to hold. The limit only keeps a broken test from hanging."""
+    start = now()
+    while now() - start < seconds:
+        if condition():
+            return True
+        time.sleep(0.02)
+    return False
+
+
+_ports = itertools.count(20000 + os.getpid() % 100 * 100)
+
+
+def free_address() -> str:
+    """Below the ephemeral range, so that no outgoing connection takes it meanwhile."""
+    while True:
+        port = next(_ports)
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+        return f"127.0.0.1:{port}"
+
+
+def request(
+    address: str, method: str, path: str, body: bytes | None = None, headers: dict | None = None, timeout: float = 10
+) -> tuple[int, dict, bytes]:
+    connection = http.client.HTTPConnection(address, timeout=timeout)
+    try:
+        connection.request(method, path, body, headers or {})
+        reply = connection.getresponse()
+        return reply.status, {k.lower(): v for k, v in reply.getheaders()}, reply.read()
+    finally:
+        connection.close()
+
+
+def status_of(address: str, path: str, headers: dict | None = None) -> int | None:
+    try:
+        return request(address, "GET", path, headers=headers, timeout=2)[0]
+    except (OSError, http.client.HTTPException):
+        return None
+
+
+def records(stream: http.client.HTTPResponse, decode: Callable[[bytes], dict] | None = None) -> Iterator[dict]:
+    try:
+        while length := stream.readline():
+            record = stream.read(int(length))
+            yield decode(record) if decode else json.loads(record.decode(errors="replace"))
+    except (OSError, ValueError, AttributeError, http.client.HTTPException):
+        return
+
+
+def scalars(resources: list[dict]) -> dict[str, float]:
+    total = {"cpus": 0.0, "mem": 0.0}
+    for entry in resources:
+        if entry["type"] == "SCALAR":
+            total[entry["name"]] = total.get(entry["name"], 0) + entry["scalar"]["value"]
+    return total
+
+
+def resources(**amounts: float) -> list[dict]:
+    return [{"name": k, "type": "SCALAR", "scalar": {"value": v}} for k, v in amounts.items()]
+
+
+def basic(principal: str, secret: str) -> dict:
+    return {"Authorization": "Basic " + base64.b64encode(f"{principal}:{secret}".encode()).decode()}

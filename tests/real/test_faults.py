@@ -1,0 +1,165 @@
+"""Crashes, failover and drift."""
+
+import json
+import signal
+import time
+
+import pytest
+from lab import JSON, Framework, free_address, idle, now, request, rule, status_of, wait, worker
+
+CAP = rule("job", "limits = { cpus = 4 }")
+
+
+def at_its_cap(lab, **info):
+    f = Framework(lab, "job", worker(), **info)
+    assert wait(lambda: f.count("TASK_RUNNING") == 4)
+    return f
+
+
+def refills_one(lab, f):
+    """Shows that the gate knows just what the framework uses."""
+    f.call("KILL", {"task_id": {"value": "0"}})
+    return wait(lambda: len(f.states) == 5 and f.count("TASK_RUNNING") == 4) and lab.peak(f) == 4
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+def test_a_restart_kills_no_task_and_passes_no_cap(lab, how):
+    lab.cluster()
+    lab.gate(CAP)
+    f = at_its_cap(lab)
+    lab.stop_gate(how)
+    assert wait(lambda: not lab.at_master(f)["connected"])
+    lab.start_gate()
+    assert wait(lambda: f.subscriptions == 2) and refills_one(lab, f) and not f.failed_calls
+
+
+def test_kills_in_the_middle_of_work_pass_no_cap(lab):
+    lab.cluster()
+    lab.gate(rule("job", 'group = "g"') + "[groups.g]\nlimits = { cpus = 5 }")
+    jobs = [Framework(lab, "job", worker(seconds=seconds)) for seconds in (0.3, 2)]
+    for pause in (0.5, 0.05, 0.9, 0.2, 1.3, 0.7):
+        time.sleep(pause)
+        lab.stop_gate()
+        lab.start_gate()
+    done = jobs[0].count("TASK_FINISHED")
+    assert wait(lambda: jobs[0].count("TASK_FINISHED") > done + 5)
+    assert lab.peak(*jobs) == 5 and not any(f.count("TASK_KILLED") for f in jobs)
+
+
+def test_a_framework_that_leaves_gets_its_own_timeout_back_also_after_an_update(lab):
+    lab.cluster(1)
+    lab.gate(proxy='mode = "observe"')
+    brief, patient = (Framework(lab, name, idle(), failover_timeout=600) for name in ("brief", "patient"))
+    assert (
+        brief.call(
+            "UPDATE_FRAMEWORK", {"framework_info": brief.info | {"id": {"value": brief.id}, "failover_timeout": 0}}
+        )
+        == 200
+    )
+    assert lab.at_master(brief)["failover_timeout"] == 24 * 3600
+    brief.disconnect()
+    patient.disconnect()
+    assert wait(lambda: not lab.at_master(brief) and not lab.at_master(patient)["connected"])
+    assert lab.at_master(patient)["failover_timeout"] == 600
+
+
+def test_a_framework_that_never_returns_is_removed_and_one_that_moved_to_the_master_is_not(lab):
+    lab.cluster(1)
+    lab.gate(proxy='return_grace = "2s"')
+    vanished, moved = (Framework(lab, name, worker(tasks=1)) for name in ("vanished", "moved"))
+    assert wait(lambda: lab.using(vanished, moved) == 2)
+    moved.url = lab.leader()
+    lab.stop_gate(signal.SIGTERM)
+    vanished.disconnect()
+    assert wait(lambda: moved.subscriptions == 2) and lab.using(vanished, moved) == 2
+    assert lab.at_master(moved)["failover_timeout"] == 0
+    lab.start_gate()
+    assert wait(lambda: not lab.at_master(vanished)) and lab.using(moved) == 1
+
+
+def test_hanging_up_on_a_frozen_gate_is_not_taken_for_leaving(lab):
+    lab.cluster(1)
+    lab.gate(CAP)
+    f = at_its_cap(lab)
+    lab.process.send_signal(signal.SIGSTOP)
+    f.disconnect()
+    time.sleep(4)
+    lab.process.send_signal(signal.SIGCONT)
+    assert wait(lambda: not lab.at_master(f)["connected"]) and lab.using(f) == 4
+
+
+@pytest.mark.parametrize("found_by", ["zookeeper", "list"])
+def test_a_master_failover_is_followed(lab, found_by):
+    lab.cluster(masters=3)
+    standbys = [free_address(), *(address for address in lab.masters if address != lab.leader())]
+    lab.gate(CAP, mesos=f"masters = {json.dumps(lab.detect if found_by == 'zookeeper' else standbys)}")
+    f = at_its_cap(lab, checkpoint=True)
+    lab.kill_leader()
+    assert wait(lambda: f.subscriptions == 2)
+    lab.await_agents()
+    assert refills_one(lab, f) and not f.failed_calls and status_of(lab.url, "/slaves") == 200
+
+
+def test_a_hung_leader_is_left_for_its_successor(lab):
+    lab.cluster(masters=3)
+    lab.gate(CAP)
+    f = at_its_cap(lab, checkpoint=True)
+    lab.await_quorum()
+    lab.masters.pop(lab.leader()).send_signal(signal.SIGSTOP)
+    assert wait(lambda: f.subscriptions == 2, 60)
+    lab.await_agents()
+    assert refills_one(lab, f)
+
+
+def test_with_no_leader_subscribe_is_held_and_then_refused(lab):
+    address = free_address()
+    lab.gate(mesos=f'masters = "{address}"', ready=False)
+    subscribe, start = b'{"type":"SUBSCRIBE","subscribe":{"framework_info":{"user":"u","name":"n"}}}', now()
+    status, _, body = request(lab.url, "POST", "/api/v1/scheduler", subscribe, JSON, timeout=30)
+    assert status == 503 and b"refused" in body and now() - start > 9
+    lab.master(address)
+    assert Framework(lab, "job", idle()).id
+
+
+def test_tasks_that_return_with_their_agent_are_counted_again(lab):
+    lab.cluster(1, "--agent_ping_timeout=1secs", "--max_agent_ping_timeouts=2")
+    lab.gate(CAP)
+    f = at_its_cap(lab, checkpoint=True, capabilities=[{"type": "PARTITION_AWARE"}])
+    lab.agents["agent0"].send_signal(signal.SIGSTOP)
+    assert wait(lambda: f.count("TASK_UNREACHABLE") == 4)
+    lab.agents["agent0"].send_signal(signal.SIGCONT)
+    assert wait(lambda: f.count("TASK_RUNNING") == 4) and refills_one(lab, f)
+
+
+def test_a_scheduler_that_takes_over_an_id_inherits_its_usage_even_from_around_the_gate(lab):
+    lab.cluster()
+    lab.gate(CAP)
+    first = Framework(lab, "job", worker(tasks=2), failover_timeout=600)
+    assert wait(lambda: lab.using(first) == 2)
+
+    def take_over(old, on_offer, url, number):
+        new = Framework(lab, "job", idle(0), url=url, id={"value": old.id}, failover_timeout=600)
+        new.numbers, new.on_offer = iter(range(number, 1000)), on_offer
+        assert wait(lambda: old.stopped) and old.events[-1]["type"] in ("ERROR", "HEARTBEAT")
+        return new
+
+    direct = take_over(first, worker(tasks=1), lab.leader(), 100)
+    assert wait(lambda: lab.using(first) == 3)
+    last = take_over(direct, worker(), lab.listen, 200)
+    assert wait(lambda: last.count("TASK_RUNNING") == 1) and lab.peak(first) == 4
+
+
+def test_strikes_survive_a_restart_and_a_damaged_store_stops_nothing(lab):
+    lab.cluster(1)
+    lab.gate('[defaults]\ncontended_hold = "1s"')
+    Framework(lab, "mute", lambda f, offer: None)
+    other = Framework(lab, "other", idle(0))
+    assert lab.logs("strike 1")
+    lab.stop_gate(signal.SIGTERM)
+    lab.start_gate()
+    assert lab.logs("strike 2") and lab.log("gate").count("strike 1") == 1
+
+    lab.stop_gate(signal.SIGTERM)
+    (lab.dir / "state/offergate.sqlite").write_bytes(b"damaged" * 1000)
+    lab.start_gate()
+    assert lab.logs("is damaged") and wait(lambda: other.subscriptions == 3)
