@@ -60,7 +60,9 @@ impl App {
 
         let stop = CancellationToken::new();
         let gate =
-            Arc::new(Gate::new(config.policy, config.proxy.failover, Master::new(access), store, &memos));
+            Gate::new(config.policy, config.proxy.failover, Master::new(access), store, front.fault.clone());
+        let gate = Arc::new(gate);
+        gate.recall(&memos);
         let proxy = Arc::new(Proxy::new(gate.clone(), stop.clone()));
         proxy.set_advertise(config.proxy.advertise.clone());
         let serving = tokio::spawn(serve(front, back, gate.clone(), proxy.clone(), stop.clone()));

@@ -100,6 +100,8 @@ pub(crate) struct Engine {
     polling: Option<Tick>,
     /// Frameworks that were removed since then, which it may still list.
     removed: BTreeSet<FrameworkId>,
+    /// Agents with reservations that the master has not listed since then.
+    absent_agents: BTreeMap<AgentId, Instant>,
     has_snapshot: bool,
     knows_all_agents: bool,
     effects: VecDeque<Effect>,
@@ -126,6 +128,7 @@ impl Engine {
             sweep_at: now,
             polling: None,
             removed: BTreeSet::new(),
+            absent_agents: BTreeMap::new(),
             has_snapshot: false,
             knows_all_agents: false,
             effects: VecDeque::new(),
@@ -141,6 +144,7 @@ impl Engine {
         }
         if !self.line.is_empty() && self.sweep_at <= self.now {
             self.sweep_at = self.now + steer::SWEEP_INTERVAL;
+            self.budget.advance(self.now);
             self.sweep();
             self.preempt();
         }

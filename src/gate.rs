@@ -21,19 +21,19 @@ use crate::engine::{Effect, Engine, SessionId};
 use crate::master::Master;
 use crate::model::{FrameworkId, Memo, Registration};
 use crate::policy::{FailoverConfig, Policy};
+use crate::repeats::LastFault;
 use crate::store::Store;
 use journal::Journal;
 
 /// The timer runs at least this often, so that a longer gap shows that the process was frozen.
 const PULSE: Duration = Duration::from_millis(500);
 const FREEZE: Duration = Duration::from_secs(2);
-/// For how long after a freeze a framework's leaving is put down to it.
-const THAW: Duration = Duration::from_secs(15);
 
 pub(crate) struct Gate {
     pub master: Master,
     pub leases: Leases,
     pub store: Arc<Store>,
+    fault: Arc<LastFault>,
     core: Mutex<Core>,
     journal: Journal,
     timer: Notify,
@@ -52,7 +52,6 @@ struct Core {
     outlets: HashMap<SessionId, Arc<Outlet>>,
     /// When the timer is due.
     armed: Instant,
-    frozen: Option<Instant>,
     has_limits: bool,
     /// Whether the last snapshot came, or why not.
     polled: Result<(), String>,
@@ -70,7 +69,7 @@ impl Gate {
         failover: FailoverConfig,
         master: Master,
         store: Store,
-        memos: &[(FrameworkId, Memo)],
+        fault: Arc<LastFault>,
     ) -> Self {
         let (now, store) = (Instant::now(), Arc::new(store));
         let core = Core {
@@ -78,20 +77,28 @@ impl Gate {
             engine: Engine::new(policy, now),
             outlets: HashMap::new(),
             armed: now + PULSE,
-            frozen: None,
             polled: Err("usage has not been loaded yet".into()),
         };
-        let gate = Self {
+        Self {
             master,
-            leases: Leases::new(failover, store.clone(), memos),
+            leases: Leases::new(failover, store.clone()),
+            fault,
             store,
             core: core.into(),
             journal: Journal::default(),
             timer: Notify::new(),
             snapshot_wanted: Notify::new(),
-        };
-        gate.with(|engine| memos.iter().for_each(|(framework, memo)| engine.recall(framework, memo)));
-        gate
+        }
+    }
+
+    /// Takes in what an earlier run remembered.
+    pub(crate) fn recall(&self, memos: &[(FrameworkId, Memo)]) {
+        for (framework, memo) in memos {
+            self.with(|engine| engine.recall(framework, memo));
+            if let Memo::Lease(Some(lease)) = memo {
+                self.leases.recall(framework, *lease);
+            }
+        }
     }
 
     pub(crate) async fn run(&self) -> Infallible {
@@ -130,9 +137,9 @@ impl Gate {
         });
     }
 
-    /// Whether the gate has just been unresponsive, as after a SIGSTOP or a paused machine.
-    pub(crate) fn was_frozen(&self) -> bool {
-        self.with_core(|core| core.frozen.is_some_and(|at| at.elapsed() < THAW))
+    /// Whether the gate has just been frozen, or has had to turn connections away.
+    pub(crate) fn had_fault(&self) -> bool {
+        self.with_core(|_| self.fault.is_recent())
     }
 
     pub(crate) fn health(&self) -> Health {
@@ -154,7 +161,7 @@ impl Gate {
         let mut core = self.core.lock();
         let now = Instant::now();
         if now > core.armed + FREEZE {
-            core.frozen = Some(now);
+            self.fault.note();
         }
         core.engine.advance(now);
         let result = input(&mut core);

@@ -11,7 +11,6 @@ use bytes::Bytes;
 use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, Method, StatusCode};
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, timeout_at};
 
 pub(crate) use client::{Client, Error, Outgoing, redirect_target};
 
@@ -96,11 +95,11 @@ impl Master {
         _ = self.leadership.subscribe().wait_for(|now| now.last.as_ref() != Some(leader)).await;
     }
 
-    /// Completes when `leader` has been replaced, or does not answer from `patience` on.
-    pub(crate) async fn lost(&self, leader: &MasterAddress, patience: Instant) {
-        if timeout_at(patience, self.deposed(leader)).await.is_err() {
-            _ = self.leadership.subscribe().wait_for(|now| now.current() != Some(leader)).await;
-        }
+    /// Completes with the cause when no leader is answering.
+    pub(crate) async fn trouble(&self) -> String {
+        let mut leadership = self.leadership.subscribe();
+        let troubled = leadership.wait_for(|now| now.current().is_none()).await;
+        troubled.ok().and_then(|now| now.trouble.clone()).unwrap_or_else(|| "none has answered yet".into())
     }
 
     /// Makes a protobuf call to the operator API as the gate's own principal.

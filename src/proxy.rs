@@ -7,6 +7,7 @@ mod relay;
 mod route;
 mod session;
 mod subscribe;
+mod terms;
 
 use std::sync::Arc;
 
@@ -27,7 +28,7 @@ use crate::model;
 use crate::repeats::Throttle;
 use crate::server::Ends;
 use crate::wire::Encoding;
-use crate::wire::call::{self, Call, Kind};
+use crate::wire::call::{self, Kind};
 use lane::Lane;
 use message::{BodyError, Reply, text};
 use route::Route;
@@ -49,7 +50,8 @@ pub(crate) struct Proxy {
     /// By stream id.
     lanes: DashMap<HeaderValue, Lane>,
     advertise: Mutex<Option<String>>,
-    body_budget: Arc<Semaphore>,
+    /// The memory for large bodies: of all requests, and of those that belong to no session.
+    body_budgets: [Arc<Semaphore>; 2],
     stop: CancellationToken,
     sessions: TaskTracker,
     refusals: Throttle,
@@ -62,7 +64,8 @@ impl Proxy {
             gate,
             lanes: DashMap::new(),
             advertise: Mutex::default(),
-            body_budget: Semaphore::new(message::BODY_BUDGET).into(),
+            body_budgets: [message::BODY_BUDGET, message::SENDER_BUDGET]
+                .map(|bytes| Semaphore::new(bytes).into()),
             stop,
             sessions: TaskTracker::new(),
             refusals: Throttle::default(),
@@ -89,23 +92,30 @@ impl Proxy {
             }
             Route::Scheduler | Route::Other => {}
         }
-        let stream_id = request.headers().get_all(STREAM_ID).iter().next_back().cloned();
-        let (outgoing, _budget) =
-            match message::read(request, route == Route::Scheduler, &self.body_budget).await {
-                Ok(read) => read,
-                Err(error) => {
-                    // A client may drop its subscription over this, which is not the same as leaving.
-                    stream_id.and_then(|id| self.lanes.get(&id)).inspect(|lane| lane.note_fault());
-                    return self.refuse_body(ends, error);
-                }
-            };
+        let stream_id = request.headers().get_all(STREAM_ID).iter().next_back();
+        let lane = stream_id.and_then(|id| self.lanes.get(id).map(|lane| lane.clone()));
+        let [all, strangers] = &self.body_budgets;
+        let budgets = [all.clone(), lane.as_ref().map_or(strangers, |lane| &lane.budget).clone()];
+        let outgoing = match message::read(request, route == Route::Scheduler, budgets).await {
+            Ok(read) => read,
+            Err(error) => {
+                // A client may drop its subscription over this, which is not the same as leaving.
+                lane.inspect(|lane| lane.fault.note());
+                return self.refuse_body(ends, error);
+            }
+        };
         match route {
-            Route::Scheduler => self.schedule(outgoing, ends).await,
+            Route::Scheduler => self.schedule(outgoing, lane, ends).await,
             _ => Ok(relay::pass(&self.gate.master, outgoing).await),
         }
     }
 
-    async fn schedule(self: Arc<Self>, mut outgoing: Outgoing, ends: Ends) -> Result<Reply, Cut> {
+    async fn schedule(
+        self: Arc<Self>,
+        mut outgoing: Outgoing,
+        lane: Option<Lane>,
+        ends: Ends,
+    ) -> Result<Reply, Cut> {
         let media_type = outgoing.headers.get(CONTENT_TYPE).filter(|_| outgoing.method == Method::POST);
         let Some(encoding) = media_type.and_then(|value| Encoding::from_media_type(value.as_bytes())) else {
             return Ok(relay::pass(&self.gate.master, Outgoing { body: Bytes::new(), ..outgoing }).await);
@@ -128,17 +138,20 @@ impl Proxy {
             return self.subscribe(outgoing, encoding, registration, ends).await;
         }
 
-        let lane = outgoing.headers.get(STREAM_ID).and_then(|id| self.lanes.get(id).map(|lane| lane.clone()));
-        match (lane, &call) {
-            (Some(lane), _) => return lane.submit(outgoing, encoding, call).await,
-            (None, Call { framework: Some(framework), .. }) if self.gate.leases.is_awaited(framework) => {
-                return Err(Cut);
-            }
-            // The master may not have noticed yet that this stream is over, and nothing has checked the call.
-            (None, Call { kind: Kind::Request(model::Request::Answer(_)), .. }) => disown(&mut outgoing),
-            (None, _) => {}
+        // This is the master's documented answer, but 1.11.0 aborts before it gets to give it.
+        if let (Kind::Unknown, Some(_)) = (&call.kind, &lane) {
+            return Ok(self.refuse(ends, StatusCode::NOT_IMPLEMENTED, "a call cannot have the type UNKNOWN"));
         }
-        relay::call(&self.gate.master, outgoing).await
+        if let Some(lane) = lane {
+            return lane.submit(outgoing, encoding, call).await;
+        }
+        // The master may not have noticed yet that this stream is over, and nothing has checked the call.
+        let is_awaited = call.framework.is_some_and(|framework| self.gate.leases.is_awaited(&framework));
+        if is_awaited || matches!(call.kind, Kind::Request(model::Request::Answer(_))) {
+            disown(&mut outgoing);
+        }
+        let reply = relay::call(&self.gate.master, outgoing).await?;
+        if is_awaited && reply.status() != StatusCode::UNAUTHORIZED { Err(Cut) } else { Ok(reply) }
     }
 
     /// Even the leading master redirects here, to itself.

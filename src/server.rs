@@ -13,7 +13,7 @@ use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use rustls::ServerConfig;
 use socket2::{SockRef, TcpKeepalive};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
@@ -23,16 +23,13 @@ use tokio_util::task::TaskTracker;
 use tower::{Service, ServiceExt};
 use tracing::{debug, warn};
 
-use crate::repeats::Throttle;
+use crate::repeats::{LastFault, Throttle};
 
 /// Clients keep up to three connections each, so this serves 5,000 frameworks with room to spare.
 pub(crate) const MOST_CONNECTIONS: usize = 20_000;
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
 /// Idle connections are never closed, so only TCP can find out that a peer is gone.
 const KEEPALIVE: Duration = Duration::from_secs(60);
-const TOO_MANY: &[u8] =
-    b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Length: 32\r\n\r\n\
-                          offergate: too many connections\n";
 
 type BoxError = Box<dyn Error + Send + Sync>;
 
@@ -46,6 +43,8 @@ pub(crate) struct Ends {
 pub(crate) struct Server {
     listener: TcpListener,
     address: SocketAddr,
+    /// When a connection last could not be taken.
+    pub fault: Arc<LastFault>,
     tls: Option<watch::Receiver<Option<Arc<ServerConfig>>>>,
 }
 
@@ -56,7 +55,7 @@ impl Server {
         socket.bind(address)?;
         // After a restart, every framework connects at once.
         let listener = socket.listen(4096)?;
-        Ok(Self { address: listener.local_addr()?, listener, tls: None })
+        Ok(Self { address: listener.local_addr()?, listener, fault: Arc::default(), tls: None })
     }
 
     /// Each new connection uses the settings of that moment.
@@ -79,9 +78,10 @@ impl Server {
         let (connections, places) = (TaskTracker::new(), Arc::new(Semaphore::new(MOST_CONNECTIONS)));
         let warnings = Arc::new(Throttle::default());
         while let Some(accepted) = stop.run_until_cancelled(self.listener.accept()).await {
-            let (mut stream, peer) = match accepted {
+            let (stream, peer) = match accepted {
                 Ok(accepted) => accepted,
                 Err(error) => {
+                    self.fault.note();
                     warnings.then(|| warn!("cannot accept a connection: {error}"));
                     sleep(Duration::from_millis(50)).await;
                     continue;
@@ -89,7 +89,8 @@ impl Server {
             };
             let Ok(place) = places.clone().try_acquire_owned() else {
                 warnings.then(|| warn!(%peer, "refusing a connection: {MOST_CONNECTIONS} are open"));
-                _ = timeout(Duration::from_millis(1), stream.write_all(TOO_MANY)).await;
+                // Closed unanswered, since a 503 on a call makes some clients tear their framework down.
+                self.fault.note();
                 continue;
             };
             let ends = Ends { local: stream.local_addr().unwrap_or(self.address), peer };

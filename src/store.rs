@@ -3,9 +3,9 @@
 mod database;
 #[cfg(test)]
 mod tests;
+mod writer;
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -14,13 +14,10 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::watch;
 use tokio::time::timeout;
-use tracing::{error, info};
 
 use crate::model::{AgentId, FrameworkId, Memo};
-use database::Database;
+use writer::Writer;
 
-/// How long memos that nobody waits for are collected, and how soon a failed write is tried again.
-const BATCH: Duration = Duration::from_secs(1);
 /// A disk that takes longer than this holds nothing up.
 const COMMIT_PATIENCE: Duration = Duration::from_secs(2);
 const MOST_PENDING: usize = 200_000;
@@ -43,6 +40,16 @@ enum Slot {
     Lease,
 }
 
+impl Slot {
+    fn of(memo: &Memo) -> Self {
+        match memo {
+            Memo::Strikes(_) => Self::Strikes,
+            Memo::Property(agent, _) => Self::Property(agent.clone()),
+            Memo::Lease(_) => Self::Lease,
+        }
+    }
+}
+
 type Batch = BTreeMap<(FrameworkId, Slot), Memo>;
 
 #[derive(Default)]
@@ -52,6 +59,8 @@ struct Queue {
     count: u64,
     is_urgent: bool,
     is_closed: bool,
+    /// What was read from a file that could not be opened at first.
+    late: Vec<(FrameworkId, Memo)>,
 }
 
 #[derive(Clone, Default)]
@@ -77,30 +86,17 @@ pub(crate) struct Store {
 impl Store {
     /// Returns what earlier runs remembered. A disk that cannot be used is reported and tried again.
     pub(crate) fn open(folder: &Path) -> Result<(Self, Vec<(FrameworkId, Memo)>), Error> {
-        let mut writer = Writer { folder: folder.into(), shared: Arc::default(), open: None };
-        let memos = match writer.open() {
-            Ok(memos) => memos,
-            Err(Fault::Fatal(error)) => return Err(error),
-            Err(fault) => {
-                writer.report(Some(fault), 0);
-                Vec::new()
-            }
-        };
-        let shared = writer.shared.clone();
+        let shared = Arc::<Shared>::default();
+        let (writer, memos) = Writer::start(folder, shared.clone())?;
         let thread =
             thread::Builder::new().name("store".into()).spawn(|| writer.run()).map_err(Error::Thread)?;
         Ok((Self { shared, writer: Some(thread) }, memos))
     }
 
     pub(crate) fn remember(&self, framework: FrameworkId, memo: Memo) {
-        let slot = match &memo {
-            Memo::Strikes(_) => Slot::Strikes,
-            Memo::Property(agent, _) => Slot::Property(agent.clone()),
-            Memo::Lease(_) => Slot::Lease,
-        };
         let mut queue = self.shared.queue.lock();
         if self.writer.is_some() && queue.pending.len() < MOST_PENDING {
-            queue.pending.insert((framework, slot), memo);
+            queue.pending.insert((framework, Slot::of(&memo)), memo);
             queue.count += 1;
         }
     }
@@ -118,6 +114,11 @@ impl Store {
             .await;
     }
 
+    /// What earlier runs remembered, if the disk has only now become usable.
+    pub(crate) fn take_late(&self) -> Vec<(FrameworkId, Memo)> {
+        std::mem::take(&mut self.shared.queue.lock().late)
+    }
+
     /// Why memos are not reaching the disk.
     pub(crate) fn trouble(&self) -> Option<String> {
         self.shared.progress.borrow().trouble.clone()
@@ -130,83 +131,5 @@ impl Drop for Store {
         self.shared.queue.lock().is_closed = true;
         self.shared.wake.notify_one();
         _ = self.writer.take().map(JoinHandle::join);
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-enum Fault {
-    #[error(transparent)]
-    Fatal(#[from] Error),
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
-    #[error(transparent)]
-    Sqlite(#[from] rusqlite::Error),
-}
-
-struct Writer {
-    folder: PathBuf,
-    shared: Arc<Shared>,
-    /// With the lock that keeps other gates out.
-    open: Option<(Database, File)>,
-}
-
-impl Writer {
-    fn run(mut self) {
-        loop {
-            let mut queue = self.shared.queue.lock();
-            self.shared.wake.wait_while_for(&mut queue, |queue| !queue.is_urgent && !queue.is_closed, BATCH);
-            queue.is_urgent = false;
-            let (mut batch, count, is_closed) =
-                (std::mem::take(&mut queue.pending), queue.count, queue.is_closed);
-            drop(queue);
-
-            if !batch.is_empty() || self.open.is_none() {
-                let fault = self.write(&batch).err();
-                if fault.is_some() {
-                    let mut queue = self.shared.queue.lock();
-                    batch.append(&mut queue.pending);
-                    queue.pending = batch;
-                }
-                self.report(fault, count);
-            }
-            if is_closed {
-                return;
-            }
-        }
-    }
-
-    fn write(&mut self, batch: &Batch) -> Result<(), Fault> {
-        if self.open.is_none() {
-            self.open()?;
-        }
-        let memos = batch.iter().map(|((framework, _), memo)| (framework, memo));
-        let result = self.open.as_mut().map_or(Ok(()), |(database, _)| database.write(memos));
-        // Opening it again sets it aside.
-        self.open.take_if(|_| result.as_ref().is_err_and(database::is_damage));
-        Ok(result?)
-    }
-
-    fn open(&mut self) -> Result<Vec<(FrameworkId, Memo)>, Fault> {
-        fs::create_dir_all(&self.folder)?;
-        let lock = File::options().create(true).append(true).open(self.folder.join("lock"))?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => Fault::Fatal(Error::Held(self.folder.clone())),
-            TryLockError::Error(error) => error.into(),
-        })?;
-        let (database, memos) = Database::open(&self.folder)?;
-        self.open = Some((database, lock));
-        Ok(memos)
-    }
-
-    fn report(&self, fault: Option<Fault>, written: u64) {
-        let trouble = fault.map(|fault| format!("cannot save state in {}: {fault}", self.folder.display()));
-        let before = self.shared.progress.send_replace(Progress { written, trouble: trouble.clone() });
-        match trouble {
-            Some(trouble) if before.trouble.as_ref() != Some(&trouble) => {
-                error!("{trouble}; serving on, and retrying")
-            }
-            None if before.trouble.is_some() => info!("state is being saved again"),
-            _ => {}
-        }
     }
 }

@@ -23,8 +23,6 @@ pub(super) struct Agenda {
     pub booked: Option<(Instant, BTreeSet<Role>)>,
     /// The framework's own REVIVE, held back because it came too soon after another.
     pub deferred: Option<(Instant, BTreeSet<Role>)>,
-    /// When the gate last sent a REVIVE that has brought no offer yet.
-    pub revived_at: Option<Instant>,
     /// Whether the master may have a filter or a SUPPRESS that is the gate's doing.
     pub has_steered: bool,
     next_own_revive: Option<Instant>,
@@ -98,11 +96,7 @@ impl Agenda {
 
     /// The next call, with the offers that it returns. SUPPRESS comes before DECLINE, so that the
     /// resources do not come straight back.
-    pub(super) fn next_call(
-        &mut self,
-        subscribed: &[Role],
-        now: Instant,
-    ) -> Option<(GateCall, Vec<Arc<Offer>>)> {
+    pub(super) fn next_call(&mut self, subscribed: &[Role]) -> Option<(GateCall, Vec<Arc<Offer>>)> {
         // One role that the framework has left would void the whole call.
         let open = |roles: BTreeSet<Role>| -> Vec<Role> {
             roles
@@ -122,7 +116,6 @@ impl Agenda {
             return Some((call, Vec::new()));
         }
         let roles = Some(open(take(&mut self.to_revive))).filter(|roles| !roles.is_empty())?;
-        self.revived_at = Some(now);
         Some((GateCall::Revive { roles }, Vec::new()))
     }
 

@@ -6,7 +6,7 @@ use super::calls::{Flight, Outcome};
 use super::check::{Allowance, Check, Checked};
 use super::claims::Lot;
 use super::effect::counted;
-use super::ledger::{Charge, Stage, Subject};
+use super::ledger::{Charge, Subject};
 use super::tray::{Fate, Shown, Tray};
 use super::{Effect, Engine, Key, Reason};
 use crate::model::{Action, AgentId, Answer, Cut, Failure, Name, OfferId, Quantities, Rewrite, Scalar};
@@ -24,7 +24,8 @@ impl Engine {
     pub(super) fn answer(&mut self, key: Key, answer: &Answer) -> Rewrite {
         let framework = &mut self.frameworks[key];
         let ids: Vec<OfferId> = answer.offers.iter().map(|id| disguise(id, &framework.tray)).collect();
-        let is_late = answer.offers.iter().any(|id| framework.tray.fate(id) == Some(Fate::Reclaimed));
+        // Only so many fates are remembered, so an id that is unknown may have been reclaimed too.
+        let is_late = ids != answer.offers;
         let offers: Vec<Shown> = answer.offers.iter().filter_map(|id| framework.tray.take(id)).collect();
         let places = || offers.iter().map(|shown| (&shown.view.offer.agent, &shown.view.offer.role));
         let is_valid =
@@ -61,14 +62,14 @@ impl Engine {
         let framework = &mut self.frameworks[key];
         let (tree, node, is_enforced) = (&self.tree, framework.node, framework.is_enforced());
         let cost = sum(offers, |shown| shown.cost.clone());
-        let is_within_limits = tree.lineage(node).all(|node| node.load.used.is_within(&node.limits));
+
         let own = sum(offers, |shown| shown.view.quantities()) - &cost;
         let tasks = tree.headroom(node).bound(&Name::Tasks).and_then(|left| left.count(Scalar::ONE));
         let allowance = Allowance {
             resources: (is_enforced && offers.iter().any(|shown| shown.view.is_trimmed())).then_some(cost),
             tasks: tasks.filter(|_| is_enforced),
-            // An UNRESERVE can fail unseen, so its credit must not pile up on top of a limit.
-            own: if is_within_limits { own } else { Quantities::default() },
+            // An UNRESERVE can fail unseen, so what it frees must fit the limits on top of the reservation.
+            own: own.within(&tree.headroom(node)),
             is_strict: is_enforced && tree.is_limited(node),
         };
         let max_offer = &framework.max_offer;
@@ -83,11 +84,13 @@ impl Engine {
                 (None, None) => "this framework's fair share".to_owned(),
             }
         };
+        let offered = offers.iter().flat_map(|shown| &shown.view.offer.resources).collect();
         let last_tick = &mut self.last_tick;
         let tick = || last_tick.next();
         let check = Check {
             ledger: &mut framework.ledger,
             agent,
+            offered,
             allowance,
             limit,
             tick,
@@ -109,23 +112,18 @@ impl Engine {
                         .push(task.failure(Failure::KilledLate, "offergate: the offer was reclaimed"));
                     continue;
                 }
-                let (subject, agent, started) =
-                    (Subject::Task(task.id.clone()), task.agent.clone(), self.tick());
-                let charge = Charge {
-                    agent,
-                    resources: vec![],
-                    executor: None,
-                    stage: Stage::Doomed,
-                    started,
-                    settled: None,
-                };
+                let (subject, charge) = (Subject::Task(task.id.clone()), Charge::doomed(self.tick()));
                 self.frameworks[key].ledger.add(subject.clone(), charge);
                 checked.charged.push(subject);
             }
         }
         if is_late {
             let tasks = counted(checked.charged.len() + checked.cuts.len(), "task");
-            self.decide(key, Reason::LateAccept, format_args!("fail {tasks} launched on a reclaimed offer"));
+            self.decide(
+                key,
+                Reason::LateAccept,
+                format_args!("fail {tasks} launched on an offer that it does not hold"),
+            );
             self.frameworks[key].demand.hunger();
         }
         checked

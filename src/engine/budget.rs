@@ -18,11 +18,18 @@ pub(super) struct ReviveBudget {
     /// The latest times from a REVIVE to its offers.
     samples: [Duration; 9],
     latency: Duration,
+    last_sample: Instant,
 }
 
 impl ReviveBudget {
     pub(super) fn new(now: Instant) -> Self {
-        Self { spent_until: now, turns_until: now, samples: [Duration::ZERO; 9], latency: Duration::ZERO }
+        Self {
+            spent_until: now,
+            turns_until: now,
+            samples: [Duration::ZERO; 9],
+            latency: Duration::ZERO,
+            last_sample: now,
+        }
     }
 
     /// The time between revives, so that they take up at most half of the allocator's.
@@ -63,10 +70,20 @@ impl ReviveBudget {
         self.turns_until = self.turns_until.max(now) + self.interval() * 2;
     }
 
+    /// With nothing to measure, the master is slowly taken to be fast again.
+    pub(super) fn advance(&mut self, now: Instant) {
+        if self.last_sample + SLOWEST_SAMPLE * 2 <= now {
+            self.measured(Duration::ZERO, now);
+        }
+    }
+
     /// Goes by the median, because an offer that comes very early or late often had another cause.
-    pub(super) fn measured(&mut self, latency: Duration) {
+    pub(super) fn measured(&mut self, latency: Duration, now: Instant) {
+        if latency > SLOWEST_SAMPLE {
+            return;
+        }
         self.samples.rotate_right(1);
-        self.samples[0] = latency.min(SLOWEST_SAMPLE);
+        (self.samples[0], self.last_sample) = (latency, now);
         let mut sorted = self.samples;
         sorted.sort();
         self.latency = sorted[4];

@@ -52,7 +52,7 @@ impl Engine {
     pub(crate) fn poll_call(&mut self, session: SessionId) -> Option<GateCall> {
         let key = self.current(session)?;
         let framework = &mut self.frameworks[key];
-        let (call, returned) = framework.agenda.next_call(&framework.info.roles, self.now)?;
+        let (call, returned) = framework.agenda.next_call(&framework.info.roles)?;
         framework.flight = Some(Flight::Return(returned));
         Some(call)
     }

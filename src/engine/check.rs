@@ -13,7 +13,7 @@ pub(super) struct Allowance {
     /// `None` if the offers were shown whole, since the master then checks for itself.
     pub resources: Option<Quantities>,
     pub tasks: Option<u64>,
-    /// The framework's own reservations and volumes in the offers, which it may give up and reuse.
+    /// The framework's own reservations and volumes in the offers, as far as it may give them up and reuse them.
     pub own: Quantities,
     /// Whether operations that the gate cannot account for must be kept out.
     pub is_strict: bool,
@@ -38,6 +38,7 @@ pub(super) struct Checked {
 pub(super) struct Check<'a, L, T> {
     pub ledger: &'a mut Ledger,
     pub agent: &'a AgentId,
+    pub offered: Vec<&'a Resource>,
     pub allowance: Allowance,
     /// Names the limit on a resource.
     pub limit: L,
@@ -95,14 +96,23 @@ impl<L: Fn(&Name) -> String, T: FnMut() -> Tick> Check<'_, L, T> {
         let name = executor.map(|executor| executor.id.clone());
         let task_charges =
             tasks.iter().map(|task| (Subject::Task(task.id.clone()), &task.resources, name.clone()));
-        let charges: Vec<_> = executor_charge.into_iter().chain(task_charges).collect();
+        let charges = executor_charge.into_iter().chain(task_charges);
+        let charges = charges
+            .map(|(subject, resources, executor)| Some((subject, self.as_offered(resources)?, executor)));
+        let Some(charges) = charges.collect::<Option<Vec<_>>>() else {
+            for subject in tasks.iter().map(|task| Subject::Task(task.id.clone())) {
+                self.ledger.add(subject.clone(), Charge::doomed((self.tick)()));
+                self.checked.charged.push(subject);
+            }
+            return Ok(());
+        };
 
-        let resources = || charges.iter().flat_map(|(_, resources, _)| *resources);
+        let resources = || charges.iter().flat_map(|(_, resources, _)| resources);
         self.afford(|holdings| holdings.occupy(resources()))?;
         self.allowance.tasks = self.allowance.tasks.map(|left| left - count);
         self.checked.launched.push(Resource::sum(resources().filter(|resource| resource.volume.is_none())));
         for (subject, resources, executor) in charges {
-            let (agent, resources, started) = (self.agent.clone(), resources.clone(), (self.tick)());
+            let (agent, started) = (self.agent.clone(), (self.tick)());
             let charge =
                 Charge { agent, resources, executor, stage: Stage::Launching, started, settled: None };
             self.ledger.add(subject.clone(), charge);
@@ -111,8 +121,29 @@ impl<L: Fn(&Name) -> String, T: FnMut() -> Tick> Check<'_, L, T> {
         Ok(())
     }
 
+    /// `None` if they include a resource that the offers lack, which the master will refuse. A
+    /// reservation or volume that is not there counts as plain, so that made-up names take no memory.
+    fn as_offered(&self, resources: &[Resource]) -> Option<Vec<Resource>> {
+        let present = resources.iter().filter(|resource| !resource.amount.is_zero());
+        let known = present.map(|resource| {
+            let offered = self.offered.iter().copied().chain(&self.checked.made);
+            let mut namesakes = offered.filter(|other| other.name == resource.name).peekable();
+            namesakes.peek()?;
+            let is_there = resource.reservation.is_none() && resource.volume.is_none()
+                || namesakes.any(|other| {
+                    other.reservation == resource.reservation && other.volume == resource.volume
+                });
+            Some(if is_there {
+                resource.clone()
+            } else {
+                Resource { reservation: None, volume: None, ..resource.clone() }
+            })
+        });
+        known.collect()
+    }
+
     fn convert(&mut self, action: &Action) -> Result<(), String> {
-        let made: Vec<Resource> = match action {
+        let mut made: Vec<Resource> = match action {
             Action::Reserve(resources) => {
                 let reserved = resources.iter().filter(|resource| resource.reservation.is_some());
                 reserved.map(|resource| Resource { volume: None, ..resource.clone() }).collect()
@@ -138,6 +169,7 @@ impl<L: Fn(&Name) -> String, T: FnMut() -> Tick> Check<'_, L, T> {
             }
             _ => Vec::new(),
         };
+        made.retain(|resource| self.offered.iter().any(|offered| offered.name == resource.name));
         let own = |holdings: &mut Holdings| made.iter().for_each(|resource| holdings.own(resource));
         self.afford(own)?;
         self.ledger.alter_property(self.agent, own);

@@ -23,6 +23,8 @@ pub(super) struct Agent {
     /// The framework that its freed resources are being gathered for.
     pub kept_for: Option<Key>,
     pub summons: Option<Summons>,
+    /// Who was last revived for it and when, if it has not been offered since.
+    pub revived_for: Option<(Key, Instant)>,
     /// Until when it pays off the time that it spent with frameworks that only looked.
     look_debt: Option<Instant>,
     /// How far down the line the last search for a framework got.

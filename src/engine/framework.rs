@@ -21,7 +21,9 @@ pub(super) enum Presence {
     /// Not subscribed, though its tasks may run on.
     #[default]
     Away,
-    /// Subscribed at the master, but not through the gate.
+    /// Connected at the master since then, with no session here. It may be just coming or going.
+    Elsewhere(Instant),
+    /// Subscribed at the master, and never through the gate.
     Bypassing,
 }
 
@@ -35,6 +37,8 @@ pub(super) struct Framework {
     pub changed: Tick,
     /// Whether the gate has seen all that it ever launched.
     pub is_new: bool,
+    /// Whether it has ever subscribed through the gate. Its usage then stays with its group.
+    pub was_served: bool,
     pub usage_known: bool,
     /// Whether it has a place in the groups that limit their number of frameworks.
     pub admitted: bool,
@@ -42,6 +46,8 @@ pub(super) struct Framework {
     pub is_over: bool,
     /// How many snapshots in a row did not list it.
     pub missed_snapshots: u32,
+    /// Since when the master has not known it, if it is only kept for its reservations.
+    pub unlisted: Option<Instant>,
     /// When it last made or gave up a reservation or volume.
     pub converted: Tick,
 
@@ -84,7 +90,8 @@ impl Framework {
     }
 
     pub(super) fn is_outsider(&self) -> bool {
-        self.presence == Presence::Bypassing || self.is_listening() && !self.is_enforced()
+        matches!(self.presence, Presence::Elsewhere(_) | Presence::Bypassing)
+            || self.is_listening() && !self.is_enforced()
     }
 
     /// The roles that it has not suppressed.

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use crate::model::{Name, Quantities, Reservation, Resource, Scalar, VolumeId};
 
 /// Resources by dynamic reservation; `None` is everything else.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Holdings(BTreeMap<Option<Arc<Reservation>>, Pool>);
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 struct Pool {
     /// What the framework reserved. Its tasks run inside this at no further cost.
     owned: Quantities,
@@ -17,7 +17,7 @@ struct Pool {
     volumes: BTreeMap<VolumeId, Volume>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 struct Volume {
     size: Scalar,
     users: usize,

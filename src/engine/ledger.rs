@@ -34,9 +34,22 @@ pub(super) struct Charge {
     pub settled: Option<Tick>,
 }
 
+impl Charge {
+    pub(super) fn doomed(started: Tick) -> Self {
+        Self {
+            agent: AgentId::default(),
+            resources: Vec::new(),
+            executor: None,
+            stage: Stage::Doomed,
+            started,
+            settled: None,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Stage {
-    /// Launched on an offer that is gone. It costs nothing, and stands in for its own rejection.
+    /// The master is sure to turn it down. It costs nothing, and stands in for its own rejection.
     Doomed,
     Launching,
     Running,
@@ -94,12 +107,7 @@ impl Ledger {
 
     /// Whether `subject` is already paid for with just these resources.
     pub(super) fn covers(&self, subject: &Subject, resources: &[Resource]) -> bool {
-        let amounts = Resource::sum(resources);
-        self.charges
-            .get(subject)
-            .into_iter()
-            .flatten()
-            .any(|c| Resource::sum(&c.resources).contains(&amounts))
+        self.charges.get(subject).into_iter().flatten().any(|charge| is_alike(&charge.resources, resources))
     }
 
     pub(super) fn take_changes(&mut self) -> Vec<Change> {
@@ -254,11 +262,10 @@ impl Ledger {
 
         let mut confirmed = BTreeSet::new();
         for (subject, agent, resources, executor) in tasks.chain(executors) {
-            let amounts = Resource::sum(&resources);
             let is_same = |charge: &&mut Charge| {
                 charge.stage != Stage::Doomed
                     && charge.agent == agent
-                    && Resource::sum(&charge.resources) == amounts
+                    && is_alike(&charge.resources, &resources)
             };
             if let Some(charge) = self.charges.get_mut(&subject).into_iter().flatten().find(is_same) {
                 if charge.settled.is_some_and(|at| at < asked) {
@@ -302,12 +309,24 @@ impl Ledger {
     }
 
     fn note(&mut self, charge: &Charge, is_release: bool) {
-        self.changes.push(Change {
-            agent: charge.agent.clone(),
-            supply: Supply::of(&charge.resources),
-            is_release,
-        });
+        if charge.stage != Stage::Doomed {
+            self.changes.push(Change {
+                agent: charge.agent.clone(),
+                supply: Supply::of(&charge.resources),
+                is_release,
+            });
+        }
     }
+}
+
+/// Whether two lists cost the same in any holdings, however their entries are ordered or split.
+fn is_alike(one: &[Resource], other: &[Resource]) -> bool {
+    let held = |resources: &[Resource]| {
+        let mut holdings = Holdings::default();
+        holdings.occupy(resources.iter().filter(|resource| !resource.amount.is_zero()));
+        holdings
+    };
+    one == other || held(one) == held(other)
 }
 
 fn tasks_in(subject: &Subject, charge: &Charge) -> Scalar {

@@ -5,7 +5,7 @@ use std::mem::take;
 use super::calls::Flight;
 use super::framework::{Framework, Presence};
 use super::holdings::Holdings;
-use super::tree::Tree;
+use super::tree::{Side, Tree};
 use super::{Effect, Engine, Key, Reason, SessionId, relist};
 use crate::model::{FrameworkId, FrameworkInfo, Registration};
 use crate::policy::Policy;
@@ -18,6 +18,7 @@ impl Engine {
         let since = self.tick();
         let framework = &mut self.frameworks[key];
         framework.presence = Presence::Connected(since);
+        (framework.was_served, framework.unlisted) = (true, None);
         framework.demand.subscribed(since);
         framework.is_new = registration.info.id.is_none();
         // The master fills in the principal that it authenticated, which only a snapshot shows.
@@ -105,6 +106,9 @@ impl Engine {
             // It may have arrived, so its charges stay until a snapshot says otherwise.
             Some(Flight::Answer(answered)) => {
                 answered.checked.charged.iter().for_each(|subject| framework.ledger.settle(subject, changed));
+                if answered.checked.converts {
+                    framework.converted = changed;
+                }
                 answered.offers.into_iter().map(|shown| shown.view.offer).collect()
             }
             Some(Flight::Return(offers)) => offers,
@@ -148,9 +152,9 @@ impl Engine {
         framework.min_offer = settings.min_offer.resolve(&total);
         framework.max_offer = settings.max_offer.resolve(&total);
 
-        let group = framework.is_enforced().then_some(&framework.group);
-        framework.node =
-            self.tree.attach(key, group, framework.limits.clone(), settings.weight, &self.policy);
+        let side = if framework.is_enforced() { Side::Shared } else { Side::Outside };
+        let parent = self.tree.ensure_group(side, &framework.group, &self.policy);
+        framework.node = self.tree.attach(key, parent, framework.limits.clone(), settings.weight);
         self.tree.serve(framework.node, framework.demand.served);
         framework.needs_usage = self.tree.is_limited(framework.node)
             || framework.info.principal.is_none() && self.policy.reads_principals();

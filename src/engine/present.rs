@@ -37,16 +37,14 @@ struct Contest {
 impl Engine {
     pub(crate) fn offers(&mut self, session: SessionId, offers: Vec<Offer>) {
         let Some(key) = self.current(session) else { return };
-        if let Some(sent) = self.frameworks[key].agenda.revived_at.take() {
-            self.budget.measured(self.now - sent);
-        }
-        let mut has_new_agent = false;
+        let (mut has_new_agent, mut latency) = (false, None);
         for offer in offers {
             has_new_agent |= self.cluster.offered(&offer, &self.policy);
-            self.summons_answered(&offer.agent);
+            latency = latency.max(self.summons_answered(key, &offer.agent));
             let waiting = Waiting { offer: Arc::new(offer), arrival: self.tick(), since: self.now };
             self.frameworks[key].tray.waiting.push(waiting);
         }
+        latency.into_iter().for_each(|latency| self.budget.measured(latency, self.now));
         if has_new_agent {
             self.effects.push_back(Effect::SnapshotWanted);
         }
@@ -85,17 +83,19 @@ impl Engine {
     }
 
     fn observe(&mut self, key: Key, waiting: Waiting, round: &mut Round) {
-        let (framework, whole) =
-            (&self.frameworks[key], self.view(key, &waiting.offer, &Quantities::default()));
-        let capped = self.view(key, &waiting.offer, &self.bound(key));
-        if capped.view.is_trimmed() {
-            let reason = if whole.cost.is_within(&framework.own_headroom()) {
-                Reason::MaxOffer
-            } else {
-                Reason::AtLimit
-            };
-            round.trimmed.entry(reason).or_default().push(capped.view.quantities());
+        let offer = &waiting.offer;
+        match self.bar(key, offer).map_or_else(|| self.capped(key, offer, None), Err) {
+            Ok(capped) if capped.view.is_trimmed() => {
+                round
+                    .trimmed
+                    .entry(self.limit_in_the_way(key, offer))
+                    .or_default()
+                    .push(capped.view.quantities());
+            }
+            Ok(_) | Err(Reason::Filtered | Reason::UsageUnknown) => {}
+            Err(reason) => self.decide(key, reason, "send back 1 offer"),
         }
+        let whole = self.view(key, offer, &Quantities::default());
         self.show(key, &waiting, whole, false, round);
     }
 
@@ -149,10 +149,8 @@ impl Engine {
     /// Why the framework may not have this offer, whatever its share.
     fn objection(&self, key: Key, offer: &Arc<Offer>) -> Option<Reason> {
         let (framework, agent) = (&self.frameworks[key], self.cluster.get(&offer.agent)?);
-        if let Some(reason) = self.exclusion(key) {
+        if let Some(reason) = self.bar(key, offer) {
             return Some(reason);
-        } else if !agent.admits(&framework.group) {
-            return Some(Reason::AgentKept);
         } else if agent
             .kept_for
             .is_some_and(|kept| kept != key || !self.may_see_room(key, &Resource::sum(&offer.resources)))
@@ -164,6 +162,13 @@ impl Engine {
             return Some(Reason::Penalised);
         }
         self.capped(key, offer, None).err()
+    }
+
+    /// What in the policy keeps the framework from the offer's agent.
+    fn bar(&self, key: Key, offer: &Offer) -> Option<Reason> {
+        let is_kept =
+            self.cluster.get(&offer.agent).is_some_and(|agent| !agent.admits(&self.frameworks[key].group));
+        self.exclusion(key).or(is_kept.then_some(Reason::AgentKept))
     }
 
     /// The offer within the framework's limits and `share`, or why that is not worth showing.
@@ -250,10 +255,14 @@ impl Engine {
                 tray.waiting.push(waiting);
                 continue;
             }
-            let nothing = Resource::sum(&waiting.offer.resources).map(|_, _| Scalar::ZERO);
+            // At a limit on cpus, it still needs memory to go with the cpus that it reserved.
+            let beside = match reason {
+                Reason::AtLimit | Reason::GroupAtLimit => self.bound(key),
+                _ => Resource::sum(&waiting.offer.resources).map(|_, _| Scalar::ZERO),
+            };
             let own = self
                 .holdings(key, &waiting.offer)
-                .map(|held| trim(&waiting.offer, &nothing, Some(held), false));
+                .map(|held| trim(&waiting.offer, &beside, Some(held), false));
             match own.filter(|own| own.has_own && !self.is_refused(key, &own.view)) {
                 Some(own) => {
                     round.trimmed.entry(reason).or_default().push(own.view.quantities());

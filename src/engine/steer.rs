@@ -27,6 +27,7 @@ const MISSED: (Duration, Duration) = (Duration::from_secs(1), Duration::from_sec
 pub(super) struct Summons {
     pub key: Key,
     role: Role,
+    sent: Instant,
     /// When to give up waiting for an offer. `None` once the master has offered the agent to anyone.
     deadline: Option<Instant>,
 }
@@ -73,6 +74,7 @@ impl Engine {
         let is_kept = has_churned && self.keep_room(id, claim.as_ref());
         let summons = claim.filter(|_| !is_kept).and_then(|claim| self.summon(claim, is_repeat, pause));
         if let Some(agent) = self.cluster.get_mut(id) {
+            agent.revived_for = summons.as_ref().map(|new| (new.key, new.sent)).or(agent.revived_for);
             (agent.summons, agent.line_cursor) = (summons, cursor);
         }
     }
@@ -104,7 +106,7 @@ impl Engine {
         }
         self.tend_revives(key);
         self.refresh(key);
-        Some(Summons { key, role, deadline: Some(sent + self.budget.patience()) })
+        Some(Summons { key, role, sent, deadline: Some(sent + self.budget.patience()) })
     }
 
     pub(super) fn tend_revives(&mut self, key: Key) {
@@ -137,9 +139,19 @@ impl Engine {
     }
 
     /// The master has offered the agent to someone, so it is not keeping it from the summoned.
-    pub(super) fn summons_answered(&mut self, id: &AgentId) {
-        if let Some(summons) = self.cluster.get_mut(id).and_then(|agent| agent.summons.as_mut()) {
-            summons.deadline = None;
+    /// Returns how long it took, if `key` was revived for it.
+    pub(super) fn summons_answered(&mut self, key: Key, id: &AgentId) -> Option<Duration> {
+        let agent = self.cluster.get_mut(id)?;
+        agent.summons.iter_mut().for_each(|summons| summons.deadline = None);
+        let (_, sent) = agent.revived_for.take().filter(|(summoned, _)| *summoned == key)?;
+        self.now.checked_duration_since(sent)
+    }
+
+    /// A framework whose launches all fail would otherwise be summoned as fast as the budget allows.
+    pub(super) fn launch_rejected(&mut self, key: Key, id: &AgentId) {
+        let framework = &mut self.frameworks[key];
+        for role in framework.info.roles.iter().filter(|_| self.cluster.get(id).is_some()) {
+            framework.demand.pass_mut(id, role, self.now).barred_until = self.now + MISSED.0;
         }
     }
 

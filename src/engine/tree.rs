@@ -52,6 +52,7 @@ impl Load {
 pub(super) struct Node {
     /// `None` for a group.
     framework: Option<Key>,
+    side: Side,
     pub group: GroupPath,
     /// From the root down to this node.
     path: Vec<NodeKey>,
@@ -102,11 +103,18 @@ pub(super) fn is_exhausted(bound: &Quantities) -> bool {
     lacks(Name::Cpus, LEAST_CPUS) || lacks(Name::Mem, Scalar::ONE) || lacks(Name::Tasks, Scalar::ONE)
 }
 
+/// Observed and bypassing frameworks have a tree of their own, which only says what would happen.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Side {
+    #[default]
+    Shared,
+    Outside,
+}
+
 pub(super) struct Tree {
     nodes: SlotMap<NodeKey, Node>,
-    groups: BTreeMap<GroupPath, NodeKey>,
+    groups: BTreeMap<(Side, GroupPath), NodeKey>,
     root: NodeKey,
-    /// A second root, for observed and bypassing frameworks.
     outside: NodeKey,
     total: Quantities,
 }
@@ -139,11 +147,11 @@ impl Tree {
     }
 
     pub(super) fn group(&self, path: &GroupPath) -> Option<&Node> {
-        self.groups.get(path).map(|key| &self.nodes[*key])
+        self.groups.get(&(Side::Shared, path.clone())).map(|key| &self.nodes[*key])
     }
 
     pub(super) fn groups(&self) -> impl Iterator<Item = &Node> {
-        self.groups.values().map(|key| &self.nodes[*key])
+        self.groups.iter().filter(|((side, _), _)| *side == Side::Shared).map(|(_, key)| &self.nodes[*key])
     }
 
     /// The keys from the root down to a node.
@@ -156,16 +164,13 @@ impl Tree {
         self.path(key).iter().map(|key| &self.nodes[*key])
     }
 
-    /// Adds a framework below `group`, or with none outside the shared tree.
     pub(super) fn attach(
         &mut self,
         framework: Key,
-        group: Option<&GroupPath>,
+        parent: NodeKey,
         limits: Quantities,
         weight: f64,
-        policy: &Policy,
     ) -> NodeKey {
-        let parent = group.map_or(self.outside, |group| self.ensure_group(group, policy));
         self.insert(parent, Node { framework: Some(framework), limits, weight, ..Node::default() })
     }
 
@@ -180,7 +185,7 @@ impl Tree {
                 break;
             }
             if let Some(group) = self.nodes.remove(pair[1]).filter(Node::is_group) {
-                self.groups.remove(&group.group);
+                self.groups.remove(&(group.side, group.group));
             }
             self.nodes[pair[0]].children -= 1;
         }
@@ -254,14 +259,17 @@ impl Tree {
         Some((guarantee, (held.dominant_fraction(&self.total) / node.weight).to_bits(), node.served))
     }
 
-    fn ensure_group(&mut self, path: &GroupPath, policy: &Policy) -> NodeKey {
-        let Some(above) = path.parent() else { return self.root };
-        if let Some(key) = self.groups.get(path) {
+    pub(super) fn ensure_group(&mut self, side: Side, path: &GroupPath, policy: &Policy) -> NodeKey {
+        let Some(above) = path.parent() else {
+            return if side == Side::Shared { self.root } else { self.outside };
+        };
+        if let Some(key) = self.groups.get(&(side, path.clone())) {
             return *key;
         }
-        let parent = self.ensure_group(&above, policy);
+        let parent = self.ensure_group(side, &above, policy);
         let settings = policy.group(path);
         let group = Node {
+            side,
             group: path.clone(),
             limits: settings.limits.resolve(&self.total),
             guarantees: settings.guarantees.resolve(&self.total),
@@ -270,7 +278,7 @@ impl Tree {
             ..Node::default()
         };
         let key = self.insert(parent, group);
-        self.groups.insert(path.clone(), key);
+        self.groups.insert((side, path.clone()), key);
         key
     }
 

@@ -1,6 +1,7 @@
 //! Keeps usage true: from the event streams as things happen, and from snapshots where they drift.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::calls::Flight;
 use super::framework::Presence;
@@ -14,6 +15,11 @@ use crate::model::{
     Snapshot, TaskUpdate,
 };
 
+/// The master lists a framework a moment before the gate hears that it has subscribed.
+const ARRIVING: Duration = Duration::from_secs(3);
+/// How long reservations keep their owner while the master lists not it, or not their agent.
+const ABSENCE: Duration = Duration::from_secs(3600);
+
 impl Engine {
     pub(crate) fn task_updated(&mut self, session: SessionId, update: &TaskUpdate) {
         let Some(key) = self.current(session) else { return };
@@ -24,6 +30,9 @@ impl Engine {
             framework.demand.stir(self.now);
         }
         let certainty = framework.ledger.update(update, tick);
+        if let Some(agent) = update.agent.as_ref().filter(|_| update.progress == Progress::Rejected) {
+            self.launch_rejected(key, agent);
+        }
         self.look_at_rooms();
         self.accounted(key, certainty);
     }
@@ -81,7 +90,7 @@ impl Engine {
                     .ledger
                     .alter_property(agent, |held| property.iter().for_each(|part| held.own(part)));
             }
-            Memo::Lease(_) => {}
+            Memo::Lease(_) => framework.was_served = true,
         }
         self.refresh(key);
     }
@@ -120,7 +129,7 @@ impl Engine {
                 None if !is_current => {}
                 // After a failover the master learns of a framework only from its agents.
                 None if framework.session(key).is_none() && snapshot.recovering.is_empty() => {
-                    self.remove(key)
+                    self.unlisted(key)
                 }
                 None if framework.session(key).is_some() => self.note_hidden(key),
                 None => {}
@@ -148,6 +157,7 @@ impl Engine {
         let framework = &mut self.frameworks[key];
         let info = std::mem::take(&mut state.info);
         let is_connected = state.connected;
+        framework.unlisted = None;
         if let Some(newest) = state.tasks.last().filter(|_| framework.demand.shape().is_none()) {
             framework.demand.learn(Resource::sum(newest.resources.iter().filter(|r| r.volume.is_none())));
         }
@@ -165,7 +175,15 @@ impl Engine {
             framework.info.principal = info.principal;
         } else {
             framework.info = info;
-            framework.presence = if is_connected { Presence::Bypassing } else { Presence::Away };
+            framework.admitted &= !framework.ledger.usage().is_zero();
+            framework.presence = match framework.presence {
+                _ if !is_connected => Presence::Away,
+                Presence::Elsewhere(since) if !framework.was_served && since + ARRIVING <= self.now => {
+                    Presence::Bypassing
+                }
+                Presence::Away => Presence::Elsewhere(self.now),
+                unchanged => unchanged,
+            };
         }
         if before != (framework.info.clone(), framework.presence) {
             self.place(key);
@@ -174,6 +192,17 @@ impl Engine {
             true => self.note_hidden(key),
             false => self.frameworks[key].missed_snapshots = 0,
         }
+    }
+
+    /// A new leader does not know a framework that has reservations but no tasks, and it may be back.
+    fn unlisted(&mut self, key: Key) {
+        let framework = &mut self.frameworks[key];
+        let since = *framework.unlisted.get_or_insert(self.now);
+        if framework.ledger.agents_with_property().is_empty() || since + ABSENCE <= self.now {
+            return self.remove(key);
+        }
+        (framework.presence, framework.admitted) = (Presence::Away, false);
+        framework.ledger.release_all(|_, _| true);
     }
 
     /// Once may be a framework that is just leaving.
@@ -198,16 +227,21 @@ impl Engine {
         let mut existing: BTreeMap<&AgentId, Holdings> =
             with_property.map(|(id, state)| (id, Holdings::existing(&state.resources))).collect();
 
+        let absent_before = std::mem::take(&mut self.absent_agents);
         // Where two share a reservation, the one that acted last is the one whose call failed or gave it up.
         let mut owners: Vec<_> = self.frameworks.values_mut().collect();
         owners.sort_by_key(|framework| framework.converted);
         for framework in
             owners.into_iter().filter(|f| f.converted < asked && !matches!(f.flight, Some(Flight::Answer(_))))
         {
-            // An agent that is not listed may come back with its reservations.
-            for id in
-                framework.ledger.agents_with_property().iter().filter(|id| !snapshot.recovering.contains(id))
-            {
+            for id in &framework.ledger.agents_with_property() {
+                if !snapshot.agents.contains_key(id) {
+                    let since = absent_before.get(id).copied().unwrap_or(self.now);
+                    self.absent_agents.insert(id.clone(), since);
+                    if self.now < since + ABSENCE {
+                        continue;
+                    }
+                }
                 let mut nothing = Holdings::default();
                 let there = existing.get_mut(id).unwrap_or(&mut nothing);
                 framework.ledger.alter_property(id, |held| held.keep_owned_within(there));

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -13,6 +13,9 @@ use crate::engine::SessionId;
 use crate::model::{FrameworkId, Lease, Memo, Snapshot};
 use crate::policy::FailoverConfig;
 use crate::store::Store;
+
+/// A framework that stays connected for longer is at another gate, not on a dead connection.
+const HALF_OPEN: Duration = Duration::from_secs(35);
 
 pub(crate) struct Leases {
     config: Mutex<FailoverConfig>,
@@ -23,6 +26,8 @@ pub(crate) struct Leases {
 struct Entry {
     lease: Lease,
     holder: Holder,
+    /// Since when the master has had it connected, with no session here.
+    elsewhere: Option<Instant>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -33,14 +38,13 @@ enum Holder {
 }
 
 impl Leases {
-    pub(super) fn new(config: FailoverConfig, store: Arc<Store>, memos: &[(FrameworkId, Memo)]) -> Self {
-        let entries = memos.iter().filter_map(|(framework, memo)| match memo {
-            Memo::Lease(Some(lease)) => {
-                Some((framework.clone(), Entry { lease: *lease, holder: Holder::Awaited(Instant::now()) }))
-            }
-            _ => None,
-        });
-        Self { config: config.into(), entries: Mutex::new(entries.collect()), store }
+    pub(super) fn new(config: FailoverConfig, store: Arc<Store>) -> Self {
+        Self { config: config.into(), entries: Mutex::default(), store }
+    }
+
+    pub(super) fn recall(&self, framework: &FrameworkId, lease: Lease) {
+        let holder = Holder::Awaited(Instant::now());
+        self.entries.lock().entry(framework.clone()).or_insert(Entry { lease, holder, elsewhere: None });
     }
 
     pub(crate) fn configure(&self, config: FailoverConfig) {
@@ -55,7 +59,10 @@ impl Leases {
     pub(crate) async fn hold(&self, framework: &FrameworkId, session: SessionId, lease: Lease) {
         {
             let mut entries = self.entries.lock();
-            let old = entries.insert(framework.clone(), Entry { lease, holder: Holder::Session(session) });
+            let old = entries.insert(
+                framework.clone(),
+                Entry { lease, holder: Holder::Session(session), elsewhere: None },
+            );
             if old.is_none_or(|old| old.lease != lease) {
                 self.store.remember(framework.clone(), Memo::Lease(Some(lease)));
             }
@@ -103,7 +110,7 @@ impl Leases {
     /// Drops the leases that have lapsed, and returns the frameworks that are due for removal.
     pub(super) fn review(&self, snapshot: &Snapshot, asked: Instant) -> Vec<FrameworkId> {
         let (grace, mut overdue) = (self.config.lock().grace, Vec::new());
-        self.entries.lock().retain(|framework, Entry { lease, holder }| {
+        self.entries.lock().retain(|framework, Entry { lease, holder, elsewhere }| {
             let Holder::Awaited(since) = holder else { return true };
             let Some(away) = asked.checked_duration_since(*since) else { return true };
             let stands = match snapshot.frameworks.get(framework) {
@@ -115,7 +122,7 @@ impl Leases {
                 Some(state) if state.info.failover_timeout != lease.timeout => false,
                 Some(state) if state.connected => {
                     *since = asked;
-                    true
+                    asked - *elsewhere.get_or_insert(asked) < HALF_OPEN.min(grace)
                 }
                 Some(_) => {
                     if away >= grace && away.as_secs_f64() >= lease.own_timeout {

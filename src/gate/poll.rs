@@ -23,19 +23,21 @@ const RETRY_PAUSE: Duration = Duration::from_millis(500);
 impl Gate {
     pub(super) async fn poll_snapshots(&self) -> Infallible {
         let refusals = Throttle::default();
-        let mut last_leader = None;
+        let (mut last_leader, mut last_took) = (None, Duration::ZERO);
         loop {
             if self.master.leadership().current().is_none() {
                 last_leader = None;
             }
             let leader = self.master.leader().await;
-            if last_leader.replace(leader.clone()).as_ref() != Some(&leader) || self.was_frozen() {
+            if last_leader.replace(leader.clone()).as_ref() != Some(&leader) || self.had_fault() {
                 self.leases.restart_grace(None);
             }
+            self.recall(&self.store.take_late());
             let asked = Instant::now();
             self.with(Engine::expect_snapshot);
             let snapshot = self.fetch_snapshot(&leader).await;
-            let took = asked.elapsed();
+            // One slow answer may have been a stall, and says nothing of the cluster's size.
+            let took = asked.elapsed().min(std::mem::replace(&mut last_took, asked.elapsed()));
             let overdue =
                 snapshot.as_ref().map(|snapshot| self.leases.review(snapshot, asked)).unwrap_or_default();
             if !self
@@ -50,9 +52,12 @@ impl Gate {
             }
 
             let pause = |(least, times): (Duration, u32)| least.max(took * times);
-            sleep(pause(WANTED_PAUSE)).await;
+            let rest = async {
+                sleep(pause(WANTED_PAUSE)).await;
+                timeout(pause(ROUTINE_PAUSE), self.snapshot_wanted.notified()).await
+            };
             tokio::select! {
-                _ = timeout(pause(ROUTINE_PAUSE), self.snapshot_wanted.notified()) => {}
+                _ = rest => {}
                 () = self.master.deposed(&leader) => {}
             }
         }

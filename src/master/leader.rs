@@ -54,12 +54,19 @@ impl Master {
 
     async fn keep_checking(&self, mut candidates: watch::Receiver<Candidates>) -> Infallible {
         let reminders = Throttle::default();
+        // After a change of config, the last leader counts only once the new list has led to it.
+        let mut is_vouched_for = false;
         loop {
             let (before, listed) = (self.leadership(), candidates.borrow_and_update().clone());
+            let last = before
+                .last
+                .as_ref()
+                .filter(|last| is_vouched_for || listed.iter().flatten().any(|m| m == *last));
             let found = tokio::select! {
-                found = self.search(before.last.as_ref(), listed) => found,
+                found = self.search(last, listed) => found,
                 _ = candidates.changed() => continue,
             };
+            is_vouched_for |= found.is_ok();
             let now = match found {
                 Ok(leader) => Leadership { last: Some(leader), trouble: None },
                 Err(trouble) => Leadership { last: before.last.clone(), trouble: Some(trouble) },
@@ -124,24 +131,26 @@ impl Master {
 impl Access {
     /// Follows redirects from `start` to the master that leads.
     async fn trace(&self, start: MasterAddress) -> Result<MasterAddress, String> {
-        let mut master = start.clone();
+        let (mut master, mut may_be_alias) = (start.clone(), false);
         for _ in 0..MOST_REDIRECTS {
             let blame = |error: Error| match master == start {
                 true => error.to_string(),
                 false => format!("it points to {master}: {error}"),
             };
-            let mut response = self.get(&master, OPERATOR_PATH, self.headers()).await.map_err(blame)?;
+            let mut response = match self.get(&master, OPERATOR_PATH, self.headers()).await {
+                // A leader may give a name for itself that only the cluster can resolve.
+                Err(_) if may_be_alias => return Ok(start),
+                response => response.map_err(blame)?,
+            };
             let is_locked = matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
             if is_locked {
                 response = self.get(&master, "/redirect", HeaderMap::new()).await.map_err(blame)?;
             }
             match (response.status(), redirect_target(&response, &master)) {
                 (StatusCode::METHOD_NOT_ALLOWED, _) => return Ok(master),
-                // Even the leader redirects there, perhaps to a name that only the cluster can resolve.
-                (_, Some(target)) if is_locked && (target == master || self.is_alone(&master)) => {
-                    return Ok(master);
-                }
-                (_, Some(target)) => master = target,
+                // Even the leader redirects there.
+                (_, Some(target)) if is_locked && target == master => return Ok(master),
+                (_, Some(target)) => (may_be_alias, master) = (is_locked && self.is_alone(&master), target),
                 (StatusCode::SERVICE_UNAVAILABLE, _) => {
                     return Err("no leader is elected, or it is recovering".into());
                 }

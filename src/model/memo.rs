@@ -11,6 +11,14 @@ pub(crate) enum Memo {
     Lease(Option<Lease>),
 }
 
+impl Memo {
+    /// Whether it only says that there is nothing to remember.
+    pub(crate) fn is_blank(&self) -> bool {
+        matches!(self, Self::Strikes(0) | Self::Lease(None))
+            || matches!(self, Self::Property(_, parts) if parts.is_empty())
+    }
+}
+
 /// A subscription through the gate. Its timeouts are in seconds, as in FrameworkInfo.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Lease {

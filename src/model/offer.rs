@@ -15,7 +15,7 @@ pub(crate) struct Offer {
     pub role: Option<Role>,
     /// The scalar entries, in order.
     pub resources: Vec<Resource>,
-    /// A digest of what amounts do not capture: ports, volumes and labelled reservations.
+    /// A digest of what amounts do not capture: ports, and all that is reserved or special.
     pub extras: u64,
     pub origin: Origin,
 }

@@ -1,44 +1,44 @@
 //! Takes one session's calls to the master, one at a time: the framework's and the gate's.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use bytes::Bytes;
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, Method, Response, StatusCode};
-use parking_lot::Mutex;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
-use tracing::warn;
 
-use super::message::{Reply, empty, whole};
+use super::message::{Reply, SENDER_BUDGET, empty, whole};
 use super::relay::{ANSWER_DEADLINE, is_not_leading};
 use super::session::End;
+use super::terms::Terms;
 use super::{Cut, STREAM_ID, disown};
 use crate::engine::{Outcome, SessionId, Verdict};
 use crate::gate::{Gate, Outlet};
 use crate::master::Outgoing;
-use crate::model::{FrameworkId, Lease, Registration, Request, Rewrite};
+use crate::model::{FrameworkId, Request, Rewrite};
 use crate::policy::MasterAddress;
+use crate::repeats::LastFault;
 use crate::wire::call::{self, Call, Kind};
-use crate::wire::{self, Encoding, snapshot};
+use crate::wire::{self, Encoding};
 
 const SCHEDULER_PATH: &str = "/api/v1/scheduler";
 /// Each waiting call has a connection of its own, so a framework with this many is flooding.
 const MOST_WAITING: usize = 1024;
 const LARGEST_ANSWER: usize = 16 << 20;
-/// For how long after a refusal or a slow call a framework's leaving is put down to it.
-const FAULT_MEMORY: Duration = Duration::from_secs(15);
-const SLOW_CALL: Duration = Duration::from_secs(4);
-const RESTORE_DEADLINE: Duration = Duration::from_secs(20);
+/// A client may give up on an answer that takes this long.
+pub(super) const SLOW: Duration = Duration::from_secs(4);
 
 /// Where a session's calls go in.
 #[derive(Clone)]
 pub(super) struct Lane {
     jobs: mpsc::Sender<Job>,
-    last_fault: Arc<Mutex<Option<Instant>>>,
+    /// When one of its calls was last refused, cut or slow through no fault of its own.
+    pub fault: Arc<LastFault>,
+    /// Its part of the memory for large bodies.
+    pub budget: Arc<Semaphore>,
 }
 
 pub(super) struct Job {
@@ -51,7 +51,7 @@ pub(super) struct Job {
 impl Lane {
     pub(super) fn new() -> (Self, mpsc::Receiver<Job>) {
         let (jobs, receiver) = mpsc::channel(MOST_WAITING);
-        (Self { jobs, last_fault: Arc::default() }, receiver)
+        (Self { jobs, fault: Arc::default(), budget: Semaphore::new(SENDER_BUDGET).into() }, receiver)
     }
 
     pub(super) async fn submit(
@@ -63,46 +63,14 @@ impl Lane {
         let (reply, answer) = oneshot::channel();
         _ = self.jobs.try_send(Job { outgoing, encoding, call, reply });
         let mut answer = std::pin::pin!(answer);
-        let answer = match timeout(SLOW_CALL, &mut answer).await {
+        let answer = match timeout(SLOW, &mut answer).await {
             Ok(answer) => answer,
             Err(_) => {
-                self.note_fault();
+                self.fault.note();
                 answer.await
             }
         };
-        answer.inspect_err(|_| self.note_fault()).map_err(|_| Cut)
-    }
-
-    pub(super) fn note_fault(&self) {
-        *self.last_fault.lock() = Some(Instant::now());
-    }
-
-    pub(super) fn had_fault(&self) -> bool {
-        self.last_fault.lock().is_some_and(|at| at.elapsed() < FAULT_MEMORY)
-    }
-}
-
-/// What it takes to give the master the framework's own `failover_timeout` back.
-pub(super) struct Terms {
-    pub lease: Lease,
-    info: Vec<u8>,
-    encoding: Encoding,
-}
-
-impl Terms {
-    /// Raises the timeout in a SUBSCRIBE or UPDATE_FRAMEWORK to the gate's floor.
-    pub(super) fn impose(
-        gate: &Gate,
-        outgoing: &mut Outgoing,
-        encoding: Encoding,
-        registration: &Registration,
-    ) -> wire::Result<Self> {
-        let lease = gate.leases.terms_for(registration.info.failover_timeout);
-        let info = call::info_of(encoding, &outgoing.body)?;
-        if lease.is_raised() {
-            outgoing.body = call::with_failover_timeout(encoding, &outgoing.body, lease.timeout)?.into();
-        }
-        Ok(Self { lease, info, encoding })
+        answer.inspect_err(|_| self.fault.note()).map_err(|_| Cut)
     }
 }
 
@@ -228,7 +196,7 @@ impl Caller<'_> {
     }
 
     /// An error means that the call may or may not have had its effect. It is never sent again.
-    async fn send(&self, outgoing: Outgoing) -> Result<Response<Bytes>, String> {
+    pub(super) async fn send(&self, outgoing: Outgoing) -> Result<Response<Bytes>, String> {
         let client = self.gate.master.client();
         match client.fetch(self.leader, outgoing, LARGEST_ANSWER, ANSWER_DEADLINE).await {
             Ok(response) if is_not_leading(&response, self.leader) => {
@@ -239,66 +207,10 @@ impl Caller<'_> {
         }
     }
 
-    fn own(&self, encoding: Encoding, body: Vec<u8>) -> Outgoing {
+    pub(super) fn own(&self, encoding: Encoding, body: Vec<u8>) -> Outgoing {
         let mut headers = self.credentials.clone();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(encoding.media_type()));
         headers.insert(STREAM_ID, self.stream_id.clone());
         Outgoing { method: Method::POST, target: SCHEDULER_PATH.into(), headers, body: body.into() }
     }
-
-    /// Gives the master the framework's own timeout back, and returns whether that worked.
-    pub(super) async fn restore_timeout(&self) -> bool {
-        if !self.terms.lease.is_raised() {
-            return true;
-        }
-        let restored =
-            timeout(RESTORE_DEADLINE, self.try_restore()).await.unwrap_or(Err("it takes too long".into()));
-        restored
-            .inspect_err(
-                |cause| warn!(framework = %self.framework, "cannot put its failover_timeout back: {cause}"),
-            )
-            .is_ok()
-    }
-
-    /// The master refuses any change to the principal, which it may have filled in itself. Its own
-    /// copy of FrameworkInfo always does, but takes a whole snapshot to get, so it is tried last.
-    async fn try_restore(&self) -> Result<(), String> {
-        let Terms { info, encoding, .. } = &self.terms;
-        for principal in basic_user(&self.credentials).iter().map(|user| Some(user.as_str())).chain([None]) {
-            if self.update(*encoding, info, principal).await? == StatusCode::OK {
-                return Ok(());
-            }
-        }
-        let state = self
-            .gate
-            .master
-            .operate(self.leader, snapshot::request())
-            .await
-            .map_err(|error| error.to_string())?;
-        let Some(info) =
-            snapshot::framework_info(&state, self.framework).map_err(|error| error.to_string())?
-        else {
-            return Err("the master does not list it".into());
-        };
-        match self.update(Encoding::Protobuf, &info, None).await? {
-            StatusCode::OK => Ok(()),
-            status => Err(format!("the master answers {status}")),
-        }
-    }
-
-    async fn update(
-        &self,
-        encoding: Encoding,
-        info: &[u8],
-        principal: Option<&str>,
-    ) -> Result<StatusCode, String> {
-        let call = call::update(encoding, self.framework, info, self.terms.lease.own_timeout, principal);
-        Ok(self.send(self.own(encoding, call.map_err(|error| error.to_string())?)).await?.status())
-    }
-}
-
-fn basic_user(credentials: &HeaderMap) -> Option<String> {
-    let pair =
-        BASE64_STANDARD.decode(credentials.get(AUTHORIZATION)?.as_bytes().strip_prefix(b"Basic ")?).ok()?;
-    Some(str::from_utf8(&pair).ok()?.split_once(':')?.0.into())
 }

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use flate2::read::GzDecoder;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
@@ -22,7 +22,9 @@ use crate::master::Outgoing;
 const LARGEST_BODY: usize = 64 << 20;
 /// What large bodies may take up together. Small ones are bounded by the number of connections, so
 /// a flood of large ones cannot keep them out.
-pub(super) const BODY_BUDGET: usize = 4 * LARGEST_BODY;
+pub(super) const BODY_BUDGET: usize = 8 * LARGEST_BODY;
+/// The part of that which one session may take.
+pub(super) const SENDER_BUDGET: usize = 2 * LARGEST_BODY;
 const SMALL_BODY: usize = 64 << 10;
 const BODY_DEADLINE: Duration = Duration::from_secs(60);
 
@@ -47,32 +49,47 @@ pub(super) enum BodyError {
     BadGzip,
     #[error("the body took more than {BODY_DEADLINE:?} to arrive")]
     Slow,
-    #[error("large bodies already take up {} MiB", BODY_BUDGET >> 20)]
+    #[error("large bodies already take up {} MiB for its session or {} MiB in all", SENDER_BUDGET >> 20, BODY_BUDGET >> 20)]
     Busy,
     #[error("the body was cut short")]
     Broken,
 }
 
-/// A body's part of the budget.
-pub(super) struct Allotment {
-    budget: Arc<Semaphore>,
-    permit: Option<OwnedSemaphorePermit>,
+/// A body's part of the budgets. It lasts for as long as the bytes do, wherever they wait.
+struct Allotment {
+    budgets: [Arc<Semaphore>; 2],
+    permits: Vec<OwnedSemaphorePermit>,
+    covered: usize,
+    bytes: Vec<u8>,
 }
 
 impl Allotment {
-    fn cover(&mut self, size: usize) -> Result<(), BodyError> {
+    fn new(budgets: [Arc<Semaphore>; 2]) -> Self {
+        Self { budgets, permits: Vec::new(), covered: SMALL_BODY, bytes: Vec::new() }
+    }
+
+    fn extend(&mut self, more: &[u8]) -> Result<(), BodyError> {
+        let size = self.bytes.len() + more.len();
         if size > LARGEST_BODY {
             return Err(BodyError::TooLarge);
         }
-        let held = self.permit.as_ref().map_or(0, OwnedSemaphorePermit::num_permits);
-        let lacking = size.saturating_sub(SMALL_BODY + held);
-        if lacking > 0 {
-            let mut more =
-                self.budget.clone().try_acquire_many_owned(lacking as u32).map_err(|_| BodyError::Busy)?;
-            self.permit.take().into_iter().for_each(|permit| more.merge(permit));
-            self.permit = Some(more);
+        if size > self.covered {
+            let lacking = (size - self.covered).next_multiple_of(SMALL_BODY);
+            for budget in &self.budgets {
+                self.permits.push(
+                    budget.clone().try_acquire_many_owned(lacking as u32).map_err(|_| BodyError::Busy)?,
+                );
+            }
+            self.covered += lacking;
         }
+        self.bytes.extend_from_slice(more);
         Ok(())
+    }
+}
+
+impl AsRef<[u8]> for Allotment {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
     }
 }
 
@@ -80,12 +97,12 @@ impl Allotment {
 pub(super) async fn read(
     request: Request<Incoming>,
     inflate: bool,
-    budget: &Arc<Semaphore>,
-) -> Result<(Outgoing, Allotment), BodyError> {
+    budgets: [Arc<Semaphore>; 2],
+) -> Result<Outgoing, BodyError> {
     let (head, body) = request.into_parts();
-    let mut allotment = Allotment { budget: budget.clone(), permit: None };
-    let mut body =
-        timeout(BODY_DEADLINE, collect(body, &mut allotment)).await.map_err(|_| BodyError::Slow)??;
+    let mut body = timeout(BODY_DEADLINE, collect(body, Allotment::new(budgets)))
+        .await
+        .map_err(|_| BodyError::Slow)??;
 
     // Of a repeated header the master takes the last.
     let mut headers = HeaderMap::with_capacity(head.headers.keys_len());
@@ -94,35 +111,30 @@ pub(super) async fn read(
         headers.remove(name);
     }
     if inflate && headers.remove(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip") {
-        (body, allotment) =
-            spawn_blocking(move || gunzip(&body, allotment)).await.map_err(|_| BodyError::Broken)??;
+        body = spawn_blocking(move || gunzip(&body)).await.map_err(|_| BodyError::Broken)??;
     }
     let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
     let target = if target.starts_with('/') { target.into() } else { format!("/{target}") };
-    Ok((Outgoing { method: head.method, target, headers, body }, allotment))
+    Ok(Outgoing { method: head.method, target, headers, body: Bytes::from_owner(body) })
 }
 
-async fn collect(mut body: Incoming, allotment: &mut Allotment) -> Result<Bytes, BodyError> {
+async fn collect(mut body: Incoming, mut allotment: Allotment) -> Result<Allotment, BodyError> {
     if body.size_hint().lower() > LARGEST_BODY as u64 {
         return Err(BodyError::TooLarge);
     }
-    let mut bytes = BytesMut::new();
     while let Some(frame) = body.frame().await {
-        if let Some(data) = frame.map_err(|_| BodyError::Broken)?.data_ref() {
-            allotment.cover(bytes.len() + data.len())?;
-            bytes.extend_from_slice(data);
-        }
+        frame.map_err(|_| BodyError::Broken)?.data_ref().map_or(Ok(()), |data| allotment.extend(data))?;
     }
-    Ok(bytes.freeze())
+    Ok(allotment)
 }
 
-fn gunzip(packed: &[u8], mut allotment: Allotment) -> Result<(Bytes, Allotment), BodyError> {
-    let (mut decoder, mut plain) = (GzDecoder::new(packed), Vec::new());
-    while (&mut decoder).take(SMALL_BODY as u64).read_to_end(&mut plain).map_err(|_| BodyError::BadGzip)? > 0
-    {
-        allotment.cover(plain.len())?;
+fn gunzip(packed: &Allotment) -> Result<Allotment, BodyError> {
+    let (mut decoder, mut plain) = (GzDecoder::new(packed.as_ref()), Allotment::new(packed.budgets.clone()));
+    let mut piece = vec![0; SMALL_BODY];
+    while let size @ 1.. = decoder.read(&mut piece).map_err(|_| BodyError::BadGzip)? {
+        plain.extend(&piece[..size])?;
     }
-    Ok((plain.into(), allotment))
+    Ok(plain)
 }
 
 pub(super) fn empty(status: StatusCode) -> Reply {

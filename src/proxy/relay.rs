@@ -18,47 +18,66 @@ const HOLD: Duration = Duration::from_secs(2);
 pub(super) const ANSWER_DEADLINE: Duration = Duration::from_secs(60);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
+/// Whether a request may be sent again when it is unknown if the first one arrived.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Repeat {
+    Never,
+    Safe,
+}
+
 pub(super) async fn pass(master: &Master, outgoing: Outgoing) -> Reply {
-    match send(master, outgoing, HOLD).await {
-        Ok((_, response)) => relayed(response),
-        Err(cause) => text(StatusCode::SERVICE_UNAVAILABLE, &cause),
-    }
+    send_once(master, outgoing).await.unwrap_or_else(|cause| text(StatusCode::SERVICE_UNAVAILABLE, &cause))
 }
 
 pub(super) async fn call(master: &Master, outgoing: Outgoing) -> Result<Reply, Cut> {
-    send(master, outgoing, HOLD).await.map(|(_, response)| relayed(response)).map_err(|_| Cut)
+    send_once(master, outgoing).await.map_err(|_| Cut)
 }
 
-/// Tries again for up to `hold`, but only with a request that no master can have acted on.
+async fn send_once(master: &Master, outgoing: Outgoing) -> Result<Reply, String> {
+    tokio::select! {
+        sent = send(master, outgoing, HOLD, Repeat::Never) => sent.map(|(_, response)| relayed(response)),
+        cause = despair(master, HOLD) => Err(cause),
+    }
+}
+
+/// Completes when a client should wait no longer: after `hold` if no leader is answering.
+pub(super) async fn despair(master: &Master, hold: Duration) -> String {
+    sleep(hold).await;
+    match timeout(ANSWER_DEADLINE - hold, master.trouble()).await {
+        Ok(trouble) => format!("no leading master: {trouble}"),
+        Err(_) => format!("the master has not answered in {ANSWER_DEADLINE:?}"),
+    }
+}
+
+/// Looks for a leader for up to `hold`, and waits for its answer for as long as it leads.
 pub(super) async fn send(
     master: &Master,
     outgoing: Outgoing,
     hold: Duration,
+    repeat: Repeat,
 ) -> Result<(MasterAddress, Response<Incoming>), String> {
     let until = Instant::now() + hold;
     let mut cause = String::new();
     while let Ok(leader) = timeout_at(until, master.leader()).await {
         let client = master.client();
         let sent = tokio::select! {
-            sent = timeout(ANSWER_DEADLINE, client.send(&leader, outgoing.clone())) => sent,
-            () = master.lost(&leader, until) => return Err(format!("the master {leader} does not answer")),
+            sent = client.send(&leader, outgoing.clone()) => sent,
+            () = master.deposed(&leader) => Err(Error::Deposed),
         };
-        cause = match sent.unwrap_or(Err(Error::Timeout(ANSWER_DEADLINE))) {
+        let may_have_arrived = sent.as_ref().is_err_and(|error| !matches!(error, Error::Connect(_)));
+        cause = match sent {
             Ok(response) if !is_not_leading(&response, &leader) => return Ok((leader, response)),
-            Ok(response) => format!("the master {leader} answers {}", response.status()),
-            Err(error @ Error::Connect(_)) => format!("the master {leader} is out of reach: {error}"),
-            Err(error) => {
-                master.suspect();
-                return Err(format!("the master {leader} did not answer: {error}"));
-            }
+            Ok(response) => format!("{leader} answers {}", response.status()),
+            Err(error) => format!("{leader}: {error}"),
         };
         master.suspect();
-        if Instant::now() + RETRY_PAUSE >= until {
+        // Also before giving up, since some clients try again with no pause of their own.
+        sleep(RETRY_PAUSE).await;
+        if may_have_arrived && repeat == Repeat::Never || Instant::now() >= until {
             break;
         }
-        sleep(RETRY_PAUSE).await;
     }
-    Err(format!("no leading master: {}", master.leadership().trouble.unwrap_or(cause)))
+    Err(format!("no answer from a leading master: {}", master.leadership().trouble.unwrap_or(cause)))
 }
 
 /// Whether a master has turned a request away because it does not lead, or not yet.

@@ -14,8 +14,9 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::Proxy;
-use super::lane::{Caller, Job, Lane, Terms};
+use super::lane::{Caller, Job, Lane};
 use super::relay::ANSWER_DEADLINE;
+use super::terms::Terms;
 use crate::engine::SessionId;
 use crate::gate::{Ending, Gate, Item, Outlet};
 use crate::model::{FrameworkId, Registration};
@@ -82,14 +83,15 @@ pub(super) struct Opening {
 
 impl Opening {
     pub(super) async fn run(mut self, proxy: Arc<Proxy>) {
-        let (stream_id, outlet) = (self.stream_id.clone(), self.outlet.clone());
+        let (stream_id, outlet, hung_up) =
+            (self.stream_id.clone(), self.outlet.clone(), self.hung_up.clone());
+        let mut served = None;
         let subscribed = tokio::select! {
             subscribed = Self::until_subscribed(&mut self.upstream, &outlet) => subscribed,
             () = proxy.gate.master.deposed(&self.leader) => Err(End::Shutdown),
-            () = proxy.stop.cancelled() => Err(End::Shutdown),
         };
         let end = match subscribed {
-            Ok((record, framework)) => self.serve(&proxy, framework, record).await,
+            Ok((record, framework)) => self.serve(&proxy, served.insert(framework).clone(), record).await,
             Err(end) => {
                 warn!(name = ?self.registration.info.name, peer = %self.ends.peer, "a stream ended before SUBSCRIBED");
                 end
@@ -97,6 +99,12 @@ impl Opening {
         };
         proxy.lanes.remove(&stream_id);
         outlet.events.end(if matches!(end, End::ByMaster) { Ending::Clean } else { Ending::Cut });
+        // A framework that is not reading cannot know that it was cut off, so its grace has yet to start.
+        while let Some(framework) = served.as_ref().filter(|_| !proxy.stop.is_cancelled())
+            && timeout(Duration::from_millis(500), hung_up.cancelled()).await.is_err()
+        {
+            proxy.gate.leases.restart_grace(Some(framework));
+        }
     }
 
     /// A refusal comes as an ERROR event, and must not disturb the session that the framework has.
@@ -160,8 +168,8 @@ impl Opening {
         gate.close(session);
 
         let has_left = matches!(end, End::ByFramework)
-            && !(lane.had_fault()
-                || gate.was_frozen()
+            && !(lane.fault.is_recent()
+                || gate.had_fault()
                 || proxy.stop.is_cancelled()
                 || outlet.events.overflow.is_cancelled());
         if matches!(end, End::ByMaster) || has_left && caller.restore_timeout().await {

@@ -9,9 +9,11 @@ use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
 use super::events::Events;
-use super::lane::{Lane, Terms};
+use super::lane::{Lane, SLOW, credentials};
 use super::message::{Reply, relayed, text};
+use super::relay::Repeat;
 use super::session::{Opening, Upstream};
+use super::terms::Terms;
 use super::{Cut, Proxy, STREAM_ID, relay};
 use crate::gate::Outlet;
 use crate::master::Outgoing;
@@ -20,7 +22,8 @@ use crate::server::Ends;
 use crate::wire::Encoding;
 
 impl Proxy {
-    /// Goes on if the client hangs up meanwhile, so that its timeout is put back all the same.
+    /// A SUBSCRIBE that is on its way is seen through even if the client is not there for the
+    /// answer. The master would not notice the closed connection, and make offers to nobody.
     pub(super) async fn subscribe(
         self: Arc<Self>,
         outgoing: Outgoing,
@@ -28,10 +31,18 @@ impl Proxy {
         registration: Registration,
         ends: Ends,
     ) -> Result<Reply, Cut> {
-        let (sessions, stop) = (self.sessions.clone(), self.stop.clone());
-        let opening =
-            async move { stop.run_until_cancelled(self.open(outgoing, encoding, registration, ends)).await };
-        sessions.spawn(opening).await.ok().flatten().unwrap_or(Err(Cut))
+        let name = registration.info.name.clone();
+        let opening = self.sessions.spawn(self.clone().open(outgoing, encoding, registration, ends));
+        let cause = tokio::select! {
+            opened = opening => match opened.map_err(|_| Cut)? {
+                Ok(reply) => return Ok(reply),
+                Err(cause) => cause,
+            },
+            cause = relay::despair(&self.gate.master, relay::SUBSCRIBE_HOLD) => cause,
+            () = self.stop.cancelled() => return Err(Cut),
+        };
+        self.refusals.then(|| warn!(?name, peer = %ends.peer, "cannot subscribe a framework: {cause}"));
+        Ok(text(StatusCode::SERVICE_UNAVAILABLE, &cause))
     }
 
     async fn open(
@@ -40,21 +51,14 @@ impl Proxy {
         encoding: Encoding,
         registration: Registration,
         ends: Ends,
-    ) -> Result<Reply, Cut> {
+    ) -> Result<Reply, String> {
         let (started, name) = (Instant::now(), &registration.info.name);
-        if let Some(framework) = &registration.info.id {
-            self.gate.leases.restart_grace(Some(framework));
-        }
-        let terms = Terms::impose(&self.gate, &mut outgoing, encoding, &registration).map_err(|_| Cut)?;
-        let credentials = super::lane::credentials(&outgoing.headers);
-        let (leader, response) = match relay::send(&self.gate.master, outgoing, relay::SUBSCRIBE_HOLD).await {
-            Ok(sent) => sent,
-            Err(cause) => {
-                self.refusals
-                    .then(|| warn!(?name, peer = %ends.peer, "cannot subscribe a framework: {cause}"));
-                return Ok(text(StatusCode::SERVICE_UNAVAILABLE, &cause));
-            }
-        };
+        let terms = Terms::impose(&self.gate, &mut outgoing, encoding, &registration)
+            .map_err(|error| error.to_string())?;
+        let credentials = credentials(&outgoing.headers);
+        let repeat = if registration.info.id.is_some() { Repeat::Safe } else { Repeat::Never };
+        let (leader, response) =
+            relay::send(&self.gate.master, outgoing, relay::SUBSCRIBE_HOLD, repeat).await?;
         if response.status() != StatusCode::OK {
             let status = response.status().as_u16();
             self.refusals.then(|| warn!(?name, peer = %ends.peer, status, "the master refused a SUBSCRIBE"));
@@ -67,12 +71,15 @@ impl Proxy {
         let (Some(stream_id), Some(stream_encoding)) =
             (head.headers.get(STREAM_ID).cloned(), stream_encoding)
         else {
-            let cause = format!("{leader} answered SUBSCRIBE without a stream that the gate can read");
-            return Ok(self.refuse(ends, StatusCode::SERVICE_UNAVAILABLE, &cause));
+            return Err(format!("{leader} answered without a stream that the gate can read"));
         };
         let (outlet, hung_up) = (Arc::<Outlet>::default(), CancellationToken::new());
         let events = Events::new(outlet.clone(), stream_encoding, hung_up.clone().drop_guard());
         let (lane, jobs) = Lane::new();
+        // It may have given up on this attempt, and still have tasks to come back to.
+        if repeat == Repeat::Safe && started.elapsed() > SLOW {
+            lane.fault.note();
+        }
         self.lanes.insert(stream_id.clone(), lane.clone());
         let upstream = Upstream::new(body, stream_encoding);
         let opening = Opening {

@@ -149,7 +149,7 @@ async fn schedule(State(inner): State<Arc<Mutex<Inner>>>, headers: HeaderMap, bo
         }
         (_, None) => StatusCode::FORBIDDEN,
         (_, Some(false)) => StatusCode::BAD_REQUEST,
-        (Kind::Other, _) => StatusCode::ACCEPTED,
+        (Kind::Other | Kind::Unknown, _) => StatusCode::ACCEPTED,
         (Kind::Request(request), _) => {
             let status =
                 if matches!(request, Request::Update(_)) { StatusCode::OK } else { StatusCode::ACCEPTED };

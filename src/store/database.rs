@@ -9,7 +9,8 @@ use rusqlite::types::Type;
 use rusqlite::{Connection, ErrorCode, Row, Transaction, params};
 use tracing::error;
 
-use super::{Error, Fault};
+use super::Error;
+use super::writer::Fault;
 use crate::model::{FrameworkId, Lease, Memo, Reservation, Resource, Scalar};
 
 pub(super) const FILE: &str = "offergate.sqlite";

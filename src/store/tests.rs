@@ -1,3 +1,4 @@
+use std::fs;
 use std::sync::Arc;
 
 use super::*;
@@ -90,4 +91,17 @@ async fn a_disk_that_fails_is_reported_and_nothing_is_lost_once_it_works() {
     fs::remove_file(&folder).unwrap();
     drop(store);
     assert_eq!(Store::open(&folder).unwrap().1, memos());
+}
+
+#[tokio::test]
+async fn a_file_that_can_only_be_opened_later_is_still_read() {
+    let folder = tempfile::tempdir().unwrap();
+    remember_all(&Store::open(folder.path()).unwrap().0);
+    let lock = folder.path().join("lock");
+    fs::remove_file(&lock).and_then(|()| fs::create_dir(&lock)).unwrap();
+    let (store, found) = Store::open(folder.path()).unwrap();
+    assert_eq!(found, []);
+    fs::remove_dir(&lock).unwrap();
+    store.shared.progress.subscribe().wait_for(|progress| progress.trouble.is_none()).await.unwrap();
+    assert_eq!(store.take_late(), memos());
 }

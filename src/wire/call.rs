@@ -23,6 +23,8 @@ pub(crate) struct Call {
 pub(crate) enum Kind {
     Subscribe(Registration),
     Request(Request),
+    /// Of the type that is called UNKNOWN.
+    Unknown,
     /// Of no concern to policy, or lacking its payload, which the master will say.
     Other,
 }
@@ -39,6 +41,7 @@ fn read_kind(message: &Message<'_>) -> Result<Option<Kind>> {
     let Some(kind) = message.enumeration(call::TYPE)? else { return Ok(None) };
     let request = match kind {
         Type::Subscribe => return Ok(registered(call::SUBSCRIBE)?.map(Kind::Subscribe)),
+        Type::Unknown => return Ok(Some(Kind::Unknown)),
         Type::UpdateFramework => registered(call::UPDATE_FRAMEWORK)?.map(Request::Update),
         Type::Accept => AnswerLayout::ACCEPT.read(message)?.map(Request::Answer),
         Type::Decline => AnswerLayout::DECLINE.read(message)?.map(Request::Answer),

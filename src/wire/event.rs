@@ -90,7 +90,8 @@ fn read_offered(entry: &Message<'_>) -> Result<(Vec<Resource>, u64)> {
     let mut extras = 0u64;
     let scalars = entry.list(offer::RESOURCES, |message| {
         let scalar = read_resource(&message)?;
-        if scalar.as_ref().is_none_or(Resource::is_earmarked) {
+        if scalar.as_ref().is_none_or(|scalar| scalar.role.is_some() || scalar.revocable || scalar.whole_disk)
+        {
             let mut hasher = DefaultHasher::new();
             message.bytes().hash(&mut hasher);
             extras = extras.wrapping_add(hasher.finish());

@@ -13,11 +13,11 @@ pub(crate) enum Value<'a> {
     Double(f64),
     Flag(bool),
     Enum(&'static str, i32),
-    Message(Vec<(Field, Value<'a>)>),
+    Message(Vec<(Field, Self)>),
     /// A message that is already in the encoding being written.
     Encoded(Cow<'a, [u8]>),
     /// An empty list leaves the field out, as the master does.
-    List(Vec<Value<'a>>),
+    List(Vec<Self>),
 }
 
 impl<'a> Value<'a> {

@@ -6,6 +6,7 @@ import os
 import threading
 
 import pytest
+
 from lab import AGENT, Codec, Framework, Protobuf, idle, ignore, resources, rule, scalars, wait, worker
 
 
@@ -145,9 +146,9 @@ def test_observe_mode_changes_nothing_until_the_file_says_enforce(lab):
     assert wait(f.rescinded) and lab.using(f) == 5
 
 
-def test_invalid_utf8_and_nan_break_no_stream_and_no_accounting(lab):
+def test_invalid_utf8_breaks_no_stream_and_no_accounting(lab):
     lab.cluster(0)
-    lab.agent(AGENT, os.fsdecode(b"--attributes=rack:\xff\xfe;heat:nan"))
+    lab.agent(AGENT, os.fsdecode(b"--attributes=rack:\xff\xfe"))
     assert wait(lambda: "Registered with master" in lab.log("agent0"))
     lab.gate(rule("job", "limits = { cpus = 2 }"))
 

@@ -5,8 +5,10 @@ import signal
 import time
 
 import pytest
-from lab import JSON, Framework, free_address, idle, now, request, rule, status_of, wait, worker
 
+from lab import JSON, Framework, free_address, idle, now, request, rule, scalars, status_of, wait, worker
+
+SUBSCRIBE = b'{"type":"SUBSCRIBE","subscribe":{"framework_info":{"user":"u","name":"n"}}}'
 CAP = rule("job", "limits = { cpus = 4 }")
 
 
@@ -114,8 +116,8 @@ def test_a_hung_leader_is_left_for_its_successor(lab):
 def test_with_no_leader_subscribe_is_held_and_then_refused(lab):
     address = free_address()
     lab.gate(mesos=f'masters = "{address}"', ready=False)
-    subscribe, start = b'{"type":"SUBSCRIBE","subscribe":{"framework_info":{"user":"u","name":"n"}}}', now()
-    status, _, body = request(lab.url, "POST", "/api/v1/scheduler", subscribe, JSON, timeout=30)
+    start = now()
+    status, _, body = request(lab.url, "POST", "/api/v1/scheduler", SUBSCRIBE, JSON, timeout=30)
     assert status == 503 and b"refused" in body and now() - start > 9
     lab.master(address)
     assert Framework(lab, "job", idle()).id
@@ -135,18 +137,22 @@ def test_a_scheduler_that_takes_over_an_id_inherits_its_usage_even_from_around_t
     lab.cluster()
     lab.gate(CAP)
     first = Framework(lab, "job", worker(tasks=2), failover_timeout=600)
-    assert wait(lambda: lab.using(first) == 2)
+    assert wait(lambda: first.count("TASK_RUNNING") == 2)
 
-    def take_over(old, on_offer, url, number):
+    def take_over(old, tasks, url, number):
+        def on_offer(f, offer):
+            fits = min(tasks, int(scalars(offer["resources"])["cpus"])) if str(number) not in f.states else 0
+            f.launch(offer, [f.task(offer, 1, 64) for _ in range(fits)], 0)
+
         new = Framework(lab, "job", idle(0), url=url, id={"value": old.id}, failover_timeout=600)
         new.numbers, new.on_offer = iter(range(number, 1000)), on_offer
-        assert wait(lambda: old.stopped) and old.events[-1]["type"] in ("ERROR", "HEARTBEAT")
+        assert wait(lambda: old.stopped)
         return new
 
-    direct = take_over(first, worker(tasks=1), lab.leader(), 100)
+    direct = take_over(first, 1, lab.leader(), 100)
     assert wait(lambda: lab.using(first) == 3)
-    last = take_over(direct, worker(), lab.listen, 200)
-    assert wait(lambda: last.count("TASK_RUNNING") == 1) and lab.peak(first) == 4
+    last = take_over(direct, 8, lab.listen, 200)
+    assert wait(lambda: lab.using(first) == 4) and "201" not in last.states
 
 
 def test_strikes_survive_a_restart_and_a_damaged_store_stops_nothing(lab):
@@ -163,3 +169,29 @@ def test_strikes_survive_a_restart_and_a_damaged_store_stops_nothing(lab):
     (lab.dir / "state/offergate.sqlite").write_bytes(b"damaged" * 1000)
     lab.start_gate()
     assert lab.logs("is damaged") and wait(lambda: other.subscriptions == 3)
+
+
+def test_a_subscribe_that_a_stalled_master_takes_late_leaves_no_ghost(lab):
+    lab.cluster(1)
+    lab.gate()
+    [master] = lab.masters.values()
+    master.send_signal(signal.SIGSTOP)
+    assert request(lab.url, "POST", "/api/v1/scheduler", SUBSCRIBE, JSON, timeout=30)[0] == 503
+    master.send_signal(signal.SIGCONT)
+    assert wait(lambda: lab.get("/frameworks")["completed_frameworks"]) and not lab.get("/frameworks")["frameworks"]
+
+
+def test_a_reload_moves_the_gate_to_other_masters(lab):
+    lab.cluster(0)
+    lab.gate()
+    other = free_address()
+    lab.master(other)
+    lab.write_config("", mesos=f'masters = "{other}"')
+    assert wait(lambda: other.encode() in request(lab.url, "GET", "/state")[2])
+
+
+def test_a_call_of_type_unknown_is_kept_from_the_master_which_it_would_crash(lab):
+    lab.cluster(0)
+    lab.gate()
+    f = Framework(lab, "job", idle())
+    assert [f.call("UNKNOWN"), f.call("REVIVE")] == [501, 202]

@@ -7,6 +7,7 @@ import jsonschema
 import pytest
 import tomllib
 from google.protobuf.descriptor import FieldDescriptor
+
 from lab import schema
 
 ROOT = Path(__file__).parents[2]

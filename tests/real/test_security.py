@@ -6,6 +6,7 @@ import subprocess
 import urllib.request
 
 import pytest
+
 from lab import JSON, Framework, basic, free_address, idle, request, rule, status_of, wait, worker
 
 SECRETS = {"gate": "gate-secret", "ana": "ana-secret", "bo": "bo-secret"}

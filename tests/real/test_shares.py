@@ -4,6 +4,7 @@ import json
 import time
 
 import pytest
+
 from lab import AGENT, Framework, idle, now, request, rule, wait, worker
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+
 from lab import JSON, Framework, idle, ignore, request, resources, rule, wait
 
 SCHEDULER = "/api/v1/scheduler"
@@ -29,7 +30,6 @@ def test_odd_requests_get_the_masters_own_answers(lab):
             b'{"type":"REVIVE"}',
             b'{"type":3}',
             revive.replace(b"REVIVE", b"revive"),
-            revive.replace(b"REVIVE", b"UNKNOWN"),
             revive.replace(b"REVIVE", b"ACCEPT"),
             subscribe,
             revive.replace(f.id.encode(), b"another"),

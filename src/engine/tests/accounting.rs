@@ -148,3 +148,25 @@ fn a_framework_that_is_gone_leaves_nothing_behind() {
         [("cpus", 100.0), ("mem", 100_000.0)].into()
     );
 }
+
+#[test]
+fn a_framework_that_is_connected_without_a_session_still_counts_in_its_group() {
+    let mut bench = Bench::new("");
+    bench.engine.set_policy(policy("defaults.group = 'g'\n[groups.g]\nlimits = 'cpus:4'"));
+    bench.run(one("a", 3.0));
+    bench.engine.closed(bench.session);
+    bench.session =
+        bench.engine.subscribed("mate".into(), Registration { info: info(), suppressed: [].into() });
+    for _ in 0..2 {
+        bench.pass(10.0);
+        bench.load(state(one("a", 3.0), vec![]));
+    }
+    assert_eq!(bench.offer(plain(8.0, 64.0)).as_ref().map(cpus_in), Some(1.0));
+}
+
+#[test]
+fn resources_that_no_offer_has_are_left_to_the_master_and_cost_nothing() {
+    let mut bench = Bench::new("");
+    bench.run(vec![task("a", Resource::list(&[("cpus", 1.0), ("made up", 1.0)].into()))]);
+    assert!(bench.engine.frameworks[bench.session.key].ledger.usage().is_zero());
+}

@@ -45,7 +45,7 @@ fn an_owner_at_its_cap_sees_its_reservation_and_runs_in_it_for_free() {
     for label in ["db", ""] {
         let (mut bench, own) = owner(label);
         let view = bench.offer([plain(6.0, 8000.0), own.clone()].concat()).unwrap();
-        assert_eq!(view.resources(), own);
+        assert_eq!(view.resources(), [plain(0.0, 8000.0), own.clone()].concat());
         assert_eq!(bench.accept(&view, vec![launch(vec![task("a", own)])]).cuts, []);
         assert_eq!(bench.cpus(), 2.0);
         bench.update("a", Progress::Ended, "1");
@@ -82,12 +82,11 @@ fn a_reservation_counts_until_the_master_shows_it_gone() {
 }
 
 #[test]
-fn unreserving_and_launching_on_the_result_fits_the_offer_shown() {
+fn an_unreserve_that_may_fail_makes_no_room_beyond_the_cap() {
     let (mut bench, own) = owner("db");
     let view = bench.offer([plain(6.0, 8000.0), own.clone()].concat()).unwrap();
-    let actions =
-        vec![Action::Unreserve(own), launch(vec![task("a", plain(2.0, 64.0)), task("b", plain(1.0, 1.0))])];
-    assert_eq!(bench.accept(&view, actions).cuts, [Cut { operation: 1, task: Some(1) }]);
+    let actions = vec![Action::Unreserve(own), launch(vec![task("a", plain(2.0, 64.0))])];
+    assert_eq!(bench.accept(&view, actions).cuts, [Cut { operation: 1, task: Some(0) }]);
 }
 
 #[test]
@@ -96,6 +95,22 @@ fn a_labelled_reservation_of_another_is_shown_whole_or_not_at_all() {
         let offered = [reserved("other", plain(4.0, 64.0)), Resource::list(&[("cpus", 1.0)].into())].concat();
         assert_eq!(Bench::new(cap).offer(offered).unwrap().resources().len(), shown);
     }
+}
+
+#[test]
+fn ownership_outlasts_a_while_in_which_the_master_lists_not_the_agent_or_not_the_owner() {
+    let (mut bench, own) = owner("db");
+    bench.load(Snapshot { agents: [].into(), ..state(vec![], vec![]) });
+    bench.engine.closed(bench.session);
+    bench.load(Snapshot { frameworks: [].into(), ..state(vec![], own.clone()) });
+    bench.resubscribe();
+    bench.load(state(vec![], own));
+    assert_eq!(bench.cpus(), 2.0);
+    for _ in 0..2 {
+        bench.pass(3600.0);
+        bench.load(Snapshot { agents: [].into(), ..state(vec![], vec![]) });
+    }
+    assert_eq!(bench.cpus(), 0.0);
 }
 
 #[test]

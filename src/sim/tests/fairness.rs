@@ -80,7 +80,7 @@ fn compare(seed: u64) -> Comparison {
     Comparison { misplaced, utilisation: all_got / all_due, longest_wait }
 }
 
-/// `SEEDS=200 cargo test --release random_clusters -- --nocapture` prints the figures in docs/shares.md.
+/// `SEEDS=200 cargo test --release random_clusters -- --nocapture` prints the figures in docs/figures.md.
 #[test]
 fn random_clusters_settle_where_water_filling_does() {
     let seeds = std::env::var("SEEDS").map_or(12, |seeds| seeds.parse().unwrap());
@@ -310,4 +310,17 @@ fn a_group_that_declines_its_room_gets_no_more_until_it_launches() {
         world.pass(10.0);
     }
     assert_eq!(world.count(Reason::Preempted), killed);
+}
+
+#[test]
+fn the_example_in_the_docs_holds() {
+    let rules =
+        rule("prod", "group = 'prod'") + &rule("loose", "") + &rule("*", "group = 'analytics/{name}'");
+    let groups = "[groups.prod]\nguarantees = { cpus = 10 }\n[groups.analytics]\nweight = 2";
+    let mut world = World::new(&agents(3, 8.0, 16384.0), &(rules + groups), 9);
+    let players = ["prod", "ana", "ana", "bo", "loose"]
+        .map(|name| world.join(churning(Job::greedy(name, 1.0, 256.0), 8.0)));
+    assert_near(mean_cpus(&mut world, players), [10.0, 2.5, 2.0, 4.5, 5.0], 0.7);
+    world.players[players[0]].job.wanted = 0;
+    assert_near(mean_cpus(&mut world, players), [0.0, 4.0, 4.0, 8.0, 8.0], 0.5);
 }

@@ -8,7 +8,7 @@ pub(super) type Vector = [f64; 4];
 pub(super) enum Party {
     /// Its weight, its index and the shape of its tasks.
     Job(f64, usize, Vector),
-    Group(f64, Vec<Party>),
+    Group(f64, Vec<Self>),
 }
 
 /// How many tasks each job gets, in fractions, when all want more than there is.

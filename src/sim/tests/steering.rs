@@ -248,3 +248,25 @@ fn switching_to_observe_lets_a_parked_framework_go() {
     world.set_policy(&format!("{cap}mode = 'observe'"));
     assert!(world.wait(1.0, |world| world.cpus(job) == 16.0).is_some());
 }
+
+#[test]
+fn a_long_time_with_nothing_free_does_not_pass_for_a_slow_master() {
+    let (mut world, victim) = behind_a_crowd(1, 10, 5.0, 15);
+    world.players[victim].job.wanted = 1;
+    let filler = world.join(Job::greedy("filler", 1.0, 256.0));
+    world.pass(70.0);
+    world.request(filler, Request::Teardown);
+    world.players[victim].job.wanted = 4;
+    assert!(world.wait(3.0, |world| world.cpus(victim) == 4.0).is_some());
+}
+
+#[test]
+fn observe_mode_reports_group_limits_and_queues() {
+    let config =
+        "defaults = { mode = 'observe', group = 'g' }\n[groups.g]\nlimits = { cpus = 4, frameworks = 1 }";
+    let mut world = World::new(&agents(1, 8.0, 16384.0), config, 16);
+    let jobs = [0; 2].map(|_| world.join(Job::greedy("job", 1.0, 256.0).wanting(3)));
+    world.pass(5.0);
+    assert_eq!(jobs.map(|job| world.cpus(job)), [3.0, 3.0]);
+    assert!(world.count(Reason::GroupAtLimit) > 0 && world.count(Reason::Queued) > 0);
+}

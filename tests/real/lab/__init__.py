@@ -1,7 +1,7 @@
 """What the real-Mesos tests and the benchmarks are built from."""
 
 from .basics import JSON, basic, free_address, now, request, resources, scalars, status_of, wait
-from .cluster import AGENT, Lab, rule
+from .cluster import AGENT, Lab, rule, temporary_lab
 from .frameworks import Framework, idle, ignore, worker
 from .schema import Codec, Protobuf
 
@@ -22,6 +22,7 @@ __all__ = [
     "rule",
     "scalars",
     "status_of",
+    "temporary_lab",
     "wait",
     "worker",
 ]

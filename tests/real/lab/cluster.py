@@ -4,7 +4,10 @@ import json
 import os
 import signal
 import subprocess
+import tempfile
 import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from .basics import JSON, free_address, request, status_of, wait
@@ -164,3 +167,9 @@ class Lab(Usage):
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
+
+
+@contextmanager
+def temporary_lab() -> Iterator[Lab]:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, closing(Lab(Path(folder))) as lab:
+        yield lab

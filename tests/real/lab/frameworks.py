@@ -161,7 +161,7 @@ def worker(
     mem: float = 256,
     tasks: float = float("inf"),
     seconds: float = 600,
-    otherwise: Callable[[Framework, dict], None] = idle(),
+    otherwise: Callable[[Framework, dict], object] = Framework.decline,
     host: str | None = None,
     refuse: float = 5,
 ) -> Callable[[Framework, dict], None]:

@@ -1,0 +1,126 @@
+//! The thread that takes memos to the disk, and keeps trying when it cannot.
+
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tracing::{error, info};
+
+use super::database::{self, Database};
+use super::{Batch, Error, Progress, Shared, Slot};
+use crate::model::{FrameworkId, Memo};
+
+/// How long memos that nobody waits for are collected, and how soon a failed write is tried again.
+const BATCH: Duration = Duration::from_secs(1);
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Fault {
+    #[error(transparent)]
+    Fatal(#[from] Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error(transparent)]
+    Sqlite(#[from] rusqlite::Error),
+}
+
+pub(super) struct Writer {
+    folder: PathBuf,
+    shared: Arc<Shared>,
+    /// With the lock that keeps other gates out.
+    open: Option<(Database, File)>,
+    /// All that the file should hold, to fill a new one with if it gets damaged.
+    standing: Batch,
+}
+
+impl Writer {
+    pub(super) fn start(
+        folder: &Path,
+        shared: Arc<Shared>,
+    ) -> Result<(Self, Vec<(FrameworkId, Memo)>), Error> {
+        let mut writer = Self { folder: folder.into(), shared, open: None, standing: Batch::new() };
+        let memos = match writer.open() {
+            Ok(memos) => memos,
+            Err(Fault::Fatal(error)) => return Err(error),
+            Err(fault) => {
+                writer.report(Some(fault), 0);
+                Vec::new()
+            }
+        };
+        Ok((writer, memos))
+    }
+
+    pub(super) fn run(mut self) {
+        loop {
+            let mut queue = self.shared.queue.lock();
+            self.shared.wake.wait_while_for(&mut queue, |queue| !queue.is_urgent && !queue.is_closed, BATCH);
+            queue.is_urgent = false;
+            let (mut batch, count, is_closed) =
+                (std::mem::take(&mut queue.pending), queue.count, queue.is_closed);
+            drop(queue);
+
+            if !batch.is_empty() || self.open.is_none() {
+                let fault = self.write(&batch).err();
+                if fault.is_some() {
+                    let mut queue = self.shared.queue.lock();
+                    batch.append(&mut queue.pending);
+                    queue.pending = batch;
+                }
+                self.report(fault, count);
+            }
+            if is_closed {
+                return;
+            }
+        }
+    }
+
+    fn write(&mut self, batch: &Batch) -> Result<(), Fault> {
+        let is_reopened = self.open.is_none();
+        if is_reopened {
+            let late = self.open()?;
+            self.shared.queue.lock().late.extend(late);
+        }
+        let standing = is_reopened.then_some(&self.standing).into_iter().flatten();
+        let memos = standing.chain(batch).map(|((framework, _), memo)| (framework, memo));
+        let result = self.open.as_mut().map_or(Ok(()), |(database, _)| database.write(memos));
+        // Opening it again sets it aside.
+        self.open.take_if(|_| result.as_ref().is_err_and(|error| is_reopened || database::is_damage(error)));
+        result?;
+        for (slot, memo) in batch {
+            match memo.is_blank() {
+                true => self.standing.remove(slot),
+                false => self.standing.insert(slot.clone(), memo.clone()),
+            };
+        }
+        Ok(())
+    }
+
+    /// Returns the memos that are news to this run.
+    fn open(&mut self) -> Result<Vec<(FrameworkId, Memo)>, Fault> {
+        fs::create_dir_all(&self.folder)?;
+        let lock = File::options().create(true).append(true).open(self.folder.join("lock"))?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => Fault::Fatal(Error::Held(self.folder.clone())),
+            TryLockError::Error(error) => error.into(),
+        })?;
+        let (database, mut memos) = Database::open(&self.folder)?;
+        memos.retain(|(framework, memo)| {
+            let slot = (framework.clone(), Slot::of(memo));
+            !self.standing.contains_key(&slot) && self.standing.insert(slot, memo.clone()).is_none()
+        });
+        self.open = Some((database, lock));
+        Ok(memos)
+    }
+
+    fn report(&self, fault: Option<Fault>, written: u64) {
+        let trouble = fault.map(|fault| format!("cannot save state in {}: {fault}", self.folder.display()));
+        let before = self.shared.progress.send_replace(Progress { written, trouble: trouble.clone() });
+        match trouble {
+            Some(trouble) if before.trouble.as_ref() != Some(&trouble) => {
+                error!("{trouble}; serving on, and retrying")
+            }
+            None if before.trouble.is_some() => info!("state is being saved again"),
+            _ => {}
+        }
+    }
+}
