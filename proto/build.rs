@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use heck::ToSnakeCase;
 
-const FILES: [&str; 3] = ["mesos.proto", "scheduler.proto", "operator.proto"];
+const FILES: [&str; 4] = ["driver.proto", "mesos.proto", "scheduler.proto", "operator.proto"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");

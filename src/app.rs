@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustls::ServerConfig;
+use tokio::io::AsyncReadExt;
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -16,11 +17,12 @@ use tracing::{info, warn};
 pub(crate) use setup::Setup;
 pub(crate) use watch::Source;
 
+use crate::driver::Drivers;
 use crate::gate::Gate;
 use crate::master::Master;
 use crate::policy::ProxyConfig;
 use crate::proxy::Proxy;
-use crate::server::Server;
+use crate::server::{Ends, Server, Stream, converse};
 use crate::store::Store;
 use crate::{admin, store};
 
@@ -42,13 +44,14 @@ pub(crate) struct App {
     started_with: ProxyConfig,
     gate: Arc<Gate>,
     proxy: Arc<Proxy>,
+    drivers: Arc<Drivers>,
     tls: tokio::sync::watch::Sender<Option<Arc<ServerConfig>>>,
     stop: CancellationToken,
     serving: JoinHandle<()>,
 }
 
 impl App {
-    pub(crate) fn start(Setup { config, access, tls }: Setup) -> Result<Self, Error> {
+    pub(crate) fn start(Setup { config, access, drivers, tls }: Setup) -> Result<Self, Error> {
         let (store, memos) =
             config.proxy.state_dir.as_deref().map(Store::open).transpose()?.unwrap_or_default();
         let bind = |key, address| Server::bind(address).map_err(|error| Error::Listen(key, address, error));
@@ -65,11 +68,14 @@ impl App {
         gate.recall(&memos);
         let proxy = Arc::new(Proxy::new(gate.clone(), stop.clone()));
         proxy.set_advertise(config.proxy.advertise.clone());
-        let serving = tokio::spawn(serve(front, back, gate.clone(), proxy.clone(), stop.clone()));
-        Ok(Self { listen, started_with: config.proxy, gate, proxy, tls, stop, serving })
+        let drivers = Arc::new(Drivers::new(gate.clone(), proxy.clone(), drivers, stop.clone()));
+        drivers.recall(&memos);
+        let serving =
+            tokio::spawn(serve(front, back, gate.clone(), proxy.clone(), drivers.clone(), stop.clone()));
+        Ok(Self { listen, started_with: config.proxy, gate, proxy, drivers, tls, stop, serving })
     }
 
-    pub(crate) fn reconfigure(&self, Setup { config, access, tls }: Setup) {
+    pub(crate) fn reconfigure(&self, Setup { config, access, drivers, tls }: Setup) {
         let (old, new) = (&self.started_with, &config.proxy);
         let fixed = [
             ("listen", old.listen != new.listen),
@@ -81,6 +87,7 @@ impl App {
         }
         self.tls.send_replace(tls);
         self.proxy.set_advertise(config.proxy.advertise);
+        self.drivers.configure(drivers);
         self.gate.master.set_access(access);
         self.gate.leases.configure(config.proxy.failover);
         self.gate.set_policy(config.policy);
@@ -100,14 +107,21 @@ impl Drop for App {
     }
 }
 
-async fn serve(front: Server, back: Server, gate: Arc<Gate>, proxy: Arc<Proxy>, stop: CancellationToken) {
-    let service = tower::service_fn({
-        let proxy = proxy.clone();
-        move |request| proxy.clone().handle(request)
-    });
+async fn serve(
+    front: Server,
+    back: Server,
+    gate: Arc<Gate>,
+    proxy: Arc<Proxy>,
+    drivers: Arc<Drivers>,
+    stop: CancellationToken,
+) {
+    let connect = {
+        let (proxy, stop) = (proxy.clone(), stop.clone());
+        move |stream, ends| connect(stream, ends, proxy.clone(), drivers.clone(), stop.clone())
+    };
     let servers = async {
         tokio::join!(
-            front.serve(service, stop.clone()),
+            front.accept(stop.clone(), connect),
             back.serve(admin::router(gate.clone()), stop.clone())
         );
         proxy.drained().await;
@@ -121,4 +135,18 @@ async fn serve(front: Server, back: Server, gate: Arc<Gate>, proxy: Arc<Proxy>, 
         () = overdue => warn!("stopping with requests still open after {DRAIN:?}"),
         never = gate.run() => match never {},
     }
+}
+
+/// The first request tells which front a connection is for.
+async fn connect(
+    mut stream: Box<dyn Stream>,
+    ends: Ends,
+    proxy: Arc<Proxy>,
+    drivers: Arc<Drivers>,
+    stop: CancellationToken,
+) {
+    let Some(start) = drivers.intercept(&mut stream, ends).await else { return };
+    let (reader, writer) = tokio::io::split(stream);
+    let rewound = tokio::io::join(std::io::Cursor::new(start).chain(reader), writer);
+    converse(rewound, ends, tower::service_fn(move |request| proxy.clone().handle(request)), stop).await;
 }

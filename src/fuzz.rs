@@ -10,7 +10,7 @@ use crate::model::{Answer, Cut, Request, Rewrite, View};
 use crate::policy;
 use crate::wire::call::{self, Call, Kind};
 use crate::wire::event::{self, Event};
-use crate::wire::{Encoding, recordio, snapshot};
+use crate::wire::{Encoding, legacy, libprocess, recordio, snapshot};
 
 fn answer_in(encoding: Encoding, body: &[u8]) -> Option<Answer> {
     let Ok(Call { kind: Kind::Request(Request::Answer(answer)), .. }) = call::read(encoding, body) else {
@@ -55,6 +55,29 @@ pub(crate) fn check_event(encoding: Encoding, record: &[u8]) {
     assert!(shown.map(|offer| View::whole(offer.into()).quantities()).eq(views.iter().map(View::quantities)));
 }
 
+/// Whatever a driver sends can be translated or refused, and what the gate writes it can read.
+fn check_driver(input: &[u8]) {
+    let (mut decoder, pid) =
+        (libprocess::Decoder::default(), libprocess::Pid::master(([127, 0, 0, 1], 1).into()));
+    let mut bodies = vec![Bytes::copy_from_slice(input)];
+    for chunk in input.chunks(61) {
+        decoder.buffer.extend_from_slice(chunk);
+        bodies.extend(std::iter::from_fn(|| decoder.next_letter().ok()?).map(|(_, letter)| letter.body));
+    }
+    for body in bodies {
+        if let Ok((call, _)) = legacy::to_v1(&body) {
+            check_call(Encoding::Protobuf, &call);
+            _ = legacy::subscribe(&call, Some(&"id".into()), Some("principal"), &[].into());
+        }
+        _ = (legacy::authenticating(&body), legacy::response_in(&body));
+        for letter in legacy::from_v1(&body, &"id".into(), &pid).unwrap_or_default() {
+            let mut decoder = libprocess::Decoder::default();
+            decoder.buffer.extend(letter.encode(&pid, &pid));
+            assert_eq!(decoder.next_letter(), Ok(Some((pid.clone(), letter))));
+        }
+    }
+}
+
 /// Runs the fuzz target called `name`.
 pub fn run(name: &str, input: &[u8]) {
     match name {
@@ -71,6 +94,7 @@ pub fn run(name: &str, input: &[u8]) {
                 while let Ok(Some(_)) = decoder.next_record() {}
             }
         }
+        "driver" => check_driver(input),
         "config" => {
             _ = policy::read(Path::new("fuzz.toml"), input, None).map_err(|report| report.to_string())
         }

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::timeout_at;
+use tokio_util::sync::CancellationToken;
 
 pub(crate) use leases::Leases;
 pub(crate) use outbox::{Ending, Item, Outbox};
@@ -38,6 +39,8 @@ pub(crate) struct Gate {
     journal: Journal,
     timer: Notify,
     snapshot_wanted: Notify,
+    /// Cancelled once the master has first been asked for a snapshot, whatever came of it.
+    first_poll: CancellationToken,
 }
 
 /// Where the effects of one session go.
@@ -88,6 +91,7 @@ impl Gate {
             journal: Journal::default(),
             timer: Notify::new(),
             snapshot_wanted: Notify::new(),
+            first_poll: CancellationToken::new(),
         }
     }
 
@@ -140,6 +144,11 @@ impl Gate {
     /// Whether the gate has just been frozen, or has had to turn connections away.
     pub(crate) fn had_fault(&self) -> bool {
         self.with_core(|_| self.fault.is_recent())
+    }
+
+    /// Completes when the gate knows all that it is going to about who is connected.
+    pub(crate) async fn settled(&self) {
+        self.first_poll.cancelled().await;
     }
 
     pub(crate) fn health(&self) -> Health {

@@ -6,6 +6,7 @@
 mod admin;
 mod app;
 mod cli;
+mod driver;
 mod engine;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]

@@ -12,7 +12,7 @@ use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, Method, StatusCode};
 use tokio::sync::{Notify, watch};
 
-pub(crate) use client::{Client, Error, Outgoing, redirect_target};
+pub(crate) use client::{Client, Error, Outgoing, basic_authorization, redirect_target};
 
 use crate::policy::{MasterAddress, Masters};
 use crate::wire::Encoding;

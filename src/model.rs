@@ -14,7 +14,7 @@ mod task;
 
 pub(crate) use framework::{FrameworkInfo, GateCall, Registration, Request};
 pub(crate) use ids::{AgentId, ExecutorId, FrameworkId, OfferId, OperationId, Role, TaskId, VolumeId};
-pub(crate) use memo::{Lease, Memo};
+pub(crate) use memo::{DriverRecord, Lease, Memo};
 pub(crate) use offer::{Host, Offer, Origin, View};
 pub(crate) use operation::{Action, Answer, Cut, Operation, Rewrite};
 pub(crate) use quantities::{Name, Quantities};

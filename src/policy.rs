@@ -16,6 +16,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use ipnet::IpNet;
+
 pub(crate) use address::{MasterAddress, Masters, ZooKeeperAddress};
 pub(crate) use budget::Budget;
 pub(crate) use diagnostic::Report;
@@ -51,6 +53,8 @@ pub(crate) struct ProxyConfig {
     pub failover: FailoverConfig,
     pub identity: Option<Identity>,
     pub client_ca_file: Option<PathBuf>,
+    pub driver_credentials: Option<PathBuf>,
+    pub driver_networks: Vec<IpNet>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -81,6 +85,8 @@ impl Default for ProxyConfig {
             },
             identity: None,
             client_ca_file: None,
+            driver_credentials: None,
+            driver_networks: Vec::new(),
         }
     }
 }

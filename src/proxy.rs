@@ -15,12 +15,15 @@ use bytes::Bytes;
 use dashmap::DashMap;
 use hyper::body::Incoming;
 use hyper::header::{CONTENT_TYPE, HOST, HeaderName, HeaderValue, LOCATION};
-use hyper::{Method, Request, StatusCode};
+use hyper::{HeaderMap, Method, Request, StatusCode};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::warn;
+
+pub(crate) use events::unix_time;
+pub(crate) use message::Reply;
 
 use crate::gate::Gate;
 use crate::master::Outgoing;
@@ -30,10 +33,11 @@ use crate::server::Ends;
 use crate::wire::Encoding;
 use crate::wire::call::{self, Kind};
 use lane::Lane;
-use message::{BodyError, Reply, text};
+use message::{BodyError, text};
 use route::Route;
 
-const STREAM_ID: HeaderName = HeaderName::from_static("mesos-stream-id");
+pub(crate) const SCHEDULER_PATH: &str = "/api/v1/scheduler";
+pub(crate) const STREAM_ID: HeaderName = HeaderName::from_static("mesos-stream-id");
 /// The master makes version 4 UUIDs, so no stream has this one.
 const NO_STREAM: HeaderValue = HeaderValue::from_static("00000000-0000-0000-0000-000000000000");
 /// Neither JSON nor protobuf.
@@ -53,7 +57,8 @@ pub(crate) struct Proxy {
     /// The memory for large bodies: of all requests, and of those that belong to no session.
     body_budgets: [Arc<Semaphore>; 2],
     stop: CancellationToken,
-    sessions: TaskTracker,
+    /// What must finish before the gate stops.
+    pub sessions: TaskTracker,
     refusals: Throttle,
 }
 
@@ -87,13 +92,12 @@ impl Proxy {
         match route {
             Route::Redirect => return Ok(self.redirect(&request, ends)),
             Route::Driver => {
-                let cause = "libmesos drivers are not served; this framework must use the v1 HTTP API or the master itself";
-                return Ok(self.refuse(ends, StatusCode::NOT_IMPLEMENTED, cause));
+                let cause = "a libprocess message must not share a connection with other requests";
+                return Ok(self.refuse(ends, StatusCode::BAD_REQUEST, cause));
             }
             Route::Scheduler | Route::Other => {}
         }
-        let stream_id = request.headers().get_all(STREAM_ID).iter().next_back();
-        let lane = stream_id.and_then(|id| self.lanes.get(id).map(|lane| lane.clone()));
+        let lane = self.lane(request.headers());
         let [all, strangers] = &self.body_budgets;
         let budgets = [all.clone(), lane.as_ref().map_or(strangers, |lane| &lane.budget).clone()];
         let outgoing = match message::read(request, route == Route::Scheduler, budgets).await {
@@ -108,6 +112,16 @@ impl Proxy {
             Route::Scheduler => self.schedule(outgoing, lane, ends).await,
             _ => Ok(relay::pass(&self.gate.master, outgoing).await),
         }
+    }
+
+    /// Takes a scheduler call that the gate has made up itself.
+    pub(crate) async fn call(self: Arc<Self>, outgoing: Outgoing, ends: Ends) -> Result<Reply, Cut> {
+        let lane = self.lane(&outgoing.headers);
+        self.schedule(outgoing, lane, ends).await
+    }
+
+    fn lane(&self, headers: &HeaderMap) -> Option<Lane> {
+        self.lanes.get(headers.get_all(STREAM_ID).iter().next_back()?).map(|lane| lane.clone())
     }
 
     async fn schedule(

@@ -6,6 +6,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Router;
 use hyper::body::{Body, Incoming};
 use hyper::server::conn::http1;
 use hyper::{Request, Response};
@@ -32,6 +33,9 @@ const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
 const KEEPALIVE: Duration = Duration::from_secs(60);
 
 type BoxError = Box<dyn Error + Send + Sync>;
+
+pub(crate) trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
+impl<S: AsyncRead + AsyncWrite + Unpin + Send> Stream for S {}
 
 /// The two ends of the connection that a request came in on, as a request extension.
 #[derive(Clone, Copy, Debug)]
@@ -67,14 +71,21 @@ impl Server {
         self.address
     }
 
-    /// Returns once `stop` is cancelled and the requests in progress have been answered. A service
-    /// that fails closes the connection without an answer.
-    pub(crate) async fn serve<S, B>(self, service: S, stop: CancellationToken)
-    where
-        S: Service<Request<Incoming>, Response = Response<B>, Error: Into<BoxError>, Future: Send>,
-        S: Clone + Send + 'static,
-        B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+    /// Returns once `stop` is cancelled and the requests in progress have been answered.
+    pub(crate) async fn serve(self, router: Router, stop: CancellationToken) {
+        self.accept(stop.clone(), move |stream, ends| converse(stream, ends, router.clone(), stop.clone()))
+            .await;
+    }
+
+    /// Hands over each connection. Returns once `stop` is cancelled and all have been dealt with.
+    pub(crate) async fn accept<F>(
+        self,
+        stop: CancellationToken,
+        handle: impl Fn(Box<dyn Stream>, Ends) -> F + Send + Sync + 'static,
+    ) where
+        F: Future<Output = ()> + Send + 'static,
     {
+        let handle = Arc::new(handle);
         let (connections, places) = (TaskTracker::new(), Arc::new(Semaphore::new(MOST_CONNECTIONS)));
         let warnings = Arc::new(Throttle::default());
         while let Some(accepted) = stop.run_until_cancelled(self.listener.accept()).await {
@@ -94,18 +105,14 @@ impl Server {
                 continue;
             };
             let ends = Ends { local: stream.local_addr().unwrap_or(self.address), peer };
-            let service = service.clone().map_request(move |mut request: Request<Incoming>| {
-                request.extensions_mut().insert(ends);
-                request
-            });
             let tls = self.tls.as_ref().and_then(|tls| tls.borrow().clone());
-            let (stop, warnings) = (stop.clone(), warnings.clone());
+            let (handle, warnings) = (handle.clone(), warnings.clone());
             tune(&stream);
             connections.spawn(async move {
                 let _place = place;
-                let Some(tls) = tls else { return converse(stream, service, stop).await };
+                let Some(tls) = tls else { return handle(Box::new(stream), ends).await };
                 match timeout(HANDSHAKE_DEADLINE, TlsAcceptor::from(tls).accept(stream)).await {
-                    Ok(Ok(stream)) => converse(Box::new(stream), service, stop).await,
+                    Ok(Ok(stream)) => handle(Box::new(stream), ends).await,
                     Ok(Err(error)) => {
                         warnings.then(|| warn!(%peer, "TLS handshake failed: {error}{}", hint(&error)))
                     }
@@ -119,7 +126,7 @@ impl Server {
     }
 }
 
-fn tune(stream: &TcpStream) {
+pub(crate) fn tune(stream: &TcpStream) {
     _ = stream.set_nodelay(true);
     _ = SockRef::from(stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE));
 }
@@ -134,11 +141,16 @@ fn hint(error: &std::io::Error) -> &'static str {
     }
 }
 
-async fn converse<S, B>(stream: impl AsyncRead + AsyncWrite + Unpin, service: S, stop: CancellationToken)
+/// A service that fails closes the connection without an answer.
+pub(crate) async fn converse<S, B>(stream: impl Stream, ends: Ends, service: S, stop: CancellationToken)
 where
     S: Service<Request<Incoming>, Response = Response<B>, Error: Into<BoxError>> + Clone,
     B: Body<Error: Into<BoxError>> + 'static,
 {
+    let service = service.map_request(move |mut request: Request<Incoming>| {
+        request.extensions_mut().insert(ends);
+        request
+    });
     let mut builder = http1::Builder::new();
     builder.title_case_headers(true).header_read_timeout(None);
     let mut connection =

@@ -15,7 +15,7 @@ use parking_lot::{Condvar, Mutex};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use crate::model::{AgentId, FrameworkId, Memo};
+use crate::model::{AgentId, FrameworkId, Memo, OfferId, TaskId};
 use writer::Writer;
 
 /// A disk that takes longer than this holds nothing up.
@@ -38,6 +38,9 @@ enum Slot {
     Strikes,
     Property(AgentId),
     Lease,
+    Driver,
+    DriverOffer(OfferId),
+    DriverTask(TaskId),
 }
 
 impl Slot {
@@ -46,6 +49,9 @@ impl Slot {
             Memo::Strikes(_) => Self::Strikes,
             Memo::Property(agent, _) => Self::Property(agent.clone()),
             Memo::Lease(_) => Self::Lease,
+            Memo::Driver(_) => Self::Driver,
+            Memo::DriverOffer(offer, _) => Self::DriverOffer(offer.clone()),
+            Memo::DriverTask(task, _) => Self::DriverTask(task.clone()),
         }
     }
 }
@@ -101,14 +107,17 @@ impl Store {
         }
     }
 
+    /// Starts writing now, and returns how many memos there have been.
+    pub(crate) fn hurry(&self) -> u64 {
+        let mut queue = self.shared.queue.lock();
+        queue.is_urgent = !queue.pending.is_empty();
+        self.shared.wake.notify_one();
+        queue.count
+    }
+
     /// Completes when all memos so far are on disk, or it is clear that they will not be soon.
     pub(crate) async fn commit(&self) {
-        let count = {
-            let mut queue = self.shared.queue.lock();
-            queue.is_urgent = !queue.pending.is_empty();
-            queue.count
-        };
-        self.shared.wake.notify_one();
+        let count = self.hurry();
         let mut progress = self.shared.progress.subscribe();
         _ = timeout(COMMIT_PATIENCE, progress.wait_for(|now| now.written >= count || now.trouble.is_some()))
             .await;

@@ -8,6 +8,8 @@
 pub(crate) mod call;
 pub(crate) mod event;
 mod json;
+pub(crate) mod legacy;
+pub(crate) mod libprocess;
 mod message;
 mod operation;
 pub(crate) mod parts;

@@ -4,11 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use hyper::header::HeaderValue;
 use rustls::ServerConfig;
 
-use crate::master::{Access, Client};
+use crate::driver::{self, Credentials};
+use crate::master::{Access, Client, basic_authorization};
 use crate::policy::{Config, MesosConfig};
 use crate::tls;
 
@@ -23,6 +23,7 @@ pub(crate) enum Error {
 pub(crate) struct Setup {
     pub config: Config,
     pub(super) access: Access,
+    pub(super) drivers: driver::Settings,
     pub(super) tls: Option<Arc<ServerConfig>>,
 }
 
@@ -35,24 +36,31 @@ impl Setup {
             client: Client::new(tls::client(mesos)?),
             authorization: authorization(mesos)?,
         };
-        Ok(Self { access, tls: tls::server(&config.proxy)?, config })
+        let drivers = driver::Settings {
+            advertise: config.proxy.advertise.clone(),
+            networks: config.proxy.driver_networks.clone(),
+            credentials: config.proxy.driver_credentials.as_deref().map(read_credentials).transpose()?,
+        };
+        Ok(Self { access, drivers, tls: tls::server(&config.proxy)?, config })
     }
 }
 
 /// The files that [`Setup::load`] reads.
 pub(super) fn files_of(Config { proxy, mesos, .. }: &Config) -> Vec<PathBuf> {
     let identities = [&proxy.identity, &mesos.identity].into_iter().flatten();
-    let others = [&proxy.client_ca_file, &mesos.ca_file, &mesos.secret_file].into_iter().flatten();
+    let others = [&proxy.client_ca_file, &proxy.driver_credentials, &mesos.ca_file, &mesos.secret_file]
+        .into_iter()
+        .flatten();
     identities.flat_map(|identity| [&identity.cert_file, &identity.key_file]).chain(others).cloned().collect()
 }
 
 fn authorization(mesos: &MesosConfig) -> Result<Option<HeaderValue>, Error> {
     let (Some(principal), Some(file)) = (&mesos.principal, &mesos.secret_file) else { return Ok(None) };
-    let pair = BASE64_STANDARD.encode(format!("{principal}:{}", read_secret(file)?));
-    let mut value = HeaderValue::try_from(format!("Basic {pair}"))
-        .map_err(|e| Error::Secret(file.clone(), e.to_string()))?;
-    value.set_sensitive(true);
-    Ok(Some(value))
+    Ok(basic_authorization(principal, &read_secret(file)?))
+}
+
+fn read_credentials(file: &Path) -> Result<Credentials, Error> {
+    Credentials::parse(&read_secret(file)?).map_err(|cause| Error::Secret(file.into(), cause))
 }
 
 fn read_secret(file: &Path) -> Result<String, Error> {

@@ -40,7 +40,7 @@ impl Engine {
         let flight = match request {
             Request::Answer(answer) => return Verdict::Forward(self.answer(key, &answer)),
             Request::Revive(roles) => return self.own_revive(key, &roles),
-            Request::Suppress(roles) => Flight::Suppress(self.frameworks[key].roles_named(&roles)),
+            Request::Suppress(roles) => Flight::Suppress(self.frameworks[key].info.roles_named(&roles)),
             Request::Update(registration) => Flight::Update(Box::new(registration)),
             Request::Teardown => Flight::Teardown,
         };
@@ -96,7 +96,7 @@ impl Engine {
     /// Takes effect before the master answers, since its offers can overtake that answer.
     fn own_revive(&mut self, key: Key, named: &[Role]) -> Verdict {
         let framework = &mut self.frameworks[key];
-        let roles = framework.roles_named(named);
+        let roles = framework.info.roles_named(named);
         if roles.is_empty() {
             return Verdict::Forward(Rewrite::default());
         }

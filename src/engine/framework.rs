@@ -1,6 +1,5 @@
 //! All that the engine knows of one framework.
 
-use std::collections::BTreeSet;
 use std::time::Instant;
 
 use super::agenda::Agenda;
@@ -97,13 +96,6 @@ impl Framework {
     /// The roles that it has not suppressed.
     pub(super) fn open_roles(&self) -> impl Iterator<Item = &Role> {
         self.info.roles.iter().filter(|role| !self.agenda.suppressed.contains(role))
-    }
-
-    /// The roles that a REVIVE or SUPPRESS acts on: all if it names none, and none if one is foreign.
-    pub(super) fn roles_named(&self, named: &[Role]) -> BTreeSet<Role> {
-        let roles = if named.is_empty() { &self.info.roles } else { named };
-        let is_valid = roles.iter().all(|role| self.info.roles.contains(role));
-        roles.iter().filter(|_| is_valid).cloned().collect()
     }
 
     pub(super) fn role_of(&self, offer: &Offer) -> Role {

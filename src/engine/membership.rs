@@ -40,6 +40,11 @@ impl Engine {
         self.steer_freed();
     }
 
+    /// Whether the framework has a scheduler, here or at the master.
+    pub(crate) fn is_connected(&self, id: &FrameworkId) -> bool {
+        self.by_id.get(id).is_some_and(|key| self.frameworks[*key].presence != Presence::Away)
+    }
+
     pub(crate) fn set_policy(&mut self, policy: Policy) {
         self.policy = policy;
         self.cluster.apply_policy(&self.policy);

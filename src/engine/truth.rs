@@ -90,7 +90,7 @@ impl Engine {
                     .ledger
                     .alter_property(agent, |held| property.iter().for_each(|part| held.own(part)));
             }
-            Memo::Lease(_) => framework.was_served = true,
+            _ => framework.was_served = true,
         }
         self.refresh(key);
     }

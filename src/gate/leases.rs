@@ -28,6 +28,8 @@ struct Entry {
     holder: Holder,
     /// Since when the master has had it connected, with no session here.
     elsewhere: Option<Instant>,
+    /// Whether it is known to be gone, so that only its own timeout counts.
+    has_left: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -44,7 +46,12 @@ impl Leases {
 
     pub(super) fn recall(&self, framework: &FrameworkId, lease: Lease) {
         let holder = Holder::Awaited(Instant::now());
-        self.entries.lock().entry(framework.clone()).or_insert(Entry { lease, holder, elsewhere: None });
+        self.entries.lock().entry(framework.clone()).or_insert(Entry {
+            lease,
+            holder,
+            elsewhere: None,
+            has_left: false,
+        });
     }
 
     pub(crate) fn configure(&self, config: FailoverConfig) {
@@ -61,7 +68,7 @@ impl Leases {
             let mut entries = self.entries.lock();
             let old = entries.insert(
                 framework.clone(),
-                Entry { lease, holder: Holder::Session(session), elsewhere: None },
+                Entry { lease, holder: Holder::Session(session), elsewhere: None, has_left: false },
             );
             if old.is_none_or(|old| old.lease != lease) {
                 self.store.remember(framework.clone(), Memo::Lease(Some(lease)));
@@ -88,6 +95,12 @@ impl Leases {
         }
     }
 
+    pub(crate) fn waive_grace(&self, framework: &FrameworkId) {
+        if let Some(entry) = self.entries.lock().get_mut(framework) {
+            entry.has_left = matches!(entry.holder, Holder::Awaited(_));
+        }
+    }
+
     /// Whether the gate has cut the framework off and expects it back.
     pub(crate) fn is_awaited(&self, framework: &FrameworkId) -> bool {
         self.entries.lock().get(framework).is_some_and(|entry| matches!(entry.holder, Holder::Awaited(_)))
@@ -110,7 +123,7 @@ impl Leases {
     /// Drops the leases that have lapsed, and returns the frameworks that are due for removal.
     pub(super) fn review(&self, snapshot: &Snapshot, asked: Instant) -> Vec<FrameworkId> {
         let (grace, mut overdue) = (self.config.lock().grace, Vec::new());
-        self.entries.lock().retain(|framework, Entry { lease, holder, elsewhere }| {
+        self.entries.lock().retain(|framework, Entry { lease, holder, elsewhere, has_left }| {
             let Holder::Awaited(since) = holder else { return true };
             let Some(away) = asked.checked_duration_since(*since) else { return true };
             let stands = match snapshot.frameworks.get(framework) {
@@ -125,7 +138,7 @@ impl Leases {
                     asked - *elsewhere.get_or_insert(asked) < HALF_OPEN.min(grace)
                 }
                 Some(_) => {
-                    if away >= grace && away.as_secs_f64() >= lease.own_timeout {
+                    if (*has_left || away >= grace) && away.as_secs_f64() >= lease.own_timeout {
                         overdue.push(framework.clone());
                     }
                     true

@@ -78,6 +78,7 @@ impl Gate {
             core.engine.snapshot(snapshot.ok());
             std::mem::replace(&mut core.polled, polled.clone())
         });
+        self.first_poll.cancel();
         match &polled {
             _ if polled == before => {}
             Ok(()) => info!("loaded usage from the master"),

@@ -3,10 +3,11 @@
 use std::error::Error as _;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
-use hyper::header::LOCATION;
+use hyper::header::{HeaderValue, LOCATION};
 use hyper::{HeaderMap, Method, Request, Response, StatusCode};
 use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::{self, connect::HttpConnector};
@@ -38,6 +39,20 @@ pub(crate) enum Error {
     NoCredentials,
     #[error("its operator API answers {0}; check mesos.principal, mesos.secret_file and the master's --acls")]
     Denied(StatusCode),
+}
+
+impl Error {
+    /// Whether it will take an operator to put this right.
+    pub(crate) fn is_denial(&self) -> bool {
+        matches!(self, Self::NoCredentials | Self::Denied(_))
+    }
+}
+
+pub(crate) fn basic_authorization(principal: &str, secret: &str) -> Option<HeaderValue> {
+    let pair = BASE64_STANDARD.encode(format!("{principal}:{secret}"));
+    let mut value = HeaderValue::try_from(format!("Basic {pair}")).ok()?;
+    value.set_sensitive(true);
+    Some(value)
 }
 
 /// A request that can be sent to any master, and more than once.

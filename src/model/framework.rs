@@ -20,6 +20,15 @@ pub(crate) struct FrameworkInfo {
     pub failover_timeout: f64,
 }
 
+impl FrameworkInfo {
+    /// The roles that a REVIVE or SUPPRESS acts on: all if it names none, and none if one is foreign.
+    pub(crate) fn roles_named(&self, named: &[Role]) -> BTreeSet<Role> {
+        let roles = if named.is_empty() { &self.roles } else { named };
+        let is_valid = roles.iter().all(|role| self.roles.contains(role));
+        roles.iter().filter(|_| is_valid).cloned().collect()
+    }
+}
+
 /// The payload of SUBSCRIBE and UPDATE_FRAMEWORK.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Registration {

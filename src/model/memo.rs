@@ -1,6 +1,6 @@
 //! What the master cannot tell a gate that has restarted.
 
-use super::{AgentId, Resource};
+use super::{AgentId, OfferId, Resource, TaskId};
 
 /// One fact about a framework. It replaces the last of its kind.
 #[derive(Clone, Debug, PartialEq)]
@@ -9,13 +9,34 @@ pub(crate) enum Memo {
     /// The reservations and volumes that it made on an agent.
     Property(AgentId, Vec<Resource>),
     Lease(Option<Lease>),
+    Driver(Option<DriverRecord>),
+    /// Whether its driver holds an offer.
+    DriverOffer(OfferId, bool),
+    /// Where its driver takes a task to be running.
+    DriverTask(TaskId, Option<AgentId>),
+}
+
+/// What it takes to find a libmesos driver again. It holds no secret.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct DriverRecord {
+    pub pid: String,
+    pub peer: String,
+    pub signer: String,
+    pub principal: Option<String>,
+    pub subscribe: Vec<u8>,
 }
 
 impl Memo {
     /// Whether it only says that there is nothing to remember.
     pub(crate) fn is_blank(&self) -> bool {
-        matches!(self, Self::Strikes(0) | Self::Lease(None))
-            || matches!(self, Self::Property(_, parts) if parts.is_empty())
+        match self {
+            Self::Strikes(strikes) => *strikes == 0,
+            Self::Property(_, parts) => parts.is_empty(),
+            Self::Lease(lease) => lease.is_none(),
+            Self::Driver(record) => record.is_none(),
+            Self::DriverOffer(_, is_held) => !is_held,
+            Self::DriverTask(_, agent) => agent.is_none(),
+        }
     }
 }
 

@@ -83,6 +83,8 @@ fn read_proxy(table: &mut Table<'_>) -> ProxyConfig {
         },
         identity,
         client_ca_file,
+        driver_credentials: table.value("driver_credentials", values::path),
+        driver_networks: table.value("driver_networks", values::networks).unwrap_or_default(),
     };
     if proxy.listen == proxy.admin && proxy.listen.port() != 0 {
         table.error("`listen` and `admin` are the same address");

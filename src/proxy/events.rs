@@ -48,14 +48,15 @@ impl Events {
             Item::Record(record) | Item::Heartbeat(record) => record,
             Item::Rescind(offer) => event::rescind(encoding, &offer).into(),
             Item::OperationFailed(id, message) => event::operation_failure(encoding, &id, &message).into(),
-            Item::TaskFailed(failure) => {
-                let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-                event::task_failure(encoding, &failure, now.as_secs_f64()).into()
-            }
+            Item::TaskFailed(failure) => event::task_failure(encoding, &failure, unix_time()).into(),
         };
         self.records.push_back(record);
         Ok(())
     }
+}
+
+pub(crate) fn unix_time() -> f64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()
 }
 
 impl Body for Events {

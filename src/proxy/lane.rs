@@ -14,7 +14,7 @@ use super::message::{Reply, SENDER_BUDGET, empty, whole};
 use super::relay::{ANSWER_DEADLINE, is_not_leading};
 use super::session::End;
 use super::terms::Terms;
-use super::{Cut, STREAM_ID, disown};
+use super::{Cut, SCHEDULER_PATH, STREAM_ID, disown};
 use crate::engine::{Outcome, SessionId, Verdict};
 use crate::gate::{Gate, Outlet};
 use crate::master::Outgoing;
@@ -24,7 +24,6 @@ use crate::repeats::LastFault;
 use crate::wire::call::{self, Call, Kind};
 use crate::wire::{self, Encoding};
 
-const SCHEDULER_PATH: &str = "/api/v1/scheduler";
 /// Each waiting call has a connection of its own, so a framework with this many is flooding.
 const MOST_WAITING: usize = 1024;
 const LARGEST_ANSWER: usize = 16 << 20;

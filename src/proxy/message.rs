@@ -39,7 +39,7 @@ const HOP_BY_HOP: [HeaderName; 7] = [
     header::UPGRADE,
 ];
 
-pub(super) type Reply = Response<UnsyncBoxBody<Bytes, Cut>>;
+pub(crate) type Reply = Response<UnsyncBoxBody<Bytes, Cut>>;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum BodyError {

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Response, StatusCode};
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
@@ -24,6 +25,16 @@ use crate::wire::Encoding;
 impl Proxy {
     /// A SUBSCRIBE that is on its way is seen through even if the client is not there for the
     /// answer. The master would not notice the closed connection, and make offers to nobody.
+    pub(crate) fn start_subscribing(
+        self: &Arc<Self>,
+        outgoing: Outgoing,
+        encoding: Encoding,
+        registration: Registration,
+        ends: Ends,
+    ) -> JoinHandle<Result<Reply, String>> {
+        self.sessions.spawn(self.clone().open(outgoing, encoding, registration, ends))
+    }
+
     pub(super) async fn subscribe(
         self: Arc<Self>,
         outgoing: Outgoing,
@@ -32,7 +43,7 @@ impl Proxy {
         ends: Ends,
     ) -> Result<Reply, Cut> {
         let name = registration.info.name.clone();
-        let opening = self.sessions.spawn(self.clone().open(outgoing, encoding, registration, ends));
+        let opening = self.start_subscribing(outgoing, encoding, registration, ends);
         let cause = tokio::select! {
             opened = opening => match opened.map_err(|_| Cut)? {
                 Ok(reply) => return Ok(reply),

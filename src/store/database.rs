@@ -11,7 +11,7 @@ use tracing::error;
 
 use super::Error;
 use super::writer::Fault;
-use crate::model::{FrameworkId, Lease, Memo, Reservation, Resource, Scalar};
+use crate::model::{DriverRecord, FrameworkId, Lease, Memo, Reservation, Resource, Scalar};
 
 pub(super) const FILE: &str = "offergate.sqlite";
 
@@ -69,7 +69,7 @@ impl Database {
 
     fn read(&self) -> rusqlite::Result<Vec<(FrameworkId, Memo)>> {
         type Reader = fn(&Row<'_>) -> rusqlite::Result<Memo>;
-        let tables: [(&str, Reader); 3] = [
+        let tables: [(&str, Reader); 6] = [
             ("SELECT * FROM strikes", |row| Ok(Memo::Strikes(row.get("strikes")?))),
             ("SELECT * FROM property", |row| Ok(Memo::Property(id(row, "agent")?, vec![resource(row)?]))),
             ("SELECT * FROM leases", |row| {
@@ -77,6 +77,15 @@ impl Database {
                     own_timeout: row.get("own_timeout")?,
                     timeout: row.get("timeout")?,
                 })))
+            }),
+            ("SELECT * FROM drivers", |row| {
+                let (pid, peer, signer) = (row.get("pid")?, row.get("peer")?, row.get("signer")?);
+                let (principal, subscribe) = (row.get("principal")?, row.get("subscribe")?);
+                Ok(Memo::Driver(Some(DriverRecord { pid, peer, signer, principal, subscribe })))
+            }),
+            ("SELECT * FROM driver_offers", |row| Ok(Memo::DriverOffer(id(row, "offer")?, true))),
+            ("SELECT * FROM driver_tasks", |row| {
+                Ok(Memo::DriverTask(id(row, "task")?, Some(id(row, "agent")?)))
             }),
         ];
         let mut memos = Vec::new();
@@ -125,6 +134,26 @@ fn write(transaction: &Transaction<'_>, framework: &[u8], memo: &Memo) -> rusqli
             let (own_timeout, timeout) = (lease.own_timeout.max(0.0), lease.timeout.max(0.0));
             run("REPLACE INTO leases VALUES (?, ?, ?)", params![framework, own_timeout, timeout])
         }
+        Memo::Driver(None) => run("DELETE FROM drivers WHERE framework = ?", params![framework]),
+        Memo::Driver(Some(DriverRecord { pid, peer, signer, principal, subscribe })) => run(
+            "REPLACE INTO drivers VALUES (?, ?, ?, ?, ?, ?)",
+            params![framework, pid, peer, signer, principal, subscribe],
+        ),
+        Memo::DriverOffer(offer, false) => run(
+            "DELETE FROM driver_offers WHERE framework = ? AND offer = ?",
+            params![framework, offer.as_ref()],
+        ),
+        Memo::DriverOffer(offer, true) => {
+            run("REPLACE INTO driver_offers VALUES (?, ?)", params![framework, offer.as_ref()])
+        }
+        Memo::DriverTask(task, None) => run(
+            "DELETE FROM driver_tasks WHERE framework = ? AND task = ?",
+            params![framework, task.as_ref()],
+        ),
+        Memo::DriverTask(task, Some(agent)) => run(
+            "REPLACE INTO driver_tasks VALUES (?, ?, ?)",
+            params![framework, task.as_ref(), agent.as_ref()],
+        ),
         Memo::Property(agent, parts) => {
             run(
                 "DELETE FROM property WHERE framework = ? AND agent = ?",

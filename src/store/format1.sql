@@ -24,3 +24,26 @@ CREATE TABLE property (
 ) STRICT;
 
 CREATE INDEX property_by_owner ON property (framework, agent);
+
+-- Sessions of libmesos drivers. `subscribe` is a v1 SUBSCRIBE call in protobuf.
+CREATE TABLE drivers (
+    framework BLOB PRIMARY KEY,
+    pid TEXT NOT NULL,
+    peer TEXT NOT NULL,
+    signer TEXT NOT NULL,
+    principal TEXT,
+    subscribe BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE driver_offers (
+    framework BLOB NOT NULL,
+    offer BLOB NOT NULL,
+    PRIMARY KEY (framework, offer)
+) STRICT;
+
+CREATE TABLE driver_tasks (
+    framework BLOB NOT NULL,
+    task BLOB NOT NULL,
+    agent BLOB NOT NULL,
+    PRIMARY KEY (framework, task)
+) STRICT;

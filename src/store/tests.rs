@@ -2,7 +2,7 @@ use std::fs;
 use std::sync::Arc;
 
 use super::*;
-use crate::model::{Lease, Name, Reservation, Resource, Scalar};
+use crate::model::{DriverRecord, Lease, Name, Reservation, Resource, Scalar};
 
 fn memos() -> Vec<(FrameworkId, Memo)> {
     let labels = vec![("k'; --".into(), "v\"".into())];
@@ -15,6 +15,15 @@ fn memos() -> Vec<(FrameworkId, Memo)> {
         Memo::Strikes(3),
         Memo::Property("agent".into(), vec![cpus, volume]),
         Memo::Lease(Some(Lease::new(5.0, 60.0))),
+        Memo::Driver(Some(DriverRecord {
+            pid: "s@10.0.0.1:7".into(),
+            peer: "10.0.0.1".into(),
+            signer: "master@10.0.0.2:5055".into(),
+            principal: Some("ana".into()),
+            subscribe: vec![0x10, 1],
+        })),
+        Memo::DriverOffer("o".into(), true),
+        Memo::DriverTask("t".into(), Some("agent".into())),
     ];
     memos.map(|memo| (framework.clone(), memo)).into()
 }
@@ -29,7 +38,14 @@ fn memos_come_back_and_newer_ones_replace_them() {
     remember_all(&Store::open(folder.path()).unwrap().0);
     let (store, found) = Store::open(folder.path()).unwrap();
     assert_eq!(found, memos());
-    for memo in [Memo::Strikes(0), Memo::Property("agent".into(), vec![]), Memo::Lease(None)] {
+    for memo in [
+        Memo::Strikes(0),
+        Memo::Property("agent".into(), vec![]),
+        Memo::Lease(None),
+        Memo::Driver(None),
+        Memo::DriverOffer("o".into(), false),
+        Memo::DriverTask("t".into(), None),
+    ] {
         store.remember(found[0].0.clone(), memo);
     }
     drop(store);

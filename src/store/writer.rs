@@ -12,7 +12,7 @@ use super::{Batch, Error, Progress, Shared, Slot};
 use crate::model::{FrameworkId, Memo};
 
 /// How long memos that nobody waits for are collected, and how soon a failed write is tried again.
-const BATCH: Duration = Duration::from_secs(1);
+const BATCH: Duration = Duration::from_millis(250);
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Fault {

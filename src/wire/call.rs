@@ -215,7 +215,7 @@ pub(crate) fn update(
     ]))
 }
 
-fn registration_field(message: &Message<'_>) -> Result<Field> {
+pub(super) fn registration_field(message: &Message<'_>) -> Result<Field> {
     let is_update = message.enumeration(call::TYPE)? == Some(Type::UpdateFramework);
     Ok(if is_update { call::UPDATE_FRAMEWORK } else { call::SUBSCRIBE })
 }

@@ -55,7 +55,7 @@ pub(crate) fn read(encoding: Encoding, record: &Bytes) -> Result<Event> {
             payload.id(failure::AGENT_ID)?.map_or(Event::Other, |agent| Event::Failure(agent, executor))
         }
         Some(Type::Heartbeat) => Event::Heartbeat,
-        Some(Type::Error | Type::UpdateOperationStatus) | None => Event::Other,
+        Some(Type::Error | Type::Message | Type::UpdateOperationStatus) | None => Event::Other,
     })
 }
 

@@ -109,6 +109,14 @@ impl<'a> Message<'a> {
         })
     }
 
+    pub(crate) fn integer(&self, field: Field) -> Option<i32> {
+        let mut value = self.values(field, VARINT).last()?;
+        match self.encoding {
+            Encoding::Json => json::number(value).map(|number| number as i32),
+            Encoding::Protobuf => protobuf::read_varint(&mut value).ok().map(|number| number as i32),
+        }
+    }
+
     /// The last value that `E` knows. Unknown values leave the field as it was.
     pub(crate) fn enumeration<E: Enumeration>(&self, field: Field) -> Result<Option<E>> {
         let mut known = None;

@@ -1,4 +1,4 @@
-//! The operator API's GET_STATE and TEARDOWN, always in protobuf.
+//! The calls that the gate makes to the operator API, always in protobuf.
 
 use prost::Message as _;
 
@@ -7,8 +7,8 @@ use super::event::is_live;
 use super::parts::{read_executor, read_framework, read_host};
 use super::schema::pb::operator_call::Type;
 use super::schema::{
-    agent_entry, agent_info, agent_list, executor_entry, executor_info, executor_list, framework_entry,
-    framework_list, operator_response, pb, state, task, task_list, task_status,
+    agent_entry, agent_info, agent_list, executor_entry, executor_info, executor_list, flag, flag_list,
+    framework_entry, framework_list, operator_response, pb, state, task, task_list, task_status,
 };
 use super::{Encoding, Message, Result};
 use crate::model::{
@@ -17,6 +17,17 @@ use crate::model::{
 
 pub(crate) fn request() -> Vec<u8> {
     pb::OperatorCall { r#type: Some(Type::GetState.into()), teardown: None }.encode_to_vec()
+}
+
+pub(crate) fn flags_request() -> Vec<u8> {
+    pb::OperatorCall { r#type: Some(Type::GetFlags.into()), teardown: None }.encode_to_vec()
+}
+
+pub(crate) fn flag(body: &[u8], name: &str) -> Result<Option<String>> {
+    let list = Message::parse(Encoding::Protobuf, body)?.required(operator_response::GET_FLAGS)?;
+    let flags =
+        list.list(flag_list::FLAGS, |entry| Ok((entry.string(flag::NAME)?, entry.string(flag::VALUE)?)))?;
+    Ok(flags.into_iter().find(|(other, _)| other.as_deref() == Some(name)).and_then(|(_, value)| value))
 }
 
 pub(crate) fn teardown(framework: &FrameworkId) -> Vec<u8> {

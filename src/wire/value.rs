@@ -12,6 +12,7 @@ pub(crate) enum Value<'a> {
     Text(&'a [u8]),
     Double(f64),
     Flag(bool),
+    Integer(i32),
     Enum(&'static str, i32),
     Message(Vec<(Field, Self)>),
     /// A message that is already in the encoding being written.
@@ -112,6 +113,7 @@ impl Writer {
             // Debug keeps the ".0" that the master writes, so clients still get a float.
             Value::Double(number) => _ = write!(self.out, "{number:?}"),
             Value::Flag(flag) => _ = write!(self.out, "{flag}"),
+            Value::Integer(number) => _ = write!(self.out, "{number}"),
             Value::Enum(name, _) => json::write_string(name.as_bytes(), &mut self.out),
             Value::Message(fields) => self.out.extend(self.nested(fields)),
             Value::Encoded(bytes) => self.out.extend_from_slice(bytes),
@@ -132,7 +134,7 @@ impl Writer {
             Value::Encoded(bytes) => self.delimited(number, bytes),
             Value::Message(fields) => self.delimited(number, &self.nested(fields)),
             Value::Flag(flag) => self.varint(number, VARINT, u64::from(*flag)),
-            Value::Enum(_, value) => self.varint(number, VARINT, *value as u64),
+            Value::Enum(_, value) | Value::Integer(value) => self.varint(number, VARINT, *value as u64),
             Value::List(elements) => elements.iter().for_each(|e| self.protobuf(number, e)),
             Value::Double(value) => {
                 protobuf::write_varint(protobuf::tag(number, FIXED64).into(), &mut self.out);

@@ -1,9 +1,10 @@
 //! Readers for single values. Each error names the cause and what would do.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use ipnet::IpNet;
 use toml::de::DeValue;
 
 use super::table::{Item, Table};
@@ -73,6 +74,14 @@ pub(super) fn path(item: &Item<'_>) -> Result<PathBuf> {
 
 pub(super) fn masters(item: &Item<'_>) -> Result<Masters> {
     texts(item)?.join(",").parse()
+}
+
+pub(super) fn networks(item: &Item<'_>) -> Result<Vec<IpNet>> {
+    let network = |text: &String| {
+        let parsed = text.trim().parse().or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
+        parsed.map_err(|_| format!("{text:?} is not an IP address, or a network such as \"10.0.0.0/8\""))
+    };
+    texts(item)?.iter().map(network).collect()
 }
 
 pub(super) fn group_paths(item: &Item<'_>) -> Result<Vec<GroupPath>> {

@@ -1,0 +1,126 @@
+//! A driver's subscription through the v1 front.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use hyper::{HeaderMap, Method, StatusCode};
+
+use super::Drivers;
+use super::memory::registration_in;
+use crate::master::Outgoing;
+use crate::model::FrameworkId;
+use crate::proxy::{Cut, Proxy, Reply, SCHEDULER_PATH, STREAM_ID};
+use crate::server::Ends;
+use crate::wire::event::{self, Event};
+use crate::wire::{Encoding, legacy, recordio, snapshot};
+
+/// Why there is no subscription.
+pub(super) enum Setback {
+    /// It is worth trying again.
+    Passing(String),
+    /// The gate or the master does not take these credentials, or this FrameworkInfo.
+    Denied(String),
+    /// The master's ERROR event, which is its last word.
+    Error(String),
+}
+
+/// Dropping it tells the gate that the framework has left.
+pub(super) struct Upstream {
+    proxy: Arc<Proxy>,
+    ends: Ends,
+    headers: HeaderMap,
+    stream: Reply,
+    decoder: recordio::Decoder,
+}
+
+impl Upstream {
+    /// Returns with the framework's id and the SUBSCRIBED event.
+    pub(super) async fn open(
+        drivers: &Drivers,
+        subscribe: Bytes,
+        principal: Option<&str>,
+        ends: Ends,
+    ) -> Result<(Self, FrameworkId, Bytes), Setback> {
+        let registration = registration_in(&subscribe).map_err(|error| Setback::Denied(error.to_string()))?;
+        let protobuf = HeaderValue::from_static(Encoding::Protobuf.media_type());
+        let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, protobuf.clone()), (ACCEPT, protobuf)]);
+        headers.extend(authorization(drivers, principal).await?.map(|value| (AUTHORIZATION, value)));
+
+        let proxy = drivers.proxy.clone();
+        let opening = proxy.start_subscribing(
+            outgoing(headers.clone(), subscribe),
+            Encoding::Protobuf,
+            registration,
+            ends,
+        );
+        let stream = opening.await.map_err(|error| error.to_string()).flatten().map_err(Setback::Passing)?;
+        let Some(stream_id) = stream.headers().get(STREAM_ID).cloned() else {
+            let hint = match stream.status() {
+                StatusCode::UNAUTHORIZED => {
+                    "; it needs a credential that is both in proxy.driver_credentials and at the master"
+                }
+                _ => "",
+            };
+            return Err(Setback::Denied(format!(
+                "the master refuses this framework: {}{hint}",
+                describe(stream).await
+            )));
+        };
+        headers.insert(STREAM_ID, stream_id);
+        let mut upstream = Self { proxy, ends, headers, stream, decoder: recordio::Decoder::default() };
+        while let Some(record) = upstream.next().await {
+            if let Ok(Event::Subscribed(framework, _)) = event::read(Encoding::Protobuf, &record) {
+                return Ok((upstream, framework, record));
+            }
+            if let Ok(Some(message)) = legacy::error_in(&record) {
+                return Err(Setback::Error(message));
+            }
+        }
+        Err(Setback::Passing("the stream ended before SUBSCRIBED".into()))
+    }
+
+    /// `None` once the stream has ended, in whatever way.
+    pub(super) async fn next(&mut self) -> Option<Bytes> {
+        loop {
+            if let Some(record) = self.decoder.next_record().ok()? {
+                return Some(record);
+            }
+            self.stream.frame().await?.ok()?.data_ref().inspect(|data| self.decoder.push(data));
+        }
+    }
+
+    pub(super) async fn call(&mut self, body: Bytes) -> Result<Reply, Cut> {
+        self.proxy.clone().call(outgoing(self.headers.clone(), body), self.ends).await
+    }
+}
+
+fn outgoing(headers: HeaderMap, body: Bytes) -> Outgoing {
+    Outgoing { method: Method::POST, target: SCHEDULER_PATH.into(), headers, body }
+}
+
+pub(super) async fn describe(reply: Reply) -> String {
+    let status = reply.status();
+    let body = http_body_util::Limited::new(reply, 4096).collect().await.map(|body| body.to_bytes());
+    format!("{status} {}", String::from_utf8_lossy(&body.unwrap_or_default())).trim().into()
+}
+
+/// The master's switches for drivers and for HTTP are apart, so the gate must apply the first itself.
+async fn authorization(drivers: &Drivers, principal: Option<&str>) -> Result<Option<HeaderValue>, Setback> {
+    if let Some(credentials) = &drivers.settings().credentials {
+        let known = principal.and_then(|principal| credentials.authorization(principal));
+        return known.map(Some).ok_or(Setback::Denied("Framework is not authenticated".into()));
+    }
+    let master = &drivers.gate.master;
+    let flags = master.operate(&master.leader().await, snapshot::flags_request()).await.map_err(|error| {
+        let cause = format!("cannot tell whether the master has --authenticate_frameworks: {error}");
+        if error.is_denial() { Setback::Denied(cause) } else { Setback::Passing(cause) }
+    })?;
+    match snapshot::flag(&flags, "authenticate_frameworks").ok().flatten().as_deref() {
+        Some("false") => Ok(None),
+        _ => Err(Setback::Denied(
+            "the master has --authenticate_frameworks, so the gate needs proxy.driver_credentials".into(),
+        )),
+    }
+}
