@@ -1,28 +1,120 @@
-//! The admin port.
+//! The admin port: health, the JSON API, metrics and the dashboard.
+
+mod assets;
+mod desk;
+mod distinction;
+mod explain;
+mod fair_share;
+mod guard;
+mod history;
+mod insight;
+mod lineage;
+mod lookup;
+mod metrics;
+mod overview;
+mod routes;
+mod status;
 
 use std::sync::Arc;
 
-use axum::Router;
-use axum::extract::State;
+use axum::extract::{DefaultBodyLimit, State};
 use axum::http::StatusCode;
-use axum::routing::get;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router, middleware};
+use tokio::task::spawn_blocking;
 
-use crate::gate::{Gate, Health};
+pub(crate) use desk::Desk;
+pub(crate) use insight::Insight;
 
-pub(crate) fn router(gate: Arc<Gate>) -> Router {
-    Router::new().route("/healthz", get(alive)).route("/readyz", get(ready)).with_state(gate)
+use crate::api::Failure;
+use crate::gate::Health;
+
+const LARGEST_BODY: usize = 16 << 20;
+
+#[derive(Clone)]
+struct Admin {
+    desk: Arc<Desk>,
+    /// `None` while the gate stands by.
+    insight: Option<Arc<Insight>>,
+}
+
+struct Refusal(StatusCode, Failure);
+
+type Result<T> = std::result::Result<T, Refusal>;
+
+pub(crate) fn router(desk: Arc<Desk>, insight: Option<Arc<Insight>>) -> Router {
+    let admin = Admin { desk, insight };
+    Router::new()
+        .route("/api/v1/status", get(routes::status))
+        .route("/api/v1/frameworks", get(routes::frameworks))
+        .route("/api/v1/frameworks/{name}", get(routes::explain))
+        .route("/api/v1/frameworks/{name}/{action}", post(routes::act))
+        .route("/api/v1/groups", get(routes::groups))
+        .route("/api/v1/offers", get(routes::offers))
+        .route("/api/v1/history", get(routes::history))
+        .route("/api/v1/log", get(routes::log))
+        .route("/api/v1/mode", post(routes::mode))
+        .route("/api/v1/check", post(routes::check))
+        .route("/metrics", get(metrics::scrape))
+        .route_layer(middleware::from_fn_with_state(admin.clone(), guard::admit))
+        .route("/healthz", get(alive))
+        .route("/readyz", get(ready))
+        .fallback(assets::serve)
+        .layer(middleware::map_response(guard::secure))
+        .layer(DefaultBodyLimit::max(LARGEST_BODY))
+        .with_state(admin)
 }
 
 /// Takes the engine's lock, so that a gate which is stuck does not look alive.
-async fn alive(State(gate): State<Arc<Gate>>) -> &'static str {
-    gate.with(|_| "ok\n")
+async fn alive(State(admin): State<Admin>) -> &'static str {
+    admin.insight.iter().for_each(|insight| insight.gate.with(|_| ()));
+    "ok\n"
 }
 
-async fn ready(State(gate): State<Arc<Gate>>) -> (StatusCode, String) {
-    let Health { obstacle, warnings } = gate.health();
+async fn ready(State(admin): State<Admin>) -> (StatusCode, String) {
+    let Health { obstacle, warnings } = admin.health();
     let warnings: String = warnings.iter().map(|warning| format!("warning: {warning}\n")).collect();
     match obstacle {
         Some(obstacle) => (StatusCode::SERVICE_UNAVAILABLE, format!("not ready: {obstacle}\n{warnings}")),
         None => (StatusCode::OK, format!("ready\n{warnings}")),
+    }
+}
+
+impl Admin {
+    fn active(&self) -> Result<Arc<Insight>> {
+        let standing_by = || {
+            Refusal::new(
+                StatusCode::SERVICE_UNAVAILABLE,
+                format!("this gate is {}", self.desk.standby_note()),
+            )
+        };
+        self.insight.clone().ok_or_else(standing_by)
+    }
+
+    /// Runs `work` off the threads that serve frameworks, and only a few at a time.
+    async fn work<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (admin, turn) = (self.clone(), self.desk.workers.clone().acquire_owned().await);
+        let done = spawn_blocking(move || (work(&admin), turn).0).await;
+        done.map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
+    }
+}
+
+impl Refusal {
+    fn new(status: StatusCode, error: impl Into<String>) -> Self {
+        Self(status, Failure { error: error.into(), candidates: Vec::new() })
+    }
+
+    fn bad_request(error: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, error.to_string())
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (self.0, Json(self.1)).into_response()
     }
 }

@@ -1,33 +1,38 @@
 //! Puts a gate together from its config, and keeps it in step with that config.
 
 mod setup;
+mod stage;
+mod term;
 mod watch;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rustls::ServerConfig;
-use tokio::io::AsyncReadExt;
+use tokio::sync::watch::Sender;
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-pub(crate) use setup::Setup;
+pub(crate) use setup::{Setup, read_secret};
 pub(crate) use watch::Source;
 
-use crate::driver::Drivers;
-use crate::gate::Gate;
+use crate::admin::Desk;
+use crate::election::{self, Election};
+use crate::engine::Reason;
 use crate::master::Master;
-use crate::policy::ProxyConfig;
-use crate::proxy::Proxy;
-use crate::server::{Ends, Server, Stream, converse};
-use crate::store::Store;
-use crate::{admin, store};
+use crate::policy::{ProxyConfig, Report};
+use crate::repeats::LastFault;
+use crate::server::Server;
+use crate::store::{self, Store};
+use stage::Stage;
+use term::{DRAIN, Term};
 
-/// How long calls in flight get when the gate stops.
-const DRAIN: Duration = Duration::from_secs(6);
+/// What saving and resigning may take after the calls have drained.
+const WIND_UP: Duration = Duration::from_secs(3);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -35,118 +40,144 @@ pub(crate) enum Error {
     Listen(&'static str, SocketAddr, std::io::Error),
     #[error(transparent)]
     Store(#[from] store::Error),
+    #[error(transparent)]
+    Election(#[from] election::Error),
+    #[error("the gate has stopped serving after a fault of its own")]
+    Crashed,
 }
 
-/// A gate that is serving.
+/// A gate that is listening: active, or in an election perhaps standing by.
 pub(crate) struct App {
     pub listen: SocketAddr,
+    pub admin: SocketAddr,
     /// What it was started with. Some of it cannot change while it runs.
     started_with: ProxyConfig,
-    gate: Arc<Gate>,
-    proxy: Arc<Proxy>,
-    drivers: Arc<Drivers>,
-    tls: tokio::sync::watch::Sender<Option<Arc<ServerConfig>>>,
+    shared: Arc<Shared>,
+    tls: Sender<Option<Arc<ServerConfig>>>,
+    serving: JoinHandle<Result<(), Error>>,
+}
+
+/// What lasts from one term as the active gate to the next.
+struct Shared {
+    desk: Arc<Desk>,
+    fault: Arc<LastFault>,
+    /// Locked while a term starts, so that it misses no reload.
+    setup: Mutex<Setup>,
+    stage: Mutex<Arc<Stage>>,
     stop: CancellationToken,
-    serving: JoinHandle<()>,
 }
 
 impl App {
-    pub(crate) fn start(Setup { config, access, drivers, tls }: Setup) -> Result<Self, Error> {
-        let (store, memos) =
-            config.proxy.state_dir.as_deref().map(Store::open).transpose()?.unwrap_or_default();
+    pub(crate) fn start(setup: Setup) -> Result<Self, Error> {
+        let (config, tls) = (setup.config.proxy.clone(), Sender::new(setup.tls.clone()));
+        let store = config.state_dir.as_deref().map(Store::open).transpose()?.unwrap_or_default();
         let bind = |key, address| Server::bind(address).map_err(|error| Error::Listen(key, address, error));
-        let tls = tokio::sync::watch::Sender::new(tls);
-        let front = bind("listen", config.proxy.listen)?.with_tls(tls.subscribe());
-        let back = bind("admin", config.proxy.admin)?;
+        let (front, back) =
+            (bind("listen", config.listen)?.with_tls(tls.subscribe()), bind("admin", config.admin)?);
         let (listen, admin) = (front.address(), back.address());
-        info!(%listen, %admin, masters = %config.mesos.masters, mode = %config.policy.defaults.mode, "serving");
+        info!(%listen, %admin, masters = %setup.config.mesos.masters, mode = %setup.config.policy.defaults.mode, "serving");
 
+        let own = config.advertise.clone().unwrap_or(listen.to_string());
+        let election = config.election.clone().map(|address| Election::new(address, own));
+        let desk = Arc::new(Desk::new(Master::new(setup.access.clone()), store, election, admin));
+        desk.configure(setup.file.as_deref(), &setup.config.policy, setup.admin_token.clone());
         let stop = CancellationToken::new();
-        let gate =
-            Gate::new(config.policy, config.proxy.failover, Master::new(access), store, front.fault.clone());
-        let gate = Arc::new(gate);
-        gate.recall(&memos);
-        let proxy = Arc::new(Proxy::new(gate.clone(), stop.clone()));
-        proxy.set_advertise(config.proxy.advertise.clone());
-        let drivers = Arc::new(Drivers::new(gate.clone(), proxy.clone(), drivers, stop.clone()));
-        drivers.recall(&memos);
-        let serving =
-            tokio::spawn(serve(front, back, gate.clone(), proxy.clone(), drivers.clone(), stop.clone()));
-        Ok(Self { listen, started_with: config.proxy, gate, proxy, drivers, tls, stop, serving })
+        let stage = Mutex::new(Stage::new(&desk, None, stop.child_token()));
+        let shared = Arc::new(Shared { desk, fault: front.fault.clone(), setup: setup.into(), stage, stop });
+        let term =
+            shared.desk.election.is_none().then(|| shared.begin_term(None, &shared.desk.store.memos()));
+        let serving = tokio::spawn(shared.clone().serve(front, back, term));
+        Ok(Self { listen, admin, started_with: config, shared, tls, serving })
     }
 
-    pub(crate) fn reconfigure(&self, Setup { config, access, drivers, tls }: Setup) {
-        let (old, new) = (&self.started_with, &config.proxy);
+    /// Takes the outcome of reading the config again.
+    pub(crate) fn reload(&self, outcome: Result<Setup, Report>) {
+        let (desk, mut in_force) = (&self.shared.desk, self.shared.setup.lock());
+        let term = self.shared.stage.lock().term.clone();
+        let setup = match outcome {
+            Ok(setup) => setup,
+            Err(report) => {
+                desk.note_reload(Some(report.to_string()));
+                let action =
+                    format!("keep the last good config: {}", report.lines().next().unwrap_or_default());
+                return term.iter().for_each(|term| term.gate.note(Reason::ConfigRejected, &action));
+            }
+        };
+        let (old, new) = (&self.started_with, &setup.config.proxy);
         let fixed = [
             ("listen", old.listen != new.listen),
             ("admin", old.admin != new.admin),
             ("state_dir", old.state_dir != new.state_dir),
+            ("election", old.election != new.election),
+            ("advertise", old.election.is_some() && old.advertise != new.advertise),
         ];
         for (key, _) in fixed.iter().filter(|(_, has_changed)| *has_changed) {
             warn!("proxy.{key} has changed, which takes a restart");
         }
-        self.tls.send_replace(tls);
-        self.proxy.set_advertise(config.proxy.advertise);
-        self.drivers.configure(drivers);
-        self.gate.master.set_access(access);
-        self.gate.leases.configure(config.proxy.failover);
-        self.gate.set_policy(config.policy);
+        self.tls.send_replace(setup.tls.clone());
+        desk.master.set_access(setup.access.clone());
+        desk.configure(setup.file.as_deref(), &setup.config.policy, setup.admin_token.clone());
+        desk.note_reload(None);
+        term.iter().for_each(|term| term.reconfigure(&setup));
+        *in_force = setup;
+    }
+
+    /// Completes if the gate cannot go on. It must then not be used again.
+    pub(crate) async fn failed(&mut self) -> Error {
+        (&mut self.serving).await.ok().and_then(Result::err).unwrap_or(Error::Crashed)
     }
 
     /// Finishes the calls in flight, and cuts each stream so that its framework subscribes again.
     pub(crate) async fn stop(mut self) {
-        self.stop.cancel();
+        self.shared.stop.cancel();
         _ = (&mut self.serving).await;
-        self.gate.store.commit().await;
+        self.shared.desk.store.commit().await;
     }
 }
 
 impl Drop for App {
     fn drop(&mut self) {
-        self.stop.cancel();
+        self.shared.stop.cancel();
     }
 }
 
-async fn serve(
-    front: Server,
-    back: Server,
-    gate: Arc<Gate>,
-    proxy: Arc<Proxy>,
-    drivers: Arc<Drivers>,
-    stop: CancellationToken,
-) {
-    let connect = {
-        let (proxy, stop) = (proxy.clone(), stop.clone());
-        move |stream, ends| connect(stream, ends, proxy.clone(), drivers.clone(), stop.clone())
-    };
-    let servers = async {
-        tokio::join!(
-            front.accept(stop.clone(), connect),
-            back.serve(admin::router(gate.clone()), stop.clone())
-        );
-        proxy.drained().await;
-    };
-    let overdue = async {
-        stop.cancelled().await;
-        sleep(DRAIN).await;
-    };
-    tokio::select! {
-        () = servers => {}
-        () = overdue => warn!("stopping with requests still open after {DRAIN:?}"),
-        never = gate.run() => match never {},
+impl Shared {
+    async fn serve(
+        self: Arc<Self>,
+        front: Server,
+        back: Server,
+        term: Option<Arc<Term>>,
+    ) -> Result<(), Error> {
+        let (shared, also_shared) = (self.clone(), self.clone());
+        let ports = async {
+            tokio::join!(
+                front.accept(self.stop.clone(), move |stream, ends| shared.stage().serve_front(stream, ends)),
+                back.accept(self.stop.clone(), move |stream, ends| also_shared
+                    .stage()
+                    .serve_admin(stream, ends)),
+            );
+            Ok(())
+        };
+        let terms = async {
+            match (term, &self.desk.election) {
+                (Some(term), _) => term.run().await,
+                (None, Some(election)) => self.contend(election).await?,
+                (None, None) => {}
+            }
+            Ok(())
+        };
+        let overdue = async {
+            self.stop.cancelled().await;
+            sleep(DRAIN + WIND_UP).await;
+        };
+        tokio::select! {
+            outcome = async { tokio::try_join!(ports, terms) } => outcome.map(drop),
+            () = overdue => Ok(()),
+            never = self.desk.master.follow_leader() => match never {},
+        }
     }
-}
 
-/// The first request tells which front a connection is for.
-async fn connect(
-    mut stream: Box<dyn Stream>,
-    ends: Ends,
-    proxy: Arc<Proxy>,
-    drivers: Arc<Drivers>,
-    stop: CancellationToken,
-) {
-    let Some(start) = drivers.intercept(&mut stream, ends).await else { return };
-    let (reader, writer) = tokio::io::split(stream);
-    let rewound = tokio::io::join(std::io::Cursor::new(start).chain(reader), writer);
-    converse(rewound, ends, tower::service_fn(move |request| proxy.clone().handle(request)), stop).await;
+    fn stage(&self) -> Arc<Stage> {
+        self.stage.lock().clone()
+    }
 }

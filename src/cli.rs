@@ -1,25 +1,39 @@
 //! The command line.
 
 mod check;
+mod client;
 mod demo;
+mod explain;
+mod frameworks;
+mod groups;
+mod health;
+mod init;
+mod log;
+mod orders;
+mod print;
 mod run;
+mod status;
 
 use std::error::Error;
-use std::io::{IsTerminal, stderr};
+use std::io::{IsTerminal, Write, stderr, stdout};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::policy::Report;
+use crate::policy::{Masters, Report};
+use client::Target;
+use orders::Named;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
 /// Caps, fair shares and hoarding control for Apache Mesos frameworks.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, after_help = "Exit codes: 0 for success, 1 for a failure, 2 for a bad command line.")]
 struct Cli {
+    #[command(flatten)]
+    target: Target,
     #[command(subcommand)]
     command: Command,
 }
@@ -31,7 +45,35 @@ enum Command {
     /// Validate a config file, and print each rule as it takes effect
     Check(check::Arguments),
     /// Run misbehaving frameworks on a simulated cluster, without the gate and with it
-    Demo,
+    Demo(demo::Arguments),
+    /// Print a starter config, in observe mode, for the frameworks at a master
+    Init(init::Arguments),
+    /// Show the gate, the cluster, what observe mode left undone, and who depends on the gate
+    Status,
+    /// List frameworks with what they use, and why they wait
+    Frameworks,
+    /// List groups against their limits and fair shares
+    Groups,
+    /// Say why a framework is not getting resources, and what it runs
+    Explain(Named),
+    /// Show the decision log
+    Log(log::Arguments),
+    /// Take back all offers that a framework holds, with no strike
+    Reclaim(Named),
+    /// Clear a framework's filters, so that it sees what is free now
+    Revive(Named),
+    /// Take back a framework's offers and show it no more; its tasks run on
+    Pause(orders::Pause),
+    /// End a pause
+    Resume(Named),
+    /// Clear a framework's strikes for hoarding
+    Forgive(Named),
+    /// Set the emergency switch, which overrides the mode of every rule
+    Mode(orders::Switch),
+    /// Exit with 0 if the gate is alive
+    Health(health::Arguments),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -42,10 +84,25 @@ enum LogFormat {
 
 /// Runs the `offergate` program with this process's arguments.
 pub fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let Cli { target, command } = Cli::parse();
+    let result = match command {
         Command::Run(arguments) => run::run(arguments),
-        Command::Check(arguments) => check::run(arguments),
-        Command::Demo => demo::run(),
+        Command::Check(arguments) => check::run(target, arguments),
+        Command::Demo(arguments) => demo::run(arguments),
+        Command::Init(arguments) => init::run(arguments),
+        Command::Status => status::run(target),
+        Command::Frameworks => frameworks::run(target),
+        Command::Groups => groups::run(target),
+        Command::Explain(named) => explain::run(target, named),
+        Command::Log(arguments) => log::run(target, arguments),
+        Command::Reclaim(named) => orders::give(target, named, "reclaim", None),
+        Command::Revive(named) => orders::give(target, named, "revive", None),
+        Command::Pause(pause) => orders::give(target, pause.named, "pause", pause.duration),
+        Command::Resume(named) => orders::give(target, named, "resume", None),
+        Command::Forgive(named) => orders::give(target, named, "forgive", None),
+        Command::Mode(switch) => orders::switch(target, switch),
+        Command::Health(arguments) => health::run(target, arguments),
+        Command::Completions { shell } => print_completions(shell),
     };
     match result {
         Ok(()) => return ExitCode::SUCCESS,
@@ -55,6 +112,17 @@ pub fn main() -> ExitCode {
         Err(error) => eprintln!("error: {error}"),
     }
     ExitCode::FAILURE
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "offergate", &mut script);
+    Ok(stdout().write_all(&script)?)
+}
+
+/// Parsed apart from clap, which would quote a bad value, password and all.
+fn parse_masters(text: Option<String>) -> Result<Option<Masters>> {
+    Ok(text.map(|text| text.parse()).transpose().map_err(|error| format!("--master: {error}"))?)
 }
 
 fn is_broken_pipe(error: &std::io::Error) -> bool {

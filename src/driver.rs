@@ -84,13 +84,13 @@ impl Drivers {
     pub(crate) fn new(
         gate: Arc<Gate>,
         proxy: Arc<Proxy>,
-        settings: Settings,
+        settings: Arc<Settings>,
         stop: CancellationToken,
     ) -> Self {
         Self {
             gate,
             proxy,
-            settings: Mutex::new(settings.into()),
+            settings: settings.into(),
             actors: DashMap::new(),
             holders: DashMap::new(),
             admitted: Mutex::default(),
@@ -99,8 +99,13 @@ impl Drivers {
         }
     }
 
-    pub(crate) fn configure(&self, settings: Settings) {
-        *self.settings.lock() = settings.into();
+    pub(crate) fn configure(&self, settings: Arc<Settings>) {
+        *self.settings.lock() = settings;
+    }
+
+    /// The frameworks whose drivers take this gate for their master, with their PIDs.
+    pub(crate) fn dependents(&self) -> Vec<(FrameworkId, String)> {
+        self.holders.iter().map(|holder| (holder.key().clone(), holder.value().to_string())).collect()
     }
 
     /// Finds the drivers of an earlier run again, since they will never notice that it ended.

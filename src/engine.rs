@@ -13,14 +13,17 @@ mod claims;
 mod cluster;
 mod conduct;
 mod demand;
+mod diagnosis;
 mod effect;
 mod framework;
 mod hoarding;
 mod holdings;
 mod ledger;
 mod membership;
+mod operator;
 mod preempt;
 mod present;
+mod report;
 mod room;
 mod shares;
 mod steer;
@@ -33,14 +36,18 @@ mod truth;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt::Display;
+use std::sync::Arc;
 use std::time::Instant;
 
 use slotmap::SlotMap;
 
 pub(crate) use calls::{Outcome, Verdict};
-pub(crate) use effect::{Decision, Effect, Reason};
+pub(crate) use diagnosis::Diagnosis;
+pub(crate) use effect::{Decision, Effect, Reason, counted};
+pub(crate) use operator::Order;
+pub(crate) use report::{GroupStanding, Standing};
 
-use crate::model::{AgentId, FrameworkId};
+use crate::model::{AgentId, FrameworkId, Mode};
 use crate::policy::{GroupPath, Policy};
 use budget::ReviveBudget;
 use cluster::Cluster;
@@ -77,7 +84,9 @@ impl Tick {
 pub(crate) struct Engine {
     now: Instant,
     last_tick: Tick,
-    policy: Policy,
+    policy: Arc<Policy>,
+    /// The emergency switch, which overrides every rule's mode.
+    switch: Option<Mode>,
     frameworks: SlotMap<Key, Framework>,
     by_id: BTreeMap<FrameworkId, Key>,
     cluster: Cluster,
@@ -112,7 +121,8 @@ impl Engine {
         Self {
             now,
             last_tick: Tick::default(),
-            policy,
+            policy: policy.into(),
+            switch: None,
             frameworks: SlotMap::default(),
             by_id: BTreeMap::new(),
             cluster: Cluster::default(),
@@ -166,6 +176,7 @@ impl Engine {
         let framework = &mut self.frameworks[key];
         framework.conduct.advance(self.now);
         framework.demand.advance(self.now, place, !framework.min_offer.is_zero());
+        self.tend_pause(key);
         self.tend_revives(key);
         self.tend_room(key);
         self.inspect(key);
@@ -216,7 +227,9 @@ impl Engine {
         let framework = &self.frameworks[key];
         let knows_group = self.knows_all_agents || framework.group == GroupPath::default();
         let is_known = self.has_snapshot && framework.usage_known && knows_group;
-        if !is_known && framework.needs_usage {
+        if framework.paused_until.is_some() {
+            Some(Reason::Paused)
+        } else if !is_known && framework.needs_usage {
             Some(Reason::UsageUnknown)
         } else {
             (!framework.admitted).then_some(Reason::Queued)

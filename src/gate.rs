@@ -1,7 +1,14 @@
 //! Runs the engine: owns its lock and its timers, and carries out its effects.
 
+mod arrivals;
+mod commands;
+mod directory;
 mod journal;
 mod leases;
+mod memory;
+mod meters;
+mod monitor;
+mod orders;
 mod outbox;
 mod poll;
 
@@ -10,37 +17,59 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 use tokio::time::timeout_at;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use arrivals::{Attempt, Pending, Stage, Timeline};
+pub(crate) use directory::Directory;
 pub(crate) use leases::Leases;
 pub(crate) use outbox::{Ending, Item, Outbox};
 
-use crate::engine::{Effect, Engine, SessionId};
+use crate::election::Seat;
+use crate::engine::{Decision, Effect, Engine, SessionId};
 use crate::master::Master;
 use crate::model::{FrameworkId, Memo, Registration};
 use crate::policy::{FailoverConfig, Policy};
 use crate::repeats::LastFault;
 use crate::store::Store;
+use arrivals::Arrivals;
+use commands::Commands;
 use journal::Journal;
+use meters::Meters;
+use monitor::Monitor;
 
 /// The timer runs at least this often, so that a longer gap shows that the process was frozen.
 const PULSE: Duration = Duration::from_millis(500);
 const FREEZE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Gate {
-    pub master: Master,
+    pub master: Arc<Master>,
     pub leases: Leases,
     pub store: Arc<Store>,
+    pub arrivals: Arc<Arrivals>,
+    pub commands: Arc<Commands>,
+    pub journal: Journal,
+    pub meters: Meters,
+    pub monitor: Monitor,
+    directory: Mutex<Arc<Directory>>,
+    seat: Option<Arc<Seat>>,
     fault: Arc<LastFault>,
     core: Mutex<Core>,
-    journal: Journal,
     timer: Notify,
     snapshot_wanted: Notify,
     /// Cancelled once the master has first been asked for a snapshot, whatever came of it.
     first_poll: CancellationToken,
+}
+
+/// What a gate is given to work with.
+pub(crate) struct Surroundings {
+    pub master: Arc<Master>,
+    pub store: Arc<Store>,
+    pub fault: Arc<LastFault>,
+    /// `None` without an election.
+    pub seat: Option<Arc<Seat>>,
 }
 
 /// Where the effects of one session go.
@@ -70,11 +99,9 @@ impl Gate {
     pub(crate) fn new(
         policy: Policy,
         failover: FailoverConfig,
-        master: Master,
-        store: Store,
-        fault: Arc<LastFault>,
+        Surroundings { master, store, fault, seat }: Surroundings,
     ) -> Self {
-        let (now, store) = (Instant::now(), Arc::new(store));
+        let now = Instant::now();
         let core = Core {
             has_limits: policy.has_limits(),
             engine: Engine::new(policy, now),
@@ -85,6 +112,12 @@ impl Gate {
         Self {
             master,
             leases: Leases::new(failover, store.clone()),
+            arrivals: Arc::default(),
+            commands: Commands::new(store.clone()).into(),
+            meters: Meters::default(),
+            monitor: Monitor::default(),
+            directory: Mutex::default(),
+            seat,
             fault,
             store,
             core: core.into(),
@@ -95,20 +128,11 @@ impl Gate {
         }
     }
 
-    /// Takes in what an earlier run remembered.
-    pub(crate) fn recall(&self, memos: &[(FrameworkId, Memo)]) {
-        for (framework, memo) in memos {
-            self.with(|engine| engine.recall(framework, memo));
-            if let Memo::Lease(Some(lease)) = memo {
-                self.leases.recall(framework, *lease);
-            }
-        }
-    }
-
     pub(crate) async fn run(&self) -> Infallible {
         tokio::select! {
             never = self.keep_time() => never,
-            never = self.master.follow_leader() => never,
+            never = self.keep_records() => never,
+            never = self.measure_agents() => never,
             never = self.poll_snapshots() => never,
         }
     }
@@ -121,6 +145,9 @@ impl Gate {
 
     pub(crate) fn open(&self, id: FrameworkId, registration: Registration, outlet: Arc<Outlet>) -> SessionId {
         self.with_core(|core| {
+            self.seat
+                .iter()
+                .for_each(|seat| self.remember(id.clone(), Memo::Served(Some(seat.address.clone()))));
             let session = core.engine.subscribed(id, registration);
             core.outlets.insert(session, outlet);
             session
@@ -152,18 +179,37 @@ impl Gate {
     }
 
     pub(crate) fn health(&self) -> Health {
-        let leadership = self.master.leadership();
-        let core = self.core.lock();
-        let no_usage = core.polled.clone().err();
-        let obstacle = match leadership.current() {
-            None => Some(format!(
-                "no leading master: {}",
-                leadership.trouble.as_deref().unwrap_or("still asking")
-            )),
-            Some(_) => no_usage.clone().filter(|_| core.has_limits),
-        };
+        let (no_usage, has_limits) = self.with_core(|core| (core.polled.clone().err(), core.has_limits));
+        let obstacle = self.master.leadership().obstacle().or(no_usage.clone().filter(|_| has_limits));
         let no_usage = no_usage.filter(|_| obstacle.is_none());
-        Health { obstacle, warnings: no_usage.into_iter().chain(self.store.trouble()).collect() }
+        let unmirrored = self.seat.as_ref().and_then(|seat| seat.mirror.trouble());
+        Health {
+            obstacle,
+            warnings: no_usage.into_iter().chain(self.store.trouble()).chain(unmirrored).collect(),
+        }
+    }
+
+    /// False once a successor might be active. Nothing may then reach the master in a framework's name.
+    pub(crate) fn may_act(&self) -> bool {
+        self.seat.as_ref().is_none_or(|seat| seat.is_held())
+    }
+
+    pub(crate) fn directory(&self) -> Arc<Directory> {
+        self.directory.lock().clone()
+    }
+
+    /// Reads the engine from a thread that may block, and then lets a waiting call go first.
+    pub(crate) fn read<T>(&self, look: impl FnOnce(&Engine) -> T) -> T {
+        let core = self.core.lock();
+        let seen = look(&core.engine);
+        MutexGuard::unlock_fair(core);
+        seen
+    }
+
+    fn decided(&self, decision: &Decision) {
+        let labels = [("reason", decision.reason.as_str()), ("mode", decision.mode.as_str())];
+        self.meters.interventions.get_or_create(&labels).inc();
+        self.journal.write(decision);
     }
 
     fn with_core<T>(&self, input: impl FnOnce(&mut Core) -> T) -> T {
@@ -193,7 +239,11 @@ impl Gate {
                     continue;
                 }
                 Effect::Remember(framework, memo) => {
-                    self.store.remember(framework, memo);
+                    self.remember(framework, memo);
+                    continue;
+                }
+                Effect::Held(time) => {
+                    self.meters.holds.observe(time.as_secs_f64());
                     continue;
                 }
                 Effect::Decided(decision) => {
@@ -209,7 +259,9 @@ impl Gate {
             self.timer.notify_one();
         }
         drop(core);
-        decisions.into_iter().for_each(|decision| self.journal.write(decision));
+        self.meters.engine_inputs.inc();
+        self.meters.engine_seconds.inc_by(now.elapsed().as_secs_f64());
+        decisions.iter().for_each(|decision| self.decided(decision));
         result
     }
 

@@ -4,9 +4,12 @@
 //! ports, which the README describes; `docs/architecture.md` is the guide to the modules below.
 
 mod admin;
+mod api;
 mod app;
 mod cli;
+mod clock;
 mod driver;
+mod election;
 mod engine;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]

@@ -2,7 +2,7 @@
 
 mod client;
 mod leader;
-mod zookeeper;
+pub(crate) mod zookeeper;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -44,6 +44,12 @@ pub(crate) struct Leadership {
 impl Leadership {
     pub(crate) fn current(&self) -> Option<&MasterAddress> {
         self.last.as_ref().filter(|_| self.trouble.is_none())
+    }
+
+    /// Why no framework can be served, if none can.
+    pub(crate) fn obstacle(&self) -> Option<String> {
+        let cause = self.trouble.as_deref().unwrap_or("still asking");
+        self.current().is_none().then(|| format!("no leading master: {cause}"))
     }
 }
 
@@ -100,6 +106,19 @@ impl Master {
         let mut leadership = self.leadership.subscribe();
         let troubled = leadership.wait_for(|now| now.current().is_none()).await;
         troubled.ok().and_then(|now| now.trouble.clone()).unwrap_or_else(|| "none has answered yet".into())
+    }
+
+    /// The leader's version of Mesos, if it tells.
+    pub(crate) async fn version(&self) -> Option<String> {
+        let (leader, access) = (self.leader().await, self.access.borrow().clone());
+        let response = access.get(&leader, "/version", access.headers()).await.ok()?;
+        Some(
+            serde_json::from_slice::<serde_json::Value>(response.body())
+                .ok()?
+                .get("version")?
+                .as_str()?
+                .into(),
+        )
     }
 
     /// Makes a protobuf call to the operator API as the gate's own principal.

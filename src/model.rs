@@ -1,5 +1,7 @@
 //! The nouns that every layer shares: ids, fixed-point resources, offers, tasks and snapshots.
 
+mod command;
+mod entry;
 mod framework;
 mod ids;
 mod memo;
@@ -8,13 +10,16 @@ mod operation;
 mod quantities;
 mod resource;
 mod scalar;
+pub(crate) mod secrets;
 mod snapshot;
 mod supply;
 mod task;
 
-pub(crate) use framework::{FrameworkInfo, GateCall, Registration, Request};
+pub(crate) use command::{Command, Launched, Process};
+pub(crate) use entry::Entry;
+pub(crate) use framework::{FrameworkInfo, GateCall, Mode, Registration, Request};
 pub(crate) use ids::{AgentId, ExecutorId, FrameworkId, OfferId, OperationId, Role, TaskId, VolumeId};
-pub(crate) use memo::{DriverRecord, Lease, Memo};
+pub(crate) use memo::{DriverRecord, Lease, Memo, Slot};
 pub(crate) use offer::{Host, Offer, Origin, View};
 pub(crate) use operation::{Action, Answer, Cut, Operation, Rewrite};
 pub(crate) use quantities::{Name, Quantities};

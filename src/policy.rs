@@ -8,6 +8,7 @@ mod group;
 mod lint;
 mod matcher;
 mod rule;
+mod summary;
 #[cfg(test)]
 pub(crate) mod tests;
 pub(crate) mod units;
@@ -24,7 +25,9 @@ pub(crate) use diagnostic::Report;
 pub(crate) use file::read;
 pub(crate) use group::{GroupPath, GroupSettings};
 pub(crate) use matcher::{AgentMatch, FrameworkMatch};
-pub(crate) use rule::{Mode, Rule, Settings};
+pub(crate) use rule::{Rule, Settings};
+
+pub(crate) use crate::model::Mode;
 
 use crate::model::{FrameworkInfo, Host};
 use group::{GroupRule, Template};
@@ -55,6 +58,10 @@ pub(crate) struct ProxyConfig {
     pub client_ca_file: Option<PathBuf>,
     pub driver_credentials: Option<PathBuf>,
     pub driver_networks: Vec<IpNet>,
+    pub admin_token_file: Option<PathBuf>,
+    pub election: Option<ZooKeeperAddress>,
+    /// How often agents are asked what their tasks really use.
+    pub measure_interval: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -87,6 +94,9 @@ impl Default for ProxyConfig {
             client_ca_file: None,
             driver_credentials: None,
             driver_networks: Vec::new(),
+            admin_token_file: None,
+            election: None,
+            measure_interval: Duration::from_secs(10),
         }
     }
 }
@@ -120,8 +130,11 @@ pub(crate) struct AgentRule {
 
 impl Policy {
     pub(crate) fn settings_for(&self, framework: &FrameworkInfo) -> &Settings {
-        let rule = self.rules.iter().find(|rule| rule.matcher.matches(framework));
-        rule.map_or(&self.defaults, |rule| &rule.settings)
+        self.rule_for(framework).map_or(&self.defaults, |rule| &rule.settings)
+    }
+
+    pub(crate) fn rule_for(&self, framework: &FrameworkInfo) -> Option<&Rule> {
+        self.rules.iter().find(|rule| rule.matcher.matches(framework))
     }
 
     /// Patterns apply in file order, and the exact name last.

@@ -22,7 +22,6 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::warn;
 
-pub(crate) use events::unix_time;
 pub(crate) use message::Reply;
 
 use crate::gate::Gate;
@@ -110,7 +109,7 @@ impl Proxy {
         };
         match route {
             Route::Scheduler => self.schedule(outgoing, lane, ends).await,
-            _ => Ok(relay::pass(&self.gate.master, outgoing).await),
+            _ => Ok(relay::pass(&self.gate, outgoing).await),
         }
     }
 
@@ -132,13 +131,13 @@ impl Proxy {
     ) -> Result<Reply, Cut> {
         let media_type = outgoing.headers.get(CONTENT_TYPE).filter(|_| outgoing.method == Method::POST);
         let Some(encoding) = media_type.and_then(|value| Encoding::from_media_type(value.as_bytes())) else {
-            return Ok(relay::pass(&self.gate.master, Outgoing { body: Bytes::new(), ..outgoing }).await);
+            return Ok(relay::pass(&self.gate, Outgoing { body: Bytes::new(), ..outgoing }).await);
         };
         let call = match call::read(encoding, &outgoing.body) {
             Ok(call) => call,
             // The master still judges the credentials, and gets a body that it is sure to refuse.
             Err(cause) => {
-                let reply = relay::call(&self.gate.master, Outgoing { body: GARBAGE, ..outgoing }).await?;
+                let reply = relay::call(&self.gate, Outgoing { body: GARBAGE, ..outgoing }).await?;
                 let is_for_body = reply.status() == StatusCode::BAD_REQUEST;
                 let cause = format!("cannot read the call: {cause}");
                 return Ok(if is_for_body {
@@ -164,7 +163,7 @@ impl Proxy {
         if is_awaited || matches!(call.kind, Kind::Request(model::Request::Answer(_))) {
             disown(&mut outgoing);
         }
-        let reply = relay::call(&self.gate.master, outgoing).await?;
+        let reply = relay::call(&self.gate, outgoing).await?;
         if is_awaited && reply.status() != StatusCode::UNAUTHORIZED { Err(Cut) } else { Ok(reply) }
     }
 

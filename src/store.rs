@@ -1,6 +1,7 @@
 //! Keeps memos in SQLite. Writing happens on a thread of its own, and never stops the gate.
 
 mod database;
+mod rows;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -15,12 +16,12 @@ use parking_lot::{Condvar, Mutex};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use crate::model::{AgentId, FrameworkId, Memo, OfferId, TaskId};
+use crate::model::{FrameworkId, Memo, Slot};
 use writer::Writer;
 
 /// A disk that takes longer than this holds nothing up.
 const COMMIT_PATIENCE: Duration = Duration::from_secs(2);
-const MOST_PENDING: usize = 200_000;
+const MOST_PENDING: usize = 400_000;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -30,30 +31,6 @@ pub(crate) enum Error {
     Newer(PathBuf, u32),
     #[error("cannot start the thread that writes state: {0}")]
     Thread(std::io::Error),
-}
-
-/// Which earlier memo a new one replaces.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Slot {
-    Strikes,
-    Property(AgentId),
-    Lease,
-    Driver,
-    DriverOffer(OfferId),
-    DriverTask(TaskId),
-}
-
-impl Slot {
-    fn of(memo: &Memo) -> Self {
-        match memo {
-            Memo::Strikes(_) => Self::Strikes,
-            Memo::Property(agent, _) => Self::Property(agent.clone()),
-            Memo::Lease(_) => Self::Lease,
-            Memo::Driver(_) => Self::Driver,
-            Memo::DriverOffer(offer, _) => Self::DriverOffer(offer.clone()),
-            Memo::DriverTask(task, _) => Self::DriverTask(task.clone()),
-        }
-    }
 }
 
 type Batch = BTreeMap<(FrameworkId, Slot), Memo>;
@@ -78,6 +55,8 @@ struct Progress {
 #[derive(Default)]
 struct Shared {
     queue: Mutex<Queue>,
+    /// All that the file should hold, also to fill a new one with if it gets damaged.
+    standing: Mutex<Batch>,
     wake: Condvar,
     progress: watch::Sender<Progress>,
 }
@@ -90,19 +69,37 @@ pub(crate) struct Store {
 }
 
 impl Store {
-    /// Returns what earlier runs remembered. A disk that cannot be used is reported and tried again.
-    pub(crate) fn open(folder: &Path) -> Result<(Self, Vec<(FrameworkId, Memo)>), Error> {
+    /// A disk that cannot be used is reported and tried again.
+    pub(crate) fn open(folder: &Path) -> Result<Self, Error> {
         let shared = Arc::<Shared>::default();
-        let (writer, memos) = Writer::start(folder, shared.clone())?;
+        let writer = Writer::start(folder, shared.clone())?;
         let thread =
             thread::Builder::new().name("store".into()).spawn(|| writer.run()).map_err(Error::Thread)?;
-        Ok((Self { shared, writer: Some(thread) }, memos))
+        Ok(Self { shared, writer: Some(thread) })
+    }
+
+    /// All that is remembered, apart from what is on its way to the disk at this moment.
+    pub(crate) fn memos(&self) -> Vec<(FrameworkId, Memo)> {
+        let mut all = self.shared.standing.lock().clone();
+        let mut queue = self.shared.queue.lock();
+        all.extend(queue.pending.clone());
+        queue.late.clear();
+        all.into_iter()
+            .filter(|(_, memo)| !memo.is_blank())
+            .map(|((framework, _), memo)| (framework, memo))
+            .collect()
     }
 
     pub(crate) fn remember(&self, framework: FrameworkId, memo: Memo) {
         let mut queue = self.shared.queue.lock();
-        if self.writer.is_some() && queue.pending.len() < MOST_PENDING {
-            queue.pending.insert((framework, Slot::of(&memo)), memo);
+        // Only a successor needs this, and gets it from ZooKeeper.
+        if matches!(memo, Memo::Served(_)) {
+            return;
+        }
+        // Commands and the log must not crowd out what decisions depend on.
+        let is_extra = matches!(memo, Memo::Command(_, Some(_)) | Memo::Entry(_, Some(_)));
+        if self.writer.is_some() && queue.pending.len() < MOST_PENDING >> u8::from(is_extra) {
+            queue.pending.insert((framework, memo.slot()), memo);
             queue.count += 1;
         }
     }
@@ -126,6 +123,10 @@ impl Store {
     /// What earlier runs remembered, if the disk has only now become usable.
     pub(crate) fn take_late(&self) -> Vec<(FrameworkId, Memo)> {
         std::mem::take(&mut self.shared.queue.lock().late)
+    }
+
+    pub(crate) fn is_on_disk(&self) -> bool {
+        self.writer.is_some()
     }
 
     /// Why memos are not reaching the disk.

@@ -22,8 +22,11 @@ pub(crate) enum Error {
 
 pub(crate) struct Setup {
     pub config: Config,
-    pub(super) access: Access,
-    pub(super) drivers: driver::Settings,
+    /// `None` if there is no config file.
+    pub(super) file: Option<PathBuf>,
+    pub(super) admin_token: Option<String>,
+    pub access: Access,
+    pub(super) drivers: Arc<driver::Settings>,
     pub(super) tls: Option<Arc<ServerConfig>>,
 }
 
@@ -41,16 +44,30 @@ impl Setup {
             networks: config.proxy.driver_networks.clone(),
             credentials: config.proxy.driver_credentials.as_deref().map(read_credentials).transpose()?,
         };
-        Ok(Self { access, drivers, tls: tls::server(&config.proxy)?, config })
+        let admin_token = config.proxy.admin_token_file.as_deref().map(read_secret).transpose()?;
+        Ok(Self {
+            file: None,
+            admin_token,
+            access,
+            drivers: drivers.into(),
+            tls: tls::server(&config.proxy)?,
+            config,
+        })
     }
 }
 
 /// The files that [`Setup::load`] reads.
 pub(super) fn files_of(Config { proxy, mesos, .. }: &Config) -> Vec<PathBuf> {
     let identities = [&proxy.identity, &mesos.identity].into_iter().flatten();
-    let others = [&proxy.client_ca_file, &proxy.driver_credentials, &mesos.ca_file, &mesos.secret_file]
-        .into_iter()
-        .flatten();
+    let others = [
+        &proxy.admin_token_file,
+        &proxy.client_ca_file,
+        &proxy.driver_credentials,
+        &mesos.ca_file,
+        &mesos.secret_file,
+    ]
+    .into_iter()
+    .flatten();
     identities.flat_map(|identity| [&identity.cert_file, &identity.key_file]).chain(others).cloned().collect()
 }
 
@@ -63,7 +80,7 @@ fn read_credentials(file: &Path) -> Result<Credentials, Error> {
     Credentials::parse(&read_secret(file)?).map_err(|cause| Error::Secret(file.into(), cause))
 }
 
-fn read_secret(file: &Path) -> Result<String, Error> {
+pub(crate) fn read_secret(file: &Path) -> Result<String, Error> {
     let text = fs::read_to_string(file).map_err(|error| Error::Secret(file.into(), error.to_string()))?;
     match text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']) {
         "" => Err(Error::Secret(file.into(), "the file is empty".into())),

@@ -58,11 +58,11 @@ impl Source {
         let setup = Setup::load(config).map_err(|error| self.fault(error.to_string()))?;
         warnings.lines().for_each(|line| warn!("{line}"));
         self.in_force = self.known[0].clone().unwrap_or_default();
-        Ok(setup)
+        Ok(Setup { file: Some(self.file.clone()), ..setup })
     }
 
-    /// A new setup, if a save has settled and is valid.
-    pub(crate) fn poll(&mut self) -> Option<Setup> {
+    /// What came of a save, once it has settled.
+    pub(crate) fn poll(&mut self) -> Option<Result<Setup, Report>> {
         let contents: Contents = [&self.file].into_iter().chain(&self.named).map(|file| read(file)).collect();
         let since = self
             .unsettled
@@ -81,19 +81,19 @@ impl Source {
                 "the file looks half-written; if it is whole, end it with a newline or send SIGHUP".into(),
             );
             self.known = contents;
-            return reject(&report);
+            return reject(report);
         }
         self.reload()
     }
 
-    /// A new setup, if the files are valid as they are now.
-    pub(crate) fn reload(&mut self) -> Option<Setup> {
+    /// What comes of the files as they are now.
+    pub(crate) fn reload(&mut self) -> Option<Result<Setup, Report>> {
         match self.load() {
             Ok(setup) => {
                 info!(file = ?self.file, rules = setup.config.policy.rules.len(), "reloaded the config");
-                Some(setup)
+                Some(Ok(setup))
             }
-            Err(report) => reject(&report),
+            Err(report) => reject(report),
         }
     }
 
@@ -104,10 +104,10 @@ impl Source {
     }
 }
 
-fn reject(report: &Report) -> Option<Setup> {
+fn reject(report: Report) -> Option<Result<Setup, Report>> {
     report.lines().for_each(|line| error!("{line}"));
     error!("the config was not reloaded; the last good one stays in force");
-    None
+    Some(Err(report))
 }
 
 /// Whether `new` is empty, or is `old` broken off in the middle of a line.

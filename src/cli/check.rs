@@ -1,14 +1,19 @@
 //! `offergate check`
 
-use std::io::{self, Write, stdout};
-use std::path::PathBuf;
+use std::io::{Write, stdout};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
 
 use clap::Args;
+use serde_json::json;
 
-use super::Result;
+use super::client::{Client, Target, Unreachable};
+use super::print::{safe, section};
+use super::{Result, parse_masters};
+use crate::api::Change;
 use crate::app::{Setup, Source};
-use crate::policy::units::show_duration;
-use crate::policy::{Config, GroupSettings, Masters, Settings};
+use crate::engine::counted;
+use crate::policy::{Config, ProxyConfig};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -17,79 +22,69 @@ pub(super) struct Arguments {
     /// As for `run`, for a file that has no mesos.masters
     #[arg(long, value_name = "ADDR")]
     master: Option<String>,
+    /// Do not ask the gate at the file's proxy.admin what would change
+    #[arg(long)]
+    offline: bool,
 }
 
-pub(super) fn run(Arguments { file, master }: Arguments) -> Result {
-    let masters =
-        master.map(|text| text.parse::<Masters>()).transpose().map_err(|e| format!("--master: {e}"))?;
-    let (config, report) = Source::new(file.clone(), masters).parse()?;
+pub(super) fn run(target: Target, Arguments { file, master, offline }: Arguments) -> Result {
+    let (config, report) = Source::new(file.clone(), parse_masters(master)?).parse()?;
     let mut warnings: Vec<String> = report.lines().collect();
     // Only a warning, since a file is often checked away from the machine that has the secrets.
     if let Err(error) = Setup::load(config.clone()) {
         warnings.push(format!("{}: warning: the gate would not start here: {error}", file.display()));
     }
+    let (as_json, is_named) = (target.json, target.admin.is_some());
+    let changes = match (!offline).then(|| ask_gate(target, &config.proxy, &file)) {
+        Some(Err(error)) if is_named || !error.is::<Unreachable>() => {
+            eprintln!("note: cannot tell what would change: {error}");
+            None
+        }
+        changes => changes.and_then(Result::ok),
+    };
     let mut out = stdout().lock();
-    describe(&mut out, &config)?;
+    if as_json {
+        return Ok(writeln!(out, "{:#}", json!({ "warnings": warnings, "changes": changes }))?);
+    }
+    write!(out, "{}{}", describe(&config), changes.as_deref().map(describe_changes).unwrap_or_default())?;
     warnings.iter().for_each(|warning| eprintln!("{warning}"));
-    match warnings.len() {
-        0 => writeln!(out, "{} is valid", file.display())?,
-        1 => writeln!(out, "{} is valid, with 1 warning", file.display())?,
-        count => writeln!(out, "{} is valid, with {count} warnings", file.display())?,
-    }
-    Ok(())
+    let count = if warnings.is_empty() {
+        String::new()
+    } else {
+        format!(", with {}", counted(warnings.len(), "warning"))
+    };
+    Ok(writeln!(out, "\n{} is valid{count}", file.display())?)
 }
 
-fn describe(out: &mut impl Write, Config { proxy, mesos, policy }: &Config) -> io::Result<()> {
-    writeln!(out, "Listens on {} for {}\n", proxy.listen, mesos.masters)?;
-    for rule in &policy.rules {
-        section(
-            out,
-            format!("Frameworks where {} (line {})", rule.matcher, rule.line),
-            settings(&rule.settings),
-        )?;
-    }
-    let others = if policy.rules.is_empty() { "All frameworks" } else { "All other frameworks" };
-    section(out, others.into(), settings(&policy.defaults))?;
-    for rule in &policy.groups {
-        let title = format!("Group \"{}\" (line {})", rule.name.path, rule.line);
-        section(out, title, group(&policy.group(&rule.name.path)))?;
-    }
-    for rule in &policy.agents {
-        let only = rule.only.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
-        section(out, format!("Agents where {} (line {})", rule.matcher, rule.line), vec![("only", only)])?;
-    }
-    Ok(())
+fn ask_gate(
+    Target { admin, token_file, json }: Target,
+    proxy: &ProxyConfig,
+    file: &Path,
+) -> Result<Vec<Change>> {
+    let ip = if proxy.admin.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { proxy.admin.ip() };
+    let admin = admin.or(Some(SocketAddr::new(ip, proxy.admin.port()).to_string()));
+    let token_file = token_file.or(proxy.admin_token_file.clone().filter(|file| file.exists()));
+    Client::new(Target { admin, token_file, json })?.post("check", std::fs::read(file)?)
 }
 
-fn section(out: &mut impl Write, title: String, rows: Vec<(&str, String)>) -> io::Result<()> {
-    writeln!(out, "{title}")?;
-    rows.iter().try_for_each(|(key, value)| writeln!(out, "  {key:<15} {value}"))?;
-    writeln!(out)
+fn describe(Config { proxy, mesos, policy }: &Config) -> String {
+    let sections = policy.sections().into_iter().map(|part| {
+        let rows: String = part.rows.iter().map(|(key, value)| format!("{key:<15} {value}\n")).collect();
+        section(&(part.title + &part.line.map(|line| format!(" (line {line})")).unwrap_or_default()), &rows)
+    });
+    format!("Listens on {} for {}\n{}", proxy.listen, mesos.masters, String::from_iter(sections))
 }
 
-fn settings(settings: &Settings) -> Vec<(&'static str, String)> {
-    vec![
-        ("mode", settings.mode.to_string()),
-        ("limits", settings.limits.to_string()),
-        ("min_offer", settings.min_offer.to_string()),
-        ("max_offer", settings.max_offer.to_string()),
-        ("group", settings.group.as_ref().map_or("none".into(), ToString::to_string)),
-        ("weight", settings.weight.to_string()),
-        ("hold", show_duration(settings.hold)),
-        ("contended_hold", show_duration(settings.contended_hold)),
-        ("max_refuse", show_duration(settings.max_refuse)),
-        ("keep_room", show_duration(settings.keep_room)),
-        ("preemptible", settings.preemptible.to_string()),
-    ]
-}
-
-fn group(group: &GroupSettings) -> Vec<(&'static str, String)> {
-    let frameworks = Some(group.max_frameworks).filter(|most| *most < usize::MAX);
-    vec![
-        ("limits", group.limits.to_string()),
-        ("frameworks", frameworks.map_or("any number".into(), |most| format!("{most} at a time"))),
-        ("guarantees", group.guarantees.to_string()),
-        ("weight", group.weight.to_string()),
-        ("preempt_after", show_duration(group.preempt_after)),
-    ]
+fn describe_changes(changes: &[Change]) -> String {
+    if changes.is_empty() {
+        return "\nNothing would change for the frameworks of the running gate.\n".into();
+    }
+    let lines = changes.iter().map(|Change { id, name, changes }| {
+        let changes: String = changes.iter().map(|change| format!("  {}\n", safe(change))).collect();
+        format!("{} ({})\n{changes}", safe(name), safe(id))
+    });
+    section(
+        &format!("At the running gate, this would change {}", counted(changes.len(), "framework")),
+        &String::from_iter(lines),
+    )
 }

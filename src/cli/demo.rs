@@ -4,6 +4,7 @@ use std::io::{Write, stdout};
 use std::path::Path;
 use std::time::Duration;
 
+use clap::Args;
 use tokio::runtime::Runtime;
 use tokio::time::{Instant, sleep};
 
@@ -22,6 +23,13 @@ const VICTIM: &str = "victim";
 const WATCH: Duration = Duration::from_secs(9);
 const STAGGER: Duration = Duration::from_millis(1200);
 
+#[derive(Args)]
+pub(super) struct Arguments {
+    /// Keep the hoarding workload and its dashboard running until Ctrl-C
+    #[arg(long)]
+    keep_running: bool,
+}
+
 /// What the simulated master saw, as labels and figures.
 type Outcome = Vec<(String, String)>;
 
@@ -29,23 +37,37 @@ type Outcome = Vec<(String, String)>;
 struct Stage {
     master: SimulatedMaster,
     gate: Option<App>,
+    jobs: Vec<Runner>,
 }
 
-pub(super) fn run() -> Result {
+pub(super) fn run(Arguments { keep_running }: Arguments) -> Result {
+    Runtime::new()?.block_on(perform(keep_running))
+}
+
+async fn perform(keep_running: bool) -> Result {
     let mut out = stdout();
     writeln!(out, "Two workloads run on a simulated Mesos cluster, each without the gate and with it.")?;
     writeln!(out, "This takes about 15 seconds. The gate's whole policy is:\n")?;
     POLICY.lines().try_for_each(|line| writeln!(out, "    {line}"))?;
-    let (hoarded, reclaimed, starved, served) = Runtime::new()?.block_on(async {
-        tokio::try_join!(hoarding(false), hoarding(true), starvation(false), starvation(true))
-    })?;
+    let (mut bare, mut gated) = (Stage::new(6, false)?, Stage::new(6, true)?);
+    let admin = gated.gate.as_ref().map(|gate| gate.admin.to_string()).unwrap_or_default();
+    writeln!(out, "\nThe dashboard is at http://{admin}/")?;
+    let (hoarded, reclaimed, starved, served) =
+        tokio::try_join!(hoarding(&mut bare), hoarding(&mut gated), starvation(false), starvation(true))?;
 
     let title = "Hoarding, on 48 cpus. A greedy job wants 24. A hoarder runs 4 and sits on every other\n\
                  offer. Then the victim asks for 24.";
     compare(&mut out, title, &hoarded, &reclaimed)?;
     let title = "Starvation, on 8 cpus. Twenty idle frameworks decline each offer, so nobody hoards.\n\
                  The victim runs 1 cpu, and then asks for 4.";
-    compare(&mut out, title, &starved, &served)
+    compare(&mut out, title, &starved, &served)?;
+    if !keep_running {
+        return Ok(writeln!(out, "\nWith --keep-running, the gate and its dashboard stay up.")?);
+    }
+    writeln!(out, "\nThe gate stays up until Ctrl-C. Open http://{admin}/, or try:\n")?;
+    writeln!(out, "    offergate --admin {admin} frameworks\n    offergate --admin {admin} explain hoarder")?;
+    drop(bare);
+    Ok(tokio::signal::ctrl_c().await?)
 }
 
 fn compare(out: &mut impl Write, title: &str, without: &Outcome, with: &Outcome) -> Result {
@@ -56,14 +78,13 @@ fn compare(out: &mut impl Write, title: &str, without: &Outcome, with: &Outcome)
     Ok(())
 }
 
-async fn hoarding(with_gate: bool) -> Result<Outcome> {
-    let stage = Stage::new(6, with_gate)?;
-    let _greedy = stage.launch(Job::greedy("greedy", 1.0, 1024.0).wanting(24))?;
+async fn hoarding(stage: &mut Stage) -> Result<Outcome> {
+    let greedy = stage.launch(Job::greedy("greedy", 1.0, 1024.0).wanting(24))?;
     sleep(STAGGER).await;
     let hoarder = Job::greedy("hoarder", 1.0, 1024.0).wanting(4);
-    let _hoarder = stage.launch(Job { otherwise: Otherwise::Hoard, refuse: Duration::ZERO, ..hoarder })?;
+    let hoarder = stage.launch(Job { otherwise: Otherwise::Hoard, refuse: Duration::ZERO, ..hoarder })?;
     sleep(STAGGER * 2).await;
-    let _victim = stage.launch(Job::greedy(VICTIM, 2.0, 2048.0).wanting(12))?;
+    stage.jobs = vec![greedy, hoarder, stage.launch(Job::greedy(VICTIM, 2.0, 2048.0).wanting(12))?];
     let wait = stage.watch_victim(24.0).await;
     let rows = [
         ("cpus running for the greedy job", stage.cpus("greedy").0),
@@ -91,12 +112,12 @@ impl Stage {
         let agent = Quantities::from([("cpus", 8.0), ("mem", 16384.0)]);
         let master = SimulatedMaster::start(&vec![agent; agents])?;
         if !with_gate {
-            return Ok(Self { master, gate: None });
+            return Ok(Self { master, gate: None, jobs: Vec::new() });
         }
         let any_port = "proxy = { listen = '127.0.0.1:0', admin = '127.0.0.1:0' }";
         let text = format!("{any_port}\nmesos.masters = '{}'\n{POLICY}", master.address);
         let (config, _) = policy::read(Path::new("demo"), text.as_bytes(), None)?;
-        Ok(Self { master, gate: Some(App::start(Setup::load(config)?)?) })
+        Ok(Self { master, gate: Some(App::start(Setup::load(config)?)?), jobs: Vec::new() })
     }
 
     fn launch(&self, job: Job) -> Result<Runner> {

@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
+use sd_notify::NotifyState;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::block_in_place;
 use tokio::time::sleep;
 use tracing::{Level, info, warn};
 
-use super::{LogFormat, Result, start_logging};
+use super::{LogFormat, Result, parse_masters, start_logging};
 use crate::app::{App, Setup, Source};
 use crate::policy::{Config, Masters};
 use crate::server::MOST_CONNECTIONS;
@@ -32,12 +33,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: Arguments) -> Result {
-    // Parsed here because clap would quote a bad value, password and all.
-    let masters = arguments
-        .master
-        .map(|text| text.parse::<Masters>())
-        .transpose()
-        .map_err(|e| format!("--master: {e}"))?;
+    let masters = parse_masters(arguments.master)?;
     start_logging(arguments.log_format, arguments.log_level);
     // Each connection from a framework can have one to the master beside it.
     _ = rlimit::increase_nofile_limit(3 * MOST_CONNECTIONS as u64);
@@ -56,21 +52,24 @@ async fn serve(file: Option<PathBuf>, masters: Option<Masters>) -> Result {
         None => Setup::load(Config::for_masters(masters.unwrap_or_default()))?,
     };
     if setup.config.proxy.state_dir.is_none() {
-        warn!("proxy.state_dir is not set, so a restart forgets strikes and who made which reservation");
+        warn!(
+            "proxy.state_dir is not set, so a restart forgets drivers, pauses, strikes and who made which reservation"
+        );
     }
-    let app = App::start(setup)?;
+    let mut app = App::start(setup)?;
+    _ = sd_notify::notify(&[NotifyState::Ready]);
     loop {
-        let reload: fn(&mut Source) -> Option<Setup> = tokio::select! {
+        let reload: fn(&mut Source) -> _ = tokio::select! {
             () = sleep(Source::POLL_INTERVAL), if source.is_some() => Source::poll,
+            error = app.failed() => return Err(error.into()),
             _ = hangup.recv() => Source::reload,
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
         };
-        if let Some(setup) = source.as_mut().and_then(|source| block_in_place(|| reload(source))) {
-            app.reconfigure(setup);
-        }
+        block_in_place(|| source.as_mut().and_then(reload).map(|outcome| app.reload(outcome)));
     }
     info!("stopping; tasks run on while their frameworks wait for the gate");
+    _ = sd_notify::notify(&[NotifyState::Stopping]);
     app.stop().await;
     Ok(())
 }

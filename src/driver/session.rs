@@ -290,7 +290,7 @@ impl Session {
                                 message,
                             };
                             record =
-                                event::task_failure(Protobuf, &failure, crate::proxy::unix_time()).into();
+                                event::task_failure(Protobuf, &failure, crate::clock::unix_time()).into();
                         }
                     }
                 }

@@ -6,10 +6,12 @@ use super::calls::{Flight, Outcome};
 use super::check::{Allowance, Check, Checked};
 use super::claims::Lot;
 use super::effect::counted;
-use super::ledger::{Charge, Subject};
+use super::ledger::Charge;
 use super::tray::{Fate, Shown, Tray};
 use super::{Effect, Engine, Key, Reason};
-use crate::model::{Action, AgentId, Answer, Cut, Failure, Name, OfferId, Quantities, Rewrite, Scalar};
+use crate::model::{
+    Action, AgentId, Answer, Cut, Failure, Name, OfferId, Process, Quantities, Rewrite, Scalar,
+};
 
 /// An answer that is on its way to the master.
 pub(super) struct Answered {
@@ -112,9 +114,9 @@ impl Engine {
                         .push(task.failure(Failure::KilledLate, "offergate: the offer was reclaimed"));
                     continue;
                 }
-                let (subject, charge) = (Subject::Task(task.id.clone()), Charge::doomed(self.tick()));
-                self.frameworks[key].ledger.add(subject.clone(), charge);
-                checked.charged.push(subject);
+                let (process, charge) = (Process::Task(task.id.clone()), Charge::doomed(self.tick()));
+                self.frameworks[key].ledger.add(process.clone(), charge);
+                checked.charged.push(process);
             }
         }
         if is_late {
@@ -171,13 +173,14 @@ impl Engine {
             self.effects.push_back(Effect::SnapshotWanted);
         }
         if outcome == Outcome::Refused {
-            answered.checked.charged.iter().for_each(|subject| framework.ledger.roll_back(subject));
+            answered.checked.charged.iter().for_each(|process| framework.ledger.roll_back(process));
             answered.offers.into_iter().for_each(|shown| framework.tray.put(shown, self.now));
             return;
         }
 
-        answered.checked.charged.iter().for_each(|subject| framework.ledger.settle(subject, settled));
+        answered.checked.charged.iter().for_each(|process| framework.ledger.settle(process, settled));
         self.cluster.note_property(&answered.checked.made);
+        self.effects.extend(answered.offers.first().map(|shown| Effect::Held(self.now - shown.since)));
         for Shown { view, since, .. } in &answered.offers {
             framework.conduct.answered(self.now - *since);
             framework.tray.retire(view.offer.id.clone(), Fate::Spent);
@@ -217,6 +220,10 @@ impl Engine {
             .fold(sum(&answered.offers, |s| s.view.quantities()), |l, t| l - t);
         let used_up = !framework.can_use(&left);
         framework.demand.launched(used_up, self.now, tick);
+        framework.record.declined_trimmed = Default::default();
+        if !answered.checked.launched.is_empty() {
+            framework.record.first_launch.get_or_insert(self.now);
+        }
         framework.demand.is_sated = !used_up;
         framework.demand.looked(self.now, Duration::ZERO);
         self.tree.serve(framework.node, tick);
@@ -241,6 +248,9 @@ impl Engine {
         let framework = &mut self.frameworks[key];
         let (need, was_hungry) = (framework.need(), framework.demand.is_hungry());
         let is_sliver = !framework.can_use(&amounts);
+        if shown.view.is_trimmed() {
+            framework.record.declined_trimmed = (framework.record.declined_trimmed.0 + 1, amounts.clone());
+        }
         let refused_until = self.now + refuse.min(framework.settings.max_refuse);
         let pass = framework.demand.pass_mut(&offer.agent, &role, self.now);
         (pass.at, pass.amounts, pass.extras, pass.count) =

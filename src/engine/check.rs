@@ -2,10 +2,10 @@
 
 use super::Tick;
 use super::holdings::Holdings;
-use super::ledger::{Charge, Ledger, Stage, Subject};
+use super::ledger::{Charge, Ledger, Stage};
 use crate::model::{
-    Action, AgentId, Cut, Executor, Failure, Name, Operation, OperationId, Quantities, Resource, Scalar,
-    Task, TaskFailure,
+    Action, AgentId, Cut, Executor, Failure, Name, Operation, OperationId, Process, Quantities, Resource,
+    Scalar, Task, TaskFailure,
 };
 
 /// What an ACCEPT may add to a framework's usage.
@@ -26,7 +26,7 @@ pub(super) struct Checked {
     pub failed_operations: Vec<(OperationId, String)>,
     /// Why the first cut was made.
     pub complaint: Option<String>,
-    pub charged: Vec<Subject>,
+    pub charged: Vec<Process>,
     /// Reservations and volumes that the call makes.
     pub made: Vec<Resource>,
     /// What each launched task or task group takes, with its executor if that is new.
@@ -89,20 +89,20 @@ impl<L: Fn(&Name) -> String, T: FnMut() -> Tick> Check<'_, L, T> {
         if self.allowance.tasks.is_some_and(|left| left < count) {
             return Err(format!("offergate: no further task fits {}", (self.limit)(&Name::Tasks)));
         }
-        let subject = |executor: &Executor| Subject::Executor(self.agent.clone(), executor.id.clone());
+        let process = |executor: &Executor| Process::Executor(self.agent.clone(), executor.id.clone());
         let new_executor =
-            executor.filter(|executor| !self.ledger.covers(&subject(executor), &executor.resources));
-        let executor_charge = new_executor.map(|executor| (subject(executor), &executor.resources, None));
+            executor.filter(|executor| !self.ledger.covers(&process(executor), &executor.resources));
+        let executor_charge = new_executor.map(|executor| (process(executor), &executor.resources, None));
         let name = executor.map(|executor| executor.id.clone());
         let task_charges =
-            tasks.iter().map(|task| (Subject::Task(task.id.clone()), &task.resources, name.clone()));
+            tasks.iter().map(|task| (Process::Task(task.id.clone()), &task.resources, name.clone()));
         let charges = executor_charge.into_iter().chain(task_charges);
         let charges = charges
-            .map(|(subject, resources, executor)| Some((subject, self.as_offered(resources)?, executor)));
+            .map(|(process, resources, executor)| Some((process, self.as_offered(resources)?, executor)));
         let Some(charges) = charges.collect::<Option<Vec<_>>>() else {
-            for subject in tasks.iter().map(|task| Subject::Task(task.id.clone())) {
-                self.ledger.add(subject.clone(), Charge::doomed((self.tick)()));
-                self.checked.charged.push(subject);
+            for process in tasks.iter().map(|task| Process::Task(task.id.clone())) {
+                self.ledger.add(process.clone(), Charge::doomed((self.tick)()));
+                self.checked.charged.push(process);
             }
             return Ok(());
         };
@@ -111,12 +111,12 @@ impl<L: Fn(&Name) -> String, T: FnMut() -> Tick> Check<'_, L, T> {
         self.afford(|holdings| holdings.occupy(resources()))?;
         self.allowance.tasks = self.allowance.tasks.map(|left| left - count);
         self.checked.launched.push(Resource::sum(resources().filter(|resource| resource.volume.is_none())));
-        for (subject, resources, executor) in charges {
+        for (process, resources, executor) in charges {
             let (agent, started) = (self.agent.clone(), (self.tick)());
             let charge =
                 Charge { agent, resources, executor, stage: Stage::Launching, started, settled: None };
-            self.ledger.add(subject.clone(), charge);
-            self.checked.charged.push(subject);
+            self.ledger.add(process.clone(), charge);
+            self.checked.charged.push(process);
         }
         Ok(())
     }

@@ -32,6 +32,8 @@ pub(super) struct Agent {
     /// Set when a task ends on it, until it is next steered.
     pub has_churned: bool,
     is_active: bool,
+    /// Whether the cluster lists it as open, and as roomy.
+    listed: [bool; 2],
     total: Supply,
     used: Supply,
     offered: Supply,
@@ -89,6 +91,8 @@ pub(super) struct Cluster {
     agents: BTreeMap<AgentId, Agent>,
     /// Agents with room for a task.
     open: BTreeSet<AgentId>,
+    /// Agents that would have room for one if their offers came back.
+    roomy: BTreeSet<AgentId>,
     sweep_cursor: AgentId,
     total: Quantities,
     /// Roles that have dynamic reservations or volumes, which the gate cannot tell are free.
@@ -111,6 +115,10 @@ impl Cluster {
     pub(super) fn open_agents(&self) -> impl Iterator<Item = (&AgentId, &Agent)> {
         let after = self.open.range((Excluded(&self.sweep_cursor), Unbounded));
         after.chain(self.open.range(..=&self.sweep_cursor)).filter_map(|id| self.agents.get_key_value(id))
+    }
+
+    pub(super) fn roomy_agents(&self) -> impl Iterator<Item = (&AgentId, &Agent)> {
+        self.roomy.iter().filter_map(|id| self.agents.get_key_value(id))
     }
 
     /// The next few open agents, in rotation.
@@ -199,8 +207,9 @@ impl Cluster {
             if recovering.contains(id) {
                 self.total += &agent.total.total();
             }
-            agent.is_active = false;
+            (agent.is_active, agent.listed) = (false, [false; 2]);
             self.open.remove(id);
+            self.roomy.remove(id);
             recovering.contains(id) || !agent.used.total().is_zero() || !agent.offered.total().is_zero()
         });
     }
@@ -208,9 +217,15 @@ impl Cluster {
     fn alter(&mut self, id: &AgentId, change: impl FnOnce(&mut Agent)) {
         let agent = self.agents.entry(id.clone()).or_default();
         change(agent);
-        match agent.is_active && agent.idle().total().can_run_a_task() {
-            true => self.open.insert(id.clone()),
-            false => self.open.remove(id),
-        };
+        let has_room = |supply: Supply| agent.is_active && supply.total().can_run_a_task();
+        let now = [has_room(agent.idle()), has_room(agent.unused())];
+        for ((index, was), is) in [&mut self.open, &mut self.roomy].into_iter().zip(agent.listed).zip(now) {
+            match (was, is) {
+                (false, true) => _ = index.insert(id.clone()),
+                (true, false) => _ = index.remove(id),
+                _ => {}
+            }
+        }
+        agent.listed = now;
     }
 }

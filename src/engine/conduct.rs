@@ -44,6 +44,10 @@ impl Conduct {
         *self = Self { remembered: self.remembered, ..Self::default() };
     }
 
+    pub(super) fn penalised_until(&self) -> Option<Instant> {
+        self.penalised_until
+    }
+
     pub(super) fn is_penalised(&self) -> bool {
         self.penalised_until.is_some()
     }

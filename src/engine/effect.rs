@@ -1,6 +1,7 @@
 //! What the engine asks its driver to do, and why.
 
 use std::fmt;
+use std::time::Duration;
 
 use super::SessionId;
 use crate::model::{FrameworkId, Memo, OfferId, OperationId, TaskFailure, View};
@@ -19,11 +20,14 @@ pub(crate) enum Effect {
     /// Keep this for [`super::Engine::recall`] after a restart.
     Remember(FrameworkId, Memo),
     Decided(Decision),
+    /// Offers were answered or taken back after this long.
+    Held(Duration),
 }
 
 /// One intervention, or in observe mode one that was left undone.
 #[derive(Clone, Debug)]
 pub(crate) struct Decision {
+    /// Empty for a decision about the whole gate.
     pub framework: FrameworkId,
     pub name: String,
     pub mode: Mode,
@@ -32,58 +36,68 @@ pub(crate) struct Decision {
     pub action: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Reason {
-    AtLimit,
-    GroupAtLimit,
-    MaxOffer,
-    BelowMinOffer,
-    UsageUnknown,
-    Queued,
-    AgentKept,
-    RoomKept,
-    Yielding,
-    Filtered,
-    MaxRefuse,
-    Penalised,
-    Hoarding,
-    LateAccept,
-    Overreach,
-    OverLimit,
-    PolicyChanged,
-    HasClaim,
-    Turn,
-    ReviveStorm,
-    Preempted,
-    Hidden,
+macro_rules! reasons {
+    ($($variant:ident = $name:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub(crate) enum Reason { $($variant,)* }
+
+        impl Reason {
+            pub(crate) const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub(crate) fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+        }
+    };
+}
+
+reasons! {
+    AtLimit = "at_limit",
+    GroupAtLimit = "group_at_limit",
+    MaxOffer = "max_offer",
+    BelowMinOffer = "below_min_offer",
+    UsageUnknown = "usage_unknown",
+    Queued = "queued",
+    AgentKept = "agent_kept",
+    RoomKept = "room_kept",
+    Yielding = "yielding",
+    Filtered = "filtered",
+    MaxRefuse = "max_refuse",
+    Penalised = "penalised",
+    Hoarding = "hoarding",
+    LateAccept = "late_accept",
+    Overreach = "overreach",
+    OverLimit = "over_limit",
+    PolicyChanged = "policy_changed",
+    HasClaim = "has_claim",
+    Turn = "turn",
+    ReviveStorm = "revive_storm",
+    Preempted = "preempted",
+    Hidden = "hidden",
+    NotReturned = "not_returned",
+    Paused = "paused",
+    Resumed = "resumed",
+    Reclaimed = "reclaimed",
+    Revived = "revived",
+    Forgiven = "forgiven",
+    ModeSwitched = "mode_switched",
+    ConfigLoaded = "config_loaded",
+    ConfigRejected = "config_rejected",
 }
 
 impl Reason {
-    pub(crate) fn as_str(self) -> &'static str {
-        match self {
-            Self::AtLimit => "at_limit",
-            Self::GroupAtLimit => "group_at_limit",
-            Self::MaxOffer => "max_offer",
-            Self::BelowMinOffer => "below_min_offer",
-            Self::UsageUnknown => "usage_unknown",
-            Self::Queued => "queued",
-            Self::AgentKept => "agent_kept",
-            Self::RoomKept => "room_kept",
-            Self::Yielding => "yielding",
-            Self::Filtered => "filtered",
-            Self::MaxRefuse => "max_refuse",
-            Self::Penalised => "penalised",
-            Self::Hoarding => "hoarding",
-            Self::LateAccept => "late_accept",
-            Self::Overreach => "overreach",
-            Self::OverLimit => "over_limit",
-            Self::PolicyChanged => "policy_changed",
-            Self::HasClaim => "has_claim",
-            Self::Turn => "turn",
-            Self::ReviveStorm => "revive_storm",
-            Self::Preempted => "preempted",
-            Self::Hidden => "hidden",
-        }
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|reason| reason.as_str() == name)
+    }
+
+    pub(crate) fn is_operators(self) -> bool {
+        use Reason::{
+            ConfigLoaded, ConfigRejected, Forgiven, ModeSwitched, Paused, Reclaimed, Resumed, Revived,
+        };
+        matches!(
+            self,
+            Paused | Resumed | Reclaimed | Revived | Forgiven | ModeSwitched | ConfigLoaded | ConfigRejected
+        )
     }
 
     /// Whether this costs a framework something or needs an operator. The rest is routine.
@@ -96,6 +110,7 @@ impl Reason {
                 | Self::OverLimit
                 | Self::Preempted
                 | Self::Hidden
+                | Self::NotReturned
         )
     }
 }
@@ -107,6 +122,6 @@ impl fmt::Display for Reason {
 }
 
 /// "1 offer", "2 offers".
-pub(super) fn counted(count: usize, noun: &str) -> String {
+pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -49,6 +49,8 @@ pub(super) struct Framework {
     pub unlisted: Option<Instant>,
     /// When it last made or gave up a reservation or volume.
     pub converted: Tick,
+    pub paused_until: Option<Instant>,
+    pub record: Record,
 
     pub settings: Settings,
     pub group: GroupPath,
@@ -71,6 +73,16 @@ pub(super) struct Framework {
     /// Where the engine's line and timers list it.
     pub place: Option<Tick>,
     pub wake: Option<Instant>,
+}
+
+/// What its present or last subscription has come to. No decision depends on it.
+#[derive(Clone, Default)]
+pub(super) struct Record {
+    pub subscribed: Option<Instant>,
+    pub first_offer: Option<Instant>,
+    pub first_launch: Option<Instant>,
+    /// How many trimmed offers in a row it has declined, and the last of them.
+    pub declined_trimmed: (usize, Quantities),
 }
 
 impl Framework {
@@ -151,6 +163,7 @@ impl Framework {
             self.agenda.next_deadline(),
             self.tray.waits_until(),
             self.tray.inspect_at,
+            self.paused_until,
             self.room.as_ref().map(Room::deadline),
         ];
         deadlines.into_iter().flatten().min()

@@ -59,6 +59,7 @@ impl Engine {
         if framework.is_enforced() {
             framework.conduct.strike(oldest, was_contended, self.now);
             action += &format!("; strike {}", framework.conduct.strikes());
+            self.effects.push_back(Effect::Held(self.now - oldest));
             let refuse = if was_contended { self.brief_filter() } else { UNCONTENDED_FILTER };
             for shown in self.reclaim(key, &ids, refuse) {
                 self.learn_from_pass(key, &shown, UNCONTENDED_FILTER);
@@ -125,7 +126,7 @@ impl Engine {
             let drawn = |name| node.load.used.get(name) + node.load.shown.get(name);
             node.limits.iter().any(|(name, most)| drawn(name) > most && !shown.cost.get(name).is_zero())
         });
-        shown.cost.is_zero()
+        shown.cost.is_zero() && framework.paused_until.is_none()
             || !overdraws
                 && self.exclusion(key).is_none()
                 && shown.cost.is_within(&framework.max_offer)
@@ -135,7 +136,7 @@ impl Engine {
                     .is_none_or(|agent| agent.admits(&framework.group))
     }
 
-    fn reclaim(&mut self, key: Key, ids: &[OfferId], refuse: Duration) -> Vec<Shown> {
+    pub(super) fn reclaim(&mut self, key: Key, ids: &[OfferId], refuse: Duration) -> Vec<Shown> {
         let framework = &mut self.frameworks[key];
         let taken: Vec<Shown> = ids.iter().filter_map(|id| framework.tray.take(id)).collect();
         for offer in taken.iter().map(|shown| &shown.view.offer) {

@@ -9,20 +9,14 @@ use smallvec::SmallVec;
 use super::Tick;
 use super::holdings::Holdings;
 use crate::model::{
-    AgentId, ExecutorId, FrameworkState, Memo, Name, Progress, Quantities, Resource, Scalar, Supply, TaskId,
-    TaskUpdate,
+    AgentId, ExecutorId, FrameworkState, Memo, Name, Process, Progress, Quantities, Resource, Scalar, Supply,
+    TaskId, TaskUpdate,
 };
 
 /// How many ended and lost tasks are remembered. A snapshot heals what is forgotten.
 const MEMORY: usize = 256;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Subject {
-    Task(TaskId),
-    Executor(AgentId, ExecutorId),
-}
-
-/// One launch of a subject. An id can be launched again while the first launch lives.
+/// One launch of a process. An id can be launched again while the first launch lives.
 #[derive(Clone, Debug)]
 pub(super) struct Charge {
     pub agent: AgentId,
@@ -72,7 +66,7 @@ pub(super) enum Certainty {
 
 #[derive(Default)]
 pub(super) struct Ledger {
-    charges: BTreeMap<Subject, SmallVec<[Charge; 1]>>,
+    charges: BTreeMap<Process, SmallVec<[Charge; 1]>>,
     holdings: BTreeMap<AgentId, Holdings>,
     usage: Quantities,
     changes: Vec<Change>,
@@ -81,7 +75,7 @@ pub(super) struct Ledger {
     ended: VecDeque<Vec<u8>>,
     lost: VecDeque<(TaskId, Charge)>,
     /// What was released while a snapshot was on its way, which may still list it.
-    released: Option<BTreeSet<Subject>>,
+    released: Option<BTreeSet<Process>>,
 }
 
 impl Ledger {
@@ -101,24 +95,24 @@ impl Ledger {
             .collect()
     }
 
-    pub(super) fn charges(&self) -> impl Iterator<Item = (&Subject, &Charge)> {
-        self.charges.iter().flat_map(|(subject, charges)| charges.iter().map(move |charge| (subject, charge)))
+    pub(super) fn charges(&self) -> impl Iterator<Item = (&Process, &Charge)> {
+        self.charges.iter().flat_map(|(process, charges)| charges.iter().map(move |charge| (process, charge)))
     }
 
-    /// Whether `subject` is already paid for with just these resources.
-    pub(super) fn covers(&self, subject: &Subject, resources: &[Resource]) -> bool {
-        self.charges.get(subject).into_iter().flatten().any(|charge| is_alike(&charge.resources, resources))
+    /// Whether `process` is already paid for with just these resources.
+    pub(super) fn covers(&self, process: &Process, resources: &[Resource]) -> bool {
+        self.charges.get(process).into_iter().flatten().any(|charge| is_alike(&charge.resources, resources))
     }
 
     pub(super) fn take_changes(&mut self) -> Vec<Change> {
         std::mem::take(&mut self.changes)
     }
 
-    pub(super) fn add(&mut self, subject: Subject, charge: Charge) {
+    pub(super) fn add(&mut self, process: Process, charge: Charge) {
         self.alter(&charge.agent, |holdings| holdings.occupy(&charge.resources));
-        self.usage.add_to(&Name::Tasks, tasks_in(&subject, &charge));
+        self.usage.add_to(&Name::Tasks, tasks_in(&process, &charge));
         self.note(&charge, false);
-        self.charges.entry(subject).or_default().push(charge);
+        self.charges.entry(process).or_default().push(charge);
     }
 
     /// Changes which reservations and volumes the framework owns on an agent.
@@ -146,25 +140,25 @@ impl Ledger {
         }
     }
 
-    pub(super) fn settle(&mut self, subject: &Subject, at: Tick) {
-        for charge in self.charges.get_mut(subject).into_iter().flatten() {
+    pub(super) fn settle(&mut self, process: &Process, at: Tick) {
+        for charge in self.charges.get_mut(process).into_iter().flatten() {
             charge.settled.get_or_insert(at);
         }
     }
 
     /// Undoes the charges of a call that the master refused.
-    pub(super) fn roll_back(&mut self, subject: &Subject) {
-        while self.release(subject, |charge| charge.settled.is_none()).is_some() {}
+    pub(super) fn roll_back(&mut self, process: &Process) {
+        while self.release(process, |charge| charge.settled.is_none()).is_some() {}
     }
 
     pub(super) fn update(&mut self, update: &TaskUpdate, now: Tick) -> Certainty {
-        let subject = Subject::Task(update.task.clone());
+        let process = Process::Task(update.task.clone());
         let is_it = |charge: &Charge| {
             charge.stage != Stage::Doomed && update.agent.as_ref().is_none_or(|agent| *agent == charge.agent)
         };
         match update.progress {
             Progress::Live => {
-                if let Some(charge) = self.charges.get_mut(&subject).into_iter().flatten().find(|c| is_it(c))
+                if let Some(charge) = self.charges.get_mut(&process).into_iter().flatten().find(|c| is_it(c))
                 {
                     charge.stage = Stage::Running;
                     return Certainty::Sure;
@@ -172,37 +166,37 @@ impl Ledger {
                 let returned =
                     self.lost.iter().position(|(task, charge)| *task == update.task && is_it(charge));
                 if let Some((_, charge)) = returned.and_then(|index| self.lost.remove(index)) {
-                    self.add(subject, Charge { settled: Some(now), ..charge });
+                    self.add(process, Charge { settled: Some(now), ..charge });
                 }
                 Certainty::InDoubt
             }
             Progress::Ended => {
                 if let Some(uuid) = update.uuid.as_ref().filter(|uuid| !self.ended.contains(uuid)) {
                     remember(&mut self.ended, uuid.clone());
-                    self.release(&subject, is_it);
+                    self.release(&process, is_it);
                 }
                 Certainty::Sure
             }
             Progress::Lost => {
-                if let Some(charge) = self.release(&subject, is_it) {
+                if let Some(charge) = self.release(&process, is_it) {
                     remember(&mut self.lost, (update.task.clone(), charge));
                 }
                 Certainty::Sure
             }
-            Progress::Rejected => self.reject(&subject),
-            Progress::Doubtful if self.charges.contains_key(&subject) => Certainty::InDoubt,
+            Progress::Rejected => self.reject(&process),
+            Progress::Doubtful if self.charges.contains_key(&process) => Certainty::InDoubt,
             Progress::Doubtful => Certainty::Sure,
         }
     }
 
-    fn reject(&mut self, subject: &Subject) -> Certainty {
-        if self.release(subject, |charge| charge.stage == Stage::Doomed).is_some() {
+    fn reject(&mut self, process: &Process) -> Certainty {
+        if self.release(process, |charge| charge.stage == Stage::Doomed).is_some() {
             return Certainty::Sure;
         }
         let is_launching = |charge: &Charge| charge.stage == Stage::Launching;
-        let launches = self.charges.get(subject).into_iter().flatten().filter(|c| is_launching(c)).count();
+        let launches = self.charges.get(process).into_iter().flatten().filter(|c| is_launching(c)).count();
         // Of two launches it could be either, and an executor may or may not have started.
-        match self.release(subject, |charge| launches == 1 && is_launching(charge)) {
+        match self.release(process, |charge| launches == 1 && is_launching(charge)) {
             Some(Charge { executor: None, .. }) => Certainty::Sure,
             _ => Certainty::InDoubt,
         }
@@ -213,7 +207,7 @@ impl Ledger {
         if self.is_awaited(agent, executor) {
             return Certainty::InDoubt;
         }
-        self.release(&Subject::Executor(agent.clone(), executor.clone()), |_| true);
+        self.release(&Process::Executor(agent.clone(), executor.clone()), |_| true);
         Certainty::Sure
     }
 
@@ -226,10 +220,10 @@ impl Ledger {
     }
 
     /// Releases everything that `is_gone` picks.
-    pub(super) fn release_all(&mut self, is_gone: impl Fn(&Subject, &Charge) -> bool) {
-        let gone = self.charges().filter(|(subject, charge)| is_gone(subject, charge));
-        for subject in gone.map(|(subject, _)| subject.clone()).collect::<Vec<_>>() {
-            self.release(&subject, |charge| is_gone(&subject, charge));
+    pub(super) fn release_all(&mut self, is_gone: impl Fn(&Process, &Charge) -> bool) {
+        let gone = self.charges().filter(|(process, charge)| is_gone(process, charge));
+        for process in gone.map(|(process, _)| process.clone()).collect::<Vec<_>>() {
+            self.release(&process, |charge| is_gone(&process, charge));
         }
     }
 
@@ -250,10 +244,10 @@ impl Ledger {
         let tasks = state
             .tasks
             .into_iter()
-            .map(|task| (Subject::Task(task.id), task.agent, task.resources, task.executor));
+            .map(|task| (Process::Task(task.id), task.agent, task.resources, task.executor));
         let executors = state.executors.into_iter().map(|entry| {
             (
-                Subject::Executor(entry.agent.clone(), entry.executor.id),
+                Process::Executor(entry.agent.clone(), entry.executor.id),
                 entry.agent,
                 entry.executor.resources,
                 None,
@@ -261,21 +255,21 @@ impl Ledger {
         });
 
         let mut confirmed = BTreeSet::new();
-        for (subject, agent, resources, executor) in tasks.chain(executors) {
+        for (process, agent, resources, executor) in tasks.chain(executors) {
             let is_same = |charge: &&mut Charge| {
                 charge.stage != Stage::Doomed
                     && charge.agent == agent
                     && is_alike(&charge.resources, &resources)
             };
-            if let Some(charge) = self.charges.get_mut(&subject).into_iter().flatten().find(is_same) {
+            if let Some(charge) = self.charges.get_mut(&process).into_iter().flatten().find(is_same) {
                 if charge.settled.is_some_and(|at| at < asked) {
                     charge.stage = Stage::Running;
                 }
                 confirmed.insert(charge.started);
-            } else if !released.contains(&subject) {
+            } else if !released.contains(&process) {
                 let (stage, started) = (Stage::Running, tick());
                 self.add(
-                    subject,
+                    process,
                     Charge { agent, resources, executor, stage, started, settled: Some(started) },
                 );
             }
@@ -287,18 +281,18 @@ impl Ledger {
         });
     }
 
-    /// Releases the oldest charge of `subject` that `is_it` picks.
-    fn release(&mut self, subject: &Subject, is_it: impl Fn(&Charge) -> bool) -> Option<Charge> {
-        let charges = self.charges.get_mut(subject)?;
+    /// Releases the oldest charge of `process` that `is_it` picks.
+    fn release(&mut self, process: &Process, is_it: impl Fn(&Charge) -> bool) -> Option<Charge> {
+        let charges = self.charges.get_mut(process)?;
         let charge = charges.remove(charges.iter().position(is_it)?);
         if charges.is_empty() {
-            self.charges.remove(subject);
+            self.charges.remove(process);
         }
         if let Some(released) = self.released.as_mut().filter(|_| charge.stage != Stage::Doomed) {
-            released.insert(subject.clone());
+            released.insert(process.clone());
         }
         self.alter(&charge.agent, |holdings| holdings.vacate(&charge.resources));
-        self.usage.take(&Name::Tasks, tasks_in(subject, &charge));
+        self.usage.take(&Name::Tasks, tasks_in(process, &charge));
         self.note(&charge, true);
         Some(charge)
     }
@@ -329,8 +323,8 @@ fn is_alike(one: &[Resource], other: &[Resource]) -> bool {
     one == other || held(one) == held(other)
 }
 
-fn tasks_in(subject: &Subject, charge: &Charge) -> Scalar {
-    Scalar::ONE * u64::from(matches!(subject, Subject::Task(_)) && charge.stage != Stage::Doomed)
+fn tasks_in(process: &Process, charge: &Charge) -> Scalar {
+    Scalar::ONE * u64::from(matches!(process, Process::Task(_)) && charge.stage != Stage::Doomed)
 }
 
 pub(super) fn remember<T>(recent: &mut VecDeque<T>, item: T) {

@@ -3,11 +3,11 @@
 use std::mem::take;
 
 use super::calls::Flight;
-use super::framework::{Framework, Presence};
+use super::framework::{Framework, Presence, Record};
 use super::holdings::Holdings;
 use super::tree::{Side, Tree};
 use super::{Effect, Engine, Key, Reason, SessionId, relist};
-use crate::model::{FrameworkId, FrameworkInfo, Registration};
+use crate::model::{FrameworkId, FrameworkInfo, Memo, Mode, Registration};
 use crate::policy::Policy;
 
 impl Engine {
@@ -20,6 +20,7 @@ impl Engine {
         framework.presence = Presence::Connected(since);
         (framework.was_served, framework.unlisted) = (true, None);
         framework.demand.subscribed(since);
+        framework.record = Record { subscribed: Some(self.now), ..Record::default() };
         framework.is_new = registration.info.id.is_none();
         // The master fills in the principal that it authenticated, which only a snapshot shows.
         framework.usage_known =
@@ -46,8 +47,14 @@ impl Engine {
     }
 
     pub(crate) fn set_policy(&mut self, policy: Policy) {
-        self.policy = policy;
-        self.cluster.apply_policy(&self.policy);
+        let old = std::mem::replace(&mut self.policy, policy.into());
+        if !(old.agents.is_empty() && self.policy.agents.is_empty()) {
+            self.cluster.apply_policy(&self.policy);
+        }
+        self.reapply_policy();
+    }
+
+    pub(super) fn reapply_policy(&mut self) {
         self.replant();
         for key in self.frameworks.keys().collect::<Vec<_>>() {
             let framework = &mut self.frameworks[key];
@@ -94,6 +101,12 @@ impl Engine {
             framework.ledger.alter_property(&agent, |held| held.keep_owned_within(&mut Holdings::default()));
         }
         framework.conduct.forgive();
+        let ended = [
+            framework.paused_until.take().map(|_| Memo::Pause(None)),
+            framework.was_served.then_some(Memo::Served(None)),
+        ];
+        self.effects
+            .extend(ended.into_iter().flatten().map(|memo| Effect::Remember(framework.id.clone(), memo)));
         self.refresh(key);
         let Some(mut framework) = self.frameworks.remove(key) else { return };
         relist(&mut self.timers, key, &mut framework.wake, None);
@@ -110,7 +123,7 @@ impl Engine {
         let in_flight = match framework.flight.take() {
             // It may have arrived, so its charges stay until a snapshot says otherwise.
             Some(Flight::Answer(answered)) => {
-                answered.checked.charged.iter().for_each(|subject| framework.ledger.settle(subject, changed));
+                answered.checked.charged.iter().for_each(|process| framework.ledger.settle(process, changed));
                 if answered.checked.converts {
                     framework.converted = changed;
                 }
@@ -150,6 +163,8 @@ impl Engine {
         let (framework, total) = (&mut self.frameworks[key], self.tree.total().clone());
         let was_enforced = framework.is_enforced();
         framework.settings = self.policy.settings_for(&framework.info).clone();
+        let own_mode = framework.paused_until.map_or(framework.settings.mode, |_| Mode::Enforce);
+        framework.settings.mode = self.switch.unwrap_or(own_mode);
         let settings = &framework.settings;
         framework.group =
             settings.group.as_ref().map(|group| group.expand(&framework.info)).unwrap_or_default();

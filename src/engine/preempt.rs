@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 
 use super::claims::{Lot, is_offered};
 use super::cluster::Agent;
-use super::ledger::{Stage, Subject};
+use super::ledger::Stage;
 use super::room::Purpose;
 use super::tree::Node;
 use super::{Engine, Key, Reason, Tick};
-use crate::model::{AgentId, GateCall, Quantities, Resource, Role};
+use crate::model::{AgentId, GateCall, Process, Quantities, Resource, Role};
 use crate::policy::GroupPath;
 use crate::policy::units::NEVER;
 
@@ -32,7 +32,7 @@ pub(super) struct Shortfall {
 #[derive(Clone)]
 struct Victim {
     key: Key,
-    subject: Subject,
+    process: Process,
     amounts: Quantities,
     /// Idle executors first, then the largest weighted share, then the youngest.
     order: (bool, Reverse<u64>, Reverse<Tick>),
@@ -112,7 +112,7 @@ impl Engine {
         });
         plans.min_by_key(|plan| {
             let kills =
-                plan.victims.iter().filter(|victim| matches!(victim.subject, Subject::Task(_))).count();
+                plan.victims.iter().filter(|victim| matches!(victim.process, Process::Task(_))).count();
             (
                 Reverse(plan.need.dominant_fraction(self.tree.total()).to_bits()),
                 kills,
@@ -136,20 +136,20 @@ impl Engine {
                 .charges()
                 .filter_map(|(_, c)| Some((&c.agent, c.executor.as_ref()?)))
                 .collect();
-            for (subject, charge) in
+            for (process, charge) in
                 framework.ledger.charges().filter(|(_, charge)| charge.stage != Stage::Doomed)
             {
-                if matches!(subject, Subject::Executor(agent, id) if busy.contains(&(agent, id))) {
+                if matches!(process, Process::Executor(agent, id) if busy.contains(&(agent, id))) {
                     continue;
                 }
                 // What is reserved would only go back to its role.
                 let amounts =
                     Resource::sum(charge.resources.iter().filter(|resource| resource.role.is_none()));
                 let order =
-                    (matches!(subject, Subject::Task(_)), Reverse(share.to_bits()), Reverse(charge.started));
+                    (matches!(process, Process::Task(_)), Reverse(share.to_bits()), Reverse(charge.started));
                 candidates.entry(charge.agent.clone()).or_default().push(Victim {
                     key,
-                    subject: subject.clone(),
+                    process: process.clone(),
                     amounts,
                     order,
                 });
@@ -213,13 +213,13 @@ impl Engine {
     }
 
     fn carry_out(&mut self, key: Key, group: &GroupPath, plan: Plan) {
-        for Victim { key: owner, subject, amounts, .. } in plan.victims {
-            let (call, what) = match subject {
-                Subject::Task(task) => {
+        for Victim { key: owner, process, amounts, .. } in plan.victims {
+            let (call, what) = match process {
+                Process::Task(task) => {
                     let what = format!("kill task {task}");
                     (GateCall::Kill { task, agent: plan.agent.clone() }, what)
                 }
-                Subject::Executor(agent, executor) => {
+                Process::Executor(agent, executor) => {
                     let what = format!("shut down idle executor {executor}");
                     (GateCall::Shutdown { executor, agent }, what)
                 }

@@ -92,7 +92,7 @@ impl Engine {
                     .or_default()
                     .push(capped.view.quantities());
             }
-            Ok(_) | Err(Reason::Filtered | Reason::UsageUnknown) => {}
+            Ok(_) | Err(Reason::Filtered | Reason::UsageUnknown | Reason::Paused) => {}
             Err(reason) => self.decide(key, reason, "send back 1 offer"),
         }
         let whole = self.view(key, offer, &Quantities::default());
@@ -239,6 +239,7 @@ impl Engine {
             .tray
             .put(Shown { view, since: self.now, cost, expected, is_share, is_reported: false }, due);
         framework.tray.last_shown = Some(self.now);
+        framework.record.first_offer.get_or_insert(self.now);
         self.arrived(key, &waiting.offer);
         self.refresh(key);
     }
@@ -263,7 +264,9 @@ impl Engine {
             let own = self
                 .holdings(key, &waiting.offer)
                 .map(|held| trim(&waiting.offer, &beside, Some(held), false));
-            match own.filter(|own| own.has_own && !self.is_refused(key, &own.view)) {
+            match own
+                .filter(|own| own.has_own && reason != Reason::Paused && !self.is_refused(key, &own.view))
+            {
                 Some(own) => {
                     round.trimmed.entry(reason).or_default().push(own.view.quantities());
                     self.show(key, &waiting, own, false, round);
@@ -272,7 +275,10 @@ impl Engine {
             }
         }
         for (reason, offers) in returned {
-            self.decide(key, reason, format_args!("send back {}", counted(offers.len(), "offer")));
+            // The pause itself is in the log.
+            if reason != Reason::Paused {
+                self.decide(key, reason, format_args!("send back {}", counted(offers.len(), "offer")));
+            }
             offers.into_iter().for_each(|offer| self.send_back(key, offer, reason));
         }
     }

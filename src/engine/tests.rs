@@ -48,6 +48,7 @@ fn state(tasks: Vec<Task>, more: Vec<Resource>) -> Snapshot {
     let framework =
         FrameworkState { info: info(), connected: true, tasks: tasks.collect(), ..FrameworkState::default() };
     let agent = AgentState {
+        address: None,
         host: Host::default(),
         resources: [plain(100.0, 100_000.0), more].concat(),
         active: true,

@@ -60,7 +60,7 @@ pub(super) struct Node {
     pub limits: Quantities,
     pub guarantees: Quantities,
     pub weight: f64,
-    max_frameworks: Option<usize>,
+    pub max_frameworks: Option<usize>,
     pub load: Load,
     /// When something was last launched in it.
     pub served: Tick,
@@ -148,6 +148,11 @@ impl Tree {
 
     pub(super) fn group(&self, path: &GroupPath) -> Option<&Node> {
         self.groups.get(&(Side::Shared, path.clone())).map(|key| &self.nodes[*key])
+    }
+
+    /// What all frameworks use and are shown, under the gate's control or not.
+    pub(super) fn loads(&self) -> [&Load; 2] {
+        [self.root, self.outside].map(|key| &self.nodes[key].load)
     }
 
     pub(super) fn groups(&self) -> impl Iterator<Item = &Node> {

@@ -6,12 +6,12 @@ use std::time::Duration;
 use super::calls::Flight;
 use super::framework::Presence;
 use super::holdings::Holdings;
-use super::ledger::{Certainty, Subject};
+use super::ledger::Certainty;
 use super::tray::Fate;
 use super::tree::Node;
 use super::{Effect, Engine, Key, Reason, SessionId, Tick};
 use crate::model::{
-    AgentId, AgentState, ExecutorId, FrameworkId, FrameworkState, Memo, OfferId, Progress, Resource,
+    AgentId, AgentState, ExecutorId, FrameworkId, FrameworkState, Memo, OfferId, Process, Progress, Resource,
     Snapshot, TaskUpdate,
 };
 
@@ -44,7 +44,7 @@ impl Engine {
         let certainty = match executor {
             Some(executor) => ledger.executor_exited(agent, executor),
             None => {
-                ledger.release_all(|subject, _| matches!(subject, Subject::Executor(on, _) if on == agent));
+                ledger.release_all(|process, _| matches!(process, Process::Executor(on, _) if on == agent));
                 self.cluster.deactivate(agent);
                 Certainty::InDoubt
             }
@@ -90,7 +90,8 @@ impl Engine {
                     .ledger
                     .alter_property(agent, |held| property.iter().for_each(|part| held.own(part)));
             }
-            _ => framework.was_served = true,
+            Memo::Lease(_) | Memo::Served(_) => framework.was_served = true,
+            _ => {}
         }
         self.refresh(key);
     }

@@ -7,9 +7,10 @@ use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
-use super::Gate;
-use crate::engine::Engine;
-use crate::model::{FrameworkId, Snapshot};
+use super::{Directory, Gate};
+use crate::clock::unix_time;
+use crate::engine::{Decision, Engine, Reason};
+use crate::model::{FrameworkId, Mode, Snapshot};
 use crate::policy::MasterAddress;
 use crate::repeats::Throttle;
 use crate::wire::snapshot;
@@ -23,12 +24,15 @@ const RETRY_PAUSE: Duration = Duration::from_millis(500);
 impl Gate {
     pub(super) async fn poll_snapshots(&self) -> Infallible {
         let refusals = Throttle::default();
-        let (mut last_leader, mut last_took) = (None, Duration::ZERO);
+        let (mut followed, mut last_leader, mut last_took) = (None, None, Duration::ZERO);
         loop {
             if self.master.leadership().current().is_none() {
                 last_leader = None;
             }
             let leader = self.master.leader().await;
+            if followed.replace(leader.clone()).is_some_and(|before| before != leader) {
+                self.meters.leader_changes.inc();
+            }
             if last_leader.replace(leader.clone()).as_ref() != Some(&leader) || self.had_fault() {
                 self.leases.restart_grace(None);
             }
@@ -47,7 +51,10 @@ impl Gate {
                 sleep(RETRY_PAUSE).await;
                 continue;
             }
-            for framework in overdue.iter().filter(|framework| self.leases.is_still_away(framework, asked)) {
+            for framework in overdue
+                .iter()
+                .filter(|framework| self.leases.is_still_away(framework, asked) && self.may_act())
+            {
                 self.remove(&leader, framework, &refusals).await;
             }
 
@@ -64,11 +71,18 @@ impl Gate {
     }
 
     async fn fetch_snapshot(&self, leader: &MasterAddress) -> Result<Snapshot, String> {
+        let (asked, commands) = (unix_time(), self.commands.clone());
         let body =
             self.master.operate(leader, snapshot::request()).await.map_err(|error| error.to_string())?;
-        let parsed =
-            spawn_blocking(move || snapshot::read(&body)).await.map_err(|error| error.to_string())?;
-        parsed.map_err(|error| format!("its answer is unreadable: {error}"))
+        let reading = spawn_blocking(move || {
+            let mut snapshot =
+                snapshot::read(&body).map_err(|error| format!("its answer is unreadable: {error}"))?;
+            commands.reconcile(&mut snapshot, asked);
+            Ok((Directory::of(&snapshot), snapshot))
+        });
+        let (directory, snapshot) = reading.await.map_err(|error| error.to_string()).flatten()?;
+        *self.directory.lock() = directory.into();
+        Ok(snapshot)
     }
 
     /// Returns whether there was one.
@@ -90,7 +104,15 @@ impl Gate {
     async fn remove(&self, leader: &MasterAddress, framework: &FrameworkId, refusals: &Throttle) {
         match self.master.operate(leader, snapshot::teardown(framework)).await {
             Ok(_) => {
-                warn!(%framework, reason = %"not_returned", "remove a framework that did not come back in time")
+                let name = self.with(|engine| engine.name(framework));
+                let action = "remove a framework that did not come back in time".into();
+                self.decided(&Decision {
+                    framework: framework.clone(),
+                    name,
+                    mode: Mode::Enforce,
+                    reason: Reason::NotReturned,
+                    action,
+                });
             }
             Err(cause) => refusals
                 .then(|| warn!(%framework, "cannot remove a framework that did not come back: {cause}")),

@@ -166,7 +166,7 @@ impl Access {
         matches!(&self.masters, Masters::List(list) if list == std::slice::from_ref(master))
     }
 
-    async fn get(
+    pub(super) async fn get(
         &self,
         master: &MasterAddress,
         path: &str,

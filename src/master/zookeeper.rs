@@ -11,7 +11,7 @@ use zookeeper_client::Client;
 use super::leader::Candidates;
 use crate::policy::{MasterAddress, ZooKeeperAddress};
 
-const CONTENDER: &str = "json.info_";
+pub(crate) const CONTENDER: &str = "json.info_";
 const SESSION_TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -38,16 +38,23 @@ pub(super) async fn watch(address: &ZooKeeperAddress, tls: bool, announce: &watc
     }
 }
 
+pub(crate) async fn connect(
+    address: &ZooKeeperAddress,
+    session_timeout: Duration,
+) -> Result<Client, zookeeper_client::Error> {
+    let mut connector = Client::connector().with_session_timeout(session_timeout);
+    if let Some(digest) = &address.digest {
+        connector = connector.with_auth("digest", digest.0.as_bytes());
+    }
+    connector.connect(&address.servers).await
+}
+
 async fn follow(
     address: &ZooKeeperAddress,
     tls: bool,
     announce: &watch::Sender<Candidates>,
 ) -> Result<Infallible, zookeeper_client::Error> {
-    let mut connector = Client::connector().with_session_timeout(SESSION_TIMEOUT);
-    if let Some(digest) = &address.digest {
-        connector = connector.with_auth("digest", digest.0.as_bytes());
-    }
-    let client = connector.connect(&address.servers).await?;
+    let client = connect(address, SESSION_TIMEOUT).await?;
     loop {
         let (children, watcher) = client.list_and_watch_children(&address.path).await?;
         // The sequence numbers are padded, so the names sort as they do.

@@ -1,6 +1,7 @@
 //! What a framework says about itself, and what the gate says for it.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::time::Duration;
 
 use super::{AgentId, Answer, ExecutorId, FrameworkId, OfferId, Role, TaskId};
@@ -12,6 +13,7 @@ pub(crate) struct FrameworkInfo {
     pub user: String,
     pub principal: Option<String>,
     pub hostname: Option<String>,
+    pub webui_url: Option<String>,
     pub roles: Vec<Role>,
     pub labels: Vec<(String, String)>,
     /// Without the GPU_RESOURCES capability the master offers no agent that has GPUs.
@@ -26,6 +28,25 @@ impl FrameworkInfo {
         let roles = if named.is_empty() { &self.roles } else { named };
         let is_valid = roles.iter().all(|role| self.roles.contains(role));
         roles.iter().filter(|_| is_valid).cloned().collect()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Mode {
+    Enforce,
+    /// Changes nothing, and logs what it would have done.
+    Observe,
+}
+
+impl Mode {
+    pub(crate) fn as_str(self) -> &'static str {
+        if self == Self::Enforce { "enforce" } else { "observe" }
+    }
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
     }
 }
 

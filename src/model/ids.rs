@@ -8,6 +8,14 @@ macro_rules! identifiers {
         #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub(crate) struct $name(Arc<[u8]>);
 
+        #[allow(dead_code, reason = "not every kind of id is shown")]
+        impl $name {
+            /// Unescaped, for JSON.
+            pub(crate) fn text(&self) -> String {
+                String::from_utf8_lossy(&self.0).into()
+            }
+        }
+
         impl AsRef<[u8]> for $name {
             fn as_ref(&self) -> &[u8] {
                 &self.0

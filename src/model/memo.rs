@@ -1,8 +1,10 @@
 //! What the master cannot tell a gate that has restarted.
 
-use super::{AgentId, OfferId, Resource, TaskId};
+use std::sync::Arc;
 
-/// One fact about a framework. It replaces the last of its kind.
+use super::{AgentId, Entry, Launched, Mode, OfferId, Process, Resource, TaskId};
+
+/// One fact about a framework, or under the empty id about the gate. It replaces the last in its [`Slot`].
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Memo {
     Strikes(u32),
@@ -14,6 +16,49 @@ pub(crate) enum Memo {
     DriverOffer(OfferId, bool),
     /// Where its driver takes a task to be running.
     DriverTask(TaskId, Option<AgentId>),
+    /// Until when an operator has paused it, in seconds since 1970.
+    Pause(Option<f64>),
+    /// The gate of an election that it last subscribed through.
+    Served(Option<String>),
+    /// With secrets masked.
+    Command(Process, Option<Arc<Launched>>),
+    /// The emergency switch.
+    Switch(Option<Mode>),
+    Entry(i64, Option<Arc<Entry>>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Slot {
+    Strikes,
+    Property(AgentId),
+    Lease,
+    Driver,
+    DriverOffer(OfferId),
+    DriverTask(TaskId),
+    Pause,
+    Served,
+    Command(Process),
+    Switch,
+    Entry(i64),
+}
+
+impl Slot {
+    /// The memo which says that there is nothing to remember.
+    pub(crate) fn blank(self) -> Memo {
+        match self {
+            Self::Strikes => Memo::Strikes(0),
+            Self::Property(agent) => Memo::Property(agent, Vec::new()),
+            Self::Lease => Memo::Lease(None),
+            Self::Driver => Memo::Driver(None),
+            Self::DriverOffer(offer) => Memo::DriverOffer(offer, false),
+            Self::DriverTask(task) => Memo::DriverTask(task, None),
+            Self::Pause => Memo::Pause(None),
+            Self::Served => Memo::Served(None),
+            Self::Command(process) => Memo::Command(process, None),
+            Self::Switch => Memo::Switch(None),
+            Self::Entry(id) => Memo::Entry(id, None),
+        }
+    }
 }
 
 /// What it takes to find a libmesos driver again. It holds no secret.
@@ -27,16 +72,24 @@ pub(crate) struct DriverRecord {
 }
 
 impl Memo {
-    /// Whether it only says that there is nothing to remember.
-    pub(crate) fn is_blank(&self) -> bool {
+    pub(crate) fn slot(&self) -> Slot {
         match self {
-            Self::Strikes(strikes) => *strikes == 0,
-            Self::Property(_, parts) => parts.is_empty(),
-            Self::Lease(lease) => lease.is_none(),
-            Self::Driver(record) => record.is_none(),
-            Self::DriverOffer(_, is_held) => !is_held,
-            Self::DriverTask(_, agent) => agent.is_none(),
+            Self::Strikes(_) => Slot::Strikes,
+            Self::Property(agent, _) => Slot::Property(agent.clone()),
+            Self::Lease(_) => Slot::Lease,
+            Self::Driver(_) => Slot::Driver,
+            Self::DriverOffer(offer, _) => Slot::DriverOffer(offer.clone()),
+            Self::DriverTask(task, _) => Slot::DriverTask(task.clone()),
+            Self::Pause(_) => Slot::Pause,
+            Self::Served(_) => Slot::Served,
+            Self::Command(process, _) => Slot::Command(process.clone()),
+            Self::Switch(_) => Slot::Switch,
+            Self::Entry(id, _) => Slot::Entry(*id),
         }
+    }
+
+    pub(crate) fn is_blank(&self) -> bool {
+        *self == self.slot().blank()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Executor, OfferId, OperationId, Resource, Task};
+use super::{AgentId, Command, Executor, OfferId, OperationId, Process, Resource, Task};
 
 /// An ACCEPT, or with no operations a DECLINE.
 #[derive(Clone, Debug, Default)]
@@ -17,6 +17,28 @@ impl Answer {
     pub(crate) fn makes_property(&self) -> bool {
         let mut actions = self.operations.iter().map(|operation| &operation.action);
         actions.any(|action| matches!(action, Action::Reserve(_) | Action::Create(_) | Action::Grow(_)))
+    }
+
+    /// Takes out what its tasks and executors run, which no decision depends on.
+    pub(crate) fn take_commands(&mut self) -> Vec<(Process, AgentId, Command)> {
+        let mut commands = Vec::new();
+        for operation in &mut self.operations {
+            let (mut shared, tasks) = match &mut operation.action {
+                Action::Launch(tasks) => (None, tasks),
+                Action::LaunchGroup(executor, tasks) => (Some(executor), tasks),
+                _ => continue,
+            };
+            for Task { id, agent, executor, command, .. } in tasks {
+                commands.extend(
+                    command.take().map(|command| (Process::Task(id.clone()), agent.clone(), command)),
+                );
+                for Executor { id, command, .. } in executor.iter_mut().chain(shared.take()) {
+                    let process = || Process::Executor(agent.clone(), id.clone());
+                    commands.extend(command.take().map(|command| (process(), agent.clone(), command)));
+                }
+            }
+        }
+        commands
     }
 }
 

@@ -1,6 +1,7 @@
 //! The master's own account of the cluster at one moment.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
 
 use super::{
     AgentId, Executor, ExecutorId, FrameworkId, FrameworkInfo, Host, Name, Quantities, Resource, TaskId,
@@ -18,6 +19,8 @@ pub(crate) struct Snapshot {
 pub(crate) struct FrameworkState {
     pub info: FrameworkInfo,
     pub connected: bool,
+    /// When it first subscribed at this leader, in seconds since 1970.
+    pub registered: Option<f64>,
     /// Known only from its agents, after a master failover. The master never times these out.
     pub recovered: bool,
     /// The master's own sum of its tasks and executors.
@@ -54,6 +57,7 @@ pub(crate) struct ExecutorState {
 #[derive(Debug)]
 pub(crate) struct AgentState {
     pub host: Host,
+    pub address: Option<SocketAddr>,
     pub resources: Vec<Resource>,
     /// Whether the master makes offers from it.
     pub active: bool,

@@ -1,6 +1,6 @@
 //! Tasks, executors and what becomes of them.
 
-use super::{AgentId, ExecutorId, Resource, TaskId};
+use super::{AgentId, Command, ExecutorId, Resource, TaskId};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Task {
@@ -10,6 +10,7 @@ pub(crate) struct Task {
     pub executor: Option<Executor>,
     /// Spark bans an agent after two lost executors, so these fail in another way.
     pub is_spark_executor: bool,
+    pub command: Option<Command>,
 }
 
 impl Task {
@@ -22,6 +23,7 @@ impl Task {
 pub(crate) struct Executor {
     pub id: ExecutorId,
     pub resources: Vec<Resource>,
+    pub command: Option<Command>,
 }
 
 #[derive(Clone, Debug)]

@@ -53,6 +53,11 @@ pub(crate) struct ZooKeeperAddress {
 }
 
 impl ZooKeeperAddress {
+    pub(super) fn is_same_place(&self, other: &Self) -> bool {
+        self.path == other.path
+            && self.servers.split(',').any(|own| other.servers.split(',').any(|s| s == own))
+    }
+
     /// Errors do not quote the text, which may hold a password.
     fn parse(text: &str) -> Result<Self, String> {
         let (digest, rest) =

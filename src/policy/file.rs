@@ -47,11 +47,11 @@ pub(crate) fn read(file: &Path, bytes: &[u8], masters: Option<&Masters>) -> Resu
 
 fn read_config(root: &mut Table<'_>, masters: Option<&Masters>) -> Config {
     let mut base = Settings::default();
+    let mesos = root.section("mesos", |table| read_mesos(table, masters));
     let proxy = root.section("proxy", |table| {
         base.mode = table.value("mode", values::mode).unwrap_or(base.mode);
-        read_proxy(table)
+        read_proxy(table, &mesos.masters)
     });
-    let mesos = root.section("mesos", |table| read_mesos(table, masters));
     let defaults = root.section("defaults", read_overrides).apply_to(base);
     let rules = root.sections("frameworks", |table| Rule {
         line: table.line(),
@@ -63,7 +63,7 @@ fn read_config(root: &mut Table<'_>, masters: Option<&Masters>) -> Config {
     Config { proxy, mesos, policy: Policy { defaults, rules, groups, agents } }
 }
 
-fn read_proxy(table: &mut Table<'_>) -> ProxyConfig {
+fn read_proxy(table: &mut Table<'_>, masters: &Masters) -> ProxyConfig {
     let default = ProxyConfig::default();
     let has_tls = table.has("tls");
     let (identity, client_ca_file) = table.section("tls", |tls| {
@@ -85,12 +85,22 @@ fn read_proxy(table: &mut Table<'_>) -> ProxyConfig {
         client_ca_file,
         driver_credentials: table.value("driver_credentials", values::path),
         driver_networks: table.value("driver_networks", values::networks).unwrap_or_default(),
+        admin_token_file: table.value("admin_token_file", values::path),
+        election: table.value("election", |item| values::election(item, masters)),
+        measure_interval: table
+            .value("measure_interval", values::positive_duration)
+            .unwrap_or(default.measure_interval),
     };
     if proxy.listen == proxy.admin && proxy.listen.port() != 0 {
         table.error("`listen` and `admin` are the same address");
     }
-    if !proxy.admin.ip().is_loopback() {
-        table.error("`admin` must be a loopback address, such as \"127.0.0.1:5056\"");
+    if !proxy.admin.ip().is_loopback() && !table.has("admin_token_file") {
+        table.error("`admin` is not a loopback address, so it needs `admin_token_file`");
+    }
+    if proxy.election.is_some() && proxy.listen.ip().is_unspecified() && !table.has("advertise") {
+        table.error(
+            "`election` publishes this gate's address, so set `advertise` or listen on one IP address",
+        );
     }
     proxy
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Budget;
 use super::diagnostic::nearest;
 use super::matcher::Pattern;
-use super::units::NEVER;
+use super::units::{NEVER, show_duration};
 use crate::model::FrameworkInfo;
 
 /// Roles nest, and frameworks choose them, so the depth of the tree needs a bound.
@@ -29,6 +29,15 @@ impl GroupPath {
         self.0.split_last().map(|(_, above)| Self(above.to_vec()))
     }
 
+    /// Itself and the groups above it, without the root.
+    pub(crate) fn lineage(&self) -> impl Iterator<Item = Self> {
+        (1..=self.0.len()).rev().map(|depth| Self(self.0[..depth].to_vec()))
+    }
+
+    pub(crate) fn text(&self) -> String {
+        self.0.join("/")
+    }
+
     pub(crate) fn is_within(&self, ancestor: &Self) -> bool {
         self.0.starts_with(&ancestor.0)
     }
@@ -36,7 +45,7 @@ impl GroupPath {
 
 impl fmt::Display for GroupPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.0.join("/").escape_debug())
+        write!(f, "{}", self.text().escape_debug())
     }
 }
 
@@ -170,6 +179,20 @@ impl Default for GroupSettings {
             weight: 1.0,
             preempt_after: NEVER,
         }
+    }
+}
+
+impl GroupSettings {
+    /// Each key with its value, for people to read.
+    pub(crate) fn describe(&self) -> Vec<(&'static str, String)> {
+        let frameworks = Some(self.max_frameworks).filter(|most| *most < usize::MAX);
+        vec![
+            ("limits", self.limits.to_string()),
+            ("frameworks", frameworks.map_or("any number".into(), |most| format!("{most} at a time"))),
+            ("guarantees", self.guarantees.to_string()),
+            ("weight", self.weight.to_string()),
+            ("preempt_after", show_duration(self.preempt_after)),
+        ]
     }
 }
 

@@ -1,23 +1,10 @@
 //! What applies to one framework, and how a rule combines with `[defaults]`.
 
-use std::fmt;
 use std::time::Duration;
 
 use super::group::Template;
-use super::{Budget, FrameworkMatch};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Mode {
-    Enforce,
-    /// Changes nothing, and logs what it would have done.
-    Observe,
-}
-
-impl fmt::Display for Mode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if *self == Self::Enforce { "enforce" } else { "observe" })
-    }
-}
+use super::units::show_duration;
+use super::{Budget, FrameworkMatch, Mode};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Rule {
@@ -57,6 +44,25 @@ impl Default for Settings {
             group: None,
             preemptible: false,
         }
+    }
+}
+
+impl Settings {
+    /// Each key with its value, for people to read.
+    pub(crate) fn describe(&self) -> Vec<(&'static str, String)> {
+        vec![
+            ("mode", self.mode.to_string()),
+            ("limits", self.limits.to_string()),
+            ("min_offer", self.min_offer.to_string()),
+            ("max_offer", self.max_offer.to_string()),
+            ("group", self.group.as_ref().map_or("none".into(), ToString::to_string)),
+            ("weight", self.weight.to_string()),
+            ("hold", show_duration(self.hold)),
+            ("contended_hold", show_duration(self.contended_hold)),
+            ("max_refuse", show_duration(self.max_refuse)),
+            ("keep_room", show_duration(self.keep_room)),
+            ("preemptible", self.preemptible.to_string()),
+        ]
     }
 }
 

@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 use hyper::body::{Body, Frame};
@@ -12,6 +11,7 @@ use tokio_util::sync::DropGuard;
 use tracing::error;
 
 use super::Cut;
+use crate::clock::unix_time;
 use crate::gate::{Ending, Item, Outlet};
 use crate::wire::{self, Encoding, event, recordio};
 
@@ -53,10 +53,6 @@ impl Events {
         self.records.push_back(record);
         Ok(())
     }
-}
-
-pub(crate) fn unix_time() -> f64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()
 }
 
 impl Body for Events {

@@ -1,7 +1,7 @@
 //! Takes one session's calls to the master, one at a time: the framework's and the gate's.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
@@ -45,6 +45,7 @@ pub(super) struct Job {
     encoding: Encoding,
     call: Call,
     reply: oneshot::Sender<Reply>,
+    arrived: Instant,
 }
 
 impl Lane {
@@ -60,7 +61,7 @@ impl Lane {
         call: Call,
     ) -> Result<Reply, Cut> {
         let (reply, answer) = oneshot::channel();
-        _ = self.jobs.try_send(Job { outgoing, encoding, call, reply });
+        _ = self.jobs.try_send(Job { outgoing, encoding, call, reply, arrived: Instant::now() });
         let mut answer = std::pin::pin!(answer);
         let answer = match timeout(SLOW, &mut answer).await {
             Ok(answer) => answer,
@@ -107,8 +108,10 @@ impl Caller<'_> {
                 () = finish.cancelled() => return End::Shutdown,
             };
             let result = match job {
-                Some(Job { outgoing, encoding, call, reply }) => {
-                    self.forward(outgoing, encoding, call).await.map(|answer| _ = reply.send(answer))
+                Some(Job { outgoing, encoding, call, reply, arrived }) => {
+                    let answer = self.forward(outgoing, encoding, call).await;
+                    self.gate.meters.calls.observe(arrived.elapsed().as_secs_f64());
+                    answer.map(|answer| _ = reply.send(answer))
                 }
                 None => self.make_own_calls().await,
             };
@@ -140,7 +143,7 @@ impl Caller<'_> {
         call: Call,
     ) -> Result<Reply, String> {
         // With another framework's id, the master refuses the call for its stream id.
-        let (Kind::Request(request), true) = (call.kind, call.framework.as_ref() == Some(self.framework))
+        let (Kind::Request(mut request), true) = (call.kind, call.framework.as_ref() == Some(self.framework))
         else {
             return self.send_as_is(outgoing).await.map(whole);
         };
@@ -156,6 +159,9 @@ impl Caller<'_> {
 
         let unwritable = |error: wire::Error| format!("cannot rewrite a call: {error}");
         let makes_property = matches!(&request, Request::Answer(answer) if answer.makes_property());
+        if let Request::Answer(answer) = &mut request {
+            self.gate.commands.launched(self.framework, answer.take_commands());
+        }
         let terms = match &request {
             Request::Update(update) => {
                 Some(Terms::impose(self.gate, &mut outgoing, encoding, update).map_err(unwritable)?)
@@ -171,7 +177,7 @@ impl Caller<'_> {
             }
         }
         if makes_property {
-            self.gate.store.commit().await;
+            self.gate.commit().await;
         }
         let response = self.send(outgoing).await?;
         let outcome = if response.status().is_success() { Outcome::Taken } else { Outcome::Refused };
@@ -196,6 +202,9 @@ impl Caller<'_> {
 
     /// An error means that the call may or may not have had its effect. It is never sent again.
     pub(super) async fn send(&self, outgoing: Outgoing) -> Result<Response<Bytes>, String> {
+        if !self.gate.may_act() {
+            return Err("this gate is no longer the active one".into());
+        }
         let client = self.gate.master.client();
         match client.fetch(self.leader, outgoing, LARGEST_ANSWER, ANSWER_DEADLINE).await {
             Ok(response) if is_not_leading(&response, self.leader) => {

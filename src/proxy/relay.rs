@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::Cut;
 use super::message::{Reply, relayed, text};
+use crate::gate::{Gate, Stage};
 use crate::master::{Error, Master, Outgoing, redirect_target};
 use crate::policy::MasterAddress;
 
@@ -25,18 +26,18 @@ pub(super) enum Repeat {
     Safe,
 }
 
-pub(super) async fn pass(master: &Master, outgoing: Outgoing) -> Reply {
-    send_once(master, outgoing).await.unwrap_or_else(|cause| text(StatusCode::SERVICE_UNAVAILABLE, &cause))
+pub(super) async fn pass(gate: &Gate, outgoing: Outgoing) -> Reply {
+    send_once(gate, outgoing).await.unwrap_or_else(|cause| text(StatusCode::SERVICE_UNAVAILABLE, &cause))
 }
 
-pub(super) async fn call(master: &Master, outgoing: Outgoing) -> Result<Reply, Cut> {
-    send_once(master, outgoing).await.map_err(|_| Cut)
+pub(super) async fn call(gate: &Gate, outgoing: Outgoing) -> Result<Reply, Cut> {
+    send_once(gate, outgoing).await.map_err(|_| Cut)
 }
 
-async fn send_once(master: &Master, outgoing: Outgoing) -> Result<Reply, String> {
+async fn send_once(gate: &Gate, outgoing: Outgoing) -> Result<Reply, String> {
     tokio::select! {
-        sent = send(master, outgoing, HOLD, Repeat::Never) => sent.map(|(_, response)| relayed(response)),
-        cause = despair(master, HOLD) => Err(cause),
+        sent = send(gate, outgoing, HOLD, Repeat::Never, drop) => sent.map(|(_, response)| relayed(response)),
+        cause = despair(&gate.master, HOLD) => Err(cause),
     }
 }
 
@@ -51,14 +52,19 @@ pub(super) async fn despair(master: &Master, hold: Duration) -> String {
 
 /// Looks for a leader for up to `hold`, and waits for its answer for as long as it leads.
 pub(super) async fn send(
-    master: &Master,
+    gate: &Gate,
     outgoing: Outgoing,
     hold: Duration,
     repeat: Repeat,
+    note: impl Fn(Stage),
 ) -> Result<(MasterAddress, Response<Incoming>), String> {
-    let until = Instant::now() + hold;
+    let (master, until) = (&gate.master, Instant::now() + hold);
     let mut cause = String::new();
     while let Ok(leader) = timeout_at(until, master.leader()).await {
+        if !gate.may_act() {
+            return Err("this gate is no longer the active one".into());
+        }
+        note(Stage::MasterTried(leader.clone()));
         let client = master.client();
         let sent = tokio::select! {
             sent = client.send(&leader, outgoing.clone()) => sent,
@@ -70,6 +76,7 @@ pub(super) async fn send(
             Ok(response) => format!("{leader} answers {}", response.status()),
             Err(error) => format!("{leader}: {error}"),
         };
+        note(Stage::Refused(cause.clone()));
         master.suspect();
         // Also before giving up, since some clients try again with no pause of their own.
         sleep(RETRY_PAUSE).await;

@@ -1,7 +1,7 @@
 //! The life of one subscription: it reads the master's events until either side ends it.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
@@ -18,8 +18,8 @@ use super::lane::{Caller, Job, Lane};
 use super::relay::ANSWER_DEADLINE;
 use super::terms::Terms;
 use crate::engine::SessionId;
-use crate::gate::{Ending, Gate, Item, Outlet};
-use crate::model::{FrameworkId, Registration};
+use crate::gate::{Attempt, Ending, Gate, Item, Outlet, Stage};
+use crate::model::{FrameworkId, Process, Progress, Registration};
 use crate::policy::MasterAddress;
 use crate::server::Ends;
 use crate::wire::event::{self, Event};
@@ -78,7 +78,7 @@ pub(super) struct Opening {
     pub lane: Lane,
     pub jobs: mpsc::Receiver<Job>,
     pub ends: Ends,
-    pub started: Instant,
+    pub attempt: Attempt,
 }
 
 impl Opening {
@@ -93,6 +93,7 @@ impl Opening {
         let end = match subscribed {
             Ok((record, framework)) => self.serve(&proxy, served.insert(framework).clone(), record).await,
             Err(end) => {
+                self.attempt.reached(Stage::Refused("the master ended the stream before SUBSCRIBED".into()));
                 warn!(name = ?self.registration.info.name, peer = %self.ends.peer, "a stream ended before SUBSCRIBED");
                 end
             }
@@ -136,13 +137,15 @@ impl Opening {
             lane,
             jobs,
             ends,
-            started,
+            attempt,
         } = self;
         let (gate, name) = (&*proxy.gate, registration.info.name.clone());
         let session = gate.open(framework.clone(), registration, outlet.clone());
+        let seconds = attempt.subscribed(&framework).as_secs_f64();
+        gate.meters.subscriptions.observe(seconds);
         gate.leases.hold(&framework, session, terms.lease).await;
         outlet.events.push(Item::Record(subscribed));
-        info!(%framework, ?name, peer = %ends.peer, seconds = started.elapsed().as_secs_f32(), "subscribed");
+        info!(%framework, ?name, peer = %ends.peer, seconds = seconds as f32, "subscribed");
 
         let mut caller =
             Caller { gate, leader: &leader, framework: &framework, session, stream_id, credentials, terms };
@@ -151,7 +154,7 @@ impl Opening {
             let mut calls = std::pin::pin!(caller.run(jobs, &outlet, &finish));
             let interrupted = tokio::select! {
                 end = &mut calls => Err(end),
-                end = pump(gate, session, &mut upstream, &outlet) => Ok(end),
+                end = pump(gate, &framework, session, &mut upstream, &outlet) => Ok(end),
                 () = hung_up.cancelled() => Ok(End::ByFramework),
                 () = outlet.events.overflow.cancelled() => Ok(End::Fault("it has stopped reading its events".into())),
                 () = gate.master.deposed(&leader) => Err(End::Fault("another master has taken over".into())),
@@ -192,7 +195,13 @@ impl Opening {
     }
 }
 
-async fn pump(gate: &Gate, session: SessionId, upstream: &mut Upstream, outlet: &Outlet) -> End {
+async fn pump(
+    gate: &Gate,
+    framework: &FrameworkId,
+    session: SessionId,
+    upstream: &mut Upstream,
+    outlet: &Outlet,
+) -> End {
     loop {
         let (record, event) = match upstream.next().await {
             Ok(next) => next,
@@ -203,10 +212,15 @@ async fn pump(gate: &Gate, session: SessionId, upstream: &mut Upstream, outlet: 
         match event {
             Event::Offers(offers) if !offers.is_empty() => gate.with(|engine| engine.offers(session, offers)),
             Event::Rescind(offer) => _ = gate.with(|engine| engine.rescinded(session, &offer)).then(relay),
-            Event::Update(update) => gate.with(|engine| {
-                relay();
-                engine.task_updated(session, &update);
-            }),
+            Event::Update(update) => {
+                if update.progress == Progress::Ended {
+                    gate.commands.ended(framework, &Process::Task(update.task.clone()));
+                }
+                gate.with(|engine| {
+                    relay();
+                    engine.task_updated(session, &update);
+                });
+            }
             Event::Failure(agent, executor) => gate.with(|engine| {
                 relay();
                 engine.failed(session, &agent, executor.as_ref());

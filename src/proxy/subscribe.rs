@@ -16,7 +16,7 @@ use super::relay::Repeat;
 use super::session::{Opening, Upstream};
 use super::terms::Terms;
 use super::{Cut, Proxy, STREAM_ID, relay};
-use crate::gate::Outlet;
+use crate::gate::{Outlet, Stage};
 use crate::master::Outgoing;
 use crate::model::Registration;
 use crate::server::Ends;
@@ -64,13 +64,17 @@ impl Proxy {
         ends: Ends,
     ) -> Result<Reply, String> {
         let (started, name) = (Instant::now(), &registration.info.name);
+        let attempt = self.gate.arrivals.begin(&registration.info, ends.peer);
         let terms = Terms::impose(&self.gate, &mut outgoing, encoding, &registration)
             .map_err(|error| error.to_string())?;
         let credentials = credentials(&outgoing.headers);
         let repeat = if registration.info.id.is_some() { Repeat::Safe } else { Repeat::Never };
+        let sent =
+            relay::send(&self.gate, outgoing, relay::SUBSCRIBE_HOLD, repeat, |stage| attempt.reached(stage));
         let (leader, response) =
-            relay::send(&self.gate.master, outgoing, relay::SUBSCRIBE_HOLD, repeat).await?;
+            sent.await.inspect_err(|cause| attempt.reached(Stage::Refused(cause.clone())))?;
         if response.status() != StatusCode::OK {
+            attempt.reached(Stage::Refused(format!("the master answers {}", response.status())));
             let status = response.status().as_u16();
             self.refusals.then(|| warn!(?name, peer = %ends.peer, status, "the master refused a SUBSCRIBE"));
             return Ok(relayed(response));
@@ -105,7 +109,7 @@ impl Proxy {
             lane,
             jobs,
             ends,
-            started,
+            attempt,
         };
         self.sessions.spawn(opening.run(self.clone()));
         Ok(relayed(Response::from_parts(head, events)))

@@ -194,6 +194,7 @@ impl Cluster {
             (
                 id.clone(),
                 AgentState {
+                    address: None,
                     host: agent.host.clone(),
                     resources: Resource::list(&agent.total),
                     active: true,

@@ -47,3 +47,40 @@ CREATE TABLE driver_tasks (
     agent BLOB NOT NULL,
     PRIMARY KEY (framework, task)
 ) STRICT;
+
+-- Times from here on are in seconds since 1970.
+CREATE TABLE pauses (
+    framework BLOB PRIMARY KEY,
+    until REAL NOT NULL
+) STRICT;
+
+-- What tasks and executors run, with secrets masked. `executor_agent` is empty for a task.
+CREATE TABLE commands (
+    framework BLOB NOT NULL,
+    id BLOB NOT NULL,
+    executor_agent BLOB NOT NULL,
+    agent BLOB NOT NULL,
+    time REAL NOT NULL,
+    line TEXT NOT NULL,
+    -- A JSON array of pairs.
+    environment TEXT NOT NULL,
+    PRIMARY KEY (framework, id, executor_agent)
+) STRICT;
+
+-- One row while the emergency switch is set.
+CREATE TABLE switch (
+    id INTEGER PRIMARY KEY CHECK (id = 1),
+    enforces INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE decisions (
+    id INTEGER PRIMARY KEY,
+    time REAL NOT NULL,
+    last_time REAL NOT NULL,
+    count INTEGER NOT NULL,
+    framework_id TEXT,
+    name TEXT,
+    reason TEXT NOT NULL,
+    action TEXT NOT NULL,
+    observed INTEGER NOT NULL
+) STRICT;

@@ -2,7 +2,15 @@ use std::fs;
 use std::sync::Arc;
 
 use super::*;
-use crate::model::{DriverRecord, Lease, Name, Reservation, Resource, Scalar};
+use crate::model::{
+    Command, DriverRecord, Entry, Launched, Lease, Mode, Name, Process, Reservation, Resource, Scalar,
+};
+
+fn open(folder: &Path) -> Result<(Store, Vec<(FrameworkId, Memo)>), Error> {
+    let store = Store::open(folder)?;
+    let memos = store.memos();
+    Ok((store, memos))
+}
 
 fn memos() -> Vec<(FrameworkId, Memo)> {
     let labels = vec![("k'; --".into(), "v\"".into())];
@@ -11,6 +19,20 @@ fn memos() -> Vec<(FrameworkId, Memo)> {
     let cpus = Resource { reservation, ..Resource::unreserved(Name::Cpus, Scalar::from_f64(0.1)) };
     let volume = Resource { volume: Some("data".into()), ..Resource::unreserved(Name::Disk, Scalar::ONE) };
     let framework = FrameworkId::from(&b"not \xff utf-8"[..]);
+    let command = Command { line: "run".into(), environment: vec![("A".into(), "b".into())] };
+    let launched = Some(Arc::new(Launched { agent: "agent".into(), time: 1e9, command }));
+    let entry = Entry {
+        id: 7,
+        time: 1e9,
+        last_time: 2e9,
+        count: 3,
+        framework: Some("id".into()),
+        name: None,
+        reason: "hoarding".into(),
+        action: "take back".into(),
+        observed: true,
+    };
+    let of_gate = [Memo::Switch(Some(Mode::Observe)), Memo::Entry(7, Some(entry.into()))];
     let memos = [
         Memo::Strikes(3),
         Memo::Property("agent".into(), vec![cpus, volume]),
@@ -24,8 +46,12 @@ fn memos() -> Vec<(FrameworkId, Memo)> {
         })),
         Memo::DriverOffer("o".into(), true),
         Memo::DriverTask("t".into(), Some("agent".into())),
+        Memo::Pause(Some(2e9)),
+        Memo::Command(Process::Task("t".into()), launched.clone()),
+        Memo::Command(Process::Executor("agent".into(), "e".into()), launched),
     ];
-    memos.map(|memo| (framework.clone(), memo)).into()
+    let of_gate = of_gate.map(|memo| (FrameworkId::default(), memo));
+    of_gate.into_iter().chain(memos.map(|memo| (framework.clone(), memo))).collect()
 }
 
 fn remember_all(store: &Store) {
@@ -35,33 +61,24 @@ fn remember_all(store: &Store) {
 #[test]
 fn memos_come_back_and_newer_ones_replace_them() {
     let folder = tempfile::tempdir().unwrap();
-    remember_all(&Store::open(folder.path()).unwrap().0);
-    let (store, found) = Store::open(folder.path()).unwrap();
+    remember_all(&open(folder.path()).unwrap().0);
+    let (store, found) = open(folder.path()).unwrap();
     assert_eq!(found, memos());
-    for memo in [
-        Memo::Strikes(0),
-        Memo::Property("agent".into(), vec![]),
-        Memo::Lease(None),
-        Memo::Driver(None),
-        Memo::DriverOffer("o".into(), false),
-        Memo::DriverTask("t".into(), None),
-    ] {
-        store.remember(found[0].0.clone(), memo);
-    }
+    found.into_iter().for_each(|(framework, memo)| store.remember(framework, memo.slot().blank()));
     drop(store);
-    assert_eq!(Store::open(folder.path()).unwrap().1, []);
+    assert_eq!(open(folder.path()).unwrap().1, []);
 }
 
 #[tokio::test]
 async fn what_is_committed_survives_a_crash() {
     let (folder, copy) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-    let (store, _) = Store::open(folder.path()).unwrap();
+    let (store, _) = open(folder.path()).unwrap();
     remember_all(&store);
     store.commit().await;
     for file in fs::read_dir(folder.path()).unwrap().flatten() {
         fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
     }
-    assert_eq!(Store::open(copy.path()).unwrap().1, memos());
+    assert_eq!(open(copy.path()).unwrap().1, memos());
 }
 
 #[test]
@@ -70,14 +87,14 @@ fn a_file_of_format_1_opens_whole() {
     let file = rusqlite::Connection::open(folder.path().join(database::FILE)).unwrap();
     file.execute_batch(include_str!("format1.sql")).unwrap();
     file.execute_batch(include_str!("format1_sample.sql")).unwrap();
-    assert_eq!(Store::open(folder.path()).unwrap().1, memos());
+    assert_eq!(open(folder.path()).unwrap().1, memos());
 }
 
 #[test]
 fn a_damaged_file_is_set_aside_and_not_deleted() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join(database::FILE), "not a database, but somebody may want it").unwrap();
-    let (store, found) = Store::open(folder.path()).unwrap();
+    let (store, found) = open(folder.path()).unwrap();
     assert_eq!((found, store.trouble()), (vec![], None));
     let mut files = fs::read_dir(folder.path()).unwrap().flatten();
     let aside = files.find(|file| file.file_name().to_string_lossy().contains(".damaged-")).unwrap();
@@ -87,12 +104,12 @@ fn a_damaged_file_is_set_aside_and_not_deleted() {
 #[test]
 fn a_newer_format_or_a_folder_in_use_is_refused() {
     let folder = tempfile::tempdir().unwrap();
-    let first = Store::open(folder.path()).unwrap();
-    assert!(matches!(Store::open(folder.path()), Err(Error::Held(_))));
+    let first = open(folder.path()).unwrap();
+    assert!(matches!(open(folder.path()), Err(Error::Held(_))));
     drop(first);
     let file = rusqlite::Connection::open(folder.path().join(database::FILE)).unwrap();
     file.pragma_update(None, "user_version", 99).unwrap();
-    assert!(matches!(Store::open(folder.path()), Err(Error::Newer(_, 99))));
+    assert!(matches!(open(folder.path()), Err(Error::Newer(_, 99))));
 }
 
 #[tokio::test]
@@ -100,22 +117,22 @@ async fn a_disk_that_fails_is_reported_and_nothing_is_lost_once_it_works() {
     let parent = tempfile::tempdir().unwrap();
     let folder = parent.path().join("state");
     fs::write(&folder, "a file where the folder should be").unwrap();
-    let (store, _) = Store::open(&folder).unwrap();
+    let (store, _) = open(&folder).unwrap();
     remember_all(&store);
     store.commit().await;
     assert!(store.trouble().unwrap().contains("cannot save state"));
     fs::remove_file(&folder).unwrap();
     drop(store);
-    assert_eq!(Store::open(&folder).unwrap().1, memos());
+    assert_eq!(open(&folder).unwrap().1, memos());
 }
 
 #[tokio::test]
 async fn a_file_that_can_only_be_opened_later_is_still_read() {
     let folder = tempfile::tempdir().unwrap();
-    remember_all(&Store::open(folder.path()).unwrap().0);
+    remember_all(&open(folder.path()).unwrap().0);
     let lock = folder.path().join("lock");
     fs::remove_file(&lock).and_then(|()| fs::create_dir(&lock)).unwrap();
-    let (store, found) = Store::open(folder.path()).unwrap();
+    let (store, found) = open(folder.path()).unwrap();
     assert_eq!(found, []);
     fs::remove_dir(&lock).unwrap();
     store.shared.progress.subscribe().wait_for(|progress| progress.trouble.is_none()).await.unwrap();

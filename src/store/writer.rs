@@ -8,7 +8,7 @@ use std::time::Duration;
 use tracing::{error, info};
 
 use super::database::{self, Database};
-use super::{Batch, Error, Progress, Shared, Slot};
+use super::{Batch, Error, Progress, Shared};
 use crate::model::{FrameworkId, Memo};
 
 /// How long memos that nobody waits for are collected, and how soon a failed write is tried again.
@@ -29,25 +29,17 @@ pub(super) struct Writer {
     shared: Arc<Shared>,
     /// With the lock that keeps other gates out.
     open: Option<(Database, File)>,
-    /// All that the file should hold, to fill a new one with if it gets damaged.
-    standing: Batch,
 }
 
 impl Writer {
-    pub(super) fn start(
-        folder: &Path,
-        shared: Arc<Shared>,
-    ) -> Result<(Self, Vec<(FrameworkId, Memo)>), Error> {
-        let mut writer = Self { folder: folder.into(), shared, open: None, standing: Batch::new() };
-        let memos = match writer.open() {
-            Ok(memos) => memos,
+    pub(super) fn start(folder: &Path, shared: Arc<Shared>) -> Result<Self, Error> {
+        let mut writer = Self { folder: folder.into(), shared, open: None };
+        match writer.open() {
+            Ok(_) => {}
             Err(Fault::Fatal(error)) => return Err(error),
-            Err(fault) => {
-                writer.report(Some(fault), 0);
-                Vec::new()
-            }
-        };
-        Ok((writer, memos))
+            Err(fault) => writer.report(Some(fault), 0),
+        }
+        Ok(writer)
     }
 
     pub(super) fn run(mut self) {
@@ -80,16 +72,21 @@ impl Writer {
             let late = self.open()?;
             self.shared.queue.lock().late.extend(late);
         }
-        let standing = is_reopened.then_some(&self.standing).into_iter().flatten();
-        let memos = standing.chain(batch).map(|((framework, _), memo)| (framework, memo));
+        let mut standing = self.shared.standing.lock();
+        let memos = is_reopened
+            .then_some(&*standing)
+            .into_iter()
+            .flatten()
+            .chain(batch)
+            .map(|((framework, _), memo)| (framework, memo));
         let result = self.open.as_mut().map_or(Ok(()), |(database, _)| database.write(memos));
         // Opening it again sets it aside.
         self.open.take_if(|_| result.as_ref().is_err_and(|error| is_reopened || database::is_damage(error)));
         result?;
         for (slot, memo) in batch {
             match memo.is_blank() {
-                true => self.standing.remove(slot),
-                false => self.standing.insert(slot.clone(), memo.clone()),
+                true => standing.remove(slot),
+                false => standing.insert(slot.clone(), memo.clone()),
             };
         }
         Ok(())
@@ -104,9 +101,10 @@ impl Writer {
             TryLockError::Error(error) => error.into(),
         })?;
         let (database, mut memos) = Database::open(&self.folder)?;
+        let mut standing = self.shared.standing.lock();
         memos.retain(|(framework, memo)| {
-            let slot = (framework.clone(), Slot::of(memo));
-            !self.standing.contains_key(&slot) && self.standing.insert(slot, memo.clone()).is_none()
+            let slot = (framework.clone(), memo.slot());
+            !standing.contains_key(&slot) && standing.insert(slot, memo.clone()).is_none()
         });
         self.open = Some((database, lock));
         Ok(memos)

@@ -110,10 +110,14 @@ impl<'a> Message<'a> {
     }
 
     pub(crate) fn integer(&self, field: Field) -> Option<i32> {
+        self.long(field).map(|number| number as i32)
+    }
+
+    pub(crate) fn long(&self, field: Field) -> Option<i64> {
         let mut value = self.values(field, VARINT).last()?;
         match self.encoding {
-            Encoding::Json => json::number(value).map(|number| number as i32),
-            Encoding::Protobuf => protobuf::read_varint(&mut value).ok().map(|number| number as i32),
+            Encoding::Json => json::number(value).map(|number| number as i64),
+            Encoding::Protobuf => protobuf::read_varint(&mut value).ok().map(|number| number as i64),
         }
     }
 

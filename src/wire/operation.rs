@@ -1,14 +1,12 @@
 //! The operations of an ACCEPT.
 
-use super::parts::{read_executor, read_resource};
+use super::parts::{read_command, read_executor, read_resource};
 use super::schema::pb::OperationType;
 use super::schema::{
-    command, grow_volume, launch, launch_group, operation, reserve, task_group, task_info, unreserve, volumes,
+    grow_volume, launch, launch_group, operation, reserve, task_group, task_info, unreserve, volumes,
 };
 use super::{Message, Result, Value};
-use crate::model::{Action, Operation, Resource, Rewrite, Task};
-
-const SPARK_EXECUTOR: &[u8] = b"CoarseGrainedExecutorBackend";
+use crate::model::{Action, Command, Operation, Resource, Rewrite, Task};
 
 /// Like the master, goes by `type` and ignores the other payloads.
 pub(super) fn read(message: Message<'_>) -> Result<Operation> {
@@ -65,14 +63,14 @@ pub(super) fn rewrite<'a>(
 }
 
 fn read_task(info: Message<'_>) -> Result<Task> {
-    let command = info.message_or_empty(task_info::COMMAND)?;
-    let mut words = command.text(command::VALUE)?.into_iter().chain(command.texts(command::ARGUMENTS)?);
+    let command = read_command(&info, task_info::COMMAND)?;
     Ok(Task {
         id: info.required_id(task_info::TASK_ID)?,
         agent: info.required_id(task_info::AGENT_ID)?,
         resources: info.resources(task_info::RESOURCES)?,
         executor: info.message(task_info::EXECUTOR)?.as_ref().map(read_executor).transpose()?,
-        is_spark_executor: words.any(|word| memchr::memmem::find(&word, SPARK_EXECUTOR).is_some()),
+        is_spark_executor: command.as_ref().is_some_and(Command::is_spark_executor),
+        command,
     })
 }
 

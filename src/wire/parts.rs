@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use super::schema::{
-    Field, attribute, capability, disk, disk_source, executor_info, framework_info, id, label, labels, pb,
-    persistence, reservation, resource, scalar, text,
+    Field, attribute, capability, command, disk, disk_source, environment, executor_info, framework_info, id,
+    label, labels, pb, persistence, reservation, resource, scalar, text, variable,
 };
 use super::{Error, Message, Result};
-use crate::model::{Executor, FrameworkId, FrameworkInfo, Host, Reservation, Resource, Role, Scalar};
+use crate::model::{
+    Command, Executor, FrameworkId, FrameworkInfo, Host, Reservation, Resource, Role, Scalar,
+};
 
 /// An identifier type of the model.
 pub(crate) trait Id: for<'a> From<&'a [u8]> {}
@@ -91,7 +93,27 @@ pub(super) fn read_executor(info: &Message<'_>) -> Result<Executor> {
     Ok(Executor {
         id: info.required_id(executor_info::EXECUTOR_ID)?,
         resources: info.resources(executor_info::RESOURCES)?,
+        command: read_command(info, executor_info::COMMAND)?,
     })
+}
+
+pub(super) fn read_command(owner: &Message<'_>, field: Field) -> Result<Option<Command>> {
+    let Some(info) = owner.message(field)? else { return Ok(None) };
+    let mut line = info.string(command::VALUE)?.unwrap_or_default();
+    let arguments = info.texts(command::ARGUMENTS)?;
+    let repeats_program = arguments.first().is_some_and(|first| line.as_bytes().ends_with(first));
+    for argument in arguments.iter().skip(repeats_program.into()).map(|text| String::from_utf8_lossy(text)) {
+        line.extend((!line.is_empty()).then_some(' '));
+        match argument.is_empty() || argument.contains(|c: char| c.is_whitespace() || "'\"\\".contains(c)) {
+            true => line += &format!("'{}'", argument.replace('\'', r"'\''")),
+            false => line += &argument,
+        }
+    }
+    let environment = info.message_or_empty(command::ENVIRONMENT)?.list(environment::VARIABLES, |entry| {
+        let part = |field| entry.string(field).map(Option::unwrap_or_default);
+        Ok((part(variable::NAME)?, part(variable::VALUE)?))
+    })?;
+    Ok(Some(Command { line, environment }))
 }
 
 pub(super) fn read_framework(info: &Message<'_>) -> Result<FrameworkInfo> {
@@ -108,6 +130,7 @@ pub(super) fn read_framework(info: &Message<'_>) -> Result<FrameworkInfo> {
         user: info.string(framework_info::USER)?.unwrap_or_default(),
         principal: info.string(framework_info::PRINCIPAL)?,
         hostname: info.string(framework_info::HOSTNAME)?,
+        webui_url: info.string(framework_info::WEBUI_URL)?,
         roles,
         labels: info.labels(framework_info::LABELS)?,
         failover_timeout: info.double(framework_info::FAILOVER_TIMEOUT)?.unwrap_or_default(),

@@ -8,7 +8,7 @@ use super::parts::{read_executor, read_framework, read_host};
 use super::schema::pb::operator_call::Type;
 use super::schema::{
     agent_entry, agent_info, agent_list, executor_entry, executor_info, executor_list, flag, flag_list,
-    framework_entry, framework_list, operator_response, pb, state, task, task_list, task_status,
+    framework_entry, framework_list, operator_response, pb, state, task, task_list, task_status, time_info,
 };
 use super::{Encoding, Message, Result};
 use crate::model::{
@@ -81,6 +81,10 @@ fn read_entry(entry: Message<'_>) -> Result<(FrameworkId, FrameworkState)> {
     let info = read_framework(&entry.required(framework_entry::FRAMEWORK_INFO)?)?;
     let state = FrameworkState {
         connected: entry.flag(framework_entry::CONNECTED),
+        registered: entry
+            .message_or_empty(framework_entry::REGISTERED_TIME)?
+            .long(time_info::NANOSECONDS)
+            .map(|time| time as f64 / 1e9),
         recovered: entry.flag(framework_entry::RECOVERED),
         allocated: Resource::sum(&entry.resources(framework_entry::ALLOCATED_RESOURCES)?),
         info,
@@ -93,6 +97,7 @@ fn read_agent(entry: Message<'_>) -> Result<(AgentId, AgentState)> {
     let info = entry.required(agent_entry::AGENT_INFO)?;
     let agent = AgentState {
         host: read_host(&info, agent_info::HOSTNAME, agent_info::ATTRIBUTES)?,
+        address: entry.string(agent_entry::PID)?.and_then(|pid| pid.split_once('@')?.1.parse().ok()),
         resources: entry.resources(agent_entry::TOTAL_RESOURCES)?,
         active: entry.flag(agent_entry::ACTIVE) && !entry.flag(agent_entry::DEACTIVATED),
     };

@@ -72,7 +72,7 @@ fn a_snapshot_does_not_undo_what_happened_after_it_was_asked_for() {
 #[test]
 fn a_snapshot_adds_launches_that_bypassed_the_gate_and_drops_executors_that_left_unheard() {
     let mut bench = Bench::new("cpus:8");
-    let executor = Some(Executor { id: "e".into(), resources: plain(2.0, 1.0) });
+    let executor = Some(Executor { id: "e".into(), resources: plain(2.0, 1.0), command: None });
     bench.run(vec![Task { executor, ..task("a", plain(1.0, 1.0)) }]);
     bench.update("a", Progress::Ended, "1");
     bench.load(state(one("unseen", 5.0), vec![]));

@@ -12,7 +12,7 @@ use crate::model::{Name, Scalar};
 use crate::policy::budget::Amount;
 use crate::policy::diagnostic::nearest;
 use crate::policy::matcher::Pattern;
-use crate::policy::{Budget, GroupPath, MasterAddress, Masters, Mode, units};
+use crate::policy::{Budget, GroupPath, MasterAddress, Masters, Mode, ZooKeeperAddress, units};
 
 type Result<T> = std::result::Result<T, String>;
 
@@ -74,6 +74,16 @@ pub(super) fn path(item: &Item<'_>) -> Result<PathBuf> {
 
 pub(super) fn masters(item: &Item<'_>) -> Result<Masters> {
     texts(item)?.join(",").parse()
+}
+
+pub(super) fn election(item: &Item<'_>, masters: &Masters) -> Result<ZooKeeperAddress> {
+    match (item.text()?.parse(), masters) {
+        (Ok(Masters::ZooKeeper(own)), Masters::ZooKeeper(theirs)) if own.is_same_place(theirs) => {
+            Err("this is the masters' own path; give the gates another, such as /offergate".into())
+        }
+        (Ok(Masters::ZooKeeper(own)), _) => Ok(own),
+        _ => Err("an election looks like \"zk://z1:2181,z2:2181/offergate\"".into()),
+    }
 }
 
 pub(super) fn networks(item: &Item<'_>) -> Result<Vec<IpNet>> {

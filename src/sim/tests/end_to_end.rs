@@ -162,9 +162,9 @@ async fn a_raised_cap_applies_past_a_long_filter_and_a_lowered_one_kills_nothing
     let rig = Rig::new(&cap(2));
     let _job = rig.run(Job { refuse: Duration::from_secs(3600), ..Job::greedy("job", 1.0, 64.0) });
     eventually(|| rig.cpus("job") == 2.0).await;
-    rig.gate.reconfigure(setup(&rig.master, rig.folder.path(), "127.0.0.1:0", &cap(20)));
+    rig.gate.reload(Ok(setup(&rig.master, rig.folder.path(), "127.0.0.1:0", &cap(20))));
     eventually(|| rig.cpus("job") == 20.0).await;
-    rig.gate.reconfigure(setup(&rig.master, rig.folder.path(), "127.0.0.1:0", &cap(1)));
+    rig.gate.reload(Ok(setup(&rig.master, rig.folder.path(), "127.0.0.1:0", &cap(1))));
     let _other = rig.run(Job::greedy("other", 1.0, 64.0));
     eventually(|| rig.cpus("other") == 1.0).await;
     assert_eq!(rig.cpus("job"), 20.0);

@@ -339,7 +339,10 @@ impl World {
                     println!("{:.3} {name} {reason}: {action}", (self.now - self.started).as_secs_f64());
                     self.decisions.push(decision);
                 }
-                Effect::Rescind(..) | Effect::OperationFailed(..) | Effect::CallReady(_) => {}
+                Effect::Rescind(..)
+                | Effect::OperationFailed(..)
+                | Effect::CallReady(_)
+                | Effect::Held(_) => {}
             }
         }
         for (id, notice) in std::mem::take(&mut self.cluster.notices) {

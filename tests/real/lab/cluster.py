@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from .basics import JSON, free_address, request, status_of, wait
 from .usage import Usage
@@ -147,6 +148,16 @@ class Lab(Usage):
     def start_gate(self, ready: bool = True) -> None:
         self.process = self.spawn("gate", self.program, "run", "--config", self.dir / "offergate.toml")
         assert wait(lambda: status_of(self.admin, "/readyz" if ready else "/healthz") == 200), self.log("gate")
+
+    def cli(self, *words: object, admin: str | None = None) -> subprocess.CompletedProcess[str]:
+        command = [self.program, *map(str, words), "--admin", admin or self.admin]
+        return subprocess.run(command, capture_output=True, text=True, timeout=30)
+
+    def ask(self, *words: object, admin: str | None = None) -> Any:
+        """What a command prints with --json."""
+        done = self.cli(*words, "--json", admin=admin)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
 
     def stop_gate(self, how: signal.Signals = signal.SIGKILL) -> None:
         self.process.send_signal(how)

@@ -1,0 +1,72 @@
+// Stepping in: asks first where an action hurts, and shows the gate's answer.
+
+import { post, Refusal } from "./api.js";
+import { h } from "./dom.js";
+import { reload } from "./route.js";
+
+const OUTCOME_MS = 8000;
+const PAUSES = { "10 minutes": 600, "1 hour": 3600, "8 hours": 28800, "until resumed": "" };
+const MODES = {
+  config: ["As configured", "Return to the configured modes?", "Each framework gets the mode that its rule gives it."],
+  observe: ["Observe", "Stop enforcing for all frameworks?", "No cap, share or deadline holds until you switch back."],
+  enforce: ["Enforce", "Enforce for all frameworks?", "This includes those that the config file only observes."],
+};
+
+let outcomeTimer;
+
+async function send(path, body = {}) {
+  const outcome = await post(path, body).then(
+    ({ message }) => h("p", message),
+    (error) =>
+      h("p.bad", error instanceof Refusal ? error.message : "The gate did not answer. Check whether this took effect."),
+  );
+  const place = document.querySelector("#outcome");
+  place.replaceChildren(outcome);
+  clearTimeout(outcomeTimer);
+  outcomeTimer = setTimeout(() => place.replaceChildren(), OUTCOME_MS);
+  reload();
+}
+
+function confirmThen(proceed, verb, question, ...details) {
+  const dialog = document.querySelector("dialog");
+  const cancel = h("button", { type: "button", autofocus: true, onclick: () => dialog.close() }, "Cancel");
+  const buttons = h("div.buttons", cancel, h("button.primary", verb));
+  const onsubmit = () => void proceed();
+  dialog.replaceChildren(
+    h("form", { method: "dialog", onsubmit }, h("h2", { id: "question" }, question), details, buttons),
+  );
+  dialog.showModal();
+}
+
+export function frameworkActions({ id, name }) {
+  const act = (verb, body) => send(`frameworks/${encodeURIComponent(id)}/${verb}`, body);
+  const reclaim = () => {
+    const effect = h("p", "A launch that is under way on one of them is lost. Running tasks stay.");
+    confirmThen(() => act("reclaim"), "Reclaim", `Take back the offers of ${name}?`, effect);
+  };
+  const pause = () => {
+    const options = Object.entries(PAUSES).map(([text, value]) => h("option", { value }, text));
+    const length = h("select", options);
+    const proceed = () => act("pause", length.value ? { seconds: Number(length.value) } : {});
+    const effect = h("p", "It gets no offers meanwhile. Running tasks stay.");
+    confirmThen(proceed, "Pause", `Pause ${name}?`, effect, h("label", "How long ", length));
+  };
+  const button = (text, title, onclick) => h("button", { type: "button", title, onclick }, text);
+  return h(
+    "div.buttons",
+    button("Reclaim…", "Take back the offers that it holds", reclaim),
+    button("Revive", "Clear its filters, so that it sees what is free", () => act("revive")),
+    button("Pause…", "Show it no offers", pause),
+    button("Resume", "End a pause", () => act("resume")),
+    button("Forgive", "Clear its strikes", () => act("forgive")),
+  );
+}
+
+export function modeSwitch(current) {
+  const buttons = Object.entries(MODES).map(([mode, [text, question, effect]]) => {
+    const onclick = () =>
+      mode !== current && confirmThen(() => send("mode", { mode }), "Switch", question, h("p", effect));
+    return h("button", { type: "button", "aria-pressed": String(mode === current), onclick }, text);
+  });
+  return h("div.switch", { role: "group", "aria-label": "Mode" }, buttons);
+}

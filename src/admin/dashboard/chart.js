@@ -1,0 +1,84 @@
+// Shares over time.
+
+import { h, svg } from "./dom.js";
+import { moment, percent } from "./format.js";
+import { key } from "./meter.js";
+import { empty } from "./parts.js";
+import { redraw } from "./route.js";
+
+const SIZE = 1000;
+const TOPS = [0.0001, 0.001, 0.01, 0.1].flatMap((power) => [1, 2, 4, 6, 8].map((digit) => digit * power));
+
+/** How far across the chart the pointer is, if it is on it. A page has one chart. */
+let pointer = null;
+addEventListener("hashchange", () => {
+  pointer = null;
+});
+
+function plot(samples, { marks, top, cursor }) {
+  const [start, end] = [samples[0].time, samples.at(-1).time];
+  const x = (sample) => (((sample.time - start) / (end - start || 1)) * SIZE).toFixed(1);
+  const point = (sample, field) => `${x(sample)},${(SIZE * (1 - Math.min(sample[field] / top, 1))).toFixed(1)}`;
+  const area = (kind, field) =>
+    svg("path", { class: kind, d: `M0,${SIZE}L${samples.map((s) => point(s, field)).join("L")}V${SIZE}Z` });
+  const line = (kind, field) => {
+    const pen = (index) => (samples[index - 1]?.[field] == null ? "M" : "L");
+    const steps = samples.map((s, index) => (s[field] == null ? "" : pen(index) + point(s, field)));
+    return svg("path", { class: kind, d: steps.join("") });
+  };
+  return svg(
+    "svg",
+    { class: "plot", viewBox: `0 0 ${SIZE} ${SIZE}`, preserveAspectRatio: "none", role: "img" },
+    svg("title", {}, `Share of the cluster since ${moment(start)}`),
+    [area("offered", "with_offers"), area("running", "share")],
+    svg("path", { class: "grid", d: `M0,0H${SIZE}M0,${SIZE / 2}H${SIZE}` }),
+    marks && [line("cap", "cap"), line("fair", "fair_share")],
+    cursor && svg("path", { class: "cursor", d: `M${x(cursor)},0V${SIZE}` }),
+  );
+}
+
+function topOf(samples) {
+  const highest = Math.max(...samples.flatMap((s) => [s.share, s.with_offers, s.fair_share, s.cap ?? 0]));
+  return TOPS.find((top) => top > highest * 1.05) ?? 1;
+}
+
+export function sparkline(samples) {
+  return samples.length > 1 && h("div.sparkline", plot(samples, { marks: true, top: topOf(samples) }));
+}
+
+function follow(event) {
+  const { left, width } = event.currentTarget.getBoundingClientRect();
+  pointer = event.type === "pointermove" ? (event.clientX - left) / width : null;
+  redraw();
+}
+
+/** The legend reads out the latest sample, or the one under the pointer. */
+export function chart(samples, { wholeCluster = false } = {}) {
+  if (samples.length < 2) return empty("No history yet.");
+  const [start, end] = [samples[0].time, samples.at(-1).time];
+  const cursor = pointer !== null && samples.find((s) => s.time >= start + pointer * (end - start));
+  const read = cursor || samples.at(-1);
+  const top = wholeCluster ? 1 : topOf(samples);
+  const labels = (kind, texts) =>
+    h(
+      `div.axis.${kind}`,
+      texts.map((text) => h("span", text)),
+    );
+  const legend = h(
+    "div.legend",
+    key("running", "running", percent(read.share)),
+    key("offered", "offered", percent(Math.max(0, read.with_offers - read.share))),
+    wholeCluster && key("free", "free", percent(Math.max(0, 1 - read.with_offers))),
+    !wholeCluster && key("fair", "fair share", percent(read.fair_share)),
+    read.cap != null && !wholeCluster && key("cap", "cap", percent(read.cap)),
+    cursor && h("span", `at ${moment(read.time)}`),
+  );
+  const drawing = plot(samples, { marks: !wholeCluster, top, cursor });
+  return h(
+    "div.chart",
+    labels("vertical", [top, top / 2, 0].map(percent)),
+    h("div.canvas", { onpointermove: follow, onpointerleave: follow }, drawing),
+    labels("horizontal", [start, (start + end) / 2, end].map(moment)),
+    legend,
+  );
+}

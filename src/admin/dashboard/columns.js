@@ -1,0 +1,83 @@
+// The columns that several tables share.
+
+import { h } from "./dom.js";
+import { amount, amounts, duration, moment, number, resourcesOf } from "./format.js";
+import { bar, shareBar, standing } from "./meter.js";
+import { frameworkLink } from "./parts.js";
+import { decisionBadge, rank, stateBadge } from "./reasons.js";
+import { table } from "./table.js";
+
+export const nameColumn = {
+  title: "Framework",
+  sort: (framework) => framework.name,
+  cell: ({ id, name, distinction, mode }) =>
+    h(
+      "div.named",
+      frameworkLink(id, name),
+      mode === "observe" && h("span.tag", "observed"),
+      distinction && h("small", { title: distinction }, distinction),
+    ),
+};
+
+export const stateColumn = { title: "State", sort: (f) => -rank(f.reason), cell: (f) => stateBadge(f.reason) };
+
+export function secondsColumn(title, field) {
+  const cell = (row) => row[field] != null && duration(row[field]);
+  return { title, kind: "number", sort: (row) => row[field] ?? -1, cell };
+}
+
+export function usedColumn(title, resource) {
+  const cell = ({ used, limits }) => {
+    const now = used[resource] ?? 0;
+    if (!(resource in limits)) return now ? amount(resource, now) : h("span.faint", "0");
+    return h(now >= limits[resource] ? "span.reached" : "span", amount(resource, now, limits[resource]));
+  };
+  return { title, kind: "number", sort: (row) => row.used[resource] ?? 0, cell };
+}
+
+/** All bars of a table have one scale. */
+export function shareColumn(rows, total) {
+  const largest = rows.reduce((most, row) => Math.max(most, row.share, row.fair_share), 0);
+  const scale = Math.min(1, largest * 1.25) || 1;
+  return { title: "Share", sort: (row) => row.share, cell: (row) => shareBar(standing(row, total), scale) };
+}
+
+export function offerColumns(offers) {
+  const oldest = Math.max(1, ...offers.map((offer) => offer.seconds));
+  const age = ({ seconds }) => h("div.gauge", h("span", duration(seconds)), bar("Age", { offered: seconds / oldest }));
+  return {
+    age: { title: "Held for", sort: (offer) => offer.seconds, cell: age },
+    holder: { title: "Framework", sort: (o) => o.name, cell: (o) => frameworkLink(o.framework, o.name) },
+    agent: { title: "Agent", sort: (offer) => offer.hostname, cell: (offer) => offer.hostname },
+    resources: { title: "Resources", sort: (o) => o.resources.cpus ?? 0, cell: (o) => amounts(o.resources) },
+  };
+}
+
+export const entryColumns = {
+  time: { title: "Time", kind: "faint", cell: (entry) => moment(entry.last_time) },
+  subject: { title: "Framework", cell: (entry) => entry.framework && frameworkLink(entry.framework, entry.name) },
+  reason: { title: "Reason", cell: (entry) => decisionBadge(entry.reason) },
+  action: {
+    title: "Action",
+    kind: "prose",
+    cell: ({ action, observed, count, time }) => [
+      action,
+      observed && h("span.tag", "observed only"),
+      count > 1 && h("small", ` · ${number(count)} times since ${moment(time)}`),
+    ],
+  },
+};
+
+export const newestFirst = (entries) => entries.toSorted((a, b) => b.last_time - a.last_time);
+
+/** One row for each resource, from `{ title: amounts }`. Columns with nothing to say are left out. */
+export function resourceTable(lists) {
+  const known = Object.entries(lists).filter(([title, list]) => title === "Used" || Object.keys(list).length > 0);
+  const columns = known.map(([title, list]) => ({
+    title,
+    kind: "number",
+    cell: ({ name }) => (list[name] == null ? h("span.faint", "–") : amount(name, list[name])),
+  }));
+  const rows = resourcesOf({ cpus: 0, mem: 0 }, ...Object.values(lists)).map((name) => ({ name }));
+  return table([{ title: "Resource", cell: (row) => row.name }, ...columns], rows);
+}

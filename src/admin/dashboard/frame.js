@@ -1,0 +1,44 @@
+// What surrounds every page: navigation, the mode switch and notices.
+
+import { modeSwitch } from "./actions.js";
+import { h } from "./dom.js";
+import { moment } from "./format.js";
+import { href } from "./route.js";
+
+const TABS = {
+  overview: "Overview",
+  frameworks: "Frameworks",
+  groups: "Groups",
+  offers: "Offers",
+  log: "Log",
+  gate: "Gate",
+};
+
+export function header(page, { status, outage }) {
+  const tabs = Object.entries(TABS).map(([name, text]) =>
+    h("a", { href: href(name), "aria-current": [page, `${page}s`].includes(name) && "page" }, text),
+  );
+  return [
+    h("span.brand", h("img", { src: "icon.svg", alt: "" }), "offergate"),
+    h("nav.tabs", { "aria-label": "Main" }, tabs),
+    status && h(`span.badge.${outage ? "bad" : "good"}`, { "data-key": "pulse" }, outage ? "offline" : "live"),
+    status && modeSwitch(status.mode),
+  ];
+}
+
+const notice = (tone, title, ...text) => h(`div.notice.${tone}`, h("strong", title), " ", text);
+
+export function notices({ status, outage }) {
+  if (outage) {
+    const age = status && `This is how things stood at ${moment(status.time)}. `;
+    return notice("bad", "The gate is unreachable.", age, `Trying again (${outage}).`);
+  }
+  if (!status) return [];
+  const { config, mode, obstacle, warnings } = status;
+  return [
+    obstacle && notice("waits", "Not ready:", obstacle),
+    config.error && notice("bad", "The saved config is not in force.", "The last good one is.", h("pre", config.error)),
+    mode !== "config" && notice("waits", `The mode switch is on ${mode}.`, "It overrides the config file."),
+    warnings.map((warning) => notice("waits", "Warning:", warning)),
+  ];
+}

@@ -1,0 +1,60 @@
+// All frameworks, or those of one group.
+
+import { get } from "./api.js";
+import { nameColumn, secondsColumn, shareColumn, stateColumn, usedColumn } from "./columns.js";
+import { h } from "./dom.js";
+import { amount, number, words } from "./format.js";
+import { shareLegend } from "./meter.js";
+import { choice, empty, groupLink, matches, searchBox } from "./parts.js";
+import { isWaiting, rank } from "./reasons.js";
+import { refine } from "./route.js";
+import { pagedTable } from "./table.js";
+
+export const load = () => get("frameworks");
+
+export function view(frameworks, query, { cluster }) {
+  return [
+    h("div.title", h("h1", "Frameworks"), h("span.faint", `${number(frameworks.length)} in all`)),
+    frameworkList(frameworks, query, cluster.total),
+  ];
+}
+
+function measured({ measured }) {
+  if (!measured) return null;
+  return [measured.cpus != null && `${number(measured.cpus)} cpus, `, amount("mem", measured.mem)];
+}
+
+export function frameworkList(frameworks, query, total) {
+  const { state, search } = query;
+  const shown = frameworks
+    .filter((f) => !state || (state === "waiting" ? isWaiting(f) : f.reason === state))
+    .filter((f) => matches(search, [f.name, f.id, f.distinction, f.user, f.principal, f.group, ...f.roles]));
+  const columns = [
+    nameColumn,
+    stateColumn,
+    { title: "Group", kind: "clipped", sort: (f) => f.group ?? "", cell: (f) => f.group && groupLink(f.group) },
+    usedColumn("CPUs", "cpus"),
+    usedColumn("Memory", "mem"),
+    { title: "Measured", kind: "number faint", sort: (f) => f.measured?.cpus ?? -1, cell: measured },
+    shareColumn(shown, total),
+    secondsColumn("Oldest offer", "oldest_offer_seconds"),
+    secondsColumn("Waiting", "waiting_seconds"),
+    { title: "Strikes", kind: "number", sort: (f) => f.strikes, cell: (f) => f.strikes > 0 && f.strikes },
+  ];
+  const reasons = [...new Set([...frameworks.map((f) => f.reason), state])].filter((r) => r && r !== "waiting");
+  reasons.sort((a, b) => rank(a) - rank(b));
+  const states = [["", "Any state"], ["waiting", "All that wait"], ...reasons.map((reason) => [reason, words(reason)])];
+  return h(
+    "section.card",
+    { "data-key": "frameworks" },
+    h(
+      "div.filters",
+      searchBox("Search name, id, user, role or group", search, (text) => refine({ search: text })),
+      choice("State", states, state, (chosen) => refine({ state: chosen })),
+      shareLegend(),
+    ),
+    shown.length
+      ? pagedTable(columns, shown, query, "Share")
+      : empty(frameworks.length ? "None matches." : "None yet."),
+  );
+}

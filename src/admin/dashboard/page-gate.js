@@ -1,0 +1,59 @@
+// The gate itself: its config, its standbys, and who depends on it.
+
+import { h } from "./dom.js";
+import { duration, moment, number, words } from "./format.js";
+import { card, empty, facts, frameworkLink } from "./parts.js";
+import { pagedTable, table } from "./table.js";
+
+const frameworkColumn = { title: "Framework", cell: ({ id, name }) => frameworkLink(id, name) };
+
+/** The status, which every page gets, has it all. */
+export const load = () => null;
+
+export function view(_data, query, status) {
+  const { config, observed, drivers } = status;
+  const would = (row) =>
+    Object.entries(row.would)
+      .map(([reason, count]) => `${words(reason)} ×${number(count)}`)
+      .join(", ");
+  const observedColumns = [frameworkColumn, { title: "Interventions left undone", kind: "prose", cell: would }];
+  const driverColumns = [frameworkColumn, { title: "Address", cell: (driver) => h("code", driver.pid) }];
+  const about = facts([
+    ["Version", status.version],
+    ["Ready", status.obstacle ? `no: ${status.obstacle}` : "yes"],
+    ["Up for", duration(status.time - status.started)],
+    ["Leading master", status.leader ?? "none"],
+    ["Config file", config.file ? h("code", config.file) : "none"],
+    ["Loaded", moment(config.loaded)],
+    ["Policy", h("code", config.policy)],
+  ]);
+  return [
+    h("div.title", h("h1", "Gate")),
+    h("div.split", card("This gate", null, about), card("Election", null, peers(status))),
+    card(
+      "What enforcement would have done",
+      null,
+      observed.length
+        ? pagedTable(observedColumns, observed, query)
+        : empty("Nothing was left undone in observe mode."),
+    ),
+    card("Drivers that depend on this gate", null, drivers.length ? table(driverColumns, drivers) : empty("None.")),
+  ];
+}
+
+function peers({ gates, config }) {
+  if (!gates.length) return empty("This gate has no standby.");
+  const columns = [
+    { title: "Gate", cell: (peer) => peer.address },
+    {
+      title: "Role",
+      cell: ({ active }) => (active ? h("span.badge.good", "active") : h("span.badge.quiet", "standby")),
+    },
+    { title: "Version", cell: (peer) => peer.version },
+    {
+      title: "Policy",
+      cell: ({ policy }) => [h("code", policy), policy !== config.policy && h("span.tag", "differs")],
+    },
+  ];
+  return table(columns, gates);
+}

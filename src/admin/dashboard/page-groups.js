@@ -1,0 +1,56 @@
+// The tree of groups.
+
+import { get } from "./api.js";
+import { shareColumn, usedColumn } from "./columns.js";
+import { h } from "./dom.js";
+import { amounts, number } from "./format.js";
+import { shareLegend } from "./meter.js";
+import { empty, link, matches, searchBox } from "./parts.js";
+import { refine } from "./route.js";
+import { pagedTable } from "./table.js";
+
+export const load = () => get("groups");
+
+function branch({ name }) {
+  const levels = name.split("/");
+  return [levels.slice(1).map(() => h("span.indent")), link(levels.at(-1), "group", { name })];
+}
+
+function members({ frameworks, limits }) {
+  return "frameworks" in limits ? `${number(frameworks)} / ${number(limits.frameworks)}` : number(frameworks);
+}
+
+export function view(groups, query, { cluster }) {
+  const shown = groups.filter(({ name }) => matches(query.search, [name]));
+  // Indenting makes sense only while each group is below its parent.
+  const isTree = !query.search && !query.sort;
+  const columns = [
+    {
+      title: "Group",
+      kind: "clipped",
+      sort: (g) => g.name,
+      cell: isTree ? branch : ({ name }) => link(name, "group", { name }),
+    },
+    { title: "Frameworks", kind: "number", sort: (g) => g.frameworks, cell: members },
+    { title: "Queued", kind: "number", sort: (g) => g.queued, cell: (g) => g.queued > 0 && number(g.queued) },
+    { title: "Weight", kind: "number", sort: (g) => g.weight, cell: (g) => number(g.weight) },
+    usedColumn("CPUs", "cpus"),
+    usedColumn("Memory", "mem"),
+    shareColumn(shown, cluster.total),
+    { title: "Guarantee", cell: (g) => amounts(g.guarantees) },
+  ];
+  return [
+    h("div.title", h("h1", "Groups"), h("span.faint", `${number(groups.length)} in all`)),
+    h(
+      "section.card",
+      h(
+        "div.filters",
+        searchBox("Search groups", query.search, (search) => refine({ search })),
+        shareLegend(),
+      ),
+      shown.length
+        ? pagedTable(columns, shown, query)
+        : empty(groups.length ? "None matches." : "No framework is in a group."),
+    ),
+  ];
+}

@@ -1,0 +1,45 @@
+// Small pieces that several pages use.
+
+import { h, present } from "./dom.js";
+import { href } from "./route.js";
+
+export function card(title, aside, ...content) {
+  return h("section.card", { "data-key": title }, h("div.heading", h("h2", title), aside), content);
+}
+
+export const empty = (text) => h("p.empty", text);
+export const link = (text, page, query) => h("a", { href: href(page, query) }, text);
+export const groupLink = (name) => link(name, "group", { name });
+
+export function frameworkLink(id, name) {
+  return h("a.name", { href: href("framework", { id }), title: `${name ?? ""}\n${id}` }, name || id);
+}
+
+/** A list of `[term, value]`, without those that have no value. */
+export function facts(pairs) {
+  const known = pairs.filter(([, value]) => present(value).length > 0);
+  return h(
+    "dl.facts",
+    known.map(([term, value]) => h("div", { "data-key": term }, h("dt", term), h("dd", value))),
+  );
+}
+
+/** A labelled menu of `[value, text]`. */
+export function choice(label, options, chosen, choose) {
+  const items = options.map(([value, text]) => h("option", { value }, text));
+  const menu = h("select", { "aria-label": label, onchange: (event) => choose(event.target.value) }, items);
+  menu.value = chosen ?? "";
+  return menu;
+}
+
+export function searchBox(label, text, search) {
+  const oninput = (event) => search(event.target.value);
+  return h("input", { type: "search", "aria-label": label, placeholder: label, value: text ?? "", oninput });
+}
+
+/** Whether each word of the search is in one of the texts. */
+export function matches(search, texts) {
+  if (!search) return true;
+  const all = texts.join(" ").toLowerCase();
+  return search.split(/\s+/).every((word) => all.includes(word.toLowerCase()));
+}

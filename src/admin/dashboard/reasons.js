@@ -1,0 +1,41 @@
+// What each state of a framework means, the most worrying first.
+
+import { h } from "./dom.js";
+import { words } from "./format.js";
+
+const STATES = new Map([
+  ["penalised", ["bad", "It sat on offers, so it gets fewer for a while"]],
+  ["usage_unknown", ["bad", "No offers until its usage is loaded"]],
+  ["disconnected", ["bad", "Its stream has closed"]],
+  ["paused", ["waits", "An operator paused it"]],
+  ["subscribing", ["waits", "No master has accepted it yet"]],
+  ["cluster_full", ["waits", "No agent has room for it"]],
+  ["yielding", ["waits", "Another framework has the better claim"]],
+  ["queued", ["waits", "In line for a place in its group"]],
+  ["below_min_offer", ["waits", "What is free is less than its min_offer"]],
+  ["agent_kept", ["waits", "The free agents are kept for other groups"]],
+  ["group_at_limit", ["capped", "Its group has reached a limit"]],
+  ["at_limit", ["capped", "It has reached its own limit"]],
+  ["receiving_offers", ["good", "Nothing is in its way"]],
+  ["filtered", ["quiet", "It declined what is free"]],
+  ["suppressed", ["quiet", "It asked for no offers"]],
+  ["bypassing", ["quiet", "At the master, but not through the gate"]],
+]);
+const ORDER = [...STATES.keys()];
+const COSTLY = new Set(["hoarding", "late_accept", "overreach", "over_limit", "preempted", "hidden", "not_returned"]);
+
+export const rank = (reason) => ORDER.indexOf(reason);
+export const meaning = (reason) => STATES.get(reason)?.[1] ?? "";
+const tone = (reason) => STATES.get(reason)?.[0] ?? "quiet";
+
+export function isWaiting({ reason, waiting_seconds }) {
+  return waiting_seconds != null || ["bad", "waits", "capped"].includes(tone(reason));
+}
+
+export function stateBadge(reason) {
+  return h(`span.badge.${tone(reason)}`, { title: meaning(reason) }, words(reason));
+}
+
+export function decisionBadge(reason) {
+  return h(`span.badge.${COSTLY.has(reason) ? "bad" : "quiet"}`, words(reason));
+}

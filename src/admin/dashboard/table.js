@@ -1,0 +1,53 @@
+// Tables. A column is `{ title, cell(row), kind, sort(row) }`, where `kind` holds classes such as "number".
+
+import { h } from "./dom.js";
+import { number } from "./format.js";
+import { refine } from "./route.js";
+
+const PAGE_SIZE = 50;
+const ALPHABET = new Intl.Collator(undefined, { numeric: true });
+
+const plainHeader = ({ title, kind }) => h("th", { scope: "col", class: kind }, title);
+
+export function table(columns, rows, header = plainHeader) {
+  const line = (row) =>
+    h(
+      "tr",
+      { "data-key": row.id ?? row.name },
+      columns.map(({ cell, kind }) => h("td", { class: kind }, cell(row))),
+    );
+  return h("div.scroller", h("table", h("thead", h("tr", columns.map(header))), h("tbody", rows.map(line))));
+}
+
+/** A table that is sorted and paged as the address says. Numbers sort downward at first, and text upward. */
+export function pagedTable(columns, rows, query, usualSort) {
+  const sorted = columns.find(({ title, sort }) => sort && title === (query.sort ?? usualSort));
+  const reverse = Boolean(query.reverse);
+  const isText = typeof sorted?.sort(rows[0]) === "string";
+  const compare = isText ? ALPHABET.compare : (a, b) => b - a;
+  const ordered = sorted ? rows.toSorted((a, b) => (reverse ? -1 : 1) * compare(sorted.sort(a), sorted.sort(b))) : rows;
+
+  const header = (column) => {
+    if (!column.sort) return plainHeader(column);
+    const direction = column === sorted && (isText === reverse ? "descending" : "ascending");
+    const onclick = () => refine({ sort: column.title, reverse: column === sorted && !reverse });
+    const button = h("button.sorter", { type: "button", onclick }, column.title);
+    return h("th", { scope: "col", class: column.kind, "aria-sort": direction }, button);
+  };
+
+  const pages = Math.ceil(rows.length / PAGE_SIZE);
+  const page = Math.max(1, Math.min(Number.parseInt(query.page, 10) || 1, pages));
+  const shown = ordered.slice((page - 1) * PAGE_SIZE, page * PAGE_SIZE);
+  return [table(columns, shown, header), pages > 1 && pager(page, pages, rows.length)];
+}
+
+function pager(page, pages, count) {
+  const step = (text, to) => {
+    const possible = to >= 1 && to <= pages;
+    const onclick = () => possible && refine({ page: to });
+    return h("button", { type: "button", "aria-disabled": String(!possible), onclick }, text);
+  };
+  const [first, last] = [(page - 1) * PAGE_SIZE + 1, Math.min(page * PAGE_SIZE, count)];
+  const range = h("span", `${number(first)}–${number(last)} of ${number(count)}`);
+  return h("nav.pager", { "aria-label": "Pages" }, range, step("Previous", page - 1), step("Next", page + 1));
+}

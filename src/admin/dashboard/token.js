@@ -1,0 +1,35 @@
+// Asks for the admin token.
+
+import { hasToken, keepToken } from "./api.js";
+import { h } from "./dom.js";
+import { reload } from "./route.js";
+
+/** Kept here so that a redraw does not empty the field once it has lost the focus. */
+let typed = "";
+
+export function tokenPrompt() {
+  const oninput = (event) => {
+    typed = event.target.value;
+  };
+  const onsubmit = (event) => {
+    event.preventDefault();
+    keepToken(typed.trim());
+    reload();
+  };
+  // A header cannot carry other characters.
+  const field = h("input", { type: "password", required: true, pattern: "[ -~]+", value: typed, oninput });
+  return h(
+    "form.card.token",
+    { onsubmit },
+    h("h1", "This gate needs its token"),
+    h(
+      "p",
+      "It is in the file that ",
+      h("code", "proxy.admin_token_file"),
+      " names. This tab keeps it until it closes.",
+    ),
+    h("label", "Admin token", field),
+    h("button.primary", "Sign in"),
+    hasToken() && h("p.error", { role: "alert" }, "The gate refused that token."),
+  );
+}

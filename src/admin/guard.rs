@@ -1,0 +1,79 @@
+//! Keeps strangers, and other sites' pages in an operator's browser, from the API.
+
+use std::net::IpAddr;
+
+use axum::extract::{Request, State};
+use axum::http::header::{
+    AUTHORIZATION, CACHE_CONTROL, CONTENT_SECURITY_POLICY, HOST, ORIGIN, REFERRER_POLICY, WWW_AUTHENTICATE,
+    X_CONTENT_TYPE_OPTIONS,
+};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use subtle::ConstantTimeEq;
+
+use super::{Admin, Refusal};
+
+pub(super) async fn admit(State(admin): State<Admin>, request: Request, next: Next) -> Response {
+    let (headers, token) = (request.headers(), admin.desk.token.lock().clone());
+    let forbidden = |cause| Refusal::new(StatusCode::FORBIDDEN, cause).into_response();
+    match token {
+        Some(token) if !bears(headers, &token) => {
+            let refusal =
+                Refusal::new(StatusCode::UNAUTHORIZED, "this needs the token in proxy.admin_token_file");
+            ([(WWW_AUTHENTICATE, "Bearer")], refusal).into_response()
+        }
+        None if !names_no_site(headers) => {
+            forbidden("without a token, use localhost or an IP address as the host")
+        }
+        _ if !request.method().is_safe() && is_cross_site(headers) => {
+            forbidden("another site's page may take no action")
+        }
+        _ => next.run(request).await,
+    }
+}
+
+pub(super) async fn secure(mut response: Response) -> Response {
+    let headers = [
+        (CONTENT_SECURITY_POLICY, "default-src 'self'; frame-ancestors 'none'; base-uri 'none'"),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (REFERRER_POLICY, "same-origin"),
+        (CACHE_CONTROL, "no-store"),
+    ];
+    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}
+
+fn text(headers: &HeaderMap, name: impl axum::http::header::AsHeaderName) -> Option<&str> {
+    headers.get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+fn bears(headers: &HeaderMap, token: &str) -> bool {
+    let given = text(headers, AUTHORIZATION).and_then(|value| value.split_once(' '));
+    given.is_some_and(|(scheme, given)| {
+        scheme.eq_ignore_ascii_case("bearer")
+            && !token.is_empty()
+            && given.trim().as_bytes().ct_eq(token.as_bytes()).into()
+    })
+}
+
+/// A site can point its own name at 127.0.0.1, and its page then counts as the same origin.
+fn names_no_site(headers: &HeaderMap) -> bool {
+    text(headers, HOST).is_none_or(|host| {
+        host.parse::<Authority>().is_ok_and(|authority| {
+            let host = authority.host().trim_matches(['[', ']']);
+            host.eq_ignore_ascii_case("localhost") || host.parse::<IpAddr>().is_ok()
+        })
+    })
+}
+
+fn is_cross_site(headers: &HeaderMap) -> bool {
+    match (text(headers, "sec-fetch-site"), text(headers, ORIGIN)) {
+        (Some(site), _) => site != "same-origin",
+        (None, Some(origin)) => {
+            origin.split_once("://").is_none_or(|(_, host)| Some(host) != text(headers, HOST))
+        }
+        (None, None) => false,
+    }
+}

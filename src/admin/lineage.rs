@@ -1,0 +1,157 @@
+//! Links a framework to the task that its scheduler runs in, which has a Spark job's own arguments.
+
+use std::collections::HashMap;
+
+use super::Insight;
+use super::overview::Overview;
+use crate::api::Parent;
+use crate::clock::unix_time_of;
+use crate::engine::Standing;
+use crate::gate::Directory;
+use crate::model::{FrameworkId, Process, TaskId};
+
+/// How many of a host's latest tasks are looked at.
+const MOST_CANDIDATES: usize = 16;
+/// How many seconds a scheduler may take to start, if nothing but timing speaks for a task.
+const START_UP: f64 = 120.0;
+const HINTS: [&str; 3] = ["spark-submit", "SparkSubmit", "mesos://"];
+
+#[derive(Clone)]
+pub(super) struct Link {
+    framework: FrameworkId,
+    task: TaskId,
+    is_guess: bool,
+}
+
+type Candidate = (f64, FrameworkId, TaskId);
+
+impl Insight {
+    pub(super) fn parent(&self, id: &FrameworkId) -> Option<Parent> {
+        let Link { framework, task, is_guess } = self.links.lock().get(id)?.clone()?;
+        let launched = self.gate.commands.get(&framework, &Process::Task(task.clone()));
+        Some(Parent {
+            name: self.gate.read(|engine| engine.name(&framework)),
+            framework: framework.text(),
+            task: task.text(),
+            command: launched.map(|launched| launched.command.line.clone()),
+            guess: is_guess,
+        })
+    }
+
+    /// Looks once for each framework.
+    pub(super) fn find_links(&self, overview: &Overview) {
+        let new: Vec<&Standing> = {
+            let links = self.links.lock();
+            overview
+                .standings
+                .iter()
+                .filter(|standing| standing.is_connected && !links.contains_key(&standing.id))
+                .collect()
+        };
+        let directory = self.gate.directory();
+        let hosts: Vec<Vec<String>> = new.iter().map(|standing| self.hosts_of(standing)).collect();
+        let tasks = self.tasks_on(&directory, &hosts);
+        for (standing, hosts) in new.into_iter().zip(hosts) {
+            let there = hosts.iter().filter_map(|host| tasks.get(host)).find(|tasks| !tasks.is_empty());
+            let link =
+                by_id(overview, &standing.id).or_else(|| self.guess(overview, &directory, standing, there?));
+            // Until a snapshot lists the framework, it may not list the task's agent either.
+            if link.is_some() || directory.registered.contains_key(&standing.id) {
+                self.links.lock().insert(standing.id.clone(), link);
+            }
+        }
+    }
+
+    /// The name comes first, since several hosts may share an address behind NAT.
+    fn hosts_of(&self, standing: &Standing) -> Vec<String> {
+        let source = self
+            .gate
+            .arrivals
+            .timeline(&standing.id)
+            .map(|timeline| timeline.source.ip().to_canonical().to_string());
+        standing.info.hostname.iter().cloned().chain(source).collect()
+    }
+
+    /// By host name or IP address, the latest first.
+    fn tasks_on(&self, directory: &Directory, hosts: &[Vec<String>]) -> HashMap<String, Vec<Candidate>> {
+        let mut tasks: HashMap<String, Vec<Candidate>> =
+            hosts.iter().flatten().map(|host| (host.clone(), Vec::new())).collect();
+        let mut names = HashMap::<_, Vec<String>>::new();
+        for site in directory.busy.iter().filter(|_| !tasks.is_empty()) {
+            let own = site
+                .address
+                .map(|address| address.ip().to_string())
+                .into_iter()
+                .chain([site.hostname.clone()]);
+            own.filter(|name| tasks.contains_key(name))
+                .for_each(|name| names.entry(&site.agent).or_default().push(name));
+        }
+        if names.is_empty() {
+            return tasks;
+        }
+        for (agent, time, framework, process) in
+            self.gate.commands.on_agents(|agent| names.contains_key(agent))
+        {
+            let Process::Task(task) = process else { continue };
+            for name in &names[&agent] {
+                tasks
+                    .get_mut(name)
+                    .into_iter()
+                    .for_each(|list| list.push((time, framework.clone(), task.clone())));
+            }
+        }
+        tasks.values_mut().for_each(|list| list.sort_by(|a, b| b.0.total_cmp(&a.0)));
+        tasks
+    }
+
+    /// The task that names the framework, else the latest that starts a scheduler, else the only recent one.
+    fn guess(
+        &self,
+        overview: &Overview,
+        directory: &Directory,
+        standing: &Standing,
+        there: &[Candidate],
+    ) -> Option<Link> {
+        let contact =
+            self.gate.arrivals.timeline(&standing.id).map(|timeline| unix_time_of(timeline.started));
+        let started = contact
+            .into_iter()
+            .chain(directory.registered.get(&standing.id).copied().flatten())
+            .reduce(f64::min)?;
+        let name = &standing.info.name;
+        let earlier =
+            there[there.partition_point(|(time, ..)| *time > started)..].iter().take(MOST_CANDIDATES);
+        let is_namesake =
+            |id| overview.index_of(id).is_none_or(|index| overview.standings[index].info.name == *name);
+        let scored = earlier.filter(|(_, owner, _)| !is_namesake(owner)).filter_map(
+            |candidate @ (time, owner, task)| {
+                let command = &self.gate.commands.get(owner, &Process::Task(task.clone()))?.command;
+                let names_it = name.len() > 2 && command.line.contains(name);
+                let score =
+                    2 * u8::from(names_it) + u8::from(HINTS.iter().any(|hint| command.line.contains(hint)));
+                (!command.is_spark_executor() && (score > 0 || time + START_UP > started))
+                    .then_some((score, candidate))
+            },
+        );
+        let scored: Vec<_> = scored.collect();
+        let (_, (_, owner, task)) = scored
+            .iter()
+            .rev()
+            .max_by_key(|(score, _)| *score)
+            .filter(|(score, _)| *score > 0 || scored.len() == 1)?;
+        Some(Link { framework: owner.clone(), task: task.clone(), is_guess: true })
+    }
+}
+
+/// Spark's dispatcher gives a job its own id, a dash and the id of the job's task.
+fn by_id(overview: &Overview, id: &FrameworkId) -> Option<Link> {
+    let bytes = id.as_ref();
+    memchr::memrchr_iter(b'-', bytes).take(MOST_CANDIDATES).find_map(|dash| {
+        let framework = FrameworkId::from(&bytes[..dash]);
+        overview.index_of(&framework).map(|_| Link {
+            framework,
+            task: bytes[dash + 1..].into(),
+            is_guess: false,
+        })
+    })
+}

@@ -1,0 +1,81 @@
+//! Finds a framework by id, by name, or by the end of its id.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+
+use super::overview::{Overview, newcomer_id};
+use super::{Insight, Refusal, Result};
+use crate::api::{self, Entry, Failure};
+use crate::model::FrameworkId;
+
+/// An id and a name.
+type Known = (String, String);
+
+impl Insight {
+    pub(super) fn find(&self, overview: &Overview, text: &str) -> Result<api::Framework> {
+        let standings =
+            overview.standings.iter().map(|standing| (standing.id.text(), standing.info.name.clone()));
+        let newcomers =
+            overview.newcomers.iter().map(|attempt| (newcomer_id(attempt), attempt.info.name.clone()));
+        let found = matches(standings.chain(newcomers).collect(), text);
+        let names: BTreeSet<&str> = found.iter().map(|(_, name)| name.as_str()).collect();
+        let mut rows = self.rows(overview, |name| names.contains(name));
+        rows.retain(|row| found.contains(&(row.id.clone(), row.name.clone())));
+        rows.dedup_by(|one, other| one.id == other.id);
+        only(rows, text)
+    }
+
+    /// Its id and name.
+    pub(super) fn find_subscribed(&self, text: &str) -> Result<(FrameworkId, String)> {
+        let overview = self.overview();
+        let api::Framework { id, name, .. } = self.find(&overview, text)?;
+        let standing = overview.standings.iter().find(|standing| standing.id.text() == id);
+        let pending = || Refusal::new(StatusCode::CONFLICT, format!("{name:?} has yet to subscribe"));
+        Ok((standing.ok_or_else(pending)?.id.clone(), name))
+    }
+
+    /// The id of a framework that is here, or else of one that only the log remembers.
+    pub(super) fn find_in_log(&self, text: &str, entries: &[Arc<Entry>]) -> Result<String> {
+        match self.find(&self.overview(), text) {
+            Err(Refusal(StatusCode::NOT_FOUND, _)) => {
+                let logged =
+                    entries.iter().filter_map(|entry| entry.framework.clone().zip(entry.name.clone()));
+                let mut found = Vec::from_iter(matches(logged.collect(), text));
+                found.dedup_by(|one, other| one.0 == other.0);
+                only(
+                    found
+                        .into_iter()
+                        .map(|(id, name)| api::Framework { id, name, ..Default::default() })
+                        .collect(),
+                    text,
+                )
+            }
+            found => found,
+        }
+        .map(|row| row.id)
+    }
+}
+
+/// A whole id wins. A name and another framework's suffix are ambiguous, since a framework picks its name.
+fn matches(mut known: BTreeSet<Known>, text: &str) -> BTreeSet<Known> {
+    let is_id = known.iter().any(|(id, _)| id == text);
+    known.retain(
+        |(id, name)| if is_id { id == text } else { name == text || !text.is_empty() && id.ends_with(text) },
+    );
+    known
+}
+
+fn only(mut rows: Vec<api::Framework>, text: &str) -> Result<api::Framework> {
+    if rows.len() > 1 {
+        let error = format!(
+            "{text:?} could be any of {} frameworks; name one by its id, or the end of it",
+            rows.len()
+        );
+        return Err(Refusal(StatusCode::CONFLICT, Failure { error, candidates: rows }));
+    }
+    rows.pop().ok_or_else(|| {
+        Refusal::new(StatusCode::NOT_FOUND, format!("no framework has the id, id suffix or name {text:?}"))
+    })
+}

@@ -1,0 +1,260 @@
+//! Prometheus metrics. Gauges are made afresh for each scrape, so a framework's series leave with it.
+
+use std::fmt;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Registry;
+
+use super::overview::Overview;
+use super::{Admin, Insight, Refusal, Result};
+use crate::engine::{Reason, Standing};
+use crate::model::{Mode, Name, Quantities};
+
+const MOST_FRAMEWORKS: usize = 10_000;
+const MOST_GROUPS: usize = 2_000;
+const MOST_RESOURCES: usize = 16;
+const LONGEST_LABEL: usize = 200;
+
+type Labels = Vec<(&'static str, String)>;
+
+type Samples = Vec<(Labels, f64)>;
+
+/// The name, help and samples of each.
+#[derive(Debug, Default)]
+struct Gauges(Vec<(&'static str, &'static str, Samples)>);
+
+pub(super) async fn scrape(State(admin): State<Admin>) -> Result<Response> {
+    let body = admin.work(|admin| {
+        let (mut registry, mut gauges, mut body) =
+            (Registry::with_prefix("offergate"), Gauges::default(), String::new());
+        registry.register("config_reloads", "Saves of the config, by result", admin.desk.reloads.clone());
+        gauges.of_gate(admin);
+        if let Some(insight) = &admin.insight {
+            let overview = insight.overview();
+            register_meters(&mut registry, insight);
+            gauges.of_cluster(insight, &overview);
+            gauges.of_frameworks(&overview);
+            gauges.of_groups(&overview);
+        }
+        registry.register_collector(Box::new(gauges));
+        text::encode(&mut body, &registry)
+            .map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+        Ok(body)
+    });
+    Ok(([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], body.await?)
+        .into_response())
+}
+
+fn register_meters(registry: &mut Registry, insight: &Insight) {
+    let meters = &insight.gate.meters;
+    // A series that starts at its first event hides that event from rate().
+    for (reason, mode) in
+        Reason::ALL.iter().flat_map(|reason| [(reason, Mode::Enforce), (reason, Mode::Observe)])
+    {
+        meters.interventions.get_or_create_owned(&[("reason", reason.as_str()), ("mode", mode.as_str())]);
+    }
+    registry.register(
+        "interventions",
+        "Decisions; with mode=observe they were left undone",
+        meters.interventions.clone(),
+    );
+    registry.register(
+        "call_seconds",
+        "From reading a call to having the master's answer",
+        meters.calls.clone(),
+    );
+    registry.register(
+        "offer_hold_seconds",
+        "From showing offers to their answer or expiry",
+        meters.holds.clone(),
+    );
+    registry.register("subscribe_seconds", "From first contact to SUBSCRIBED", meters.subscriptions.clone());
+    registry.register("leader_changes", "Changes of the leading master", meters.leader_changes.clone());
+    registry.register("engine_inputs", "Inputs to the engine", meters.engine_inputs.clone());
+    registry.register(
+        "engine_busy_seconds",
+        "Time that the engine spent on inputs",
+        meters.engine_seconds.clone(),
+    );
+}
+
+impl Gauges {
+    fn of_gate(&mut self, admin: &Admin) {
+        let desk = &admin.desk;
+        let flags = [
+            ("ready", "Whether /readyz is 200", admin.health().obstacle.is_none()),
+            ("active", "Whether this gate serves, and is no standby", admin.insight.is_some()),
+            (
+                "leader_known",
+                "Whether a leading master answers",
+                desk.master.leadership().current().is_some(),
+            ),
+            (
+                "config_valid",
+                "Whether the last save of the config is in force",
+                desk.config.lock().error.is_none(),
+            ),
+            ("store_healthy", "Whether state is reaching the disk", desk.store.trouble().is_none()),
+            (
+                "policies_differ",
+                "Whether the gates of the election have different policies",
+                desk.policies_differ(),
+            ),
+        ];
+        flags
+            .into_iter()
+            .for_each(|(name, help, is_set)| self.add(name, help, [(Vec::new(), is_set.into())]));
+    }
+
+    fn of_cluster(&mut self, insight: &Insight, overview: &Overview) {
+        let switch = insight.gate.read(|engine| engine.switch()).map_or("config", Mode::as_str);
+        let modes =
+            ["config", "enforce", "observe"].map(|mode| (vec![label("mode", mode)], (mode == switch).into()));
+        self.add("mode", "The position of the emergency switch", modes);
+        let cluster = insight.cluster(overview);
+        let states = [("running", cluster.running), ("offered", cluster.offered), ("free", cluster.free)];
+        let amounts = states.into_iter().flat_map(|(state, amounts)| {
+            amounts
+                .into_iter()
+                .take(MOST_RESOURCES)
+                .map(move |(name, amount)| (vec![label("resource", &name), label("state", state)], amount))
+        });
+        self.add("cluster_resources", "Resources by state, with mem and disk in MiB", amounts);
+        let reasons = overview
+            .reasons()
+            .into_iter()
+            .map(|(reason, count)| (vec![label("reason", &reason)], count as f64));
+        self.add("frameworks", "Frameworks by the reason that explain gives", reasons);
+        let ages = overview
+            .newcomers
+            .iter()
+            .chain(overview.returning.values())
+            .map(|attempt| attempt.timeline.started.elapsed());
+        let oldest = ages.max().unwrap_or_default().as_secs_f64();
+        self.add(
+            "oldest_pending_subscription_seconds",
+            "The age of the oldest unfinished registration",
+            [(Vec::new(), oldest)],
+        );
+    }
+
+    fn of_frameworks(&mut self, overview: &Overview) {
+        let keyed =
+            || overview.standings.iter().take(MOST_FRAMEWORKS).map(|s| (label("framework", &s.id.text()), s));
+        let infos = keyed()
+            .map(|(key, s)| (vec![key, label("name", &s.info.name), label("group", &s.group.text())], 1.0));
+        self.add("framework_info", "A framework's name and group", infos);
+        self.amounts(
+            "framework_used",
+            "What counts against its limits",
+            overview,
+            keyed().map(|(key, s)| (key, &s.used)),
+        );
+        self.amounts(
+            "framework_offered",
+            "What it holds in offers",
+            overview,
+            keyed().map(|(key, s)| (key, &s.offered)),
+        );
+        self.amounts("framework_limit", "Its limits", overview, keyed().map(|(key, s)| (key, &s.limits)));
+        let mut each = |name, help, value: &dyn Fn(&Standing) -> f64| {
+            self.add(name, help, keyed().map(|(key, s)| (vec![key], value(s))))
+        };
+        each("framework_share", "Its dominant share of the cluster", &|s| overview.share(&s.used));
+        each("framework_strikes", "Its strikes for hoarding", &|s| s.strikes.into());
+        each("framework_oldest_offer_seconds", "The age of its oldest offer", &|s| {
+            s.oldest_offer.unwrap_or_default().as_secs_f64()
+        });
+        each("framework_waiting_seconds", "How long it has wanted more and seen no offer", &|s| {
+            s.waiting.unwrap_or_default().as_secs_f64()
+        });
+        let fair = keyed().zip(&overview.fair_shares).map(|((key, _), share)| (vec![key], *share));
+        self.add("framework_fair_share", "The share that weights and guarantees give it", fair);
+    }
+
+    fn of_groups(&mut self, overview: &Overview) {
+        let keyed =
+            || overview.groups.iter().take(MOST_GROUPS).map(|group| (label("group", &group.row.name), group));
+        self.amounts(
+            "group_used",
+            "What its frameworks use",
+            overview,
+            keyed().map(|(key, g)| (key, &g.used)),
+        );
+        self.amounts(
+            "group_limit",
+            "Its limits",
+            overview,
+            keyed().map(|(key, g)| (key, &g.settings.limits)),
+        );
+        self.amounts(
+            "group_guarantee",
+            "Its guarantees",
+            overview,
+            keyed().map(|(key, g)| (key, &g.settings.guarantees)),
+        );
+        self.add(
+            "group_share",
+            "Its dominant share of the cluster",
+            keyed().map(|(key, g)| (vec![key], g.row.share)),
+        );
+        self.add(
+            "group_fair_share",
+            "The share that weights and guarantees give it",
+            keyed().map(|(key, g)| (vec![key], g.row.fair_share)),
+        );
+    }
+
+    /// Only resources that the cluster has, since a framework can make up names.
+    fn amounts<'a>(
+        &mut self,
+        name: &'static str,
+        help: &'static str,
+        overview: &Overview,
+        owners: impl Iterator<Item = ((&'static str, String), &'a Quantities)>,
+    ) {
+        let samples = owners.flat_map(|(key, amounts)| {
+            let real = amounts
+                .iter()
+                .filter(|(name, _)| **name == Name::Tasks || overview.total.bound(name).is_some());
+            real.take(MOST_RESOURCES).map(move |(name, amount)| {
+                (vec![key.clone(), label("resource", name.as_str())], amount.to_f64())
+            })
+        });
+        self.add(name, help, samples);
+    }
+
+    fn add(
+        &mut self,
+        name: &'static str,
+        help: &'static str,
+        samples: impl IntoIterator<Item = (Labels, f64)>,
+    ) {
+        self.0.push((name, help, samples.into_iter().collect()));
+    }
+}
+
+impl Collector for Gauges {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        for (name, help, samples) in &self.0 {
+            let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+            samples.iter().try_for_each(|(labels, value)| match labels.is_empty() {
+                true => family.encode_gauge(value),
+                false => family.encode_family(labels)?.encode_gauge(value),
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// The format escapes newlines, but has no way to write other line breaks.
+fn label(name: &'static str, value: &str) -> (&'static str, String) {
+    let is_break = |c: char| c.is_control() && c != '\n' || matches!(c, '\u{2028}' | '\u{2029}');
+    (name, value[..value.floor_char_boundary(LONGEST_LABEL)].replace(is_break, "\u{fffd}"))
+}

@@ -1,0 +1,158 @@
+//! The handlers of `/api/v1/`.
+
+use std::time::Duration;
+
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::history::Subject;
+use super::{Admin, Refusal, Result};
+use crate::api::{Change, Done, Entry, HistoryQuery, LogQuery, ModeBody, PauseBody};
+use crate::engine::{Order, Reason};
+use crate::model::Mode;
+use crate::policy::units::NEVER;
+use crate::policy::{self, Masters};
+
+const LOG_LIMIT: usize = 100;
+
+type Parameters<T> = std::result::Result<Query<T>, QueryRejection>;
+
+pub(super) async fn status(State(admin): State<Admin>) -> Result<Response> {
+    admin.work(|admin| json(&admin.status())).await
+}
+
+pub(super) async fn frameworks(State(admin): State<Admin>) -> Result<Response> {
+    admin
+        .work(|admin| admin.active().and_then(|insight| json(&insight.rows(&insight.overview(), |_| true))))
+        .await
+}
+
+pub(super) async fn groups(State(admin): State<Admin>) -> Result<Response> {
+    admin
+        .work(|admin| json(&Vec::from_iter(admin.active()?.overview().groups.iter().map(|group| &group.row))))
+        .await
+}
+
+pub(super) async fn offers(State(admin): State<Admin>) -> Result<Response> {
+    admin.work(|admin| json(&admin.active()?.oldest_offers())).await
+}
+
+pub(super) async fn explain(State(admin): State<Admin>, Path(name): Path<String>) -> Result<Response> {
+    admin
+        .work(move |admin| {
+            let file = admin.desk.config.lock().file.clone();
+            json(&admin.active()?.explain(&name, file)?)
+        })
+        .await
+}
+
+pub(super) async fn history(State(admin): State<Admin>, query: Parameters<HistoryQuery>) -> Result<Response> {
+    let subject = match query.map_err(Refusal::bad_request)?.0 {
+        HistoryQuery { framework: Some(id), .. } => Subject::Framework(id),
+        HistoryQuery { group: Some(name), .. } => Subject::Group(name),
+        _ => Subject::Cluster,
+    };
+    admin.work(move |admin| json(&admin.active()?.history.lock().of(&subject))).await
+}
+
+pub(super) async fn log(State(admin): State<Admin>, query: Parameters<LogQuery>) -> Result<Response> {
+    let LogQuery { framework, reason, since, until, after, limit } = query.map_err(Refusal::bad_request)?.0;
+    let (framework, reason) =
+        (framework.filter(|text| !text.is_empty()), reason.filter(|text| !text.is_empty()));
+    if let Some(unknown) = reason.as_ref().filter(|reason| Reason::named(reason).is_none()) {
+        let known = Vec::from_iter(Reason::ALL.iter().map(|reason| reason.as_str())).join(", ");
+        return Err(Refusal::bad_request(format!("{unknown:?} is not a reason; use one of {known}")));
+    }
+    admin
+        .work(move |admin| {
+            let insight = admin.active()?;
+            let entries = insight.gate.journal.entries();
+            let framework = framework.map(|name| insight.find_in_log(&name, &entries)).transpose()?;
+            let is_wanted = |entry: &&Entry| {
+                (framework.is_none() || entry.framework == framework)
+                    && reason.as_ref().is_none_or(|reason| entry.reason == *reason)
+                    && since.is_none_or(|since| entry.last_time >= since)
+                    && until.is_none_or(|until| entry.time <= until)
+                    && after.is_none_or(|after| entry.id > after)
+            };
+            let wanted: Vec<&Entry> = entries.iter().map(|entry| &**entry).filter(is_wanted).collect();
+            json(&wanted[wanted.len().saturating_sub(limit.unwrap_or(LOG_LIMIT))..])
+        })
+        .await
+}
+
+pub(super) async fn act(
+    State(admin): State<Admin>,
+    Path((name, action)): Path<(String, String)>,
+    body: Bytes,
+) -> Result<Response> {
+    let order = match action.as_str() {
+        "reclaim" => Order::Reclaim,
+        "revive" => Order::Revive,
+        "resume" => Order::Resume,
+        "forgive" => Order::Forgive,
+        "pause" => Order::Pause(match parse::<PauseBody>(&body)?.seconds {
+            None => NEVER,
+            Some(seconds) if seconds > 0.0 => {
+                Duration::try_from_secs_f64(seconds).unwrap_or(NEVER).min(NEVER)
+            }
+            Some(_) => return Err(Refusal::bad_request("`seconds` must be more than 0")),
+        }),
+        _ => {
+            return Err(Refusal::new(
+                StatusCode::NOT_FOUND,
+                "the actions are reclaim, revive, pause, resume and forgive",
+            ));
+        }
+    };
+    let (id, name) = admin.work(move |admin| admin.active()?.find_subscribed(&name)).await?;
+    let done = admin.active()?.gate.obey(&id, &name, order).await;
+    let message = done
+        .map_err(|cause| Refusal::new(StatusCode::CONFLICT, format!("cannot {action} {name:?}: {cause}")))?;
+    let warning = matches!(order, Order::Pause(_)).then(|| admin.unsaved()).flatten();
+    json(&Done { id: Some(id.text()), message, warning })
+}
+
+pub(super) async fn mode(State(admin): State<Admin>, body: Bytes) -> Result<Response> {
+    let switch = match parse::<ModeBody>(&body)?.mode.as_str() {
+        "observe" => Some(Mode::Observe),
+        "enforce" => Some(Mode::Enforce),
+        "config" => None,
+        _ => return Err(Refusal::bad_request("`mode` is observe, enforce or config")),
+    };
+    let message = admin.active()?.gate.set_switch(switch).await;
+    json(&Done { id: None, message, warning: switch.and_then(|_| admin.unsaved()) })
+}
+
+pub(super) async fn check(State(admin): State<Admin>, body: Bytes) -> Result<Response> {
+    admin
+        .work(move |admin| {
+            let (config, _) = policy::read("config".as_ref(), &body, Some(&Masters::default()))
+                .map_err(Refusal::bad_request)?;
+            let overview = admin.active()?.overview();
+            let changes = overview.standings.iter().map(|standing| Change {
+                id: standing.id.text(),
+                name: standing.info.name.clone(),
+                changes: overview.policy.changes_for(&config.policy, &standing.info),
+            });
+            json(&Vec::from_iter(changes.filter(|change| !change.changes.is_empty())))
+        })
+        .await
+}
+
+/// An empty body is an empty object.
+fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+    serde_json::from_slice(if body.is_empty() { b"{}" } else { body }).map_err(Refusal::bad_request)
+}
+
+fn json(value: &(impl Serialize + ?Sized)) -> Result<Response> {
+    let body = serde_json::to_vec(value)
+        .map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+    Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
+}

@@ -1,0 +1,283 @@
+//! The JSON of the admin API, which the commands print and read back.
+//!
+//! Times are seconds since 1970, and amounts are by resource name with `mem` and `disk` in MiB.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use crate::model::Entry;
+
+pub(crate) type Amounts = BTreeMap<String, f64>;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Status {
+    pub version: String,
+    pub time: f64,
+    pub started: f64,
+    /// False while it stands by, when it knows nothing of frameworks or the switch.
+    pub active: bool,
+    /// Why the gate is not ready, if it is not.
+    pub obstacle: Option<String>,
+    pub warnings: Vec<String>,
+    pub leader: Option<String>,
+    /// The emergency switch: `observe`, `enforce`, or `config` while it is off.
+    pub mode: String,
+    pub config: ConfigStatus,
+    pub cluster: Cluster,
+    /// How many frameworks there are for each reason.
+    pub frameworks: BTreeMap<String, usize>,
+    /// What enforcement would have done.
+    pub observed: Vec<Observed>,
+    /// Drivers that depend on this gate.
+    pub drivers: Vec<Driver>,
+    /// All gates of an election, the active one first.
+    pub gates: Vec<Peer>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct ConfigStatus {
+    pub file: Option<String>,
+    pub loaded: f64,
+    /// A digest of the rules as they take effect.
+    pub policy: String,
+    /// Why the last save is not in force.
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Cluster {
+    pub agents: usize,
+    pub total: Amounts,
+    pub running: Amounts,
+    pub offered: Amounts,
+    pub free: Amounts,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Observed {
+    pub id: String,
+    pub name: String,
+    /// How often, by reason.
+    pub would: BTreeMap<String, u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Driver {
+    pub id: String,
+    pub name: String,
+    pub pid: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Peer {
+    pub address: String,
+    pub active: bool,
+    pub version: String,
+    pub policy: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Framework {
+    /// `pending-N` until the master has given it one.
+    pub id: String,
+    pub name: String,
+    /// What tells it from others of the same name.
+    pub distinction: Option<String>,
+    pub user: String,
+    pub principal: Option<String>,
+    pub roles: Vec<String>,
+    pub group: Option<String>,
+    pub mode: String,
+    pub reason: String,
+    pub used: Amounts,
+    pub offered: Amounts,
+    pub limits: Amounts,
+    pub measured: Option<Measured>,
+    pub weight: f64,
+    /// The largest part of the cluster that it uses of any resource, from 0 to 1.
+    pub share: f64,
+    /// The part that weights and guarantees give it at present.
+    pub fair_share: f64,
+    pub strikes: u32,
+    pub offers: usize,
+    pub oldest_offer_seconds: Option<f64>,
+    /// For how long it has wanted more and been shown nothing.
+    pub waiting_seconds: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Measured {
+    /// Missing until there are two samples.
+    pub cpus: Option<f64>,
+    pub mem: f64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Explanation {
+    #[serde(flatten)]
+    pub framework: Framework,
+    /// Plain sentences: what is in the way, and what would change it.
+    pub explanation: Vec<String>,
+    /// `None` if the defaults apply.
+    pub rule: Option<Rule>,
+    pub labels: BTreeMap<String, String>,
+    pub hostname: Option<String>,
+    /// The address that it subscribed from.
+    pub source: Option<String>,
+    /// The framework's own word, which may be any text.
+    pub webui_url: Option<String>,
+    pub started: Option<f64>,
+    pub subscribe_seconds: Option<f64>,
+    pub timeline: Vec<Step>,
+    pub commands: Vec<Command>,
+    pub launched_by: Option<Parent>,
+    pub held_offers: Vec<HeldOffer>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Rule {
+    pub file: Option<String>,
+    pub line: usize,
+    pub matches: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Step {
+    /// `first_contact`, `master_tried`, `refused`, `subscribed`, `first_offer` or `first_launch`.
+    pub stage: String,
+    pub time: f64,
+    pub detail: Option<String>,
+}
+
+/// What some tasks or executors run, with secrets masked.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Command {
+    /// `task` or `executor`.
+    pub kind: String,
+    /// One of those that run it.
+    pub id: String,
+    pub count: usize,
+    pub command: String,
+    pub environment: BTreeMap<String, String>,
+}
+
+/// The task in which a framework's scheduler runs.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Parent {
+    pub framework: String,
+    pub name: String,
+    pub task: String,
+    pub command: Option<String>,
+    /// Whether only the host speaks for it.
+    pub guess: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct HeldOffer {
+    pub id: String,
+    pub framework: String,
+    pub name: String,
+    pub hostname: String,
+    pub resources: Amounts,
+    pub seconds: f64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Group {
+    pub name: String,
+    pub frameworks: usize,
+    pub queued: usize,
+    pub used: Amounts,
+    pub offered: Amounts,
+    pub limits: Amounts,
+    pub guarantees: Amounts,
+    pub weight: f64,
+    pub share: f64,
+    pub fair_share: f64,
+}
+
+/// One point of the recent past, of the cluster, a group or a framework. All are parts of the cluster.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Sample {
+    pub time: f64,
+    pub share: f32,
+    /// With what it was offered on top.
+    pub with_offers: f32,
+    pub fair_share: f32,
+    pub cap: Option<f32>,
+}
+
+/// A framework that a config file would treat differently.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Change {
+    pub id: String,
+    pub name: String,
+    pub changes: Vec<String>,
+}
+
+/// The answer to an action.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Done {
+    pub id: Option<String>,
+    /// In the imperative, as in the log.
+    pub message: String,
+    pub warning: Option<String>,
+}
+
+/// The body of every status but 200.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Failure {
+    pub error: String,
+    /// The frameworks that an ambiguous name could mean.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub candidates: Vec<Framework>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct LogQuery {
+    pub framework: Option<String>,
+    pub reason: Option<String>,
+    pub since: Option<f64>,
+    pub until: Option<f64>,
+    /// The id of an entry.
+    pub after: Option<i64>,
+    pub limit: Option<usize>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct HistoryQuery {
+    pub framework: Option<String>,
+    pub group: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct PauseBody {
+    pub seconds: Option<f64>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ModeBody {
+    pub mode: String,
+}

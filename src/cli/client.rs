@@ -1,0 +1,121 @@
+//! How commands reach a gate's admin port.
+
+use std::io::{Write, stdout};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytes::Bytes;
+use clap::Args;
+use hyper::header::{AUTHORIZATION, HeaderValue};
+use hyper::{HeaderMap, Method, Response, StatusCode};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::runtime::{Builder, Runtime};
+
+use super::print::safe;
+use super::{Result, frameworks};
+use crate::api::Failure;
+use crate::app::read_secret;
+use crate::master::{self, Outgoing};
+use crate::policy::{MasterAddress, Masters, MesosConfig, ProxyConfig};
+use crate::tls;
+
+const LARGEST_ANSWER: usize = 256 << 20;
+const DEADLINE: Duration = Duration::from_secs(10);
+
+#[derive(Args)]
+#[command(next_help_heading = "Options for commands that ask a running gate")]
+pub(super) struct Target {
+    /// The gate's admin port [default: 127.0.0.1:5056]
+    #[arg(long, global = true, value_name = "ADDR", env = "OFFERGATE_ADMIN")]
+    pub admin: Option<String>,
+    /// The file with its token, if it has proxy.admin_token_file
+    #[arg(long, global = true, value_name = "FILE", env = "OFFERGATE_TOKEN_FILE")]
+    pub token_file: Option<PathBuf>,
+    /// Print JSON instead of text
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot reach a gate at {0}: {1}; name its admin port with --admin or OFFERGATE_ADMIN")]
+pub(super) struct Unreachable(pub String, pub master::Error);
+
+pub(super) struct Client {
+    pub address: MasterAddress,
+    pub json: bool,
+    headers: HeaderMap,
+    http: master::Client,
+    runtime: Runtime,
+}
+
+impl Client {
+    pub(super) fn new(Target { admin, token_file, json }: Target) -> Result<Self> {
+        let default = ProxyConfig::default().admin;
+        let admin = match admin.map(|text| text.trim_end_matches('/').to_owned()) {
+            Some(text) if text.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok()) => text,
+            Some(host) if host.starts_with("https://") => format!("{host}:443"),
+            Some(host) => format!("{host}:{}", default.port()),
+            None => default.to_string(),
+        };
+        let address: MasterAddress =
+            admin.parse().map_err(|_| "--admin takes an address such as 127.0.0.1:5056")?;
+        let mut headers = HeaderMap::new();
+        if let Some(file) = token_file {
+            let bearer = HeaderValue::try_from(format!("Bearer {}", read_secret(&file)?.trim()));
+            headers.insert(
+                AUTHORIZATION,
+                bearer.map_err(|_| format!("{}: a token is one line of text", file.display()))?,
+            );
+        }
+        let tls = tls::client(&MesosConfig {
+            masters: Masters::List(vec![address.clone()]),
+            ..MesosConfig::default()
+        })?;
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        Ok(Self { address, json, headers, http: master::Client::new(tls), runtime })
+    }
+
+    pub(super) fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
+        self.decode(&self.send(Method::GET, &format!("/api/v1/{route}"), Vec::new())?)
+    }
+
+    pub(super) fn post<T: DeserializeOwned>(&self, route: &str, body: Vec<u8>) -> Result<T> {
+        self.decode(&self.send(Method::POST, &format!("/api/v1/{route}"), body)?)
+    }
+
+    /// Prints `value` as JSON if that was asked for, and otherwise as `text` words it.
+    pub(super) fn show<T: Serialize>(&self, value: &T, text: impl FnOnce(&T) -> String) -> Result {
+        let text = if self.json { serde_json::to_string_pretty(value)? } else { text(value) };
+        Ok(writeln!(stdout(), "{}", text.trim_end())?)
+    }
+
+    pub(super) fn send(&self, method: Method, target: &str, body: Vec<u8>) -> Result<Response<Bytes>> {
+        let request =
+            Outgoing { method, target: target.into(), headers: self.headers.clone(), body: body.into() };
+        let response =
+            self.runtime.block_on(self.http.fetch(&self.address, request, LARGEST_ANSWER, DEADLINE));
+        Ok(response.map_err(|cause| Unreachable(self.address.authority.clone(), cause))?)
+    }
+
+    fn decode<T: DeserializeOwned>(&self, response: &Response<Bytes>) -> Result<T> {
+        let (status, address) = (response.status(), &self.address.authority);
+        let stranger = || format!("{address} answers {status}, and not as a gate's admin port does");
+        if status == StatusCode::OK {
+            return Ok(serde_json::from_slice(response.body()).map_err(|_| stranger())?);
+        }
+        let Failure { error, candidates } =
+            serde_json::from_slice(response.body()).map_err(|_| stranger())?;
+        let more = match status {
+            StatusCode::UNAUTHORIZED => "; give that file with --token-file or OFFERGATE_TOKEN_FILE".into(),
+            _ if candidates.is_empty() => String::new(),
+            _ => format!("\n{}", frameworks::candidates(&candidates)),
+        };
+        Err(format!("{}{more}", safe(&error)).into())
+    }
+}
+
+pub(super) fn encode(text: &str) -> String {
+    utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
+}

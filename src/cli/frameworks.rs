@@ -1,0 +1,99 @@
+//! `offergate frameworks`
+
+use super::Result;
+use super::client::{Client, Target};
+use super::print::{against, amount, percent, span, table};
+use crate::api::{Framework, Measured};
+
+const SHORTEST_SUFFIX: usize = 4;
+const LONGEST_NAME: usize = 40;
+
+pub(super) fn run(target: Target) -> Result {
+    let client = Client::new(target)?;
+    client.show(&client.get::<Vec<Framework>>("frameworks")?, |rows| list(rows))
+}
+
+pub(super) fn candidates(rows: &[Framework]) -> String {
+    let cells = rows
+        .iter()
+        .map(|row| [row.id.clone(), row.name.clone(), row.distinction.clone().unwrap_or_default()]);
+    table(["ID", "NAME", "DIFFERS BY"], cells)
+}
+
+pub(super) fn measured(Measured { cpus, mem }: Measured) -> String {
+    let cpus = cpus.map(|cpus| format!("{cpus:.2} cpus, "));
+    cpus.unwrap_or_default() + &amount("mem", mem)
+}
+
+fn list(rows: &[Framework]) -> String {
+    if rows.is_empty() {
+        return "No frameworks.".into();
+    }
+    let cells = rows.iter().zip(short_ids(rows)).map(|(row, id)| {
+        let held = row.oldest_offer_seconds.map(|age| {
+            format!("{} cpus for {}", row.offered.get("cpus").copied().unwrap_or_default(), span(age))
+        });
+        let end = row.name.char_indices().nth(LONGEST_NAME).map(|(end, _)| end);
+        [
+            id,
+            end.map_or(row.name.clone(), |end| format!("{}…", &row.name[..end])),
+            row.group.clone().unwrap_or_default(),
+            row.reason.clone() + if row.mode == "observe" { " (observed)" } else { "" },
+            against("cpus", &row.used, &row.limits),
+            against("mem", &row.used, &row.limits),
+            against("tasks", &row.used, &row.limits),
+            format!("{} / {}", percent(row.share), percent(row.fair_share)),
+            row.measured.map(measured).unwrap_or_default(),
+            held.unwrap_or_default(),
+            if row.strikes > 0 { row.strikes.to_string() } else { String::new() },
+            row.distinction.clone().unwrap_or_default(),
+        ]
+    });
+    table(
+        [
+            "ID",
+            "NAME",
+            "GROUP",
+            "STATE",
+            "CPUS",
+            "MEM",
+            "TASKS",
+            "SHARE / FAIR",
+            "MEASURED",
+            "HOLDS",
+            "STRIKES",
+            "DIFFERS BY",
+        ],
+        cells,
+    )
+}
+
+/// The end of each id, long enough to name that framework in a command.
+fn short_ids(rows: &[Framework]) -> Vec<String> {
+    let reversed = |id: &str| Vec::from_iter(id.chars().rev());
+    let mut sorted: Vec<_> = rows.iter().map(|row| reversed(&row.id)).collect();
+    sorted.sort();
+    let shorten = |row: &Framework| {
+        let own = reversed(&row.id);
+        let place = sorted.partition_point(|other| *other < own);
+        let neighbours = sorted[..place].last().into_iter().chain(sorted.get(place + 1));
+        let shared = neighbours.map(|other| own.iter().zip(other).take_while(|(a, b)| a == b).count()).max();
+        let least = (shared.unwrap_or(0) + 1).max(SHORTEST_SUFFIX);
+        // Whole parts read better, and a leading dash would look like a flag.
+        let length = (least..own.len()).find(|length| own[*length] == '-').unwrap_or(own.len());
+        own[..length].iter().rev().collect()
+    };
+    rows.iter().map(shorten).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_short_id_is_the_suffix_of_one_framework_only() {
+        let rows = ["aa-bb-0001", "aa-cc-0001", "aa-cc-0002", "pending-3"]
+            .map(|id| Framework { id: id.into(), ..Framework::default() });
+        assert_eq!(short_ids(&rows), ["bb-0001", "cc-0001", "0002", "pending-3"]);
+    }
+}

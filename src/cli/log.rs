@@ -1,0 +1,102 @@
+//! `offergate log`
+
+use std::io::{Write, stdout};
+use std::thread::sleep;
+use std::time::{Duration, UNIX_EPOCH};
+
+use clap::Args;
+
+use super::Result;
+use super::client::{Client, Target, Unreachable};
+use super::print::{moment, safe, span};
+use crate::api::{Entry, LogQuery};
+use crate::clock::unix_time;
+use crate::policy::units;
+
+const FOLLOW_INTERVAL: Duration = Duration::from_millis(500);
+
+#[derive(Args)]
+pub(super) struct Arguments {
+    /// Only this framework: its id, the end of its id, or its name
+    #[arg(long, value_name = "ID-or-NAME")]
+    framework: Option<String>,
+    /// Only this reason, such as hoarding or at_limit
+    #[arg(long)]
+    reason: Option<String>,
+    /// From this time on: an age such as 10m, or a time in UTC such as 2026-01-31T09:00:00Z
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    since: Option<f64>,
+    /// Up to this time
+    #[arg(long, value_name = "TIME", value_parser = parse_time, conflicts_with = "follow")]
+    until: Option<f64>,
+    /// At most this many entries, the latest [default: 100, or all with --since]
+    #[arg(long, short = 'n', value_name = "COUNT")]
+    limit: Option<usize>,
+    /// Keep printing new entries; with --json, one on each line
+    #[arg(long, short)]
+    follow: bool,
+}
+
+pub(super) fn run(
+    target: Target,
+    Arguments { framework, reason, since, until, limit, follow }: Arguments,
+) -> Result {
+    let client = Client::new(target)?;
+    let fetch =
+        |query: &LogQuery| client.get::<Vec<Entry>>(&format!("log?{}", serde_urlencoded::to_string(query)?));
+    let mut query =
+        LogQuery { framework, reason, since, until, after: None, limit: limit.or(since.map(|_| usize::MAX)) };
+    if !follow {
+        let text = |entries: &Vec<Entry>| Vec::from_iter(entries.iter().map(line)).join("\n");
+        return client.show(&fetch(&query)?, |entries| {
+            if entries.is_empty() { "No entries.".into() } else { text(entries) }
+        });
+    }
+    // One entry, even if it is not printed, marks where the new ones start.
+    let mut entries = fetch(&LogQuery { limit: query.limit.map(|limit| limit.max(1)), ..query.clone() })?;
+    let mut is_reachable = true;
+    loop {
+        for entry in entries.iter().filter(|_| query.limit != Some(0)) {
+            writeln!(stdout(), "{}", if client.json { serde_json::to_string(entry)? } else { line(entry) })?;
+        }
+        (query.after, query.limit) = (entries.last().map(|entry| entry.id).or(query.after), Some(usize::MAX));
+        // Another framework may take the same name later.
+        query.framework =
+            query.framework.map(|name| entries.iter().find_map(|e| e.framework.clone()).unwrap_or(name));
+        sleep(FOLLOW_INTERVAL);
+        let fetched = fetch(&query);
+        let was_reachable = std::mem::replace(&mut is_reachable, fetched.is_ok());
+        entries = match fetched {
+            Err(error) if error.is::<Unreachable>() => {
+                was_reachable.then(|| eprintln!("warning: lost the gate, and waiting for it to return"));
+                Vec::new()
+            }
+            fetched => fetched?,
+        };
+    }
+}
+
+fn line(entry: &Entry) -> String {
+    let subject =
+        entry.name.as_ref().zip(entry.framework.as_ref()).map(|(name, id)| format!("{name} ({id}): "));
+    let repeats = (entry.count > 1)
+        .then(|| format!(" ({} times in {})", entry.count, span(entry.last_time - entry.time)));
+    let (would, reason, action) = (if entry.observed { "would " } else { "" }, &entry.reason, &entry.action);
+    safe(&format!(
+        "{}  {reason:<15}  {}{would}{action}{}",
+        moment(entry.time),
+        subject.unwrap_or_default(),
+        repeats.unwrap_or_default()
+    ))
+}
+
+fn parse_time(text: &str) -> std::result::Result<f64, String> {
+    let moment = humantime::parse_rfc3339_weak(text)
+        .or_else(|_| humantime::parse_rfc3339_weak(&format!("{text} 00:00:00")));
+    match moment {
+        Ok(moment) => Ok(moment.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()),
+        Err(_) => units::duration(text)
+            .map(|age| unix_time() - age.as_secs_f64())
+            .map_err(|_| "give an age such as 10m, or a time in UTC such as 2026-01-31T09:00:00Z".into()),
+    }
+}

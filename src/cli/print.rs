@@ -1,0 +1,95 @@
+//! Tables and figures for a terminal.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use comfy_table::{Table, presets};
+
+use crate::api::Amounts;
+
+/// Writes out what could move the cursor or reorder a line, since frameworks choose much of the text.
+pub(super) fn safe(text: &str) -> String {
+    let is_unsafe = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.into() }).collect()
+}
+
+/// Leaves out the columns that are empty throughout, and with no titles the header.
+pub(super) fn table<const N: usize>(
+    titles: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let rows: Vec<[String; N]> = rows.into_iter().collect();
+    let columns: Vec<usize> =
+        (0..N).filter(|column| rows.iter().any(|row| !row[*column].is_empty())).collect();
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    if titles.iter().any(|title| !title.is_empty()) {
+        table.set_header(columns.iter().map(|column| titles[*column]));
+    }
+    table.add_rows(rows.iter().map(|row| columns.iter().map(|column| safe(&row[*column]))));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt()
+}
+
+/// Labels with their values, without those that have none.
+pub(super) fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, String)>) -> String {
+    let known = facts.into_iter().filter(|(_, value)| !value.is_empty());
+    Vec::from_iter(known.map(|(label, value)| format!("{label:<12}{}", safe(&value)))).join("\n")
+}
+
+/// Nothing if there is no body.
+pub(super) fn section(title: &str, body: &str) -> String {
+    let lines: String = body.lines().map(|line| format!("  {line}\n")).collect();
+    if lines.is_empty() { lines } else { format!("\n{title}\n{lines}") }
+}
+
+pub(super) fn amount(name: &str, amount: f64) -> String {
+    let rounded = |number: f64, scale: f64| (number * scale).round() / scale;
+    match name {
+        "mem" | "disk" if amount >= 1024.0 * 1024.0 => {
+            format!("{} TiB", rounded(amount / 1024.0 / 1024.0, 10.0))
+        }
+        "mem" | "disk" if amount >= 1024.0 => format!("{} GiB", rounded(amount / 1024.0, 10.0)),
+        "mem" | "disk" if amount > 0.0 => format!("{} MiB", amount.round()),
+        _ => rounded(amount, 1000.0).to_string(),
+    }
+}
+
+pub(super) fn amounts(amounts: &Amounts) -> String {
+    Vec::from_iter(amounts.iter().map(|(name, value)| format!("{name} {}", amount(name, *value)))).join(", ")
+}
+
+pub(super) fn nonzero(all: &Amounts) -> String {
+    amounts(&all.clone().into_iter().filter(|(_, amount)| *amount > 0.0).collect())
+}
+
+/// "4", or with a limit "4 / 8".
+pub(super) fn against(name: &str, used: &Amounts, limits: &Amounts) -> String {
+    let limit = limits.get(name).map(|limit| format!(" / {}", amount(name, *limit)));
+    amount(name, used.get(name).copied().unwrap_or_default()) + &limit.unwrap_or_default()
+}
+
+pub(super) fn percent(fraction: f64) -> String {
+    format!("{:.*}%", usize::from(fraction > 0.0 && fraction < 0.095), fraction * 100.0)
+}
+
+pub(super) fn span(seconds: f64) -> String {
+    match seconds as u64 {
+        0..10 => format!("{seconds:.1}s"),
+        whole => humantime::format_duration(Duration::from_secs(if whole < 3600 {
+            whole
+        } else {
+            whole / 60 * 60
+        }))
+        .to_string(),
+    }
+}
+
+/// In UTC.
+pub(super) fn moment(unix_time: f64) -> String {
+    const YEAR_9000: f64 = 2.2e11;
+    let time = UNIX_EPOCH + Duration::from_secs(unix_time.min(YEAR_9000) as u64);
+    humantime::format_rfc3339_seconds(time).to_string()
+}

@@ -1,0 +1,75 @@
+//! `offergate status`
+
+use super::Result;
+use super::client::{Client, Target};
+use super::print::{amount, facts, moment, section, span, table};
+use crate::api::{Amounts, Cluster, Status};
+use crate::engine::counted;
+
+pub(super) fn run(target: Target) -> Result {
+    let client = Client::new(target)?;
+    client.show(&client.get("status")?, describe)
+}
+
+fn describe(status: &Status) -> String {
+    let observed = status.observed.iter().map(|framework| {
+        let would = framework.would.iter().map(|(reason, count)| format!("{reason} {count}"));
+        [framework.id.clone(), framework.name.clone(), Vec::from_iter(would).join(", ")]
+    });
+    let drivers =
+        status.drivers.iter().map(|driver| [driver.id.clone(), driver.name.clone(), driver.pid.clone()]);
+    let gates = status.gates.iter().map(|gate| {
+        let role = if gate.active { "active" } else { "standby" };
+        [
+            gate.address.clone(),
+            role.into(),
+            format!("version {}", gate.version),
+            format!("policy {}", gate.policy),
+        ]
+    });
+    [
+        summary(status) + "\n",
+        section("Gates", &table([""; 4], gates)),
+        section(
+            &format!("Cluster of {}", counted(status.cluster.agents, "agent")),
+            &cluster(&status.cluster),
+        ),
+        section("What enforcement would have done, by reason", &table([""; 3], observed)),
+        section("Drivers that depend on this gate", &table([""; 3], drivers)),
+    ]
+    .concat()
+}
+
+fn summary(status: &Status) -> String {
+    let (config, reasons) =
+        (&status.config, status.frameworks.iter().map(|(reason, count)| format!("{count} {reason}")));
+    let mode = match status.mode.as_str() {
+        _ if !status.active => String::new(),
+        "config" => "as the config says".into(),
+        mode => format!("{mode}, set by the emergency switch; `offergate mode config` releases it"),
+    };
+    let file = config.file.as_deref().unwrap_or("no file");
+    let known = [
+        ("gate", status.obstacle.as_ref().map_or("ready".into(), |cause| format!("not ready: {cause}"))),
+        ("version", format!("{}, up for {}", status.version, span(status.time - status.started))),
+        ("master", status.leader.clone().unwrap_or_default()),
+        ("mode", mode),
+        ("config", format!("{file}, policy {}, loaded {}", config.policy, moment(config.loaded))),
+        ("frameworks", Vec::from_iter(reasons).join(", ")),
+    ];
+    let rejected = config.error.iter().flat_map(|error| error.lines()).map(|line| ("rejected", line.into()));
+    facts(
+        known
+            .into_iter()
+            .chain(rejected)
+            .chain(status.warnings.iter().map(|warning| ("warning", warning.clone()))),
+    )
+}
+
+fn cluster(Cluster { total, running, offered, free, .. }: &Cluster) -> String {
+    let rows = total.keys().map(|name| {
+        let part = |of: &Amounts| amount(name, of.get(name).copied().unwrap_or_default());
+        [name.clone(), part(total), part(running), part(offered), part(free)]
+    });
+    if total.is_empty() { String::new() } else { table(["", "TOTAL", "RUNNING", "OFFERED", "FREE"], rows) }
+}

@@ -1,0 +1,12 @@
+//! The wall clock, which only reports and stored times go by.
+
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
+
+/// In seconds since 1970.
+pub(crate) fn unix_time() -> f64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()
+}
+
+pub(crate) fn unix_time_of(past: Instant) -> f64 {
+    unix_time() - past.elapsed().as_secs_f64()
+}

@@ -1,0 +1,246 @@
+//! Elects one active gate through ZooKeeper, and publishes it there as Mesos masters publish theirs.
+
+mod listing;
+mod mirror;
+mod record;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::time::{sleep, timeout, timeout_at};
+use tracing::{info, warn};
+use zookeeper_client::{Acl, Acls, Client, CreateMode, Permission};
+
+pub(crate) use mirror::inherit;
+
+use crate::api::Peer;
+use crate::master::zookeeper::{CONTENDER, connect};
+use crate::model::{FrameworkId, Memo};
+use crate::policy::ZooKeeperAddress;
+use crate::repeats::Throttle;
+use listing::Listing;
+use mirror::Mirror;
+
+/// About how long a dead gate keeps its place.
+const SESSION_TIMEOUT: Duration = Duration::from_secs(6);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+const RESIGN_DEADLINE: Duration = Duration::from_secs(1);
+
+static PROTECTED: [Acl; 2] =
+    [Acl::new_const(Permission::READ, "world", "anyone"), Acl::new_const(Permission::ALL, "auth", "")];
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error(
+        "proxy.election is {0}, where Mesos masters hold their own election; give the gates another path"
+    )]
+    MastersPath(String),
+    #[error("{0}")]
+    ZooKeeper(#[from] zookeeper_client::Error),
+    #[error("it does not answer")]
+    Silent,
+    #[error("this gate's entry is gone")]
+    Dropped,
+    #[error("this gate's address, {0}, has no IPv4 address")]
+    Unresolved(String),
+}
+
+pub(crate) struct Election {
+    address: ZooKeeperAddress,
+    /// The `host:port` that frameworks reach this gate at.
+    pub own: String,
+    /// The digest of this gate's policy, and the masters' version.
+    policy: Mutex<String>,
+    mesos_version: Mutex<Option<String>>,
+    peers: Mutex<Result<Vec<Peer>, String>>,
+}
+
+/// The active gate's right to act.
+pub(crate) struct Seat {
+    pub address: String,
+    pub mirror: Mirror,
+    /// ZooKeeper cannot end the session before this, so no successor can be active yet.
+    until: Mutex<Instant>,
+}
+
+/// This gate's place in line. Dropping it ends its session.
+pub(crate) struct Candidacy<'a> {
+    election: &'a Election,
+    client: Client,
+    node: String,
+    listing: Listing,
+}
+
+impl Seat {
+    pub(crate) fn is_held(&self) -> bool {
+        Instant::now() < *self.until.lock()
+    }
+}
+
+impl Election {
+    pub(crate) fn new(address: ZooKeeperAddress, own: String) -> Self {
+        let peers = Mutex::new(Err("ZooKeeper has yet to answer".into()));
+        Self { address, own, policy: Mutex::default(), mesos_version: Mutex::default(), peers }
+    }
+
+    pub(crate) fn set_policy(&self, digest: String) {
+        *self.policy.lock() = digest;
+    }
+
+    pub(crate) fn set_mesos_version(&self, version: String) {
+        *self.mesos_version.lock() = Some(version);
+    }
+
+    /// All gates, the active one first, or why they are not known.
+    pub(crate) fn peers(&self) -> Result<Vec<Peer>, String> {
+        self.peers.lock().clone()
+    }
+
+    /// The address of the active gate, if that is another.
+    pub(crate) fn active(&self) -> Option<String> {
+        Some(self.peers().ok()?.into_iter().next()?.address).filter(|address| *address != self.own)
+    }
+
+    /// Tries until it has a place. The one error is for a path that must not be used.
+    pub(crate) async fn join(&self) -> Result<Candidacy<'_>, Error> {
+        let warnings = Throttle::default();
+        loop {
+            match timeout(SESSION_TIMEOUT * 2, self.try_join()).await.unwrap_or(Err(Error::Silent)) {
+                Err(error) if !matches!(error, Error::MastersPath(_)) => {
+                    let trouble = self.note_trouble(&error);
+                    warnings.then(|| warn!("standing by, and retrying: {trouble}"));
+                    sleep(POLL_INTERVAL * 2).await;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    pub(crate) fn note_trouble(&self, error: &Error) -> String {
+        let trouble = format!("ZooKeeper at {}{}: {error}", self.address.servers, self.address.path);
+        *self.peers.lock() = Err(trouble.clone());
+        trouble
+    }
+
+    async fn try_join(&self) -> Result<Candidacy<'_>, Error> {
+        let (listing, path) = (self.describe(Listing::new(&self.own).await?), &self.address.path);
+        let client = connect(&self.address, SESSION_TIMEOUT).await?;
+        if client.check_stat(path).await?.is_none() {
+            client.mkdir(path, &CreateMode::Persistent.with_acls(self.acls())).await?;
+        }
+        self.look(&client).await?;
+        let (prefix, options) =
+            (format!("{path}/{CONTENDER}"), CreateMode::EphemeralSequential.with_acls(self.acls()));
+        let (_, sequence) = client.create(&prefix, &listing.encode(), &options).await?;
+        info!(address = %self.own, "joined the election");
+        Ok(Candidacy { election: self, client, node: format!("{prefix}{sequence}"), listing })
+    }
+
+    /// The entries of all gates, in order.
+    async fn look(&self, client: &Client) -> Result<Vec<(String, Peer)>, Error> {
+        let path = &self.address.path;
+        let foreign = || Error::MastersPath(format!("zk://{}{path}", self.address.servers));
+        let mut children = client.list_children(path).await?;
+        if children.iter().any(|child| child == "log_replicas") {
+            return Err(foreign());
+        }
+        children.retain(|child| child.starts_with(CONTENDER));
+        children.sort();
+        let mut gates = Vec::new();
+        for node in children.iter().map(|child| format!("{path}/{child}")) {
+            match client.get_data(&node).await {
+                Err(zookeeper_client::Error::NoNode) => {}
+                data => gates.push((node, Listing::peer(&data?.0, gates.is_empty()).ok_or_else(foreign)?)),
+            }
+        }
+        Ok(gates)
+    }
+
+    fn describe(&self, listing: Listing) -> Listing {
+        Listing {
+            policy: self.policy.lock().clone(),
+            mesos_version: self.mesos_version.lock().clone(),
+            ..listing
+        }
+    }
+
+    /// As the masters do: with a password, anyone may read and only the gates may write.
+    fn acls(&self) -> Acls<'static> {
+        if self.address.digest.is_some() { Acls::new(&PROTECTED) } else { Acls::anyone_all() }
+    }
+}
+
+impl Candidacy<'_> {
+    /// Waits to be first. Returns with what earlier gates left, or `None` if this is the first ever.
+    pub(crate) async fn win(&mut self) -> Result<(Arc<Seat>, Option<Vec<(FrameworkId, Memo)>>), Error> {
+        while !self.poll_within_lease(Instant::now()).await? {
+            sleep(POLL_INTERVAL).await;
+        }
+        let (path, asked) = (format!("{}_state", self.election.address.path), Instant::now());
+        let loading = Mirror::load(&self.client, path, self.election.acls());
+        let (mirror, memos) = timeout(self.lease(), loading).await.map_err(|_| Error::Silent)??;
+        let seat = Seat { address: self.election.own.clone(), mirror, until: (asked + self.lease()).into() };
+        Ok((seat.into(), memos))
+    }
+
+    /// Keeps the seat and its mirror, and returns with the cause once the seat is lost.
+    pub(crate) async fn hold(&mut self, seat: &Seat) -> Error {
+        let (client, node) = (self.client.clone(), self.node.clone());
+        let Err(cause) = tokio::select! {
+            lost = self.renew(seat) => lost,
+            never = seat.mirror.run(&client, &node) => match never {},
+        };
+        *seat.until.lock() = Instant::now();
+        cause
+    }
+
+    /// Lets the next gate take over at once.
+    pub(crate) async fn resign(self) {
+        _ = timeout(RESIGN_DEADLINE, self.client.delete(&self.node, None)).await;
+    }
+
+    async fn renew(&mut self, seat: &Seat) -> Result<Infallible, Error> {
+        loop {
+            sleep(POLL_INTERVAL).await;
+            let (asked, renewed) = (Instant::now(), *seat.until.lock() - self.lease());
+            if !self.poll_within_lease(renewed).await? || !seat.is_held() {
+                return Err(Error::Silent);
+            }
+            *seat.until.lock() = asked + self.lease();
+        }
+    }
+
+    /// Rides out a change of ZooKeeper server.
+    async fn poll_within_lease(&mut self, start: Instant) -> Result<bool, Error> {
+        let until = start + self.lease();
+        loop {
+            match timeout_at(until.into(), self.poll()).await.map_err(|_| Error::Silent)? {
+                Err(Error::ZooKeeper(zookeeper_client::Error::ConnectionLoss)) => {
+                    sleep(POLL_INTERVAL / 4).await
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Returns whether this gate is first.
+    async fn poll(&mut self) -> Result<bool, Error> {
+        let listing = self.election.describe(self.listing.clone());
+        if listing != self.listing {
+            self.client.set_data(&self.node, &listing.encode(), None).await?;
+            self.listing = listing;
+        }
+        // A server that is cut off from its quorum still answers reads.
+        self.client.sync(&self.node).await?;
+        let gates = self.election.look(&self.client).await?;
+        let place = gates.iter().position(|(node, _)| *node == self.node).ok_or(Error::Dropped)?;
+        *self.election.peers.lock() = Ok(gates.into_iter().map(|(_, peer)| peer).collect());
+        Ok(place == 0)
+    }
+
+    fn lease(&self) -> Duration {
+        self.client.session_timeout() * 2 / 3
+    }
+}

@@ -1,0 +1,158 @@
+//! The memos that a successor needs, as protobuf. Field numbers never change, and a record of an
+//! unknown kind is skipped, so that gates of different releases can follow one another.
+
+use std::sync::Arc;
+
+use prost::{Message, Oneof};
+
+use crate::model::{FrameworkId, Memo, Mode, Reservation, Resource, Scalar};
+
+#[derive(Message)]
+pub(super) struct Records {
+    #[prost(message, repeated, tag = "1")]
+    pub list: Vec<Record>,
+}
+
+#[derive(Message)]
+pub(super) struct Record {
+    #[prost(bytes, tag = "1")]
+    framework: Vec<u8>,
+    #[prost(oneof = "Fact", tags = "2, 3, 4, 5, 6")]
+    fact: Option<Fact>,
+}
+
+#[derive(Oneof)]
+enum Fact {
+    #[prost(bool, tag = "2")]
+    SwitchEnforces(bool),
+    #[prost(double, tag = "3")]
+    PausedUntil(f64),
+    #[prost(uint32, tag = "4")]
+    Strikes(u32),
+    #[prost(string, tag = "5")]
+    ServedBy(String),
+    #[prost(message, tag = "6")]
+    Property(Property),
+}
+
+#[derive(Message)]
+struct Property {
+    #[prost(bytes, tag = "1")]
+    agent: Vec<u8>,
+    #[prost(message, repeated, tag = "2")]
+    parts: Vec<Part>,
+}
+
+#[derive(Message)]
+struct Part {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(double, tag = "2")]
+    amount: f64,
+    /// That of its dynamic reservation.
+    #[prost(bytes, optional, tag = "3")]
+    role: Option<Vec<u8>>,
+    #[prost(string, optional, tag = "4")]
+    principal: Option<String>,
+    /// Keys and values in turn.
+    #[prost(string, repeated, tag = "5")]
+    labels: Vec<String>,
+    #[prost(bytes, optional, tag = "6")]
+    volume: Option<Vec<u8>>,
+}
+
+pub(super) fn is_shared(memo: &Memo) -> bool {
+    matches!(memo, Memo::Switch(_) | Memo::Pause(_) | Memo::Strikes(_) | Memo::Served(_) | Memo::Property(..))
+}
+
+impl Record {
+    pub(super) fn new(framework: &FrameworkId, memo: &Memo) -> Self {
+        let fact = match memo {
+            Memo::Switch(mode) => mode.map(|mode| Fact::SwitchEnforces(mode == Mode::Enforce)),
+            Memo::Pause(until) => until.map(Fact::PausedUntil),
+            Memo::Strikes(strikes) => Some(Fact::Strikes(*strikes)),
+            Memo::Served(gate) => gate.clone().map(Fact::ServedBy),
+            Memo::Property(agent, parts) => Some(Fact::Property(Property {
+                agent: agent.as_ref().into(),
+                parts: parts.iter().map(Part::new).collect(),
+            })),
+            _ => None,
+        };
+        Self { framework: framework.as_ref().into(), fact }
+    }
+
+    pub(super) fn into_memo(self) -> Option<(FrameworkId, Memo)> {
+        let memo = match self.fact? {
+            Fact::SwitchEnforces(enforces) => {
+                Memo::Switch(Some(if enforces { Mode::Enforce } else { Mode::Observe }))
+            }
+            Fact::PausedUntil(until) => Memo::Pause(Some(until)),
+            Fact::Strikes(strikes) => Memo::Strikes(strikes),
+            Fact::ServedBy(gate) => Memo::Served(Some(gate)),
+            Fact::Property(Property { agent, parts }) => {
+                Memo::Property(agent.as_slice().into(), parts.into_iter().map(Part::into_resource).collect())
+            }
+        };
+        Some((self.framework.as_slice().into(), memo))
+    }
+}
+
+impl Part {
+    fn new(resource: &Resource) -> Self {
+        let reservation = resource.reservation.as_deref();
+        let labels = reservation.iter().flat_map(|reservation| &reservation.labels);
+        Self {
+            name: resource.name.as_str().into(),
+            amount: resource.amount.to_f64(),
+            role: reservation.map(|reservation| reservation.role.as_ref().into()),
+            principal: reservation.and_then(|reservation| reservation.principal.clone()),
+            labels: labels.flat_map(|(key, value)| [key.clone(), value.clone()]).collect(),
+            volume: resource.volume.as_ref().map(|volume| volume.as_ref().into()),
+        }
+    }
+
+    fn into_resource(self) -> Resource {
+        let Self { name, amount, role, principal, labels, volume } = self;
+        let labels = labels.as_chunks().0.iter().map(|[key, value]| (key.clone(), value.clone())).collect();
+        Resource {
+            reservation: role
+                .map(|role| Arc::new(Reservation { role: role.as_slice().into(), principal, labels })),
+            volume: volume.map(|volume| volume.as_slice().into()),
+            ..Resource::unreserved(name.as_str().into(), Scalar::from_f64(amount))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What a gate of the first release writes. Every later one must read this unchanged.
+    const SAMPLE: &str = "SAMPLEHEX";
+
+    #[test]
+    fn released_records_are_read_whole_and_unknown_ones_are_skipped() {
+        let labels = vec![("k".into(), "v".into())];
+        let reservation =
+            Some(Arc::new(Reservation { role: "web".into(), principal: Some("ana".into()), labels }));
+        let disk = Resource {
+            reservation,
+            volume: Some("data".into()),
+            ..Resource::unreserved("disk".into(), Scalar::ONE)
+        };
+        let memos = [
+            Memo::Switch(Some(Mode::Observe)),
+            Memo::Pause(Some(2e9)),
+            Memo::Strikes(2),
+            Memo::Served(Some("g:1".into())),
+            Memo::Property("a".into(), vec![disk]),
+        ];
+        let list = memos.iter().map(|memo| Record::new(&"f".into(), memo)).collect();
+        assert_eq!(hex::encode(Records { list }.encode_to_vec()), SAMPLE);
+
+        let with_unknown = hex::decode(format!("{SAMPLE}0a050a01667801")).unwrap();
+        let read =
+            Records::decode(with_unknown.as_slice()).unwrap().list.into_iter().filter_map(Record::into_memo);
+        assert_eq!(Vec::from_iter(read), memos.map(|memo| ("f".into(), memo)));
+    }
+}

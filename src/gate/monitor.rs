@@ -1,0 +1,192 @@
+//! Asks agents what their tasks really use.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use dashmap::DashMap;
+use futures_util::future::join_all;
+use hyper::header::{CONNECTION, HeaderValue};
+use hyper::{HeaderMap, Method, StatusCode};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::time::sleep;
+use tracing::warn;
+
+use super::Gate;
+use crate::api::Measured;
+use crate::master::Outgoing;
+use crate::model::{AgentId, FrameworkId};
+use crate::policy::MasterAddress;
+use crate::policy::units::NEVER;
+use crate::repeats::Throttle;
+
+/// At most this many agents are asked at once, with a second's pause before the next.
+const BATCH: usize = 32;
+const DEADLINE: Duration = Duration::from_secs(3);
+const LARGEST_ANSWER: usize = 8 << 20;
+/// An agent that did not answer is left alone for this many intervals.
+const BACK_OFF: u32 = 3;
+
+#[derive(Default)]
+pub(crate) struct Monitor {
+    interval: Mutex<Duration>,
+    readings: DashMap<AgentId, Reading>,
+}
+
+struct Reading {
+    at: Instant,
+    /// `None` if the agent did not answer.
+    executors: Option<Vec<Use>>,
+}
+
+struct Use {
+    framework: FrameworkId,
+    executor: String,
+    timestamp: f64,
+    cpu_seconds: f64,
+    measured: Measured,
+}
+
+#[derive(Deserialize)]
+struct Report {
+    framework_id: String,
+    executor_id: String,
+    #[serde(default)]
+    statistics: Statistics,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Statistics {
+    timestamp: f64,
+    cpus_user_time_secs: f64,
+    cpus_system_time_secs: f64,
+    mem_rss_bytes: f64,
+}
+
+impl Monitor {
+    pub(crate) fn set_interval(&self, interval: Duration) {
+        *self.interval.lock() = interval;
+    }
+
+    /// Leaves out agents that do not answer.
+    pub(crate) fn totals(&self) -> HashMap<FrameworkId, Measured> {
+        let mut totals = HashMap::<FrameworkId, Measured>::new();
+        for reading in &self.readings {
+            for Use { framework, measured, .. } in reading.executors.iter().flatten() {
+                let sum = totals.entry(framework.clone()).or_default();
+                sum.mem += measured.mem;
+                sum.cpus = sum.cpus.into_iter().chain(measured.cpus).reduce(|sum, more| sum + more);
+            }
+        }
+        totals
+    }
+
+    fn is_due(&self, agent: &AgentId, interval: Duration) -> bool {
+        let wait =
+            |reading: &Reading| if reading.executors.is_some() { interval } else { interval * BACK_OFF };
+        self.readings.get(agent).is_none_or(|reading| reading.at.elapsed() >= wait(&reading))
+    }
+
+    /// Returns whether the agent has just stopped answering.
+    fn record(&self, agent: &AgentId, reports: Option<Vec<Report>>) -> bool {
+        let before = self.readings.remove(agent).map(|(_, reading)| reading.executors);
+        let has_stopped = reports.is_none() && !matches!(before, Some(None));
+        let before = before.flatten().unwrap_or_default();
+        let executors =
+            reports.map(|reports| reports.into_iter().map(|report| Use::new(report, &before)).collect());
+        self.readings.insert(agent.clone(), Reading { at: Instant::now(), executors });
+        has_stopped
+    }
+}
+
+impl Use {
+    fn new(Report { framework_id, executor_id: executor, statistics }: Report, before: &[Self]) -> Self {
+        let (framework, timestamp) = (FrameworkId::from(framework_id.as_str()), statistics.timestamp);
+        let cpu_seconds = statistics.cpus_user_time_secs + statistics.cpus_system_time_secs;
+        let last = before.iter().find(|last| last.framework == framework && last.executor == executor);
+        let rate = last.map(|last| (cpu_seconds - last.cpu_seconds) / (timestamp - last.timestamp));
+        let cpus = rate.filter(|rate| rate.is_finite()).map(|rate| rate.max(0.0));
+        let measured = Measured { cpus, mem: statistics.mem_rss_bytes / f64::from(1 << 20) };
+        Self { framework, executor, timestamp, cpu_seconds, measured }
+    }
+}
+
+impl Gate {
+    pub(super) async fn measure_agents(&self) -> Infallible {
+        let (monitor, warnings, mut cursor) = (&self.monitor, Throttle::default(), 0);
+        loop {
+            sleep(Duration::from_secs(1)).await;
+            let (directory, interval) = (self.directory(), *monitor.interval.lock());
+            monitor.readings.retain(|agent, _| interval < NEVER && directory.site(agent).is_some());
+            let (done, rest) = directory.busy.split_at(cursor.min(directory.busy.len()));
+            let sites = rest.iter().chain(done).enumerate().filter(|_| interval < NEVER);
+            let reachable = sites.filter_map(|(step, site)| Some((step, &site.agent, site.address?)));
+            let due: Vec<_> =
+                reachable.filter(|(_, agent, _)| monitor.is_due(agent, interval)).take(BATCH).collect();
+            cursor = due.last().map_or(0, |(step, ..)| (cursor + step + 1) % directory.busy.len());
+
+            let answers = join_all(due.iter().map(|(_, _, address)| self.ask_agent(*address))).await;
+            for ((_, agent, address), answer) in due.into_iter().zip(answers) {
+                let cause = answer.as_ref().err().cloned().unwrap_or_default();
+                if monitor.record(agent, answer.ok()) {
+                    warnings.then(|| warn!(%address, "cannot measure use on an agent: {cause}"));
+                }
+            }
+        }
+    }
+
+    /// An agent never gets the gate's credential, which would let it act as an operator.
+    async fn ask_agent(&self, address: SocketAddr) -> Result<Vec<Report>, String> {
+        let tls = self.master.leadership().last.is_some_and(|leader| leader.tls);
+        let headers = HeaderMap::from_iter([(CONNECTION, HeaderValue::from_static("close"))]);
+        let request = Outgoing {
+            method: Method::GET,
+            target: "/monitor/statistics".into(),
+            headers,
+            body: Bytes::new(),
+        };
+        let agent = MasterAddress { tls, authority: address.to_string() };
+        let response = self.master.client().fetch(&agent, request, LARGEST_ANSWER, DEADLINE).await;
+        match response.map_err(|error| error.to_string())? {
+            response if response.status() != StatusCode::OK => {
+                Err(format!("it answers {}", response.status()))
+            }
+            response => serde_json::from_str(&String::from_utf8_lossy(response.body()))
+                .map_err(|_| "its statistics are unreadable".into()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cpus_come_from_two_samples_and_a_silent_agent_drops_out() {
+        let monitor = Monitor::default();
+        let sample = |agent: &str, timestamp: f64, seconds: f64| {
+            let statistics = Statistics {
+                timestamp,
+                cpus_user_time_secs: seconds,
+                cpus_system_time_secs: 1.0,
+                mem_rss_bytes: 2097152.0,
+            };
+            monitor.record(
+                &agent.into(),
+                Some(vec![Report { framework_id: "f".into(), executor_id: "e".into(), statistics }]),
+            );
+        };
+        let total = || monitor.totals().values().map(|measured| (measured.cpus, measured.mem)).next();
+        sample("a", 100.0, 7.0);
+        assert_eq!(total(), Some((None, 2.0)));
+        sample("a", 110.0, 12.0);
+        sample("b", 110.0, 50.0);
+        assert_eq!(total(), Some((Some(0.5), 4.0)));
+        assert_eq!([monitor.record(&"a".into(), None), monitor.record(&"a".into(), None)], [true, false]);
+        assert_eq!(total(), Some((None, 2.0)));
+    }
+}

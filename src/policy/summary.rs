@@ -1,0 +1,68 @@
+//! A policy as it takes effect: to print it, and to compare it with another.
+
+use md5::{Digest, Md5};
+
+use super::Policy;
+use crate::model::FrameworkInfo;
+
+pub(crate) struct Section {
+    pub title: String,
+    pub line: Option<usize>,
+    pub rows: Vec<(&'static str, String)>,
+}
+
+impl Policy {
+    pub(crate) fn sections(&self) -> Vec<Section> {
+        let section = |title, line, rows| Section { title, line, rows };
+        let rules = self.rules.iter().map(|rule| {
+            section(format!("Frameworks where {}", rule.matcher), Some(rule.line), rule.settings.describe())
+        });
+        let others = if self.rules.is_empty() { "All frameworks" } else { "All other frameworks" };
+        let groups = self.groups.iter().map(|rule| {
+            let path = &rule.name.path;
+            section(format!("Group \"{path}\""), Some(rule.line), self.group(path).describe())
+        });
+        let agents = self.agents.iter().map(|rule| {
+            let only = rule.only.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+            section(format!("Agents where {}", rule.matcher), Some(rule.line), vec![("only", only)])
+        });
+        rules
+            .chain([section(others.into(), None, self.defaults.describe())])
+            .chain(groups)
+            .chain(agents)
+            .collect()
+    }
+
+    /// The same for files that differ only in comments, layout and spelling.
+    pub(crate) fn digest(&self) -> String {
+        let mut digest = Md5::new();
+        for Section { title, rows, .. } in self.sections() {
+            digest.update(title);
+            rows.iter().for_each(|(key, value)| digest.update(format!("\n{key} {value}")));
+        }
+        hex::encode(&digest.finalize()[..4])
+    }
+
+    /// What would change for a framework under `new`. A rule that only moves to another line is no change.
+    pub(crate) fn changes_for(&self, new: &Self, framework: &FrameworkInfo) -> Vec<String> {
+        let (before, after) = (self.terms_for(framework), new.terms_for(framework));
+        let changed = after.iter().filter_map(|(key, value)| {
+            let (_, old) = before.iter().find(|(other, _)| other == key)?;
+            (old != value).then(|| format!("{key}: {old} -> {value}"))
+        });
+        changed.collect()
+    }
+
+    fn terms_for(&self, framework: &FrameworkInfo) -> Vec<(String, String)> {
+        let rule = self.rule_for(framework).map_or("the defaults".into(), |rule| rule.matcher.to_string());
+        let settings = self.settings_for(framework);
+        let mut terms = vec![("rule".to_owned(), rule)];
+        terms.extend(settings.describe().into_iter().map(|(key, value)| (key.into(), value)));
+        for path in settings.group.iter().flat_map(|group| Vec::from_iter(group.expand(framework).lineage()))
+        {
+            let rows = self.group(&path).describe().into_iter();
+            terms.extend(rows.map(|(key, value)| (format!("{key} of group \"{path}\""), value)));
+        }
+        terms
+    }
+}

@@ -1,0 +1,191 @@
+//! Memos as rows of the tables in `format1.sql`.
+
+use std::sync::Arc;
+
+use rusqlite::types::Type;
+use rusqlite::{Connection, Row, Transaction, params};
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use crate::model::{
+    Command, DriverRecord, Entry, FrameworkId, Launched, Lease, Memo, Mode, Process, Reservation, Resource,
+    Scalar,
+};
+
+pub(super) fn read(connection: &Connection) -> rusqlite::Result<Vec<(FrameworkId, Memo)>> {
+    type Reader = fn(&Row<'_>) -> rusqlite::Result<Memo>;
+    let tables: [(&str, Reader); 10] = [
+        ("SELECT * FROM strikes", |row| Ok(Memo::Strikes(row.get("strikes")?))),
+        ("SELECT * FROM property", |row| Ok(Memo::Property(id(row, "agent")?, vec![resource(row)?]))),
+        ("SELECT * FROM leases", |row| {
+            Ok(Memo::Lease(Some(Lease {
+                own_timeout: row.get("own_timeout")?,
+                timeout: row.get("timeout")?,
+            })))
+        }),
+        ("SELECT * FROM drivers", |row| {
+            let (pid, peer, signer) = (row.get("pid")?, row.get("peer")?, row.get("signer")?);
+            let (principal, subscribe) = (row.get("principal")?, row.get("subscribe")?);
+            Ok(Memo::Driver(Some(DriverRecord { pid, peer, signer, principal, subscribe })))
+        }),
+        ("SELECT * FROM driver_offers", |row| Ok(Memo::DriverOffer(id(row, "offer")?, true))),
+        ("SELECT * FROM driver_tasks", |row| Ok(Memo::DriverTask(id(row, "task")?, Some(id(row, "agent")?)))),
+        ("SELECT * FROM pauses", |row| Ok(Memo::Pause(Some(row.get("until")?)))),
+        ("SELECT * FROM commands", command),
+        ("SELECT x'' AS framework, * FROM switch", |row| {
+            Ok(Memo::Switch(Some(if row.get("enforces")? { Mode::Enforce } else { Mode::Observe })))
+        }),
+        ("SELECT x'' AS framework, * FROM decisions", |row| {
+            Ok(Memo::Entry(row.get("id")?, Some(entry(row)?.into())))
+        }),
+    ];
+    let mut memos = Vec::new();
+    for (query, read) in tables {
+        for memo in connection.prepare(query)?.query_map([], |row| Ok((id(row, "framework")?, read(row)?)))? {
+            match (memos.last_mut(), memo?) {
+                (Some((owner, Memo::Property(on, parts))), (framework, Memo::Property(agent, more)))
+                    if *owner == framework && *on == agent =>
+                {
+                    parts.extend(more);
+                }
+                (_, memo) => memos.push(memo),
+            }
+        }
+    }
+    Ok(memos)
+}
+
+pub(super) fn write(transaction: &Transaction<'_>, framework: &[u8], memo: &Memo) -> rusqlite::Result<()> {
+    let run = |sql: &str, values: &[&dyn rusqlite::ToSql]| {
+        transaction.prepare_cached(sql)?.execute(values).map(drop)
+    };
+    match memo {
+        Memo::Strikes(0) => run("DELETE FROM strikes WHERE framework = ?", params![framework]),
+        Memo::Strikes(strikes) => run("REPLACE INTO strikes VALUES (?, ?)", params![framework, strikes]),
+        Memo::Lease(None) => run("DELETE FROM leases WHERE framework = ?", params![framework]),
+        Memo::Lease(Some(lease)) => {
+            // SQLite would store a NaN as NULL.
+            let (own_timeout, timeout) = (lease.own_timeout.max(0.0), lease.timeout.max(0.0));
+            run("REPLACE INTO leases VALUES (?, ?, ?)", params![framework, own_timeout, timeout])
+        }
+        Memo::Driver(None) => run("DELETE FROM drivers WHERE framework = ?", params![framework]),
+        Memo::Driver(Some(DriverRecord { pid, peer, signer, principal, subscribe })) => run(
+            "REPLACE INTO drivers VALUES (?, ?, ?, ?, ?, ?)",
+            params![framework, pid, peer, signer, principal, subscribe],
+        ),
+        Memo::DriverOffer(offer, false) => run(
+            "DELETE FROM driver_offers WHERE framework = ? AND offer = ?",
+            params![framework, offer.as_ref()],
+        ),
+        Memo::DriverOffer(offer, true) => {
+            run("REPLACE INTO driver_offers VALUES (?, ?)", params![framework, offer.as_ref()])
+        }
+        Memo::DriverTask(task, None) => run(
+            "DELETE FROM driver_tasks WHERE framework = ? AND task = ?",
+            params![framework, task.as_ref()],
+        ),
+        Memo::DriverTask(task, Some(agent)) => run(
+            "REPLACE INTO driver_tasks VALUES (?, ?, ?)",
+            params![framework, task.as_ref(), agent.as_ref()],
+        ),
+        Memo::Pause(None) => run("DELETE FROM pauses WHERE framework = ?", params![framework]),
+        Memo::Pause(Some(until)) => run("REPLACE INTO pauses VALUES (?, ?)", params![framework, until]),
+        Memo::Served(_) => Ok(()),
+        Memo::Switch(None) => run("DELETE FROM switch", params![]),
+        Memo::Switch(Some(mode)) => run("REPLACE INTO switch VALUES (1, ?)", params![*mode == Mode::Enforce]),
+        Memo::Entry(id, None) => run("DELETE FROM decisions WHERE id = ?", params![id]),
+        Memo::Entry(id, Some(entry)) => {
+            let Entry { time, last_time, count, framework, name, reason, action, observed, .. } = &**entry;
+            let values =
+                params![id, time, last_time, *count as i64, framework, name, reason, action, observed];
+            run("REPLACE INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
+        }
+        Memo::Command(process, launched) => {
+            let (id, executor_agent) = match process {
+                Process::Task(task) => (task.as_ref(), [].as_slice()),
+                Process::Executor(agent, executor) => (executor.as_ref(), agent.as_ref()),
+            };
+            let Some(Launched { agent, time, command }) = launched.as_deref() else {
+                let sql = "DELETE FROM commands WHERE framework = ? AND id = ? AND executor_agent = ?";
+                return run(sql, params![framework, id, executor_agent]);
+            };
+            let environment = json!(command.environment).to_string();
+            let values =
+                params![framework, id, executor_agent, agent.as_ref(), time, command.line, environment];
+            run("REPLACE INTO commands VALUES (?, ?, ?, ?, ?, ?, ?)", values)
+        }
+        Memo::Property(agent, parts) => {
+            run(
+                "DELETE FROM property WHERE framework = ? AND agent = ?",
+                params![framework, agent.as_ref()],
+            )?;
+            parts.iter().try_for_each(|part| {
+                let reservation = part.reservation.as_deref();
+                let values = params![
+                    framework,
+                    agent.as_ref(),
+                    part.name.as_str(),
+                    part.amount.to_f64(),
+                    reservation.map(|reservation| reservation.role.as_ref()),
+                    reservation.and_then(|reservation| reservation.principal.as_ref()),
+                    reservation.map(|reservation| json!(reservation.labels).to_string()),
+                    part.volume.as_ref().map(AsRef::<[u8]>::as_ref),
+                ];
+                run("INSERT INTO property VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values)
+            })
+        }
+    }
+}
+
+fn id<T: for<'a> From<&'a [u8]>>(row: &Row<'_>, column: &str) -> rusqlite::Result<T> {
+    Ok(T::from(&row.get::<_, Vec<u8>>(column)?))
+}
+
+fn resource(row: &Row<'_>) -> rusqlite::Result<Resource> {
+    let reservation = row.get::<_, Option<String>>("labels")?.map(|labels| {
+        let labels = from_json(&labels)?;
+        rusqlite::Result::<_>::Ok(Arc::new(Reservation {
+            role: id(row, "role")?,
+            principal: row.get("principal")?,
+            labels,
+        }))
+    });
+    let (name, amount) = (row.get::<_, String>("name")?, Scalar::from_f64(row.get("amount")?));
+    Ok(Resource {
+        reservation: reservation.transpose()?,
+        volume: row.get::<_, Option<Vec<u8>>>("volume")?.map(|volume| volume.as_slice().into()),
+        ..Resource::unreserved(name.as_str().into(), amount)
+    })
+}
+
+fn command(row: &Row<'_>) -> rusqlite::Result<Memo> {
+    let process = match row.get::<_, Vec<u8>>("executor_agent")?.as_slice() {
+        [] => Process::Task(id(row, "id")?),
+        agent => Process::Executor(agent.into(), id(row, "id")?),
+    };
+    let command =
+        Command { line: row.get("line")?, environment: from_json(&row.get::<_, String>("environment")?)? };
+    Ok(Memo::Command(
+        process,
+        Some(Arc::new(Launched { agent: id(row, "agent")?, time: row.get("time")?, command })),
+    ))
+}
+
+fn entry(row: &Row<'_>) -> rusqlite::Result<Entry> {
+    Ok(Entry {
+        id: row.get("id")?,
+        time: row.get("time")?,
+        last_time: row.get("last_time")?,
+        count: row.get::<_, i64>("count")?.unsigned_abs(),
+        framework: row.get("framework_id")?,
+        name: row.get("name")?,
+        reason: row.get("reason")?,
+        action: row.get("action")?,
+        observed: row.get("observed")?,
+    })
+}
+
+fn from_json<T: DeserializeOwned>(text: &str) -> rusqlite::Result<T> {
+    serde_json::from_str(text)
+        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(0, Type::Text, error.into()))
+}
