@@ -128,7 +128,10 @@ mod tests {
     use super::*;
 
     /// What a gate of the first release writes. Every later one must read this unchanged.
-    const SAMPLE: &str = "SAMPLEHEX";
+    const SAMPLE: &str = concat!(
+        "0a050a016610000a0c0a0166190000000065cddd410a050a016620020a080a01662a03673a310a2f0a0166322a0a0161",
+        "12250a046469736b11000000000000f03f1a037765622203616e612a016b2a0176320464617461",
+    );
 
     #[test]
     fn released_records_are_read_whole_and_unknown_ones_are_skipped() {

@@ -136,5 +136,7 @@ async fn a_file_that_can_only_be_opened_later_is_still_read() {
     assert_eq!(found, []);
     fs::remove_dir(&lock).unwrap();
     store.shared.progress.subscribe().wait_for(|progress| progress.trouble.is_none()).await.unwrap();
-    assert_eq!(store.take_late(), memos());
+    let mut late = store.take_late();
+    late.sort_by_key(|(framework, memo)| (framework.clone(), memo.slot()));
+    assert_eq!(late, memos());
 }
