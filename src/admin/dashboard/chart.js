@@ -18,7 +18,7 @@ addEventListener("hashchange", () => {
 function plot(samples, { marks, top, cursor }) {
   const [start, end] = [samples[0].time, samples.at(-1).time];
   const x = (sample) => (((sample.time - start) / (end - start || 1)) * SIZE).toFixed(1);
-  const point = (sample, field) => `${x(sample)},${(SIZE * (1 - Math.min(sample[field] / top, 1))).toFixed(1)}`;
+  const point = (sample, field) => `${x(sample)},${(SIZE * (1 - sample[field] / top)).toFixed(1)}`;
   const area = (kind, field) =>
     svg("path", { class: kind, d: `M0,${SIZE}L${samples.map((s) => point(s, field)).join("L")}V${SIZE}Z` });
   const line = (kind, field) => {
@@ -37,8 +37,10 @@ function plot(samples, { marks, top, cursor }) {
   );
 }
 
+/** Only the latest marks count: a fair share is briefly the whole cluster while nobody else wants it. */
 function topOf(samples) {
-  const highest = Math.max(...samples.flatMap((s) => [s.share, s.with_offers, s.fair_share, s.cap ?? 0]));
+  const { fair_share, cap } = samples.at(-1);
+  const highest = Math.max(fair_share, cap ?? 0, ...samples.map((s) => s.with_offers));
   return TOPS.find((top) => top > highest * 1.05) ?? 1;
 }
 

@@ -72,12 +72,15 @@ export const newestFirst = (entries) => entries.toSorted((a, b) => b.last_time -
 
 /** One row for each resource, from `{ title: amounts }`. Columns with nothing to say are left out. */
 export function resourceTable(lists) {
-  const known = Object.entries(lists).filter(([title, list]) => title === "Used" || Object.keys(list).length > 0);
+  // A limit of 0 is worth showing, but an offer of nothing is not.
+  const offered = Object.fromEntries(Object.entries(lists.Offered).filter(([, value]) => value > 0));
+  const all = { ...lists, Used: { cpus: 0, mem: 0, ...lists.Used }, Offered: offered };
+  const known = Object.entries(all).filter(([, list]) => Object.keys(list).length > 0);
   const columns = known.map(([title, list]) => ({
     title,
     kind: "number",
     cell: ({ name }) => (list[name] == null ? h("span.faint", "–") : amount(name, list[name])),
   }));
-  const rows = resourcesOf({ cpus: 0, mem: 0 }, ...Object.values(lists)).map((name) => ({ name }));
+  const rows = resourcesOf(...Object.values(all)).map((name) => ({ name }));
   return table([{ title: "Resource", cell: (row) => row.name }, ...columns], rows);
 }

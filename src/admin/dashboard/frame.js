@@ -14,6 +14,11 @@ const TABS = {
   gate: "Gate",
 };
 
+function pulse({ active }, outage) {
+  if (outage) return h("span.badge.bad", "offline");
+  return active ? h("span.badge.good", "live") : h("span.badge.waits", "standby");
+}
+
 export function header(page, { status, outage }) {
   const tabs = Object.entries(TABS).map(([name, text]) =>
     h("a", { href: href(name), "aria-current": [page, `${page}s`].includes(name) && "page" }, text),
@@ -21,7 +26,7 @@ export function header(page, { status, outage }) {
   return [
     h("span.brand", h("img", { src: "icon.svg", alt: "" }), "offergate"),
     h("nav.tabs", { "aria-label": "Main" }, tabs),
-    status && h(`span.badge.${outage ? "bad" : "good"}`, { "data-key": "pulse" }, outage ? "offline" : "live"),
+    status && pulse(status, outage),
     status && modeSwitch(status.mode),
   ];
 }

@@ -64,7 +64,7 @@ export function view({ framework, history, log }, query) {
 
 function treatment({ rule, group, weight, strikes, waiting_seconds }) {
   return facts([
-    ["Rule", rule ? [h("code", rule.matches), h("small", ` ${rule.file ?? "line"}:${rule.line}`)] : "the defaults"],
+    ["Rule", rule ? [h("code", rule.matches), h("p.faint", `${rule.file ?? "line"}:${rule.line}`)] : "the defaults"],
     ["Group", group && groupLink(group)],
     ["Weight", number(weight)],
     ["Strikes", strikes],

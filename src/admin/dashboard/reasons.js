@@ -21,6 +21,7 @@ const STATES = new Map([
   ["suppressed", ["quiet", "It asked for no offers"]],
   ["bypassing", ["quiet", "At the master, but not through the gate"]],
 ]);
+const USUAL_WAIT_SECONDS = 10;
 const ORDER = [...STATES.keys()];
 const COSTLY = new Set(["hoarding", "late_accept", "overreach", "over_limit", "preempted", "hidden", "not_returned"]);
 
@@ -28,8 +29,9 @@ export const rank = (reason) => ORDER.indexOf(reason);
 export const meaning = (reason) => STATES.get(reason)?.[1] ?? "";
 const tone = (reason) => STATES.get(reason)?.[0] ?? "quiet";
 
+/** Whether something stands in its way. A short wait between offers is no news. */
 export function isWaiting({ reason, waiting_seconds }) {
-  return waiting_seconds != null || ["bad", "waits", "capped"].includes(tone(reason));
+  return waiting_seconds > USUAL_WAIT_SECONDS || ["bad", "waits", "capped"].includes(tone(reason));
 }
 
 export function stateBadge(reason) {

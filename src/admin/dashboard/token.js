@@ -17,7 +17,14 @@ export function tokenPrompt() {
     reload();
   };
   // A header cannot carry other characters.
-  const field = h("input", { type: "password", required: true, pattern: "[ -~]+", value: typed, oninput });
+  const field = h("input", {
+    type: "password",
+    autocomplete: "current-password",
+    required: true,
+    pattern: "[ -~]+",
+    value: typed,
+    oninput,
+  });
   return h(
     "form.card.token",
     { onsubmit },
@@ -28,6 +35,8 @@ export function tokenPrompt() {
       h("code", "proxy.admin_token_file"),
       " names. This tab keeps it until it closes.",
     ),
+    // Password managers file a secret under a user name.
+    h("input", { hidden: true, autocomplete: "username", value: "offergate" }),
     h("label", "Admin token", field),
     h("button.primary", "Sign in"),
     hasToken() && h("p.error", { role: "alert" }, "The gate refused that token."),
