@@ -1,86 +1,161 @@
-"""The same workloads on a real Mesos, without the gate and with it."""
+"""The same workloads on a real Mesos: alone, tuned as far as Mesos allows, and behind the gate."""
 
-import json
+import math
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
-from lab import Framework, Lab, idle, ignore, now, request, rule, temporary_lab, wait, worker
+from lab import Framework, idle, ignore, now, temporary_lab, wait, worker
+from rig import report
+from rig.options import Options
+from rig.setups import Alone, Gated, Terms, Tuned
 
-Start = Callable[[str], None]
+LONGEST_WAIT = 20
+# A difference within this part of the larger figure is a tie.
+TIE = 0.1
 
 
-def time_until(condition: Callable[[], object], limit: float = 20) -> str:
+def time_until(condition: Callable[[], object]) -> float:
     start = now()
-    return f"{now() - start:.1f} s" if wait(condition, limit) else f"not in {limit} s"
+    return now() - start if wait(condition, LONGEST_WAIT) else math.inf
 
 
-def hoarder(lab: Lab, start: Start) -> str:
-    """Wait for 20 cpus that a hoarder has just been offered"""
-    lab.cluster(3)
-    start("")
-    hoarding = Framework(lab, "hoarder", worker(tasks=4, otherwise=ignore, refuse=0))
-    wait(lambda: len(hoarding.offers) == 4)
-    victim = Framework(lab, "victim", worker(cpus=4))
-    return time_until(lambda: lab.using(victim) == 20)
+def mean_cpus(setup: Alone, seconds: float, *jobs: Framework) -> list[float]:
+    since = now()
+    time.sleep(seconds)
+    return [setup.lab.mean(job, since=since) for job in jobs]
 
 
-def crowd(lab: Lab) -> Framework:
-    victim = Framework(lab, "victim", worker(tasks=1))
-    wait(lambda: lab.using(victim))
-    for _ in range(20):
-        Framework(lab, "idle", idle())
+def wait_behind_hoarder(setup: Alone, terms: Terms) -> float:
+    setup.start(3, hoarder=terms)
+    hoarding = setup.framework("hoarder", worker(tasks=4, otherwise=ignore, refuse=0))
+    assert wait(lambda: setup.lab.using(hoarding) == 4)
+    # The master's next allocation hands it what it left.
+    time.sleep(1.5)
+    victim = setup.framework("victim", worker(cpus=4))
+    return time_until(lambda: setup.lab.using(victim) == 20)
+
+
+def hoarder(setup: Alone, _: float) -> float:
+    """Seconds to get 20 cpus that a hoarder has just been offered"""
+    return wait_behind_hoarder(setup, Terms())
+
+
+def capped_hoarder(setup: Alone, _: float) -> float:
+    """The same, with the hoarder capped at what it runs"""
+    return wait_behind_hoarder(setup, Terms(limits={"cpus": 4, "mem": 1024}))
+
+
+def gather_crowd(setup: Alone, agents: int) -> Framework:
+    setup.start(agents)
+    victim = setup.framework("victim", worker(tasks=1))
+    assert wait(lambda: setup.lab.using(victim))
+    for number in range(20):
+        setup.framework(f"idle{number}", idle())
     time.sleep(10)
     return victim
 
 
-def starvation(lab: Lab, start: Start) -> str:
-    """Wait behind 20 idle frameworks, with no REVIVE"""
-    lab.cluster(1)
-    start("")
-    victim = crowd(lab)
+def crowd(setup: Alone, _: float) -> float:
+    """Seconds to get 3 cpus behind 20 idle frameworks, with no REVIVE"""
+    victim = gather_crowd(setup, agents=1)
     victim.on_offer = worker(tasks=4)
-    return time_until(lambda: lab.using(victim) == 4)
+    return time_until(lambda: setup.lab.using(victim) == 4)
 
 
-def idle_revives(lab: Lab, start: Start) -> str:
+def idle_revives(setup: Alone, window: float) -> float:
     """Revives a second in an idle cluster of 21 frameworks"""
-    lab.cluster(3)
-    start("")
-    crowd(lab)
+    gather_crowd(setup, agents=3)
 
     def count() -> float:
-        return json.loads(request(lab.leader(), "GET", "/metrics/snapshot")[2])["master/messages_revive_offers"]
+        return setup.lab.get("/metrics/snapshot")["master/messages_revive_offers"]
 
     before = count()
-    time.sleep(15)
-    return f"{(count() - before) / 15:.1f}"
+    time.sleep(window)
+    return (count() - before) / window
 
 
-def weights(lab: Lab, start: Start) -> str:
-    """Mean cpus of 24 for weights 1:2:3"""
-    lab.cluster(3)
-    start("".join(rule(f"w{weight}", f"weight = {weight}") for weight in (1, 2, 3)))
-    jobs = [Framework(lab, f"w{weight}", worker(seconds=4)) for weight in (1, 2, 3)]
+def repeat_hoarder(setup: Alone, window: float) -> float:
+    """Percent of its work that a job keeps beside a framework that never answers"""
+    setup.start(3)
+    victim = setup.framework("victim", worker(cpus=8, seconds=2))
+    time.sleep(1)
+    [alone] = mean_cpus(setup, 9, victim)
+    victim.call("SUPPRESS")
+    assert wait(lambda: not setup.lab.using(victim))
+    setup.framework("mute", ignore)
+    time.sleep(1.5)
+    victim.call("REVIVE")
+    time.sleep(12)
+    [beside] = mean_cpus(setup, window, victim)
+    return 100 * beside / alone
+
+
+def shares(setup: Alone, window: float) -> float:
+    """Share error for weights 1:2:3: percent of the used cpus that the wrong job has"""
+    weights = {"light": 1, "middle": 2, "heavy": 3}
+    setup.start(3, **{name: Terms(weight=weight) for name, weight in weights.items()})
+    jobs = [setup.framework(name, worker(seconds=4)) for name in weights]
     time.sleep(10)
-    since = now()
-    time.sleep(16)
-    return " : ".join(f"{lab.mean(job, since=since):.1f}" for job in jobs)
+    used = mean_cpus(setup, window, *jobs)
+    due = [weight / sum(weights.values()) for weight in weights.values()]
+    return 100 * sum(max(0, cpus / sum(used) - share) for cpus, share in zip(used, due, strict=True))
 
 
-def short_tasks(lab: Lab, start: Start) -> str:
-    """One-second tasks finished in 20 s on 4 cpus"""
-    lab.cluster(["cpus:4;mem:8192"])
-    start("")
-    job = Framework(lab, "stream", worker(seconds=1, refuse=0))
-    time.sleep(20)
-    return str(job.count("TASK_FINISHED"))
+def short_tasks(setup: Alone, window: float) -> float:
+    """One-second tasks finished a minute on 4 cpus"""
+    setup.start(["cpus:4;mem:8192"])
+    job = setup.framework("stream", worker(seconds=1, refuse=0))
+    time.sleep(window)
+    return job.count("TASK_FINISHED") * 60 / window
 
 
-def measure(workload: Callable[[Lab, Start], str], with_gate: bool) -> str:
-    with temporary_lab() as lab:
-        return workload(lab, lab.gate if with_gate else lambda policy: None)
+@dataclass(frozen=True)
+class Workload:
+    play: Callable[[Alone, float], float]
+    more_is_better: bool = False
+    # A difference this small is a tie, however small the figures are.
+    slack: float = 0
+    # It starts so many processes that the setups must not run side by side.
+    is_heavy: bool = False
+
+    def measure(self, setup: type[Alone], window: float) -> float:
+        with temporary_lab() as lab:
+            return self.play(setup(lab), window)
+
+    def judge(self, tuned: float, gate: float) -> str:
+        if math.isclose(tuned, gate, rel_tol=TIE, abs_tol=self.slack):
+            return "tuned Mesos does as well"
+        return "the gate" if (gate > tuned) == self.more_is_better else "tuned Mesos"
 
 
-print("| | Mesos alone | With the gate |\n|---|---|---|")
-for workload in (hoarder, starvation, idle_revives, weights, short_tasks):
-    print(f"| {workload.__doc__} | {measure(workload, False)} | {measure(workload, True)} |", flush=True)
+WORKLOADS = {
+    workload.play.__name__: workload
+    for workload in (
+        Workload(hoarder, slack=1),
+        Workload(capped_hoarder, slack=1),
+        Workload(crowd, slack=1),
+        Workload(repeat_hoarder, more_is_better=True),
+        Workload(shares, slack=2, is_heavy=True),
+        Workload(short_tasks, more_is_better=True, is_heavy=True),
+        Workload(idle_revives),
+    )
+}
+
+
+def run(options: Options) -> None:
+    window = 8 if options.quick else 20
+    report.table(
+        "On a real Mesos:", "Workload", "Mesos alone", "Mesos tuned", "With the gate", "Gate / tuned", "Better"
+    )
+    for workload in map(WORKLOADS.get, options.workloads):
+        with ThreadPoolExecutor(1 if workload.is_heavy else 3) as pool:
+            runs = [pool.submit(workload.measure, setup, window) for setup in (Alone, Tuned, Gated)]
+        _, tuned, gate = figures = [finished.result() for finished in runs]
+        report.row(
+            workload.play.__doc__,
+            *(f"{figure:.1f}" if figure < math.inf else f"not in {LONGEST_WAIT}" for figure in figures),
+            f"{gate / tuned:.2f}×" if tuned and max(tuned, gate) < math.inf else "",
+            workload.judge(tuned, gate),
+        )

@@ -1,13 +1,11 @@
 """The gate's memory and open files while frameworks and tasks come and go on a real Mesos."""
 
-import re
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from lab import Framework, Lab, rule, temporary_lab, wait, worker
-
-ROUNDS, FRAMEWORKS = 8, 250
+from rig import process, report
+from rig.options import Options
 
 
 def visit(lab: Lab, number: int) -> int:
@@ -24,17 +22,19 @@ def visit(lab: Lab, number: int) -> int:
     return f.count("TASK_FINISHED")
 
 
-def resident_mib(pid: int) -> float:
-    return int(re.findall(r"VmRSS:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
-
-
-with temporary_lab() as lab, ThreadPoolExecutor(6) as pool:
-    lab.cluster(2, "--max_completed_frameworks=10")
-    lab.gate(rule("visitor", 'group = "adhoc/{user}"\nlimits = { cpus = 2 }'))
-    [master], finished = lab.masters.values(), 0
-    print("| Frameworks | Tasks finished | Gate, MiB | Gate / master | Gate's open files |\n|---|---|---|---|---|")
-    for done in range(FRAMEWORKS, ROUNDS * FRAMEWORKS + 1, FRAMEWORKS):
-        finished += sum(pool.map(lambda number: visit(lab, number), range(done - FRAMEWORKS, done)))
-        time.sleep(1)
-        gate, files = resident_mib(lab.process.pid), len(list(Path(f"/proc/{lab.process.pid}/fd").iterdir()))
-        print(f"| {done} | {finished} | {gate:.1f} | {gate / resident_mib(master.pid):.2f} | {files} |", flush=True)
+def run(options: Options) -> None:
+    rounds, frameworks = (2, 25) if options.quick else (8, 250)
+    with temporary_lab() as lab, ThreadPoolExecutor(6) as pool:
+        lab.cluster(2, "--max_completed_frameworks=10")
+        lab.gate(rule("visitor", 'group = "adhoc/{user}"\nlimits = { cpus = 2 }'))
+        [master], gate, finished = lab.masters.values(), lab.process, 0
+        report.table(
+            "Frameworks that each run one task and leave:",
+            *("Frameworks", "Tasks finished", "Gate, MB", "Gate / master", "Gate's open files"),
+        )
+        for done in range(frameworks, rounds * frameworks + 1, frameworks):
+            finished += sum(pool.map(lambda number: visit(lab, number), range(done - frameworks, done)))
+            time.sleep(1)
+            size = process.resident_bytes(gate.pid)
+            of_master = f"{size / process.resident_bytes(master.pid):.2f}×"
+            report.row(done, finished, report.megabytes(size), of_master, process.open_files(gate.pid))

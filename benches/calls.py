@@ -1,0 +1,103 @@
+"""What a call costs on a real master: direct, and through nginx, HAProxy and the gate."""
+
+import statistics
+from dataclasses import dataclass, field
+
+from lab import rule, temporary_lab
+from rig import messages, process, proxies, report
+from rig.client import Client
+from rig.encodings import ENCODINGS, Encoding, Template
+from rig.options import Options
+from rig.proxies import Proxy
+
+KINDS = ("ACKNOWLEDGE", "DECLINE", "ACCEPT")
+POLICY = rule("bench", 'group = "teams/{user}"\nlimits = { cpus = 4, mem = "12GiB" }') + (
+    '[groups.teams]\nlimits = { cpus = "90%" }\n[groups."teams/*"]\nlimits = { cpus = 6 }'
+)
+GROUPS, CALLS_IN_A_TURN = 20, 200
+
+
+class Caller:
+    """A framework that has declined its one offer and wants no more, so that the allocator stays idle."""
+
+    def __init__(self, address: str, encoding: Encoding, number: int) -> None:
+        self.client = Client(address, encoding, f"team{number % GROUPS}")
+        [offer] = self.client.take_offers(1)
+        self.client.call("SUPPRESS")
+        self.client.decline([offer])
+        offer_id, agent_id = {"value": offer.id.value}, {"value": offer.agent_id.value}
+        payloads = messages.acknowledge(agent_id), messages.decline([offer_id], 5), messages.accept(offer_id, agent_id)
+        self.requests = {
+            kind: Template(self.client.request(kind, payload)) for kind, payload in zip(KINDS, payloads, strict=True)
+        }
+        self.calls = 0
+
+    def call(self, kind: str) -> float:
+        self.calls += 1
+        took = self.client.send(self.requests[kind].fill(number=self.calls))
+        if kind == "ACCEPT":
+            self.client.expect("UPDATE")
+        return took
+
+
+@dataclass
+class Sample:
+    latencies: list[float] = field(default_factory=list)
+    cpu_seconds: float = 0
+    memory: int = 0
+
+    def cpu(self) -> float:
+        return self.cpu_seconds / len(self.latencies)
+
+    def median(self) -> float:
+        return statistics.median(self.latencies)
+
+    def p99(self) -> float:
+        return statistics.quantiles(self.latencies, n=100)[-1]
+
+
+def measure(callers: dict[Proxy, list[Caller]], kind: str, rounds: int) -> list[Sample]:
+    samples = {route: Sample() for route in callers}
+    for route in proxies.in_turns(list(callers), rounds):
+        sample, team = samples[route], callers[route]
+        before, done = process.cpu_seconds(route.pid), len(sample.latencies)
+        sample.latencies += [team[n % len(team)].call(kind) for n in range(done, done + CALLS_IN_A_TURN)]
+        sample.cpu_seconds += process.cpu_seconds(route.pid) - before
+        sample.memory = process.resident_bytes(route.pid)
+    return list(samples.values())
+
+
+def measure_kinds(encoding: Encoding, frameworks: int, options: Options) -> dict[str, list[Sample]]:
+    with temporary_lab() as lab:
+        lab.cluster(1)
+        [(address, master)] = lab.masters.items()
+        routes = [Proxy("direct", address, master.pid), *proxies.start_all(lab, address, POLICY)]
+        callers = {route: [Caller(route.address, encoding, n) for n in range(frameworks)] for route in routes}
+        measure(callers, options.calls[0], rounds=1)
+        return {kind: measure(callers, kind, 4 if options.quick else 12) for kind in options.calls}
+
+
+def run(options: Options) -> None:
+    results = {
+        (name, frameworks, kind): samples
+        for name in options.encodings
+        for frameworks in options.frameworks
+        for kind, samples in measure_kinds(ENCODINGS[name], frameworks, options).items()
+    }
+    labels, peers = ("Encoding", "Frameworks", "Call"), ("nginx", "HAProxy", "Gate")
+    print(f"\nThe peers are {proxies.versions()}.")
+    for caption, first, figure, most in (
+        ("CPU for a call, in µs:", "The master itself", Sample.cpu, 1),
+        ("Median latency, in µs:", "Direct", Sample.median, 1),
+        ("99th percentile of latency, in µs:", "Direct", Sample.p99, 1.5),
+    ):
+        report.table(caption, *labels, first, *peers, "Gate / nginx")
+        for case, samples in results.items():
+            _, nginx, _, gate = figures = [figure(sample) for sample in samples]
+            report.row(*case, *map(report.micros, figures), report.ratio(gate, nginx, most))
+
+    report.table("Resident memory, in MB:", *labels[:2], *peers, "Gate / nginx")
+    for (name, frameworks, kind), samples in results.items():
+        if kind == options.calls[-1]:
+            nginx, _, gate = sizes = [sample.memory for sample in samples[1:]]
+            report.row(name, frameworks, *map(report.megabytes, sizes), f"{gate / nginx:.2f}×")

@@ -1,0 +1,26 @@
+"""Runs the parts that the command line names."""
+
+import resource
+
+import calls
+import offers
+import outcomes
+import scale
+import soak
+from rig import options, report
+
+PARTS = {"calls": calls, "offers": offers, "scale": scale, "outcomes": outcomes, "soak": soak}
+
+
+def main() -> None:
+    chosen = options.parse(list(PARTS), list(calls.KINDS), list(outcomes.WORKLOADS))
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    report.preamble()
+    for name in chosen.parts:
+        print(f"\n### {name.capitalize()}", flush=True)
+        PARTS[name].run(chosen)
+
+
+if __name__ == "__main__":
+    main()

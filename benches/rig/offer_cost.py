@@ -1,0 +1,64 @@
+"""What a real master spends to make an offer."""
+
+import statistics
+import time
+from dataclasses import dataclass
+
+from lab import Lab, temporary_lab
+
+from . import messages, process
+from .client import Client
+from .encodings import ENCODINGS, Template
+
+
+@dataclass(frozen=True)
+class Cost:
+    cpu_seconds: float
+    size: float
+
+
+def measure(encodings: list[str], sizes: list[int], rounds: int) -> dict[tuple[str, int], Cost]:
+    """By encoding and by the offers in an event, each of which takes a real agent."""
+    costs = {}
+    with temporary_lab() as lab:
+        lab.cluster(0, "--allocation_interval=1days")
+        for size in sorted(sizes):
+            while len(lab.agents) < size:
+                _add_agent(lab)
+            lab.await_agents()
+            costs |= {(name, size): _measure_events(lab, name, size, rounds) for name in encodings}
+    return costs
+
+
+def _add_agent(lab: Lab) -> None:
+    attributes = ";".join(f"{name}:{text}" for name, text in messages.ATTRIBUTES.items())
+    hostname = Template(messages.HOSTNAME.encode()).fill(agent=len(lab.agents)).decode()
+    spec = f"cpus:{messages.AGENT_CPUS};mem:{messages.AGENT_CPUS * messages.MEM_PER_CPU}"
+    lab.agent(spec, f"--attributes={attributes}", f"--hostname={hostname}")
+
+
+def _measure_events(lab: Lab, encoding: str, size: int, rounds: int) -> Cost:
+    """A REVIVE starts each allocation, so the cost of one that finds nothing free is taken off."""
+    [(address, master)] = lab.masters.items()
+    client, fruitful, fruitless = Client(address, ENCODINGS[encoding]), [], []
+    offers = client.take_offers(size)
+    for _ in range(rounds):
+        client.decline(offers)
+        start = _cpu_at_rest(master.pid)
+        client.call("REVIVE")
+        offers = client.take_offers(size)
+        offered = _cpu_at_rest(master.pid)
+        client.call("REVIVE")
+        fruitful.append(offered - start)
+        fruitless.append(_cpu_at_rest(master.pid) - offered)
+    client.call("TEARDOWN")
+    return Cost((statistics.median(fruitful) - statistics.median(fruitless)) / size, client.last_size / size)
+
+
+def _cpu_at_rest(pid: int) -> float:
+    """The master goes on working after it has answered."""
+    before = None
+    while before != (used := process.cpu_seconds(pid)):
+        before = used
+        time.sleep(0.008)
+    return used

@@ -1,0 +1,38 @@
+"""The command line."""
+
+import argparse
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Options:
+    parts: list[str]
+    quick: bool
+    encodings: list[str]
+    frameworks: list[int]
+    calls: list[str]
+    sizes: list[int]
+    agents: int | None
+    workloads: list[str]
+
+
+def parse(parts: list[str], calls: list[str], workloads: list[str]) -> Options:
+    parser = argparse.ArgumentParser(prog="benches/run", description="Prints benchmarks as Markdown tables.")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)}; all by default")
+    parser.add_argument("--quick", action="store_true", help="shorter and noisier, for tuning")
+
+    def subset(flag: str, every: list, purpose: str) -> None:
+        kind = type(every[0])
+        choices = every if kind is str else None
+        parser.add_argument(flag, nargs="+", type=kind, choices=choices, default=every, help=purpose)
+
+    subset("--encodings", ["protobuf", "json"], "for calls and offers; scale takes the first")
+    subset("--frameworks", [1, 200], "for calls")
+    subset("--calls", calls, "for calls")
+    subset("--sizes", [1, 10, 100, 1000], "for offers: how many in an event")
+    parser.add_argument("--agents", type=int, help="for scale: the size of the larger cluster")
+    subset("--workloads", workloads, "for outcomes")
+    given = vars(parser.parse_args())
+    if unknown := set(given["parts"]) - set(parts):
+        parser.error(f"no such part: {', '.join(sorted(unknown))}")
+    return Options(**given | {"parts": given["parts"] or parts})

@@ -1,0 +1,65 @@
+"""The synthetic master's frameworks, agents and tasks, ready to be sent as GET_STATE."""
+
+import functools
+from collections.abc import Iterator
+
+from . import messages
+from .encodings import Protobuf, Template, field_head
+
+RESPONSE = "master.Response"
+ENTRIES_IN_A_PIECE = 256
+_ENTRY_TYPES = {
+    "tasks": "Task",
+    "frameworks": f"{RESPONSE}.GetFrameworks.Framework",
+    "agents": f"{RESPONSE}.GetAgents.Agent",
+}
+
+
+class Listing:
+    """One list of the state. Entries are kept encoded, so that a snapshot does not stall the master."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.size = name, 0
+        self.entries: dict[int, bytes] = {}
+
+    def put(self, key: int, entry: bytes) -> None:
+        self.remove(key)
+        self.entries[key] = field_head(f"{RESPONSE}.Get{self.name.capitalize()}", self.name, len(entry)) + entry
+        self.size += len(self.entries[key])
+
+    def remove(self, key: int) -> None:
+        self.size -= len(self.entries.pop(key, b""))
+
+    def head(self) -> bytes:
+        return field_head(f"{RESPONSE}.GetState", f"get_{self.name}", self.size)
+
+
+class State:
+    def __init__(self) -> None:
+        self.tasks, self.frameworks, self.agents = self.listings = [Listing(name) for name in _ENTRY_TYPES]
+
+    def put_task(self, task: int, framework: int, agent: int) -> None:
+        self.tasks.put(task, _template("tasks").fill(number=task, fw=framework, agent=agent))
+
+    def put_framework(self, framework: int, name: str, user: str, tasks: int) -> None:
+        self.frameworks.put(framework, _template("frameworks", name, user, tasks).fill(fw=framework))
+
+    def put_agent(self, agent: int, tasks: int) -> None:
+        self.agents.put(agent, _template("agents", tasks).fill(agent=agent))
+
+    def snapshot(self) -> tuple[int, Iterator[bytes]]:
+        """The size of the answer and its pieces, which later changes leave alone."""
+        size = sum(len(listing.head()) + listing.size for listing in self.listings)
+        head = Protobuf().encode(RESPONSE, {"type": "GET_STATE"}) + field_head(RESPONSE, "get_state", size)
+        parts = [head]
+        for listing in self.listings:
+            parts.append(listing.head())
+            parts.extend(listing.entries.values())
+        starts = range(0, len(parts), ENTRIES_IN_A_PIECE)
+        return len(head) + size, (b"".join(parts[start : start + ENTRIES_IN_A_PIECE]) for start in starts)
+
+
+@functools.cache
+def _template(listing: str, *details: object) -> Template:
+    entry = {"tasks": messages.task_entry, "frameworks": messages.framework_entry, "agents": messages.agent_entry}
+    return Template(Protobuf().encode(_ENTRY_TYPES[listing], entry[listing](*details)))
