@@ -1,0 +1,227 @@
+"""The dashboard in a real Chromium."""
+
+import json
+import re
+import shutil
+import signal
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from lab import Framework, idle, ignore, request, rule, wait, worker
+
+PAGES = ["Overview", "Frameworks", "Groups", "Offers", "Log", "Gate"]
+PATIENT = '[defaults]\nhold = "never"\ncontended_hold = "never"\n'
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium")
+    assert chromium, "chromium is not on PATH"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture
+def faults():
+    """What the browser complained of. A test takes out those that it provoked."""
+    return []
+
+
+@pytest.fixture
+def page(browser, lab, faults):
+    page, requested = browser.new_page(), []
+    page.on("console", lambda message: faults.append(message.text))
+    page.on("pageerror", lambda error: faults.append(str(error)))
+    page.on("request", lambda sent: requested.append(sent.url))
+    yield page
+    page.close()
+    assert faults == []
+    assert [url for url in requested if not url.startswith(f"http://{lab.admin}/")] == []
+
+
+def excuse(faults, words):
+    assert any(words in fault for fault in faults)
+    faults[:] = [fault for fault in faults if words not in fault]
+
+
+def api(lab, path):
+    return json.loads(request(lab.admin, "GET", f"/api/v1/{path}")[2])
+
+
+def visit(page, tab):
+    page.get_by_role("navigation", name="Main").get_by_role("link", name=tab).click()
+    expect(page.locator("h1")).to_contain_text(tab, ignore_case=True)
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def test_it_follows_the_cluster_without_disturbing_the_reader_and_owns_up_to_an_outage(lab, page, faults):
+    lab.cluster(1)
+    lab.gate(rule("job", 'limits = { cpus = 3 }\ngroup = "team/ana"'))
+    job = Framework(lab, "job", idle(0.5))
+    page.goto(f"http://{lab.admin}/#/frameworks")
+    row = page.get_by_role("row").filter(has_text="job")
+    expect(row).to_contain_text("0 / 3")
+
+    search = page.get_by_role("searchbox")
+    search.press_sequentially("jb")
+    search.press("ArrowLeft")
+    job.on_offer = worker()
+    expect(page.get_by_text("None matches.")).to_be_visible()
+    for _ in range(2):
+        page.wait_for_event("requestfinished", lambda sent: sent.url.endswith("/frameworks"))
+    page.keyboard.type("o")
+    expect(search).to_have_value("job")
+    expect(row).to_contain_text("3 / 3")
+    expect(row).to_contain_text("at limit")
+
+    row.get_by_role("link", name="team/ana").click()
+    expect(page.locator(".chart")).to_contain_text("running37.5%")
+    page.get_by_role("link", name="job").click()
+    expect(page.locator(".chart")).to_contain_text("cap37.5%")
+    expect(page.locator(".timeline")).to_contain_text("first launch")
+    page.get_by_text("sleep 600").select_text()
+    page.evaluate("scrollTo(0, 200)")
+    lab.agent("cpus:4;mem:8192")
+    expect(page.locator(".chart")).to_contain_text("cap25%")
+    assert page.evaluate("[getSelection().toString().trim(), scrollY > 0]") == ["sleep 600", True]
+
+    lab.write_config("[defaults]\nhodl = 1")
+    expect(page.locator("#notices")).to_contain_text("hodl")
+    lab.write_config("")
+    lab.stop_gate(signal.SIGTERM)
+    expect(page.locator("#notices")).to_contain_text("The gate is unreachable")
+    expect(page.locator("h1")).to_have_text("job")
+    page.get_by_role("link", name="Overview").click()
+    lab.start_gate()
+    expect(page.locator("h1")).to_have_text("Overview")
+    expect(page.locator("#notices")).not_to_contain_text("unreachable")
+    excuse(faults, "net::ERR_")
+
+
+def test_the_actions_and_the_mode_switch_reach_the_gate(lab, page):
+    lab.cluster(1)
+    lab.gate(PATIENT)
+    hoarder = Framework(lab, "hoarder", ignore)
+    page.goto(f"http://{lab.admin}/#/offers")
+    page.get_by_role("link", name="hoarder").click()
+    state = page.locator(".title .badge")
+
+    press(page, "Reclaim…")
+    page.keyboard.press("Escape")
+    press(page, "Revive")
+    expect(page.get_by_role("status")).not_to_be_empty()
+    assert not hoarder.rescinded()
+    press(page, "Reclaim…")
+    press(page, "Reclaim")
+    assert wait(hoarder.rescinded)
+
+    press(page, "Pause…")
+    page.get_by_label("How long").select_option("1 hour")
+    with page.expect_request("**/pause") as pause:
+        press(page, "Pause")
+    assert pause.value.post_data_json == {"seconds": 3600}
+    expect(state).to_have_text("paused")
+    press(page, "Resume")
+    expect(state).not_to_have_text("paused")
+    with page.expect_response("**/forgive") as forgive:
+        press(page, "Forgive")
+    expect(page.get_by_role("status")).to_have_text(forgive.value.json()["message"])
+
+    page.get_by_role("button", name="Observe").focus()
+    for key in ("Enter", "Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_role("button", name="Observe")).to_have_attribute("aria-pressed", "true")
+    assert api(lab, "status")["mode"] == "observe"
+
+    visit(page, "Log")
+    reasons = page.locator("tbody .badge")
+    expect(reasons.filter(has_not_text="config loaded").first).to_be_visible()
+    page.get_by_label("Period").select_option("Last hour")
+    page.get_by_label("Reason").select_option("config loaded")
+    expect(reasons).to_have_text(["config loaded"])
+
+
+def test_what_frameworks_write_stays_text_on_every_page_in_both_schemes_and_on_a_phone(lab, page):
+    markup = "<img src=x onerror=alert(1)><b id=injected>?&#%" + "w" * 200
+    lab.cluster(2)
+    lab.gate(PATIENT + rule("<*", 'group = "{name}"\nlimits = { cpus = 2 }'))
+    labels = {"labels": [{"key": markup, "value": markup}]}
+    Framework(lab, markup, worker(tasks=1, otherwise=ignore), labels=labels, webui_url="javascript:alert(1)")
+    honest = Framework(lab, "honest", idle(), webui_url="http://127.0.0.1:1/ui")
+    page.goto(f"http://{lab.admin}/#/framework?id={honest.id}")
+    expect(page.get_by_role("link", name="http://127.0.0.1:1/ui")).to_be_visible()
+    page.set_viewport_size({"width": 375, "height": 700})
+
+    def assert_sound():
+        assert page.locator("main img, #injected, [href^=javascript]").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") == 375
+
+    for tab in PAGES:
+        visit(page, tab)
+        if tab != "Gate":
+            expect(page.locator("main")).to_contain_text("<img src=x")
+        assert_sound()
+    for tab in ("Groups", "Frameworks"):
+        visit(page, tab)
+        page.get_by_role("link", name="<img src=x").first.click()
+        expect(page.locator("h1")).to_contain_text("<img src=x")
+        assert_sound()
+    expect(page.get_by_text("javascript:alert(1)")).to_be_visible()
+
+    def brightness(style):
+        colour = page.evaluate(f"getComputedStyle(document.body).{style}")
+        return sum(map(int, re.findall(r"\d+", colour))) / 3
+
+    page.emulate_media(color_scheme="light")
+    assert brightness("color") < 60 and brightness("backgroundColor") > 200
+    page.emulate_media(color_scheme="dark")
+    assert brightness("color") > 200 and brightness("backgroundColor") < 60
+
+
+def test_it_asks_for_the_token_and_keeps_it_for_the_tab(lab, page, faults):
+    token = "correct-horse-battery-staple"
+    (lab.dir / "token").write_text(f"{token}\n")
+    lab.cluster(1)
+    lab.gate(proxy='admin_token_file = "token"')
+    page.goto(f"http://{lab.admin}/")
+    field = page.get_by_label("Admin token")
+    field.fill("wrong")
+    field.press("Enter")
+    expect(page.get_by_role("alert")).to_have_text("The gate refused that token.")
+    field.fill(token)
+    field.press("Enter")
+    expect(page.locator("h1")).to_have_text("Overview")
+    page.reload()
+    expect(page.locator(".title")).to_contain_text("1 agent")
+    assert page.evaluate("localStorage.length") == 0
+    excuse(faults, "401")
+
+
+def test_five_thousand_frameworks_are_paged_sorted_and_searched(lab, page):
+    lab.cluster(1)
+    lab.gate()
+    Framework(lab, "model", idle())
+    [model] = api(lab, "frameworks")
+    crowd = [model | {"id": f"id-{n}", "name": f"job {n}", "share": n / 1e8} for n in range(5000)]
+    page.route("**/api/v1/frameworks", lambda route: route.fulfill(json=crowd))
+    page.goto(f"http://{lab.admin}/#/frameworks")
+    names = page.locator("tbody .name")
+    expect(names).to_have_text([f"job {n}" for n in range(4999, 4949, -1)])
+
+    names.nth(40).focus()
+    crowd[4959]["share"] = 0.5
+    expect(names.first).to_have_text("job 4959")
+    expect(names.first).to_be_focused()
+
+    press(page, "Framework")
+    press(page, "Next")
+    expect(page.get_by_role("navigation", name="Pages")).to_contain_text("51–100 of 5,000")
+    expect(names).to_have_text([f"job {n}" for n in range(50, 100)])
+    page.get_by_role("searchbox").fill("JOB 4242")
+    page.reload()
+    expect(names).to_have_text(["job 4242"])
