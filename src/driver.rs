@@ -1,42 +1,43 @@
 //! The front for frameworks that link libmesos. To them it is a master, and to `proxy` a v1 client.
 
 mod auth;
+mod holders;
 mod link;
 mod memory;
+mod reception;
 mod register;
 mod session;
 mod upstream;
+mod warnings;
 
 use std::collections::HashMap;
+use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Instant;
 
-use bytes::Bytes;
 use dashmap::DashMap;
-use dashmap::mapref::entry::Entry;
 use ipnet::IpNet;
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
-use tracing::warn;
 
 pub(crate) use auth::Credentials;
 
 use crate::gate::Gate;
 use crate::model::{FrameworkId, Memo};
 use crate::proxy::Proxy;
-use crate::repeats::Throttle;
 use crate::server::Ends;
-use crate::wire::legacy::{self, CALL, INTERNAL};
-use crate::wire::libprocess::{Decoder, Error, Letter, Pid};
+use crate::wire::legacy;
+use crate::wire::libprocess::Pid;
+use holders::Holders;
 use link::Link;
+use reception::Post;
+use warnings::Warnings;
 
 /// A full inbox stops the reading, so a driver's calls wait in its own process, in order.
 const INBOX: usize = 8;
 const MOST_ACTORS: usize = 10_000;
-const ACCEPTED: &[u8] = b"HTTP/1.1 202 Accepted\r\nContent-Length: 0\r\n\r\n";
 
 /// What a reload may change.
 #[derive(Default)]
@@ -53,12 +54,12 @@ pub(crate) struct Drivers {
     settings: Mutex<Arc<Settings>>,
     /// Schedulers, and the helpers that authenticate for them.
     actors: DashMap<Pid, Actor>,
-    /// Which scheduler has which framework id.
-    holders: DashMap<FrameworkId, Pid>,
+    holders: Holders,
     /// Schedulers that have authenticated and have yet to subscribe.
     admitted: Mutex<HashMap<Pid, (String, Instant)>>,
+    body_budget: Arc<Semaphore>,
     stop: CancellationToken,
-    warnings: [Throttle; 3],
+    warnings: Warnings,
 }
 
 #[derive(Clone)]
@@ -66,18 +67,6 @@ struct Actor {
     inbox: mpsc::Sender<Post>,
     /// Where its messages come from. Those from elsewhere are not its own.
     peer: IpAddr,
-}
-
-struct Post {
-    letter: Letter,
-    arrived: Instant,
-}
-
-/// Kinds of warning, each of which is throttled apart.
-enum Trouble {
-    Message,
-    Address,
-    Refusal,
 }
 
 impl Drivers {
@@ -92,10 +81,11 @@ impl Drivers {
             proxy,
             settings: settings.into(),
             actors: DashMap::new(),
-            holders: DashMap::new(),
+            holders: Holders::default(),
             admitted: Mutex::default(),
+            body_budget: Semaphore::new(reception::BODY_BUDGET).into(),
             stop,
-            warnings: Default::default(),
+            warnings: Warnings::default(),
         }
     }
 
@@ -113,102 +103,9 @@ impl Drivers {
         for memory in memory::Memory::recall(&self.gate.store, memos) {
             let (inbox, posts) = mpsc::channel(INBOX);
             self.actors.insert(memory.pid.clone(), Actor { inbox, peer: memory.peer });
-            self.holders.insert(memory.framework.clone(), memory.pid.clone());
+            self.holders.give(&memory.framework, &memory.pid);
             self.spawn(memory.pid.clone(), register::resume(self.clone(), memory, posts));
         }
-    }
-
-    /// Serves the connection if it is a driver's. Otherwise returns what was read from it.
-    pub(crate) async fn intercept(
-        self: &Arc<Self>,
-        stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
-        ends: Ends,
-    ) -> Option<Bytes> {
-        let (mut decoder, mut is_driver) = (Decoder::default(), false);
-        loop {
-            match decoder.next_letter() {
-                Ok(Some((from, letter))) => {
-                    is_driver = true;
-                    self.deliver(from, letter, ends).await;
-                    // The sender may be gone by now, and what it sent before still counts.
-                    _ = self.stop.run_until_cancelled(stream.write_all(ACCEPTED)).await;
-                }
-                Ok(None) => {
-                    decoder.buffer.reserve(1024);
-                    self.stop
-                        .run_until_cancelled(stream.read_buf(&mut decoder.buffer))
-                        .await?
-                        .ok()
-                        .filter(|size| *size > 0)?;
-                }
-                Err(Error::NotAMessage) if !is_driver => return Some(decoder.buffer.freeze()),
-                Err(cause) => {
-                    self.warn(
-                        Trouble::Message,
-                        || warn!(peer = %ends.peer, "refused a driver's message: {cause}"),
-                    );
-                    let refusal =
-                        format!("HTTP/1.1 400 Bad Request\r\nConnection: close\r\n\r\noffergate: {cause}");
-                    _ = self.stop.run_until_cancelled(stream.write_all(refusal.as_bytes())).await;
-                    return None;
-                }
-            }
-        }
-    }
-
-    async fn deliver(self: &Arc<Self>, from: Pid, letter: Letter, ends: Ends) {
-        let (peer, claimed) = (ends.peer.ip().to_canonical(), from.address.ip());
-        let known = self.actors.get(&from).map(|actor| actor.clone());
-        let may_dial =
-            claimed == peer || self.settings().networks.iter().any(|network| network.contains(&claimed));
-        if !known.as_ref().map_or(may_dial, |actor| actor.peer == peer) {
-            return self.warn(Trouble::Address, || {
-                warn!(
-                    "ignoring a driver that connects from {peer} but asks to be dialled at {}; set its \
-                     LIBPROCESS_IP or LIBPROCESS_ADVERTISE_IP, or allow that address in proxy.driver_networks",
-                    from.address
-                );
-            });
-        }
-        if let Some(actor) = known.or_else(|| self.greet(from, &letter, ends)) {
-            _ = actor.inbox.send(Post { letter, arrived: Instant::now() }).await;
-        }
-    }
-
-    /// Starts an actor for the first message of a sender.
-    fn greet(self: &Arc<Self>, from: Pid, letter: &Letter, ends: Ends) -> Option<Actor> {
-        let kind = letter.name.strip_prefix(INTERNAL).unwrap_or(&letter.name);
-        let is_old = matches!(kind, "RegisterFrameworkMessage" | "ReregisterFrameworkMessage");
-        let is_full = self.actors.len() >= MOST_ACTORS;
-        if is_full || !is_old && !matches!(kind, CALL | "AuthenticateMessage") {
-            let cause =
-                if is_full { "there are too many drivers" } else { "only schedulers belong at the gate" };
-            self.warn(Trouble::Message, || warn!(%from, "ignoring a {kind:?}: {cause}"));
-            return None;
-        }
-        let vacant = match self.actors.entry(from.clone()) {
-            Entry::Occupied(entry) => return Some(entry.get().clone()),
-            Entry::Vacant(vacant) => vacant,
-        };
-        let (inbox, posts) = mpsc::channel(INBOX);
-        let actor = vacant.insert(Actor { inbox, peer: ends.peer.ip().to_canonical() }).clone();
-        let (drivers, is_call) = (self.clone(), kind == CALL);
-        self.spawn(from.clone(), async move {
-            let Some(link) = drivers.dial(&from, ends).await else { return };
-            if is_old {
-                drivers
-                    .refuse(
-                        link,
-                        "this driver's libmesos is older than 0.24, and offergate needs 0.26 or later",
-                    )
-                    .await;
-            } else if is_call {
-                register::start(drivers, link, ends, posts).await;
-            } else {
-                auth::authenticate(&drivers, link, posts).await;
-            }
-        });
-        Some(actor)
     }
 
     fn spawn(self: &Arc<Self>, pid: Pid, actor: impl Future<Output = ()> + Send + 'static) {
@@ -220,45 +117,36 @@ impl Drivers {
     }
 
     async fn dial(&self, to: &Pid, ends: Ends) -> Option<Link> {
-        let dialled = async { Link::dial(Pid::master(self.own_address(ends).await?), to.clone()).await };
-        let warn = |cause: &std::io::Error| {
-            self.warn(Trouble::Address, || {
-                warn!(
-                    "cannot dial a driver at {}, though it reached {} from {}, so its registration hangs: {cause}; \
-                     check its LIBPROCESS_ADVERTISE_IP and _PORT, and firewalls",
-                    to.address, ends.local, ends.peer
-                );
-            });
+        let dialled = async { Link::dial(self.signer(ends).await?, to.clone()).await };
+        let warn = |cause: &io::Error| {
+            let (address, local, peer) = (to.address, ends.local, ends.peer.ip());
+            let text = format!(
+                "cannot dial a driver at {address}, though it reached {local} from {peer}, so its registration \
+                 hangs: {cause}; check its LIBPROCESS_ADVERTISE_IP and _PORT, and firewalls"
+            );
+            self.warnings.warn(address, &text);
         };
-        dialled.await.inspect_err(warn).ok()
+        self.stop.run_until_cancelled(dialled).await?.inspect_err(warn).ok()
     }
 
     /// A driver listens only to the very address that it resolved for its master.
-    async fn own_address(&self, ends: Ends) -> std::io::Result<SocketAddr> {
+    async fn signer(&self, ends: Ends) -> io::Result<Pid> {
         let Some(advertise) = self.settings().advertise.clone() else {
-            return Ok((ends.local.ip().to_canonical(), ends.local.port()).into());
+            return Ok(Pid::master((ends.local.ip().to_canonical(), ends.local.port()).into()));
         };
         let found =
             tokio::net::lookup_host(&advertise).await.ok().and_then(|mut all| all.find(SocketAddr::is_ipv4));
-        found.ok_or_else(|| {
-            std::io::Error::other(format!("proxy.advertise, {advertise}, has no IPv4 address"))
-        })
+        let missing = || io::Error::other(format!("proxy.advertise, {advertise}, has no IPv4 address"));
+        found.map(Pid::master).ok_or_else(missing)
     }
 
     async fn refuse(&self, mut link: Link, cause: &str) {
-        self.warn(
-            Trouble::Refusal,
-            || warn!(driver = %link.to, "refused a driver: {}", cause.escape_debug()),
-        );
+        self.warnings.warn(&link.to, &format!("refused a driver: {cause}"));
         link.send(&legacy::error(cause)).await;
         link.close().await;
     }
 
     fn settings(&self) -> Arc<Settings> {
         self.settings.lock().clone()
-    }
-
-    fn warn(&self, trouble: Trouble, log: impl FnOnce()) {
-        self.warnings[trouble as usize].then(log);
     }
 }

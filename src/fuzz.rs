@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::model::{Answer, Cut, Request, Rewrite, View};
+use crate::model::{Answer, Cut, FrameworkId, Request, Rewrite, View};
 use crate::policy;
 use crate::wire::call::{self, Call, Kind};
 use crate::wire::event::{self, Event};
-use crate::wire::{Encoding, legacy, libprocess, recordio, snapshot};
+use crate::wire::libprocess::{self, Letter, Pid};
+use crate::wire::{Encoding, legacy, recordio, snapshot};
 
 fn answer_in(encoding: Encoding, body: &[u8]) -> Option<Answer> {
     let Ok(Call { kind: Kind::Request(Request::Answer(answer)), .. }) = call::read(encoding, body) else {
@@ -55,26 +56,54 @@ pub(crate) fn check_event(encoding: Encoding, record: &[u8]) {
     assert!(shown.map(|offer| View::whole(offer.into()).quantities()).eq(views.iter().map(View::quantities)));
 }
 
-/// Whatever a driver sends can be translated or refused, and what the gate writes it can read.
-fn check_driver(input: &[u8]) {
-    let (mut decoder, pid) =
-        (libprocess::Decoder::default(), libprocess::Pid::master(([127, 0, 0, 1], 1).into()));
-    let mut bodies = vec![Bytes::copy_from_slice(input)];
-    for chunk in input.chunks(61) {
-        decoder.buffer.extend_from_slice(chunk);
-        bodies.extend(std::iter::from_fn(|| decoder.next_letter().ok()?).map(|(_, letter)| letter.body));
+/// The messages in a stream that arrives `step` bytes at a time, up to the first fault.
+fn letters_in(stream: &[u8], step: usize) -> Vec<(Pid, Letter)> {
+    let (mut decoder, mut letters) = (libprocess::Decoder::default(), Vec::new());
+    for piece in stream.chunks(step) {
+        decoder.buffer.extend_from_slice(piece);
+        loop {
+            match decoder.next_letter() {
+                Ok(Some(letter)) => letters.push(letter),
+                Ok(None) => break,
+                Err(_) => return letters,
+            }
+        }
     }
-    for body in bodies {
+    letters
+}
+
+/// A stream reads the same however it is cut, and each body is translated or refused.
+pub(crate) fn check_driver(input: &[u8]) {
+    let letters = letters_in(input, 61);
+    // Only a head near its limit may be taken in one piece and refused in several.
+    assert!(input.len() > 8 << 10 || letters == letters_in(input, usize::MAX));
+    let (framework, pid) = ("id".into(), Pid::master(([127, 0, 0, 1], 1).into()));
+    for body in letters.into_iter().map(|(_, letter)| letter.body).chain([Bytes::copy_from_slice(input)]) {
         if let Ok((call, _)) = legacy::to_v1(&body) {
             check_call(Encoding::Protobuf, &call);
-            _ = legacy::subscribe(&call, Some(&"id".into()), Some("principal"), &[].into());
+            check_identity(&call, &framework);
         }
         _ = (legacy::authenticating(&body), legacy::response_in(&body));
-        for letter in legacy::from_v1(&body, &"id".into(), &pid).unwrap_or_default() {
-            let mut decoder = libprocess::Decoder::default();
-            decoder.buffer.extend(letter.encode(&pid, &pid));
-            assert_eq!(decoder.next_letter(), Ok(Some((pid.clone(), letter))));
+        _ = (legacy::registered(&body, false), legacy::error_in(&body));
+        for letter in legacy::from_v1(&body, &framework, &pid).unwrap_or_default() {
+            assert_eq!(letters_in(&letter.encode(&pid, &pid), usize::MAX), [(pid.clone(), letter)]);
         }
+    }
+}
+
+/// Nothing in a driver's SUBSCRIBE outweighs the id and the principal that the gate gives it.
+fn check_identity(body: &[u8], framework: &FrameworkId) {
+    let Ok(Call { kind: Kind::Subscribe(_), .. }) = call::read(Encoding::Protobuf, body) else { return };
+    let subscribe = legacy::subscribe(body, Some(framework), Some("ana"), &[].into());
+    for made in [subscribe, legacy::update(body, framework, Some("ana"))] {
+        let info = match made.and_then(|body| call::read(Encoding::Protobuf, &body)).map(|call| call.kind) {
+            Ok(Kind::Subscribe(read) | Kind::Request(Request::Update(read))) => Some(read.info),
+            _ => None,
+        };
+        assert_eq!(
+            info.map(|info| (info.id, info.principal)),
+            Some((Some(framework.clone()), Some("ana".into())))
+        );
     }
 }
 

@@ -9,10 +9,9 @@ use md5::Md5;
 use serde::Deserialize;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
-use tracing::warn;
 
 use super::link::Link;
-use super::{Drivers, MOST_ACTORS, Post, Trouble};
+use super::{Drivers, MOST_ACTORS, Post};
 use crate::master::basic_authorization;
 use crate::wire::legacy;
 
@@ -69,8 +68,7 @@ pub(super) async fn authenticate(drivers: &Drivers, mut link: Link, mut posts: m
     let exchange = timeout(DEADLINE, exchange(drivers, &mut link, &mut posts));
     let Some(Ok(Some(outcome))) = drivers.stop.run_until_cancelled(exchange).await else { return };
     if let Err(cause) = outcome {
-        drivers
-            .warn(Trouble::Refusal, || warn!(driver = %link.to, "a driver failed to authenticate: {cause}"));
+        drivers.warnings.warn(link.to.address, &format!("a driver failed to authenticate: {cause}"));
     }
     link.send(&legacy::verdict(outcome.is_ok())).await;
     link.close().await;

@@ -1,14 +1,14 @@
 //! The connection that the gate opens to a driver. Its closing is how the gate learns of a death.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
 
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::server::tune;
-use crate::wire::libprocess::{Letter, Pid};
+use crate::wire::libprocess::{Letter, Pid, STATUS_LENGTH, is_delivered};
 
 const DIAL_DEADLINE: Duration = Duration::from_secs(5);
 /// A link that breaks this soon after it was dialled is not dialled again.
@@ -22,10 +22,31 @@ pub(super) struct Link {
     dialled: Instant,
 }
 
+/// Whether a failed dial shows that the driver is gone, and not just out of reach.
+pub(super) fn is_gone(error: &io::Error) -> bool {
+    use ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, NotFound, UnexpectedEof};
+    matches!(error.kind(), BrokenPipe | ConnectionRefused | ConnectionReset | NotFound | UnexpectedEof)
+}
+
+/// Whether a dial failed because the gate is out of files, ports or memory.
+fn is_shortage(error: &io::Error) -> bool {
+    const ENFILE: i32 = 23;
+    const EMFILE: i32 = 24;
+    matches!(error.raw_os_error(), Some(ENFILE | EMFILE))
+        || matches!(error.kind(), ErrorKind::AddrNotAvailable | ErrorKind::OutOfMemory)
+}
+
 impl Link {
+    /// Knocks first, since another process may have the port by now. A frozen driver cannot answer.
     pub(super) async fn dial(signer: Pid, to: Pid) -> io::Result<Self> {
-        let stream = timeout(DIAL_DEADLINE, TcpStream::connect(to.address)).await??;
+        let mut stream = timeout(DIAL_DEADLINE, TcpStream::connect(to.address)).await??;
         tune(&stream);
+        stream.write_all(&Letter::knock().encode(&signer, &to)).await?;
+        let mut status = [0; STATUS_LENGTH];
+        let answered = timeout(DIAL_DEADLINE, stream.read_exact(&mut status)).await.ok().transpose()?;
+        if answered.is_some() && !is_delivered(&status) {
+            return Err(io::Error::new(ErrorKind::NotFound, "what answers there is not that driver"));
+        }
         Ok(Self { signer, to, stream, dialled: Instant::now() })
     }
 
@@ -48,8 +69,15 @@ impl Link {
 
     /// Returns whether the driver is still there. A firewall may only have dropped an idle connection.
     pub(super) async fn mend(&mut self) -> bool {
-        self.dialled.elapsed() > SHORT_LIFE
-            && Self::dial(self.signer.clone(), self.to.clone()).await.map(|link| *self = link).is_ok()
+        if self.dialled.elapsed() < SHORT_LIFE {
+            return false;
+        }
+        loop {
+            match Self::dial(self.signer.clone(), self.to.clone()).await {
+                Err(error) if is_shortage(&error) => sleep(SHORT_LIFE).await,
+                dialled => return dialled.map(|link| *self = link).is_ok(),
+            }
+        }
     }
 
     /// Waits a moment, so that closing with answers unread does not reset what was just sent.

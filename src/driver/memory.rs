@@ -6,7 +6,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::model::{AgentId, DriverRecord, FrameworkId, Memo, OfferId, Registration, Request, TaskId};
+use super::holders::Holders;
+use crate::model::{
+    AgentId, Answer, DriverRecord, FrameworkId, Memo, OfferId, Registration, Request, TaskId,
+};
 use crate::store::Store;
 use crate::wire::call::{self, Call, Kind};
 use crate::wire::libprocess::Pid;
@@ -75,11 +78,16 @@ impl Memory {
         self.store.commit().await;
     }
 
-    /// Keeps up with a call that the master has taken, whose bytes are `body`.
-    pub(super) fn follow(&mut self, request: &Request, body: &[u8]) -> wire::Result<()> {
-        if matches!(request, Request::Answer(_) | Request::Teardown) {
-            return Ok(());
+    /// Keeps up with a call, whose bytes are `body`.
+    pub(super) async fn follow(&mut self, request: &Request, body: &[u8]) {
+        if let Some(subscribe) = self.subscribe_after(request, body).ok().filter(|new| *new != self.subscribe)
+        {
+            self.subscribe = subscribe;
+            self.save().await;
         }
+    }
+
+    fn subscribe_after(&self, request: &Request, body: &[u8]) -> wire::Result<Bytes> {
         let Registration { info, mut suppressed } = registration_in(&self.subscribe)?;
         let mut source = &self.subscribe[..];
         match request {
@@ -90,14 +98,29 @@ impl Memory {
             Request::Update(update) => (source, suppressed) = (body, update.suppressed.clone()),
             Request::Answer(_) | Request::Teardown => {}
         }
-        self.subscribe =
-            legacy::subscribe(source, Some(&self.framework), self.principal.as_deref(), &suppressed)?;
-        Ok(())
+        legacy::subscribe(source, Some(&self.framework), self.principal.as_deref(), &suppressed)
     }
 
     pub(super) fn set_offer(&mut self, offer: &OfferId, is_held: bool) {
         if if is_held { self.offers.insert(offer.clone()) } else { self.offers.remove(offer) } {
             self.remember(Memo::DriverOffer(offer.clone(), is_held));
+        }
+    }
+
+    pub(super) fn take_offers(&mut self) -> Vec<OfferId> {
+        let offers: Vec<OfferId> = self.offers.iter().cloned().collect();
+        offers.iter().for_each(|offer| self.set_offer(offer, false));
+        offers
+    }
+
+    /// The driver believes in its launches whether or not they reach the master.
+    pub(super) fn answer(&mut self, answer: &Answer) {
+        answer.offers.iter().for_each(|offer| self.set_offer(offer, false));
+        for task in answer.operations.iter().flat_map(|operation| operation.action.tasks()) {
+            self.task_lives(&task.id, &task.agent);
+        }
+        if !answer.operations.is_empty() {
+            self.store.hurry();
         }
     }
 
@@ -115,14 +138,12 @@ impl Memory {
         }
     }
 
-    /// With `is_holder` false, the record of the scheduler that took over stays.
-    pub(super) fn forget(self, is_holder: bool) {
+    /// The record of a driver that has taken over stays.
+    pub(super) fn forget(self, holders: &Holders) {
         let offers = self.offers.iter().map(|offer| Memo::DriverOffer(offer.clone(), false));
         let tasks = self.tasks.keys().map(|task| Memo::DriverTask(task.clone(), None));
-        offers
-            .chain(tasks)
-            .chain(is_holder.then_some(Memo::Driver(None)))
-            .for_each(|memo| self.remember(memo));
+        offers.chain(tasks).for_each(|memo| self.remember(memo));
+        holders.release(&self.framework, &self.pid, || self.remember(Memo::Driver(None)));
         self.store.hurry();
     }
 

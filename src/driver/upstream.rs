@@ -1,11 +1,13 @@
 //! A driver's subscription through the v1 front.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, Method, StatusCode};
+use tokio::time::timeout;
 
 use super::Drivers;
 use super::memory::registration_in;
@@ -16,13 +18,15 @@ use crate::server::Ends;
 use crate::wire::event::{self, Event};
 use crate::wire::{Encoding, legacy, recordio, snapshot};
 
+const ENDING: Duration = Duration::from_secs(1);
+
 /// Why there is no subscription.
 pub(super) enum Setback {
     /// It is worth trying again.
     Passing(String),
     /// The gate or the master does not take these credentials, or this FrameworkInfo.
     Denied(String),
-    /// The master's ERROR event, which is its last word.
+    /// The master's ERROR event or the gate's own, for the driver to abort with.
     Error(String),
 }
 
@@ -63,7 +67,8 @@ impl Upstream {
                 }
                 _ => "",
             };
-            return Err(Setback::Denied(format!(
+            let setback = if stream.status().is_server_error() { Setback::Passing } else { Setback::Denied };
+            return Err(setback(format!(
                 "the master refuses this framework: {}{hint}",
                 describe(stream).await
             )));
@@ -89,6 +94,11 @@ impl Upstream {
             }
             self.stream.frame().await?.ok()?.data_ref().inspect(|data| self.decoder.push(data));
         }
+    }
+
+    /// For a stream that the master is ending. Hanging up first would be taken for leaving.
+    pub(super) async fn await_end(mut self) {
+        _ = timeout(ENDING, async { while self.next().await.is_some() {} }).await;
     }
 
     pub(super) async fn call(&mut self, body: Bytes) -> Result<Reply, Cut> {
@@ -117,7 +127,9 @@ async fn authorization(drivers: &Drivers, principal: Option<&str>) -> Result<Opt
         let cause = format!("cannot tell whether the master has --authenticate_frameworks: {error}");
         if error.is_denial() { Setback::Denied(cause) } else { Setback::Passing(cause) }
     })?;
-    match snapshot::flag(&flags, "authenticate_frameworks").ok().flatten().as_deref() {
+    // The master lists a flag under the name that it was given.
+    let mut names = ["authenticate_frameworks", "authenticate"].into_iter();
+    match names.find_map(|name| snapshot::flag(&flags, name).ok()?).as_deref() {
         Some("false") => Ok(None),
         _ => Err(Setback::Denied(
             "the master has --authenticate_frameworks, so the gate needs proxy.driver_credentials".into(),

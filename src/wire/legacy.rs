@@ -23,6 +23,7 @@ use super::{Message, Result, Value};
 use crate::model::{AgentId, FrameworkId, OfferId, Role, TaskId};
 
 pub(crate) const CALL: &str = "mesos.scheduler.Call";
+pub(crate) const DEACTIVATE: &str = "mesos.internal.DeactivateFrameworkMessage";
 /// What the names of all other messages start with.
 pub(crate) const INTERNAL: &str = "mesos.internal.";
 
@@ -68,6 +69,20 @@ pub(crate) fn subscribe(
     let kind = pb::call::Type::Subscribe.into();
     let fields = [(call::FRAMEWORK_ID, framework()), (call::TYPE, kind), (call::SUBSCRIBE, payload.into())];
     Ok(Message::empty(Protobuf).with(fields).into())
+}
+
+/// An UPDATE_FRAMEWORK that asks for what `source`, a v1 SUBSCRIBE, does.
+pub(crate) fn update(source: &[u8], framework: &FrameworkId, principal: Option<&str>) -> Result<Bytes> {
+    let roles =
+        Message::parse(Protobuf, source)?.required(call::SUBSCRIBE)?.roles(registration::SUPPRESSED_ROLES)?;
+    let completed = subscribe(source, Some(framework), principal, &roles.into_iter().collect())?;
+    let message = Message::parse(Protobuf, &completed)?;
+    let changes = [
+        (call::TYPE, pb::call::Type::UpdateFramework.into()),
+        (call::SUBSCRIBE, Value::ABSENT),
+        (call::UPDATE_FRAMEWORK, part(&message, call::SUBSCRIBE)?),
+    ];
+    Ok(message.with(changes).into())
 }
 
 /// With no tasks, it asks about all that the master knows.

@@ -11,9 +11,13 @@ use bytes::{Buf, Bytes, BytesMut};
 use httparse::Status;
 
 const LARGEST_HEAD: usize = 16 << 10;
-const LARGEST_BODY: usize = 16 << 20;
+pub(crate) const LARGEST_BODY: usize = 16 << 20;
+/// What any connection may hold without being charged for it.
+pub(crate) const SMALL_BODY: usize = 64 << 10;
 const MOST_HEADERS: usize = 32;
 const LONGEST_ID: usize = 128;
+/// The start of an answer, up to the end of its status code.
+pub(crate) const STATUS_LENGTH: usize = "HTTP/1.1 202".len();
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Error {
@@ -66,10 +70,16 @@ pub(crate) struct Letter {
 }
 
 impl Letter {
+    /// A message that no actor has a handler for. Its answer says whether the actor exists.
+    pub(crate) fn knock() -> Self {
+        Self { name: "offergate.Knock".into(), body: Bytes::new() }
+    }
+
+    /// It has no User-Agent, since before 1.4 a message with libprocess's own gets no answer.
     pub(crate) fn encode(&self, from: &Pid, to: &Pid) -> Vec<u8> {
         let Self { name, body } = self;
         let head = format!(
-            "POST /{}/{name} HTTP/1.1\r\nUser-Agent: libprocess/{from}\r\nLibprocess-From: {from}\r\n\
+            "POST /{}/{name} HTTP/1.1\r\nLibprocess-From: {from}\r\n\
              Connection: Keep-Alive\r\nHost: {}\r\nContent-Length: {}\r\n\r\n",
             to.id,
             to.address,
@@ -77,6 +87,11 @@ impl Letter {
         );
         [head.as_bytes(), body].concat()
     }
+}
+
+/// Whether an answer that starts with `status` says that the receiver exists.
+pub(crate) fn is_delivered(status: &[u8; STATUS_LENGTH]) -> bool {
+    status.starts_with(b"HTTP/") && status.ends_with(b" 202")
 }
 
 /// What has arrived on one connection.
@@ -95,6 +110,11 @@ struct Partial {
 }
 
 impl Decoder {
+    /// How much it holds of messages that it has yet to return.
+    pub(crate) fn held(&self) -> usize {
+        self.buffer.len() + self.partial.as_ref().map_or(0, |partial| partial.chunks.len())
+    }
+
     /// The buffer stays as it is if the next request is not a message.
     pub(crate) fn next_letter(&mut self) -> Result<Option<(Pid, Letter)>, Error> {
         let Some(mut partial) =
@@ -110,6 +130,10 @@ impl Decoder {
             self.partial = Some(partial);
             return Ok(None);
         };
+        // The connection would otherwise keep the room that its largest message took.
+        if body.len() > SMALL_BODY {
+            self.buffer = BytesMut::from(&self.buffer[..]);
+        }
         Ok(Some((partial.from, Letter { name: partial.name, body: body.freeze() })))
     }
 
@@ -201,6 +225,17 @@ mod tests {
             ("User-Agent: curl\r\n\r\n", Error::NotAMessage),
         ] {
             assert_eq!(decode(format!("{HEAD}{rest}").as_bytes(), 1000), Err(error));
+        }
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn a_damaged_subscribe_is_refused_or_translated(at: proptest::sample::Index, byte: u8) {
+            let subscribe = b"\x10\x01\x1a\x10\x0a\x09\x0a\x01u\x12\x01n\x42\x01p\x10\x01\x1a\x01*";
+            let mut stream = [HEAD.as_bytes(), b"Content-Length: 20\r\n\r\n", subscribe].concat();
+            assert_eq!(decode(&stream, 1).map(|letters| letters.len()), Ok(1));
+            *at.get_mut(&mut stream) = byte;
+            crate::fuzz::check_driver(&stream);
         }
     }
 }

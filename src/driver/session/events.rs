@@ -1,0 +1,66 @@
+//! Takes the master's events to a driver.
+
+use std::ops::ControlFlow::{self, Break, Continue};
+
+use bytes::Bytes;
+
+use super::{Session, Stop};
+use crate::driver::upstream::Upstream;
+use crate::model::{Failure, Progress, TaskFailure, TaskUpdate};
+use crate::clock::unix_time;
+use crate::wire::Encoding::Protobuf;
+use crate::wire::event::{self, Event};
+use crate::wire::legacy;
+
+impl Session {
+    pub(super) async fn tell(&mut self, upstream: &mut Upstream, record: Bytes) -> ControlFlow<Stop> {
+        match event::read(Protobuf, &record) {
+            Ok(Event::Offers(offers)) if self.is_aborted => {
+                self.decline(upstream, offers.into_iter().map(|offer| offer.id).collect()).await;
+            }
+            Ok(Event::Offers(offers)) => {
+                offers.iter().for_each(|offer| self.memory.set_offer(&offer.id, true));
+                self.pass_on(&record).await;
+            }
+            Ok(Event::Rescind(offer)) => {
+                self.pass_on(&record).await;
+                self.memory.set_offer(&offer, false);
+            }
+            Ok(Event::Update(update)) => self.tell_update(update, record).await,
+            _ => match legacy::error_in(&record) {
+                Ok(Some(message)) => return Break(Stop::Error(message)),
+                _ => self.pass_on(&record).await,
+            },
+        }
+        Continue(())
+    }
+
+    async fn tell_update(&mut self, TaskUpdate { task, agent, progress, uuid }: TaskUpdate, record: Bytes) {
+        self.unheard.remove(&task);
+        let never_started = self.unsure_executors.remove(&task) && progress == Progress::Doubtful;
+        if progress == Progress::Live {
+            agent.inspect(|agent| self.memory.task_lives(&task, agent));
+            return self.pass_on(&record).await;
+        }
+        // An agent repeats its update until it is acknowledged. The master's own comes only once.
+        if uuid.is_some() {
+            self.memory.task_ended(&task);
+        }
+        match agent.filter(|_| never_started) {
+            Some(agent) => {
+                let message = "offergate: the launch did not reach the master".into();
+                let failure =
+                    TaskFailure { task: task.clone(), agent, failure: Failure::KilledLate, message };
+                self.pass_on(&event::task_failure(Protobuf, &failure, unix_time())).await;
+            }
+            None => self.pass_on(&record).await,
+        }
+        self.memory.task_ended(&task);
+    }
+
+    async fn pass_on(&mut self, record: &[u8]) {
+        for letter in legacy::from_v1(record, &self.memory.framework, &self.link.signer).unwrap_or_default() {
+            self.link.send(&letter).await;
+        }
+    }
+}
