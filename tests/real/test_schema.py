@@ -16,7 +16,12 @@ ROOTS = {
     "Event": "mesos.v1.scheduler.Event",
     "OperatorCall": "mesos.v1.master.Call",
     "OperatorResponse": "mesos.v1.master.Response",
+    "DriverSubscribe": "mesos.scheduler.Call.Subscribe",
 }
+DRIVER_MESSAGES = """
+    FrameworkRegistered ResourceOffers RescindResourceOffer StatusUpdate LostSlave ExitedExecutor
+    ExecutorToFramework FrameworkError Authenticate AuthenticationMechanisms AuthenticationStep
+"""
 
 
 def shape(field):
@@ -37,7 +42,9 @@ def compare(ours, theirs, seen):
 
 def test_every_field_that_we_declare_is_as_mesos_has_it():
     ours, seen = schema.compile_folder(ROOT / "proto"), set()
-    for name, theirs in ROOTS.items():
+    roots = [*ROOTS.items(), ("FrameworkRegisteredMessage", "mesos.internal.FrameworkReregisteredMessage")]
+    roots += [(f"{name}Message", f"mesos.internal.{name}Message") for name in DRIVER_MESSAGES.split()]
+    for name, theirs in roots:
         compare(ours.FindMessageTypeByName(f"mesos.{name}"), schema.mesos().FindMessageTypeByName(theirs), seen)
     files = (ours.FindFileByName(file.name) for file in (ROOT / "proto").glob("*.proto"))
     assert seen == {name for file in files for name in file.message_types_by_name}

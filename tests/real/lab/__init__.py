@@ -2,16 +2,21 @@
 
 from .basics import JSON, basic, free_address, now, request, resources, scalars, status_of, wait
 from .cluster import AGENT, Lab, rule, temporary_lab
+from .drivers import Driver, ScriptedDriver
 from .frameworks import Framework, idle, ignore, worker
+from .relay import Relay
 from .schema import Codec, Protobuf
 
 __all__ = [
     "AGENT",
     "JSON",
     "Codec",
+    "Driver",
     "Framework",
     "Lab",
     "Protobuf",
+    "Relay",
+    "ScriptedDriver",
     "basic",
     "free_address",
     "idle",

@@ -27,7 +27,12 @@ def compile_folder(folder: Path) -> descriptor_pool.DescriptorPool:
 @functools.cache
 def mesos() -> descriptor_pool.DescriptorPool:
     with tempfile.TemporaryDirectory() as folder:
-        wanted = ["mesos/v1/master/master.proto"]
+        wanted = [
+            "mesos/v1/master/master.proto",
+            "mesos/scheduler/scheduler.proto",
+            "mesos/authentication/authentication.proto",
+            "messages/messages.proto",
+        ]
         while wanted:
             name = wanted.pop()
             file = Path(folder, name)
