@@ -99,6 +99,14 @@ fn check_prints_each_rule_as_it_takes_effect() {
 }
 
 #[test]
+fn the_example_for_each_framework_is_valid_without_warnings() {
+    for name in ["spark", "marathon", "aurora", "chronos", "hadoop"] {
+        let output = text(&offergate(&["check", &format!("config/{name}.toml")]).output().unwrap());
+        assert!(output.ends_with(&format!("config/{name}.toml is valid\n")), "{output}");
+    }
+}
+
+#[test]
 fn check_and_run_refuse_a_bad_file_in_the_same_words() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("bad.toml");
