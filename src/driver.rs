@@ -95,7 +95,7 @@ impl Drivers {
 
     /// The frameworks whose drivers take this gate for their master, with their PIDs.
     pub(crate) fn dependents(&self) -> Vec<(FrameworkId, String)> {
-        self.holders.iter().map(|holder| (holder.key().clone(), holder.value().to_string())).collect()
+        self.holders.list()
     }
 
     /// Finds the drivers of an earlier run again, since they will never notice that it ended.

@@ -21,6 +21,10 @@ impl Holders {
         self.0.get(framework).map(|holder| holder.pid.clone())
     }
 
+    pub(super) fn list(&self) -> Vec<(FrameworkId, String)> {
+        self.0.iter().map(|holder| (holder.key().clone(), holder.pid.to_string())).collect()
+    }
+
     /// To be held during a SUBSCRIBE, so that one sent for the old driver cannot land after its successor's.
     pub(super) async fn turn(&self, framework: &FrameworkId) -> Option<OwnedMutexGuard<()>> {
         let turn = self.0.get(framework)?.turn.clone();

@@ -10,8 +10,11 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio::time::timeout_at;
 
 use super::{Actor, Drivers, INBOX, MOST_ACTORS, auth, register};
+use crate::gate::Stage;
 use crate::server::Ends;
-use crate::wire::legacy::{CALL, DEACTIVATE, INTERNAL};
+use crate::wire::Encoding;
+use crate::wire::call::{self, Kind};
+use crate::wire::legacy::{self, CALL, DEACTIVATE, INTERNAL};
 use crate::wire::libprocess::{Decoder, Error, LARGEST_BODY, Letter, Pid, SMALL_BODY};
 
 /// The memory for all large messages, from their first bytes until the master has them.
@@ -110,8 +113,23 @@ impl Drivers {
                  LIBPROCESS_IP or LIBPROCESS_ADVERTISE_IP, or allow that address in proxy.driver_networks"
             )),
         };
-        if let Ok(Some(actor)) = actor.inspect_err(|trouble| self.warnings.warn(claimed, trouble)) {
-            _ = actor.inbox.send(post).await;
+        match actor {
+            Ok(Some(actor)) => _ = actor.inbox.send(post).await,
+            Ok(None) => {}
+            Err(trouble) => {
+                self.warnings.warn(claimed, &trouble);
+                self.note_setback(&post, trouble);
+            }
+        }
+    }
+
+    /// Shows a registration that hangs before it gets as far as the master.
+    fn note_setback(&self, Post { letter, ends, .. }: &Post, cause: String) {
+        let call = legacy::to_v1(&letter.body).and_then(|(body, _)| call::read(Encoding::Protobuf, &body));
+        if let Some(Kind::Subscribe(registration)) =
+            call.ok().filter(|_| letter.name == CALL).map(|call| call.kind)
+        {
+            self.gate.arrivals.begin(&registration.info, ends.peer).reached(Stage::Refused(cause));
         }
     }
 
@@ -133,11 +151,15 @@ impl Drivers {
             Entry::Occupied(_) => return Ok(None),
             Entry::Vacant(vacant) => vacant,
         };
-        let (inbox, posts) = mpsc::channel(INBOX);
+        let (inbox, mut posts) = mpsc::channel(INBOX);
         let actor = vacant.insert(Actor { inbox, peer: ends.peer.ip().to_canonical() }).clone();
         let (drivers, is_call, ends) = (self.clone(), kind == CALL, *ends);
         self.spawn(from.clone(), async move {
-            let Some(link) = drivers.dial(&from, ends).await else { return };
+            let Some(link) = drivers.dial(&from, ends).await else {
+                let cause =
+                    format!("the gate cannot dial its driver at {}; the gate's log says more", from.address);
+                return posts.try_recv().iter().for_each(|first| drivers.note_setback(first, cause.clone()));
+            };
             if is_old {
                 drivers.refuse(link, TOO_OLD).await;
             } else if is_call {

@@ -8,7 +8,7 @@ def lab(tmp_path):
     lab = Lab(tmp_path)
     yield lab
     lab.close()
-    if (tmp_path / "gate.log").exists():
+    for file in sorted(tmp_path.glob("gate*.log")):
         # pytest shows this when the test has failed.
-        print(lab.log("gate")[-6000:])
-        assert "panicked" not in lab.log("gate")
+        print(lab.log(file.stem)[-6000:])
+        assert "panicked" not in lab.log(file.stem)

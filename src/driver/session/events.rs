@@ -5,9 +5,9 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use bytes::Bytes;
 
 use super::{Session, Stop};
+use crate::clock::unix_time;
 use crate::driver::upstream::Upstream;
 use crate::model::{Failure, Progress, TaskFailure, TaskUpdate};
-use crate::clock::unix_time;
 use crate::wire::Encoding::Protobuf;
 use crate::wire::event::{self, Event};
 use crate::wire::legacy;

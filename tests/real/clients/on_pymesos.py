@@ -1,4 +1,4 @@
-"""A greedy framework on pymesos, with its defaults. Prints each task state."""
+"""A greedy framework on pymesos, with its defaults. Prints each task state. Arguments: MASTER [SECONDS]."""
 
 import sys
 import uuid
@@ -21,7 +21,7 @@ def task(offer):
         {"name": name, "type": "SCALAR", "scalar": {"value": value}} for name, value in [("cpus", 1), ("mem", 32)]
     ]
     identity = {"name": "work", "task_id": {"value": str(uuid.uuid4())}, "agent_id": offer["agent_id"]}
-    return identity | {"resources": amounts, "command": {"value": "sleep 1"}}
+    return identity | {"resources": amounts, "command": {"value": f"sleep {sys.argv[2] if sys.argv[2:] else 1}"}}
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from .basics import JSON, basic, free_address, now, request, resources, scalars,
 from .cluster import AGENT, Lab, rule, temporary_lab
 from .drivers import Driver, ScriptedDriver
 from .frameworks import Framework, idle, ignore, worker
+from .gates import Contender
 from .relay import Relay
 from .schema import Codec, Protobuf
 
@@ -11,6 +12,7 @@ __all__ = [
     "AGENT",
     "JSON",
     "Codec",
+    "Contender",
     "Driver",
     "Framework",
     "Lab",

@@ -1,0 +1,121 @@
+"""Two gates, elected through a real ZooKeeper."""
+
+import signal
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from lab import JSON, Contender, Driver, Framework, Relay, idle, request, resources, rule, wait, worker
+
+TEAM = '[defaults]\ngroup = "team"\nlimits.cpus = 3\n[groups.team]\nlimits.cpus = 6\n'
+
+
+def pymesos(lab, url):
+    lab.spawn("pymesos", sys.executable, Path(__file__).parent / "clients/on_pymesos.py", url, 600)
+
+    def find():
+        return next((f["id"] for f in lab.get("/frameworks")["frameworks"] if f["name"] == "pymesos"), None)
+
+    assert wait(find), lab.log("pymesos")
+    return SimpleNamespace(id=find())
+
+
+def serves(lab, gate, *frameworks):
+    def at_limit():
+        return {row["id"] for row in lab.ask("frameworks", admin=gate.admin) if row["reason"] == "at_limit"}
+
+    return wait(gate.is_active) and wait(lambda: at_limit() == {f.id for f in frameworks})
+
+
+@pytest.mark.parametrize("fault", ["kill", "freeze", "cut_off", "rolling_upgrade"])
+def test_frameworks_follow_a_takeover_with_no_task_lost_and_no_cap_passed(lab, fault):
+    zookeeper = lab.zookeeper()
+    lab.cluster(2)
+    path, relay = f"zk://{zookeeper}/offergate", Relay(lab, zookeeper)
+    first = Contender(lab, TEAM, f"zk://{relay.address}/offergate")
+    second = Contender(lab, TEAM, path)
+    driver, client = Driver(lab, "spark", url=path), pymesos(lab, path)
+    assert wait(lambda: lab.using(driver, client) == 6) and serves(lab, first, driver, client)
+    tasks = set(lab.tasks)
+
+    if fault == "kill":
+        first.stop(signal.SIGKILL)
+    elif fault == "freeze":
+        first.process.send_signal(signal.SIGSTOP)
+    elif fault == "cut_off":
+        relay.block()
+        assert wait(second.is_active) and not first.is_active()
+    else:
+        first.stop(signal.SIGTERM)
+    assert serves(lab, second, driver, client)
+
+    if fault == "freeze":
+        first.process.send_signal(signal.SIGCONT)
+    elif fault == "cut_off":
+        relay.is_open = True
+    else:
+        first.start()
+    assert wait(lambda: len(lab.ask("status", admin=second.admin)["gates"]) == 2) and not first.is_active()
+    assert serves(lab, second, driver, client)
+    second.stop(signal.SIGTERM)
+    assert serves(lab, first, driver, client)
+
+    assert set(lab.tasks) == tasks and lab.peak(driver) == lab.peak(client) == 3 and not driver.saw("error")
+    driver.call("killTask", {"value": "0"})
+    assert wait(lambda: len(driver.tasks("TASK_RUNNING")) == 4) and lab.peak(driver) == 3
+
+
+def test_a_successor_with_another_disk_knows_pauses_the_switch_and_reservations(lab):
+    path = f"zk://{lab.zookeeper()}/gates/one"
+    lab.cluster(1)
+    policy = rule("owner", "limits.cpus = 2")
+    first, second = Contender(lab, policy, path), Contender(lab, policy + "# another comment\n", path)
+    assert wait(first.is_active)
+    status, headers, _ = request(second.listen, "POST", "/api/v1/scheduler", b"{}", JSON)
+    assert (status, headers["location"]) == (307, f"//{first.listen}/api/v1/scheduler")
+    assert b"standing by" in request(second.admin, "GET", "/readyz")[2]
+    assert first.listen in lab.cli("pause", "anyone", admin=second.admin).stderr
+
+    paused = Framework(lab, "paused", idle(), url=first.listen)
+    lab.ask("pause", "paused", admin=first.admin)
+    owner = Framework(lab, "owner", idle(), url=first.listen, role="web")
+    reserved = [part | {"role": "web", "reservation": {}} for part in resources(cpus=2)]
+    owner.accept(owner.next_offer(), {"type": "RESERVE", "reserve": {"resources": reserved}})
+    lab.ask("mode", "enforce", admin=first.admin)
+    first.stop(signal.SIGKILL)
+    paused.on_offer = worker()
+    paused.url = owner.url = second.listen
+    assert wait(lambda: paused.subscriptions == owner.subscriptions == 2)
+    assert lab.ask("explain", "paused", admin=second.admin)["reason"] == "paused"
+    assert lab.ask("explain", "owner", admin=second.admin)["used"]["cpus"] == 2
+    assert lab.ask("status", admin=second.admin)["mode"] == "enforce" and not lab.using(paused)
+
+    # What the first gate has on its disk is out of date by the time that it is active again.
+    lab.ask("resume", "paused", admin=second.admin)
+    lab.ask("mode", "config", admin=second.admin)
+    first.start()
+    assert not lab.ask("status", admin=second.admin)["warnings"]
+    first.configure(rule("owner", "limits.cpus = 3"))
+    assert wait(lambda: "policies differ" in lab.cli("status", admin=second.admin).stdout)
+    second.stop(signal.SIGTERM)
+    paused.url = first.listen
+    assert wait(lambda: paused.subscriptions == 3)
+    assert lab.ask("explain", "paused", admin=first.admin)["reason"] != "paused"
+    assert lab.ask("status", admin=first.admin)["mode"] == "config"
+
+
+def test_the_masters_own_path_is_refused_and_gates_outlive_a_master_failover(lab):
+    lab.cluster(1, masters=3)
+    intruder = Contender(lab, "", lab.detect)
+    assert intruder.process.wait() == 1 and "Mesos masters hold their own election" in intruder.log()
+
+    path = lab.detect.replace("/mesos", "/offergate")
+    first, second = Contender(lab, TEAM, path), Contender(lab, TEAM, path)
+    driver = Driver(lab, "spark", url=path)
+    assert wait(lambda: len(driver.tasks("TASK_RUNNING")) == 3)
+    lab.kill_leader()
+    first.stop(signal.SIGKILL)
+    assert serves(lab, second, driver)
+    assert lab.using(driver) == lab.peak(driver) == 3 and not driver.saw("error")
