@@ -26,7 +26,7 @@ use crate::engine::Reason;
 use crate::master::Master;
 use crate::policy::{ProxyConfig, Report};
 use crate::repeats::LastFault;
-use crate::server::Server;
+use crate::server::{Ends, Server, Stream};
 use crate::store::{self, Store};
 use stage::Stage;
 use term::{DRAIN, Term};
@@ -151,7 +151,7 @@ impl Shared {
         let (shared, also_shared) = (self.clone(), self.clone());
         let ports = async {
             tokio::join!(
-                front.accept(self.stop.clone(), move |stream, ends| shared.stage().serve_front(stream, ends)),
+                front.accept(self.stop.clone(), move |stream, ends| shared.clone().serve_front(stream, ends)),
                 back.accept(self.stop.clone(), move |stream, ends| also_shared
                     .stage()
                     .serve_admin(stream, ends)),
@@ -175,6 +175,11 @@ impl Shared {
             () = overdue => Ok(()),
             never = self.desk.master.follow_leader() => match never {},
         }
+    }
+
+    async fn serve_front(self: Arc<Self>, stream: Box<dyn Stream>, ends: Ends) {
+        let stream = self.stage().catch_up(stream).await;
+        self.stage().serve_front(stream, ends).await;
     }
 
     fn stage(&self) -> Arc<Stage> {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout, timeout_at};
 use tracing::{info, warn};
 use zookeeper_client::{Acl, Acls, Client, CreateMode, Permission};
@@ -55,6 +56,8 @@ pub(crate) struct Election {
     policy: Mutex<String>,
     mesos_version: Mutex<Option<String>>,
     peers: Mutex<Result<Vec<Peer>, String>>,
+    /// When the last look at them began.
+    looked: watch::Sender<Instant>,
 }
 
 /// The active gate's right to act.
@@ -82,7 +85,14 @@ impl Seat {
 impl Election {
     pub(crate) fn new(address: ZooKeeperAddress, own: String) -> Self {
         let peers = Mutex::new(Err("ZooKeeper has yet to answer".into()));
-        Self { address, own, policy: Mutex::default(), mesos_version: Mutex::default(), peers }
+        Self {
+            address,
+            own,
+            policy: Mutex::default(),
+            mesos_version: Mutex::default(),
+            peers,
+            looked: watch::Sender::new(Instant::now()),
+        }
     }
 
     pub(crate) fn set_policy(&self, digest: String) {
@@ -101,6 +111,14 @@ impl Election {
     /// The address of the active gate, if that is another.
     pub(crate) fn active(&self) -> Option<String> {
         Some(self.peers().ok()?.into_iter().next()?.address).filter(|address| *address != self.own)
+    }
+
+    /// Completes when [`Self::peers`] is newer than this call, or says why it is not.
+    pub(crate) async fn refresh(&self) {
+        let (now, mut looked) = (Instant::now(), self.looked.subscribe());
+        if timeout(SESSION_TIMEOUT / 3, looked.wait_for(|began| *began >= now)).await.is_err() {
+            self.note_trouble(&Error::Silent);
+        }
     }
 
     /// Tries until it has a place. The one error is for a path that must not be used.
@@ -227,7 +245,7 @@ impl Candidacy<'_> {
 
     /// Returns whether this gate is first.
     async fn poll(&mut self) -> Result<bool, Error> {
-        let listing = self.election.describe(self.listing.clone());
+        let (listing, began) = (self.election.describe(self.listing.clone()), Instant::now());
         if listing != self.listing {
             self.client.set_data(&self.node, &listing.encode(), None).await?;
             self.listing = listing;
@@ -237,6 +255,7 @@ impl Candidacy<'_> {
         let gates = self.election.look(&self.client).await?;
         let place = gates.iter().position(|(node, _)| *node == self.node).ok_or(Error::Dropped)?;
         *self.election.peers.lock() = Ok(gates.into_iter().map(|(_, peer)| peer).collect());
+        self.election.looked.send_replace(began);
         Ok(place == 0)
     }
 

@@ -9,6 +9,7 @@ mod answer;
 mod budget;
 mod calls;
 mod check;
+mod chores;
 mod claims;
 mod cluster;
 mod conduct;
@@ -20,9 +21,11 @@ mod hoarding;
 mod holdings;
 mod ledger;
 mod membership;
+mod merge;
 mod operator;
 mod preempt;
 mod present;
+mod replant;
 mod report;
 mod room;
 mod shares;
@@ -50,6 +53,7 @@ pub(crate) use report::{GroupStanding, Standing};
 use crate::model::{AgentId, FrameworkId, Mode};
 use crate::policy::{GroupPath, Policy};
 use budget::ReviveBudget;
+use chores::Chores;
 use cluster::Cluster;
 use framework::{Framework, Presence};
 use preempt::Shortfall;
@@ -113,6 +117,7 @@ pub(crate) struct Engine {
     absent_agents: BTreeMap<AgentId, Instant>,
     has_snapshot: bool,
     knows_all_agents: bool,
+    chores: Chores,
     effects: VecDeque<Effect>,
 }
 
@@ -141,6 +146,7 @@ impl Engine {
             absent_agents: BTreeMap::new(),
             has_snapshot: false,
             knows_all_agents: false,
+            chores: Chores::default(),
             effects: VecDeque::new(),
         }
     }
@@ -156,7 +162,9 @@ impl Engine {
             self.sweep_at = self.now + steer::SWEEP_INTERVAL;
             self.budget.advance(self.now);
             self.sweep();
-            self.preempt();
+            if !self.has_chores() {
+                self.preempt();
+            }
         }
         self.steer_freed();
     }

@@ -19,6 +19,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
+use tokio::task::yield_now;
 use tokio::time::timeout_at;
 use tokio_util::sync::CancellationToken;
 
@@ -42,6 +43,8 @@ use monitor::Monitor;
 
 /// The timer runs at least this often, so that a longer gap shows that the process was frozen.
 const PULSE: Duration = Duration::from_millis(500);
+/// How long chores may keep a call waiting.
+const SLICE: Duration = Duration::from_micros(200);
 const FREEZE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Gate {
@@ -53,11 +56,12 @@ pub(crate) struct Gate {
     pub journal: Journal,
     pub meters: Meters,
     pub monitor: Monitor,
-    directory: Mutex<Arc<Directory>>,
+    directory: Arc<Mutex<Arc<Directory>>>,
     seat: Option<Arc<Seat>>,
     fault: Arc<LastFault>,
     core: Mutex<Core>,
     timer: Notify,
+    chores: Notify,
     snapshot_wanted: Notify,
     /// Cancelled once the master has first been asked for a snapshot, whatever came of it.
     first_poll: CancellationToken,
@@ -116,13 +120,14 @@ impl Gate {
             commands: Commands::new(store.clone()).into(),
             meters: Meters::default(),
             monitor: Monitor::default(),
-            directory: Mutex::default(),
+            directory: Arc::default(),
             seat,
             fault,
             store,
             core: core.into(),
             journal: Journal::default(),
             timer: Notify::new(),
+            chores: Notify::new(),
             snapshot_wanted: Notify::new(),
             first_poll: CancellationToken::new(),
         }
@@ -131,6 +136,7 @@ impl Gate {
     pub(crate) async fn run(&self) -> Infallible {
         tokio::select! {
             never = self.keep_time() => never,
+            never = self.do_chores() => never,
             never = self.keep_records() => never,
             never = self.measure_agents() => never,
             never = self.poll_snapshots() => never,
@@ -219,8 +225,18 @@ impl Gate {
             self.fault.note();
         }
         core.engine.advance(now);
+        let had_chores = core.engine.has_chores();
         let result = input(&mut core);
+        if core.engine.has_chores() && !had_chores {
+            self.chores.notify_one();
+        }
+        self.meters.engine_inputs.inc();
+        self.meters.engine_seconds.inc_by(now.elapsed().as_secs_f64());
+        self.carry_out(core);
+        result
+    }
 
+    fn carry_out(&self, mut core: MutexGuard<'_, Core>) {
         let mut decisions = Vec::new();
         while let Some(effect) = core.engine.poll_effect() {
             let (session, item) = match effect {
@@ -259,10 +275,30 @@ impl Gate {
             self.timer.notify_one();
         }
         drop(core);
-        self.meters.engine_inputs.inc();
-        self.meters.engine_seconds.inc_by(now.elapsed().as_secs_f64());
         decisions.iter().for_each(|decision| self.decided(decision));
-        result
+    }
+
+    /// Completes when the engine has taken in the last snapshot or policy. Calls go on meanwhile.
+    async fn finish_chores(&self) {
+        while self.work_a_little() {
+            yield_now().await;
+        }
+    }
+
+    /// Not counted as an input, since it is no event's doing.
+    fn work_a_little(&self) -> bool {
+        let (mut core, until) = (self.core.lock(), Instant::now() + SLICE);
+        while core.engine.work() && Instant::now() < until {}
+        let has_more = core.engine.has_chores();
+        self.carry_out(core);
+        has_more
+    }
+
+    async fn do_chores(&self) -> Infallible {
+        loop {
+            self.chores.notified().await;
+            self.finish_chores().await;
+        }
     }
 
     async fn keep_time(&self) -> Infallible {

@@ -8,9 +8,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use http_body_util::{BodyExt, Limited};
 use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, Method, StatusCode};
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, mpsc, watch};
+use tokio::time::sleep;
 
 pub(crate) use client::{Client, Error, Outgoing, basic_authorization, redirect_target};
 
@@ -123,30 +125,61 @@ impl Master {
 
     /// Makes a protobuf call to the operator API as the gate's own principal.
     pub(crate) async fn operate(&self, leader: &MasterAddress, call: Vec<u8>) -> Result<Bytes, Error> {
+        let ((pieces, mut received), mut whole) = (mpsc::channel::<Bytes>(1), Vec::new());
+        let gather = async {
+            while let Some(piece) = received.recv().await {
+                whole.extend_from_slice(&piece);
+            }
+        };
+        tokio::join!(self.operate_into(leader, call, pieces), gather).0.map(|()| whole.into())
+    }
+
+    /// Hands over the answer as it arrives, for as long as anyone takes it.
+    pub(crate) async fn operate_into(
+        &self,
+        leader: &MasterAddress,
+        call: Vec<u8>,
+        pieces: mpsc::Sender<Bytes>,
+    ) -> Result<(), Error> {
         let access = self.access.borrow().clone();
-        let mut headers = access.headers();
-        let protobuf = HeaderValue::from_static(Encoding::Protobuf.media_type());
-        headers.extend([(CONTENT_TYPE, protobuf.clone()), (ACCEPT, protobuf)]);
-        let request =
-            Outgoing { method: Method::POST, target: OPERATOR_PATH.into(), headers, body: call.into() };
-        let response = tokio::select! {
-            response = access.client.fetch(leader, request, LARGEST_SNAPSHOT, OPERATOR_DEADLINE) => response,
+        let outcome = tokio::select! {
+            outcome = access.operate(leader, call, pieces) => outcome,
+            () = sleep(OPERATOR_DEADLINE) => Err(Error::Timeout(OPERATOR_DEADLINE)),
             () = self.deposed(leader) => Err(Error::Deposed),
         };
-        let response = response.inspect_err(|_| self.suspect())?;
-        match response.status() {
-            StatusCode::OK => Ok(response.into_body()),
-            StatusCode::UNAUTHORIZED if access.authorization.is_none() => Err(Error::NoCredentials),
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => Err(Error::Denied(response.status())),
-            status => {
-                self.suspect();
-                Err(Error::Status(status))
-            }
-        }
+        outcome.inspect_err(|error| _ = (!error.is_denial()).then(|| self.suspect()))
     }
 }
 
 impl Access {
+    async fn operate(
+        &self,
+        leader: &MasterAddress,
+        call: Vec<u8>,
+        pieces: mpsc::Sender<Bytes>,
+    ) -> Result<(), Error> {
+        let (mut headers, protobuf) =
+            (self.headers(), HeaderValue::from_static(Encoding::Protobuf.media_type()));
+        headers.extend([(CONTENT_TYPE, protobuf.clone()), (ACCEPT, protobuf)]);
+        let request =
+            Outgoing { method: Method::POST, target: OPERATOR_PATH.into(), headers, body: call.into() };
+        let response = self.client.send(leader, request).await?;
+        let mut body = match response.status() {
+            StatusCode::OK => Limited::new(response.into_body(), LARGEST_SNAPSHOT),
+            StatusCode::UNAUTHORIZED if self.authorization.is_none() => return Err(Error::NoCredentials),
+            status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => return Err(Error::Denied(status)),
+            status => return Err(Error::Status(status)),
+        };
+        while let Some(frame) = body.frame().await {
+            let piece =
+                frame.map_err(|error| Error::Exchange(error.to_string()))?.into_data().unwrap_or_default();
+            if pieces.send(piece).await.is_err() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     fn headers(&self) -> HeaderMap {
         self.authorization.iter().map(|value| (AUTHORIZATION, value.clone())).collect()
     }

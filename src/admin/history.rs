@@ -30,12 +30,17 @@ impl History {
         let (time, mut before) = (unix_time().round(), std::mem::take(&mut self.0));
         let mut add =
             |subject, used: &Quantities, offered: &Quantities, limits: &Quantities, fair_share: f64| {
+                let cap = overview.cap(limits, used);
+                // An offer comes with all of its agent's uncapped resources, which a capped framework cannot use.
+                let with_offers = overview
+                    .share(&(used.clone() + offered))
+                    .min(cap.unwrap_or(1.0).max(overview.share(used)));
                 let sample = Sample {
                     time,
                     share: overview.share(used) as f32,
-                    with_offers: overview.share(&(used.clone() + offered)) as f32,
+                    with_offers: with_offers as f32,
                     fair_share: fair_share as f32,
-                    cap: overview.cap(limits, used).map(|cap| cap as f32),
+                    cap: cap.map(|cap| cap as f32),
                 };
                 let mut samples = before.remove(&subject).unwrap_or_default();
                 append(&mut samples, sample);

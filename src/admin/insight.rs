@@ -53,8 +53,10 @@ impl Insight {
     }
 
     fn warn_of_slow_starts(&self, overview: &Overview) {
-        let slow =
-            overview.standings.iter().filter(|s| !s.has_had_offer && s.waiting >= Some(SLOW_FIRST_OFFER));
+        let slow = overview
+            .standings
+            .iter()
+            .filter(|s| !s.has_had_offer && s.used.is_zero() && s.waiting >= Some(SLOW_FIRST_OFFER));
         let before = std::mem::replace(
             &mut *self.slow.lock(),
             slow.clone().map(|standing| standing.id.clone()).collect(),

@@ -81,8 +81,12 @@ pub(super) async fn log(State(admin): State<Admin>, query: Parameters<LogQuery>)
                     && until.is_none_or(|until| entry.time <= until)
                     && after.is_none_or(|after| entry.id > after)
             };
-            let wanted: Vec<&Entry> = entries.iter().map(|entry| &**entry).filter(is_wanted).collect();
-            json(&wanted[wanted.len().saturating_sub(limit.unwrap_or(LOG_LIMIT))..])
+            let mut wanted: Vec<&Entry> = entries.iter().map(|entry| &**entry).filter(is_wanted).collect();
+            // An old entry that is still repeating is among the latest.
+            wanted.sort_by(|a, b| b.last_time.total_cmp(&a.last_time).then(b.id.cmp(&a.id)));
+            wanted.truncate(limit.unwrap_or(LOG_LIMIT));
+            wanted.sort_by_key(|entry| entry.id);
+            json(&wanted)
         })
         .await
 }

@@ -2,19 +2,24 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use axum::response::{IntoResponse, Response};
 use hyper::body::Incoming;
-use hyper::header::LOCATION;
+use hyper::header::{CONNECTION, LOCATION};
 use hyper::{Request, StatusCode};
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tower::service_fn;
 
 use super::term::Term;
 use crate::admin::{self, Desk};
 use crate::server::{Ends, Stream, converse};
+
+/// How long a request waits for a gate that is about to be active.
+const TAKING_OVER: Duration = Duration::from_secs(8);
 
 pub(super) struct Stage {
     /// `None` while the gate stands by.
@@ -34,11 +39,33 @@ impl Stage {
         converse(stream, ends, self.admin.clone(), self.stop.clone()).await;
     }
 
+    /// A client that follows ZooKeeper can hear of a takeover before this gate does, and pymesos
+    /// stays for good wherever it is redirected. So a standby looks afresh before it answers.
+    pub(super) async fn catch_up(&self, stream: Box<dyn Stream>) -> Box<dyn Stream> {
+        let Some(election) = self.desk.election.as_ref().filter(|_| self.term.is_none()) else {
+            return stream;
+        };
+        let mut stream = BufReader::with_capacity(1, stream);
+        let look = async {
+            _ = stream.fill_buf().await;
+            election.refresh().await;
+            if election.peers().is_ok() && election.active().is_none() {
+                sleep(TAKING_OVER).await;
+            }
+        };
+        self.stop.run_until_cancelled(look).await;
+        Box::new(stream)
+    }
+
     /// The first request tells which front a connection is for.
     pub(super) async fn serve_front(self: Arc<Self>, mut stream: Box<dyn Stream>, ends: Ends) {
         let stop = self.stop.clone();
         let Some(term) = &self.term else {
-            let redirect = move |request| std::future::ready(Ok::<_, Infallible>(self.redirect(&request)));
+            let redirect = move |request| {
+                std::future::ready(Ok::<_, Infallible>(
+                    ([(CONNECTION, "close")], self.redirect(&request)).into_response(),
+                ))
+            };
             return converse(stream, ends, service_fn(redirect), stop).await;
         };
         let Some(start) = term.drivers.intercept(&mut stream, ends).await else { return };

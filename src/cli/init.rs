@@ -78,7 +78,7 @@ async fn survey(master: &Master) -> Result<Snapshot> {
 }
 
 fn starter(mesos: &MesosConfig, snapshot: &Snapshot) -> Result<String> {
-    let total = Resource::sum(snapshot.agents.values().flat_map(|agent| &agent.resources));
+    let total = Resource::sum(snapshot.agents.values().flat_map(|agent| agent.resources.iter()));
     let mut text = format!(
         r#"# A starter config for {agents} with {total}.
 # It observes: the gate changes nothing, and `offergate status` shows what it would have done.

@@ -13,6 +13,7 @@ use crate::api::{Entry, LogQuery};
 use crate::clock::unix_time;
 use crate::policy::units;
 
+const BEFORE_FOLLOWING: usize = 100;
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(Args)]
@@ -52,11 +53,12 @@ pub(super) fn run(
             if entries.is_empty() { "No entries.".into() } else { text(entries) }
         });
     }
-    // One entry, even if it is not printed, marks where the new ones start.
-    let mut entries = fetch(&LogQuery { limit: query.limit.map(|limit| limit.max(1)), ..query.clone() })?;
+    // All are fetched, since the last of them marks where the new ones start.
+    let mut entries = fetch(&LogQuery { limit: Some(usize::MAX), ..query.clone() })?;
+    query.limit = query.limit.or(Some(BEFORE_FOLLOWING));
     let mut is_reachable = true;
     loop {
-        for entry in entries.iter().filter(|_| query.limit != Some(0)) {
+        for entry in &entries[entries.len().saturating_sub(query.limit.unwrap_or_default())..] {
             writeln!(stdout(), "{}", if client.json { serde_json::to_string(entry)? } else { line(entry) })?;
         }
         (query.after, query.limit) = (entries.last().map(|entry| entry.id).or(query.after), Some(usize::MAX));

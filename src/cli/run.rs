@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
 use sd_notify::NotifyState;
-use tokio::runtime::Runtime;
+use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::block_in_place;
 use tokio::time::sleep;
@@ -37,7 +37,9 @@ pub(super) fn run(arguments: Arguments) -> Result {
     start_logging(arguments.log_format, arguments.log_level);
     // Each connection from a framework can have one to the master beside it.
     _ = rlimit::increase_nofile_limit(3 * MOST_CONNECTIONS as u64);
-    let runtime = Runtime::new()?;
+    // One thread serves many times what a master can take, and a second costs a wake-up for each call.
+    // Snapshots, the admin API and the store have threads of their own.
+    let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let result = runtime.block_on(serve(arguments.config, masters));
     runtime.shutdown_background();
     result

@@ -113,8 +113,14 @@ impl<L: Fn(&Name) -> String, T: FnMut() -> Tick> Check<'_, L, T> {
         self.checked.launched.push(Resource::sum(resources().filter(|resource| resource.volume.is_none())));
         for (process, resources, executor) in charges {
             let (agent, started) = (self.agent.clone(), (self.tick)());
-            let charge =
-                Charge { agent, resources, executor, stage: Stage::Launching, started, settled: None };
+            let charge = Charge {
+                agent,
+                resources: self.ledger.share(resources),
+                executor,
+                stage: Stage::Launching,
+                started,
+                settled: None,
+            };
             self.ledger.add(process.clone(), charge);
             self.checked.charged.push(process);
         }
@@ -129,7 +135,7 @@ impl<L: Fn(&Name) -> String, T: FnMut() -> Tick> Check<'_, L, T> {
             let offered = self.offered.iter().copied().chain(&self.checked.made);
             let mut namesakes = offered.filter(|other| other.name == resource.name).peekable();
             namesakes.peek()?;
-            let is_there = resource.reservation.is_none() && resource.volume.is_none()
+            let is_there = resource.is_plain()
                 || namesakes.any(|other| {
                     other.reservation == resource.reservation && other.volume == resource.volume
                 });

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
 use std::time::{Duration, Instant};
 
+use super::chores::{STRIDE, after};
 use super::ledger::Change;
 use super::steer::Summons;
 use super::{Key, Tick};
-use crate::model::{AgentId, AgentState, Host, Name, Offer, Quantities, Resource, Role, Supply};
+use crate::model::{AgentId, AgentState, Host, Name, Offer, Quantities, Resource, Role, Snapshot, Supply};
 use crate::policy::{GroupPath, Policy};
 
 /// Looks may take up a tenth of an agent's time while a hungry framework waits for it.
@@ -97,6 +98,14 @@ pub(super) struct Cluster {
     total: Quantities,
     /// Roles that have dynamic reservations or volumes, which the gate cannot tell are free.
     roles_with_property: BTreeSet<Role>,
+    census: Census,
+}
+
+/// What the cluster will have once the snapshot that is being taken in is complete.
+#[derive(Default)]
+struct Census {
+    total: Quantities,
+    roles_with_property: BTreeSet<Role>,
 }
 
 impl Cluster {
@@ -133,8 +142,12 @@ impl Cluster {
     }
 
     pub(super) fn note_property<'a>(&mut self, resources: impl IntoIterator<Item = &'a Resource>) {
-        let property = resources.into_iter().filter(|r| r.reservation.is_some() || r.volume.is_some());
-        self.roles_with_property.extend(property.filter_map(|resource| resource.role.clone()));
+        for role in
+            resources.into_iter().filter(|resource| !resource.is_plain()).filter_map(|r| r.role.as_ref())
+        {
+            self.roles_with_property.insert(role.clone());
+            self.census.roles_with_property.insert(role.clone());
+        }
     }
 
     /// Returns whether the change freed anything.
@@ -176,46 +189,66 @@ impl Cluster {
         self.alter(id, |agent| agent.is_active = false);
     }
 
-    pub(super) fn apply_policy(&mut self, policy: &Policy) {
-        self.agents.values_mut().for_each(|agent| agent.describe(&agent.host.clone(), policy));
+    /// Takes the next few agents after `cursor`. Returns whether there were any.
+    pub(super) fn apply_policy(&mut self, policy: &Policy, cursor: &mut Option<AgentId>) -> bool {
+        let mut last = None;
+        for (id, agent) in self.agents.range_mut(after(cursor)).take(STRIDE) {
+            agent.describe(&agent.host.clone(), policy);
+            last = Some(id);
+        }
+        *cursor = last.cloned();
+        cursor.is_some()
     }
 
-    pub(super) fn load(
-        &mut self,
-        states: &BTreeMap<AgentId, AgentState>,
-        recovering: &BTreeSet<AgentId>,
-        policy: &Policy,
-    ) {
-        self.total = Quantities::default();
-        self.roles_with_property.clear();
-        for (id, state) in states {
-            self.total += &Resource::sum(state.resources.iter().filter(|resource| !resource.revocable));
-            self.note_property(&state.resources);
+    /// Starts taking in a snapshot: [`Self::load`] each agent, [`Self::drop_unlisted`], and [`Self::end_census`].
+    pub(super) fn begin_census(&mut self) {
+        self.census = Census::default();
+    }
+
+    pub(super) fn load(&mut self, id: &AgentId, state: &AgentState, policy: &Policy) {
+        self.census.total += &Resource::sum(state.resources.iter().filter(|resource| !resource.revocable));
+        self.note_property(state.resources.iter());
+        let total = Supply::of(state.resources.iter());
+        let is_same = |agent: &Agent| {
+            agent.total == total && agent.is_active == state.active && agent.host == state.host
+        };
+        if !self.get(id).is_some_and(is_same) {
             self.alter(id, |agent| {
-                agent.total = Supply::of(&state.resources);
-                agent.is_active = state.active;
-                if agent.host != state.host {
-                    agent.describe(&state.host, policy);
-                }
+                (agent.total, agent.is_active) = (total, state.active);
+                agent.describe(&state.host, policy);
             });
         }
-        self.agents.retain(|id, agent| {
-            if states.contains_key(id) {
-                return true;
-            }
+    }
+
+    /// Looks at the next few agents after `cursor`. Returns whether there were any.
+    pub(super) fn drop_unlisted(&mut self, snapshot: &Snapshot, cursor: &mut Option<AgentId>) -> bool {
+        let next = self.agents.range(after(cursor)).take(STRIDE).map(|(id, _)| id);
+        let unlisted: Vec<AgentId> =
+            next.clone().filter(|id| !snapshot.agents.contains_key(id)).cloned().collect();
+        *cursor = next.last().cloned();
+        for id in &unlisted {
+            self.deactivate(id);
+            let agent = &self.agents[id];
             // Percentages must not shrink while agents find the new leader.
-            if recovering.contains(id) {
-                self.total += &agent.total.total();
+            if snapshot.recovering.contains(id) {
+                self.census.total += &agent.total.total();
+            } else if agent.used.total().is_zero() && agent.offered.total().is_zero() {
+                self.agents.remove(id);
             }
-            (agent.is_active, agent.listed) = (false, [false; 2]);
-            self.open.remove(id);
-            self.roomy.remove(id);
-            recovering.contains(id) || !agent.used.total().is_zero() || !agent.offered.total().is_zero()
-        });
+        }
+        cursor.is_some()
+    }
+
+    pub(super) fn end_census(&mut self) {
+        Census { total: self.total, roles_with_property: self.roles_with_property } =
+            std::mem::take(&mut self.census);
     }
 
     fn alter(&mut self, id: &AgentId, change: impl FnOnce(&mut Agent)) {
-        let agent = self.agents.entry(id.clone()).or_default();
+        let agent = match self.agents.get_mut(id) {
+            Some(agent) => agent,
+            None => self.agents.entry(id.clone()).or_default(),
+        };
         change(agent);
         let has_room = |supply: Supply| agent.is_active && supply.total().can_run_a_task();
         let now = [has_room(agent.idle()), has_room(agent.unused())];

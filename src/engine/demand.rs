@@ -14,6 +14,8 @@ const TURN: Duration = Duration::from_millis(500);
 const DOUBT: (Duration, Duration) = (Duration::from_secs(15), Duration::from_secs(600));
 /// How long a pass is remembered after its filter has run out.
 const RECALL: Duration = Duration::from_secs(600);
+/// With passes on more agents than this, they are forgotten sooner.
+const MANY_AGENTS: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Demand {
@@ -28,7 +30,7 @@ pub(super) struct Demand {
     pub no_slivers_until: Option<Instant>,
     /// When it last launched.
     pub served: Tick,
-    passes: BTreeMap<AgentId, BTreeMap<Role, Pass>>,
+    passes: BTreeMap<AgentId, Vec<(Role, Pass)>>,
     place: Tick,
     /// When its present turn ends, and when the next may start.
     turn: Option<(Instant, Instant)>,
@@ -118,11 +120,16 @@ impl Demand {
     }
 
     pub(super) fn pass(&self, agent: &AgentId, role: &Role) -> Option<&Pass> {
-        self.passes.get(agent)?.get(role)
+        self.passes.get(agent)?.iter().find(|(own, _)| own == role).map(|(_, pass)| pass)
     }
 
     pub(super) fn pass_mut(&mut self, agent: &AgentId, role: &Role, now: Instant) -> &mut Pass {
-        self.passes.entry(agent.clone()).or_default().entry(role.clone()).or_insert_with(|| Pass::blank(now))
+        let passes = self.passes.entry(agent.clone()).or_insert_with(|| Vec::with_capacity(1));
+        let index = passes.iter().position(|(own, _)| own == role).unwrap_or_else(|| {
+            passes.push((role.clone(), Pass::blank(now)));
+            passes.len() - 1
+        });
+        &mut passes[index].1
     }
 
     pub(super) fn subscribed(&mut self, place: Tick) {
@@ -179,10 +186,11 @@ impl Demand {
 
     /// Shortens filters to a new `max_refuse`, and forgets old ones.
     pub(super) fn tidy(&mut self, now: Instant, max_refuse: Duration) {
+        let recall = if self.passes.len() > MANY_AGENTS { RECALL / 30 } else { RECALL };
         self.passes.retain(|_, passes| {
-            passes.retain(|_, pass| {
+            passes.retain_mut(|(_, pass)| {
                 pass.refused_until = pass.refused_until.min(pass.at + max_refuse);
-                now < pass.refused_until.max(pass.barred_until).max(pass.no_room_until) + RECALL
+                now < pass.refused_until.max(pass.barred_until).max(pass.no_room_until) + recall
             });
             !passes.is_empty()
         });

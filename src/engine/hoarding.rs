@@ -97,7 +97,7 @@ impl Engine {
     /// Takes back the offers that the policy or the framework's usage no longer allows, the newest first.
     pub(super) fn reclaim_excess(&mut self, key: Key, reason: Reason) {
         let framework = &self.frameworks[key];
-        if !framework.is_enforced() {
+        if !framework.is_enforced() || framework.tray.shown().len() == 0 || self.is_regrouping() {
             return;
         }
         let mut shown: Vec<_> = framework.tray.shown().map(|s| (s.since, s.view.offer.id.clone())).collect();

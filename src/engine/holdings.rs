@@ -5,9 +5,13 @@ use std::sync::Arc;
 
 use crate::model::{Name, Quantities, Reservation, Resource, Scalar, VolumeId};
 
-/// Resources by dynamic reservation; `None` is everything else.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Holdings(BTreeMap<Option<Arc<Reservation>>, Pool>);
+pub(super) struct Holdings {
+    /// Kept apart because most holdings have nothing else, and then take no allocation.
+    plain: Quantities,
+    /// By dynamic reservation; `None` has the volumes outside of any.
+    pools: BTreeMap<Option<Arc<Reservation>>, Pool>,
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Pool {
@@ -40,21 +44,17 @@ impl Pool {
 
 impl Holdings {
     pub(super) fn usage(&self) -> Quantities {
-        self.0.values().fold(Quantities::default(), |sum, pool| sum + &pool.occupied().max(&pool.owned))
+        self.pools.values().fold(self.plain.clone(), |sum, pool| sum + &pool.occupied().max(&pool.owned))
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub(super) fn owns_anything(&self) -> bool {
-        self.0.values().any(|pool| !pool.owned.is_zero() || pool.volumes.values().any(|volume| volume.owned))
+        self.plain.is_zero() && self.pools.is_empty()
     }
 
     /// What the framework made, in a form that [`Self::own`] takes.
     pub(super) fn property(&self) -> Vec<Resource> {
         let mut property = Vec::new();
-        for (reservation, pool) in &self.0 {
+        for (reservation, pool) in &self.pools {
             let volumes = pool.volumes.iter().filter(|(_, volume)| volume.owned).map(|(id, volume)| {
                 Resource { volume: Some(id.clone()), ..Resource::unreserved(Name::Disk, volume.size) }
             });
@@ -66,7 +66,7 @@ impl Holdings {
 
     /// How much of `resource` the framework could use without adding to its usage.
     pub(super) fn credit(&self, resource: &Resource) -> Scalar {
-        let Some(pool) = self.0.get(&resource.reservation) else { return Scalar::ZERO };
+        let Some(pool) = self.pools.get(&resource.reservation) else { return Scalar::ZERO };
         let volume = resource.volume.as_ref().and_then(|id| pool.volumes.get(id));
         let spare = pool.owned.get(&resource.name) - pool.occupied().get(&resource.name);
         resource.amount.min(spare + volume.map_or(Scalar::ZERO, |volume| volume.size))
@@ -74,16 +74,20 @@ impl Holdings {
 
     pub(super) fn occupy<'a>(&mut self, resources: impl IntoIterator<Item = &'a Resource>) {
         for resource in resources {
-            let pool = self.pool(resource);
             match &resource.volume {
-                Some(id) => pool.volume(id, resource.amount).users += 1,
-                None => pool.used.add_to(&resource.name, resource.amount),
+                _ if resource.is_plain() => self.plain.add_to(&resource.name, resource.amount),
+                Some(id) => self.pool(resource).volume(id, resource.amount).users += 1,
+                None => self.pool(resource).used.add_to(&resource.name, resource.amount),
             }
         }
     }
 
     pub(super) fn vacate(&mut self, resources: &[Resource]) {
         for resource in resources {
+            if resource.is_plain() {
+                self.plain.take(&resource.name, resource.amount);
+                continue;
+            }
             let pool = self.pool(resource);
             match resource.volume.as_ref().and_then(|id| pool.volumes.get_mut(id)) {
                 Some(volume) => volume.users = volume.users.saturating_sub(1),
@@ -105,8 +109,8 @@ impl Holdings {
     /// Gives up what is not among the agent's `existing` reservations and volumes, and takes the
     /// rest out of them, since nothing has two owners.
     pub(super) fn keep_owned_within(&mut self, existing: &mut Self) {
-        for (reservation, pool) in &mut self.0 {
-            let there = existing.0.entry(reservation.clone()).or_default();
+        for (reservation, pool) in &mut self.pools {
+            let there = existing.pools.entry(reservation.clone()).or_default();
             pool.owned = pool.owned.map(|name, amount| there.owned.take(name, amount));
             for (id, volume) in pool.volumes.iter_mut().filter(|(_, volume)| volume.owned) {
                 match there.volumes.remove(id) {
@@ -134,19 +138,19 @@ impl Holdings {
 
     /// Takes over the reservations in `existing` that `is_own` picks.
     pub(super) fn adopt(&mut self, existing: &mut Self, is_own: impl Fn(&Reservation) -> bool) {
-        for (reservation, there) in &mut existing.0 {
+        for (reservation, there) in &mut existing.pools {
             if reservation.as_deref().is_some_and(&is_own) && !there.owned.is_zero() {
-                self.0.entry(reservation.clone()).or_default().owned += &std::mem::take(&mut there.owned);
+                self.pools.entry(reservation.clone()).or_default().owned += &std::mem::take(&mut there.owned);
             }
         }
     }
 
     fn pool(&mut self, resource: &Resource) -> &mut Pool {
-        self.0.entry(resource.reservation.clone()).or_default()
+        self.pools.entry(resource.reservation.clone()).or_default()
     }
 
     fn prune(&mut self) {
-        self.0.retain(|_, pool| {
+        self.pools.retain(|_, pool| {
             pool.volumes.retain(|_, volume| volume.owned || volume.users > 0);
             !(pool.owned.is_zero() && pool.used.is_zero() && pool.volumes.is_empty())
         });

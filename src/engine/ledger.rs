@@ -3,6 +3,7 @@
 //! Where the streams leave doubt, the ledger keeps the charge and asks for a snapshot.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
@@ -20,7 +21,7 @@ const MEMORY: usize = 256;
 #[derive(Clone, Debug)]
 pub(super) struct Charge {
     pub agent: AgentId,
-    pub resources: Vec<Resource>,
+    pub resources: Arc<[Resource]>,
     pub executor: Option<ExecutorId>,
     pub stage: Stage,
     pub started: Tick,
@@ -32,7 +33,7 @@ impl Charge {
     pub(super) fn doomed(started: Tick) -> Self {
         Self {
             agent: AgentId::default(),
-            resources: Vec::new(),
+            resources: Arc::default(),
             executor: None,
             stage: Stage::Doomed,
             started,
@@ -68,7 +69,10 @@ pub(super) enum Certainty {
 pub(super) struct Ledger {
     charges: BTreeMap<Process, SmallVec<[Charge; 1]>>,
     holdings: BTreeMap<AgentId, Holdings>,
+    /// The agents on which it owns a reservation or a volume.
+    owning: BTreeSet<AgentId>,
     usage: Quantities,
+    last_launched: Arc<[Resource]>,
     changes: Vec<Change>,
     memos: Vec<Memo>,
     /// The uuids of terminal updates, which agents send again until they are acknowledged.
@@ -87,12 +91,12 @@ impl Ledger {
         self.holdings.get(agent)
     }
 
+    pub(super) fn has_property(&self) -> bool {
+        !self.owning.is_empty()
+    }
+
     pub(super) fn agents_with_property(&self) -> Vec<AgentId> {
-        self.holdings
-            .iter()
-            .filter(|(_, held)| held.owns_anything())
-            .map(|(agent, _)| agent.clone())
-            .collect()
+        self.owning.iter().cloned().collect()
     }
 
     pub(super) fn charges(&self) -> impl Iterator<Item = (&Process, &Charge)> {
@@ -104,12 +108,20 @@ impl Ledger {
         self.charges.get(process).into_iter().flatten().any(|charge| is_alike(&charge.resources, resources))
     }
 
+    /// One copy does for a run of tasks of the same shape.
+    pub(super) fn share(&mut self, resources: Vec<Resource>) -> Arc<[Resource]> {
+        if *self.last_launched != *resources {
+            self.last_launched = resources.into();
+        }
+        self.last_launched.clone()
+    }
+
     pub(super) fn take_changes(&mut self) -> Vec<Change> {
         std::mem::take(&mut self.changes)
     }
 
     pub(super) fn add(&mut self, process: Process, charge: Charge) {
-        self.alter(&charge.agent, |holdings| holdings.occupy(&charge.resources));
+        self.alter(&charge.agent, |holdings| holdings.occupy(charge.resources.iter()));
         self.usage.add_to(&Name::Tasks, tasks_in(&process, &charge));
         self.note(&charge, false);
         self.charges.entry(process).or_default().push(charge);
@@ -122,6 +134,7 @@ impl Ledger {
         self.alter(agent, change);
         let after = property(self);
         if after != before {
+            _ = if after.is_empty() { self.owning.remove(agent) } else { self.owning.insert(agent.clone()) };
             self.memos.push(Memo::Property(agent.clone(), after));
         }
     }
@@ -249,12 +262,12 @@ impl Ledger {
             (
                 Process::Executor(entry.agent.clone(), entry.executor.id),
                 entry.agent,
-                entry.executor.resources,
+                entry.executor.resources.into(),
                 None,
             )
         });
 
-        let mut confirmed = BTreeSet::new();
+        let mut confirmed = Vec::new();
         for (process, agent, resources, executor) in tasks.chain(executors) {
             let is_same = |charge: &&mut Charge| {
                 charge.stage != Stage::Doomed
@@ -265,7 +278,7 @@ impl Ledger {
                 if charge.settled.is_some_and(|at| at < asked) {
                     charge.stage = Stage::Running;
                 }
-                confirmed.insert(charge.started);
+                confirmed.push(charge.started);
             } else if !released.contains(&process) {
                 let (stage, started) = (Stage::Running, tick());
                 self.add(
@@ -274,9 +287,10 @@ impl Ledger {
                 );
             }
         }
+        confirmed.sort_unstable();
         self.release_all(|_, charge| {
             charge.settled.is_some_and(|at| at < asked)
-                && !confirmed.contains(&charge.started)
+                && confirmed.binary_search(&charge.started).is_err()
                 && !recovering.contains(&charge.agent)
         });
     }
@@ -306,7 +320,7 @@ impl Ledger {
         if charge.stage != Stage::Doomed {
             self.changes.push(Change {
                 agent: charge.agent.clone(),
-                supply: Supply::of(&charge.resources),
+                supply: Supply::of(charge.resources.iter()),
                 is_release,
             });
         }

@@ -5,10 +5,9 @@ use std::mem::take;
 use super::calls::Flight;
 use super::framework::{Framework, Presence, Record};
 use super::holdings::Holdings;
-use super::tree::{Side, Tree};
+use super::tree::Side;
 use super::{Effect, Engine, Key, Reason, SessionId, relist};
 use crate::model::{FrameworkId, FrameworkInfo, Memo, Mode, Registration};
-use crate::policy::Policy;
 
 impl Engine {
     /// The master has sent SUBSCRIBED. Any earlier session of the framework is over.
@@ -44,26 +43,6 @@ impl Engine {
     /// Whether the framework has a scheduler, here or at the master.
     pub(crate) fn is_connected(&self, id: &FrameworkId) -> bool {
         self.by_id.get(id).is_some_and(|key| self.frameworks[*key].presence != Presence::Away)
-    }
-
-    pub(crate) fn set_policy(&mut self, policy: Policy) {
-        let old = std::mem::replace(&mut self.policy, policy.into());
-        if !(old.agents.is_empty() && self.policy.agents.is_empty()) {
-            self.cluster.apply_policy(&self.policy);
-        }
-        self.reapply_policy();
-    }
-
-    pub(super) fn reapply_policy(&mut self) {
-        self.replant();
-        for key in self.frameworks.keys().collect::<Vec<_>>() {
-            let framework = &mut self.frameworks[key];
-            framework.demand.tidy(self.now, framework.settings.max_refuse);
-            framework.tray.inspect_at = framework.tray.inspect_at.and(Some(self.now));
-            self.reclaim_excess(key, Reason::PolicyChanged);
-            self.present(key);
-        }
-        self.sweep_at = self.now;
     }
 
     pub(super) fn ensure(&mut self, id: &FrameworkId) -> Key {
@@ -139,23 +118,12 @@ impl Engine {
         self.refresh(key);
     }
 
-    /// Builds the tree anew, for another policy or another size of cluster.
-    pub(super) fn replant(&mut self) {
-        self.tree = Tree::new(self.cluster.total().clone());
-        let mut keys: Vec<Key> = self.frameworks.keys().collect();
-        keys.sort_by_key(|key| self.frameworks[*key].arrived);
-        for key in &keys {
-            self.frameworks[*key].node = Default::default();
-            self.plant(*key);
-        }
-        keys.into_iter().for_each(|key| self.refresh(key));
-        self.admit_queued();
-    }
-
     /// Applies the policy to a framework whose info or presence has changed.
     pub(super) fn place(&mut self, key: Key) {
-        self.tree.detach(self.frameworks[key].node);
+        let old = self.frameworks[key].node;
         self.plant(key);
+        // Only now, so that its group is not dropped and made anew.
+        self.tree.detach(old);
         self.refresh(key);
     }
 
@@ -166,8 +134,9 @@ impl Engine {
         let own_mode = framework.paused_until.map_or(framework.settings.mode, |_| Mode::Enforce);
         framework.settings.mode = self.switch.unwrap_or(own_mode);
         let settings = &framework.settings;
-        framework.group =
-            settings.group.as_ref().map(|group| group.expand(&framework.info)).unwrap_or_default();
+        let group = settings.group.as_ref().map(|group| group.expand(&framework.info)).unwrap_or_default();
+        let stays = std::mem::replace(&mut framework.group, group) == framework.group
+            && was_enforced == framework.is_enforced();
         framework.limits = settings.limits.resolve(&total);
         framework.min_offer = settings.min_offer.resolve(&total);
         framework.max_offer = settings.max_offer.resolve(&total);
@@ -179,8 +148,10 @@ impl Engine {
         framework.needs_usage = self.tree.is_limited(framework.node)
             || framework.info.principal.is_none() && self.policy.reads_principals();
 
-        // Whoever already runs something keeps its place, and the rest line up again.
-        framework.admitted = !framework.ledger.usage().is_zero();
+        // Whoever already runs something has a place, and the rest line up if they have moved.
+        let is_open = self.tree.lineage(framework.node).all(|node| node.max_frameworks.is_none());
+        framework.admitted = !framework.ledger.usage().is_zero()
+            || framework.session(key).is_some() && (is_open || stays && framework.admitted);
         self.tree.set_load(framework.node, framework.load(false));
         self.queue.remove(&framework.arrived);
         if !framework.admitted && framework.session(key).is_some() {
@@ -193,6 +164,9 @@ impl Engine {
 
     /// Gives free places in groups to the frameworks that wait for one, in order of arrival.
     pub(super) fn admit_queued(&mut self) {
+        if self.is_regrouping() {
+            return;
+        }
         for (arrived, key) in self.queue.clone() {
             let framework = &mut self.frameworks[key];
             if !framework.ledger.usage().is_zero() || self.tree.has_vacancy(framework.node) {

@@ -77,7 +77,7 @@ impl Engine {
 
     pub(crate) fn set_switch(&mut self, switch: Option<Mode>) {
         self.switch = switch;
-        self.reapply_policy();
+        self.replant(true);
     }
 
     pub(super) fn tend_pause(&mut self, key: Key) {

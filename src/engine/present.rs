@@ -22,8 +22,17 @@ const MOST_WAITING: usize = 128;
 #[derive(Default)]
 struct Round {
     shown: Vec<(Tick, View)>,
-    trimmed: BTreeMap<Reason, Vec<Quantities>>,
+    /// How many were trimmed, and to how much in all.
+    trimmed: BTreeMap<Reason, (usize, Quantities)>,
     withheld: Vec<(Waiting, Reason)>,
+}
+
+impl Round {
+    fn note_trim(&mut self, reason: Reason, view: &View) {
+        let (count, sum) = self.trimmed.entry(reason).or_default();
+        *count += 1;
+        *sum += &view.quantities();
+    }
 }
 
 /// An offer that other frameworks have a claim on.
@@ -48,13 +57,20 @@ impl Engine {
         if has_new_agent {
             self.effects.push_back(Effect::SnapshotWanted);
         }
-        if self.tree.total().is_zero() {
-            self.replant();
+        if self.tree.total().is_zero() && !self.cluster.total().is_zero() {
+            self.replant(false);
+            while self.chores.replant.is_some() {
+                self.replant_step();
+            }
         }
         self.present(key);
     }
 
     pub(super) fn present(&mut self, key: Key) {
+        if self.is_regrouping() || self.frameworks[key].tray.waiting.is_empty() {
+            self.frameworks[key].tray.wait_ends = None;
+            return self.refresh(key);
+        }
         let mut waiting = std::mem::take(&mut self.frameworks[key].tray.waiting);
         let mut round = Round::default();
         if self.frameworks[key].is_enforced() {
@@ -69,9 +85,8 @@ impl Engine {
             waiting.into_iter().for_each(|next| self.observe(key, next, &mut round));
         }
 
-        for (reason, views) in round.trimmed {
-            let sum = views.iter().fold(Quantities::default(), |sum, amounts| sum + amounts);
-            self.decide(key, reason, format_args!("trim {} to {sum}", counted(views.len(), "offer")));
+        for (reason, (count, sum)) in round.trimmed {
+            self.decide(key, reason, format_args!("trim {} to {sum}", counted(count, "offer")));
         }
         if !round.shown.is_empty() {
             round.shown.sort_by_key(|(arrival, _)| *arrival);
@@ -86,11 +101,7 @@ impl Engine {
         let offer = &waiting.offer;
         match self.bar(key, offer).map_or_else(|| self.capped(key, offer, None), Err) {
             Ok(capped) if capped.view.is_trimmed() => {
-                round
-                    .trimmed
-                    .entry(self.limit_in_the_way(key, offer))
-                    .or_default()
-                    .push(capped.view.quantities());
+                round.note_trim(self.limit_in_the_way(key, offer), &capped.view);
             }
             Ok(_) | Err(Reason::Filtered | Reason::UsageUnknown | Reason::Paused) => {}
             Err(reason) => self.decide(key, reason, "send back 1 offer"),
@@ -101,13 +112,20 @@ impl Engine {
 
     /// Shows or withholds an offer, unless it must first be divided with rivals.
     fn consider(&mut self, key: Key, waiting: Waiting, hungry: &[Key], round: &mut Round) -> Option<Contest> {
-        if let Some(reason) = self.objection(key, &waiting.offer) {
-            round.withheld.push((waiting, reason));
-            return None;
-        }
+        let capped = match self.allowed(key, &waiting.offer) {
+            Ok(capped) => capped,
+            Err(reason) => {
+                round.withheld.push((waiting, reason));
+                return None;
+            }
+        };
         let (offer, supply) = (&waiting.offer, Supply::of(&waiting.offer.resources));
         let lot = Lot { id: &offer.agent, agent: self.cluster.get(&offer.agent)?, supply: &supply };
         let mut rivals = self.hungry_claims(hungry, lot, Some(key));
+        if rivals.is_empty() && lot.agent.summons.is_none() {
+            self.show_noting_trim(key, &waiting, capped, false, round);
+            return None;
+        }
         let holder = self.holder_claim(key, &self.frameworks[key].role_of(offer), lot);
         // Among silent frameworks the one that has the offer may as well look first.
         let summoned = lot.agent.summons.as_ref().filter(|_| holder.grounds != Grounds::Turn).map(|s| s.key);
@@ -115,7 +133,7 @@ impl Engine {
             summoned.filter(|other| *other != key && rivals.iter().all(|rival| rival.key != *other));
         rivals.extend(summoned.and_then(|other| self.claim(other, lot, Grounds::Turn)));
         if rivals.is_empty() {
-            self.show_within(key, waiting, None, round);
+            self.show_noting_trim(key, &waiting, capped, false, round);
             return None;
         }
         Some(Contest { amounts: supply.total(), waiting, holder, rivals })
@@ -146,22 +164,20 @@ impl Engine {
         }
     }
 
-    /// Why the framework may not have this offer, whatever its share.
-    fn objection(&self, key: Key, offer: &Arc<Offer>) -> Option<Reason> {
-        let (framework, agent) = (&self.frameworks[key], self.cluster.get(&offer.agent)?);
-        if let Some(reason) = self.bar(key, offer) {
-            return Some(reason);
-        } else if agent
-            .kept_for
-            .is_some_and(|kept| kept != key || !self.may_see_room(key, &Resource::sum(&offer.resources)))
+    /// The most that the framework may see of this offer whatever its share, or why it may see none.
+    fn allowed(&self, key: Key, offer: &Arc<Offer>) -> Result<Trimmed, Reason> {
+        let (framework, offered) = (&self.frameworks[key], || Resource::sum(&offer.resources));
+        self.bar(key, offer).map_or(Ok(()), Err)?;
+        let kept_for = self.cluster.get(&offer.agent).and_then(|agent| agent.kept_for);
+        if kept_for.is_some_and(|kept| kept != key || !self.may_see_room(key, &offered())) {
+            return Err(Reason::RoomKept);
+        }
+        if framework.conduct.strikes() > 0
+            && self.is_kept_from_hoarder(key, &offer.agent, &offered().within(&self.bound(key)))
         {
-            return Some(Reason::RoomKept);
+            return Err(Reason::Penalised);
         }
-        let amounts = || Resource::sum(&offer.resources).within(&self.bound(key));
-        if framework.conduct.strikes() > 0 && self.is_kept_from_hoarder(key, &offer.agent, &amounts()) {
-            return Some(Reason::Penalised);
-        }
-        self.capped(key, offer, None).err()
+        self.capped(key, offer, None)
     }
 
     /// What in the policy keeps the framework from the offer's agent.
@@ -205,27 +221,31 @@ impl Engine {
         round: &mut Round,
     ) -> bool {
         // Earlier offers of this round have changed what the framework holds.
-        let verdict = self
-            .objection(key, &waiting.offer)
-            .map_or_else(|| self.capped(key, &waiting.offer, share.as_ref()), Err);
+        let verdict = self.allowed(key, &waiting.offer).and_then(|capped| match &share {
+            Some(share) => self.capped(key, &waiting.offer, Some(share)),
+            None => Ok(capped),
+        });
+        let is_shown = verdict.is_ok();
         match verdict {
-            Ok(trimmed) => {
-                if trimmed.view.is_trimmed() {
-                    let reason = if share.is_some() {
-                        Reason::Yielding
-                    } else {
-                        self.limit_in_the_way(key, &waiting.offer)
-                    };
-                    round.trimmed.entry(reason).or_default().push(trimmed.view.quantities());
-                }
-                self.show(key, &waiting, trimmed, share.is_some(), round);
-                true
-            }
-            Err(reason) => {
-                round.withheld.push((waiting, reason));
-                false
-            }
+            Ok(trimmed) => self.show_noting_trim(key, &waiting, trimmed, share.is_some(), round),
+            Err(reason) => round.withheld.push((waiting, reason)),
         }
+        is_shown
+    }
+
+    fn show_noting_trim(
+        &mut self,
+        key: Key,
+        waiting: &Waiting,
+        trimmed: Trimmed,
+        is_share: bool,
+        round: &mut Round,
+    ) {
+        if trimmed.view.is_trimmed() {
+            let reason = if is_share { Reason::Yielding } else { self.limit_in_the_way(key, &waiting.offer) };
+            round.note_trim(reason, &trimmed.view);
+        }
+        self.show(key, waiting, trimmed, is_share, round);
     }
 
     fn show(&mut self, key: Key, waiting: &Waiting, trimmed: Trimmed, is_share: bool, round: &mut Round) {
@@ -268,7 +288,7 @@ impl Engine {
                 .filter(|own| own.has_own && reason != Reason::Paused && !self.is_refused(key, &own.view))
             {
                 Some(own) => {
-                    round.trimmed.entry(reason).or_default().push(own.view.quantities());
+                    round.note_trim(reason, &own.view);
                     self.show(key, &waiting, own, false, round);
                 }
                 None => returned.entry(reason).or_default().push(waiting.offer),

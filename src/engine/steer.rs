@@ -235,7 +235,7 @@ impl Engine {
         (self.budget.interval() * 2 * self.line.len() as u32).clamp(BRIEF_FILTER.0, BRIEF_FILTER.1)
     }
 
-    /// Keeps a small idle cluster to four revives a second, even if nobody sets a filter.
+    /// Keeps a small idle cluster to a few revives a second, even if nobody sets a filter.
     pub(super) fn rest(&self) -> Duration {
         (Duration::from_secs(1) / 4 * self.line.len() as u32).clamp(REST.0, REST.1)
     }

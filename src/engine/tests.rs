@@ -43,14 +43,14 @@ fn state(tasks: Vec<Task>, more: Vec<Resource>) -> Snapshot {
         id: task.id,
         agent: task.agent,
         executor: None,
-        resources: task.resources,
+        resources: task.resources.into(),
     });
     let framework =
         FrameworkState { info: info(), connected: true, tasks: tasks.collect(), ..FrameworkState::default() };
     let agent = AgentState {
         address: None,
         host: Host::default(),
-        resources: [plain(100.0, 100_000.0), more].concat(),
+        resources: [plain(100.0, 100_000.0), more].concat().into(),
         active: true,
     };
     Snapshot {
@@ -78,6 +78,7 @@ impl Bench {
     fn load(&mut self, snapshot: Snapshot) {
         self.engine.expect_snapshot();
         self.engine.snapshot(Some(snapshot));
+        while self.engine.work() {}
     }
 
     fn pass(&mut self, seconds: f64) {

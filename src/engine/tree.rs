@@ -78,6 +78,10 @@ impl Node {
         self.framework.is_none()
     }
 
+    pub(super) fn is_overfull(&self) -> bool {
+        self.max_frameworks.is_some_and(|most| self.load.admitted > most)
+    }
+
     pub(super) fn headroom(&self) -> Quantities {
         self.limits.clone() - &self.load.used - &self.load.shown
     }
@@ -121,16 +125,31 @@ pub(super) struct Tree {
 
 impl Default for Tree {
     fn default() -> Self {
-        Self::new(Quantities::default())
+        let mut nodes = SlotMap::default();
+        let mut root =
+            || nodes.insert_with_key(|key| Node { path: vec![key], weight: 1.0, ..Node::default() });
+        Self { root: root(), outside: root(), nodes, groups: BTreeMap::new(), total: Quantities::default() }
     }
 }
 
 impl Tree {
-    pub(super) fn new(total: Quantities) -> Self {
-        let mut nodes = SlotMap::default();
-        let mut root =
-            || nodes.insert_with_key(|key| Node { path: vec![key], weight: 1.0, ..Node::default() });
-        Self { root: root(), outside: root(), nodes, groups: BTreeMap::new(), total }
+    /// Follow it with [`Self::retune`] for each group, and by attaching each framework anew.
+    pub(super) fn set_total(&mut self, total: Quantities) {
+        self.total = total;
+    }
+
+    pub(super) fn group_keys(&self) -> Vec<NodeKey> {
+        self.groups.values().copied().collect()
+    }
+
+    /// Gives a group, if it still exists, the settings that the policy has for it.
+    pub(super) fn retune(&mut self, group: NodeKey, policy: &Policy) {
+        let Some(node) = self.nodes.get_mut(group) else { return };
+        let settings = policy.group(&node.group);
+        (node.limits, node.guarantees) =
+            (settings.limits.resolve(&self.total), settings.guarantees.resolve(&self.total));
+        (node.weight, node.max_frameworks) =
+            (settings.weight, Some(settings.max_frameworks).filter(|most| *most < usize::MAX));
     }
 
     pub(super) fn total(&self) -> &Quantities {
@@ -272,17 +291,8 @@ impl Tree {
             return *key;
         }
         let parent = self.ensure_group(side, &above, policy);
-        let settings = policy.group(path);
-        let group = Node {
-            side,
-            group: path.clone(),
-            limits: settings.limits.resolve(&self.total),
-            guarantees: settings.guarantees.resolve(&self.total),
-            weight: settings.weight,
-            max_frameworks: Some(settings.max_frameworks).filter(|most| *most < usize::MAX),
-            ..Node::default()
-        };
-        let key = self.insert(parent, group);
+        let key = self.insert(parent, Node { side, group: path.clone(), ..Node::default() });
+        self.retune(key, policy);
         self.groups.insert((side, path.clone()), key);
         key
     }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smallvec::{SmallVec, smallvec};
+
 use super::holdings::Holdings;
 use crate::model::{Name, Offer, Quantities, Resource, Scalar, View};
 
@@ -31,14 +33,14 @@ pub(super) fn trim(
 
     let mut holdings = holdings.unwrap_or_default();
     let (before, resources) = (holdings.usage(), &offer.resources);
-    let mut order: Vec<usize> = (0..resources.len()).collect();
+    let mut order: SmallVec<[usize; 8]> = (0..resources.len()).collect();
     order.sort_by_key(|index| {
         let resource = &resources[*index];
         let is_foreign = holdings.credit(resource).is_zero();
         (is_foreign, resource.is_divisible() == wholes_first, resource.revocable, resource.role.is_none())
     });
 
-    let mut amounts: Vec<Option<Scalar>> = vec![None; resources.len()];
+    let mut amounts: SmallVec<[Option<Scalar>; 8]> = smallvec![None; resources.len()];
     for index in order {
         let resource = &resources[index];
         if amounts[index].is_some() {

@@ -43,6 +43,7 @@ impl Gate {
             engine.set_switch(switch);
             self.remember(FrameworkId::default(), Memo::Switch(switch));
         });
+        self.finish_chores().await;
         let action = match switch {
             Some(mode) => format!("{mode} for every framework, whatever the config says"),
             None => "give each framework the mode that the config says".into(),

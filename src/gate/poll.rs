@@ -1,8 +1,11 @@
 //! Loads the master's own account of the cluster, again and again.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
+use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
@@ -13,12 +16,13 @@ use crate::engine::{Decision, Engine, Reason};
 use crate::model::{FrameworkId, Mode, Snapshot};
 use crate::policy::MasterAddress;
 use crate::repeats::Throttle;
-use crate::wire::snapshot;
+use crate::wire::{self, snapshot};
 
 /// The pause after a snapshot: when the engine wants another, and when it does not. Each is also a
 /// multiple of the time that the last one took, so that a large cluster is asked less often.
 const WANTED_PAUSE: (Duration, u32) = (Duration::from_millis(100), 4);
 const ROUTINE_PAUSE: (Duration, u32) = (Duration::from_secs(2), 30);
+const PIECES_AHEAD: usize = 4;
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 impl Gate {
@@ -46,6 +50,7 @@ impl Gate {
                 snapshot.as_ref().map(|snapshot| self.leases.review(snapshot, asked)).unwrap_or_default();
             if !self
                 .apply_snapshot(snapshot.map_err(|cause| format!("cannot load usage from {leader}: {cause}")))
+                .await
             {
                 last_leader = None;
                 sleep(RETRY_PAUSE).await;
@@ -70,28 +75,37 @@ impl Gate {
         }
     }
 
+    /// Reads the answer as it arrives, on another thread, since it can have hundreds of megabytes.
     async fn fetch_snapshot(&self, leader: &MasterAddress) -> Result<Snapshot, String> {
-        let (asked, commands) = (unix_time(), self.commands.clone());
-        let body =
-            self.master.operate(leader, snapshot::request()).await.map_err(|error| error.to_string())?;
+        let (asked, commands, directory) = (unix_time(), self.commands.clone(), self.directory.clone());
+        let (pieces, mut received) = mpsc::channel::<Bytes>(PIECES_AHEAD);
         let reading = spawn_blocking(move || {
-            let mut snapshot =
-                snapshot::read(&body).map_err(|error| format!("its answer is unreadable: {error}"))?;
+            let mut reader = snapshot::Reader::default();
+            while let Some(piece) = received.blocking_recv() {
+                reader.push(&piece)?;
+            }
+            let mut snapshot = reader.finish()?;
             commands.reconcile(&mut snapshot, asked);
-            Ok((Directory::of(&snapshot), snapshot))
+            let fresh = Arc::new(Directory::of(&snapshot));
+            let _freed_here = std::mem::replace(&mut *directory.lock(), fresh);
+            wire::Result::Ok(snapshot)
         });
-        let (directory, snapshot) = reading.await.map_err(|error| error.to_string()).flatten()?;
-        *self.directory.lock() = directory.into();
-        Ok(snapshot)
+        self.master
+            .operate_into(leader, snapshot::request(), pieces)
+            .await
+            .map_err(|error| error.to_string())?;
+        reading
+            .await
+            .map_err(|error| error.to_string())?
+            .map_err(|error| format!("its answer is unreadable: {error}"))
     }
 
     /// Returns whether there was one.
-    fn apply_snapshot(&self, snapshot: Result<Snapshot, String>) -> bool {
+    async fn apply_snapshot(&self, snapshot: Result<Snapshot, String>) -> bool {
         let polled = snapshot.as_ref().map(drop).map_err(Clone::clone);
-        let before = self.with_core(|core| {
-            core.engine.snapshot(snapshot.ok());
-            std::mem::replace(&mut core.polled, polled.clone())
-        });
+        self.with(|engine| engine.snapshot(snapshot.ok()));
+        self.finish_chores().await;
+        let before = self.with_core(|core| std::mem::replace(&mut core.polled, polled.clone()));
         self.first_poll.cancel();
         match &polled {
             _ if polled == before => {}

@@ -3,28 +3,43 @@
 use std::fmt;
 use std::sync::Arc;
 
+/// Mesos's ids share a long prefix, so comparing their ends first seldom has to follow the pointer.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Bytes {
+    tail: u64,
+    all: Arc<[u8]>,
+}
+
+fn tail(bytes: &[u8]) -> u64 {
+    bytes[bytes.len().saturating_sub(8)..].iter().fold(0, |tail, byte| tail << 8 | u64::from(*byte))
+}
+
+fn no_tail(_: &[u8]) -> u64 {
+    0
+}
+
 macro_rules! identifiers {
-    ($($name:ident),*) => {$(
+    ($tail:expr; $($name:ident),*) => {$(
         #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub(crate) struct $name(Arc<[u8]>);
+        pub(crate) struct $name(Bytes);
 
         #[allow(dead_code, reason = "not every kind of id is shown")]
         impl $name {
             /// Unescaped, for JSON.
             pub(crate) fn text(&self) -> String {
-                String::from_utf8_lossy(&self.0).into()
+                String::from_utf8_lossy(self.as_ref()).into()
             }
         }
 
         impl AsRef<[u8]> for $name {
             fn as_ref(&self) -> &[u8] {
-                &self.0
+                &self.0.all
             }
         }
 
         impl From<&[u8]> for $name {
             fn from(bytes: &[u8]) -> Self {
-                Self(bytes.into())
+                Self(Bytes { tail: $tail(bytes), all: bytes.into() })
             }
         }
 
@@ -37,7 +52,7 @@ macro_rules! identifiers {
         /// Escapes control characters, so that an id cannot forge a log line.
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                write!(f, "{}", String::from_utf8_lossy(&self.0).escape_debug())
+                write!(f, "{}", String::from_utf8_lossy(self.as_ref()).escape_debug())
             }
         }
 
@@ -49,7 +64,9 @@ macro_rules! identifiers {
     )*};
 }
 
-identifiers!(AgentId, ExecutorId, FrameworkId, OfferId, OperationId, Role, TaskId, VolumeId);
+identifiers!(tail; AgentId, ExecutorId, OfferId, OperationId, TaskId, VolumeId);
+// People see these in order.
+identifiers!(no_tail; FrameworkId, Role);
 
 impl Role {
     /// The role of frameworks that name none, and of resources that are not reserved.
@@ -57,6 +74,6 @@ impl Role {
 
     /// Whether this role may use what is reserved for `owner`, which is itself or an ancestor.
     pub(crate) fn inherits(&self, owner: &Self) -> bool {
-        matches!(self.0.strip_prefix(&*owner.0), Some([] | [b'/', ..]))
+        matches!(self.as_ref().strip_prefix(owner.as_ref()), Some([] | [b'/', ..]))
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use smallvec::SmallVec;
 
 use super::{AgentId, OfferId, Quantities, Resource, Role, Scalar};
 
@@ -42,7 +43,7 @@ pub(crate) struct Origin {
 #[derive(Clone, Debug)]
 pub(crate) struct View {
     pub offer: Arc<Offer>,
-    pub amounts: Vec<Scalar>,
+    pub amounts: SmallVec<[Scalar; 4]>,
 }
 
 impl View {
@@ -64,6 +65,8 @@ impl View {
     }
 
     pub(crate) fn quantities(&self) -> Quantities {
-        self.entries().map(|(resource, shown)| (resource.name.clone(), shown)).collect()
+        let mut sum = Quantities::default();
+        self.entries().for_each(|(resource, shown)| sum.add_to(&resource.name, shown));
+        sum
     }
 }

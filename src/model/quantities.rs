@@ -4,8 +4,6 @@ use std::fmt;
 use std::ops::{Add, AddAssign, Mul, Sub, SubAssign};
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use super::Scalar;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -14,9 +12,9 @@ pub(crate) enum Name {
     Mem,
     Disk,
     Gpus,
-    Custom(Arc<str>),
     /// The number of live tasks. No offer holds it, but it is limited like a resource.
     Tasks,
+    Custom(Arc<str>),
 }
 
 impl Name {
@@ -28,6 +26,18 @@ impl Name {
             Self::Gpus => "gpus",
             Self::Custom(name) => name,
             Self::Tasks => "tasks",
+        }
+    }
+
+    /// Its place in [`USUAL`].
+    fn index(&self) -> Option<usize> {
+        match self {
+            Self::Cpus => Some(0),
+            Self::Mem => Some(1),
+            Self::Disk => Some(2),
+            Self::Gpus => Some(3),
+            Self::Tasks => Some(4),
+            Self::Custom(_) => None,
         }
     }
 }
@@ -50,35 +60,59 @@ impl fmt::Display for Name {
     }
 }
 
-/// Amounts sorted by name.
+/// Amounts by name.
 ///
 /// As an amount, a missing name is zero. As a *bound* it is unlimited, and only an explicit zero
 /// means none; the methods that take a bound say so.
 #[derive(Clone, Default)]
-pub(crate) struct Quantities(SmallVec<[(Name, Scalar); 4]>);
+pub(crate) struct Quantities {
+    /// For each of [`USUAL`], zero unless its bit in `present` is set.
+    usual: [Scalar; USUAL.len()],
+    present: u8,
+    /// Sorted.
+    custom: Vec<(Name, Scalar)>,
+}
+
+/// Nearly all amounts have only these, and arithmetic on them needs no search.
+static USUAL: [Name; 5] = [Name::Cpus, Name::Mem, Name::Disk, Name::Gpus, Name::Tasks];
 
 impl Quantities {
     pub(crate) fn of(name: Name, amount: Scalar) -> Self {
-        Self(smallvec::smallvec![(name, amount)])
+        let mut one = Self::default();
+        one.set(&name, amount);
+        one
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&Name, Scalar)> {
-        self.0.iter().map(|(name, amount)| (name, *amount))
+        let (mut left, mut custom) = (self.present, self.custom.iter());
+        std::iter::from_fn(move || match left.trailing_zeros() as usize {
+            index if index < USUAL.len() => {
+                left &= left - 1;
+                Some((&USUAL[index], self.usual[index]))
+            }
+            _ => custom.next().map(|(name, amount)| (name, *amount)),
+        })
     }
 
     pub(crate) fn get(&self, name: &Name) -> Scalar {
-        self.bound(name).unwrap_or_default()
+        name.index().map_or_else(|| self.bound(name).unwrap_or_default(), |index| self.usual[index])
     }
 
     pub(crate) fn bound(&self, name: &Name) -> Option<Scalar> {
-        let index = self.position(name).ok()?;
-        Some(self.0[index].1)
+        match name.index() {
+            Some(index) => (self.present & 1 << index != 0).then_some(self.usual[index]),
+            None => self.position(name).ok().map(|index| self.custom[index].1),
+        }
     }
 
     pub(crate) fn set(&mut self, name: &Name, amount: Scalar) {
+        if let Some(index) = name.index() {
+            (self.usual[index], self.present) = (amount, self.present | 1 << index);
+            return;
+        }
         match self.position(name) {
-            Ok(index) => self.0[index].1 = amount,
-            Err(index) => self.0.insert(index, (name.clone(), amount)),
+            Ok(index) => self.custom[index].1 = amount,
+            Err(index) => self.custom.insert(index, (name.clone(), amount)),
         }
     }
 
@@ -88,24 +122,23 @@ impl Quantities {
 
     /// Takes up to `amount` and returns what was there to take.
     pub(crate) fn take(&mut self, name: &Name, amount: Scalar) -> Scalar {
-        let Ok(index) = self.position(name) else { return Scalar::ZERO };
-        let held = &mut self.0[index].1;
-        let taken = amount.min(*held);
-        *held = *held - taken;
-        taken
+        let Some(held) = self.bound(name) else { return Scalar::ZERO };
+        self.set(name, held - amount);
+        amount.min(held)
     }
 
     pub(crate) fn is_zero(&self) -> bool {
-        self.iter().all(|(_, amount)| amount.is_zero())
+        self.usual == [Scalar::ZERO; _] && self.custom.iter().all(|(_, amount)| amount.is_zero())
     }
 
     /// Whether, as a bound, this limits nothing.
     pub(crate) fn is_unbounded(&self) -> bool {
-        self.0.is_empty()
+        self.present == 0 && self.custom.is_empty()
     }
 
     pub(crate) fn contains(&self, other: &Self) -> bool {
-        other.iter().all(|(name, amount)| amount <= self.get(name))
+        self.usual.iter().zip(&other.usual).all(|(own, other)| other <= own)
+            && other.custom.iter().all(|(name, amount)| *amount <= self.get(name))
     }
 
     /// How many whole `unit`s fit.
@@ -152,11 +185,13 @@ impl Quantities {
     }
 
     pub(crate) fn map(&self, mut amount_of: impl FnMut(&Name, Scalar) -> Scalar) -> Self {
-        Self(self.iter().map(|(name, amount)| (name.clone(), amount_of(name, amount))).collect())
+        let mut mapped = self.clone();
+        self.iter().for_each(|(name, amount)| mapped.set(name, amount_of(name, amount)));
+        mapped
     }
 
     fn position(&self, name: &Name) -> Result<usize, usize> {
-        self.0.binary_search_by(|(own, _)| own.cmp(name))
+        self.custom.binary_search_by(|(own, _)| own.cmp(name))
     }
 }
 
@@ -168,8 +203,12 @@ impl PartialEq for Quantities {
 
 impl AddAssign<&Self> for Quantities {
     fn add_assign(&mut self, other: &Self) {
-        for (name, amount) in other.iter().filter(|(_, amount)| !amount.is_zero()) {
-            self.add_to(name, amount);
+        for (index, (own, more)) in self.usual.iter_mut().zip(other.usual).enumerate() {
+            *own = *own + more;
+            self.present |= u8::from(!more.is_zero()) << index;
+        }
+        for (name, amount) in other.custom.iter().filter(|(_, amount)| !amount.is_zero()) {
+            self.add_to(name, *amount);
         }
     }
 }
@@ -177,7 +216,8 @@ impl AddAssign<&Self> for Quantities {
 /// Stops at zero and adds no names, so it also takes an amount out of a bound.
 impl SubAssign<&Self> for Quantities {
     fn sub_assign(&mut self, other: &Self) {
-        for (name, amount) in &mut self.0 {
+        self.usual.iter_mut().zip(other.usual).for_each(|(own, less)| *own = *own - less);
+        for (name, amount) in &mut self.custom {
             *amount = *amount - other.get(name);
         }
     }

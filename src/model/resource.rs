@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Name, Quantities, Role, Scalar, VolumeId};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Resource {
     pub name: Name,
     pub amount: Scalar,
@@ -46,12 +46,19 @@ impl Resource {
     }
 
     pub(crate) fn sum<'a>(resources: impl IntoIterator<Item = &'a Self>) -> Quantities {
-        resources.into_iter().map(|resource| (resource.name.clone(), resource.amount)).collect()
+        let mut sum = Quantities::default();
+        resources.into_iter().for_each(|resource| sum.add_to(&resource.name, resource.amount));
+        sum
     }
 
     /// A volume or labelled reservation: set aside for one purpose, so not there to be shared.
     pub(crate) fn is_earmarked(&self) -> bool {
         self.volume.is_some() || self.reservation.as_ref().is_some_and(|r| !r.labels.is_empty())
+    }
+
+    /// Neither dynamically reserved nor a volume, so that nobody can own it.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.reservation.is_none() && self.volume.is_none()
     }
 
     pub(crate) fn is_divisible(&self) -> bool {

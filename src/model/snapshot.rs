@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use super::{
     AgentId, Executor, ExecutorId, FrameworkId, FrameworkInfo, Host, Name, Quantities, Resource, TaskId,
@@ -33,7 +34,7 @@ pub(crate) struct FrameworkState {
 impl FrameworkState {
     /// Whether ACLs have silently left tasks or executors out.
     pub(crate) fn is_partial(&self) -> bool {
-        let tasks = self.tasks.iter().flat_map(|task| &task.resources);
+        let tasks = self.tasks.iter().flat_map(|task| task.resources.iter());
         let listed =
             Resource::sum(tasks.chain(self.executors.iter().flat_map(|entry| &entry.executor.resources)));
         [Name::Cpus, Name::Mem].iter().any(|name| listed.get(name) < self.allocated.get(name))
@@ -45,7 +46,7 @@ pub(crate) struct TaskState {
     pub id: TaskId,
     pub agent: AgentId,
     pub executor: Option<ExecutorId>,
-    pub resources: Vec<Resource>,
+    pub resources: Arc<[Resource]>,
 }
 
 #[derive(Debug)]
@@ -58,7 +59,7 @@ pub(crate) struct ExecutorState {
 pub(crate) struct AgentState {
     pub host: Host,
     pub address: Option<SocketAddr>,
-    pub resources: Vec<Resource>,
+    pub resources: Arc<[Resource]>,
     /// Whether the master makes offers from it.
     pub active: bool,
 }

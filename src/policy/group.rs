@@ -142,19 +142,24 @@ impl Piece {
 pub(crate) struct GroupName {
     pub path: GroupPath,
     patterns: Vec<Pattern>,
+    is_exact: bool,
 }
 
 impl GroupName {
     pub(super) fn new(path: GroupPath) -> Result<Self, String> {
         let patterns = path.0.iter().map(|segment| Pattern::new(vec![segment.clone()]));
-        Ok(Self { patterns: patterns.collect::<Result<_, _>>()?, path })
+        let patterns: Vec<Pattern> = patterns.collect::<Result<_, _>>()?;
+        Ok(Self { is_exact: patterns.iter().all(Pattern::is_literal), patterns, path })
     }
 
     pub(crate) fn is_exact(&self) -> bool {
-        self.patterns.iter().all(Pattern::is_literal)
+        self.is_exact
     }
 
     pub(super) fn covers(&self, path: &GroupPath) -> bool {
+        if self.is_exact {
+            return self.path == *path;
+        }
         self.patterns.len() == path.0.len()
             && self.patterns.iter().zip(&path.0).all(|(pattern, segment)| pattern.matches(segment))
     }

@@ -33,12 +33,15 @@ pub(super) const SLOW: Duration = Duration::from_secs(4);
 /// Where a session's calls go in.
 #[derive(Clone)]
 pub(super) struct Lane {
-    jobs: mpsc::Sender<Job>,
+    jobs: mpsc::Sender<Box<Job>>,
     /// When one of its calls was last refused, cut or slow through no fault of its own.
     pub fault: Arc<LastFault>,
     /// Its part of the memory for large bodies.
     pub budget: Arc<Semaphore>,
 }
+
+/// Boxed, because a channel sets aside room for dozens.
+pub(super) type Jobs = mpsc::Receiver<Box<Job>>;
 
 pub(super) struct Job {
     outgoing: Outgoing,
@@ -49,7 +52,7 @@ pub(super) struct Job {
 }
 
 impl Lane {
-    pub(super) fn new() -> (Self, mpsc::Receiver<Job>) {
+    pub(super) fn new() -> (Self, Jobs) {
         let (jobs, receiver) = mpsc::channel(MOST_WAITING);
         (Self { jobs, fault: Arc::default(), budget: Semaphore::new(SENDER_BUDGET).into() }, receiver)
     }
@@ -61,7 +64,7 @@ impl Lane {
         call: Call,
     ) -> Result<Reply, Cut> {
         let (reply, answer) = oneshot::channel();
-        _ = self.jobs.try_send(Job { outgoing, encoding, call, reply, arrived: Instant::now() });
+        _ = self.jobs.try_send(Job { outgoing, encoding, call, reply, arrived: Instant::now() }.into());
         let mut answer = std::pin::pin!(answer);
         let answer = match timeout(SLOW, &mut answer).await {
             Ok(answer) => answer,
@@ -94,17 +97,12 @@ pub(super) struct Caller<'a> {
 
 impl Caller<'_> {
     /// Returns when `finish` is cancelled and no call is waiting, or when the outcome of one is unknown.
-    pub(super) async fn run(
-        &mut self,
-        mut jobs: mpsc::Receiver<Job>,
-        outlet: &Outlet,
-        finish: &CancellationToken,
-    ) -> End {
+    pub(super) async fn run(&mut self, mut jobs: Jobs, outlet: &Outlet, finish: &CancellationToken) -> End {
         loop {
             let job = tokio::select! {
                 biased;
                 () = outlet.call_ready.notified(), if !finish.is_cancelled() => None,
-                Some(job) = jobs.recv() => Some(job),
+                Some(job) = jobs.recv() => Some(*job),
                 () = finish.cancelled() => return End::Shutdown,
             };
             let result = match job {

@@ -8,13 +8,12 @@ use http_body_util::BodyExt;
 use hyper::HeaderMap;
 use hyper::body::Incoming;
 use hyper::header::HeaderValue;
-use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::Proxy;
-use super::lane::{Caller, Job, Lane};
+use super::lane::{Caller, Jobs, Lane};
 use super::relay::ANSWER_DEADLINE;
 use super::terms::Terms;
 use crate::engine::SessionId;
@@ -76,7 +75,7 @@ pub(super) struct Opening {
     pub outlet: Arc<Outlet>,
     pub hung_up: CancellationToken,
     pub lane: Lane,
-    pub jobs: mpsc::Receiver<Job>,
+    pub jobs: Jobs,
     pub ends: Ends,
     pub attempt: Attempt,
 }
@@ -145,7 +144,7 @@ impl Opening {
         gate.meters.subscriptions.observe(seconds);
         gate.leases.hold(&framework, session, terms.lease).await;
         outlet.events.push(Item::Record(subscribed));
-        info!(%framework, ?name, peer = %ends.peer, seconds = seconds as f32, "subscribed");
+        info!(%framework, ?name, peer = %ends.peer, seconds = (seconds * 1e3).round() / 1e3, "subscribed");
 
         let mut caller =
             Caller { gate, leader: &leader, framework: &framework, session, stream_id, credentials, terms };

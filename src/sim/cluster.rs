@@ -196,7 +196,7 @@ impl Cluster {
                 AgentState {
                     address: None,
                     host: agent.host.clone(),
-                    resources: Resource::list(&agent.total),
+                    resources: Resource::list(&agent.total).into(),
                     active: true,
                 },
             )
@@ -207,7 +207,7 @@ impl Cluster {
                 id: id.clone(),
                 agent: agent.clone(),
                 executor: None,
-                resources: Resource::list(amounts),
+                resources: Resource::list(amounts).into(),
             });
             let (info, connected) = (framework.info.clone(), framework.is_connected);
             (

@@ -30,6 +30,28 @@ pub(super) fn fields<'a>(
     Ok(())
 }
 
+/// The start of a field: its tag, how many bytes that start takes, and how many follow it.
+pub(super) struct Header {
+    pub tag: u32,
+    pub size: usize,
+    pub payload: usize,
+}
+
+/// `None` if `start` may be too short to tell.
+pub(super) fn header(start: &[u8]) -> Result<Option<Header>> {
+    const LONGEST: usize = 20;
+    let mut rest = start;
+    let read = read_tag(&mut rest).and_then(|tag| match (tag & 7) as u8 {
+        DELIMITED => Ok((tag, usize::try_from(read_varint(&mut rest)?).map_err(|_| Error::Protobuf)?)),
+        _ => read_payload(&mut rest, tag, 0).map(|_| (tag, 0)),
+    });
+    match read {
+        Ok((tag, payload)) => Ok(Some(Header { tag, size: start.len() - rest.len(), payload })),
+        Err(_) if start.len() < LONGEST => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
 pub(super) fn read_varint(input: &mut &[u8]) -> Result<u64> {
     let mut value = 0;
     for shift in (0..64).step_by(7) {

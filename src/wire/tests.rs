@@ -145,7 +145,7 @@ fn a_trimmed_offer_keeps_order_ports_odd_attributes_and_unknown_fields() {
     let original = event("8.0", r#"{"name":"gpus","scalar":{"value":1.0}},"#);
     let mut views = views(Encoding::Json, original.clone());
     assert_eq!(event::offers(Encoding::Json, &views).unwrap(), [original]);
-    views[0].amounts = vec![Scalar::ZERO, Scalar::from_f64(2.5)];
+    views[0].amounts = [Scalar::ZERO, Scalar::from_f64(2.5)][..].into();
     let trimmed = event::offers(Encoding::Json, &views).unwrap();
     assert_eq!(String::from_utf8_lossy(&trimmed[0]), String::from_utf8_lossy(&event("2.5", "")));
 }
@@ -228,7 +228,7 @@ proptest! {
         };
         let shown: Vec<Scalar> = amounts.iter().map(|(all, percent)| Scalar::from_thousandths(all * percent / 100)).collect();
         let mut views = views(Encoding::Protobuf, build(amounts.iter().map(|(all, _)| Scalar::from_thousandths(*all)).collect()));
-        views[0].amounts = shown.clone();
+        views[0].amounts = shown.clone().into();
         prop_assert_eq!(event::offers(Encoding::Protobuf, &views).unwrap(), [Bytes::from(build(shown))]);
     }
 

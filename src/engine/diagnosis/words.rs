@@ -69,7 +69,7 @@ impl Engine {
                 let node = self.tree.node(*place);
                 let members = self.frameworks.values().filter(|other| other.group.is_within(&node.group));
                 let largest = members.max_by_key(|other| other.ledger.usage().get(name) + other.tray.cost().get(name));
-                let largest = largest.map(|other| format!(" The largest part is {}'s.", title(other)));
+                let largest = largest.map(|other| format!(" {} has the largest part.", title(other)));
                 (
                     format!("Its group \"{}\" {}{}", node.group, describe_limit(framework, node, name), largest.unwrap_or_default()),
                     format!("It gets more when tasks in the group end, or when the group's limits.{name} is raised."),

@@ -164,6 +164,7 @@ fn a_lowered_cap_takes_back_only_the_offers_that_no_longer_fit() {
     bench.pass(0.1);
     let second = bench.offer(plain(3.0, 64.0)).unwrap();
     bench.engine.set_policy(policy("[defaults]\nlimits = 'cpus:4'"));
+    while bench.engine.work() {}
     let rescinded = bench
         .drain()
         .into_iter()
@@ -176,6 +177,7 @@ fn a_lowered_cap_takes_back_only_the_offers_that_no_longer_fit() {
 fn observe_mode_changes_nothing_and_says_what_it_would_do() {
     let mut bench = Bench::new("");
     bench.engine.set_policy(policy("[defaults]\nlimits = 'cpus:1'\nmode = 'observe'"));
+    while bench.engine.work() {}
     bench.offers += 1;
     let offer =
         Offer { id: "O1".into(), agent: AGENT.into(), resources: plain(8.0, 64.0), ..Offer::default() };

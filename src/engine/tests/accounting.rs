@@ -66,6 +66,7 @@ fn a_snapshot_does_not_undo_what_happened_after_it_was_asked_for() {
     bench.update("old", Progress::Ended, "1");
     bench.run(one("new", 2.0));
     bench.engine.snapshot(Some(state(one("old", 1.0), vec![])));
+    while bench.engine.work() {}
     assert_eq!(bench.cpus(), 2.0);
 }
 
@@ -95,6 +96,7 @@ fn a_framework_that_subscribes_again_gets_no_offer_until_its_usage_is_loaded() {
     bench.engine.expect_snapshot();
     bench.resubscribe();
     bench.engine.snapshot(Some(state(vec![], vec![])));
+    while bench.engine.work() {}
     assert!(bench.offer(plain(8.0, 64.0)).is_none());
     bench.load(state(one("a", 3.0), vec![]));
     assert!(
@@ -153,6 +155,7 @@ fn a_framework_that_is_gone_leaves_nothing_behind() {
 fn a_framework_that_is_connected_without_a_session_still_counts_in_its_group() {
     let mut bench = Bench::new("");
     bench.engine.set_policy(policy("defaults.group = 'g'\n[groups.g]\nlimits = 'cpus:4'"));
+    while bench.engine.work() {}
     bench.run(one("a", 3.0));
     bench.engine.closed(bench.session);
     bench.session =

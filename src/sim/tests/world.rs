@@ -37,8 +37,9 @@ enum Step {
     Arrive(SessionId, Call),
     Settle(SessionId),
     AskSnapshot,
+    Work,
     TakeSnapshot(u32),
-    Snapshot(u32, Snapshot),
+    Snapshot(u32, Box<Snapshot>),
     AgentsReturn,
 }
 
@@ -136,6 +137,7 @@ impl World {
     pub(super) fn set_policy(&mut self, config: &str) {
         self.policy = policy(config);
         self.engine.set_policy(self.policy.clone());
+        self.work_soon();
         self.dispatch();
     }
 
@@ -173,7 +175,7 @@ impl World {
         let (start, end) = (self.now, self.now + seconds(limit));
         let mut steps_at_once = 0;
         while !holds(self) {
-            let poll = (!self.is_polling).then_some(self.next_poll);
+            let poll = (!self.is_polling && !self.engine.has_chores()).then_some(self.next_poll);
             let due = [self.steps.keys().next().map(|(at, _)| *at), self.engine.next_deadline(), poll];
             let next =
                 due.into_iter().flatten().fold(self.cluster.next_deadline(), Instant::min).max(self.now);
@@ -235,7 +237,7 @@ impl World {
         if let Some(entry) = self.steps.first_entry().filter(|entry| entry.key().0 <= now) {
             let step = entry.remove();
             self.take(step);
-        } else if !self.is_polling && self.next_poll <= now {
+        } else if !self.is_polling && !self.engine.has_chores() && self.next_poll <= now {
             self.take(Step::AskSnapshot);
         }
         self.dispatch();
@@ -290,12 +292,16 @@ impl World {
                 self.later(Duration::ZERO, Step::TakeSnapshot(self.run));
             }
             Step::TakeSnapshot(run) => {
-                self.later(self.longest_delay, Step::Snapshot(run, self.cluster.snapshot()))
+                self.later(self.longest_delay, Step::Snapshot(run, self.cluster.snapshot().into()))
             }
+            // Other steps come between those of the engine's chores.
+            Step::Work if self.engine.work() => self.work_soon(),
+            Step::Work => {}
             Step::Snapshot(run, snapshot) => {
                 assert_eq!(run, self.run);
                 (self.is_polling, self.next_poll) = (false, self.now + seconds(2.0));
-                self.engine.snapshot(Some(snapshot));
+                self.engine.snapshot(Some(*snapshot));
+                self.work_soon();
             }
             Step::AgentsReturn => {
                 self.cluster.agents.values_mut().for_each(|agent| agent.is_recovering = false)
@@ -395,6 +401,11 @@ impl World {
     fn later(&mut self, after: Duration, step: Step) {
         let at = self.now + after + self.delay();
         self.at(at, step);
+    }
+
+    fn work_soon(&mut self) {
+        let at = self.now + self.delay() / 8;
+        self.at(at, Step::Work);
     }
 
     fn at(&mut self, at: Instant, step: Step) {

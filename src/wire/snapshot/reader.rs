@@ -1,0 +1,184 @@
+//! Reads the answer to GET_STATE piece by piece, holding no more of it than one entry.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
+use std::sync::Arc;
+
+use crate::model::{
+    AgentId, AgentState, ExecutorState, FrameworkId, FrameworkState, Resource, Snapshot, TaskState,
+};
+use crate::wire::event::is_live;
+use crate::wire::parts::{read_executor, read_framework, read_host};
+use crate::wire::protobuf::{self, Header};
+use crate::wire::schema::{
+    Field, agent_entry, agent_info, agent_list, executor_entry, executor_info, executor_list,
+    framework_entry, framework_list, operator_response, state, task, task_list, task_status, time_info,
+};
+use crate::wire::{Encoding, Error, Message, Result};
+
+/// A message of the answer that is entered, and not held whole.
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    Response,
+    State,
+    Tasks,
+    Executors,
+    Frameworks,
+    Agents,
+}
+
+#[derive(Clone, Copy)]
+enum Treatment {
+    Enter(Part),
+    Read(fn(&mut Reader, Message<'_>) -> Result<()>),
+}
+
+/// All other fields are skipped.
+const FIELDS: [(Part, Field, Treatment); 11] = [
+    (Part::Response, operator_response::GET_STATE, Treatment::Enter(Part::State)),
+    (Part::State, state::GET_TASKS, Treatment::Enter(Part::Tasks)),
+    (Part::State, state::GET_EXECUTORS, Treatment::Enter(Part::Executors)),
+    (Part::State, state::GET_FRAMEWORKS, Treatment::Enter(Part::Frameworks)),
+    (Part::State, state::GET_AGENTS, Treatment::Enter(Part::Agents)),
+    (Part::Tasks, task_list::TASKS, Treatment::Read(Reader::read_task)),
+    (Part::Tasks, task_list::PENDING_TASKS, Treatment::Read(Reader::read_task)),
+    (Part::Executors, executor_list::EXECUTORS, Treatment::Read(Reader::read_executor)),
+    (Part::Frameworks, framework_list::FRAMEWORKS, Treatment::Read(Reader::read_framework)),
+    (Part::Agents, agent_list::AGENTS, Treatment::Read(Reader::read_agent)),
+    (Part::Agents, agent_list::RECOVERED_AGENTS, Treatment::Read(Reader::read_recovering)),
+];
+
+#[derive(Default)]
+pub(crate) struct Reader {
+    unread: Vec<u8>,
+    /// Where in the answer `unread` starts, and where the next field does.
+    start: usize,
+    next: usize,
+    /// The parts that have been entered, each with its end.
+    open: Vec<(Part, usize)>,
+    has_state: bool,
+    snapshot: Snapshot,
+    /// With their start times. They come before their frameworks.
+    tasks: HashMap<FrameworkId, Vec<(f64, TaskState)>>,
+    executors: Vec<(FrameworkId, ExecutorState)>,
+    /// One copy of each does for all the tasks that have it.
+    agents: HashSet<AgentId>,
+    resources: HashSet<Arc<[Resource]>>,
+}
+
+impl Reader {
+    pub(crate) fn push(&mut self, piece: &[u8]) -> Result<()> {
+        let mut unread = std::mem::take(&mut self.unread);
+        unread.extend_from_slice(piece);
+        while self.step(unread.get(self.next - self.start..).unwrap_or_default())? {}
+        let done = unread.len().min(self.next - self.start);
+        unread.drain(..done);
+        (self.unread, self.start) = (unread, self.start + done);
+        Ok(())
+    }
+
+    pub(crate) fn finish(self) -> Result<Snapshot> {
+        let Self { mut snapshot, tasks, executors, .. } = self;
+        if !self.open.is_empty() || !self.unread.is_empty() || self.next != self.start {
+            return Err(Error::Protobuf);
+        }
+        for (owner, mut tasks) in tasks {
+            tasks.sort_by(|(a, _), (b, _)| a.total_cmp(b));
+            let tasks = tasks.into_iter().map(|(_, task)| task);
+            snapshot.frameworks.entry(owner).and_modify(|framework| framework.tasks = tasks.collect());
+        }
+        for (owner, executor) in executors {
+            snapshot.frameworks.entry(owner).and_modify(|framework| framework.executors.push(executor));
+        }
+        self.has_state.then_some(snapshot).ok_or(Error::Missing(operator_response::GET_STATE.name))
+    }
+
+    /// Deals with the field that `rest` starts with. Returns false if more must arrive first.
+    fn step(&mut self, rest: &[u8]) -> Result<bool> {
+        while self.open.pop_if(|(_, end)| *end == self.next).is_some() {}
+        let Some(Header { tag, size, payload }) = protobuf::header(rest)? else { return Ok(false) };
+        let (part, limit) = self.open.last().copied().unwrap_or((Part::Response, usize::MAX));
+        let end =
+            (self.next + size).checked_add(payload).filter(|end| *end <= limit).ok_or(Error::Protobuf)?;
+        let is_it =
+            |of: Part, field: Field| of == part && protobuf::tag(field.number, protobuf::DELIMITED) == tag;
+        match FIELDS.iter().find(|(of, field, _)| is_it(*of, *field)).map(|(.., treatment)| *treatment) {
+            Some(Treatment::Enter(inner)) => {
+                self.open.push((inner, end));
+                (self.has_state, self.next) = (true, self.next + size);
+                return Ok(true);
+            }
+            Some(Treatment::Read(read)) => {
+                let Some(entry) = rest.get(size..size + payload) else { return Ok(false) };
+                read(self, Message::parse(Encoding::Protobuf, entry)?)?;
+            }
+            None => {}
+        }
+        self.next = end;
+        Ok(true)
+    }
+
+    /// The list also has ended tasks that are not yet acknowledged.
+    fn read_task(&mut self, entry: Message<'_>) -> Result<()> {
+        if !entry.enumeration(task::STATE)?.is_none_or(is_live) {
+            return Ok(());
+        }
+        let times = entry.list(task::STATUSES, |status| status.double(task_status::TIMESTAMP))?;
+        let started = times.into_iter().flatten().fold(f64::INFINITY, f64::min);
+        let task = TaskState {
+            id: entry.required_id(task::TASK_ID)?,
+            agent: share(&mut self.agents, entry.required_id(task::AGENT_ID)?),
+            executor: entry.id(task::EXECUTOR_ID)?,
+            resources: share(&mut self.resources, entry.resources(task::RESOURCES)?.into()),
+        };
+        self.tasks.entry(entry.required_id(task::FRAMEWORK_ID)?).or_default().push((started, task));
+        Ok(())
+    }
+
+    fn read_executor(&mut self, entry: Message<'_>) -> Result<()> {
+        let info = entry.required(executor_entry::EXECUTOR_INFO)?;
+        let agent = share(&mut self.agents, entry.required_id(executor_entry::AGENT_ID)?);
+        let state = ExecutorState { agent, executor: read_executor(&info)? };
+        self.executors.extend(info.id(executor_info::FRAMEWORK_ID)?.map(|owner| (owner, state)));
+        Ok(())
+    }
+
+    fn read_framework(&mut self, entry: Message<'_>) -> Result<()> {
+        let registered =
+            entry.message_or_empty(framework_entry::REGISTERED_TIME)?.long(time_info::NANOSECONDS);
+        let state = FrameworkState {
+            info: read_framework(&entry.required(framework_entry::FRAMEWORK_INFO)?)?,
+            connected: entry.flag(framework_entry::CONNECTED),
+            registered: registered.map(|nanoseconds| nanoseconds as f64 / 1e9),
+            recovered: entry.flag(framework_entry::RECOVERED),
+            allocated: Resource::sum(&entry.resources(framework_entry::ALLOCATED_RESOURCES)?),
+            ..FrameworkState::default()
+        };
+        self.snapshot.frameworks.insert(state.info.id.clone().unwrap_or_default(), state);
+        Ok(())
+    }
+
+    fn read_agent(&mut self, entry: Message<'_>) -> Result<()> {
+        let info = entry.required(agent_entry::AGENT_INFO)?;
+        let agent = AgentState {
+            host: read_host(&info, agent_info::HOSTNAME, agent_info::ATTRIBUTES)?,
+            address: entry.string(agent_entry::PID)?.and_then(|pid| pid.split_once('@')?.1.parse().ok()),
+            resources: share(&mut self.resources, entry.resources(agent_entry::TOTAL_RESOURCES)?.into()),
+            active: entry.flag(agent_entry::ACTIVE) && !entry.flag(agent_entry::DEACTIVATED),
+        };
+        self.snapshot.agents.insert(share(&mut self.agents, info.required_id(agent_info::ID)?), agent);
+        Ok(())
+    }
+
+    fn read_recovering(&mut self, info: Message<'_>) -> Result<()> {
+        self.snapshot.recovering.insert(info.required_id(agent_info::ID)?);
+        Ok(())
+    }
+}
+
+fn share<T: Clone + Eq + Hash>(known: &mut HashSet<T>, value: T) -> T {
+    known.get(&value).cloned().unwrap_or_else(|| {
+        known.insert(value.clone());
+        value
+    })
+}
