@@ -80,7 +80,7 @@ impl App {
         let own = config.advertise.clone().unwrap_or(listen.to_string());
         let election = config.election.clone().map(|address| Election::new(address, own));
         let desk = Arc::new(Desk::new(Master::new(setup.access.clone()), store, election, admin));
-        desk.configure(setup.file.as_deref(), &setup.config.policy, setup.admin_token.clone());
+        desk.configure(setup.file.as_deref(), setup.digest.clone(), setup.admin_token.clone());
         let stop = CancellationToken::new();
         let stage = Mutex::new(Stage::new(&desk, None, stop.child_token()));
         let shared = Arc::new(Shared { desk, fault: front.fault.clone(), setup: setup.into(), stage, stop });
@@ -116,7 +116,7 @@ impl App {
         }
         self.tls.send_replace(setup.tls.clone());
         desk.master.set_access(setup.access.clone());
-        desk.configure(setup.file.as_deref(), &setup.config.policy, setup.admin_token.clone());
+        desk.configure(setup.file.as_deref(), setup.digest.clone(), setup.admin_token.clone());
         desk.note_reload(None);
         term.iter().for_each(|term| term.reconfigure(&setup));
         *in_force = setup;

@@ -101,6 +101,9 @@ impl Drivers {
     /// Finds the drivers of an earlier run again, since they will never notice that it ended.
     pub(crate) fn recall(self: &Arc<Self>, memos: &[(FrameworkId, Memo)]) {
         for memory in memory::Memory::recall(&self.gate.store, memos) {
+            if self.holders.of(&memory.framework).is_some() {
+                continue;
+            }
             let (inbox, posts) = mpsc::channel(INBOX);
             self.actors.insert(memory.pid.clone(), Actor { inbox, peer: memory.peer });
             self.holders.give(&memory.framework, &memory.pid);

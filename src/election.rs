@@ -15,6 +15,7 @@ use tracing::{info, warn};
 use zookeeper_client::{Acl, Acls, Client, CreateMode, Permission};
 
 pub(crate) use mirror::inherit;
+pub(crate) use record::is_shared;
 
 use crate::api::Peer;
 use crate::master::zookeeper::{CONTENDER, connect};

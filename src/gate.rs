@@ -200,6 +200,10 @@ impl Gate {
         self.seat.as_ref().is_none_or(|seat| seat.is_held())
     }
 
+    pub(crate) fn is_elected(&self) -> bool {
+        self.seat.is_some()
+    }
+
     pub(crate) fn directory(&self) -> Arc<Directory> {
         self.directory.lock().clone()
     }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
 use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use hyper::http::uri::PathAndQuery;
 use hyper::{HeaderMap, Method, StatusCode};
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::sleep;
@@ -161,8 +162,12 @@ impl Access {
         let (mut headers, protobuf) =
             (self.headers(), HeaderValue::from_static(Encoding::Protobuf.media_type()));
         headers.extend([(CONTENT_TYPE, protobuf.clone()), (ACCEPT, protobuf)]);
-        let request =
-            Outgoing { method: Method::POST, target: OPERATOR_PATH.into(), headers, body: call.into() };
+        let request = Outgoing {
+            method: Method::POST,
+            target: PathAndQuery::from_static(OPERATOR_PATH),
+            headers,
+            body: call.into(),
+        };
         let response = self.client.send(leader, request).await?;
         let mut body = match response.status() {
             StatusCode::OK => Limited::new(response.into_body(), LARGEST_SNAPSHOT),

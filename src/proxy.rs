@@ -98,7 +98,7 @@ impl Proxy {
         }
         let lane = self.lane(request.headers());
         let [all, strangers] = &self.body_budgets;
-        let budgets = [all.clone(), lane.as_ref().map_or(strangers, |lane| &lane.budget).clone()];
+        let budgets = || [all.clone(), lane.as_ref().map_or(strangers, |lane| &lane.budget).clone()];
         let outgoing = match message::read(request, route == Route::Scheduler, budgets).await {
             Ok(read) => read,
             Err(error) => {
@@ -148,7 +148,7 @@ impl Proxy {
             }
         };
         if let Kind::Subscribe(registration) = call.kind {
-            return self.subscribe(outgoing, encoding, registration, ends).await;
+            return Box::pin(self.subscribe(outgoing, encoding, registration, ends)).await;
         }
 
         // This is the master's documented answer, but 1.11.0 aborts before it gets to give it.

@@ -1,5 +1,7 @@
 //! Serves a tower service over HTTP/1.1 in the way that Mesos clients need.
 
+mod rewound;
+
 use std::error::Error;
 use std::net::SocketAddr;
 use std::pin::pin;
@@ -23,6 +25,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower::{Service, ServiceExt};
 use tracing::{debug, warn};
+
+pub(crate) use rewound::Rewound;
 
 use crate::repeats::{LastFault, Throttle};
 
@@ -110,14 +114,22 @@ impl Server {
             tune(&stream);
             connections.spawn(async move {
                 let _place = place;
-                let Some(tls) = tls else { return handle(Box::new(stream), ends).await };
-                match timeout(HANDSHAKE_DEADLINE, TlsAcceptor::from(tls).accept(stream)).await {
-                    Ok(Ok(stream)) => handle(Box::new(stream), ends).await,
-                    Ok(Err(error)) => {
-                        warnings.then(|| warn!(%peer, "TLS handshake failed: {error}{}", hint(&error)))
+                let stream: Box<dyn Stream> = match tls {
+                    None => Box::new(stream),
+                    Some(tls) => {
+                        match timeout(HANDSHAKE_DEADLINE, Box::pin(TlsAcceptor::from(tls).accept(stream)))
+                            .await
+                        {
+                            Ok(Ok(stream)) => Box::new(stream),
+                            Ok(Err(error)) => {
+                                return warnings
+                                    .then(|| warn!(%peer, "TLS handshake failed: {error}{}", hint(&error)));
+                            }
+                            Err(_) => return debug!(%peer, "TLS handshake timed out"),
+                        }
                     }
-                    Err(_) => debug!(%peer, "TLS handshake timed out"),
-                }
+                };
+                handle(stream, ends).await;
             });
         }
         drop(self.listener);

@@ -14,7 +14,6 @@ use crate::api::ConfigStatus;
 use crate::clock::unix_time;
 use crate::election::Election;
 use crate::master::Master;
-use crate::policy::Policy;
 use crate::store::Store;
 
 const WORKERS: usize = 2;
@@ -50,8 +49,9 @@ impl Desk {
         }
     }
 
-    pub(crate) fn configure(&self, file: Option<&Path>, policy: &Policy, token: Option<String>) {
-        let (file, policy) = (file.map(|file| file.display().to_string()), policy.digest());
+    /// `policy` is its digest.
+    pub(crate) fn configure(&self, file: Option<&Path>, policy: String, token: Option<String>) {
+        let file = file.map(|file| file.display().to_string());
         self.election.iter().for_each(|election| election.set_policy(policy.clone()));
         *self.config.lock() = ConfigStatus { file, loaded: unix_time(), policy, error: None };
         match token {

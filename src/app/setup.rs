@@ -24,6 +24,7 @@ pub(crate) struct Setup {
     pub config: Config,
     /// `None` if there is no config file.
     pub(super) file: Option<PathBuf>,
+    pub(super) digest: String,
     pub(super) admin_token: Option<String>,
     pub access: Access,
     pub(super) drivers: Arc<driver::Settings>,
@@ -47,6 +48,7 @@ impl Setup {
         let admin_token = config.proxy.admin_token_file.as_deref().map(read_secret).transpose()?;
         Ok(Self {
             file: None,
+            digest: config.policy.digest(),
             admin_token,
             access,
             drivers: drivers.into(),

@@ -9,14 +9,14 @@ use axum::response::{IntoResponse, Response};
 use hyper::body::Incoming;
 use hyper::header::{CONNECTION, LOCATION};
 use hyper::{Request, StatusCode};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tower::service_fn;
 
 use super::term::Term;
 use crate::admin::{self, Desk};
-use crate::server::{Ends, Stream, converse};
+use crate::server::{Ends, Rewound, Stream, converse};
 
 /// How long a request waits for a gate that is about to be active.
 const TAKING_OVER: Duration = Duration::from_secs(8);
@@ -66,12 +66,17 @@ impl Stage {
                     ([(CONNECTION, "close")], self.redirect(&request)).into_response(),
                 ))
             };
-            return converse(stream, ends, service_fn(redirect), stop).await;
+            return Box::pin(converse(stream, ends, service_fn(redirect), stop)).await;
         };
-        let Some(start) = term.drivers.intercept(&mut stream, ends).await else { return };
-        let ((reader, writer), proxy) = (tokio::io::split(stream), term.proxy.clone());
-        let rewound = tokio::io::join(std::io::Cursor::new(start).chain(reader), writer);
-        converse(rewound, ends, service_fn(move |request| proxy.clone().handle(request)), stop).await;
+        let Some(start) = Box::pin(term.drivers.intercept(&mut stream, ends)).await else { return };
+        let proxy = term.proxy.clone();
+        converse(
+            Rewound { start, stream },
+            ends,
+            service_fn(move |request| proxy.clone().handle(request)),
+            stop,
+        )
+        .await;
     }
 
     /// As a standby master answers.

@@ -1,5 +1,6 @@
 //! One stretch as the active gate. Without an election it lasts as long as the process.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +20,7 @@ use crate::proxy::Proxy;
 
 /// How long calls in flight get when the gate stops.
 pub(super) const DRAIN: Duration = Duration::from_secs(6);
+const LATE_INTERVAL: Duration = Duration::from_secs(1);
 const REJOIN_PAUSE: Duration = Duration::from_millis(500);
 const VERSION_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -46,17 +48,29 @@ impl Term {
         };
         tokio::select! {
             () = drained => self.gate.commit_all().await,
+            never = self.recall_late() => match never {},
             never = self.gate.run() => match never {},
             never = self.insight.keep_history() => match never {},
         }
     }
 
-    fn configure(&self, Setup { config, drivers, .. }: &Setup) {
+    /// For a disk that could not be used at the start.
+    async fn recall_late(&self) -> Infallible {
+        loop {
+            sleep(LATE_INTERVAL).await;
+            let mut memos = self.gate.store.take_late();
+            memos.retain(|(_, memo)| !(self.gate.is_elected() && election::is_shared(memo)));
+            self.gate.recall(&memos);
+            self.drivers.recall(&memos);
+        }
+    }
+
+    fn configure(&self, Setup { config, drivers, digest, .. }: &Setup) {
         self.proxy.set_advertise(config.proxy.advertise.clone());
         self.drivers.configure(drivers.clone());
         self.gate.leases.configure(config.proxy.failover);
         self.gate.monitor.set_interval(config.proxy.measure_interval);
-        let (digest, rules) = (config.policy.digest(), counted(config.policy.rules.len(), "rule"));
+        let rules = counted(config.policy.rules.len(), "rule");
         self.gate.note(Reason::ConfigLoaded, &format!("apply policy {digest}, with {rules}"));
     }
 }

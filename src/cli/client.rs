@@ -93,7 +93,7 @@ impl Client {
 
     pub(super) fn send(&self, method: Method, target: &str, body: Vec<u8>) -> Result<Response<Bytes>> {
         let request =
-            Outgoing { method, target: target.into(), headers: self.headers.clone(), body: body.into() };
+            Outgoing { method, target: target.parse()?, headers: self.headers.clone(), body: body.into() };
         let response =
             self.runtime.block_on(self.http.fetch(&self.address, request, LARGEST_ANSWER, DEADLINE));
         Ok(response.map_err(|cause| Unreachable(self.address.authority.clone(), cause))?)

@@ -6,7 +6,7 @@ use clap::{ArgGroup, Args};
 use sd_notify::NotifyState;
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::task::block_in_place;
+use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 use tracing::{Level, info, warn};
 
@@ -39,7 +39,7 @@ pub(super) fn run(arguments: Arguments) -> Result {
     _ = rlimit::increase_nofile_limit(3 * MOST_CONNECTIONS as u64);
     // One thread serves many times what a master can take, and a second costs a wake-up for each call.
     // Snapshots, the admin API and the store have threads of their own.
-    let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let runtime = Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(serve(arguments.config, masters));
     runtime.shutdown_background();
     result
@@ -68,7 +68,9 @@ async fn serve(file: Option<PathBuf>, masters: Option<Masters>) -> Result {
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
         };
-        block_in_place(|| source.as_mut().and_then(reload).map(|outcome| app.reload(outcome)));
+        let outcome;
+        (outcome, source) = spawn_blocking(move || (source.as_mut().and_then(reload), source)).await?;
+        outcome.into_iter().for_each(|outcome| app.reload(outcome));
     }
     info!("stopping; tasks run on while their frameworks wait for the gate");
     _ = sd_notify::notify(&[NotifyState::Stopping]);

@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use hyper::http::uri::PathAndQuery;
 use hyper::{HeaderMap, Method, StatusCode};
 use tokio::time::timeout;
 
@@ -107,7 +108,7 @@ impl Upstream {
 }
 
 fn outgoing(headers: HeaderMap, body: Bytes) -> Outgoing {
-    Outgoing { method: Method::POST, target: SCHEDULER_PATH.into(), headers, body }
+    Outgoing { method: Method::POST, target: PathAndQuery::from_static(SCHEDULER_PATH), headers, body }
 }
 
 pub(super) async fn describe(reply: Reply) -> String {

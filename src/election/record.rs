@@ -61,7 +61,7 @@ struct Part {
     volume: Option<Vec<u8>>,
 }
 
-pub(super) fn is_shared(memo: &Memo) -> bool {
+pub(crate) fn is_shared(memo: &Memo) -> bool {
     matches!(memo, Memo::Switch(_) | Memo::Pause(_) | Memo::Strikes(_) | Memo::Served(_) | Memo::Property(..))
 }
 

@@ -161,7 +161,7 @@ impl Engine {
             return false;
         };
         agent.kept_for.is_some_and(|kept| kept != key)
-            || self.next_claim(Lot { id, agent, supply: &agent.unused() }, Some(key)).0.is_some()
+            || self.is_claimed(Lot { id, agent, supply: &agent.unused() }, key)
     }
 
     pub(super) fn settle_answer(&mut self, key: Key, answered: Answered, outcome: Outcome) {

@@ -87,6 +87,13 @@ impl Engine {
         claim.unwrap_or_else(|| self.claim_on(key, role, &lot.supply.usable_by(role), Grounds::Holder))
     }
 
+    /// Whether [`Self::next_claim`] would find anyone. The first hungry framework usually settles it.
+    pub(super) fn is_claimed(&self, lot: Lot<'_>, except: Key) -> bool {
+        let mut hungry = self.tree.hungry().into_iter().filter(|key| *key != except);
+        hungry.any(|key| self.claim(key, lot, Grounds::Hunger).is_some())
+            || self.next_claim(lot, Some(except)).0.is_some()
+    }
+
     /// Who should get the lot next, and how far down the line the search went.
     pub(super) fn next_claim(&self, lot: Lot<'_>, except: Option<Key>) -> (Option<Claim>, Tick) {
         let division = Division::new(&self.tree);

@@ -62,6 +62,8 @@ pub(super) struct Node {
     pub weight: f64,
     pub max_frameworks: Option<usize>,
     pub load: Load,
+    /// The limits less what is used and shown, kept because every claim asks for it.
+    headroom: Quantities,
     /// When something was last launched in it.
     pub served: Tick,
     /// Children with a hungry framework, roughly the best claim first.
@@ -83,12 +85,20 @@ impl Node {
     }
 
     pub(super) fn headroom(&self) -> Quantities {
-        self.limits.clone() - &self.load.used - &self.load.shown
+        self.headroom.clone()
+    }
+
+    fn update_headroom(&mut self) {
+        self.headroom = self.limits.clone() - &self.load.used - &self.load.shown;
     }
 
     /// The headroom less what is kept for frameworks other than the one with `own` load.
     pub(super) fn headroom_for(&self, own: &Load) -> Quantities {
-        self.headroom() - &(self.load.kept.clone() - &own.kept)
+        if self.load.kept.is_zero() {
+            self.headroom()
+        } else {
+            self.headroom() - &(self.load.kept.clone() - &own.kept)
+        }
     }
 
     /// How much of its guarantee `held` meets, going by the resources in `wanted`. `None` once it
@@ -150,6 +160,7 @@ impl Tree {
             (settings.limits.resolve(&self.total), settings.guarantees.resolve(&self.total));
         (node.weight, node.max_frameworks) =
             (settings.weight, Some(settings.max_frameworks).filter(|most| *most < usize::MAX));
+        node.update_headroom();
     }
 
     pub(super) fn total(&self) -> &Quantities {
@@ -195,7 +206,10 @@ impl Tree {
         limits: Quantities,
         weight: f64,
     ) -> NodeKey {
-        self.insert(parent, Node { framework: Some(framework), limits, weight, ..Node::default() })
+        self.insert(
+            parent,
+            Node { framework: Some(framework), headroom: limits.clone(), limits, weight, ..Node::default() },
+        )
     }
 
     /// Removes a framework, and the groups that this leaves empty.
@@ -216,13 +230,14 @@ impl Tree {
     }
 
     pub(super) fn set_load(&mut self, leaf: NodeKey, load: Load) {
-        let old = self.nodes[leaf].load.clone();
-        if old == load {
+        if self.nodes[leaf].load == load {
             return;
         }
+        let old = self.nodes[leaf].load.clone();
         for depth in (0..self.path(leaf).len()).rev() {
             let key = self.path(leaf)[depth];
             self.nodes[key].load.exchange(&old, &load);
+            self.nodes[key].update_headroom();
             if let Some(parent) = depth.checked_sub(1).map(|above| self.path(leaf)[above]) {
                 let (mut listed, standing) = (self.nodes[key].standing, self.standing(key));
                 relist(&mut self.nodes[parent].hungry, key, &mut listed, standing);
@@ -269,7 +284,7 @@ impl Tree {
         let each = (quota / node.hungry.len().max(1)).max(quota / 4).max(1);
         let end = found.len() + quota;
         for (_, child) in node.hungry.iter().take(SCAN) {
-            if found.len() < end && !is_exhausted(&self.nodes[*child].headroom()) {
+            if found.len() < end && !is_exhausted(&self.nodes[*child].headroom) {
                 self.collect_hungry(*child, each, found);
             }
         }

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use dashmap::DashMap;
 use futures_util::future::join_all;
 use hyper::header::{CONNECTION, HeaderValue};
+use hyper::http::uri::PathAndQuery;
 use hyper::{HeaderMap, Method, StatusCode};
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -145,7 +146,7 @@ impl Gate {
         let headers = HeaderMap::from_iter([(CONNECTION, HeaderValue::from_static("close"))]);
         let request = Outgoing {
             method: Method::GET,
-            target: "/monitor/statistics".into(),
+            target: PathAndQuery::from_static("/monitor/statistics"),
             headers,
             body: Bytes::new(),
         };

@@ -40,7 +40,6 @@ impl Gate {
             if last_leader.replace(leader.clone()).as_ref() != Some(&leader) || self.had_fault() {
                 self.leases.restart_grace(None);
             }
-            self.recall(&self.store.take_late());
             let asked = Instant::now();
             self.with(Engine::expect_snapshot);
             let snapshot = self.fetch_snapshot(&leader).await;

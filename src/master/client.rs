@@ -1,19 +1,23 @@
 //! HTTP to a master, with errors that say what to do about them.
 
-use std::error::Error as _;
-use std::time::Duration;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
-use hyper::body::Incoming;
-use hyper::header::{HeaderValue, LOCATION};
-use hyper::{HeaderMap, Method, Request, Response, StatusCode};
+use hyper::body::{Body, Incoming};
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper::header::{HOST, HeaderValue, LOCATION};
+use hyper::http::uri::PathAndQuery;
+use hyper::{HeaderMap, Method, Request, Response, StatusCode, Uri};
 use hyper_rustls::HttpsConnector;
-use hyper_util::client::legacy::{self, connect::HttpConnector};
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use hyper_util::client::legacy::connect::HttpConnector;
+use parking_lot::Mutex;
 use rustls::{AlertDescription, ClientConfig};
 use tokio::time::timeout;
+use tower::ServiceExt;
 
 use crate::policy::MasterAddress;
 
@@ -59,14 +63,27 @@ pub(crate) fn basic_authorization(principal: &str, secret: &str) -> Option<Heade
 #[derive(Clone)]
 pub(crate) struct Outgoing {
     pub method: Method,
-    /// The path and query.
-    pub target: String,
+    pub target: PathAndQuery,
     pub headers: HeaderMap,
     pub body: Bytes,
 }
 
+/// hyper's own pool adds much to the cost of a call, so this keeps a plain stack of connections.
 #[derive(Clone)]
-pub(crate) struct Client(legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>);
+pub(crate) struct Client(Arc<Pool>);
+
+struct Pool {
+    connector: HttpsConnector<HttpConnector>,
+    /// The one that was used last comes last. Some may still be receiving a body.
+    idle: Mutex<VecDeque<Connection>>,
+}
+
+struct Connection {
+    master: MasterAddress,
+    host: HeaderValue,
+    sender: SendRequest<Full<Bytes>>,
+    used: Instant,
+}
 
 impl Client {
     pub(crate) fn new(tls: ClientConfig) -> Self {
@@ -74,9 +91,7 @@ impl Client {
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_connect_timeout(Some(CONNECT_DEADLINE));
-        let mut builder = legacy::Client::builder(TokioExecutor::new());
-        builder.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_LIFE).pool_max_idle_per_host(MOST_IDLE);
-        Self(builder.http1_title_case_headers(true).build(HttpsConnector::from((tcp, tls))))
+        Self(Pool { connector: HttpsConnector::from((tcp, tls)), idle: Mutex::default() }.into())
     }
 
     /// Returns once the head of the response is there.
@@ -85,14 +100,27 @@ impl Client {
         master: &MasterAddress,
         outgoing: Outgoing,
     ) -> Result<Response<Incoming>, Error> {
-        let builder = Request::builder().method(outgoing.method).uri(format!("{master}{}", outgoing.target));
-        let mut request =
-            builder.body(Full::new(outgoing.body)).map_err(|error| Error::Connect(error.to_string()))?;
-        *request.headers_mut() = outgoing.headers;
-        self.0.request(request).await.map_err(|error| match error.is_connect() {
-            true => Error::Connect(explain(&error, master.tls)),
-            false => Error::Exchange(explain(&error, false)),
-        })
+        let mut request = Request::new(Full::new(outgoing.body));
+        (*request.method_mut(), *request.headers_mut()) = (outgoing.method, outgoing.headers);
+        *request.uri_mut() = outgoing.target.into();
+        loop {
+            let (mut connection, is_new) = match self.take_idle(master) {
+                Some(connection) => (connection, false),
+                None => (Box::pin(self.connect(master)).await?, true),
+            };
+            request.headers_mut().insert(HOST, connection.host.clone());
+            match connection.sender.try_send_request(request).await {
+                Ok(response) => {
+                    self.put_back(connection);
+                    return Ok(response);
+                }
+                Err(mut error) => match error.take_message() {
+                    Some(unsent) if !is_new => request = unsent,
+                    Some(_) => return Err(Error::Connect(explain(&error.into_error(), false))),
+                    None => return Err(Error::Exchange(explain(&error.into_error(), false))),
+                },
+            }
+        }
     }
 
     /// Returns the whole response.
@@ -105,6 +133,9 @@ impl Client {
     ) -> Result<Response<Bytes>, Error> {
         let exchange = async {
             let (head, body) = self.send(master, outgoing).await?.into_parts();
+            if body.is_end_stream() {
+                return Ok(Response::from_parts(head, Bytes::new()));
+            }
             let body = Limited::new(body, limit)
                 .collect()
                 .await
@@ -112,6 +143,35 @@ impl Client {
             Ok(Response::from_parts(head, body.to_bytes()))
         };
         timeout(deadline, exchange).await.unwrap_or(Err(Error::Timeout(deadline)))
+    }
+
+    async fn connect(&self, master: &MasterAddress) -> Result<Connection, Error> {
+        let failed = |error: &(dyn std::error::Error + 'static)| Error::Connect(explain(error, master.tls));
+        let uri: Uri = master.to_string().parse().map_err(|error| failed(&error))?;
+        let host = HeaderValue::try_from(&master.authority).map_err(|error| failed(&error))?;
+        let stream = self.0.connector.clone().oneshot(uri).await.map_err(|error| failed(&*error))?;
+        let handshake = http1::Builder::new().title_case_headers(true).writev(false).handshake(stream);
+        let (sender, connection) = handshake.await.map_err(|error| failed(&error))?;
+        tokio::spawn(connection);
+        Ok(Connection { master: master.clone(), host, sender, used: Instant::now() })
+    }
+
+    fn take_idle(&self, master: &MasterAddress) -> Option<Connection> {
+        let (mut idle, now) = (self.0.idle.lock(), Instant::now());
+        while idle.pop_front_if(|oldest| oldest.used + IDLE_LIFE < now).is_some() {}
+        let index = idle
+            .iter()
+            .rposition(|connection| connection.sender.is_ready() && connection.master == *master)?;
+        idle.remove(index).map(|connection| Connection { used: now, ..connection })
+    }
+
+    /// A connection that is dropped from here closes once its response has ended.
+    fn put_back(&self, connection: Connection) {
+        let mut idle = self.0.idle.lock();
+        if idle.len() == MOST_IDLE {
+            idle.pop_front();
+        }
+        idle.push_back(connection);
     }
 }
 
@@ -122,8 +182,7 @@ pub(crate) fn redirect_target<B>(response: &Response<B>, origin: &MasterAddress)
     Some(MasterAddress { tls: origin.tls, ..target })
 }
 
-fn explain(error: &legacy::Error, in_handshake: bool) -> String {
-    let mut cause = error.source().unwrap_or(error);
+fn explain(mut cause: &(dyn std::error::Error + 'static), in_handshake: bool) -> String {
     // An io::Error's `source` skips the error that it wraps.
     while let Some(inner) =
         cause.downcast_ref::<std::io::Error>().and_then(|io| Some(io.get_ref()? as _)).or(cause.source())

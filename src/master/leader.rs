@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use hyper::http::uri::PathAndQuery;
 use hyper::{HeaderMap, Method, Response, StatusCode};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
@@ -169,10 +170,15 @@ impl Access {
     pub(super) async fn get(
         &self,
         master: &MasterAddress,
-        path: &str,
+        path: &'static str,
         headers: HeaderMap,
     ) -> Result<Response<Bytes>, Error> {
-        let request = Outgoing { method: Method::GET, target: path.into(), headers, body: Bytes::new() };
+        let request = Outgoing {
+            method: Method::GET,
+            target: PathAndQuery::from_static(path),
+            headers,
+            body: Bytes::new(),
+        };
         self.client.fetch(master, request, 1 << 20, PROBE_DEADLINE).await
     }
 }

@@ -69,8 +69,8 @@ pub(crate) struct Quantities {
     /// For each of [`USUAL`], zero unless its bit in `present` is set.
     usual: [Scalar; USUAL.len()],
     present: u8,
-    /// Sorted.
-    custom: Vec<(Name, Scalar)>,
+    /// Sorted, and never empty.
+    custom: Option<Arc<Vec<(Name, Scalar)>>>,
 }
 
 /// Nearly all amounts have only these, and arithmetic on them needs no search.
@@ -84,7 +84,7 @@ impl Quantities {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&Name, Scalar)> {
-        let (mut left, mut custom) = (self.present, self.custom.iter());
+        let (mut left, mut custom) = (self.present, self.custom().iter());
         std::iter::from_fn(move || match left.trailing_zeros() as usize {
             index if index < USUAL.len() => {
                 left &= left - 1;
@@ -101,7 +101,7 @@ impl Quantities {
     pub(crate) fn bound(&self, name: &Name) -> Option<Scalar> {
         match name.index() {
             Some(index) => (self.present & 1 << index != 0).then_some(self.usual[index]),
-            None => self.position(name).ok().map(|index| self.custom[index].1),
+            None => self.position(name).ok().map(|index| self.custom()[index].1),
         }
     }
 
@@ -110,9 +110,10 @@ impl Quantities {
             (self.usual[index], self.present) = (amount, self.present | 1 << index);
             return;
         }
-        match self.position(name) {
-            Ok(index) => self.custom[index].1 = amount,
-            Err(index) => self.custom.insert(index, (name.clone(), amount)),
+        let (position, custom) = (self.position(name), Arc::make_mut(self.custom.get_or_insert_default()));
+        match position {
+            Ok(index) => custom[index].1 = amount,
+            Err(index) => custom.insert(index, (name.clone(), amount)),
         }
     }
 
@@ -128,17 +129,17 @@ impl Quantities {
     }
 
     pub(crate) fn is_zero(&self) -> bool {
-        self.usual == [Scalar::ZERO; _] && self.custom.iter().all(|(_, amount)| amount.is_zero())
+        self.usual == [Scalar::ZERO; _] && self.custom().iter().all(|(_, amount)| amount.is_zero())
     }
 
     /// Whether, as a bound, this limits nothing.
     pub(crate) fn is_unbounded(&self) -> bool {
-        self.present == 0 && self.custom.is_empty()
+        self.present == 0 && self.custom.is_none()
     }
 
     pub(crate) fn contains(&self, other: &Self) -> bool {
         self.usual.iter().zip(&other.usual).all(|(own, other)| other <= own)
-            && other.custom.iter().all(|(name, amount)| *amount <= self.get(name))
+            && other.custom().iter().all(|(name, amount)| *amount <= self.get(name))
     }
 
     /// How many whole `unit`s fit.
@@ -159,7 +160,14 @@ impl Quantities {
 
     /// These amounts, cut down to `bound`.
     pub(crate) fn within(&self, bound: &Self) -> Self {
-        self.map(|name, amount| bound.bound(name).map_or(amount, |most| amount.min(most)))
+        let mut cut = self.clone();
+        for (index, (amount, most)) in cut.usual.iter_mut().zip(bound.usual).enumerate() {
+            *amount = if bound.present & 1 << index == 0 { *amount } else { most.min(*amount) };
+        }
+        for (name, most) in bound.custom() {
+            cut.take(name, self.get(name) - *most);
+        }
+        cut
     }
 
     /// Makes this bound at least as strict as `other`.
@@ -190,14 +198,20 @@ impl Quantities {
         mapped
     }
 
+    fn custom(&self) -> &[(Name, Scalar)] {
+        self.custom.as_deref().map_or(&[], Vec::as_slice)
+    }
+
     fn position(&self, name: &Name) -> Result<usize, usize> {
-        self.custom.binary_search_by(|(own, _)| own.cmp(name))
+        self.custom().binary_search_by(|(own, _)| own.cmp(name))
     }
 }
 
 impl PartialEq for Quantities {
     fn eq(&self, other: &Self) -> bool {
-        self.contains(other) && other.contains(self)
+        self.usual == other.usual
+            && (self.custom.is_none() && other.custom.is_none()
+                || self.contains(other) && other.contains(self))
     }
 }
 
@@ -207,7 +221,7 @@ impl AddAssign<&Self> for Quantities {
             *own = *own + more;
             self.present |= u8::from(!more.is_zero()) << index;
         }
-        for (name, amount) in other.custom.iter().filter(|(_, amount)| !amount.is_zero()) {
+        for (name, amount) in other.custom().iter().filter(|(_, amount)| !amount.is_zero()) {
             self.add_to(name, *amount);
         }
     }
@@ -217,7 +231,7 @@ impl AddAssign<&Self> for Quantities {
 impl SubAssign<&Self> for Quantities {
     fn sub_assign(&mut self, other: &Self) {
         self.usual.iter_mut().zip(other.usual).for_each(|(own, less)| *own = *own - less);
-        for (name, amount) in &mut self.custom {
+        for (name, amount) in self.custom.iter_mut().flat_map(Arc::make_mut) {
             *amount = *amount - other.get(name);
         }
     }

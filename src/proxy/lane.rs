@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use hyper::http::uri::PathAndQuery;
 use hyper::{HeaderMap, Method, Response, StatusCode};
 use tokio::sync::{Semaphore, mpsc, oneshot};
-use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::message::{Reply, SENDER_BUDGET, empty, whole};
@@ -65,23 +65,18 @@ impl Lane {
     ) -> Result<Reply, Cut> {
         let (reply, answer) = oneshot::channel();
         _ = self.jobs.try_send(Job { outgoing, encoding, call, reply, arrived: Instant::now() }.into());
-        let mut answer = std::pin::pin!(answer);
-        let answer = match timeout(SLOW, &mut answer).await {
-            Ok(answer) => answer,
-            Err(_) => {
-                self.fault.note();
-                answer.await
-            }
-        };
-        answer.inspect_err(|_| self.fault.note()).map_err(|_| Cut)
+        answer.await.inspect_err(|_| self.fault.note()).map_err(|_| Cut)
     }
 }
 
 /// The headers by which the master knows who calls.
 pub(super) fn credentials(headers: &HeaderMap) -> HeaderMap {
-    // A copy, because the value would otherwise keep the connection's whole read buffer alive.
-    let copy = headers.get(AUTHORIZATION).and_then(|value| HeaderValue::from_bytes(value.as_bytes()).ok());
-    copy.map(|value| (AUTHORIZATION, value)).into_iter().collect()
+    headers.get(AUTHORIZATION).and_then(detach).map(|value| (AUTHORIZATION, value)).into_iter().collect()
+}
+
+/// A copy, because the value would otherwise keep its connection's whole read buffer alive.
+pub(super) fn detach(value: &HeaderValue) -> Option<HeaderValue> {
+    HeaderValue::from_bytes(value.as_bytes()).ok()
 }
 
 pub(super) struct Caller<'a> {
@@ -93,6 +88,7 @@ pub(super) struct Caller<'a> {
     /// The last that the master took.
     pub credentials: HeaderMap,
     pub terms: Terms,
+    pub fault: &'a LastFault,
 }
 
 impl Caller<'_> {
@@ -108,10 +104,14 @@ impl Caller<'_> {
             let result = match job {
                 Some(Job { outgoing, encoding, call, reply, arrived }) => {
                     let answer = self.forward(outgoing, encoding, call).await;
-                    self.gate.meters.calls.observe(arrived.elapsed().as_secs_f64());
+                    let took = arrived.elapsed();
+                    self.gate.meters.calls.observe(took.as_secs_f64());
+                    if took > SLOW {
+                        self.fault.note();
+                    }
                     answer.map(|answer| _ = reply.send(answer))
                 }
-                None => self.make_own_calls().await,
+                None => Box::pin(self.make_own_calls()).await,
             };
             if let Err(cause) = result {
                 return End::Fault(cause);
@@ -149,7 +149,7 @@ impl Caller<'_> {
             let mut probe = self.own(Encoding::Protobuf, call::probe(self.framework));
             probe.headers.remove(AUTHORIZATION);
             probe.headers.extend(credentials(&outgoing.headers));
-            let verdict = self.send_as_is(probe).await?;
+            let verdict = Box::pin(self.send_as_is(probe)).await?;
             if !verdict.status().is_success() {
                 return Ok(whole(verdict));
             }
@@ -175,13 +175,13 @@ impl Caller<'_> {
             }
         }
         if makes_property {
-            self.gate.commit().await;
+            Box::pin(self.gate.commit()).await;
         }
         let response = self.send(outgoing).await?;
         let outcome = if response.status().is_success() { Outcome::Taken } else { Outcome::Refused };
         self.gate.with(|engine| engine.settle(self.session, outcome));
         if let Some(terms) = terms.filter(|_| outcome == Outcome::Taken) {
-            self.gate.leases.hold(self.framework, self.session, terms.lease).await;
+            Box::pin(self.gate.leases.hold(self.framework, self.session, terms.lease)).await;
             self.terms = terms;
         }
         Ok(whole(response))
@@ -217,6 +217,11 @@ impl Caller<'_> {
         let mut headers = self.credentials.clone();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(encoding.media_type()));
         headers.insert(STREAM_ID, self.stream_id.clone());
-        Outgoing { method: Method::POST, target: SCHEDULER_PATH.into(), headers, body: body.into() }
+        Outgoing {
+            method: Method::POST,
+            target: PathAndQuery::from_static(SCHEDULER_PATH),
+            headers,
+            body: body.into(),
+        }
     }
 }

@@ -10,6 +10,7 @@ use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Incoming};
 use hyper::header::{self, HeaderName, HeaderValue};
+use hyper::http::uri::PathAndQuery;
 use hyper::{HeaderMap, Request, Response, StatusCode};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::spawn_blocking;
@@ -29,7 +30,7 @@ const SMALL_BODY: usize = 64 << 10;
 const BODY_DEADLINE: Duration = Duration::from_secs(60);
 
 /// Headers about one connection, which must not travel to the next.
-const HOP_BY_HOP: [HeaderName; 7] = [
+static HOP_BY_HOP: [HeaderName; 7] = [
     header::CONNECTION,
     HeaderName::from_static("keep-alive"),
     header::PROXY_AUTHORIZATION,
@@ -97,25 +98,40 @@ impl AsRef<[u8]> for Allotment {
 pub(super) async fn read(
     request: Request<Incoming>,
     inflate: bool,
-    budgets: [Arc<Semaphore>; 2],
+    budgets: impl FnOnce() -> [Arc<Semaphore>; 2],
 ) -> Result<Outgoing, BodyError> {
     let (head, body) = request.into_parts();
-    let mut body = timeout(BODY_DEADLINE, collect(body, Allotment::new(budgets)))
-        .await
-        .map_err(|_| BodyError::Slow)??;
-
     // Of a repeated header the master takes the last.
-    let mut headers = HeaderMap::with_capacity(head.headers.keys_len());
-    head.headers.iter().for_each(|(name, value)| _ = headers.insert(name, value.clone()));
-    for name in HOP_BY_HOP.iter().chain(&[header::HOST, header::CONTENT_LENGTH, header::EXPECT]) {
-        headers.remove(name);
+    let (mut headers, mut is_packed) = (HeaderMap::with_capacity(head.headers.keys_len()), false);
+    for (name, value) in &head.headers {
+        match *name {
+            header::HOST | header::CONTENT_LENGTH | header::EXPECT => {}
+            header::CONTENT_ENCODING if inflate => is_packed = value == "gzip",
+            _ if HOP_BY_HOP.contains(name) => {}
+            _ => _ = headers.insert(name, value.clone()),
+        }
     }
-    if inflate && headers.remove(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip") {
-        body = spawn_blocking(move || gunzip(&body)).await.map_err(|_| BodyError::Broken)??;
-    }
-    let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
-    let target = if target.starts_with('/') { target.into() } else { format!("/{target}") };
-    Ok(Outgoing { method: head.method, target, headers, body: Bytes::from_owner(body) })
+    let reading = async {
+        if !is_packed && body.size_hint().upper().is_some_and(|size| size <= SMALL_BODY as u64) {
+            return body.collect().await.map(|body| body.to_bytes()).map_err(|_| BodyError::Broken);
+        }
+        let mut body = Box::pin(collect(body, Allotment::new(budgets()))).await?;
+        if is_packed {
+            body = spawn_blocking(move || gunzip(&body)).await.map_err(|_| BodyError::Broken)??;
+        }
+        Ok(Bytes::from_owner(body))
+    };
+    let body = timeout(BODY_DEADLINE, reading).await.map_err(|_| BodyError::Slow)??;
+    let target = match head.uri.into_parts().path_and_query {
+        Some(target) if target.as_str().starts_with('/') => Some(target),
+        other => other.and_then(|target| format!("/{}", target.as_str()).parse().ok()),
+    };
+    Ok(Outgoing {
+        method: head.method,
+        target: target.unwrap_or(PathAndQuery::from_static("/")),
+        headers,
+        body,
+    })
 }
 
 async fn collect(mut body: Incoming, mut allotment: Allotment) -> Result<Allotment, BodyError> {
@@ -159,9 +175,10 @@ pub(super) fn whole(response: Response<Bytes>) -> Reply {
 /// The master's response, with nothing in it that points past the gate.
 pub(super) fn relayed(mut response: Response<impl Body<Data = Bytes> + Send + 'static>) -> Reply {
     let headers = response.headers_mut();
-    HOP_BY_HOP.iter().for_each(|name| _ = headers.remove(name));
-    if let Some(location) = headers.remove(header::LOCATION) {
-        headers.extend(without_host(&location).map(|path| (header::LOCATION, path)));
+    if headers.keys().any(|name| name == header::LOCATION || HOP_BY_HOP.contains(name)) {
+        HOP_BY_HOP.iter().for_each(|name| _ = headers.remove(name));
+        let path = headers.remove(header::LOCATION).as_ref().and_then(without_host);
+        headers.extend(path.map(|path| (header::LOCATION, path)));
     }
     response.map(|body| body.map_err(|_| Cut).boxed_unsync())
 }

@@ -26,12 +26,15 @@ pub(super) enum Repeat {
     Safe,
 }
 
+// Boxed, so that the futures of the usual calls stay small.
 pub(super) async fn pass(gate: &Gate, outgoing: Outgoing) -> Reply {
-    send_once(gate, outgoing).await.unwrap_or_else(|cause| text(StatusCode::SERVICE_UNAVAILABLE, &cause))
+    Box::pin(send_once(gate, outgoing))
+        .await
+        .unwrap_or_else(|cause| text(StatusCode::SERVICE_UNAVAILABLE, &cause))
 }
 
 pub(super) async fn call(gate: &Gate, outgoing: Outgoing) -> Result<Reply, Cut> {
-    send_once(gate, outgoing).await.map_err(|_| Cut)
+    Box::pin(send_once(gate, outgoing)).await.map_err(|_| Cut)
 }
 
 async fn send_once(gate: &Gate, outgoing: Outgoing) -> Result<Reply, String> {

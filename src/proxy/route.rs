@@ -4,6 +4,8 @@ use hyper::header::USER_AGENT;
 use hyper::{Method, Request};
 use percent_encoding::percent_decode;
 
+use super::SCHEDULER_PATH;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Route {
     Scheduler,
@@ -28,6 +30,9 @@ impl Route {
     /// The master decodes a path and then its first segment again, ignores empty segments, and
     /// falls back to the longest prefix that it serves.
     fn of_path(path: &str) -> Self {
+        if path == SCHEDULER_PATH {
+            return Self::Scheduler;
+        }
         let once: Vec<u8> = percent_decode(path.as_bytes()).collect();
         let twice: Vec<u8> = percent_decode(&once).collect();
         let segments: Vec<&[u8]> =

@@ -4,10 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use http_body_util::BodyExt;
 use hyper::HeaderMap;
 use hyper::body::Incoming;
 use hyper::header::HeaderValue;
+use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
@@ -24,6 +27,8 @@ use crate::server::Ends;
 use crate::wire::event::{self, Event};
 use crate::wire::{Encoding, recordio};
 
+/// Reading a larger one would hold up other frameworks.
+const LARGE_RECORD: usize = 2 << 20;
 const USUAL_HEARTBEAT: Duration = Duration::from_secs(15);
 /// How long calls in flight get to finish when a stream ends.
 const FINISH: Duration = Duration::from_secs(5);
@@ -46,8 +51,13 @@ impl Upstream {
         let fault = |cause: &dyn std::error::Error| End::Fault(format!("the master's stream broke: {cause}"));
         loop {
             if let Some(record) = self.decoder.next_record().map_err(|error| fault(&error))? {
-                let event = event::read(self.encoding, &record).map_err(|error| fault(&error))?;
-                return Ok((record, event));
+                let event = match (self.encoding, record.clone()) {
+                    (encoding, record) if record.len() <= LARGE_RECORD => event::read(encoding, &record),
+                    (encoding, record) => spawn_blocking(move || event::read(encoding, &record))
+                        .await
+                        .map_err(|error| fault(&error))?,
+                };
+                return Ok((record, event.map_err(|error| fault(&error))?));
             }
             let silence = |_| End::Fault(format!("the master has sent no heartbeat for {:?}", self.patience));
             let frame =
@@ -146,17 +156,32 @@ impl Opening {
         outlet.events.push(Item::Record(subscribed));
         info!(%framework, ?name, peer = %ends.peer, seconds = (seconds * 1e3).round() / 1e3, "subscribed");
 
-        let mut caller =
-            Caller { gate, leader: &leader, framework: &framework, session, stream_id, credentials, terms };
+        let mut caller = Caller {
+            gate,
+            leader: &leader,
+            framework: &framework,
+            session,
+            stream_id,
+            credentials,
+            terms,
+            fault: &lane.fault,
+        };
         let finish = proxy.stop.child_token();
         let end = {
             let mut calls = std::pin::pin!(caller.run(jobs, &outlet, &finish));
+            let interruption = async {
+                tokio::select! {
+                    end = pump(gate, &framework, session, &mut upstream, &outlet) => Ok(end),
+                    () = hung_up.cancelled() => Ok(End::ByFramework),
+                    () = outlet.events.overflow.cancelled() => Ok(End::Fault("it has stopped reading its events".into())),
+                    () = gate.master.deposed(&leader) => Err(End::Fault("another master has taken over".into())),
+                }
+            };
+            // With a waker of its own, it is not polled for each call.
+            let mut interruption = FuturesUnordered::from_iter([interruption]);
             let interrupted = tokio::select! {
                 end = &mut calls => Err(end),
-                end = pump(gate, &framework, session, &mut upstream, &outlet) => Ok(end),
-                () = hung_up.cancelled() => Ok(End::ByFramework),
-                () = outlet.events.overflow.cancelled() => Ok(End::Fault("it has stopped reading its events".into())),
-                () = gate.master.deposed(&leader) => Err(End::Fault("another master has taken over".into())),
+                Some(interrupted) = interruption.next() => interrupted,
             };
             // A TEARDOWN ends the stream before it is answered, and a client may hang up on its last call.
             finish.cancel();
@@ -174,7 +199,7 @@ impl Opening {
                 || gate.had_fault()
                 || proxy.stop.is_cancelled()
                 || outlet.events.overflow.is_cancelled());
-        if matches!(end, End::ByMaster) || has_left && caller.restore_timeout().await {
+        if matches!(end, End::ByMaster) || has_left && Box::pin(caller.restore_timeout()).await {
             gate.leases.release(&framework, session);
             info!(%framework, ?name, "{}", if has_left { "the framework has left" } else { "the master has ended its stream" });
             return end;

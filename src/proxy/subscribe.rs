@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
 use super::events::Events;
-use super::lane::{Lane, SLOW, credentials};
+use super::lane::{Lane, SLOW, credentials, detach};
 use super::message::{Reply, relayed, text};
 use super::relay::Repeat;
 use super::session::{Opening, Upstream};
@@ -84,7 +84,7 @@ impl Proxy {
         let stream_encoding =
             head.headers.get(CONTENT_TYPE).map(HeaderValue::as_bytes).and_then(Encoding::from_media_type);
         let (Some(stream_id), Some(stream_encoding)) =
-            (head.headers.get(STREAM_ID).cloned(), stream_encoding)
+            (head.headers.get(STREAM_ID).and_then(detach), stream_encoding)
         else {
             return Err(format!("{leader} answered without a stream that the gate can read"));
         };

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use http_body_util::BodyExt;
 use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue};
+use hyper::http::uri::PathAndQuery;
 use hyper::{HeaderMap, Method};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -82,7 +83,12 @@ impl Link {
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(self.calls.media_type()));
         headers.insert(ACCEPT, HeaderValue::from_static(self.events.media_type()));
         let body = encode::subscribe(self.calls, &self.job.lock().info).into();
-        let mut call = Outgoing { method: Method::POST, target: "/api/v1/scheduler".into(), headers, body };
+        let mut call = Outgoing {
+            method: Method::POST,
+            target: PathAndQuery::from_static("/api/v1/scheduler"),
+            headers,
+            body,
+        };
         let (head, mut stream) = self.client.send(&self.master, call.clone()).await?.into_parts();
         call.headers.insert(STREAM_ID, head.headers.get(STREAM_ID).ok_or("not subscribed")?.clone());
 

@@ -62,14 +62,14 @@ fn read_registration(payload: &Message<'_>) -> Result<Registration> {
 
 /// Applies `changes` to a call that [`read`] found to be an answer.
 pub(crate) fn rewrite(encoding: Encoding, body: &[u8], changes: &Rewrite) -> Result<Vec<u8>> {
-    let message = Message::parse(encoding, body)?;
+    let message = Message::reparse(encoding, body)?;
     let is_accept = message.enumeration(call::TYPE)? == Some(Type::Accept);
     let layout = if is_accept { AnswerLayout::ACCEPT } else { AnswerLayout::DECLINE };
     let original = message.required(layout.payload)?;
 
     let mut payload = original.bytes().into_owned();
     let mut replace = |field, value| -> Result<()> {
-        let changed = Message::parse(encoding, &payload)?.with([(field, value)]);
+        let changed = Message::reparse(encoding, &payload)?.with([(field, value)]);
         payload = changed;
         Ok(())
     };

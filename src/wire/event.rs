@@ -87,8 +87,8 @@ fn read_offers(message: &Message<'_>, record: &Bytes) -> Result<Vec<Offer>> {
 
 /// The scalar entries of an offer, and a digest of its extras that ignores their order.
 fn read_offered(entry: &Message<'_>) -> Result<(Vec<Resource>, u64)> {
-    let mut extras = 0u64;
-    let scalars = entry.list(offer::RESOURCES, |message| {
+    let (mut scalars, mut extras) = (Vec::new(), 0u64);
+    entry.list(offer::RESOURCES, |message| {
         let scalar = read_resource(&message)?;
         if scalar.as_ref().is_none_or(|scalar| scalar.role.is_some() || scalar.revocable || scalar.whole_disk)
         {
@@ -96,9 +96,10 @@ fn read_offered(entry: &Message<'_>) -> Result<(Vec<Resource>, u64)> {
             message.bytes().hash(&mut hasher);
             extras = extras.wrapping_add(hasher.finish());
         }
-        Ok(scalar)
+        scalars.extend(scalar);
+        Ok(())
     })?;
-    Ok((scalars.into_iter().flatten().collect(), extras))
+    Ok((scalars, extras))
 }
 
 fn read_status(status: &Message<'_>) -> Result<TaskUpdate> {
@@ -160,7 +161,7 @@ fn trim(encoding: Encoding, view: &View) -> Result<Value<'_>> {
     if !view.is_trimmed() {
         return Ok(Value::Encoded(original.as_ref().into()));
     }
-    let message = Message::parse(encoding, original)?;
+    let message = Message::reparse(encoding, original)?;
     let mut scalars = view.entries();
     let entries = message.list(offer::RESOURCES, |entry| {
         let value = entry.message(resource::SCALAR)?;

@@ -8,12 +8,20 @@ use std::io::Write;
 
 use super::{Error, MAX_DEPTH, Result};
 
-/// Calls `visit` with the quoted key and the value of each member. Checks the syntax throughout.
+/// Whether text has passed the scanner before, as part of something larger.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Syntax {
+    Unchecked,
+    Valid,
+}
+
+/// Calls `visit` with the quoted key and the value of each member.
 pub(super) fn members<'a>(
     object: &'a [u8],
+    syntax: Syntax,
     mut visit: impl FnMut(&'a [u8], &'a [u8]) -> Result<()>,
 ) -> Result<()> {
-    let mut scanner = Scanner { text: object, at: 0 };
+    let mut scanner = Scanner { text: object, at: 0, syntax };
     scanner.sequence(b'{', b'}', |scanner| visit(scanner.key()?, scanner.value(1)?))?;
     match scanner.peek() {
         None => Ok(()),
@@ -21,10 +29,10 @@ pub(super) fn members<'a>(
     }
 }
 
-/// Calls `visit` with each element of a repeated field. As in the master, a lone value is one
+/// Calls `visit` with each element of a scanned value. As in the master, a lone value is one
 /// element, nested arrays flatten and nulls do not count.
 pub(super) fn elements<'a>(value: &'a [u8], visit: &mut impl FnMut(&'a [u8]) -> Result<()>) -> Result<()> {
-    Scanner { text: value, at: 0 }.flatten(visit)
+    Scanner { text: value, at: 0, syntax: Syntax::Valid }.flatten(visit)
 }
 
 pub(super) fn is_null(value: &[u8]) -> bool {
@@ -105,9 +113,27 @@ fn unescape_unicode(text: &[u8]) -> Option<(char, &[u8])> {
     Some((char::decode_utf16([first, second]).next()?.ok()?, rest))
 }
 
+/// How far it is to a quote, a backslash or a control character. Looks at eight bytes at a time.
+#[inline]
+fn plain_length(text: &[u8]) -> usize {
+    const ONES: u64 = u64::MAX / 0xff;
+    // The lowest bit that this sets is in the first byte under `limit`.
+    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word & ONES << 7;
+    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+    let (words, rest) = text.as_chunks();
+    for (index, word) in words.iter().map(|word| u64::from_le_bytes(*word)).enumerate() {
+        let found = below(word, b' ') | equal(word, b'"') | equal(word, b'\\');
+        if found != 0 {
+            return index * 8 + found.trailing_zeros() as usize / 8;
+        }
+    }
+    words.len() * 8 + rest.iter().take_while(|&&byte| byte >= b' ' && byte != b'"' && byte != b'\\').count()
+}
+
 struct Scanner<'a> {
     text: &'a [u8],
     at: usize,
+    syntax: Syntax,
 }
 
 impl<'a> Scanner<'a> {
@@ -115,6 +141,7 @@ impl<'a> Scanner<'a> {
         let first = self.peek();
         let start = self.at;
         match first {
+            Some(b'{' | b'[') if self.syntax == Syntax::Valid => self.skip_nested(),
             Some(b'{' | b'[') if depth >= MAX_DEPTH => return Err(Error::TooDeep),
             Some(b'{') => self.sequence(b'{', b'}', |s| s.key().and_then(|_| s.value(depth + 1)))?,
             Some(b'[') => self.sequence(b'[', b']', |s| s.value(depth + 1))?,
@@ -122,6 +149,21 @@ impl<'a> Scanner<'a> {
             _ => self.literal()?,
         }
         Ok(self.since(start))
+    }
+
+    /// Only has to count brackets.
+    fn skip_nested(&mut self) {
+        let mut depth = 0_usize;
+        while let Some(byte) = self.text.get(self.at) {
+            self.at += 1;
+            match byte {
+                b'"' => _ = self.rest_of_string(),
+                b'{' | b'[' => depth += 1,
+                b'}' | b']' if depth <= 1 => return,
+                b'}' | b']' => depth -= 1,
+                _ => {}
+            }
+        }
     }
 
     fn flatten(&mut self, visit: &mut impl FnMut(&'a [u8]) -> Result<()>) -> Result<()> {
@@ -161,8 +203,13 @@ impl<'a> Scanner<'a> {
 
     fn string(&mut self) -> Result<()> {
         self.expect(b'"')?;
+        self.rest_of_string()
+    }
+
+    #[inline]
+    fn rest_of_string(&mut self) -> Result<()> {
         loop {
-            self.skip_while(|byte| byte >= b' ' && byte != b'"' && byte != b'\\');
+            self.at += plain_length(self.rest());
             match self.rest().split_first() {
                 Some((b'"', _)) => {
                     self.at += 1;
@@ -182,6 +229,7 @@ impl<'a> Scanner<'a> {
         self.skip_while(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'-' | b'.'));
         match self.since(start) {
             b"true" | b"false" | b"null" => Ok(()),
+            _ if self.syntax == Syntax::Valid => Ok(()),
             other if number(other).is_some() => Ok(()),
             _ => Err(Error::Json(start)),
         }
@@ -189,8 +237,10 @@ impl<'a> Scanner<'a> {
 
     /// The next byte that is not white space.
     fn peek(&mut self) -> Option<u8> {
-        self.skip_while(|byte| matches!(byte, b' ' | b'\t' | b'\n' | b'\r'));
-        self.rest().first().copied()
+        while let Some(b' ' | b'\t' | b'\n' | b'\r') = self.text.get(self.at) {
+            self.at += 1;
+        }
+        self.text.get(self.at).copied()
     }
 
     fn eat(&mut self, byte: u8) -> bool {

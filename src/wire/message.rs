@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use smallvec::SmallVec;
 
+use super::json::Syntax;
 use super::protobuf::{self, DELIMITED, FIXED64, VARINT};
 use super::schema::{Enumeration, Field};
 use super::value::{Value, Writer};
@@ -16,54 +17,49 @@ use super::{Encoding, Error, MAX_FIELDS, Result, json};
 #[derive(Clone, Debug)]
 pub(crate) struct Message<'a> {
     encoding: Encoding,
-    /// `None` once several protobuf occurrences were merged.
-    bytes: Option<&'a [u8]>,
-    members: SmallVec<[Member<'a>; 8]>,
+    /// What the members are spans of: its own bytes, or its parent's once several occurrences were merged.
+    bytes: &'a [u8],
+    is_whole: bool,
+    members: SmallVec<[Member; 6]>,
 }
 
+/// Small, because messages are moved about a great deal.
 #[derive(Clone, Copy, Debug)]
-struct Member<'a> {
-    /// The protobuf tag; zero in JSON.
+struct Member {
+    /// The protobuf tag. In JSON the length of the quoted key, with [`ESCAPED`] if it has an escape.
     tag: u32,
-    /// The quoted JSON key, or the whole protobuf field.
-    head: &'a [u8],
-    value: &'a [u8],
+    start: u32,
+    value: u32,
+    end: u32,
 }
 
-impl Member<'_> {
-    fn is(&self, field: Field) -> bool {
-        match self.tag {
-            0 => json::unquote(self.head).is_some_and(|key| *key == *field.name.as_bytes()),
-            tag => tag >> 3 == field.number,
-        }
-    }
-}
+const ESCAPED: u32 = 1 << 31;
 
 impl<'a> Message<'a> {
     pub(crate) fn parse(encoding: Encoding, bytes: &'a [u8]) -> Result<Self> {
-        let mut message = Self::empty(encoding);
-        message.absorb(bytes)?;
-        message.bytes = Some(bytes);
-        Ok(message)
+        Self::read(encoding, bytes, Syntax::Unchecked)
+    }
+
+    /// For bytes that have been parsed before, perhaps as part of another message.
+    pub(super) fn reparse(encoding: Encoding, bytes: &'a [u8]) -> Result<Self> {
+        Self::read(encoding, bytes, Syntax::Valid)
     }
 
     pub(crate) fn empty(encoding: Encoding) -> Self {
-        Self { encoding, bytes: None, members: SmallVec::new() }
+        Self { encoding, bytes: &[], is_whole: false, members: SmallVec::new() }
     }
 
     pub(crate) fn bytes(&self) -> Cow<'a, [u8]> {
-        self.bytes.map_or_else(|| self.with([]).into(), Cow::Borrowed)
+        if self.is_whole { self.bytes.into() } else { self.with([]).into() }
     }
 
     pub(crate) fn message(&self, field: Field) -> Result<Option<Self>> {
         let mut parts = self.values(field, DELIMITED);
         let Some(first) = parts.next() else { return Ok(None) };
-        let mut message = self.child(field, first)?;
-        for part in parts {
-            message.bytes = None;
-            message.absorb(part)?;
-        }
-        Ok(Some(message))
+        let Some(second) = parts.next() else { return self.child(field, first).map(Some) };
+        let mut merged = Self { bytes: self.bytes, ..Self::empty(self.encoding) };
+        [first, second].into_iter().chain(parts).try_for_each(|part| merged.absorb(part, Syntax::Valid))?;
+        Ok(Some(merged))
     }
 
     pub(crate) fn required(&self, field: Field) -> Result<Self> {
@@ -90,7 +86,7 @@ impl<'a> Message<'a> {
 
     /// Text for matching and display, with invalid UTF-8 replaced.
     pub(crate) fn string(&self, field: Field) -> Result<Option<String>> {
-        Ok(self.text(field)?.map(|text| String::from_utf8_lossy(&text).into_owned()))
+        Ok(self.text(field)?.map(|text| lossy(&text).into_owned()))
     }
 
     pub(crate) fn double(&self, field: Field) -> Result<Option<f64>> {
@@ -136,11 +132,11 @@ impl<'a> Message<'a> {
 
     /// Encodes this message with some fields replaced in place, or added at the end.
     pub(crate) fn with<const N: usize>(&self, changes: [(Field, Value<'_>); N]) -> Vec<u8> {
-        let mut writer = Writer::new(self.encoding);
+        let mut writer = Writer::new(self.encoding, if self.is_whole { self.bytes.len() } else { 0 });
         let mut changes = changes.map(|(field, value)| (field, Some(value)));
         for member in &self.members {
-            match changes.iter_mut().find(|(field, _)| member.is(*field)) {
-                None => writer.copy(member.head, member.value),
+            match changes.iter_mut().find(|(field, _)| self.is(member, *field)) {
+                None => writer.copy(self.head(member), self.span(member.value, member.end)),
                 Some((field, value)) => value.take().iter().for_each(|v| writer.field(*field, v)),
             }
         }
@@ -150,26 +146,77 @@ impl<'a> Message<'a> {
         writer.finish()
     }
 
-    fn absorb(&mut self, bytes: &'a [u8]) -> Result<()> {
-        let mut push = |tag, head, value| {
-            self.members.push(Member { tag, head, value });
+    #[inline]
+    fn read(encoding: Encoding, bytes: &'a [u8], syntax: Syntax) -> Result<Self> {
+        let mut message = Self { encoding, bytes, is_whole: true, members: SmallVec::new() };
+        message.absorb(bytes, syntax).map(|()| message)
+    }
+
+    /// Adds the fields of `part`, which is a span of `self.bytes`.
+    fn absorb(&mut self, part: &'a [u8], syntax: Syntax) -> Result<()> {
+        if self.bytes.len() >= ESCAPED as usize {
+            return Err(Error::TooWide);
+        }
+        let base = self.bytes.as_ptr().addr();
+        let offset = |span: &[u8]| (span.as_ptr().addr() - base) as u32;
+        let mut push = |tag, head: &[u8], value: &[u8]| {
+            self.members.push(Member {
+                tag,
+                start: offset(head),
+                value: offset(value),
+                end: offset(value) + value.len() as u32,
+            });
             if self.members.len() > MAX_FIELDS { Err(Error::TooWide) } else { Ok(()) }
         };
         match self.encoding {
-            Encoding::Json => json::members(bytes, |key, value| push(0, key, value)),
-            Encoding::Protobuf => protobuf::fields(bytes, push),
+            Encoding::Json => json::members(part, syntax, |key, value| {
+                push(key.len() as u32 | if key.contains(&b'\\') { ESCAPED } else { 0 }, key, value)
+            }),
+            Encoding::Protobuf => protobuf::fields(part, push),
+        }
+    }
+
+    fn span(&self, start: u32, end: u32) -> &'a [u8] {
+        self.bytes.get(start as usize..end as usize).unwrap_or_default()
+    }
+
+    /// The quoted JSON key, or the whole protobuf field.
+    fn head(&self, member: &Member) -> &'a [u8] {
+        match self.encoding {
+            Encoding::Json => self.span(member.start, member.start + (member.tag & !ESCAPED)),
+            Encoding::Protobuf => self.span(member.start, member.end),
+        }
+    }
+
+    #[inline]
+    fn is(&self, member: &Member, field: Field) -> bool {
+        match self.encoding {
+            Encoding::Protobuf => member.tag >> 3 == field.number,
+            Encoding::Json if member.tag & ESCAPED != 0 => {
+                json::unquote(self.head(member)).is_some_and(|key| *key == *field.name.as_bytes())
+            }
+            Encoding::Json => {
+                member.tag as usize == field.name.len() + 2
+                    && self.span(member.start + 1, member.start + member.tag - 1) == field.name.as_bytes()
+            }
         }
     }
 
     /// The occurrences of a field that count: at most one in JSON.
+    #[inline]
     fn values(&self, field: Field, wire_type: u8) -> impl Iterator<Item = &'a [u8]> {
-        let (in_json, in_protobuf) = match self.encoding {
-            Encoding::Json => (self.members.iter().rfind(|member| member.is(field)), [].iter()),
-            Encoding::Protobuf => (None, self.members.iter()),
+        let (members, tag) = match self.encoding {
+            Encoding::Protobuf => (self.members.as_slice(), protobuf::tag(field.number, wire_type)),
+            Encoding::Json => {
+                let last = self.members.iter().rfind(|member| self.is(member, field));
+                let set = last.filter(|member| !json::is_null(self.span(member.value, member.end)));
+                set.map_or(([].as_slice(), 0), |member| (std::slice::from_ref(member), member.tag))
+            }
         };
-        let tag = protobuf::tag(field.number, wire_type);
-        let in_json = in_json.filter(|member| !json::is_null(member.value));
-        in_json.into_iter().chain(in_protobuf.filter(move |m| m.tag == tag)).map(|m| m.value)
+        members
+            .iter()
+            .filter(move |member| member.tag == tag)
+            .map(|member| self.span(member.value, member.end))
     }
 
     fn repeated<T>(&self, field: Field, mut read: impl FnMut(&'a [u8]) -> Result<T>) -> Result<Vec<T>> {
@@ -191,7 +238,7 @@ impl<'a> Message<'a> {
         if self.encoding == Encoding::Json && !value.starts_with(b"{") {
             return Err(Error::WrongType(field.name));
         }
-        Self::parse(self.encoding, value)
+        Self::reparse(self.encoding, value)
     }
 
     fn read_text(&self, field: Field, value: &'a [u8]) -> Result<Cow<'a, [u8]>> {
@@ -200,4 +247,9 @@ impl<'a> Message<'a> {
             Encoding::Protobuf => Ok(value.into()),
         }
     }
+}
+
+/// Checking first is several times faster than [`String::from_utf8_lossy`] alone.
+pub(super) fn lossy(text: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(text).map_or_else(|_| String::from_utf8_lossy(text), Cow::Borrowed)
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::message::lossy;
 use super::schema::{
     Field, attribute, capability, command, disk, disk_source, environment, executor_info, framework_info, id,
     label, labels, pb, persistence, reservation, resource, scalar, text, variable,
@@ -38,7 +39,9 @@ impl Message<'_> {
 
     /// The scalar entries of a resource list.
     pub(crate) fn resources(&self, field: Field) -> Result<Vec<Resource>> {
-        Ok(self.list(field, |entry| read_resource(&entry))?.into_iter().flatten().collect())
+        let mut scalars = Vec::new();
+        self.list(field, |entry| read_resource(&entry).map(|scalar| scalars.extend(scalar)))?;
+        Ok(scalars)
     }
 
     fn labels(&self, field: Field) -> Result<Vec<(String, String)>> {
@@ -58,11 +61,15 @@ pub(super) fn read_resource(entry: &Message<'_>) -> Result<Option<Resource>> {
     let Some(value) = entry.message(resource::SCALAR)? else { return Ok(None) };
     let name = entry.text(resource::NAME)?.unwrap_or_default();
     let (role, reservation) = read_reservation(entry)?;
-    let disk = entry.message_or_empty(resource::DISK)?;
-    let volume = disk.message_or_empty(disk::PERSISTENCE)?.text(persistence::ID)?;
-    let source = disk.message_or_empty(disk::SOURCE)?.enumeration::<pb::DiskType>(disk_source::TYPE)?;
+    let (volume, source) = match &entry.message(resource::DISK)? {
+        None => (None, None),
+        Some(disk) => (
+            disk.message_or_empty(disk::PERSISTENCE)?.text(persistence::ID)?,
+            disk.message_or_empty(disk::SOURCE)?.enumeration::<pb::DiskType>(disk_source::TYPE)?,
+        ),
+    };
     Ok(Some(Resource {
-        name: String::from_utf8_lossy(&name).as_ref().into(),
+        name: lossy(&name).as_ref().into(),
         amount: Scalar::from_f64(value.double(scalar::VALUE)?.unwrap_or_default()),
         role,
         reservation,
@@ -74,14 +81,19 @@ pub(super) fn read_resource(entry: &Message<'_>) -> Result<Option<Resource>> {
 
 /// Reads both formats alike. The stack wins where a resource carries both.
 fn read_reservation(entry: &Message<'_>) -> Result<(Option<Role>, Option<Arc<Reservation>>)> {
-    let (role, dynamic) = match entry.list(resource::RESERVATIONS, Ok)?.pop() {
+    let mut top = None;
+    entry.list(resource::RESERVATIONS, |level| {
+        top = Some(level);
+        Ok(())
+    })?;
+    let (role, dynamic) = match top {
         Some(top) => {
             let is_dynamic = top.enumeration(reservation::TYPE)? == Some(pb::ReservationType::Dynamic);
-            (top.role(reservation::ROLE)?, is_dynamic.then_some(top))
+            (top.text(reservation::ROLE)?, is_dynamic.then_some(top))
         }
-        None => (entry.role(resource::ROLE)?, entry.message(resource::RESERVATION)?),
+        None => (entry.text(resource::ROLE)?, entry.message(resource::RESERVATION)?),
     };
-    let role = role.filter(|role| role.as_ref() != Role::DEFAULT.as_bytes());
+    let role = role.filter(|role| **role != *Role::DEFAULT.as_bytes()).map(|role| Role::from(&*role));
     let (Some(owner), Some(dynamic)) = (role.clone(), dynamic) else { return Ok((role, None)) };
     let mut labels = dynamic.labels(reservation::LABELS)?;
     labels.sort();

@@ -52,6 +52,7 @@ pub(super) fn header(start: &[u8]) -> Result<Option<Header>> {
     }
 }
 
+#[inline]
 pub(super) fn read_varint(input: &mut &[u8]) -> Result<u64> {
     let mut value = 0;
     for shift in (0..64).step_by(7) {
@@ -73,10 +74,12 @@ pub(super) fn write_varint(mut value: u64, out: &mut Vec<u8>) {
 }
 
 /// Parsers differ on tags past 32 bits and on field zero, so neither is read at all.
+#[inline]
 fn read_tag(input: &mut &[u8]) -> Result<u32> {
     u32::try_from(read_varint(input)?).ok().filter(|tag| tag >> 3 != 0).ok_or(Error::Protobuf)
 }
 
+#[inline(always)]
 fn read_payload<'a>(input: &mut &'a [u8], tag: u32, depth: usize) -> Result<&'a [u8]> {
     let start = *input;
     let length = match (tag & 7) as u8 {

@@ -1,5 +1,7 @@
 //! RecordIO, the framing of event streams: a decimal length, a newline, and that many bytes.
 
+use std::io::Write;
+
 use bytes::{Buf, Bytes, BytesMut};
 
 /// The master puts all of a framework's new offers in one record: about 2 KiB for each agent.
@@ -15,7 +17,10 @@ pub(crate) enum Error {
 }
 
 pub(crate) fn frame(record: &[u8]) -> Bytes {
-    [format!("{}\n", record.len()).as_bytes(), record].concat().into()
+    let mut framed = Vec::with_capacity(MAX_DIGITS + record.len());
+    _ = writeln!(framed, "{}", record.len());
+    framed.extend_from_slice(record);
+    framed.into()
 }
 
 /// Puts records together again, however the transport cut them up.
@@ -45,6 +50,11 @@ impl Decoder {
             return Ok(None);
         }
         self.buffer.advance(digits + 1);
-        Ok(Some(self.buffer.split_to(length).freeze()))
+        let record = self.buffer.split_to(length).freeze();
+        // An idle stream would otherwise keep the memory of its largest record.
+        if self.buffer.is_empty() {
+            self.buffer = BytesMut::new();
+        }
+        Ok(Some(record))
     }
 }

@@ -60,8 +60,10 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub(super) fn new(encoding: Encoding) -> Self {
-        let out = if encoding == Encoding::Json { vec![b'{'] } else { Vec::new() };
+    /// `size` is about how long the message will be.
+    pub(super) fn new(encoding: Encoding, size: usize) -> Self {
+        let mut out = Vec::with_capacity(size + 32);
+        out.extend((encoding == Encoding::Json).then_some(b'{'));
         Self { encoding, out }
     }
 
@@ -96,7 +98,7 @@ impl Writer {
     }
 
     fn nested(&self, fields: &[(Field, Value<'_>)]) -> Vec<u8> {
-        let mut writer = Self::new(self.encoding);
+        let mut writer = Self::new(self.encoding, 0);
         fields.iter().for_each(|(field, value)| writer.field(*field, value));
         writer.finish()
     }

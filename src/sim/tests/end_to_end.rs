@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
+use hyper::http::uri::PathAndQuery;
 use hyper::{HeaderMap, Method, Response, StatusCode};
 use tempfile::TempDir;
 use tokio::time::{sleep, timeout};
@@ -85,8 +86,12 @@ impl Rig {
         let all = [("content-type", "application/json")].into_iter().chain(headers.iter().copied());
         let headers: HeaderMap =
             all.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
-        let outgoing =
-            Outgoing { method: Method::POST, target: "/api/v1/scheduler".into(), headers, body: body.into() };
+        let outgoing = Outgoing {
+            method: Method::POST,
+            target: PathAndQuery::from_static("/api/v1/scheduler"),
+            headers,
+            body: body.into(),
+        };
         let client = Client::new(tls::client(&MesosConfig::default()).unwrap());
         client
             .send(&MasterAddress { tls: false, authority: self.gate.listen.to_string() }, outgoing)

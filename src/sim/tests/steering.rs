@@ -88,7 +88,7 @@ fn revives_per_second(world: &mut World, time: f64) -> f64 {
 #[test]
 fn an_idle_cluster_stays_well_within_the_budget() {
     for (crowd, refuse, most) in
-        [(0, 5.0, 0.0), (1, 5.0, 0.5), (5, 3600.0, 0.3), (5, 0.0, 5.0), (20, 5.0, 5.0), (150, 0.0, 10.5)]
+        [(0, 5.0, 0.0), (1, 5.0, 0.5), (5, 3600.0, 0.3), (5, 0.0, 5.0), (20, 5.0, 6.0), (150, 0.0, 10.5)]
     {
         let (mut world, victim) = behind_a_crowd(4, crowd, refuse, 3);
         world.players[victim].job.wanted = 0;

@@ -43,6 +43,7 @@ enum Step {
     AgentsReturn,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a simulation has few calls in flight")]
 enum Call {
     Request(Request),
     Kill(TaskId),
