@@ -159,10 +159,10 @@ impl Shared {
             Ok(())
         };
         let terms = async {
-            match (term, &self.desk.election) {
-                (Some(term), _) => term.run().await,
-                (None, Some(election)) => self.contend(election).await?,
-                (None, None) => {}
+            if let Some(term) = term {
+                term.run().await;
+            } else if let Some(election) = &self.desk.election {
+                self.contend(election).await?;
             }
             Ok(())
         };

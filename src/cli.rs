@@ -86,6 +86,13 @@ enum LogFormat {
 pub fn main() -> ExitCode {
     let Cli { target, command } = Cli::parse();
     let result = match command {
+        Command::Run(_) | Command::Demo(_)
+            if std::env::args_os().any(|word| word.as_encoded_bytes().starts_with(b"--admin")) =>
+        {
+            let cause =
+                "--admin names a gate to ask; where a gate listens is set by proxy.admin in its config";
+            Cli::command().error(clap::error::ErrorKind::ArgumentConflict, cause).exit()
+        }
         Command::Run(arguments) => run::run(arguments),
         Command::Check(arguments) => check::run(target, arguments),
         Command::Demo(arguments) => demo::run(arguments),

@@ -119,17 +119,18 @@ impl Drivers {
         });
     }
 
-    async fn dial(&self, to: &Pid, ends: Ends) -> Option<Link> {
+    async fn dial(&self, to: &Pid, ends: Ends) -> Result<Link, String> {
         let dialled = async { Link::dial(self.signer(ends).await?, to.clone()).await };
-        let warn = |cause: &io::Error| {
+        let warn = |cause: io::Error| {
             let (address, local, peer) = (to.address, ends.local, ends.peer.ip());
             let text = format!(
                 "cannot dial a driver at {address}, though it reached {local} from {peer}, so its registration \
                  hangs: {cause}; check its LIBPROCESS_ADVERTISE_IP and _PORT, and firewalls"
             );
             self.warnings.warn(address, &text);
+            text
         };
-        self.stop.run_until_cancelled(dialled).await?.inspect_err(warn).ok()
+        self.stop.run_until_cancelled(dialled).await.ok_or("the gate is stopping")?.map_err(warn)
     }
 
     /// A driver listens only to the very address that it resolved for its master.

@@ -81,6 +81,10 @@ impl Seat {
     pub(crate) fn is_held(&self) -> bool {
         Instant::now() < *self.until.lock()
     }
+
+    pub(crate) fn give_up(&self) {
+        *self.until.lock() = Instant::now();
+    }
 }
 
 impl Election {
@@ -211,7 +215,7 @@ impl Candidacy<'_> {
             lost = self.renew(seat) => lost,
             never = seat.mirror.run(&client, &node) => match never {},
         };
-        *seat.until.lock() = Instant::now();
+        seat.give_up();
         cause
     }
 
@@ -236,9 +240,7 @@ impl Candidacy<'_> {
         let until = start + self.lease();
         loop {
             match timeout_at(until.into(), self.poll()).await.map_err(|_| Error::Silent)? {
-                Err(Error::ZooKeeper(zookeeper_client::Error::ConnectionLoss)) => {
-                    sleep(POLL_INTERVAL / 4).await
-                }
+                Err(Error::ZooKeeper(error)) if !is_final(&error) => sleep(POLL_INTERVAL / 4).await,
                 outcome => return outcome,
             }
         }
@@ -263,4 +265,9 @@ impl Candidacy<'_> {
     fn lease(&self) -> Duration {
         self.client.session_timeout() * 2 / 3
     }
+}
+
+fn is_final(error: &zookeeper_client::Error) -> bool {
+    use zookeeper_client::Error::{AuthFailed, ClientClosed, NoAuth, NoNode, SessionExpired};
+    matches!(error, AuthFailed | ClientClosed | NoAuth | NoNode | SessionExpired)
 }

@@ -84,7 +84,7 @@ pub(crate) fn check_driver(input: &[u8]) {
             check_identity(&call, &framework);
         }
         _ = (legacy::authenticating(&body), legacy::response_in(&body));
-        _ = (legacy::registered(&body, false), legacy::error_in(&body));
+        _ = (legacy::registered(&body, false), event::error_in(Encoding::Protobuf, &body));
         for letter in legacy::from_v1(&body, &framework, &pid).unwrap_or_default() {
             assert_eq!(letters_in(&letter.encode(&pid, &pid), usize::MAX), [(pid.clone(), letter)]);
         }

@@ -78,7 +78,7 @@ impl Store {
         Ok(Self { shared, writer: Some(thread) })
     }
 
-    /// All that is remembered, apart from what is on its way to the disk at this moment.
+    /// All that is remembered.
     pub(crate) fn memos(&self) -> Vec<(FrameworkId, Memo)> {
         let mut all = self.shared.standing.lock().clone();
         let mut queue = self.shared.queue.lock();

@@ -94,14 +94,15 @@ fn check_prints_each_rule_as_it_takes_effect() {
     let output = offergate(&["check", "--offline", "config/offergate.toml"]).output().unwrap();
     assert!(output.status.success());
     assert!(text(&output).contains(
-        "\"FooStreaming*\" (line 30)\n  mode            enforce\n  limits          cpus 4, mem 12288 MiB"
+        "\"FooStreaming*\" (line 33)\n  mode            enforce\n  limits          cpus 4, mem 12288 MiB"
     ));
 }
 
 #[test]
 fn the_example_for_each_framework_is_valid_without_warnings() {
     for name in ["spark", "marathon", "aurora", "chronos", "hadoop"] {
-        let output = text(&offergate(&["check", "--offline", &format!("config/{name}.toml")]).output().unwrap());
+        let output =
+            text(&offergate(&["check", "--offline", &format!("config/{name}.toml")]).output().unwrap());
         assert!(output.ends_with(&format!("config/{name}.toml is valid\n")), "{output}");
     }
 }

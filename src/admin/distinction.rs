@@ -11,6 +11,8 @@ const MOST_WORDS: usize = 2;
 const LONGEST_WORD: usize = 40;
 /// How many of a framework's commands a word must be in, to be the framework's and not one task's.
 const SAMPLES: usize = 3;
+/// These differ for any two Spark jobs.
+const PLUMBING: [&str; 3] = ["--driver-url", "--executor-id", "--hostname"];
 const MOST_TRAITS: usize = 400;
 
 /// Lists of words about one framework, the most telling list first.
@@ -37,14 +39,19 @@ impl Insight {
             )
         });
         let host = standing.info.hostname.iter().map(|host| format!("host={host}"));
-        vec![
+        let mut traits = vec![
             words(&parent),
             labels.take(MOST_TRAITS).collect(),
             common(&lines),
             common(&Vec::from_iter(variables)),
             host.chain([format!("user={}", standing.info.user)]).collect(),
             lines.into_iter().next().unwrap_or_default(),
-        ]
+        ];
+        let id = standing.id.text();
+        let says_nothing =
+            |word: &String| word.contains(&id) || PLUMBING.iter().any(|flag| word.starts_with(flag));
+        traits.iter_mut().for_each(|list| list.retain(|word| !says_nothing(word)));
+        traits
     }
 }
 

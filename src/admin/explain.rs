@@ -62,16 +62,17 @@ impl Insight {
         if let Some(Diagnosis { reason, sentences }) = self.gate.read(|engine| engine.explain(&standing.id)) {
             (explanation.framework.reason, explanation.explanation) = (reason.into(), sentences);
         }
+        if let Some(obstacle) = self.gate.master.leadership().obstacle() {
+            explanation
+                .explanation
+                .insert(0, format!("Nobody gets offers at present, since there is {obstacle}."));
+        }
         let rule = overview.policy.rule_for(&standing.info);
-        explanation.explanation.push(match rule {
-            Some(rule) => format!(
-                "Its rule is at {}:{}, for frameworks where {}.",
-                file.as_deref().unwrap_or("line"),
-                rule.line,
-                rule.matcher
-            ),
-            None => "No rule matches it, so the defaults apply.".into(),
+        let sentence = rule.map_or("No rule matches it, so the defaults apply.".into(), |rule| {
+            let place = file.as_ref().map(|file| format!(" at {file}:{},", rule.line)).unwrap_or_default();
+            format!("Its rule is the one{place} for frameworks where {}.", rule.matcher)
         });
+        explanation.explanation.extend((explanation.framework.reason != "bypassing").then_some(sentence));
         explanation.rule =
             rule.map(|rule| api::Rule { file, line: rule.line, matches: rule.matcher.to_string() });
     }

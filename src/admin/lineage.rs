@@ -1,6 +1,6 @@
 //! Links a framework to the task that its scheduler runs in, which has a Spark job's own arguments.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::Insight;
 use super::overview::Overview;
@@ -12,7 +12,7 @@ use crate::model::{FrameworkId, Process, TaskId};
 
 /// How many of a host's latest tasks are looked at.
 const MOST_CANDIDATES: usize = 16;
-/// How many seconds a scheduler may take to start, if nothing but timing speaks for a task.
+/// How many seconds a scheduler may take to start if nothing but timing speaks for a task. A hint makes it five times that.
 const START_UP: f64 = 120.0;
 const HINTS: [&str; 3] = ["spark-submit", "SparkSubmit", "mesos://"];
 
@@ -40,6 +40,13 @@ impl Insight {
 
     /// Looks once for each framework.
     pub(super) fn find_links(&self, overview: &Overview) {
+        let mut taken: HashSet<_> = self
+            .links
+            .lock()
+            .values()
+            .flatten()
+            .map(|link| (link.framework.clone(), link.task.clone()))
+            .collect();
         let new: Vec<&Standing> = {
             let links = self.links.lock();
             overview
@@ -53,8 +60,9 @@ impl Insight {
         let tasks = self.tasks_on(&directory, &hosts);
         for (standing, hosts) in new.into_iter().zip(hosts) {
             let there = hosts.iter().filter_map(|host| tasks.get(host)).find(|tasks| !tasks.is_empty());
-            let link =
-                by_id(overview, &standing.id).or_else(|| self.guess(overview, &directory, standing, there?));
+            let link = by_id(overview, &standing.id)
+                .or_else(|| self.guess(overview, &directory, standing, there?, &taken));
+            taken.extend(link.iter().map(|link| (link.framework.clone(), link.task.clone())));
             // Until a snapshot lists the framework, it may not list the task's agent either.
             if link.is_some() || directory.registered.contains_key(&standing.id) {
                 self.links.lock().insert(standing.id.clone(), link);
@@ -104,13 +112,15 @@ impl Insight {
         tasks
     }
 
-    /// The task that names the framework, else the latest that starts a scheduler, else the only recent one.
+    /// Of the tasks not yet `taken`: one that names the framework, else one that starts a scheduler, else
+    /// the only recent one. Among equals the earliest goes to the first to subscribe.
     fn guess(
         &self,
         overview: &Overview,
         directory: &Directory,
         standing: &Standing,
         there: &[Candidate],
+        taken: &HashSet<(FrameworkId, TaskId)>,
     ) -> Option<Link> {
         let contact =
             self.gate.arrivals.timeline(&standing.id).map(|timeline| unix_time_of(timeline.started));
@@ -123,20 +133,22 @@ impl Insight {
             there[there.partition_point(|(time, ..)| *time > started)..].iter().take(MOST_CANDIDATES);
         let is_namesake =
             |id| overview.index_of(id).is_none_or(|index| overview.standings[index].info.name == *name);
-        let scored = earlier.filter(|(_, owner, _)| !is_namesake(owner)).filter_map(
-            |candidate @ (time, owner, task)| {
+        let scored = earlier
+            .filter(|(_, owner, task)| !is_namesake(owner) && !taken.contains(&(owner.clone(), task.clone())))
+            .filter_map(|candidate @ (time, owner, task)| {
                 let command = &self.gate.commands.get(owner, &Process::Task(task.clone()))?.command;
                 let names_it = name.len() > 2 && command.line.contains(name);
                 let score =
                     2 * u8::from(names_it) + u8::from(HINTS.iter().any(|hint| command.line.contains(hint)));
-                (!command.is_spark_executor() && (score > 0 || time + START_UP > started))
+                let names_another = !names_it && command.line.contains(" --name ");
+                (!command.is_spark_executor()
+                    && !names_another
+                    && (names_it || time + START_UP * f64::from(1 + 4 * score) > started))
                     .then_some((score, candidate))
-            },
-        );
+            });
         let scored: Vec<_> = scored.collect();
         let (_, (_, owner, task)) = scored
             .iter()
-            .rev()
             .max_by_key(|(score, _)| *score)
             .filter(|(score, _)| *score > 0 || scored.len() == 1)?;
         Some(Link { framework: owner.clone(), task: task.clone(), is_guess: true })

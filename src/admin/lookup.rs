@@ -15,11 +15,7 @@ type Known = (String, String);
 
 impl Insight {
     pub(super) fn find(&self, overview: &Overview, text: &str) -> Result<api::Framework> {
-        let standings =
-            overview.standings.iter().map(|standing| (standing.id.text(), standing.info.name.clone()));
-        let newcomers =
-            overview.newcomers.iter().map(|attempt| (newcomer_id(attempt), attempt.info.name.clone()));
-        let found = matches(standings.chain(newcomers).collect(), text);
+        let found = matches(known(overview).collect(), text);
         let names: BTreeSet<&str> = found.iter().map(|(_, name)| name.as_str()).collect();
         let mut rows = self.rows(overview, |name| names.contains(name));
         rows.retain(|row| found.contains(&(row.id.clone(), row.name.clone())));
@@ -36,26 +32,25 @@ impl Insight {
         Ok((standing.ok_or_else(pending)?.id.clone(), name))
     }
 
-    /// The id of a framework that is here, or else of one that only the log remembers.
-    pub(super) fn find_in_log(&self, text: &str, entries: &[Arc<Entry>]) -> Result<String> {
-        match self.find(&self.overview(), text) {
-            Err(Refusal(StatusCode::NOT_FOUND, _)) => {
-                let logged =
-                    entries.iter().filter_map(|entry| entry.framework.clone().zip(entry.name.clone()));
-                let mut found = Vec::from_iter(matches(logged.collect(), text));
-                found.dedup_by(|one, other| one.0 == other.0);
-                only(
-                    found
-                        .into_iter()
-                        .map(|(id, name)| api::Framework { id, name, ..Default::default() })
-                        .collect(),
-                    text,
-                )
-            }
-            found => found,
-        }
-        .map(|row| row.id)
+    /// The ids of all frameworks, here or in the log, that `text` fits. A job that was started again has several.
+    pub(super) fn find_in_log(&self, text: &str, entries: &[Arc<Entry>]) -> Result<BTreeSet<String>> {
+        let logged = entries.iter().filter_map(|entry| entry.framework.clone().zip(entry.name.clone()));
+        let found = matches(known(&self.overview()).chain(logged).collect(), text);
+        Some(BTreeSet::from_iter(found.into_iter().map(|(id, _)| id)))
+            .filter(|ids| !ids.is_empty())
+            .ok_or_else(|| not_found(text))
     }
+}
+
+fn known(overview: &Overview) -> impl Iterator<Item = Known> {
+    let standings =
+        overview.standings.iter().map(|standing| (standing.id.text(), standing.info.name.clone()));
+    standings
+        .chain(overview.newcomers.iter().map(|attempt| (newcomer_id(attempt), attempt.info.name.clone())))
+}
+
+fn not_found(text: &str) -> Refusal {
+    Refusal::new(StatusCode::NOT_FOUND, format!("no framework has the id, id suffix or name {text:?}"))
 }
 
 /// A whole id wins. A name and another framework's suffix are ambiguous, since a framework picks its name.
@@ -75,7 +70,5 @@ fn only(mut rows: Vec<api::Framework>, text: &str) -> Result<api::Framework> {
         );
         return Err(Refusal(StatusCode::CONFLICT, Failure { error, candidates: rows }));
     }
-    rows.pop().ok_or_else(|| {
-        Refusal::new(StatusCode::NOT_FOUND, format!("no framework has the id, id suffix or name {text:?}"))
-    })
+    rows.pop().ok_or_else(|| not_found(text))
 }

@@ -75,7 +75,9 @@ pub(super) async fn log(State(admin): State<Admin>, query: Parameters<LogQuery>)
             let entries = insight.gate.journal.entries();
             let framework = framework.map(|name| insight.find_in_log(&name, &entries)).transpose()?;
             let is_wanted = |entry: &&Entry| {
-                (framework.is_none() || entry.framework == framework)
+                framework
+                    .as_ref()
+                    .is_none_or(|ids| entry.framework.as_ref().is_some_and(|id| ids.contains(id)))
                     && reason.as_ref().is_none_or(|reason| entry.reason == *reason)
                     && since.is_none_or(|since| entry.last_time >= since)
                     && until.is_none_or(|until| entry.time <= until)

@@ -1,6 +1,6 @@
 //! What the ports do at present. A connection ends with the stage that it began in.
 
-use std::convert::Infallible;
+use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +16,7 @@ use tower::service_fn;
 
 use super::term::Term;
 use crate::admin::{self, Desk};
+use crate::proxy::{Cut, STREAM_ID};
 use crate::server::{Ends, Rewound, Stream, converse};
 
 /// How long a request waits for a gate that is about to be active.
@@ -62,9 +63,7 @@ impl Stage {
         let stop = self.stop.clone();
         let Some(term) = &self.term else {
             let redirect = move |request| {
-                std::future::ready(Ok::<_, Infallible>(
-                    ([(CONNECTION, "close")], self.redirect(&request)).into_response(),
-                ))
+                ready(self.redirect(&request).map(|reply| ([(CONNECTION, "close")], reply).into_response()))
             };
             return Box::pin(converse(stream, ends, service_fn(redirect), stop)).await;
         };
@@ -80,13 +79,18 @@ impl Stage {
     }
 
     /// As a standby master answers.
-    fn redirect(&self, request: &Request<Incoming>) -> Response {
+    fn redirect(&self, request: &Request<Incoming>) -> Result<Response, Cut> {
         let Some(active) = self.desk.election.as_ref().and_then(|election| election.active()) else {
-            return (StatusCode::SERVICE_UNAVAILABLE, "offergate: no gate is active").into_response();
+            let unavailable = (StatusCode::SERVICE_UNAVAILABLE, "offergate: no gate is active");
+            return if request.headers().contains_key(STREAM_ID) {
+                Err(Cut)
+            } else {
+                Ok(unavailable.into_response())
+            };
         };
         let target = request.uri().path_and_query().map(|target| target.as_str());
         let target = target.filter(|target| target.starts_with('/') && !target.ends_with("/redirect"));
-        (StatusCode::TEMPORARY_REDIRECT, [(LOCATION, format!("//{active}{}", target.unwrap_or_default()))])
-            .into_response()
+        let location = format!("//{active}{}", target.unwrap_or_default());
+        Ok((StatusCode::TEMPORARY_REDIRECT, [(LOCATION, location)]).into_response())
     }
 }

@@ -139,7 +139,7 @@ impl Shared {
             let memos = inherit(&self.desk.store, &seat.mirror, &election.own, shared);
             let term = self.begin_term(Some(seat.clone()), &memos);
             tokio::select! {
-                () = term.run() => {}
+                () = term.run() => seat.give_up(),
                 cause = candidacy.hold(&seat) => {
                     term.stop.cancel();
                     return Err(cause);

@@ -55,8 +55,8 @@ async fn perform(keep_running: bool) -> Result {
     let (hoarded, reclaimed, starved, served) =
         tokio::try_join!(hoarding(&mut bare), hoarding(&mut gated), starvation(false), starvation(true))?;
 
-    let title = "Hoarding, on 48 cpus. A greedy job wants 24. A hoarder runs 4 and sits on every other\n\
-                 offer. Then the victim asks for 24.";
+    let title = "Hoarding, on 48 cpus. A greedy job wants 24. A hoarder runs 4 and sits on all further\n\
+                 offers. Then the victim asks for 24.";
     compare(&mut out, title, &hoarded, &reclaimed)?;
     let title = "Starvation, on 8 cpus. Twenty idle frameworks decline each offer, so nobody hoards.\n\
                  The victim runs 1 cpu, and then asks for 4.";

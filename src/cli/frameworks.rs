@@ -4,6 +4,7 @@ use super::Result;
 use super::client::{Client, Target};
 use super::print::{against, amount, percent, span, table};
 use crate::api::{Framework, Measured};
+use crate::engine::counted;
 
 const SHORTEST_SUFFIX: usize = 4;
 const LONGEST_NAME: usize = 40;
@@ -31,7 +32,8 @@ fn list(rows: &[Framework]) -> String {
     }
     let cells = rows.iter().zip(short_ids(rows)).map(|(row, id)| {
         let held = row.oldest_offer_seconds.map(|age| {
-            format!("{} cpus for {}", row.offered.get("cpus").copied().unwrap_or_default(), span(age))
+            let cpus = row.offered.get("cpus").filter(|cpus| **cpus > 0.0).map(|cpus| format!("{cpus} cpus"));
+            format!("{} for {}", cpus.unwrap_or_else(|| counted(row.offers, "offer")), span(age))
         });
         let end = row.name.char_indices().nth(LONGEST_NAME).map(|(end, _)| end);
         [

@@ -22,6 +22,10 @@ pub(super) fn run(target: Target, Arguments { ready }: Arguments) -> Result {
     let text = Vec::from_iter(String::from_utf8_lossy(response.body()).lines().map(safe)).join("\n");
     match response.status() {
         StatusCode::OK => Ok(writeln!(stdout(), "{text}")?),
-        _ => Err(text.into()),
+        StatusCode::SERVICE_UNAVAILABLE => Err(text.into()),
+        status => {
+            Err(format!("{} answers {status}, and not as a gate's admin port does", client.address.authority)
+                .into())
+        }
     }
 }

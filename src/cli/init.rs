@@ -114,7 +114,7 @@ contended_hold = "5s"      # or after this if another framework might use it.
         let (info, glob) = (&states[0].info, globset::escape(&name.replace('\\', "\\\\")));
         let principal = info.principal.as_ref().map(|principal| format!(" with the principal {principal:?}"));
         let note = format!(
-            "{} of this name, as the user {:?}{}, using up to {most}.",
+            "{} of this name, as the user {:?}{}, each using at most: {most}.",
             counted(states.len(), "framework"),
             info.user,
             principal.unwrap_or_default()

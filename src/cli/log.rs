@@ -5,12 +5,14 @@ use std::thread::sleep;
 use std::time::{Duration, UNIX_EPOCH};
 
 use clap::Args;
+use clap::builder::PossibleValuesParser;
 
 use super::Result;
 use super::client::{Client, Target, Unreachable};
 use super::print::{moment, safe, span};
 use crate::api::{Entry, LogQuery};
 use crate::clock::unix_time;
+use crate::engine::Reason;
 use crate::policy::units;
 
 const BEFORE_FOLLOWING: usize = 100;
@@ -18,11 +20,11 @@ const FOLLOW_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(Args)]
 pub(super) struct Arguments {
-    /// Only this framework: its id, the end of its id, or its name
+    /// Only this id, or all frameworks with this name or end of an id
     #[arg(long, value_name = "ID-or-NAME")]
     framework: Option<String>,
     /// Only this reason, such as hoarding or at_limit
-    #[arg(long)]
+    #[arg(long, value_parser = PossibleValuesParser::new(Reason::ALL.iter().map(|reason| reason.as_str())), hide_possible_values = true)]
     reason: Option<String>,
     /// From this time on: an age such as 10m, or a time in UTC such as 2026-01-31T09:00:00Z
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
@@ -62,9 +64,6 @@ pub(super) fn run(
             writeln!(stdout(), "{}", if client.json { serde_json::to_string(entry)? } else { line(entry) })?;
         }
         (query.after, query.limit) = (entries.last().map(|entry| entry.id).or(query.after), Some(usize::MAX));
-        // Another framework may take the same name later.
-        query.framework =
-            query.framework.map(|name| entries.iter().find_map(|e| e.framework.clone()).unwrap_or(name));
         sleep(FOLLOW_INTERVAL);
         let fetched = fetch(&query);
         let was_reachable = std::mem::replace(&mut is_reachable, fetched.is_ok());

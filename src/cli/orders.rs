@@ -22,7 +22,7 @@ pub(super) struct Pause {
     #[command(flatten)]
     pub named: Named,
     /// End the pause after this long, such as 30m
-    #[arg(long = "for", value_name = "DURATION", value_parser = units::duration)]
+    #[arg(long = "for", value_name = "DURATION", value_parser = parse_span)]
     pub duration: Option<Duration>,
 }
 
@@ -54,4 +54,10 @@ fn post(target: Target, route: &str, body: Vec<u8>) -> Result {
     client.show(&done, |Done { id, message, .. }| {
         safe(&format!("Done{}: {message}.", id.as_ref().map(|id| format!(" for {id}")).unwrap_or_default()))
     })
+}
+
+fn parse_span(text: &str) -> std::result::Result<Duration, String> {
+    Some(units::duration(text)?)
+        .filter(|duration| !duration.is_zero())
+        .ok_or("a pause must be longer than 0".into())
 }

@@ -155,10 +155,14 @@ impl Drivers {
         let actor = vacant.insert(Actor { inbox, peer: ends.peer.ip().to_canonical() }).clone();
         let (drivers, is_call, ends) = (self.clone(), kind == CALL, *ends);
         self.spawn(from.clone(), async move {
-            let Some(link) = drivers.dial(&from, ends).await else {
-                let cause =
-                    format!("the gate cannot dial its driver at {}; the gate's log says more", from.address);
-                return posts.try_recv().iter().for_each(|first| drivers.note_setback(first, cause.clone()));
+            let link = match drivers.dial(&from, ends).await {
+                Ok(link) => link,
+                Err(cause) => {
+                    return posts
+                        .try_recv()
+                        .map(|first| drivers.note_setback(&first, cause))
+                        .unwrap_or_default();
+                }
             };
             if is_old {
                 drivers.refuse(link, TOO_OLD).await;

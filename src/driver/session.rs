@@ -110,7 +110,9 @@ impl Session {
                 }
             }
         };
-        let Some(Break(stop)) = stopping.run_until_cancelled(serve).await else {
+        let outcome = stopping.run_until_cancelled(serve).await;
+        // A deposed gate hears "failed over" when the driver has moved on, and must not make it abort.
+        let Some(Break(stop)) = outcome.filter(|_| self.drivers.gate.may_act()) else {
             return self.suspend().await;
         };
         let Self { drivers, link, memory, .. } = self;

@@ -12,12 +12,13 @@ use tokio::time::timeout;
 
 use super::Drivers;
 use super::memory::registration_in;
+use crate::gate::{Attempt, Stage};
 use crate::master::Outgoing;
 use crate::model::FrameworkId;
 use crate::proxy::{Cut, Proxy, Reply, SCHEDULER_PATH, STREAM_ID};
 use crate::server::Ends;
 use crate::wire::event::{self, Event};
-use crate::wire::{Encoding, legacy, recordio, snapshot};
+use crate::wire::{Encoding, recordio, snapshot};
 
 const ENDING: Duration = Duration::from_secs(1);
 
@@ -51,7 +52,14 @@ impl Upstream {
         let registration = registration_in(&subscribe).map_err(|error| Setback::Denied(error.to_string()))?;
         let protobuf = HeaderValue::from_static(Encoding::Protobuf.media_type());
         let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, protobuf.clone()), (ACCEPT, protobuf)]);
-        headers.extend(authorization(drivers, principal).await?.map(|value| (AUTHORIZATION, value)));
+        let attempt = drivers.gate.arrivals.begin(&registration.info, ends.peer);
+        let authorized = authorization(drivers, principal, &attempt).await.inspect_err(|setback| {
+            let (Setback::Passing(cause) | Setback::Denied(cause) | Setback::Error(cause)) = setback;
+            attempt.reached(Stage::Refused(cause.clone()));
+        });
+        headers.extend(authorized?.map(|value| (AUTHORIZATION, value)));
+        // The proxy's own attempt continues its timeline.
+        drop(attempt);
 
         let proxy = drivers.proxy.clone();
         let opening = proxy.start_subscribing(
@@ -80,7 +88,7 @@ impl Upstream {
             if let Ok(Event::Subscribed(framework, _)) = event::read(Encoding::Protobuf, &record) {
                 return Ok((upstream, framework, record));
             }
-            if let Ok(Some(message)) = legacy::error_in(&record) {
+            if let Some(message) = event::error_in(Encoding::Protobuf, &record) {
                 return Err(Setback::Error(message));
             }
         }
@@ -118,13 +126,19 @@ pub(super) async fn describe(reply: Reply) -> String {
 }
 
 /// The master's switches for drivers and for HTTP are apart, so the gate must apply the first itself.
-async fn authorization(drivers: &Drivers, principal: Option<&str>) -> Result<Option<HeaderValue>, Setback> {
+async fn authorization(
+    drivers: &Drivers,
+    principal: Option<&str>,
+    attempt: &Attempt,
+) -> Result<Option<HeaderValue>, Setback> {
     if let Some(credentials) = &drivers.settings().credentials {
         let known = principal.and_then(|principal| credentials.authorization(principal));
         return known.map(Some).ok_or(Setback::Denied("Framework is not authenticated".into()));
     }
     let master = &drivers.gate.master;
-    let flags = master.operate(&master.leader().await, snapshot::flags_request()).await.map_err(|error| {
+    let leader = master.leader().await;
+    attempt.reached(Stage::MasterTried(leader.clone()));
+    let flags = master.operate(&leader, snapshot::flags_request()).await.map_err(|error| {
         let cause = format!("cannot tell whether the master has --authenticate_frameworks: {error}");
         if error.is_denial() { Setback::Denied(cause) } else { Setback::Passing(cause) }
     })?;

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 use prost::Message as _;
 use tokio::sync::{Notify, watch};
@@ -49,8 +50,10 @@ impl Mirror {
     ) -> Result<(Self, Option<Memos>), Error> {
         client.mkdir(&path, &CreateMode::Persistent.with_acls(acls)).await?;
         let (children, mut memos) = (client.list_children(&path).await?, Vec::new());
-        for child in &children {
-            match Records::decode(client.get_data(&format!("{path}/{child}")).await?.0.as_slice()) {
+        let paths: Vec<String> = children.iter().map(|child| format!("{path}/{child}")).collect();
+        let nodes = try_join_all(paths.iter().map(|node| client.get_data(node)));
+        for (child, (data, _)) in children.iter().zip(nodes.await?) {
+            match Records::decode(data.as_slice()) {
                 Ok(records) => memos.extend(records.list.into_iter().filter_map(Record::into_memo)),
                 Err(_) => error!("{path}/{child} in ZooKeeper is damaged; going on without it"),
             }

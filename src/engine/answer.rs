@@ -248,7 +248,7 @@ impl Engine {
         let framework = &mut self.frameworks[key];
         let (need, was_hungry) = (framework.need(), framework.demand.is_hungry());
         let is_sliver = !framework.can_use(&amounts);
-        if shown.view.is_trimmed() {
+        if shown.view.is_trimmed() && !shown.is_share {
             framework.record.declined_trimmed = (framework.record.declined_trimmed.0 + 1, amounts.clone());
         }
         let refused_until = self.now + refuse.min(framework.settings.max_refuse);

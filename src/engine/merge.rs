@@ -192,11 +192,13 @@ impl Engine {
         }
     }
 
-    /// A new leader does not know a framework that has reservations but no tasks, and it may be back.
+    /// A new leader does not know a framework that has no tasks. It may be back for its reservations, or
+    /// still have a pause to serve.
     fn unlisted(&mut self, key: Key) {
         let framework = &mut self.frameworks[key];
         let since = *framework.unlisted.get_or_insert(self.now);
-        if !framework.ledger.has_property() || since + ABSENCE <= self.now {
+        let is_awaited = framework.ledger.has_property() || framework.paused_until.is_some();
+        if !is_awaited || since + ABSENCE <= self.now {
             return self.remove(key);
         }
         (framework.presence, framework.admitted) = (Presence::Away, false);

@@ -44,10 +44,12 @@ impl Engine {
                 self.pause(id, duration);
                 match self.frameworks[key].is_enforced() {
                     true => format!("take back {}", counted(self.reclaim_all(key), "offer")),
-                    false => "do nothing until the mode switch is off observe".into(),
+                    false => "leave its offers alone while the mode switch is on observe".into(),
                 }
             }
-            Order::Resume if framework.paused_until.is_none() => "do nothing, since it is not paused".into(),
+            Order::Resume if framework.paused_until.is_none() => {
+                "leave it as it is, since it is not paused".into()
+            }
             Order::Resume => {
                 self.resume(key);
                 "end its pause".into()

@@ -175,6 +175,9 @@ impl Timeline {
 
     /// Keeps the first steps and the last.
     fn add(&mut self, stage: Stage) {
+        if self.last().1 == stage {
+            return;
+        }
         if self.steps.len() == MOST_STEPS {
             self.steps.remove(MOST_STEPS / 2);
         }
@@ -205,7 +208,7 @@ mod tests {
     fn a_retry_continues_the_timeline_and_a_namesake_gets_its_own() {
         let (arrivals, source) = (Arc::<Arrivals>::default(), "10.0.0.1:7".parse().unwrap());
         let info = FrameworkInfo { name: "job".into(), ..FrameworkInfo::default() };
-        (0..40).for_each(|_| arrivals.begin(&info, source).reached(Stage::Refused("503".into())));
+        (0..40).for_each(|number| arrivals.begin(&info, source).reached(Stage::Refused(number.to_string())));
         let (retry, _namesake) = (arrivals.begin(&info, source), arrivals.begin(&info, source));
         assert_eq!(arrivals.pending().len(), 2);
         retry.subscribed(&"id".into());

@@ -2,39 +2,69 @@
 
 use std::sync::LazyLock;
 
-use regex::{Regex, RegexBuilder};
+use regex::{Captures, Regex, RegexBuilder};
 
 const MASK: &str = "***";
 
 /// The name of a flag, property or variable that holds a secret.
 const NAME: &str = concat!(
-    r"[\w.-]*(?:(?:passw|passphrase|secret|credential|authorization|apikey)[\w.-]*",
-    r"|(?:token|key)s?(?:[_.-][\w.-]*)?|pass|pwd|pw|auth|signature|sig|cookie)\d*",
+    r"[\w.-]*(?:(?:passw|passphrase|secret|cred(?:s|ential)|authorization|apikey|token|webhook|\.sas\.)[\w.-]*",
+    r"|(?:keys?|pass|auth|jwt)(?:[_.-][\w.-]*)?|pwd|psw|pw|_pat|signature|sig|cookie)\d*",
 );
-/// One word of a shell, with any quoted parts.
-const WORD: &str = r#"(?:\\"(?:[^\\]|\\[^"])*\\"|"(?:[^"\\]|\\.)*"|'[^']*'|\\.|\S)+"#;
+/// Names that only look like it.
+const HARMLESS: &str = concat!(
+    r"(?:[_.-](?:file|path|dir|stdin)|(?:partition|sort|primary)[_.-]?keys?|max[_.-]?tokens|serializer|bypass)",
+    r"\W*$",
+);
+/// A quoted or escaped part of a word of a shell.
+const QUOTED: &str = r#"\\"(?:[^\\]|\\[^"])*\\"|"(?:[^"\\]|\\.)*"|'[^']*'|\\."#;
+/// Where such a secret starts, it runs to the end of the word.
+const LEADS: [&str; 7] = [
+    r"(?:^|\s)(?:-[a-z]*u|--(?:proxy-)?user)[\s=]*['\x22]?[^\s:]+:",
+    r"\b(?:mysql\w*|mariadb|mongo\w*|cqlsh|sshpass|docker login|beeline)\b[^;|&]*?\s(?-i:-p)\s*",
+    r"\bsqlcmd\b[^;|&]*?\s(?-i:-P)\s*",
+    r"\bredis-cli\b[^;|&]*?\s-a\s+",
+    r"\bldap\w+[^;|&]*?\s(?-i:-w)\s+",
+    r"\bset\s+[\w.]*(?:secret|token)\w*\s+",
+    r#""name"\s*:\s*"[\w.-]*(?:passw|secret|token|key)[\w.-]*"\s*,\s*"value"\s*:\s*"#,
+];
+const SHAPES: &str = concat!(
+    r"(?-i:\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}|(?:gh[pousr]_|github_pat_|glpat-|sk_live_|xox[abps]-)[\w-]{10,}",
+    r"|eyJ[\w-]{8,}\.[\w.-]+))",
+);
 
-/// Each match is cut down to its groups `before` and `after`, with the mask between.
+/// What a match has between its groups `before` and `after` is masked.
 static RULES: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    // A long flag is no value, or the secret after it would lose its name.
+    let word = format!(r"(?:{QUOTED}|-[^\s-]|[^\s-])(?:{QUOTED}|\S)*");
+    let value = format!(r"(?:{QUOTED}|[^\s;])+");
     let rules = [
         r"(?<before>-----BEGIN [A-Z ]*PRIVATE KEY-----)(?s:.*?)(?<after>-----END|\z)".to_owned(),
-        r"(?<before>://[^\s/:@]*:)\S+(?<after>@)".into(),
-        r"(?<before>://)[\w.~-]{16,}(?<after>@)".into(),
+        r"(?<before>https?://)[\w.~-]{16,}(?<after>(?::[^\s/@]*)?@)".into(),
+        r"(?<before>://[^\s/:]*:)\S+(?<after>@)".into(),
+        r"(?<before>(?:oracle:\w+:|sqlplus\s+)\w+/)\S+(?<after>@)".into(),
+        r"(?<before>\w:)[^\s:]+(?<after>@(?:tcp|unix)\()".into(),
+        r"(?<before>\becho\s+)[^|]+(?<after>\s\|[^|]*--password-stdin)".into(),
         r#"(?<before>\b(?:bearer|authorization\W+(?:basic|token|digest))\s+)[^\s'"]+"#.into(),
-        format!(r"(?<before>(?:^|\s)(?:-u|--user)[\s=]*['\x22]?[^\s:]+:){WORD}"),
-        format!(r"(?<before>\b(?:mysql\w*|sshpass|docker login|beeline)\b[^;|&]*?\s-p\s*){WORD}"),
+        format!("(?<before>{}){word}", LEADS.join("|")),
         format!(r#"(?<before>[?&]{NAME}=)[^\s&'"]+"#),
+        format!("(?<before><{NAME}>)[^<]+"),
         format!(r"(?<before>(?:^|[\s=])'{NAME}\s*[=:]\s*)(?:[^']|'\\'')*(?<after>')"),
         format!(r#"(?<before>(?:^|[\s=])"{NAME}\s*[=:]\s*)(?:[^"\\]|\\.)*(?<after>")"#),
         format!(r#"(?<before>{NAME}\\?["']\s*[:=]\s*\\?["'])(?:[^"'\\]|\\[^"]|'\w)*"#),
-        format!(r"(?<before>(?:^|[^\w.?&'\x22-]){NAME}(?:\s*=\s*|:\s*)){WORD}"),
-        format!(r#"(?<before>\S['"]{NAME}=){WORD}"#),
-        format!(r#"(?<before>(?:^|[\s'"])-{NAME}['"]?(?:\s|\\\n)+){WORD}"#),
-        r"(?-i:\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}|gh[pousr]_\w{20,}|xox[abps]-[\w-]{10,}|eyJ[\w-]{8,}\.[\w.-]+))"
-            .into(),
+        format!(r#"(?<before>{NAME}\\?"\s*:\s*)(?:\d+|\[[^\]]*\])"#),
+        format!(r"(?<before>(?:^|[^\w.?&$'\x22-]){NAME}(?:\s*\\?=\s*|:\s*)){value}"),
+        format!(r#"(?<before>\S['"]{NAME}=){value}"#),
+        format!(r#"(?<before>(?:^|[\s'"])-{NAME}['"]?(?:\s|\\\n)+){word}"#),
+        SHAPES.into(),
     ];
     rules.iter().map(|rule| compile(rule)).collect()
 });
+
+static IS_HARMLESS: LazyLock<Regex> = LazyLock::new(|| compile(HARMLESS));
+/// Matches with a colon but no password: a URL or ids after `-u`, and a port before a path.
+static IS_ADDRESS: LazyLock<Regex> =
+    LazyLock::new(|| compile(r"^\s?-[a-z]*u\s*(?:['\x22]?[\w:]+://|\d+:\d+$)|^://[^\s:]*:\d{2,5}/"));
 
 #[expect(clippy::expect_used, reason = "the patterns are constants, and the tests compile them")]
 fn compile(pattern: &str) -> Regex {
@@ -45,9 +75,16 @@ fn compile(pattern: &str) -> Regex {
 }
 
 pub(crate) fn mask(text: &str) -> String {
-    let replacement = format!("${{before}}{MASK}${{after}}");
+    let replace = |found: &Captures<'_>| {
+        let [before, after] =
+            ["before", "after"].map(|name| found.name(name).map_or("", |part| part.as_str()));
+        match IS_HARMLESS.is_match(before) || IS_ADDRESS.is_match(&found[0]) {
+            true => found[0].to_owned(),
+            false => format!("{before}{MASK}{after}"),
+        }
+    };
     RULES.iter().fold(text.into(), |text, rule| match rule.is_match(&text) {
-        true => rule.replace_all(&text, &replacement).into(),
+        true => rule.replace_all(&text, &replace).into(),
         false => text,
     })
 }
@@ -55,7 +92,8 @@ pub(crate) fn mask(text: &str) -> String {
 /// The value of a variable or a label.
 pub(crate) fn mask_value(name: &str, value: &str) -> String {
     static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| compile(&format!("{NAME}$")));
-    if SECRET_NAME.is_match(name) { MASK.into() } else { mask(value) }
+    let is_harmless = IS_HARMLESS.is_match(name) || matches!(name, "PWD" | "OLDPWD");
+    if SECRET_NAME.is_match(name) && !is_harmless { MASK.into() } else { mask(value) }
 }
 
 #[cfg(test)]
@@ -78,6 +116,16 @@ mod tests {
             "AWS_SECRET_ACCESS_KEY=hunter2 run",
             "export PGPASSWORD=\"my hunter2\";",
             "--api-key hunter2",
+            "--no-auth --token hunter2",
+            "--tokenValue -hunter2 --creds hunter2 --auth-string hunter2 DB_PASS_PROD=hunter2",
+            "jdbc:oracle:thin:scott/hunter2@db:1521:x mongodb://ana@corp.com:hunter2@db/x ana:hunter2@tcp(db:3306)/x",
+            "https://hunter2hunter2hunter2:x-oauth-basic@git/x",
+            "curl -su ana:hunter2 --proxy-user ana:hunter2",
+            "redis-cli -a hunter2",
+            "aws configure set aws_secret_access_key hunter2",
+            "echo hunter2 | docker login --password-stdin",
+            r"<password>hunter2</password> spark.ssl.keyPassword\=hunter2",
+            r#"{"name":"DB_PASSWORD","value":"hunter2"} {"apiKeys":["hunter2"]}"#,
             "postgres://ana:hun/t@hunter2@db:5432/x",
             "zk://ana:hunter2@z1:2181/mesos",
             "https://hunter2hunter2hunter2@git/x",
@@ -104,7 +152,9 @@ mod tests {
     fn plain_commands_stay_as_they_are() {
         for text in [
             "java -cp /opt/keystone/* Main --author ana --keytab /etc/a.keytab -p 8080 --user ana",
-            "spark-submit --master mesos://gate:5055 --driver-url spark://Scheduler@10.0.0.1:7077 é",
+            "spark-submit --master mesos://gate:5055 --driver-url spark://CoarseGrainedScheduler@10.0.0.1:7077 é",
+            "python -u hdfs://nn:8020/job.py wasbs://production-data-emea@acct http://host:8080/users/ana@corp.com",
+            "docker run -u 1000:1000 -v $PWD:/work mysql -P 3306 --password-file /etc/p --partition-key day",
         ] {
             assert_eq!(mask(text), text);
         }

@@ -94,16 +94,19 @@ impl Opening {
     pub(super) async fn run(mut self, proxy: Arc<Proxy>) {
         let (stream_id, outlet, hung_up) =
             (self.stream_id.clone(), self.outlet.clone(), self.hung_up.clone());
-        let mut served = None;
+        let (mut served, mut refusal) = (None, None);
         let subscribed = tokio::select! {
-            subscribed = Self::until_subscribed(&mut self.upstream, &outlet) => subscribed,
+            subscribed = Self::until_subscribed(&mut self.upstream, &outlet, &mut refusal) => subscribed,
             () = proxy.gate.master.deposed(&self.leader) => Err(End::Shutdown),
         };
         let end = match subscribed {
             Ok((record, framework)) => self.serve(&proxy, served.insert(framework).clone(), record).await,
             Err(end) => {
-                self.attempt.reached(Stage::Refused("the master ended the stream before SUBSCRIBED".into()));
-                warn!(name = ?self.registration.info.name, peer = %self.ends.peer, "a stream ended before SUBSCRIBED");
+                let cause = refusal.map_or("the stream ended before SUBSCRIBED".into(), |message| {
+                    format!("the master says {message:?}")
+                });
+                warn!(name = ?self.registration.info.name, peer = %self.ends.peer, "cannot subscribe a framework: {cause}");
+                self.attempt.reached(Stage::Refused(cause));
                 end
             }
         };
@@ -118,7 +121,11 @@ impl Opening {
     }
 
     /// A refusal comes as an ERROR event, and must not disturb the session that the framework has.
-    async fn until_subscribed(upstream: &mut Upstream, outlet: &Outlet) -> Result<(Bytes, FrameworkId), End> {
+    async fn until_subscribed(
+        upstream: &mut Upstream,
+        outlet: &Outlet,
+        refusal: &mut Option<String>,
+    ) -> Result<(Bytes, FrameworkId), End> {
         loop {
             match upstream.next().await? {
                 (record, Event::Subscribed(framework, heartbeat)) => {
@@ -128,7 +135,10 @@ impl Opening {
                     return Ok((record, framework));
                 }
                 (_, Event::Offers(_)) => return Err(End::Fault("offers came before SUBSCRIBED".into())),
-                (record, _) => outlet.events.push(Item::Record(record)),
+                (record, _) => {
+                    *refusal = event::error_in(upstream.encoding, &record).or(refusal.take());
+                    outlet.events.push(Item::Record(record));
+                }
             }
         }
     }
@@ -174,6 +184,7 @@ impl Opening {
                     end = pump(gate, &framework, session, &mut upstream, &outlet) => Ok(end),
                     () = hung_up.cancelled() => Ok(End::ByFramework),
                     () = outlet.events.overflow.cancelled() => Ok(End::Fault("it has stopped reading its events".into())),
+                    () = unseated(proxy) => Err(End::Shutdown),
                     () = gate.master.deposed(&leader) => Err(End::Fault("another master has taken over".into())),
                 }
             };
@@ -199,7 +210,9 @@ impl Opening {
                 || gate.had_fault()
                 || proxy.stop.is_cancelled()
                 || outlet.events.overflow.is_cancelled());
-        if matches!(end, End::ByMaster) || has_left && Box::pin(caller.restore_timeout()).await {
+        if gate.may_act()
+            && (matches!(end, End::ByMaster) || has_left && Box::pin(caller.restore_timeout()).await)
+        {
             gate.leases.release(&framework, session);
             info!(%framework, ?name, "{}", if has_left { "the framework has left" } else { "the master has ended its stream" });
             return end;
@@ -216,6 +229,14 @@ impl Opening {
             End::Shutdown | End::ByMaster => {}
         }
         end
+    }
+}
+
+/// Completes if the gate stops because another may be active. No call is then worth waiting for.
+async fn unseated(proxy: &Proxy) {
+    proxy.stop.cancelled().await;
+    if proxy.gate.may_act() {
+        std::future::pending().await
     }
 }
 

@@ -72,24 +72,22 @@ impl Writer {
             let late = self.open()?;
             self.shared.queue.lock().late.extend(late);
         }
-        let mut standing = self.shared.standing.lock();
-        let memos = is_reopened
-            .then_some(&*standing)
-            .into_iter()
-            .flatten()
-            .chain(batch)
-            .map(|((framework, _), memo)| (framework, memo));
+        // The lock is not held while writing, since a takeover reads this even if the disk hangs.
+        let all = {
+            let mut standing = self.shared.standing.lock();
+            for (slot, memo) in batch {
+                match memo.is_blank() {
+                    true => standing.remove(slot),
+                    false => standing.insert(slot.clone(), memo.clone()),
+                };
+            }
+            is_reopened.then(|| standing.clone())
+        };
+        let memos = all.iter().flatten().chain(batch).map(|((framework, _), memo)| (framework, memo));
         let result = self.open.as_mut().map_or(Ok(()), |(database, _)| database.write(memos));
         // Opening it again sets it aside.
         self.open.take_if(|_| result.as_ref().is_err_and(|error| is_reopened || database::is_damage(error)));
-        result?;
-        for (slot, memo) in batch {
-            match memo.is_blank() {
-                true => standing.remove(slot),
-                false => standing.insert(slot.clone(), memo.clone()),
-            };
-        }
-        Ok(())
+        Ok(result?)
     }
 
     /// Returns the memos that are news to this run.

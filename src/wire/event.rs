@@ -8,8 +8,8 @@ use bytes::Bytes;
 use super::parts::{read_host, read_resource};
 use super::schema::pb::{self, StatusReason, TaskState, event::Type};
 use super::schema::{
-    Field, allocation, event, failure, offer, offers, operation_status, operation_update, rescind, resource,
-    scalar, subscribed, task_status, update,
+    Field, allocation, error, event, failure, offer, offers, operation_status, operation_update, rescind,
+    resource, scalar, subscribed, task_status, update,
 };
 use super::{Encoding, Message, Result, Value};
 use crate::model::{
@@ -175,6 +175,11 @@ fn trim(encoding: Encoding, view: &View) -> Result<Value<'_>> {
         })
     })?;
     Ok(message.with([(offer::RESOURCES, Value::list(entries.into_iter().flatten()))]).into())
+}
+
+/// The message of an ERROR event.
+pub(crate) fn error_in(encoding: Encoding, record: &[u8]) -> Option<String> {
+    Message::parse(encoding, record).ok()?.message(event::ERROR).ok()??.string(error::MESSAGE).ok()?
 }
 
 pub(crate) fn heartbeat(encoding: Encoding) -> Vec<u8> {

@@ -14,10 +14,10 @@ use super::libprocess::{Letter, Pid};
 use super::schema::pb::{self, event::Type};
 use super::schema::{
     Field, address, authenticate_message, authentication_mechanisms_message, authentication_step_message,
-    call, driver_subscribe, error, event, executor_message, executor_to_framework_message,
-    exited_executor_message, failure, framework_error_message, framework_info, framework_registered_message,
-    lost_slave_message, offer, offers, registration, rescind, rescind_resource_offer_message,
-    resource_offers_message, status_update, status_update_message, subscribed, task_status, update, url,
+    call, driver_subscribe, event, executor_message, executor_to_framework_message, exited_executor_message,
+    failure, framework_error_message, framework_info, framework_registered_message, lost_slave_message,
+    offer, offers, registration, rescind, rescind_resource_offer_message, resource_offers_message,
+    status_update, status_update_message, subscribed, task_status, update, url,
 };
 use super::{Message, Result, Value};
 use crate::model::{AgentId, FrameworkId, OfferId, Role, TaskId};
@@ -106,11 +106,6 @@ pub(crate) fn registered(record: &[u8], is_again: bool) -> Result<Letter> {
         (framework_registered_message::MASTER_INFO, part(&payload, subscribed::MASTER_INFO)?),
     ];
     Ok(letter(if is_again { "FrameworkReregisteredMessage" } else { "FrameworkRegisteredMessage" }, fields))
-}
-
-/// The message of an ERROR event.
-pub(crate) fn error_in(record: &[u8]) -> Result<Option<String>> {
-    Message::parse(Protobuf, record)?.message_or_empty(event::ERROR)?.string(error::MESSAGE)
 }
 
 /// Any error makes a driver abort.

@@ -116,7 +116,7 @@ pub(super) fn read_command(owner: &Message<'_>, field: Field) -> Result<Option<C
     let repeats_program = arguments.first().is_some_and(|first| line.as_bytes().ends_with(first));
     for argument in arguments.iter().skip(repeats_program.into()).map(|text| String::from_utf8_lossy(text)) {
         line.extend((!line.is_empty()).then_some(' '));
-        match argument.is_empty() || argument.contains(|c: char| c.is_whitespace() || "'\"\\".contains(c)) {
+        match argument.is_empty() || argument.contains(|c: char| c.is_whitespace() || "'\"\\;".contains(c)) {
             true => line += &format!("'{}'", argument.replace('\'', r"'\''")),
             false => line += &argument,
         }

@@ -4,7 +4,7 @@ import json
 import signal
 import subprocess
 
-from lab import JSON, Framework, idle, ignore, request, rule, scalars, status_of, wait, worker
+from lab import JSON, Driver, Framework, idle, ignore, request, rule, scalars, status_of, wait, worker
 
 
 def running(command, **more):
@@ -60,11 +60,19 @@ def test_a_job_is_linked_to_the_task_that_started_it(lab):
 
 def test_explain_names_what_is_in_the_way(lab):
     lab.cluster(1)
-    team = '[groups.team]\nlimits = { cpus = 3, frameworks = 1 }\n'
-    lab.gate(rule("capped", "limits = { cpus = 2 }") + rule("member*", 'group = "team"') + rule("big", "limits.cpus = 1") + team)
+    team = "[groups.team]\nlimits = { cpus = 3, frameworks = 1 }\n"
+    lab.gate(
+        rule("capped", "limits = { cpus = 2 }")
+        + rule("member*", 'group = "team"')
+        + rule("big", "limits.cpus = 1")
+        + team
+    )
     Framework(lab, "capped", worker())
     words = becomes(lab, "capped", "at_limit")
-    assert "2 of its limit of 2 cpus" in words and f"offergate.toml:{lab.ask('explain', 'capped')['rule']['line']}" in words
+    assert (
+        "2 of its limit of 2 cpus" in words
+        and f"offergate.toml:{lab.ask('explain', 'capped')['rule']['line']}" in words
+    )
     Framework(lab, "member1", worker())
     assert '"team" uses 3 of its limit of 3' in becomes(lab, "member1", "group_at_limit")
     Framework(lab, "member2", worker())
@@ -94,7 +102,9 @@ def test_a_hanging_registration_shows_its_stage(lab):
     lab.masters[address].send_signal(signal.SIGSTOP)
     call = {"type": "SUBSCRIBE", "subscribe": {"framework_info": {"user": "u", "name": "stuck"}}}
     url = f"http://{lab.url}/api/v1/scheduler"
-    lab.spawn("curl", "curl", "-sN", "--retry", "9", "-H", "Content-Type: application/json", "-d", json.dumps(call), url)
+    lab.spawn(
+        "curl", "curl", "-sN", "--retry", "9", "-H", "Content-Type: application/json", "-d", json.dumps(call), url
+    )
     assert lab.logs("a registration is slow")
     assert address in becomes(lab, "stuck", "subscribing")
     lab.masters[address].send_signal(signal.SIGCONT)
@@ -215,3 +225,34 @@ def test_the_admin_port_refuses_other_sites_and_callers_without_the_token(lab):
     assert switch(Authorization="Bearer sesam") == 401 and status_of(lab.admin, "/readyz") == 200
     assert "--token-file" in lab.cli("status").stderr
     assert lab.ask("status", "--token-file", token)["mode"] == "observe" and "sesame" not in lab.log("gate")
+
+
+def test_a_driver_shows_while_its_registration_hangs_and_a_refusal_keeps_its_cause(lab):
+    lab.cluster(1)
+    lab.gate()
+    Driver(lab, "odd", role="a b")
+    assert wait(lambda: "not a valid role" in lab.cli("explain", "odd").stdout)
+    master = lab.masters[lab.leader()]
+    master.send_signal(signal.SIGSTOP)
+    driver = Driver(lab, "stuck")
+    assert wait(lambda: "stuck is subscribing" in lab.cli("explain", "stuck").stdout)
+    assert lab.logs("a registration is slow")
+    master.send_signal(signal.SIGCONT)
+    driver.sees("registered")
+    assert lab.ask("explain", driver.id)["subscribe_seconds"] >= 3
+
+
+def test_same_named_jobs_on_one_host_get_a_parent_each(lab):
+    lab.cluster(1)
+    lab.gate()
+    marathon = Framework(lab, "marathon", idle())
+    for market in ("emea", "apac"):
+        offer = marathon.next_offer()
+        command = {"value": f"sleep 600 # spark-submit --name monitor --market {market}"}
+        marathon.launch(offer, [marathon.task(offer, 1, 64, command=command)], 0)
+    jobs = [Framework(lab, "monitor", idle()), Framework(lab, "monitor", idle())]
+
+    def distinctions():
+        return [lab.ask("explain", job.id)["distinction"] for job in jobs]
+
+    assert wait(lambda: distinctions() == ["--market emea", "--market apac"]), distinctions()

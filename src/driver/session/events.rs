@@ -27,8 +27,8 @@ impl Session {
                 self.memory.set_offer(&offer, false);
             }
             Ok(Event::Update(update)) => self.tell_update(update, record).await,
-            _ => match legacy::error_in(&record) {
-                Ok(Some(message)) => return Break(Stop::Error(message)),
+            _ => match event::error_in(Protobuf, &record) {
+                Some(message) => return Break(Stop::Error(message)),
                 _ => self.pass_on(&record).await,
             },
         }

@@ -14,7 +14,9 @@ impl Engine {
         let framework = &self.frameworks[key];
         let mut sentences = self.describe_obstacle(key, obstacle);
         if let (count @ 1.., last) = &framework.record.declined_trimmed {
-            sentences.push(format!(
+            let place =
+                if matches!(obstacle, Obstacle::Filtered(_) | Obstacle::None) { 0 } else { sentences.len() };
+            sentences.insert(place, format!(
                 "It has declined every trimmed offer since it {} ({count} so far, the last with {}). If it has \
                  work, its task is larger than that, and it needs a higher limit or smaller tasks.",
                 if framework.record.first_launch.is_some() { "last launched" } else { "subscribed" },
@@ -83,7 +85,7 @@ impl Engine {
                 ),
                 format!(
                     "Strikes fade if it answers offers within {}. `offergate forgive` clears them.",
-                    show_duration(framework.conduct.deadline(framework.settings.contended_hold)),
+                    format_args!("{:.1}s", framework.conduct.deadline(framework.settings.contended_hold).as_secs_f64()),
                 ),
             ),
             Obstacle::ClusterFull => (
