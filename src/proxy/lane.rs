@@ -145,17 +145,14 @@ impl Caller<'_> {
         else {
             return self.send_as_is(outgoing).await.map(whole);
         };
-        if outgoing.headers.get(AUTHORIZATION) != self.credentials.get(AUTHORIZATION) {
-            let mut probe = self.own(Encoding::Protobuf, call::probe(self.framework));
-            probe.headers.remove(AUTHORIZATION);
-            probe.headers.extend(credentials(&outgoing.headers));
+        let unwritable = |error: wire::Error| format!("cannot rewrite a call: {error}");
+        if let Some(probe) = self.probe_for(&outgoing, encoding, &request).map_err(unwritable)? {
             let verdict = Box::pin(self.send_as_is(probe)).await?;
             if !verdict.status().is_success() {
                 return Ok(whole(verdict));
             }
         }
 
-        let unwritable = |error: wire::Error| format!("cannot rewrite a call: {error}");
         let makes_property = matches!(&request, Request::Answer(answer) if answer.makes_property());
         if let Request::Answer(answer) = &mut request {
             self.gate.commands.launched(self.framework, answer.take_commands());
@@ -185,6 +182,29 @@ impl Caller<'_> {
             self.terms = terms;
         }
         Ok(whole(response))
+    }
+
+    /// A call that changes nothing, to learn whether the master would take this one before the gate
+    /// acts on it: for other credentials, and for an unusual REVIVE, which the gate may answer itself.
+    fn probe_for(
+        &self,
+        outgoing: &Outgoing,
+        encoding: Encoding,
+        request: &Request,
+    ) -> wire::Result<Option<Outgoing>> {
+        let has_usual_path =
+            matches!(outgoing.target.as_str().strip_suffix(SCHEDULER_PATH), Some("" | "/master"));
+        if matches!(request, Request::Revive(_))
+            && let Some(body) = call::probe_for_revive(encoding, &outgoing.body, has_usual_path)?
+        {
+            return Ok(Some(Outgoing { body: body.into(), ..outgoing.clone() }));
+        }
+        Ok((outgoing.headers.get(AUTHORIZATION) != self.credentials.get(AUTHORIZATION)).then(|| {
+            let mut probe = self.own(Encoding::Protobuf, call::probe(self.framework));
+            probe.headers.remove(AUTHORIZATION);
+            probe.headers.extend(credentials(&outgoing.headers));
+            probe
+        }))
     }
 
     /// Keeps up with a framework whose token changes.

@@ -170,6 +170,18 @@ pub(crate) fn probe(framework: &FrameworkId) -> Vec<u8> {
         .encode_to_vec()
 }
 
+/// The same call made harmless, unless it has nothing beside a REVIVE that the master could refuse.
+pub(crate) fn probe_for_revive(
+    encoding: Encoding,
+    body: &[u8],
+    has_usual_path: bool,
+) -> Result<Option<Vec<u8>>> {
+    let message = Message::reparse(encoding, body)?;
+    let is_plain = has_usual_path && message.has_only(&[call::FRAMEWORK_ID, call::TYPE, call::REVIVE]);
+    Ok((!is_plain)
+        .then(|| message.with([(call::TYPE, Type::Request.into()), (call::REQUEST, Value::message([]))])))
+}
+
 pub(super) fn id(value: &impl AsRef<[u8]>) -> pb::Id {
     pb::Id { value: Some(value.as_ref().to_vec()) }
 }

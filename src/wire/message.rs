@@ -49,6 +49,10 @@ impl<'a> Message<'a> {
         Self { encoding, bytes: &[], is_whole: false, members: SmallVec::new() }
     }
 
+    pub(super) fn has_only(&self, fields: &[Field]) -> bool {
+        self.members.iter().all(|member| fields.iter().any(|field| self.is(member, *field)))
+    }
+
     pub(crate) fn bytes(&self) -> Cow<'a, [u8]> {
         if self.is_whole { self.bytes.into() } else { self.with([]).into() }
     }

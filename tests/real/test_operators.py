@@ -48,8 +48,10 @@ def test_namesakes_are_told_apart_with_no_secret_shown_or_stored_even_after_a_re
 def test_a_job_is_linked_to_the_task_that_started_it(lab):
     lab.cluster()
     lab.gate()
-    parent = Framework(lab, "dispatcher", running({"value": "sleep 600 # spark-submit --market emea"}))
-    assert wait(lambda: lab.using(parent))
+    parent, command = Framework(lab, "dispatcher", idle()), {"value": "sleep 600 # spark-submit --market emea"}
+    offer = parent.next_offer()
+    parent.launch(offer, [parent.task(offer, 1, 64, command=command) for _ in range(2)])
+    assert wait(lambda: lab.using(parent) == 2)
     Framework(lab, "submitted", idle(), id={"value": f"{parent.id}-0"})
     Framework(lab, "nearby", idle())
     for name, is_guess in [("submitted", False), ("nearby", True)]:
