@@ -9,7 +9,14 @@ import scale
 import soak
 from rig import options, report
 
-PARTS = {"calls": calls, "offers": offers, "scale": scale, "outcomes": outcomes, "soak": soak}
+PARTS = {
+    "calls": calls.run,
+    "offers": offers.run,
+    "scale": scale.run,
+    "outcomes": outcomes.run,
+    "soak": soak.run,
+    "turnover": soak.run_turnover,
+}
 
 
 def main() -> None:
@@ -19,7 +26,7 @@ def main() -> None:
     report.preamble()
     for name in chosen.parts:
         print(f"\n### {name.capitalize()}", flush=True)
-        PARTS[name].run(chosen)
+        PARTS[name](chosen)
 
 
 if __name__ == "__main__":

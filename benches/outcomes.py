@@ -156,6 +156,6 @@ def run(options: Options) -> None:
         report.row(
             workload.play.__doc__,
             *(f"{figure:.1f}" if figure < math.inf else f"not in {LONGEST_WAIT}" for figure in figures),
-            f"{gate / tuned:.2f}×" if tuned and max(tuned, gate) < math.inf else "",
+            f"{gate / tuned:.2f}×" if tuned >= 0.05 and max(tuned, gate) < math.inf else "",
             workload.judge(tuned, gate),
         )
