@@ -54,6 +54,8 @@ def soak(title: str, visit: Callable[[Lab, int], int], rounds: int, frameworks: 
         )
         for done in range(frameworks, rounds * frameworks + 1, frameworks):
             finished += sum(pool.map(lambda number: visit(lab, number), range(done - frameworks, done)))
+            # Each keeps a socket open for as long as the lab knows it.
+            lab.frameworks.clear()
             time.sleep(1)
             size = process.resident_bytes(gate.pid)
             of_master = f"{size / process.resident_bytes(master.pid):.2f}×"
