@@ -200,6 +200,10 @@ impl Gate {
         self.seat.as_ref().is_none_or(|seat| seat.is_held())
     }
 
+    pub(crate) fn ensure_active(&self) -> Result<(), &'static str> {
+        self.may_act().then_some(()).ok_or("this gate is no longer the active one")
+    }
+
     pub(crate) fn is_elected(&self) -> bool {
         self.seat.is_some()
     }

@@ -1,7 +1,9 @@
 //! The gate's side of the masters: which one leads, and how to reach it.
 
 mod client;
+mod idle;
 mod leader;
+mod line;
 pub(crate) mod zookeeper;
 
 use std::sync::Arc;

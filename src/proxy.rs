@@ -1,6 +1,8 @@
 //! The v1 HTTP front: what frameworks take for the master.
 
+mod caller;
 mod events;
+mod express;
 mod lane;
 mod message;
 mod relay;
@@ -35,10 +37,9 @@ use lane::Lane;
 use message::{BodyError, text};
 use route::Route;
 
-pub(crate) const SCHEDULER_PATH: &str = "/api/v1/scheduler";
 pub(crate) const STREAM_ID: HeaderName = HeaderName::from_static("mesos-stream-id");
-/// The master makes version 4 UUIDs, so no stream has this one.
-const NO_STREAM: HeaderValue = HeaderValue::from_static("00000000-0000-0000-0000-000000000000");
+/// The master makes version 4 UUIDs, so it refuses a call with this stream id, in its own words.
+const NO_STREAM: &str = "00000000-0000-0000-0000-000000000000";
 /// Neither JSON nor protobuf.
 const GARBAGE: Bytes = Bytes::from_static(b"\xff");
 
@@ -51,7 +52,7 @@ pub(crate) struct Cut;
 pub(crate) struct Proxy {
     gate: Arc<Gate>,
     /// By stream id.
-    lanes: DashMap<HeaderValue, Lane>,
+    lanes: DashMap<Box<[u8]>, Arc<Lane>>,
     advertise: Mutex<Option<String>>,
     /// The memory for large bodies: of all requests, and of those that belong to no session.
     body_budgets: [Arc<Semaphore>; 2],
@@ -96,7 +97,7 @@ impl Proxy {
             }
             Route::Scheduler | Route::Other => {}
         }
-        let lane = self.lane(request.headers());
+        let lane = self.lane_named_in(request.headers());
         let [all, strangers] = &self.body_budgets;
         let budgets = || [all.clone(), lane.as_ref().map_or(strangers, |lane| &lane.budget).clone()];
         let outgoing = match message::read(request, route == Route::Scheduler, budgets).await {
@@ -115,18 +116,22 @@ impl Proxy {
 
     /// Takes a scheduler call that the gate has made up itself.
     pub(crate) async fn call(self: Arc<Self>, outgoing: Outgoing, ends: Ends) -> Result<Reply, Cut> {
-        let lane = self.lane(&outgoing.headers);
+        let lane = self.lane_named_in(&outgoing.headers);
         self.schedule(outgoing, lane, ends).await
     }
 
-    fn lane(&self, headers: &HeaderMap) -> Option<Lane> {
-        self.lanes.get(headers.get_all(STREAM_ID).iter().next_back()?).map(|lane| lane.clone())
+    fn lane(&self, stream_id: &[u8]) -> Option<Arc<Lane>> {
+        self.lanes.get(stream_id).map(|lane| lane.clone())
+    }
+
+    fn lane_named_in(&self, headers: &HeaderMap) -> Option<Arc<Lane>> {
+        self.lane(headers.get_all(STREAM_ID).iter().next_back()?.as_bytes())
     }
 
     async fn schedule(
         self: Arc<Self>,
         mut outgoing: Outgoing,
-        lane: Option<Lane>,
+        lane: Option<Arc<Lane>>,
         ends: Ends,
     ) -> Result<Reply, Cut> {
         let media_type = outgoing.headers.get(CONTENT_TYPE).filter(|_| outgoing.method == Method::POST);
@@ -156,12 +161,14 @@ impl Proxy {
             return Ok(self.refuse(ends, StatusCode::NOT_IMPLEMENTED, "a call cannot have the type UNKNOWN"));
         }
         if let Some(lane) = lane {
-            return lane.submit(outgoing, encoding, call).await;
+            return lane.submit_apart(outgoing, call).await;
         }
         // The master may not have noticed yet that this stream is over, and nothing has checked the call.
         let is_awaited = call.framework.is_some_and(|framework| self.gate.leases.is_awaited(&framework));
-        if is_awaited || matches!(call.kind, Kind::Request(model::Request::Answer(_))) {
-            disown(&mut outgoing);
+        if (is_awaited || matches!(call.kind, Kind::Request(model::Request::Answer(_))))
+            && let Some(stream_id) = outgoing.headers.get_mut(STREAM_ID)
+        {
+            *stream_id = HeaderValue::from_static(NO_STREAM);
         }
         let reply = relay::call(&self.gate, outgoing).await?;
         if is_awaited && reply.status() != StatusCode::UNAUTHORIZED { Err(Cut) } else { Ok(reply) }
@@ -197,12 +204,5 @@ impl Proxy {
         self.refusals
             .then(|| warn!(peer = %ends.peer, status = status.as_u16(), "refused a request: {cause}"));
         text(status, cause)
-    }
-}
-
-/// Makes sure that the master refuses a call, in its own words.
-fn disown(outgoing: &mut Outgoing) {
-    if let Some(stream_id) = outgoing.headers.get_mut(STREAM_ID) {
-        *stream_id = NO_STREAM;
     }
 }

@@ -7,6 +7,7 @@
 
 pub(crate) mod call;
 pub(crate) mod event;
+pub(crate) mod http;
 mod json;
 pub(crate) mod legacy;
 pub(crate) mod libprocess;

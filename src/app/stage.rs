@@ -68,6 +68,7 @@ impl Stage {
             return Box::pin(converse(stream, ends, service_fn(redirect), stop)).await;
         };
         let Some(start) = Box::pin(term.drivers.intercept(&mut stream, ends)).await else { return };
+        let Some(start) = Box::pin(term.proxy.express(&mut stream, start)).await else { return };
         let proxy = term.proxy.clone();
         converse(
             Rewound { start, stream },

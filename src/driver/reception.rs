@@ -14,8 +14,9 @@ use crate::gate::Stage;
 use crate::server::Ends;
 use crate::wire::Encoding;
 use crate::wire::call::{self, Kind};
+use crate::wire::http::SMALL_BODY;
 use crate::wire::legacy::{self, CALL, DEACTIVATE, INTERNAL};
-use crate::wire::libprocess::{Decoder, Error, LARGEST_BODY, Letter, Pid, SMALL_BODY};
+use crate::wire::libprocess::{Decoder, Error, LARGEST_BODY, Letter, Pid};
 
 /// The memory for all large messages, from their first bytes until the master has them.
 pub(super) const BODY_BUDGET: usize = 32 * LARGEST_BODY;

@@ -15,9 +15,10 @@ use super::memory::registration_in;
 use crate::gate::{Attempt, Stage};
 use crate::master::Outgoing;
 use crate::model::FrameworkId;
-use crate::proxy::{Cut, Proxy, Reply, SCHEDULER_PATH, STREAM_ID};
+use crate::proxy::{Cut, Proxy, Reply, STREAM_ID};
 use crate::server::Ends;
 use crate::wire::event::{self, Event};
+use crate::wire::http::SCHEDULER_PATH;
 use crate::wire::{Encoding, recordio, snapshot};
 
 const ENDING: Duration = Duration::from_secs(1);

@@ -1,6 +1,5 @@
 //! HTTP to a master, with errors that say what to do about them.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,19 +11,22 @@ use hyper::client::conn::http1::{self, SendRequest};
 use hyper::header::{HOST, HeaderValue, LOCATION};
 use hyper::http::uri::PathAndQuery;
 use hyper::{HeaderMap, Method, Request, Response, StatusCode, Uri};
-use hyper_rustls::HttpsConnector;
+use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
 use hyper_util::client::legacy::connect::HttpConnector;
-use parking_lot::Mutex;
+use hyper_util::rt::TokioIo;
 use rustls::{AlertDescription, ClientConfig};
+use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tower::ServiceExt;
 
+use super::idle::Idle;
+use super::line::Line;
 use crate::policy::MasterAddress;
+use crate::wire::http::{self, Post};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(3);
-/// Shorter than a firewall's memory of an idle connection.
-const IDLE_LIFE: Duration = Duration::from_secs(30);
-const MOST_IDLE: usize = 256;
+
+pub(super) type Socket = MaybeHttpsStream<TokioIo<TcpStream>>;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -68,21 +70,20 @@ pub(crate) struct Outgoing {
     pub body: Bytes,
 }
 
-/// hyper's own pool adds much to the cost of a call, so this keeps a plain stack of connections.
 #[derive(Clone)]
 pub(crate) struct Client(Arc<Pool>);
 
 struct Pool {
     connector: HttpsConnector<HttpConnector>,
-    /// The one that was used last comes last. Some may still be receiving a body.
-    idle: Mutex<VecDeque<Connection>>,
+    /// Some may still be receiving a body. One that is dropped from here closes once that has ended.
+    connections: Idle<Connection>,
+    lines: Idle<Box<Line>>,
 }
 
 struct Connection {
     master: MasterAddress,
     host: HeaderValue,
     sender: SendRequest<Full<Bytes>>,
-    used: Instant,
 }
 
 impl Client {
@@ -91,7 +92,14 @@ impl Client {
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_connect_timeout(Some(CONNECT_DEADLINE));
-        Self(Pool { connector: HttpsConnector::from((tcp, tls)), idle: Mutex::default() }.into())
+        Self(
+            Pool {
+                connector: HttpsConnector::from((tcp, tls)),
+                connections: Idle::new(),
+                lines: Idle::new(),
+            }
+            .into(),
+        )
     }
 
     /// Returns once the head of the response is there.
@@ -103,15 +111,16 @@ impl Client {
         let mut request = Request::new(Full::new(outgoing.body));
         (*request.method_mut(), *request.headers_mut()) = (outgoing.method, outgoing.headers);
         *request.uri_mut() = outgoing.target.into();
+        let is_fit = |connection: &Connection| connection.sender.is_ready() && connection.master == *master;
         loop {
-            let (mut connection, is_new) = match self.take_idle(master) {
+            let (mut connection, is_new) = match self.0.connections.take(Instant::now(), is_fit) {
                 Some(connection) => (connection, false),
                 None => (Box::pin(self.connect(master)).await?, true),
             };
             request.headers_mut().insert(HOST, connection.host.clone());
             match connection.sender.try_send_request(request).await {
                 Ok(response) => {
-                    self.put_back(connection);
+                    self.0.connections.put(connection, Instant::now());
                     return Ok(response);
                 }
                 Err(mut error) => match error.take_message() {
@@ -145,33 +154,43 @@ impl Client {
         timeout(deadline, exchange).await.unwrap_or(Err(Error::Timeout(deadline)))
     }
 
+    /// Makes a session's call.
+    pub(crate) async fn call(
+        &self,
+        master: &MasterAddress,
+        post: &Post<'_>,
+        deadline: Duration,
+    ) -> Result<http::Response, Error> {
+        let now = Instant::now();
+        let mut idle = std::iter::from_fn(|| self.0.lines.take(now, |line| line.master == *master));
+        let mut line = match idle.find_map(|mut line| line.is_open().then_some(line)) {
+            Some(line) => line,
+            None => {
+                let socket = Box::pin(timeout(deadline, self.dial(master))).await;
+                Line::new(master.clone(), socket.unwrap_or(Err(Error::Timeout(deadline)))?).into()
+            }
+        };
+        let (response, is_reusable) = line.exchange(post, now, deadline).await?;
+        if is_reusable {
+            self.0.lines.put(line, now);
+        }
+        Ok(response)
+    }
+
     async fn connect(&self, master: &MasterAddress) -> Result<Connection, Error> {
         let failed = |error: &(dyn std::error::Error + 'static)| Error::Connect(explain(error, master.tls));
-        let uri: Uri = master.to_string().parse().map_err(|error| failed(&error))?;
         let host = HeaderValue::try_from(&master.authority).map_err(|error| failed(&error))?;
-        let stream = self.0.connector.clone().oneshot(uri).await.map_err(|error| failed(&*error))?;
-        let handshake = http1::Builder::new().title_case_headers(true).writev(false).handshake(stream);
+        let socket = self.dial(master).await?;
+        let handshake = http1::Builder::new().title_case_headers(true).writev(false).handshake(socket);
         let (sender, connection) = handshake.await.map_err(|error| failed(&error))?;
         tokio::spawn(connection);
-        Ok(Connection { master: master.clone(), host, sender, used: Instant::now() })
+        Ok(Connection { master: master.clone(), host, sender })
     }
 
-    fn take_idle(&self, master: &MasterAddress) -> Option<Connection> {
-        let (mut idle, now) = (self.0.idle.lock(), Instant::now());
-        while idle.pop_front_if(|oldest| oldest.used + IDLE_LIFE < now).is_some() {}
-        let index = idle
-            .iter()
-            .rposition(|connection| connection.sender.is_ready() && connection.master == *master)?;
-        idle.remove(index).map(|connection| Connection { used: now, ..connection })
-    }
-
-    /// A connection that is dropped from here closes once its response has ended.
-    fn put_back(&self, connection: Connection) {
-        let mut idle = self.0.idle.lock();
-        if idle.len() == MOST_IDLE {
-            idle.pop_front();
-        }
-        idle.push_back(connection);
+    async fn dial(&self, master: &MasterAddress) -> Result<Socket, Error> {
+        let failed = |error: &(dyn std::error::Error + 'static)| Error::Connect(explain(error, master.tls));
+        let uri: Uri = master.to_string().parse().map_err(|error| failed(&error))?;
+        self.0.connector.clone().oneshot(uri).await.map_err(|error| failed(&*error))
     }
 }
 
@@ -182,7 +201,7 @@ pub(crate) fn redirect_target<B>(response: &Response<B>, origin: &MasterAddress)
     Some(MasterAddress { tls: origin.tls, ..target })
 }
 
-fn explain(mut cause: &(dyn std::error::Error + 'static), in_handshake: bool) -> String {
+pub(super) fn explain(mut cause: &(dyn std::error::Error + 'static), in_handshake: bool) -> String {
     // An io::Error's `source` skips the error that it wraps.
     while let Some(inner) =
         cause.downcast_ref::<std::io::Error>().and_then(|io| Some(io.get_ref()? as _)).or(cause.source())

@@ -9,7 +9,7 @@ use flate2::read::GzDecoder;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Incoming};
-use hyper::header::{self, HeaderName, HeaderValue};
+use hyper::header::{self, HeaderValue};
 use hyper::http::uri::PathAndQuery;
 use hyper::{HeaderMap, Request, Response, StatusCode};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -18,6 +18,7 @@ use tokio::time::timeout;
 
 use super::Cut;
 use crate::master::Outgoing;
+use crate::wire::http::{HOP_BY_HOP, SMALL_BODY};
 
 /// Enough to reconcile 400,000 tasks in one JSON call.
 const LARGEST_BODY: usize = 64 << 20;
@@ -26,19 +27,7 @@ const LARGEST_BODY: usize = 64 << 20;
 pub(super) const BODY_BUDGET: usize = 8 * LARGEST_BODY;
 /// The part of that which one session may take.
 pub(super) const SENDER_BUDGET: usize = 2 * LARGEST_BODY;
-const SMALL_BODY: usize = 64 << 10;
 const BODY_DEADLINE: Duration = Duration::from_secs(60);
-
-/// Headers about one connection, which must not travel to the next.
-static HOP_BY_HOP: [HeaderName; 7] = [
-    header::CONNECTION,
-    HeaderName::from_static("keep-alive"),
-    header::PROXY_AUTHORIZATION,
-    header::TE,
-    header::TRAILER,
-    header::TRANSFER_ENCODING,
-    header::UPGRADE,
-];
 
 pub(crate) type Reply = Response<UnsyncBoxBody<Bytes, Cut>>;
 
@@ -107,7 +96,7 @@ pub(super) async fn read(
         match *name {
             header::HOST | header::CONTENT_LENGTH | header::EXPECT => {}
             header::CONTENT_ENCODING if inflate => is_packed = value == "gzip",
-            _ if HOP_BY_HOP.contains(name) => {}
+            _ if HOP_BY_HOP.contains(&name.as_str()) => {}
             _ => _ = headers.insert(name, value.clone()),
         }
     }
@@ -175,8 +164,8 @@ pub(super) fn whole(response: Response<Bytes>) -> Reply {
 /// The master's response, with nothing in it that points past the gate.
 pub(super) fn relayed(mut response: Response<impl Body<Data = Bytes> + Send + 'static>) -> Reply {
     let headers = response.headers_mut();
-    if headers.keys().any(|name| name == header::LOCATION || HOP_BY_HOP.contains(name)) {
-        HOP_BY_HOP.iter().for_each(|name| _ = headers.remove(name));
+    if headers.keys().any(|name| name == header::LOCATION || HOP_BY_HOP.contains(&name.as_str())) {
+        HOP_BY_HOP.into_iter().for_each(|name| _ = headers.remove(name));
         let path = headers.remove(header::LOCATION).as_ref().and_then(without_host);
         headers.extend(path.map(|path| (header::LOCATION, path)));
     }

@@ -64,9 +64,7 @@ pub(super) async fn send(
     let (master, until) = (&gate.master, Instant::now() + hold);
     let mut cause = String::new();
     while let Ok(leader) = timeout_at(until, master.leader()).await {
-        if !gate.may_act() {
-            return Err("this gate is no longer the active one".into());
-        }
+        gate.ensure_active()?;
         note(Stage::MasterTried(leader.clone()));
         let client = master.client();
         let sent = tokio::select! {
@@ -91,7 +89,7 @@ pub(super) async fn send(
 }
 
 /// Whether a master has turned a request away because it does not lead, or not yet.
-pub(super) fn is_not_leading<B>(response: &Response<B>, master: &MasterAddress) -> bool {
+fn is_not_leading<B>(response: &Response<B>, master: &MasterAddress) -> bool {
     response.status() == StatusCode::SERVICE_UNAVAILABLE
         || response.status() == StatusCode::TEMPORARY_REDIRECT && redirect_target(response, master).is_some()
 }

@@ -1,10 +1,9 @@
 //! Tells where the master would deliver a request.
 
-use hyper::header::USER_AGENT;
 use hyper::{Method, Request};
 use percent_encoding::percent_decode;
 
-use super::SCHEDULER_PATH;
+use crate::wire::http::{SCHEDULER_PATH, is_from_libprocess};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Route {
@@ -17,10 +16,8 @@ pub(super) enum Route {
 
 impl Route {
     pub(super) fn of<B>(request: &Request<B>) -> Self {
-        let headers = request.headers();
-        let mut agents = headers.get_all(USER_AGENT).iter();
-        let is_libprocess = headers.contains_key("libprocess-from")
-            || agents.any(|agent| memchr::memmem::find(agent.as_bytes(), b"libprocess/").is_some());
+        let is_libprocess =
+            request.headers().iter().any(|(name, value)| is_from_libprocess(name.as_str(), value.as_bytes()));
         if is_libprocess && request.method() == Method::POST {
             return Self::Driver;
         }

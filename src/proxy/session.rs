@@ -1,5 +1,6 @@
 //! The life of one subscription: it reads the master's events until either side ends it.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,16 +8,15 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use http_body_util::BodyExt;
-use hyper::HeaderMap;
 use hyper::body::Incoming;
-use hyper::header::HeaderValue;
 use tokio::task::spawn_blocking;
-use tokio::time::timeout;
+use tokio::time::{Instant, Sleep, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::Proxy;
-use super::lane::{Caller, Jobs, Lane};
+use super::caller::Caller;
+use super::lane::{Barrier, Lane};
 use super::relay::ANSWER_DEADLINE;
 use super::terms::Terms;
 use crate::engine::SessionId;
@@ -40,11 +40,19 @@ pub(super) struct Upstream {
     encoding: Encoding,
     /// How long it may be silent.
     patience: Duration,
+    /// Putting a timer off costs far less than setting a new one.
+    silence: Pin<Box<Sleep>>,
 }
 
 impl Upstream {
     pub(super) fn new(body: Incoming, encoding: Encoding) -> Self {
-        Self { body, decoder: recordio::Decoder::default(), encoding, patience: ANSWER_DEADLINE }
+        Self {
+            body,
+            decoder: recordio::Decoder::default(),
+            encoding,
+            patience: ANSWER_DEADLINE,
+            silence: Box::pin(sleep(Duration::ZERO)),
+        }
     }
 
     async fn next(&mut self) -> Result<(Bytes, Event), End> {
@@ -59,9 +67,14 @@ impl Upstream {
                 };
                 return Ok((record, event.map_err(|error| fault(&error))?));
             }
-            let silence = |_| End::Fault(format!("the master has sent no heartbeat for {:?}", self.patience));
-            let frame =
-                timeout(self.patience, self.body.frame()).await.map_err(silence)?.ok_or(End::ByMaster)?;
+            self.silence.as_mut().reset(Instant::now() + self.patience);
+            let frame = tokio::select! {
+                biased;
+                frame = self.body.frame() => frame.ok_or(End::ByMaster)?,
+                () = &mut self.silence => {
+                    return Err(End::Fault(format!("the master has sent no heartbeat for {:?}", self.patience)));
+                }
+            };
             frame.map_err(|error| fault(&error))?.data_ref().inspect(|data| self.decoder.push(data));
         }
     }
@@ -77,15 +90,15 @@ pub(super) enum End {
 /// A stream that the master has opened. It may still refuse the framework.
 pub(super) struct Opening {
     pub leader: MasterAddress,
-    pub stream_id: HeaderValue,
-    pub credentials: HeaderMap,
+    pub stream_id: Box<[u8]>,
+    pub credentials: Option<Box<[u8]>>,
     pub terms: Terms,
     pub registration: Registration,
     pub upstream: Upstream,
     pub outlet: Arc<Outlet>,
     pub hung_up: CancellationToken,
-    pub lane: Lane,
-    pub jobs: Jobs,
+    pub lane: Arc<Lane>,
+    pub barrier: Barrier,
     pub ends: Ends,
     pub attempt: Attempt,
 }
@@ -154,7 +167,7 @@ impl Opening {
             outlet,
             hung_up,
             lane,
-            jobs,
+            mut barrier,
             ends,
             attempt,
         } = self;
@@ -166,43 +179,44 @@ impl Opening {
         outlet.events.push(Item::Record(subscribed));
         info!(%framework, ?name, peer = %ends.peer, seconds = (seconds * 1e3).round() / 1e3, "subscribed");
 
-        let mut caller = Caller {
-            gate,
-            leader: &leader,
-            framework: &framework,
+        *barrier = Some(Caller {
+            gate: proxy.gate.clone(),
+            leader: leader.clone(),
+            framework: framework.clone(),
             session,
             stream_id,
             credentials,
             terms,
-            fault: &lane.fault,
-        };
+        });
+        drop(barrier);
         let finish = proxy.stop.child_token();
-        let end = {
-            let mut calls = std::pin::pin!(caller.run(jobs, &outlet, &finish));
-            let interruption = async {
+        let (end, caller) = {
+            // These seldom wake. With wakers of their own, they are not polled for each event.
+            let mut calls = FuturesUnordered::from_iter([lane.attend(&outlet, &finish)]);
+            let mut interruption = FuturesUnordered::from_iter([async {
                 tokio::select! {
-                    end = pump(gate, &framework, session, &mut upstream, &outlet) => Ok(end),
                     () = hung_up.cancelled() => Ok(End::ByFramework),
                     () = outlet.events.overflow.cancelled() => Ok(End::Fault("it has stopped reading its events".into())),
                     () = unseated(proxy) => Err(End::Shutdown),
                     () = gate.master.deposed(&leader) => Err(End::Fault("another master has taken over".into())),
                 }
-            };
-            // With a waker of its own, it is not polled for each call.
-            let mut interruption = FuturesUnordered::from_iter([interruption]);
+            }]);
             let interrupted = tokio::select! {
-                end = &mut calls => Err(end),
+                end = pump(gate, &framework, session, &mut upstream, &outlet) => Ok(end),
                 Some(interrupted) = interruption.next() => interrupted,
+                Some(attended) = calls.next() => Err(attended.map_or_else(End::Fault, |_| End::Shutdown)),
             };
             // A TEARDOWN ends the stream before it is answered, and a client may hang up on its last call.
             finish.cancel();
             match interrupted {
-                Ok(end) => timeout(FINISH, calls)
-                    .await
-                    .map_or_else(|_| End::Fault("a call did not finish".into()), |_| end),
-                Err(end) => end,
+                Ok(end) => match timeout(FINISH, calls.next()).await {
+                    Ok(attended) => (end, attended.and_then(Result::ok)),
+                    Err(_) => (End::Fault("a call did not finish".into()), None),
+                },
+                Err(end) => (end, None),
             }
         };
+        lane.ended.cancel();
         gate.close(session);
 
         let has_left = matches!(end, End::ByFramework)
@@ -210,9 +224,8 @@ impl Opening {
                 || gate.had_fault()
                 || proxy.stop.is_cancelled()
                 || outlet.events.overflow.is_cancelled());
-        if gate.may_act()
-            && (matches!(end, End::ByMaster) || has_left && Box::pin(caller.restore_timeout()).await)
-        {
+        let restored = async { Some(Box::pin(caller.as_ref()?.restore_timeout()).await) };
+        if gate.may_act() && (matches!(end, End::ByMaster) || has_left && restored.await == Some(true)) {
             gate.leases.release(&framework, session);
             info!(%framework, ?name, "{}", if has_left { "the framework has left" } else { "the master has ended its stream" });
             return end;
@@ -258,7 +271,7 @@ async fn pump(
             Event::Offers(offers) if !offers.is_empty() => gate.with(|engine| engine.offers(session, offers)),
             Event::Rescind(offer) => _ = gate.with(|engine| engine.rescinded(session, &offer)).then(relay),
             Event::Update(update) => {
-                if update.progress == Progress::Ended {
+                if matches!(update.progress, Progress::Ended | Progress::Rejected) {
                     gate.commands.ended(framework, &Process::Task(update.task.clone()));
                 }
                 gate.with(|engine| {

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use hyper::{Response, StatusCode};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
 use super::events::Events;
-use super::lane::{Lane, SLOW, credentials, detach};
+use super::lane::{Lane, SLOW};
 use super::message::{Reply, relayed, text};
 use super::relay::Repeat;
 use super::session::{Opening, Upstream};
@@ -65,9 +65,10 @@ impl Proxy {
     ) -> Result<Reply, String> {
         let (started, name) = (Instant::now(), &registration.info.name);
         let attempt = self.gate.arrivals.begin(&registration.info, ends.peer);
-        let terms = Terms::impose(&self.gate, &mut outgoing, encoding, &registration)
+        let (terms, body) = Terms::impose(&self.gate, encoding, &outgoing.body, &registration)
             .map_err(|error| error.to_string())?;
-        let credentials = credentials(&outgoing.headers);
+        outgoing.body = body.into();
+        let credentials = outgoing.headers.get(AUTHORIZATION).map(|value| value.as_bytes().into());
         let repeat = if registration.info.id.is_some() { Repeat::Safe } else { Repeat::Never };
         let sent =
             relay::send(&self.gate, outgoing, relay::SUBSCRIBE_HOLD, repeat, |stage| attempt.reached(stage));
@@ -84,13 +85,13 @@ impl Proxy {
         let stream_encoding =
             head.headers.get(CONTENT_TYPE).map(HeaderValue::as_bytes).and_then(Encoding::from_media_type);
         let (Some(stream_id), Some(stream_encoding)) =
-            (head.headers.get(STREAM_ID).and_then(detach), stream_encoding)
+            (head.headers.get(STREAM_ID).map(|value| Box::<[u8]>::from(value.as_bytes())), stream_encoding)
         else {
             return Err(format!("{leader} answered without a stream that the gate can read"));
         };
         let (outlet, hung_up) = (Arc::<Outlet>::default(), CancellationToken::new());
         let events = Events::new(outlet.clone(), stream_encoding, hung_up.clone().drop_guard());
-        let (lane, jobs) = Lane::new();
+        let (lane, barrier) = Lane::new().await;
         // It may have given up on this attempt, and still have tasks to come back to.
         if repeat == Repeat::Safe && started.elapsed() > SLOW {
             lane.fault.note();
@@ -107,7 +108,7 @@ impl Proxy {
             outlet,
             hung_up,
             lane,
-            jobs,
+            barrier,
             ends,
             attempt,
         };

@@ -3,14 +3,12 @@
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use hyper::header::AUTHORIZATION;
-use hyper::{HeaderMap, StatusCode};
+use hyper::StatusCode;
 use tokio::time::timeout;
 use tracing::warn;
 
-use super::lane::Caller;
+use super::caller::Caller;
 use crate::gate::Gate;
-use crate::master::Outgoing;
 use crate::model::{Lease, Registration};
 use crate::wire::{self, Encoding, call, snapshot};
 
@@ -24,23 +22,25 @@ pub(super) struct Terms {
 }
 
 impl Terms {
-    /// Raises the timeout in a SUBSCRIBE or UPDATE_FRAMEWORK to the gate's floor.
+    /// Raises the timeout in a SUBSCRIBE or UPDATE_FRAMEWORK to the gate's floor, and returns that call too.
     pub(super) fn impose(
         gate: &Gate,
-        outgoing: &mut Outgoing,
         encoding: Encoding,
+        body: &[u8],
         registration: &Registration,
-    ) -> wire::Result<Self> {
+    ) -> wire::Result<(Self, Vec<u8>)> {
         let lease = gate.leases.terms_for(registration.info.failover_timeout);
-        let info = call::info_of(encoding, &outgoing.body)?;
-        if lease.is_raised() {
-            outgoing.body = call::with_failover_timeout(encoding, &outgoing.body, lease.timeout)?.into();
-        }
-        Ok(Self { lease, info, encoding })
+        let info = call::info_of(encoding, body)?;
+        let body = if lease.is_raised() {
+            call::with_failover_timeout(encoding, body, lease.timeout)?
+        } else {
+            body.into()
+        };
+        Ok((Self { lease, info, encoding }, body))
     }
 }
 
-impl Caller<'_> {
+impl Caller {
     /// Gives the master the framework's own timeout back, and returns whether that worked.
     pub(super) async fn restore_timeout(&self) -> bool {
         if !self.terms.lease.is_raised() {
@@ -59,7 +59,14 @@ impl Caller<'_> {
     /// copy of FrameworkInfo always does, but takes a whole snapshot to get, so it is tried last.
     async fn try_restore(&self) -> Result<(), String> {
         let Terms { info, encoding, .. } = &self.terms;
-        for principal in basic_user(&self.credentials).iter().map(|user| Some(user.as_str())).chain([None]) {
+        for principal in self
+            .credentials
+            .as_deref()
+            .and_then(basic_user)
+            .iter()
+            .map(|user| Some(user.as_str()))
+            .chain([None])
+        {
             if self.update(*encoding, info, principal).await? == StatusCode::OK {
                 return Ok(());
             }
@@ -67,11 +74,11 @@ impl Caller<'_> {
         let state = self
             .gate
             .master
-            .operate(self.leader, snapshot::request())
+            .operate(&self.leader, snapshot::request())
             .await
             .map_err(|error| error.to_string())?;
         let Some(info) =
-            snapshot::framework_info(&state, self.framework).map_err(|error| error.to_string())?
+            snapshot::framework_info(&state, &self.framework).map_err(|error| error.to_string())?
         else {
             return Err("the master does not list it".into());
         };
@@ -87,13 +94,12 @@ impl Caller<'_> {
         info: &[u8],
         principal: Option<&str>,
     ) -> Result<StatusCode, String> {
-        let call = call::update(encoding, self.framework, info, self.terms.lease.own_timeout, principal);
-        Ok(self.send(self.own(encoding, call.map_err(|error| error.to_string())?)).await?.status())
+        let call = call::update(encoding, &self.framework, info, self.terms.lease.own_timeout, principal);
+        Ok(self.send(&self.own(encoding, call.map_err(|error| error.to_string())?)).await?.status)
     }
 }
 
-fn basic_user(credentials: &HeaderMap) -> Option<String> {
-    let pair =
-        BASE64_STANDARD.decode(credentials.get(AUTHORIZATION)?.as_bytes().strip_prefix(b"Basic ")?).ok()?;
+fn basic_user(authorization: &[u8]) -> Option<String> {
+    let pair = BASE64_STANDARD.decode(authorization.strip_prefix(b"Basic ")?).ok()?;
     Some(str::from_utf8(&pair).ok()?.split_once(':')?.0.into())
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http_body_util::BodyExt;
-use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue};
+use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
 use hyper::http::uri::PathAndQuery;
 use hyper::{HeaderMap, Method};
 use parking_lot::Mutex;
@@ -18,13 +18,13 @@ use super::{Job, encode};
 use crate::master::{Client, Outgoing};
 use crate::model::Resource;
 use crate::policy::{MasterAddress, MesosConfig};
+use crate::proxy::STREAM_ID;
 use crate::tls;
 use crate::wire::event::{self, Event};
 use crate::wire::{Encoding, recordio};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const CALL_DEADLINE: Duration = Duration::from_secs(10);
-const STREAM_ID: HeaderName = HeaderName::from_static("mesos-stream-id");
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 

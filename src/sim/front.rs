@@ -23,12 +23,12 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::cluster::{Cluster, Notice};
 use super::encode;
 use crate::model::{FrameworkId, Quantities, Registration, Request};
+use crate::proxy::STREAM_ID;
 use crate::server::Server;
 use crate::wire::call::{self, Call, Kind};
 use crate::wire::schema::{operator_call, teardown};
 use crate::wire::{Encoding, Message, event, recordio};
 
-const STREAM_ID: &str = "mesos-stream-id";
 const STEP: Duration = Duration::from_millis(10);
 const HEARTBEAT: Duration = Duration::from_secs(15);
 const BACKLOG: usize = 65_536;
@@ -120,7 +120,7 @@ impl Inner {
         let stream =
             Stream { id: format!("00000000-0000-4000-8000-{:012}", self.cluster.last_id), encoding, records };
         stream.send(&encode::subscribed(encoding, &framework));
-        let headers = [(CONTENT_TYPE.as_str(), encoding.media_type()), (STREAM_ID, &stream.id)];
+        let headers = [(CONTENT_TYPE, encoding.media_type()), (STREAM_ID, &stream.id)];
         let body = futures_util::stream::poll_fn(move |cx| {
             receiver.poll_recv(cx).map(|r| r.map(Ok::<_, Infallible>))
         });

@@ -10,10 +10,9 @@ use std::str::FromStr;
 use bytes::{Buf, Bytes, BytesMut};
 use httparse::Status;
 
-const LARGEST_HEAD: usize = 16 << 10;
+use super::http::{LARGEST_HEAD, SMALL_BODY};
+
 pub(crate) const LARGEST_BODY: usize = 16 << 20;
-/// What any connection may hold without being charged for it.
-pub(crate) const SMALL_BODY: usize = 64 << 10;
 const MOST_HEADERS: usize = 32;
 const LONGEST_ID: usize = 128;
 /// The start of an answer, up to the end of its status code.
