@@ -50,7 +50,7 @@ pub(crate) use effect::{Decision, Effect, Reason, counted};
 pub(crate) use operator::Order;
 pub(crate) use report::{GroupStanding, Standing};
 
-use crate::model::{AgentId, FrameworkId, Mode};
+use crate::model::{AgentId, FrameworkId, IndexSet, Mode};
 use crate::policy::{GroupPath, Policy};
 use budget::ReviveBudget;
 use chores::Chores;
@@ -106,7 +106,7 @@ pub(crate) struct Engine {
     shortfalls: BTreeMap<GroupPath, Shortfall>,
     budget: ReviveBudget,
     /// Agents that have had resources returned since they were last steered.
-    freed: BTreeSet<AgentId>,
+    freed: IndexSet<AgentId>,
     timers: BTreeSet<(Instant, Key)>,
     sweep_at: Instant,
     /// When the snapshot that is on its way was asked for.
@@ -138,7 +138,7 @@ impl Engine {
             rooms: BTreeSet::new(),
             shortfalls: BTreeMap::new(),
             budget: ReviveBudget::new(now),
-            freed: BTreeSet::new(),
+            freed: IndexSet::default(),
             timers: BTreeSet::new(),
             sweep_at: now,
             polling: None,

@@ -1,7 +1,6 @@
 //! What must hold for any input to our parsers. The fuzzer and the property tests both call this.
 
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -11,7 +10,7 @@ use crate::policy;
 use crate::wire::call::{self, Call, Kind};
 use crate::wire::event::{self, Event};
 use crate::wire::libprocess::{self, Letter, Pid};
-use crate::wire::{Encoding, legacy, recordio, snapshot};
+use crate::wire::{Encoding, legacy, offers, recordio, snapshot};
 
 fn answer_in(encoding: Encoding, body: &[u8]) -> Option<Answer> {
     let Ok(Call { kind: Kind::Request(Request::Answer(answer)), .. }) = call::read(encoding, body) else {
@@ -42,18 +41,24 @@ pub(crate) fn check_call(encoding: Encoding, body: &[u8]) {
     );
 }
 
+pub(crate) fn records_for(encoding: Encoding, views: &[View]) -> Vec<Bytes> {
+    let mut decoder = recordio::Decoder::default();
+    offers::frames(encoding, views).iter().for_each(|frame| decoder.push(frame));
+    std::iter::from_fn(|| decoder.next_record().ok()?).collect()
+}
+
 /// Offers that can be read can be trimmed, and then hold just what was meant to be shown.
 pub(crate) fn check_event(encoding: Encoding, record: &[u8]) {
     let Ok(Event::Offers(offers)) = event::read(encoding, &Bytes::copy_from_slice(record)) else { return };
     let halve =
         |view: View| View { amounts: view.amounts.iter().map(|amount| amount.split(2)).collect(), ..view };
-    let views: Vec<View> = offers.into_iter().map(|offer| halve(View::whole(Arc::new(offer)))).collect();
-    let records = event::offers(encoding, &views).unwrap_or_default();
+    let views: Vec<View> = offers.into_iter().map(|offer| halve(View::whole(offer))).collect();
+    let records = records_for(encoding, &views);
     let shown = records.iter().flat_map(|record| match event::read(encoding, record) {
         Ok(Event::Offers(offers)) => offers,
         _ => Vec::new(),
     });
-    assert!(shown.map(|offer| View::whole(offer.into()).quantities()).eq(views.iter().map(View::quantities)));
+    assert!(shown.map(|offer| View::whole(offer).quantities()).eq(views.iter().map(View::quantities)));
 }
 
 /// The messages in a stream that arrives `step` bytes at a time, up to the first fault.

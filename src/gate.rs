@@ -11,6 +11,7 @@ mod monitor;
 mod orders;
 mod outbox;
 mod poll;
+mod reader;
 
 use std::collections::HashMap;
 use std::convert::Infallible;

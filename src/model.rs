@@ -3,6 +3,7 @@
 mod command;
 mod entry;
 mod framework;
+mod host;
 mod ids;
 mod memo;
 mod offer;
@@ -18,9 +19,12 @@ mod task;
 pub(crate) use command::{Command, Launched, Process};
 pub(crate) use entry::Entry;
 pub(crate) use framework::{FrameworkInfo, GateCall, Mode, Registration, Request};
-pub(crate) use ids::{AgentId, ExecutorId, FrameworkId, OfferId, OperationId, Role, TaskId, VolumeId};
+pub(crate) use host::Host;
+pub(crate) use ids::{
+    AgentId, ExecutorId, FrameworkId, IndexMap, IndexSet, OfferId, OperationId, Role, TaskId, VolumeId,
+};
 pub(crate) use memo::{DriverRecord, Lease, Memo, Slot};
-pub(crate) use offer::{Host, Offer, Origin, View};
+pub(crate) use offer::{Envelope, Offer, Place, View};
 pub(crate) use operation::{Action, Answer, Cut, Operation, Rewrite};
 pub(crate) use quantities::{Name, Quantities};
 pub(crate) use resource::{Reservation, Resource};

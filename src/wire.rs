@@ -6,12 +6,14 @@
 #![warn(clippy::indexing_slicing)]
 
 pub(crate) mod call;
+mod cursor;
 pub(crate) mod event;
 pub(crate) mod http;
 mod json;
 pub(crate) mod legacy;
 pub(crate) mod libprocess;
 mod message;
+pub(crate) mod offers;
 mod operation;
 pub(crate) mod parts;
 mod protobuf;

@@ -90,7 +90,7 @@ impl Insight {
                 .address
                 .map(|address| address.ip().to_string())
                 .into_iter()
-                .chain([site.hostname.clone()]);
+                .chain([site.host.name().into()]);
             own.filter(|name| tasks.contains_key(name))
                 .for_each(|name| names.entry(&site.agent).or_default().push(name));
         }

@@ -9,9 +9,7 @@ use super::effect::counted;
 use super::ledger::Charge;
 use super::tray::{Fate, Shown, Tray};
 use super::{Effect, Engine, Key, Reason};
-use crate::model::{
-    Action, AgentId, Answer, Cut, Failure, Name, OfferId, Process, Quantities, Rewrite, Scalar,
-};
+use crate::model::{Action, AgentId, Answer, Cut, Failure, Name, OfferId, Process, Quantities, Rewrite};
 
 /// An answer that is on its way to the master.
 pub(super) struct Answered {
@@ -25,13 +23,16 @@ pub(super) struct Answered {
 impl Engine {
     pub(super) fn answer(&mut self, key: Key, answer: &Answer) -> Rewrite {
         let framework = &mut self.frameworks[key];
-        let ids: Vec<OfferId> = answer.offers.iter().map(|id| disguise(id, &framework.tray)).collect();
+        let disguised = |id| disguise(id, &framework.tray);
         // Only so many fates are remembered, so an id that is unknown may have been reclaimed too.
-        let is_late = ids != answer.offers;
-        let offers: Vec<Shown> = answer.offers.iter().filter_map(|id| framework.tray.take(id)).collect();
+        let is_late = answer.offers.iter().any(|id| disguised(id).is_some());
+        let ids = is_late
+            .then(|| answer.offers.iter().map(|id| disguised(id).unwrap_or_else(|| id.clone())).collect());
+        let mut offers = Vec::with_capacity(answer.offers.len().min(framework.tray.shown().len()));
+        offers.extend(answer.offers.iter().filter_map(|id| framework.tray.take(id)));
         let places = || offers.iter().map(|shown| (&shown.view.offer.agent, &shown.view.offer.role));
-        let is_valid =
-            offers.len() == ids.len() && places().next().is_some_and(|first| places().all(|p| p == first));
+        let is_valid = offers.len() == answer.offers.len()
+            && places().next().is_some_and(|first| places().all(|p| p == first));
         let is_void = !answer.operations.is_empty() && !is_valid;
 
         let before = framework.ledger.usage().clone();
@@ -52,7 +53,7 @@ impl Engine {
 
         let answered = Answered { offers, checked, refuse: answer.refuse, is_void };
         let rewrite = Rewrite {
-            offers: (ids != answer.offers).then_some(ids),
+            offers: ids,
             refuse: self.upstream_filter(key, &answered).filter(|refuse| *refuse != answer.refuse),
             cuts: answered.checked.cuts.clone(),
         };
@@ -66,12 +67,12 @@ impl Engine {
         let cost = sum(offers, |shown| shown.cost.clone());
 
         let own = sum(offers, |shown| shown.view.quantities()) - &cost;
-        let tasks = tree.headroom(node).bound(&Name::Tasks).and_then(|left| left.count(Scalar::ONE));
+        let headroom = tree.headroom(node);
         let allowance = Allowance {
             resources: (is_enforced && offers.iter().any(|shown| shown.view.is_trimmed())).then_some(cost),
-            tasks: tasks.filter(|_| is_enforced),
+            tasks: headroom.most_tasks().filter(|_| is_enforced),
             // An UNRESERVE can fail unseen, so what it frees must fit the limits on top of the reservation.
-            own: own.within(&tree.headroom(node)),
+            own: own.within(&headroom),
             is_strict: is_enforced && tree.is_limited(node),
         };
         let max_offer = &framework.max_offer;
@@ -241,12 +242,14 @@ impl Engine {
     pub(super) fn learn_from_pass(&mut self, key: Key, shown: &Shown, refuse: Duration) {
         let (offer, amounts, rest) = (&shown.view.offer, shown.view.quantities(), self.rest());
         let role = self.frameworks[key].role_of(offer);
-        let is_plenty = self
-            .cluster
-            .get(&offer.agent)
-            .is_some_and(|agent| amounts.contains(&self.plenty(key, agent, &role)));
+        let is_plenty = |agent| amounts.contains(&self.plenty(key, agent, &role));
+        let framework = &self.frameworks[key];
+        let need = framework.need();
+        let is_sating = framework.demand.is_sated
+            || need.is_some()
+            || self.cluster.get(&offer.agent).is_some_and(is_plenty);
         let framework = &mut self.frameworks[key];
-        let (need, was_hungry) = (framework.need(), framework.demand.is_hungry());
+        let was_hungry = framework.demand.is_hungry();
         let is_sliver = !framework.can_use(&amounts);
         if shown.view.is_trimmed() && !shown.is_share {
             framework.record.declined_trimmed = (framework.record.declined_trimmed.0 + 1, amounts.clone());
@@ -265,7 +268,7 @@ impl Engine {
         let Some(agent) = self.cluster.get_mut(&offer.agent) else { return };
         if !is_sliver && !shown.is_share {
             framework.demand.passed(self.now);
-            framework.demand.is_sated |= need.is_some() || is_plenty;
+            framework.demand.is_sated = is_sating;
         }
         if (!was_hungry || is_sliver) && amounts.can_run_a_task() && !framework.conduct.is_penalised() {
             agent.lend_for_look(self.now - shown.since, self.now);
@@ -288,13 +291,13 @@ impl Engine {
 
 /// An id that is not the framework's to answer becomes one that the master cannot know. The master
 /// then fails the call in its own words, and no other framework's offer is touched.
-fn disguise(id: &OfferId, tray: &Tray) -> OfferId {
+fn disguise(id: &OfferId, tray: &Tray) -> Option<OfferId> {
     let note: &[u8] = match tray.get(id).map(|_| Fate::Spent).or_else(|| tray.fate(id)) {
-        Some(Fate::Spent) => return id.clone(),
+        Some(Fate::Spent) => return None,
         Some(Fate::Reclaimed) => b" (reclaimed by offergate)",
         None => b" (not held by this framework)",
     };
-    [id.as_ref(), note].concat().as_slice().into()
+    Some([id.as_ref(), note].concat().as_slice().into())
 }
 
 fn sum(offers: &[Shown], part: impl Fn(&Shown) -> Quantities) -> Quantities {

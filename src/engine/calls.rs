@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::answer::Answered;
 use super::{Engine, Key, Reason, SessionId};
-use crate::model::{GateCall, Name, Offer, Registration, Request, Rewrite, Role};
+use crate::model::{GateCall, Offer, Registration, Request, Rewrite, Role};
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Verdict {
@@ -39,7 +39,7 @@ impl Engine {
         let Some(key) = self.current(session) else { return Verdict::Stale };
         // A group that is half filled would let too many tasks pass.
         let counts_tasks =
-            |engine: &Self| engine.tree.headroom(engine.frameworks[key].node).bound(&Name::Tasks).is_some();
+            |engine: &Self| engine.tree.headroom(engine.frameworks[key].node).most_tasks().is_some();
         let launches = matches!(&request, Request::Answer(answer) if !answer.operations.is_empty());
         while launches && self.is_regrouping() && counts_tasks(self) {
             self.replant_step();

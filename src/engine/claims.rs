@@ -89,7 +89,7 @@ impl Engine {
 
     /// Whether [`Self::next_claim`] would find anyone. The first hungry framework usually settles it.
     pub(super) fn is_claimed(&self, lot: Lot<'_>, except: Key) -> bool {
-        let mut hungry = self.tree.hungry().into_iter().filter(|key| *key != except);
+        let mut hungry = self.tree.hungry().iter().copied().filter(|key| *key != except);
         hungry.any(|key| self.claim(key, lot, Grounds::Hunger).is_some())
             || self.next_claim(lot, Some(except)).0.is_some()
     }
@@ -97,7 +97,7 @@ impl Engine {
     /// Who should get the lot next, and how far down the line the search went.
     pub(super) fn next_claim(&self, lot: Lot<'_>, except: Option<Key>) -> (Option<Claim>, Tick) {
         let division = Division::new(&self.tree);
-        let hungry = self.hungry_claims(&self.tree.hungry(), lot, except);
+        let hungry = self.hungry_claims(self.tree.hungry(), lot, except);
         let best = division.best(&hungry);
         let mut cursor = lot.agent.line_cursor;
         if best.is_some() && !(lot.agent.affords_look(self.now) && self.budget.has_turn(self.now)) {
@@ -122,7 +122,7 @@ impl Engine {
     pub(super) fn might_be_used(&self, holder: Key, lot: Lot<'_>, rivals: Rivals) -> bool {
         let silent = self.line.iter().take(if rivals == Rivals::All { SCAN } else { 0 }).map(|(_, key)| *key);
         let all =
-            self.tree.hungry().into_iter().chain(silent).chain(self.outsiders.iter().take(SCAN).copied());
+            self.tree.hungry().iter().copied().chain(silent).chain(self.outsiders.iter().take(SCAN).copied());
         let mut others = all.filter(|key| *key != holder && !self.frameworks[*key].conduct.is_penalised());
         others.any(|key| {
             let framework = &self.frameworks[key];

@@ -1,14 +1,15 @@
 //! The agents, and what is believed to be free on each.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound::{Excluded, Unbounded};
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use super::chores::{STRIDE, after};
+use super::chores::STRIDE;
 use super::ledger::Change;
 use super::steer::Summons;
 use super::{Key, Tick};
-use crate::model::{AgentId, AgentState, Host, Name, Offer, Quantities, Resource, Role, Snapshot, Supply};
+use crate::model::{
+    AgentId, AgentState, Host, IndexMap, IndexSet, Name, Offer, Quantities, Resource, Role, Snapshot, Supply,
+};
 use crate::policy::{GroupPath, Policy};
 
 /// Looks may take up a tenth of an agent's time while a hungry framework waits for it.
@@ -89,12 +90,12 @@ impl Agent {
 
 #[derive(Default)]
 pub(super) struct Cluster {
-    agents: BTreeMap<AgentId, Agent>,
+    agents: IndexMap<AgentId, Agent>,
     /// Agents with room for a task.
-    open: BTreeSet<AgentId>,
+    open: IndexSet<AgentId>,
     /// Agents that would have room for one if their offers came back.
-    roomy: BTreeSet<AgentId>,
-    sweep_cursor: AgentId,
+    roomy: IndexSet<AgentId>,
+    sweep_cursor: usize,
     total: Quantities,
     /// Roles that have dynamic reservations or volumes, which the gate cannot tell are free.
     roles_with_property: BTreeSet<Role>,
@@ -122,8 +123,8 @@ impl Cluster {
     }
 
     pub(super) fn open_agents(&self) -> impl Iterator<Item = (&AgentId, &Agent)> {
-        let after = self.open.range((Excluded(&self.sweep_cursor), Unbounded));
-        after.chain(self.open.range(..=&self.sweep_cursor)).filter_map(|id| self.agents.get_key_value(id))
+        let (swept, rest) = self.open.as_slice().split_at(self.sweep_cursor.min(self.open.len()));
+        rest.iter().chain(swept).filter_map(|id| self.agents.get_key_value(id))
     }
 
     pub(super) fn roomy_agents(&self) -> impl Iterator<Item = (&AgentId, &Agent)> {
@@ -133,7 +134,7 @@ impl Cluster {
     /// The next few open agents, in rotation.
     pub(super) fn next_to_sweep(&mut self, count: usize) -> Vec<AgentId> {
         let ids: Vec<_> = self.open_agents().take(count).map(|(id, _)| id.clone()).collect();
-        self.sweep_cursor = ids.last().cloned().unwrap_or_default();
+        self.sweep_cursor = ids.last().and_then(|id| self.open.get_index_of(id)).map_or(0, |last| last + 1);
         ids
     }
 
@@ -189,15 +190,14 @@ impl Cluster {
         self.alter(id, |agent| agent.is_active = false);
     }
 
-    /// Takes the next few agents after `cursor`. Returns whether there were any.
-    pub(super) fn apply_policy(&mut self, policy: &Policy, cursor: &mut Option<AgentId>) -> bool {
-        let mut last = None;
-        for (id, agent) in self.agents.range_mut(after(cursor)).take(STRIDE) {
+    /// Takes the next few agents from `cursor` on. Returns whether there are more.
+    pub(super) fn apply_policy(&mut self, policy: &Policy, cursor: &mut usize) -> bool {
+        let next = *cursor..self.agents.len().min(*cursor + STRIDE);
+        *cursor = next.end;
+        for agent in self.agents.get_range_mut(next).into_iter().flat_map(|agents| agents.values_mut()) {
             agent.describe(&agent.host.clone(), policy);
-            last = Some(id);
         }
-        *cursor = last.cloned();
-        cursor.is_some()
+        *cursor < self.agents.len()
     }
 
     /// Starts taking in a snapshot: [`Self::load`] each agent, [`Self::drop_unlisted`], and [`Self::end_census`].
@@ -220,12 +220,16 @@ impl Cluster {
         }
     }
 
-    /// Looks at the next few agents after `cursor`. Returns whether there were any.
-    pub(super) fn drop_unlisted(&mut self, snapshot: &Snapshot, cursor: &mut Option<AgentId>) -> bool {
-        let next = self.agents.range(after(cursor)).take(STRIDE).map(|(id, _)| id);
-        let unlisted: Vec<AgentId> =
-            next.clone().filter(|id| !snapshot.agents.contains_key(id)).cloned().collect();
-        *cursor = next.last().cloned();
+    pub(super) fn size(&self) -> usize {
+        self.agents.len()
+    }
+
+    /// Looks at the last few of the first `left` agents, since removing one moves only a later one.
+    pub(super) fn drop_unlisted(&mut self, snapshot: &Snapshot, left: &mut usize) {
+        let next = left.saturating_sub(STRIDE)..*left;
+        *left = next.start;
+        let ids = self.agents.get_range(next).into_iter().flat_map(|agents| agents.keys());
+        let unlisted: Vec<AgentId> = ids.filter(|id| !snapshot.agents.contains_key(*id)).cloned().collect();
         for id in &unlisted {
             self.deactivate(id);
             let agent = &self.agents[id];
@@ -233,10 +237,9 @@ impl Cluster {
             if snapshot.recovering.contains(id) {
                 self.census.total += &agent.total.total();
             } else if agent.used.total().is_zero() && agent.offered.total().is_zero() {
-                self.agents.remove(id);
+                self.agents.swap_remove(id);
             }
         }
-        cursor.is_some()
     }
 
     pub(super) fn end_census(&mut self) {
@@ -250,12 +253,13 @@ impl Cluster {
             None => self.agents.entry(id.clone()).or_default(),
         };
         change(agent);
-        let has_room = |supply: Supply| agent.is_active && supply.total().can_run_a_task();
-        let now = [has_room(agent.idle()), has_room(agent.unused())];
+        let unused = agent.total.total() - &agent.used.total();
+        let idle = unused.clone() - &agent.offered.total();
+        let now = [idle, unused].map(|free| agent.is_active && free.can_run_a_task());
         for ((index, was), is) in [&mut self.open, &mut self.roomy].into_iter().zip(agent.listed).zip(now) {
             match (was, is) {
                 (false, true) => _ = index.insert(id.clone()),
-                (true, false) => _ = index.remove(id),
+                (true, false) => _ = index.swap_remove(id),
                 _ => {}
             }
         }

@@ -1,10 +1,12 @@
 //! What a framework wants, inferred from what it did. Mesos never says.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use smallvec::SmallVec;
+
 use super::Tick;
-use crate::model::{AgentId, Quantities, Role};
+use crate::model::{AgentId, IndexMap, Quantities, Role};
 
 /// How long hunger outlasts a pass, so that a framework which needs one agent gets to see them all.
 const LINGER: Duration = Duration::from_secs(5);
@@ -30,7 +32,7 @@ pub(super) struct Demand {
     pub no_slivers_until: Option<Instant>,
     /// When it last launched.
     pub served: Tick,
-    passes: BTreeMap<AgentId, Vec<(Role, Pass)>>,
+    passes: IndexMap<AgentId, SmallVec<[(Role, Pass); 1]>>,
     place: Tick,
     /// When its present turn ends, and when the next may start.
     turn: Option<(Instant, Instant)>,
@@ -123,8 +125,12 @@ impl Demand {
         self.passes.get(agent)?.iter().find(|(own, _)| own == role).map(|(_, pass)| pass)
     }
 
+    pub(super) fn known_pass_mut(&mut self, agent: &AgentId, role: &Role) -> Option<&mut Pass> {
+        self.passes.get_mut(agent)?.iter_mut().find(|(own, _)| own == role).map(|(_, pass)| pass)
+    }
+
     pub(super) fn pass_mut(&mut self, agent: &AgentId, role: &Role, now: Instant) -> &mut Pass {
-        let passes = self.passes.entry(agent.clone()).or_insert_with(|| Vec::with_capacity(1));
+        let passes = self.passes.entry(agent.clone()).or_default();
         let index = passes.iter().position(|(own, _)| own == role).unwrap_or_else(|| {
             passes.push((role.clone(), Pass::blank(now)));
             passes.len() - 1
@@ -194,6 +200,7 @@ impl Demand {
             });
             !passes.is_empty()
         });
+        self.passes.shrink_to(2 * self.passes.len());
     }
 
     pub(super) fn advance(&mut self, now: Instant, back_of_line: Tick, has_min_offer: bool) {

@@ -23,8 +23,8 @@ pub(super) struct Merge {
 }
 
 enum Phase {
-    Agents(Option<AgentId>),
-    UnlistedAgents(Option<AgentId>),
+    Agents(usize),
+    UnlistedAgents(usize),
     NewFrameworks(Option<FrameworkId>),
     Frameworks(Vec<Key>),
     Excess(Vec<Key>),
@@ -49,29 +49,26 @@ impl Engine {
         };
         self.cluster.begin_census();
         self.chores.merge =
-            Some(Merge { snapshot, asked, phase: Phase::Agents(None), with_property: Vec::new() }.into());
+            Some(Merge { snapshot, asked, phase: Phase::Agents(0), with_property: Vec::new() }.into());
     }
 
     pub(super) fn merge_step(&mut self) {
         let Some(mut merge) = self.chores.merge.take() else { return };
         let Merge { snapshot, asked, phase, with_property } = &mut *merge;
         match phase {
-            Phase::Agents(cursor) => {
-                let next = snapshot.agents.range(after(cursor)).take(STRIDE);
-                for (id, state) in next.clone() {
+            Phase::Agents(done) if *done < snapshot.agents.len() => {
+                for (id, state) in snapshot.agents.as_slice()[*done..].iter().take(STRIDE) {
                     self.cluster.load(id, state, &self.policy);
                     with_property
                         .extend((!state.resources.iter().all(Resource::is_plain)).then(|| id.clone()));
                 }
-                *phase = next
-                    .last()
-                    .map_or(Phase::UnlistedAgents(None), |(id, _)| Phase::Agents(Some(id.clone())));
+                *done += STRIDE;
             }
-            Phase::UnlistedAgents(cursor) => {
-                if !self.cluster.drop_unlisted(snapshot, cursor) {
-                    self.cluster.end_census();
-                    *phase = Phase::NewFrameworks(None);
-                }
+            Phase::Agents(_) => *phase = Phase::UnlistedAgents(self.cluster.size()),
+            Phase::UnlistedAgents(left @ 1..) => self.cluster.drop_unlisted(snapshot, left),
+            Phase::UnlistedAgents(_) => {
+                self.cluster.end_census();
+                *phase = Phase::NewFrameworks(None);
             }
             Phase::NewFrameworks(cursor) => {
                 let next = snapshot.frameworks.range(after(cursor)).take(STRIDE / 4).map(|(id, _)| id);
@@ -112,7 +109,7 @@ impl Engine {
             }
             Phase::Excess(_) => *phase = Phase::Free,
             Phase::Free if snapshot.agents.is_empty() => return,
-            Phase::Free => (0..STRIDE).for_each(|_| _ = snapshot.agents.pop_first()),
+            Phase::Free => (0..STRIDE).for_each(|_| _ = snapshot.agents.pop()),
         }
         self.chores.merge = Some(merge);
     }

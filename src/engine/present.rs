@@ -44,13 +44,13 @@ struct Contest {
 }
 
 impl Engine {
-    pub(crate) fn offers(&mut self, session: SessionId, offers: Vec<Offer>) {
+    pub(crate) fn offers(&mut self, session: SessionId, offers: Vec<Arc<Offer>>) {
         let Some(key) = self.current(session) else { return };
         let (mut has_new_agent, mut latency) = (false, None);
         for offer in offers {
             has_new_agent |= self.cluster.offered(&offer, &self.policy);
             latency = latency.max(self.summons_answered(key, &offer.agent));
-            let waiting = Waiting { offer: Arc::new(offer), arrival: self.tick(), since: self.now };
+            let waiting = Waiting { offer, arrival: self.tick(), since: self.now };
             self.frameworks[key].tray.waiting.push(waiting);
         }
         latency.into_iter().for_each(|latency| self.budget.measured(latency, self.now));
@@ -72,10 +72,11 @@ impl Engine {
             return self.refresh(key);
         }
         let mut waiting = std::mem::take(&mut self.frameworks[key].tray.waiting);
-        let mut round = Round::default();
+        let mut round = Round { shown: Vec::with_capacity(waiting.len()), ..Round::default() };
+        self.frameworks[key].tray.make_room(waiting.len());
         if self.frameworks[key].is_enforced() {
             self.sort_by_fit(key, &mut waiting);
-            let hungry = self.tree.hungry();
+            let hungry = self.tree.hungry().to_vec();
             let contests =
                 waiting.into_iter().filter_map(|next| self.consider(key, next, &hungry, &mut round));
             let contests = contests.collect();
@@ -84,6 +85,8 @@ impl Engine {
         } else {
             waiting.into_iter().for_each(|next| self.observe(key, next, &mut round));
         }
+
+        self.frameworks[key].tray.make_room(0);
 
         for (reason, (count, sum)) in round.trimmed {
             self.decide(key, reason, format_args!("trim {} to {sum}", counted(count, "offer")));
@@ -255,13 +258,13 @@ impl Engine {
         let due = self.now
             + framework.conduct.deadline(framework.settings.contended_hold).min(framework.settings.hold);
         round.shown.push((waiting.arrival, view.clone()));
+        self.tree.add_shown(framework.node, &cost, &expected);
         framework
             .tray
             .put(Shown { view, since: self.now, cost, expected, is_share, is_reported: false }, due);
         framework.tray.last_shown = Some(self.now);
         framework.record.first_offer.get_or_insert(self.now);
         self.arrived(key, &waiting.offer);
-        self.refresh(key);
     }
 
     /// Keeps what may soon be shown after all, and sends the rest back. The framework's own

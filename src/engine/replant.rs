@@ -3,7 +3,6 @@
 use super::chores::STRIDE;
 use super::tree::{Node, NodeKey};
 use super::{Engine, Key, Reason};
-use crate::model::AgentId;
 use crate::policy::Policy;
 
 /// A framework or a group costs about as much as this many agents.
@@ -16,7 +15,7 @@ pub(super) struct Replant {
 }
 
 enum Phase {
-    Agents(Option<AgentId>),
+    Agents(usize),
     Groups(Vec<NodeKey>),
     /// The first to arrive is last.
     Frameworks(Vec<Key>),
@@ -29,7 +28,7 @@ impl Engine {
         let old = std::mem::replace(&mut self.policy, policy.into());
         self.replant(true);
         if !(old.agents.is_empty() && self.policy.agents.is_empty()) {
-            self.chores.replant = Some(Replant { may_regroup: true, phase: Phase::Agents(None) });
+            self.chores.replant = Some(Replant { may_regroup: true, phase: Phase::Agents(0) });
         }
     }
 

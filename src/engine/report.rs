@@ -84,7 +84,7 @@ impl Engine {
         shown.sort_by_key(|shown| shown.since);
         let held = shown.into_iter().take(most).map(|shown| HeldOffer {
             id: shown.view.offer.id.clone(),
-            hostname: shown.view.offer.host.name.clone(),
+            hostname: shown.view.offer.host.name().into(),
             amounts: shown.view.quantities(),
             age: self.now - shown.since,
         });

@@ -56,7 +56,7 @@ impl Engine {
             self.frameworks[*key].room.as_ref().is_some_and(|room| room.purpose == Purpose::Guess)
         };
         let curious = if self.rooms.iter().take(SCAN).any(is_guessing) { Vec::new() } else { self.curious() };
-        let sized = self.tree.hungry().into_iter().filter(|key| self.frameworks[*key].need().is_some());
+        let sized = self.tree.hungry().iter().copied().filter(|key| self.frameworks[*key].need().is_some());
         let seekers: Vec<Claim> =
             sized.chain(curious).filter_map(|key| self.room_sought(key, id, taker)).collect();
 
@@ -166,7 +166,7 @@ impl Engine {
         self.release_room(key);
         let Some(agent) = self.cluster.get_mut(id) else { return };
         agent.kept_for = Some(key);
-        let action = format!("keep {} until {need} is free", agent.host.name.escape_debug());
+        let action = format!("keep {} until {need} is free", agent.host.name().escape_debug());
         let room = Room { agent: id.clone(), role, need, purpose, stalls_at: self.now + patience, ends_at };
         self.frameworks[key].room = Some(room);
         self.frameworks[key].demand.stir(self.now);

@@ -88,8 +88,7 @@ impl<'a> Division<'a> {
             let left = self.tree.node(*key).headroom_for(&self.tree.node(claim.node).load);
             headroom.tighten(&self.dealt.get(key).into_iter().fold(left, |left, dealt| left - dealt));
         }
-        let tasks = headroom.bound(&Name::Tasks).and_then(|tasks| tasks.count(Scalar::ONE));
-        amounts.within(&headroom).count(&claim.unit).min(tasks.unwrap_or(u64::MAX))
+        amounts.within(&headroom).count(&claim.unit).min(headroom.most_tasks().unwrap_or(u64::MAX))
     }
 
     /// Two claims meet at the highest level where their paths differ.

@@ -39,8 +39,8 @@ impl Engine {
     }
 
     pub(super) fn steer_freed(&mut self) {
-        while let Some(id) = self.freed.pop_first() {
-            self.steer(&id);
+        while !self.freed.is_empty() {
+            std::mem::take(&mut self.freed).iter().for_each(|id| self.steer(id));
         }
     }
 
@@ -69,7 +69,7 @@ impl Engine {
         let is_repeat =
             agent.summons.as_ref().zip(claim.as_ref()).is_some_and(|(old, new)| old.key == new.key);
         let is_leisurely = claim.as_ref().is_some_and(|claim| claim.grounds == Grounds::Turn)
-            && self.hungry_claims(&self.tree.hungry(), lot, None).is_empty();
+            && self.hungry_claims(self.tree.hungry(), lot, None).is_empty();
         let pause = if is_leisurely { GATHER } else { Duration::ZERO };
         let is_kept = has_churned && self.keep_room(id, claim.as_ref());
         let summons = claim.filter(|_| !is_kept).and_then(|claim| self.summon(claim, is_repeat, pause));
@@ -159,8 +159,7 @@ impl Engine {
     pub(super) fn arrived(&mut self, key: Key, offer: &Offer) {
         let framework = &mut self.frameworks[key];
         let role = framework.role_of(offer);
-        if framework.demand.pass(&offer.agent, &role).is_some() {
-            let pass = framework.demand.pass_mut(&offer.agent, &role, self.now);
+        if let Some(pass) = framework.demand.known_pass_mut(&offer.agent, &role) {
             (pass.misses, pass.barred_until) = (0, self.now);
         }
         let Some(agent) = self.cluster.get_mut(&offer.agent) else { return };

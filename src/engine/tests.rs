@@ -55,7 +55,7 @@ fn state(tasks: Vec<Task>, more: Vec<Resource>) -> Snapshot {
     };
     Snapshot {
         frameworks: [("job".into(), framework)].into(),
-        agents: [(AGENT.into(), agent)].into(),
+        agents: [(AGENT.into(), agent)].into_iter().collect(),
         recovering: [].into(),
     }
 }
@@ -90,8 +90,10 @@ impl Bench {
     fn offer(&mut self, resources: Vec<Resource>) -> Option<View> {
         self.offers += 1;
         let id = format!("O{}", self.offers).as_str().into();
-        self.engine
-            .offers(self.session, vec![Offer { id, agent: AGENT.into(), resources, ..Offer::default() }]);
+        self.engine.offers(
+            self.session,
+            vec![Offer { id, agent: AGENT.into(), resources: resources.into(), ..Offer::default() }.into()],
+        );
         self.drain()
             .into_iter()
             .find_map(|effect| if let Effect::Show(_, mut views) = effect { views.pop() } else { None })

@@ -1,12 +1,12 @@
 //! The offers that the master has made to one session: waiting at the gate, or shown.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
 use super::Tick;
 use super::ledger::remember;
-use crate::model::{Offer, OfferId, Quantities, View};
+use crate::model::{IndexMap, Offer, OfferId, Quantities, View};
 
 #[derive(Clone)]
 pub(super) struct Waiting {
@@ -46,7 +46,7 @@ pub(super) struct Tray {
     pub inspect_at: Option<Instant>,
     /// The part of an answered offer's cost that is kept until the master has taken the call.
     pub in_flight: Quantities,
-    shown: BTreeMap<OfferId, Shown>,
+    shown: IndexMap<OfferId, Shown>,
     cost: Quantities,
     expected: Quantities,
     fates: VecDeque<(OfferId, Fate)>,
@@ -77,19 +77,30 @@ impl Tray {
         self.wait_ends.filter(|_| !self.waiting.is_empty())
     }
 
+    /// Keeps room for about as many offers as are shown, and `more`.
+    pub(super) fn make_room(&mut self, more: usize) {
+        self.shown.reserve(more);
+        self.shown.shrink_to(4 + 2 * (self.shown.len() + more));
+    }
+
     pub(super) fn put(&mut self, shown: Shown, due: Instant) {
-        self.take(&shown.view.offer.id);
         self.cost += &shown.cost;
         self.expected += &shown.expected;
         self.inspect_at = Some(self.inspect_at.map_or(due, |at| at.min(due)));
-        self.shown.insert(shown.view.offer.id.clone(), shown);
+        if let Some(replaced) = self.shown.insert(shown.view.offer.id.clone(), shown) {
+            self.cost -= &replaced.cost;
+            self.expected -= &replaced.expected;
+        }
     }
 
     pub(super) fn take(&mut self, id: &OfferId) -> Option<Shown> {
-        let shown = self.shown.remove(id)?;
+        let shown = self.shown.swap_remove(id)?;
         self.cost -= &shown.cost;
         self.expected -= &shown.expected;
-        self.inspect_at.take_if(|_| self.shown.is_empty());
+        if self.shown.is_empty() {
+            self.inspect_at = None;
+            self.make_room(0);
+        }
         Some(shown)
     }
 

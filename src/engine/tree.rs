@@ -1,5 +1,6 @@
 //! The tree of groups with frameworks as its leaves: limits above each, and who comes first.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use slotmap::SlotMap;
@@ -69,6 +70,7 @@ pub(super) struct Node {
     /// Children with a hungry framework, roughly the best claim first.
     hungry: BTreeSet<(Standing, NodeKey)>,
     standing: Option<Standing>,
+    is_out_of_rank: bool,
 }
 
 /// The part of a guarantee that is met, the weighted share, and the last launch. The fractions are
@@ -130,6 +132,8 @@ pub(super) struct Tree {
     groups: BTreeMap<(Side, GroupPath), NodeKey>,
     root: NodeKey,
     outside: NodeKey,
+    /// Kept until the next change, since one input may steer a thousand agents.
+    hungry: OnceCell<Vec<Key>>,
     total: Quantities,
 }
 
@@ -138,7 +142,14 @@ impl Default for Tree {
         let mut nodes = SlotMap::default();
         let mut root =
             || nodes.insert_with_key(|key| Node { path: vec![key], weight: 1.0, ..Node::default() });
-        Self { root: root(), outside: root(), nodes, groups: BTreeMap::new(), total: Quantities::default() }
+        Self {
+            root: root(),
+            outside: root(),
+            nodes,
+            groups: BTreeMap::new(),
+            hungry: OnceCell::new(),
+            total: Quantities::default(),
+        }
     }
 }
 
@@ -161,6 +172,7 @@ impl Tree {
         (node.weight, node.max_frameworks) =
             (settings.weight, Some(settings.max_frameworks).filter(|most| *most < usize::MAX));
         node.update_headroom();
+        self.hungry.take();
     }
 
     pub(super) fn total(&self) -> &Quantities {
@@ -230,9 +242,10 @@ impl Tree {
     }
 
     pub(super) fn set_load(&mut self, leaf: NodeKey, load: Load) {
-        if self.nodes[leaf].load == load {
+        if self.nodes[leaf].load == load && !std::mem::take(&mut self.nodes[leaf].is_out_of_rank) {
             return;
         }
+        self.hungry.take();
         let old = self.nodes[leaf].load.clone();
         for depth in (0..self.path(leaf).len()).rev() {
             let key = self.path(leaf)[depth];
@@ -246,6 +259,18 @@ impl Tree {
         }
     }
 
+    /// Takes an offer out of the headroom at once. The order of claims waits for [`Self::set_load`].
+    pub(super) fn add_shown(&mut self, leaf: NodeKey, cost: &Quantities, expected: &Quantities) {
+        self.nodes[leaf].is_out_of_rank = true;
+        for depth in 0..self.path(leaf).len() {
+            let key = self.path(leaf)[depth];
+            let node = &mut self.nodes[key];
+            node.load.shown += cost;
+            node.load.expected += expected;
+            node.headroom -= cost;
+        }
+    }
+
     pub(super) fn serve(&mut self, leaf: NodeKey, at: Tick) {
         for key in self.path(leaf).to_vec() {
             self.nodes[key].served = self.nodes[key].served.max(at);
@@ -256,7 +281,10 @@ impl Tree {
     pub(super) fn headroom(&self, leaf: NodeKey) -> Quantities {
         let mut headroom = Quantities::default();
         for node in self.lineage(leaf).filter(|node| !node.limits.is_unbounded()) {
-            headroom.tighten(&node.headroom_for(&self.nodes[leaf].load));
+            match node.load.kept.is_zero() {
+                true => headroom.tighten(&node.headroom),
+                false => headroom.tighten(&node.headroom_for(&self.nodes[leaf].load)),
+            }
         }
         headroom
     }
@@ -271,10 +299,12 @@ impl Tree {
     }
 
     /// Some hungry frameworks, roughly the best claim first.
-    pub(super) fn hungry(&self) -> Vec<Key> {
-        let mut found = Vec::new();
-        self.collect_hungry(self.root, SCAN, &mut found);
-        found
+    pub(super) fn hungry(&self) -> &[Key] {
+        self.hungry.get_or_init(|| {
+            let mut found = Vec::new();
+            self.collect_hungry(self.root, SCAN, &mut found);
+            found
+        })
     }
 
     /// Splits `quota` among the children, so that one large group does not hide the others.

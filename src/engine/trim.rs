@@ -25,10 +25,20 @@ pub(super) fn trim(
     holdings: Option<Holdings>,
     wholes_first: bool,
 ) -> Trimmed {
-    let whole = View::whole(offer.clone());
+    let mut whole = View::whole(offer.clone());
     let cost = whole.quantities();
     if holdings.is_none() && cost.is_within(bound) {
         return Trimmed { view: whole, cost, has_own: false };
+    }
+
+    if holdings.is_none()
+        && offer.resources.iter().all(Resource::is_divisible)
+        && has_no_namesakes(&offer.resources)
+    {
+        for (resource, amount) in offer.resources.iter().zip(&mut whole.amounts) {
+            *amount = shrink(resource, bound.bound(&resource.name));
+        }
+        return Trimmed { cost: whole.quantities(), view: whole, has_own: false };
     }
 
     let mut holdings = holdings.unwrap_or_default();
@@ -49,8 +59,7 @@ pub(super) fn trim(
         let room = bound.clone() - &(holdings.usage() - &before);
         if resource.is_divisible() {
             let most = room.bound(&resource.name).map(|room| room + holdings.credit(resource));
-            let amount = most.map_or(resource.amount, |most| resource.amount.min(most));
-            let amount = if resource.name == Name::Gpus { amount.floor() } else { amount };
+            let amount = shrink(resource, most);
             holdings.occupy([&Resource { amount, ..resource.clone() }]);
             amounts[index] = Some(amount);
             continue;
@@ -72,6 +81,19 @@ pub(super) fn trim(
     let view = View { offer: offer.clone(), amounts: amounts.into_iter().flatten().collect() };
     let cost = holdings.usage() - &before;
     Trimmed { has_own: view.quantities() != cost, view, cost }
+}
+
+fn shrink(resource: &Resource, most: Option<Scalar>) -> Scalar {
+    let amount = most.map_or(resource.amount, |most| resource.amount.min(most));
+    if resource.name == Name::Gpus { amount.floor() } else { amount }
+}
+
+/// If so, no entry takes room from another.
+fn has_no_namesakes(resources: &[Resource]) -> bool {
+    resources
+        .iter()
+        .enumerate()
+        .all(|(index, one)| resources[..index].iter().all(|other| other.name != one.name))
 }
 
 /// The parts of one labelled reservation make no sense alone.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::net::SocketAddr;
 
-use crate::model::{AgentId, FrameworkId, Snapshot};
+use crate::model::{AgentId, FrameworkId, Host, Snapshot};
 
 #[derive(Default)]
 pub(crate) struct Directory {
@@ -15,7 +15,7 @@ pub(crate) struct Directory {
 
 pub(crate) struct Site {
     pub agent: AgentId,
-    pub hostname: String,
+    pub host: Host,
     pub address: Option<SocketAddr>,
 }
 
@@ -29,7 +29,7 @@ impl Directory {
         }
         let sites = busy.into_iter().filter_map(|id| {
             let state = snapshot.agents.get(id)?;
-            Some(Site { agent: id.clone(), hostname: state.host.name.clone(), address: state.address })
+            Some(Site { agent: id.clone(), host: state.host.clone(), address: state.address })
         });
         Self {
             agent_count: snapshot.agents.len(),

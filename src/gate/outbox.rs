@@ -28,7 +28,7 @@ impl Item {
     fn size(&self) -> usize {
         match self {
             Self::Record(bytes) | Self::Heartbeat(bytes) => OVERHEAD + bytes.len(),
-            Self::Offers(views) => views.iter().map(|view| OVERHEAD + view.offer.origin.offer.len()).sum(),
+            Self::Offers(views) => views.iter().map(|view| OVERHEAD + view.offer.origin.span.len()).sum(),
             Self::Rescind(id) => OVERHEAD + id.as_ref().len(),
             Self::TaskFailed(failed) => OVERHEAD + failed.task.as_ref().len() + failed.agent.as_ref().len(),
             Self::OperationFailed(id, _) => OVERHEAD + id.as_ref().len(),

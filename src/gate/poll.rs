@@ -1,33 +1,29 @@
 //! Loads the master's own account of the cluster, again and again.
 
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
-use tokio::sync::mpsc;
-use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
-use super::{Directory, Gate};
-use crate::clock::unix_time;
+use super::Gate;
+use super::reader::Reader;
 use crate::engine::{Decision, Engine, Reason};
 use crate::model::{FrameworkId, Mode, Snapshot};
 use crate::policy::MasterAddress;
 use crate::repeats::Throttle;
-use crate::wire::{self, snapshot};
+use crate::wire::snapshot;
 
 /// The pause after a snapshot: when the engine wants another, and when it does not. Each is also a
 /// multiple of the time that the last one took, so that a large cluster is asked less often.
 const WANTED_PAUSE: (Duration, u32) = (Duration::from_millis(100), 4);
 const ROUTINE_PAUSE: (Duration, u32) = (Duration::from_secs(2), 30);
-const PIECES_AHEAD: usize = 4;
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 impl Gate {
     pub(super) async fn poll_snapshots(&self) -> Infallible {
-        let refusals = Throttle::default();
+        let (refusals, reader) =
+            (Throttle::default(), Reader::start(self.commands.clone(), self.directory.clone()));
         let (mut followed, mut last_leader, mut last_took) = (None, None, Duration::ZERO);
         loop {
             if self.master.leadership().current().is_none() {
@@ -42,7 +38,7 @@ impl Gate {
             }
             let asked = Instant::now();
             self.with(Engine::expect_snapshot);
-            let snapshot = self.fetch_snapshot(&leader).await;
+            let snapshot = self.fetch_snapshot(&leader, &reader).await;
             // One slow answer may have been a stall, and says nothing of the cluster's size.
             let took = asked.elapsed().min(std::mem::replace(&mut last_took, asked.elapsed()));
             let overdue =
@@ -74,28 +70,14 @@ impl Gate {
         }
     }
 
-    /// Reads the answer as it arrives, on another thread, since it can have hundreds of megabytes.
-    async fn fetch_snapshot(&self, leader: &MasterAddress) -> Result<Snapshot, String> {
-        let (asked, commands, directory) = (unix_time(), self.commands.clone(), self.directory.clone());
-        let (pieces, mut received) = mpsc::channel::<Bytes>(PIECES_AHEAD);
-        let reading = spawn_blocking(move || {
-            let mut reader = snapshot::Reader::default();
-            while let Some(piece) = received.blocking_recv() {
-                reader.push(&piece)?;
-            }
-            let mut snapshot = reader.finish()?;
-            commands.reconcile(&mut snapshot, asked);
-            let fresh = Arc::new(Directory::of(&snapshot));
-            let _freed_here = std::mem::replace(&mut *directory.lock(), fresh);
-            wire::Result::Ok(snapshot)
-        });
+    async fn fetch_snapshot(&self, leader: &MasterAddress, reader: &Reader) -> Result<Snapshot, String> {
+        let (pieces, read) = reader.begin().await;
         self.master
             .operate_into(leader, snapshot::request(), pieces)
             .await
             .map_err(|error| error.to_string())?;
-        reading
-            .await
-            .map_err(|error| error.to_string())?
+        read.await
+            .map_err(|_| "the gate has no thread to read its answer on")?
             .map_err(|error| format!("its answer is unreadable: {error}"))
     }
 

@@ -1,17 +1,39 @@
 //! Identifiers. Mesos compares them as bytes and does not require UTF-8, so neither do we.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use foldhash::fast::FixedState;
+
+/// For ids that the master makes up, which nobody can pick so that they collide. The order is the
+/// same in each run, so simulations repeat.
+pub(crate) type IndexMap<K, V> = indexmap::IndexMap<K, V, FixedState>;
+pub(crate) type IndexSet<K> = indexmap::IndexSet<K, FixedState>;
+
 /// Mesos's ids share a long prefix, so comparing their ends first seldom has to follow the pointer.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Default, Eq, PartialOrd, Ord)]
 struct Bytes {
     tail: u64,
     all: Arc<[u8]>,
 }
 
+impl PartialEq for Bytes {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.tail == other.tail && (Arc::ptr_eq(&self.all, &other.all) || self.all == other.all)
+    }
+}
+
+impl Hash for Bytes {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        hasher.write(&self.all);
+    }
+}
+
 fn tail(bytes: &[u8]) -> u64 {
-    bytes[bytes.len().saturating_sub(8)..].iter().fold(0, |tail, byte| tail << 8 | u64::from(*byte))
+    let short = || bytes.iter().fold(0, |tail, byte| tail << 8 | u64::from(*byte));
+    bytes.last_chunk().map_or_else(short, |last| u64::from_be_bytes(*last))
 }
 
 fn no_tail(_: &[u8]) -> u64 {

@@ -1,11 +1,12 @@
 //! Offers as the master made them, and as a framework gets to see them.
 
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use smallvec::SmallVec;
 
-use super::{AgentId, OfferId, Quantities, Resource, Role, Scalar};
+use super::{AgentId, Host, OfferId, Quantities, Resource, Role, Scalar};
 
 #[derive(Debug, Default)]
 pub(crate) struct Offer {
@@ -15,28 +16,42 @@ pub(crate) struct Offer {
     /// Missing unless the framework has the MULTI_ROLE capability.
     pub role: Option<Role>,
     /// The scalar entries, in order.
-    pub resources: Vec<Resource>,
+    pub resources: SmallVec<[Resource; 4]>,
     /// A digest of what amounts do not capture: ports, and all that is reserved or special.
     pub extras: u64,
     pub origin: Origin,
 }
 
-/// What `[[agents]]` rules match on.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Host {
-    pub name: String,
-    pub attributes: Vec<(String, String)>,
-}
-
-/// The bytes that an offer came in. Only `wire` looks inside.
+/// Where in which event an offer came. Only `wire` looks inside.
 #[derive(Debug, Default)]
 pub(crate) struct Origin {
-    pub offer: Bytes,
-    /// The whole event, shared by its offers.
-    pub event: Bytes,
-    /// The event without its offers.
-    pub envelope: Bytes,
-    pub offers_in_event: usize,
+    pub envelope: Option<Arc<OnceLock<Envelope>>>,
+    pub span: Range<usize>,
+    /// For each of the offer's resources.
+    pub places: SmallVec<[Place; 4]>,
+}
+
+impl Origin {
+    pub(crate) fn envelope(&self) -> Option<&Envelope> {
+        self.envelope.as_ref()?.get()
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Place {
+    pub entry: Range<usize>,
+    pub amount: Range<usize>,
+}
+
+/// An event, shared by its offers.
+#[derive(Debug, Default)]
+pub(crate) struct Envelope {
+    pub record: Bytes,
+    /// What has to be written anew for other offers.
+    pub offers: Range<usize>,
+    /// The fields in there that are not offers.
+    pub others: Vec<u8>,
+    pub count: usize,
 }
 
 /// An offer with the amount to show of each of its resources. Zero leaves the entry out.

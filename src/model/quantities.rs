@@ -29,6 +29,17 @@ impl Name {
         }
     }
 
+    /// One of the resources that Mesos itself defines.
+    pub(crate) fn usual(resource: &[u8]) -> Option<Self> {
+        match resource {
+            b"cpus" => Some(Self::Cpus),
+            b"mem" => Some(Self::Mem),
+            b"disk" => Some(Self::Disk),
+            b"gpus" => Some(Self::Gpus),
+            _ => None,
+        }
+    }
+
     /// Its place in [`USUAL`].
     fn index(&self) -> Option<usize> {
         match self {
@@ -44,13 +55,7 @@ impl Name {
 
 impl From<&str> for Name {
     fn from(resource: &str) -> Self {
-        match resource {
-            "cpus" => Self::Cpus,
-            "mem" => Self::Mem,
-            "disk" => Self::Disk,
-            "gpus" => Self::Gpus,
-            other => Self::Custom(other.into()),
-        }
+        Self::usual(resource.as_bytes()).unwrap_or_else(|| Self::Custom(resource.into()))
     }
 }
 
@@ -94,29 +99,28 @@ impl Quantities {
         })
     }
 
+    #[inline]
     pub(crate) fn get(&self, name: &Name) -> Scalar {
         name.index().map_or_else(|| self.bound(name).unwrap_or_default(), |index| self.usual[index])
     }
 
+    #[inline]
     pub(crate) fn bound(&self, name: &Name) -> Option<Scalar> {
         match name.index() {
-            Some(index) => (self.present & 1 << index != 0).then_some(self.usual[index]),
+            Some(index) => self.has(index).then_some(self.usual[index]),
             None => self.position(name).ok().map(|index| self.custom()[index].1),
         }
     }
 
+    #[inline]
     pub(crate) fn set(&mut self, name: &Name, amount: Scalar) {
-        if let Some(index) = name.index() {
-            (self.usual[index], self.present) = (amount, self.present | 1 << index);
-            return;
-        }
-        let (position, custom) = (self.position(name), Arc::make_mut(self.custom.get_or_insert_default()));
-        match position {
-            Ok(index) => custom[index].1 = amount,
-            Err(index) => custom.insert(index, (name.clone(), amount)),
+        match name.index() {
+            Some(index) => (self.usual[index], self.present) = (amount, self.present | 1 << index),
+            None => self.set_custom(name, amount),
         }
     }
 
+    #[inline]
     pub(crate) fn add_to(&mut self, name: &Name, amount: Scalar) {
         self.set(name, self.get(name) + amount);
     }
@@ -128,8 +132,10 @@ impl Quantities {
         amount.min(held)
     }
 
+    #[inline]
     pub(crate) fn is_zero(&self) -> bool {
-        self.usual == [Scalar::ZERO; _] && self.custom().iter().all(|(_, amount)| amount.is_zero())
+        self.usual.iter().all(|amount| amount.is_zero())
+            && self.custom().iter().all(|(_, amount)| amount.is_zero())
     }
 
     /// Whether, as a bound, this limits nothing.
@@ -137,9 +143,15 @@ impl Quantities {
         self.present == 0 && self.custom.is_none()
     }
 
+    #[inline]
     pub(crate) fn contains(&self, other: &Self) -> bool {
         self.usual.iter().zip(&other.usual).all(|(own, other)| other <= own)
             && other.custom().iter().all(|(name, amount)| *amount <= self.get(name))
+    }
+
+    /// How many tasks this allows as a bound.
+    pub(crate) fn most_tasks(&self) -> Option<u64> {
+        self.bound(&Name::Tasks)?.count(Scalar::ONE)
     }
 
     /// How many whole `unit`s fit.
@@ -154,27 +166,33 @@ impl Quantities {
             .map(|(name, _)| name)
     }
 
+    #[inline]
     pub(crate) fn is_within(&self, bound: &Self) -> bool {
-        self.excess_over(bound).is_none()
+        (0..USUAL.len()).all(|index| !bound.has(index) || self.usual[index] <= bound.usual[index])
+            && bound.custom().iter().all(|(name, most)| self.get(name) <= *most)
     }
 
     /// These amounts, cut down to `bound`.
+    #[inline]
     pub(crate) fn within(&self, bound: &Self) -> Self {
         let mut cut = self.clone();
         for (index, (amount, most)) in cut.usual.iter_mut().zip(bound.usual).enumerate() {
-            *amount = if bound.present & 1 << index == 0 { *amount } else { most.min(*amount) };
+            *amount = if bound.has(index) { most.min(*amount) } else { *amount };
         }
-        for (name, most) in bound.custom() {
-            cut.take(name, self.get(name) - *most);
-        }
+        cut.merge_custom(bound, |own, most| own.map(|own| own.min(most)));
         cut
     }
 
     /// Makes this bound at least as strict as `other`.
+    #[inline]
     pub(crate) fn tighten(&mut self, other: &Self) {
-        for (name, most) in other.iter() {
-            self.set(name, self.bound(name).map_or(most, |own| own.min(most)));
+        for (index, most) in other.usual.into_iter().enumerate() {
+            if other.has(index) && (!self.has(index) || most < self.usual[index]) {
+                self.usual[index] = most;
+            }
         }
+        self.present |= other.present;
+        self.merge_custom(other, |own, most| Some(own.map_or(most, |own| own.min(most))));
     }
 
     /// The larger amount of each resource.
@@ -198,10 +216,42 @@ impl Quantities {
         mapped
     }
 
+    fn has(&self, index: usize) -> bool {
+        self.present & 1 << index != 0
+    }
+
+    /// Sets what `merge` makes of this one's and `other`'s amounts, for each custom name of `other`.
+    #[inline]
+    fn merge_custom(&mut self, other: &Self, merge: fn(Option<Scalar>, Scalar) -> Option<Scalar>) {
+        #[cold]
+        fn each(
+            own: &mut Quantities,
+            other: &[(Name, Scalar)],
+            merge: fn(Option<Scalar>, Scalar) -> Option<Scalar>,
+        ) {
+            for (name, amount) in other {
+                merge(own.bound(name), *amount).into_iter().for_each(|merged| own.set(name, merged));
+            }
+        }
+        if let Some(custom) = &other.custom {
+            each(self, custom, merge);
+        }
+    }
+
+    #[cold]
+    fn set_custom(&mut self, name: &Name, amount: Scalar) {
+        let (position, custom) = (self.position(name), Arc::make_mut(self.custom.get_or_insert_default()));
+        match position {
+            Ok(index) => custom[index].1 = amount,
+            Err(index) => custom.insert(index, (name.clone(), amount)),
+        }
+    }
+
     fn custom(&self) -> &[(Name, Scalar)] {
         self.custom.as_deref().map_or(&[], Vec::as_slice)
     }
 
+    #[cold]
     fn position(&self, name: &Name) -> Result<usize, usize> {
         self.custom().binary_search_by(|(own, _)| own.cmp(name))
     }
@@ -216,30 +266,29 @@ impl PartialEq for Quantities {
 }
 
 impl AddAssign<&Self> for Quantities {
+    #[inline]
     fn add_assign(&mut self, other: &Self) {
         for (index, (own, more)) in self.usual.iter_mut().zip(other.usual).enumerate() {
             *own = *own + more;
             self.present |= u8::from(!more.is_zero()) << index;
         }
-        for (name, amount) in other.custom().iter().filter(|(_, amount)| !amount.is_zero()) {
-            self.add_to(name, *amount);
-        }
+        self.merge_custom(other, |own, more| (!more.is_zero()).then(|| own.unwrap_or_default() + more));
     }
 }
 
 /// Stops at zero and adds no names, so it also takes an amount out of a bound.
 impl SubAssign<&Self> for Quantities {
+    #[inline]
     fn sub_assign(&mut self, other: &Self) {
         self.usual.iter_mut().zip(other.usual).for_each(|(own, less)| *own = *own - less);
-        for (name, amount) in self.custom.iter_mut().flat_map(Arc::make_mut) {
-            *amount = *amount - other.get(name);
-        }
+        self.merge_custom(other, |own, less| own.map(|own| own - less));
     }
 }
 
 impl Add<&Self> for Quantities {
     type Output = Self;
 
+    #[inline]
     fn add(mut self, other: &Self) -> Self {
         self += other;
         self
@@ -249,6 +298,7 @@ impl Add<&Self> for Quantities {
 impl Sub<&Self> for Quantities {
     type Output = Self;
 
+    #[inline]
     fn sub(mut self, other: &Self) -> Self {
         self -= other;
         self

@@ -17,6 +17,10 @@ impl Scalar {
         Self(thousandths)
     }
 
+    pub(crate) fn thousandths(self) -> u64 {
+        self.0
+    }
+
     /// Rounds as Mesos does. Values that it rejects never make room: negatives count as zero and
     /// NaN as huge.
     pub(crate) fn from_f64(value: f64) -> Self {

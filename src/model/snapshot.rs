@@ -5,13 +5,14 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::{
-    AgentId, Executor, ExecutorId, FrameworkId, FrameworkInfo, Host, Name, Quantities, Resource, TaskId,
+    AgentId, Executor, ExecutorId, FrameworkId, FrameworkInfo, Host, IndexMap, Name, Quantities, Resource,
+    TaskId,
 };
 
 #[derive(Debug, Default)]
 pub(crate) struct Snapshot {
     pub frameworks: BTreeMap<FrameworkId, FrameworkState>,
-    pub agents: BTreeMap<AgentId, AgentState>,
+    pub agents: IndexMap<AgentId, AgentState>,
     /// Agents that have yet to come back after a master failover. What runs on them is not listed.
     pub recovering: BTreeSet<AgentId>,
 }

@@ -124,8 +124,10 @@ pub(crate) struct AgentMatch(pub(super) Conditions);
 impl AgentMatch {
     pub(super) fn matches(&self, host: &Host) -> bool {
         self.0.0.iter().all(|(subject, pattern)| match subject {
-            Subject::Hostname => pattern.matches(&host.name),
-            Subject::Attribute(key) => has_pair(&host.attributes, key, pattern),
+            Subject::Hostname => pattern.matches(&host.name()),
+            Subject::Attribute(key) => {
+                host.attributes().any(|(name, value)| name == *key && pattern.matches(&value))
+            }
             _ => false,
         })
     }

@@ -8,17 +8,16 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use hyper::body::{Body, Frame};
 use tokio_util::sync::DropGuard;
-use tracing::error;
 
 use super::Cut;
 use crate::clock::unix_time;
 use crate::gate::{Ending, Item, Outlet};
-use crate::wire::{self, Encoding, event, recordio};
+use crate::wire::{Encoding, event, offers, recordio};
 
 pub(super) struct Events {
     outlet: Arc<Outlet>,
     encoding: Encoding,
-    records: VecDeque<Bytes>,
+    frames: VecDeque<Bytes>,
     /// Clients that read JSON by lines see an event only once the next one starts.
     needs_flush: bool,
     is_cutting: bool,
@@ -31,27 +30,24 @@ impl Events {
         Self {
             outlet,
             encoding,
-            records: VecDeque::new(),
+            frames: VecDeque::new(),
             needs_flush: false,
             is_cutting: false,
             _hang_up: hang_up,
         }
     }
 
-    fn render(&mut self, item: Item) -> wire::Result<()> {
+    fn render(&mut self, item: Item) {
         let encoding = self.encoding;
         self.needs_flush = encoding == Encoding::Json && !matches!(item, Item::Heartbeat(_));
         let record = match item {
-            Item::Offers(views) => {
-                return event::offers(encoding, &views).map(|records| self.records.extend(records));
-            }
+            Item::Offers(views) => return self.frames.extend(offers::frames(encoding, &views)),
             Item::Record(record) | Item::Heartbeat(record) => record,
             Item::Rescind(offer) => event::rescind(encoding, &offer).into(),
             Item::OperationFailed(id, message) => event::operation_failure(encoding, &id, &message).into(),
             Item::TaskFailed(failure) => event::task_failure(encoding, &failure, unix_time()).into(),
         };
-        self.records.push_back(record);
-        Ok(())
+        self.frames.push_back(recordio::frame(&record));
     }
 }
 
@@ -64,8 +60,8 @@ impl Body for Events {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Cut>>> {
         loop {
-            if let Some(record) = self.records.pop_front() {
-                return Poll::Ready(Some(Ok(Frame::data(recordio::frame(&record)))));
+            if let Some(frame) = self.frames.pop_front() {
+                return Poll::Ready(Some(Ok(Frame::data(frame))));
             }
             let item = match self.outlet.events.poll_next(context) {
                 Poll::Ready(Ok(item)) => item,
@@ -80,11 +76,7 @@ impl Body for Events {
                     return Poll::Pending;
                 }
             };
-            if let Err(cause) = self.render(item) {
-                error!("cannot write an event, so the framework must subscribe again: {cause}");
-                self.outlet.events.overflow.cancel();
-                return Poll::Ready(Some(Err(Cut)));
-            }
+            self.render(item);
         }
     }
 }

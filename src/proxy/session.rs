@@ -268,7 +268,7 @@ async fn pump(
         // The event goes out first, since what the engine does about it may refer to it.
         let relay = || outlet.events.push(Item::Record(record.clone()));
         match event {
-            Event::Offers(offers) if !offers.is_empty() => gate.with(|engine| engine.offers(session, offers)),
+            Event::Offers(offers) => gate.with(|engine| engine.offers(session, offers)),
             Event::Rescind(offer) => _ = gate.with(|engine| engine.rescinded(session, &offer)).then(relay),
             Event::Update(update) => {
                 if matches!(update.progress, Progress::Ended | Progress::Rejected) {
@@ -284,7 +284,7 @@ async fn pump(
                 engine.failed(session, &agent, executor.as_ref());
             }),
             Event::Heartbeat => outlet.events.push(Item::Heartbeat(record)),
-            Event::Offers(_) | Event::Subscribed(..) | Event::Other => relay(),
+            Event::Subscribed(..) | Event::Other => relay(),
         }
     }
 }

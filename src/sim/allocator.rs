@@ -57,7 +57,7 @@ impl Cluster {
             agent: id.clone(),
             host: agent.host.clone(),
             role: Some(role.clone()),
-            resources: Resource::list(&amounts),
+            resources: Resource::list(&amounts).into(),
             ..Offer::default()
         };
         framework.allocated += &amounts;

@@ -66,9 +66,9 @@ pub(crate) struct Cluster {
 impl Cluster {
     pub(super) fn new(agents: &[Quantities], seed: u64, now: Instant) -> Self {
         let agents = agents.iter().enumerate().map(|(index, total)| {
-            let host = Host { name: format!("agent{index}"), attributes: Vec::new() };
+            let host = Host::named(format!("agent{index}").as_bytes(), &mut Vec::new());
             (
-                host.name.as_str().into(),
+                host.raw_name().into(),
                 Agent { host, total: total.clone(), free: total.clone(), is_recovering: false },
             )
         });

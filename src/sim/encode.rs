@@ -79,7 +79,7 @@ pub(super) fn offers(encoding: Encoding, framework: &FrameworkId, list: &[Offer]
             (offer::ID, Value::id(&offer.id)),
             (offer::FRAMEWORK_ID, Value::id(framework)),
             (offer::AGENT_ID, Value::id(&offer.agent)),
-            (offer::HOSTNAME, Value::text(&offer.host.name)),
+            (offer::HOSTNAME, Value::text(offer.host.raw_name())),
             (offer::RESOURCES, resources(&offer.resources)),
         ])
     });
@@ -123,7 +123,8 @@ pub(super) fn state(snapshot: &Snapshot) -> Vec<u8> {
         ])
     });
     let agents = snapshot.agents.iter().map(|(id, agent)| {
-        let info = [(agent_info::HOSTNAME, Value::text(&agent.host.name)), (agent_info::ID, Value::id(id))];
+        let info =
+            [(agent_info::HOSTNAME, Value::text(agent.host.raw_name())), (agent_info::ID, Value::id(id))];
         Value::message([
             (agent_entry::AGENT_INFO, Value::message(info)),
             (agent_entry::ACTIVE, Value::Flag(agent.active)),

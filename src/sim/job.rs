@@ -64,7 +64,7 @@ impl Job {
     /// `None` if it sits on the offer.
     pub(super) fn answer(&mut self, offer: &Offer, amounts: &Quantities) -> Option<Answer> {
         self.offers_seen += 1;
-        let is_usable = self.host.as_ref().is_none_or(|host| *host == offer.host.name);
+        let is_usable = self.host.as_ref().is_none_or(|host| *host == offer.host.name());
         let count =
             if is_usable { amounts.count(&self.shape).min(self.wanted.saturating_sub(self.live)) } else { 0 };
         let mut answer =

@@ -67,27 +67,22 @@ pub(crate) fn rewrite(encoding: Encoding, body: &[u8], changes: &Rewrite) -> Res
     let layout = if is_accept { AnswerLayout::ACCEPT } else { AnswerLayout::DECLINE };
     let original = message.required(layout.payload)?;
 
-    let mut payload = original.bytes().into_owned();
-    let mut replace = |field, value| -> Result<()> {
-        let changed = Message::reparse(encoding, &payload)?.with([(field, value)]);
-        payload = changed;
-        Ok(())
-    };
+    let mut fields = Vec::new();
     if let Some(offers) = &changes.offers {
-        replace(layout.offers, Value::list(offers.iter().map(Value::id)))?;
+        fields.push((layout.offers, Value::list(offers.iter().map(Value::id))));
     }
     if let Some(refuse) = changes.refuse {
         let seconds = (filters::REFUSE_SECONDS, Value::Double(refuse.as_secs_f64()));
-        replace(layout.filters, original.message_or_empty(layout.filters)?.with([seconds]).into())?;
+        fields.push((layout.filters, original.message_or_empty(layout.filters)?.with([seconds]).into()));
     }
     if !changes.cuts.is_empty() {
         let mut positions = 0..;
         let kept = original.list(accept::OPERATIONS, |message| {
             operation::rewrite(message, positions.next().unwrap_or_default(), changes)
         })?;
-        replace(accept::OPERATIONS, Value::list(kept.into_iter().flatten()))?;
+        fields.push((accept::OPERATIONS, Value::list(kept.into_iter().flatten())));
     }
-    Ok(message.with([(layout.payload, payload.into())]))
+    Ok(message.with([(layout.payload, original.with(fields).into())]))
 }
 
 /// Where ACCEPT and DECLINE keep the parts that they share.

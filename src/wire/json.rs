@@ -32,7 +32,7 @@ pub(super) fn members<'a>(
 /// Calls `visit` with each element of a scanned value. As in the master, a lone value is one
 /// element, nested arrays flatten and nulls do not count.
 pub(super) fn elements<'a>(value: &'a [u8], visit: &mut impl FnMut(&'a [u8]) -> Result<()>) -> Result<()> {
-    Scanner { text: value, at: 0, syntax: Syntax::Valid }.flatten(visit)
+    Scanner::trusting(value).flatten(visit)
 }
 
 pub(super) fn is_null(value: &[u8]) -> bool {
@@ -130,14 +130,32 @@ fn plain_length(text: &[u8]) -> usize {
     words.len() * 8 + rest.iter().take_while(|&&byte| byte >= b' ' && byte != b'"' && byte != b'\\').count()
 }
 
-struct Scanner<'a> {
+pub(super) struct Scanner<'a> {
     text: &'a [u8],
     at: usize,
     syntax: Syntax,
 }
 
 impl<'a> Scanner<'a> {
-    fn value(&mut self, depth: usize) -> Result<&'a [u8]> {
+    /// Does not check the syntax of what it skips.
+    pub(super) fn trusting(text: &'a [u8]) -> Self {
+        Self { text, at: 0, syntax: Syntax::Valid }
+    }
+
+    pub(super) fn position(&self) -> usize {
+        self.at
+    }
+
+    pub(super) fn text(&mut self) -> Result<Cow<'a, [u8]>> {
+        let start = self.at;
+        let has_escape = self.string()?;
+        match self.since(start) {
+            [b'"', plain @ .., _] if !has_escape => Ok(plain.into()),
+            quoted => unquote(quoted).ok_or(self.error()),
+        }
+    }
+
+    pub(super) fn value(&mut self, depth: usize) -> Result<&'a [u8]> {
         let first = self.peek();
         let start = self.at;
         match first {
@@ -145,7 +163,7 @@ impl<'a> Scanner<'a> {
             Some(b'{' | b'[') if depth >= MAX_DEPTH => return Err(Error::TooDeep),
             Some(b'{') => self.sequence(b'{', b'}', |s| s.key().and_then(|_| s.value(depth + 1)))?,
             Some(b'[') => self.sequence(b'[', b']', |s| s.value(depth + 1))?,
-            Some(b'"') => self.string()?,
+            Some(b'"') => _ = self.string()?,
             _ => self.literal()?,
         }
         Ok(self.since(start))
@@ -180,19 +198,28 @@ impl<'a> Scanner<'a> {
         close: u8,
         mut item: impl FnMut(&mut Self) -> Result<T>,
     ) -> Result<()> {
-        self.expect(open)?;
-        if self.eat(close) {
-            return Ok(());
-        }
-        loop {
+        let mut has_more = self.enter(open, close)?;
+        while has_more {
             item(self)?;
-            if !self.eat(b',') {
-                return self.expect(close);
-            }
+            has_more = self.proceed(close)?;
         }
+        Ok(())
     }
 
-    fn key(&mut self) -> Result<&'a [u8]> {
+    /// Returns whether the object or array has anything in it.
+    #[inline]
+    pub(super) fn enter(&mut self, open: u8, close: u8) -> Result<bool> {
+        self.expect(open).map(|()| !self.eat(close))
+    }
+
+    /// Returns whether another member or element follows.
+    #[inline]
+    pub(super) fn proceed(&mut self, close: u8) -> Result<bool> {
+        if self.eat(b',') { Ok(true) } else { self.expect(close).map(|()| false) }
+    }
+
+    #[inline]
+    pub(super) fn key(&mut self) -> Result<&'a [u8]> {
         self.peek();
         let start = self.at;
         self.string()?;
@@ -201,27 +228,30 @@ impl<'a> Scanner<'a> {
         Ok(key)
     }
 
-    fn string(&mut self) -> Result<()> {
+    /// Returns whether it has an escape.
+    #[inline]
+    fn string(&mut self) -> Result<bool> {
         self.expect(b'"')?;
         self.rest_of_string()
     }
 
     #[inline]
-    fn rest_of_string(&mut self) -> Result<()> {
-        loop {
-            self.at += plain_length(self.rest());
-            match self.rest().split_first() {
-                Some((b'"', _)) => {
-                    self.at += 1;
-                    return Ok(());
-                }
-                Some((b'\\', escape)) => {
-                    let (_, rest) = unescape(escape).ok_or(self.error())?;
-                    self.at = self.text.len() - rest.len();
-                }
-                _ => return Err(self.error()),
-            }
+    fn rest_of_string(&mut self) -> Result<bool> {
+        self.at += plain_length(self.rest());
+        if self.text.get(self.at) != Some(&b'"') {
+            return self.rest_with_escapes().map(|()| true);
         }
+        self.at += 1;
+        Ok(false)
+    }
+
+    #[cold]
+    fn rest_with_escapes(&mut self) -> Result<()> {
+        while let Some(escape) = self.rest().strip_prefix(b"\\") {
+            let (_, rest) = unescape(escape).ok_or(self.error())?;
+            self.at = self.text.len() - rest.len() + plain_length(rest);
+        }
+        self.rest().starts_with(b"\"").then(|| self.at += 1).ok_or(self.error())
     }
 
     fn literal(&mut self) -> Result<()> {
@@ -236,19 +266,25 @@ impl<'a> Scanner<'a> {
     }
 
     /// The next byte that is not white space.
-    fn peek(&mut self) -> Option<u8> {
-        while let Some(b' ' | b'\t' | b'\n' | b'\r') = self.text.get(self.at) {
-            self.at += 1;
+    #[inline]
+    pub(super) fn peek(&mut self) -> Option<u8> {
+        loop {
+            match *self.text.get(self.at)? {
+                byte @ b'!'.. => return Some(byte),
+                b' ' | b'\t' | b'\n' | b'\r' => self.at += 1,
+                byte => return Some(byte),
+            }
         }
-        self.text.get(self.at).copied()
     }
 
+    #[inline]
     fn eat(&mut self, byte: u8) -> bool {
         let found = self.peek() == Some(byte);
         self.at += usize::from(found);
         found
     }
 
+    #[inline]
     fn expect(&mut self, byte: u8) -> Result<()> {
         if self.eat(byte) { Ok(()) } else { Err(self.error()) }
     }

@@ -135,9 +135,10 @@ impl<'a> Message<'a> {
     }
 
     /// Encodes this message with some fields replaced in place, or added at the end.
-    pub(crate) fn with<const N: usize>(&self, changes: [(Field, Value<'_>); N]) -> Vec<u8> {
+    pub(crate) fn with<'v>(&self, changes: impl IntoIterator<Item = (Field, Value<'v>)>) -> Vec<u8> {
         let mut writer = Writer::new(self.encoding, if self.is_whole { self.bytes.len() } else { 0 });
-        let mut changes = changes.map(|(field, value)| (field, Some(value)));
+        let mut changes: SmallVec<[_; 3]> =
+            changes.into_iter().map(|(field, value)| (field, Some(value))).collect();
         for member in &self.members {
             match changes.iter_mut().find(|(field, _)| self.is(member, *field)) {
                 None => writer.copy(self.head(member), self.span(member.value, member.end)),

@@ -9,7 +9,7 @@ use super::schema::{
 };
 use super::{Error, Message, Result};
 use crate::model::{
-    Command, Executor, FrameworkId, FrameworkInfo, Host, Reservation, Resource, Role, Scalar,
+    Command, Executor, FrameworkId, FrameworkInfo, Host, Name, Reservation, Resource, Role, Scalar,
 };
 
 /// An identifier type of the model.
@@ -69,7 +69,7 @@ pub(super) fn read_resource(entry: &Message<'_>) -> Result<Option<Resource>> {
         ),
     };
     Ok(Some(Resource {
-        name: lossy(&name).as_ref().into(),
+        name: read_name(&name),
         amount: Scalar::from_f64(value.double(scalar::VALUE)?.unwrap_or_default()),
         role,
         reservation,
@@ -77,6 +77,10 @@ pub(super) fn read_resource(entry: &Message<'_>) -> Result<Option<Resource>> {
         whole_disk: source.is_some_and(|source| source != pb::DiskType::Path),
         revocable: entry.message(resource::REVOCABLE)?.is_some(),
     }))
+}
+
+pub(super) fn read_name(name: &[u8]) -> Name {
+    Name::usual(name).unwrap_or_else(|| lossy(name).as_ref().into())
 }
 
 /// Reads both formats alike. The stack wins where a resource carries both.
@@ -151,12 +155,20 @@ pub(super) fn read_framework(info: &Message<'_>) -> Result<FrameworkInfo> {
 }
 
 pub(super) fn read_host(message: &Message<'_>, name: Field, attributes: Field) -> Result<Host> {
-    let attributes = message.list(attributes, |entry| {
+    let mut packed = Vec::new();
+    message.list(attributes, |entry| {
         let value = match entry.message(attribute::SCALAR)? {
-            Some(number) => number.double(scalar::VALUE)?.map(|number| number.to_string()),
-            None => entry.message_or_empty(attribute::TEXT)?.string(text::VALUE)?,
+            Some(number) => {
+                number.double(scalar::VALUE)?.map(|number| number.to_string().into_bytes().into())
+            }
+            None => entry.message_or_empty(attribute::TEXT)?.text(text::VALUE)?,
         };
-        Ok((entry.string(attribute::NAME)?.unwrap_or_default(), value.unwrap_or_default()))
+        Host::add_attribute(
+            &entry.text(attribute::NAME)?.unwrap_or_default(),
+            &value.unwrap_or_default(),
+            &mut packed,
+        );
+        Ok(())
     })?;
-    Ok(Host { name: message.string(name)?.unwrap_or_default(), attributes })
+    Ok(Host::named(&message.text(name)?.unwrap_or_default(), &mut packed))
 }

@@ -1,12 +1,11 @@
 //! RecordIO, the framing of event streams: a decimal length, a newline, and that many bytes.
 
-use std::io::Write;
-
 use bytes::{Buf, Bytes, BytesMut};
 
 /// The master puts all of a framework's new offers in one record: about 2 KiB for each agent.
 const MAX_RECORD: usize = 256 << 20;
 const MAX_DIGITS: usize = 20;
+pub(super) const LONGEST_PREFIX: usize = MAX_DIGITS + 1;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Error {
@@ -17,10 +16,12 @@ pub(crate) enum Error {
 }
 
 pub(crate) fn frame(record: &[u8]) -> Bytes {
-    let mut framed = Vec::with_capacity(MAX_DIGITS + record.len());
-    _ = writeln!(framed, "{}", record.len());
-    framed.extend_from_slice(record);
-    framed.into()
+    [itoa::Buffer::new().format(record.len()).as_bytes(), b"\n", record].concat().into()
+}
+
+/// What comes before a record of this length.
+pub(super) fn prefix(length: usize) -> Vec<u8> {
+    [itoa::Buffer::new().format(length).as_bytes(), b"\n"].concat()
 }
 
 /// Puts records together again, however the transport cut them up.
@@ -47,6 +48,7 @@ impl Decoder {
             return Err(Error::TooLarge(length));
         }
         if body.len() < length {
+            self.buffer.reserve(length - body.len());
             return Ok(None);
         }
         self.buffer.advance(digits + 1);

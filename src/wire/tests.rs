@@ -1,6 +1,5 @@
 #![allow(clippy::indexing_slicing)]
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -11,6 +10,7 @@ use super::call::Kind;
 use super::event::Event;
 use super::schema::pb;
 use super::*;
+use crate::fuzz::records_for;
 use crate::model::{Action, Answer, Cut, Name, Quantities, Request, Resource, Rewrite, Scalar, View};
 use crate::seeded;
 
@@ -128,7 +128,7 @@ fn a_rewrite_keeps_every_other_byte() {
 
 fn views(encoding: Encoding, record: Vec<u8>) -> Vec<View> {
     let Event::Offers(offers) = event::read(encoding, &record.into()).unwrap() else { panic!() };
-    offers.into_iter().map(|offer| View::whole(Arc::new(offer))).collect()
+    offers.into_iter().map(View::whole).collect()
 }
 
 #[test]
@@ -144,9 +144,9 @@ fn a_trimmed_offer_keeps_order_ports_odd_attributes_and_unknown_fields() {
     };
     let original = event("8.0", r#"{"name":"gpus","scalar":{"value":1.0}},"#);
     let mut views = views(Encoding::Json, original.clone());
-    assert_eq!(event::offers(Encoding::Json, &views).unwrap(), [original]);
+    assert_eq!(records_for(Encoding::Json, &views), [original]);
     views[0].amounts = [Scalar::ZERO, Scalar::from_f64(2.5)][..].into();
-    let trimmed = event::offers(Encoding::Json, &views).unwrap();
+    let trimmed = records_for(Encoding::Json, &views);
     assert_eq!(String::from_utf8_lossy(&trimmed[0]), String::from_utf8_lossy(&event("2.5", "")));
 }
 
@@ -154,10 +154,10 @@ fn a_trimmed_offer_keeps_order_ports_odd_attributes_and_unknown_fields() {
 fn merged_offers_stay_under_the_record_limit_of_clients() {
     let host = "h".repeat(300_000);
     let record = format!(
-        r#"{{"type":"OFFERS","offers":{{"offers":{{"id":{{"value":"o"}},"agent_id":{{"value":"a"}},"hostname":"{host}"}}}}}}"#
+        r#"{{"type":"OFFERS","offers":{{"offers":[{{"id":{{"value":"o"}},"agent_id":{{"value":"a"}},"hostname":"{host}"}}]}}}}"#
     );
     let all: Vec<View> = (0..20).flat_map(|_| views(Encoding::Json, record.clone().into())).collect();
-    let records = event::offers(Encoding::Json, &all).unwrap();
+    let records = records_for(Encoding::Json, &all);
     assert!(records.iter().all(|record| record.len() < 4 << 20));
     assert_eq!(records.iter().map(|record| views(Encoding::Json, record.to_vec()).len()).sum::<usize>(), 20);
 }
@@ -229,7 +229,7 @@ proptest! {
         let shown: Vec<Scalar> = amounts.iter().map(|(all, percent)| Scalar::from_thousandths(all * percent / 100)).collect();
         let mut views = views(Encoding::Protobuf, build(amounts.iter().map(|(all, _)| Scalar::from_thousandths(*all)).collect()));
         views[0].amounts = shown.clone().into();
-        prop_assert_eq!(event::offers(Encoding::Protobuf, &views).unwrap(), [Bytes::from(build(shown))]);
+        prop_assert_eq!(records_for(Encoding::Protobuf, &views), [Bytes::from(build(shown))]);
     }
 
     #[test]

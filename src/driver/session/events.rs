@@ -16,7 +16,7 @@ impl Session {
     pub(super) async fn tell(&mut self, upstream: &mut Upstream, record: Bytes) -> ControlFlow<Stop> {
         match event::read(Protobuf, &record) {
             Ok(Event::Offers(offers)) if self.is_aborted => {
-                self.decline(upstream, offers.into_iter().map(|offer| offer.id).collect()).await;
+                self.decline(upstream, offers.iter().map(|offer| offer.id.clone()).collect()).await;
             }
             Ok(Event::Offers(offers)) => {
                 offers.iter().for_each(|offer| self.memory.set_offer(&offer.id, true));

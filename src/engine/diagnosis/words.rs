@@ -157,7 +157,7 @@ impl Engine {
 
     fn describe_rival(&self, key: Key, id: &AgentId) -> String {
         let agent = self.cluster.get(id);
-        let host = agent.map(|agent| agent.host.name.as_str()).unwrap_or_default();
+        let host = agent.map(|agent| agent.host.name()).unwrap_or_default();
         let holds =
             |other: &Framework| other.tray.shown().take(SCAN).any(|shown| shown.view.offer.agent == *id);
         let next =

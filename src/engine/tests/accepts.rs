@@ -179,9 +179,13 @@ fn observe_mode_changes_nothing_and_says_what_it_would_do() {
     bench.engine.set_policy(policy("[defaults]\nlimits = 'cpus:1'\nmode = 'observe'"));
     while bench.engine.work() {}
     bench.offers += 1;
-    let offer =
-        Offer { id: "O1".into(), agent: AGENT.into(), resources: plain(8.0, 64.0), ..Offer::default() };
-    bench.engine.offers(bench.session, vec![offer]);
+    let offer = Offer {
+        id: "O1".into(),
+        agent: AGENT.into(),
+        resources: plain(8.0, 64.0).into(),
+        ..Offer::default()
+    };
+    bench.engine.offers(bench.session, vec![offer.into()]);
     bench.pass(60.0);
     let effects = bench.drain();
     let reasons = effects

@@ -85,7 +85,11 @@ fn an_agent_that_has_yet_to_find_the_new_leader_keeps_its_charges() {
     let mut bench = Bench::new("cpus:8");
     bench.run(one("a", 3.0));
     bench.resubscribe();
-    bench.load(Snapshot { agents: [].into(), recovering: [AGENT.into()].into(), ..state(vec![], vec![]) });
+    bench.load(Snapshot {
+        agents: Default::default(),
+        recovering: [AGENT.into()].into(),
+        ..state(vec![], vec![])
+    });
     assert_eq!(bench.cpus(), 3.0);
 }
 

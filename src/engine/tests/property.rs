@@ -100,7 +100,7 @@ fn a_labelled_reservation_of_another_is_shown_whole_or_not_at_all() {
 #[test]
 fn ownership_outlasts_a_while_in_which_the_master_lists_not_the_agent_or_not_the_owner() {
     let (mut bench, own) = owner("db");
-    bench.load(Snapshot { agents: [].into(), ..state(vec![], vec![]) });
+    bench.load(Snapshot { agents: Default::default(), ..state(vec![], vec![]) });
     bench.engine.closed(bench.session);
     bench.load(Snapshot { frameworks: [].into(), ..state(vec![], own.clone()) });
     bench.resubscribe();
@@ -108,7 +108,7 @@ fn ownership_outlasts_a_while_in_which_the_master_lists_not_the_agent_or_not_the
     assert_eq!(bench.cpus(), 2.0);
     for _ in 0..2 {
         bench.pass(3600.0);
-        bench.load(Snapshot { agents: [].into(), ..state(vec![], vec![]) });
+        bench.load(Snapshot { agents: Default::default(), ..state(vec![], vec![]) });
     }
     assert_eq!(bench.cpus(), 0.0);
 }

@@ -255,7 +255,9 @@ impl World {
                     self.cluster.frameworks[&id].used.count(&self.players[player].job.shape);
                 self.players[player].job.info.id = Some(id);
             }
-            Step::Event(session, Notice::Offers(offers)) => self.engine.offers(session, offers),
+            Step::Event(session, Notice::Offers(offers)) => {
+                self.engine.offers(session, offers.into_iter().map(Into::into).collect())
+            }
             Step::Event(session, Notice::Update(update)) => {
                 self.engine.task_updated(session, &update);
                 self.player(session).inspect(|player| self.players[*player].job.updated(update.progress));
