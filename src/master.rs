@@ -18,6 +18,7 @@ use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::sleep;
 
 pub(crate) use client::{Client, Error, Outgoing, basic_authorization, redirect_target};
+pub(crate) use line::Line;
 
 use crate::policy::{MasterAddress, Masters};
 use crate::wire::Encoding;

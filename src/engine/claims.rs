@@ -84,14 +84,19 @@ impl Engine {
         ];
         let claim =
             grounds.into_iter().flatten().find_map(|g| self.claim_as(key, role, lot, g, Duration::ZERO));
-        claim.unwrap_or_else(|| self.claim_on(key, role, &lot.supply.usable_by(role), Grounds::Holder))
+        claim.unwrap_or_else(|| {
+            self.claim_on(key, role, lot, &self.tree.headroom(framework.node), Grounds::Holder)
+        })
+    }
+
+    pub(super) fn is_hungered_for(&self, lot: Lot<'_>, except: Option<Key>) -> bool {
+        let mut others = self.tree.hungry().iter().filter(|key| Some(**key) != except);
+        others.any(|key| self.claim(*key, lot, Grounds::Hunger).is_some())
     }
 
     /// Whether [`Self::next_claim`] would find anyone. The first hungry framework usually settles it.
     pub(super) fn is_claimed(&self, lot: Lot<'_>, except: Key) -> bool {
-        let mut hungry = self.tree.hungry().iter().copied().filter(|key| *key != except);
-        hungry.any(|key| self.claim(key, lot, Grounds::Hunger).is_some())
-            || self.next_claim(lot, Some(except)).0.is_some()
+        self.is_hungered_for(lot, Some(except)) || self.next_claim(lot, Some(except)).0.is_some()
     }
 
     /// Who should get the lot next, and how far down the line the search went.
@@ -106,7 +111,7 @@ impl Engine {
 
         // The head of the line comes first, and a stretch that moves on covers the rest in time.
         let head = self.line.iter().take(SCAN / 2);
-        let start = head.clone().next_back().map_or(cursor, |(place, _)| cursor.max(*place));
+        let start = head.clone().last().map_or(cursor, |(place, _)| cursor.max(*place));
         let further = self.line.range((start, Key::default())..).take(SCAN / 2);
         cursor = further.clone().nth(SCAN / 2 - 1).map(|(place, _)| *place).unwrap_or_default();
         let turn = head
@@ -143,7 +148,8 @@ impl Engine {
         delay: Duration,
     ) -> Option<Claim> {
         let framework = &self.frameworks[key];
-        let amounts = self.visible(key, role, lot)?;
+        let headroom = self.tree.headroom(framework.node);
+        let amounts = self.visible_within(key, role, lot, &headroom)?;
         let is_hunger = grounds == Grounds::Hunger;
         let lapses = framework.demand.pass(lot.id, role).map(|pass| pass.lapses(&amounts, is_hunger));
         if lapses.is_some_and(|at| self.now < at + delay) {
@@ -155,31 +161,47 @@ impl Engine {
         let fits = framework.need().is_none_or(|need| amounts.contains(&need));
         // Its next task may be smaller than its last.
         let may_fit = !is_hunger && framework.demand.no_slivers_until.is_none_or(|until| until <= self.now);
-        (fits || may_fit).then(|| self.claim_on(key, role, &lot.supply.usable_by(role), grounds))
+        (fits || may_fit).then(|| self.claim_on(key, role, lot, &headroom, grounds))
     }
 
     /// What the framework would see of the lot, if that is of any use.
     pub(super) fn visible(&self, key: Key, role: &Role, lot: Lot<'_>) -> Option<Quantities> {
+        self.visible_within(key, role, lot, &self.tree.headroom(self.frameworks[key].node))
+    }
+
+    fn visible_within(
+        &self,
+        key: Key,
+        role: &Role,
+        lot: Lot<'_>,
+        headroom: &Quantities,
+    ) -> Option<Quantities> {
         let framework = &self.frameworks[key];
         let mut amounts = lot.supply.usable_by(role);
         if framework.is_enforced() {
-            let headroom = self.tree.headroom(framework.node);
-            amounts = amounts.within(&headroom).within(&framework.max_offer);
+            amounts = amounts.within(headroom).within(&framework.max_offer);
             let is_shut_out =
                 !lot.agent.admits(&framework.group) || lot.agent.kept_for.is_some_and(|kept| kept != key);
-            if is_shut_out || !framework.has_room_in(&headroom) || !amounts.contains(&framework.min_offer) {
+            if is_shut_out || !framework.has_room_in(headroom) || !amounts.contains(&framework.min_offer) {
                 return None;
             }
         }
         (amounts.can_run_a_task() && is_offered(framework, lot.agent)).then_some(amounts)
     }
 
-    fn claim_on(&self, key: Key, role: &Role, amounts: &Quantities, grounds: Grounds) -> Claim {
-        let framework = &self.frameworks[key];
-        let reachable = amounts.within(&self.tree.headroom(framework.node));
+    fn claim_on(
+        &self,
+        key: Key,
+        role: &Role,
+        lot: Lot<'_>,
+        headroom: &Quantities,
+        grounds: Grounds,
+    ) -> Claim {
+        let (framework, amounts) = (&self.frameworks[key], lot.supply.usable_by(role));
+        let reachable = amounts.within(headroom);
         let need = framework.need().filter(|need| reachable.contains(need));
         let is_guess = need.is_none();
-        let unit = need.unwrap_or_else(|| slice(amounts).within(&reachable));
+        let unit = need.unwrap_or_else(|| slice(&amounts).within(&reachable));
         Claim { key, node: framework.node, role: role.clone(), grounds, unit, is_guess }
     }
 }

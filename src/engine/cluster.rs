@@ -122,6 +122,13 @@ impl Cluster {
         self.agents.get_mut(id)
     }
 
+    /// One copy of an id takes less memory, and compares by its address.
+    pub(super) fn share_id(&self, id: &mut AgentId) {
+        if let Some((known, _)) = self.agents.get_key_value(id) {
+            *id = known.clone();
+        }
+    }
+
     pub(super) fn open_agents(&self) -> impl Iterator<Item = (&AgentId, &Agent)> {
         let (swept, rest) = self.open.as_slice().split_at(self.sweep_cursor.min(self.open.len()));
         rest.iter().chain(swept).filter_map(|id| self.agents.get_key_value(id))

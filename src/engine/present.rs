@@ -47,7 +47,11 @@ impl Engine {
     pub(crate) fn offers(&mut self, session: SessionId, offers: Vec<Arc<Offer>>) {
         let Some(key) = self.current(session) else { return };
         let (mut has_new_agent, mut latency) = (false, None);
-        for offer in offers {
+        self.frameworks[key].tray.waiting.reserve(offers.len());
+        for mut offer in offers {
+            if let Some(offer) = Arc::get_mut(&mut offer) {
+                self.cluster.share_id(&mut offer.agent);
+            }
             has_new_agent |= self.cluster.offered(&offer, &self.policy);
             latency = latency.max(self.summons_answered(key, &offer.agent));
             let waiting = Waiting { offer, arrival: self.tick(), since: self.now };
@@ -252,6 +256,7 @@ impl Engine {
     }
 
     fn show(&mut self, key: Key, waiting: &Waiting, trimmed: Trimmed, is_share: bool, round: &mut Round) {
+        self.arrived(key, &waiting.offer);
         let (Trimmed { view, cost, .. }, framework) = (trimmed, &mut self.frameworks[key]);
         let expected =
             framework.demand.shape().map_or_else(|| cost.clone(), |shape| shape * cost.count(shape));
@@ -264,7 +269,6 @@ impl Engine {
             .put(Shown { view, since: self.now, cost, expected, is_share, is_reported: false }, due);
         framework.tray.last_shown = Some(self.now);
         framework.record.first_offer.get_or_insert(self.now);
-        self.arrived(key, &waiting.offer);
     }
 
     /// Keeps what may soon be shown after all, and sends the rest back. The framework's own

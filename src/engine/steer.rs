@@ -69,7 +69,7 @@ impl Engine {
         let is_repeat =
             agent.summons.as_ref().zip(claim.as_ref()).is_some_and(|(old, new)| old.key == new.key);
         let is_leisurely = claim.as_ref().is_some_and(|claim| claim.grounds == Grounds::Turn)
-            && self.hungry_claims(self.tree.hungry(), lot, None).is_empty();
+            && !self.is_hungered_for(lot, None);
         let pause = if is_leisurely { GATHER } else { Duration::ZERO };
         let is_kept = has_churned && self.keep_room(id, claim.as_ref());
         let summons = claim.filter(|_| !is_kept).and_then(|claim| self.summon(claim, is_repeat, pause));

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
+use httparse::Header;
 use hyper::body::{Body, Incoming};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper::header::{HOST, HeaderValue, LOCATION};
@@ -22,6 +23,7 @@ use tower::ServiceExt;
 use super::idle::Idle;
 use super::line::Line;
 use crate::policy::MasterAddress;
+use crate::policy::units::NEVER;
 use crate::wire::http::{self, Post};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(3);
@@ -41,10 +43,25 @@ pub(crate) enum Error {
     Deposed,
     #[error("it answers {0}")]
     Status(StatusCode),
+    /// It has turned the request away, because it does not lead or not yet.
+    #[error("it answers {0}")]
+    NotLeading(StatusCode),
     #[error("its operator API needs credentials; set mesos.principal and mesos.secret_file")]
     NoCredentials,
     #[error("its operator API answers {0}; check mesos.principal, mesos.secret_file and the master's --acls")]
     Denied(StatusCode),
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::Exchange(explain(&error, false))
+    }
+}
+
+impl From<http::BadResponse> for Error {
+    fn from(error: http::BadResponse) -> Self {
+        Self::Exchange(error.to_string())
+    }
 }
 
 impl Error {
@@ -68,6 +85,15 @@ pub(crate) struct Outgoing {
     pub target: PathAndQuery,
     pub headers: HeaderMap,
     pub body: Bytes,
+}
+
+impl Outgoing {
+    /// `None` unless it is in one of Mesos's encodings.
+    pub(crate) fn as_post(&self) -> Option<Post<'_>> {
+        let headers =
+            self.headers.iter().map(|(name, value)| Header { name: name.as_str(), value: value.as_bytes() });
+        Post::new(self.target.as_str(), headers.collect(), &self.body)
+    }
 }
 
 #[derive(Clone)]
@@ -165,16 +191,31 @@ impl Client {
         let mut idle = std::iter::from_fn(|| self.0.lines.take(now, |line| line.master == *master));
         let mut line = match idle.find_map(|mut line| line.is_open().then_some(line)) {
             Some(line) => line,
-            None => {
-                let socket = Box::pin(timeout(deadline, self.dial(master))).await;
-                Line::new(master.clone(), socket.unwrap_or(Err(Error::Timeout(deadline)))?).into()
-            }
+            None => Box::pin(self.open_line(master, deadline)).await?,
         };
-        let (response, is_reusable) = line.exchange(post, now, deadline).await?;
-        if is_reusable {
+        line.set_deadline(now, deadline);
+        let mut response = line.send(post).await?;
+        line.read_to_end(&mut response.body).await?;
+        if line.is_reusable() {
             self.0.lines.put(line, now);
         }
         Ok(response)
+    }
+
+    /// Sends a SUBSCRIBE, and returns the head of the answer with the line that the body comes on.
+    pub(crate) async fn subscribe(
+        &self,
+        master: &MasterAddress,
+        post: &Post<'_>,
+    ) -> Result<(http::Response, Box<Line>), Error> {
+        let mut line = self.open_line(master, NEVER).await?;
+        line.set_deadline(Instant::now(), NEVER);
+        Ok((line.send(post).await?, line))
+    }
+
+    async fn open_line(&self, master: &MasterAddress, deadline: Duration) -> Result<Box<Line>, Error> {
+        let socket = timeout(deadline, self.dial(master)).await.unwrap_or(Err(Error::Timeout(deadline)))?;
+        Ok(Line::new(master.clone(), socket))
     }
 
     async fn connect(&self, master: &MasterAddress) -> Result<Connection, Error> {
@@ -201,7 +242,7 @@ pub(crate) fn redirect_target<B>(response: &Response<B>, origin: &MasterAddress)
     Some(MasterAddress { tls: origin.tls, ..target })
 }
 
-pub(super) fn explain(mut cause: &(dyn std::error::Error + 'static), in_handshake: bool) -> String {
+fn explain(mut cause: &(dyn std::error::Error + 'static), in_handshake: bool) -> String {
     // An io::Error's `source` skips the error that it wraps.
     while let Some(inner) =
         cause.downcast_ref::<std::io::Error>().and_then(|io| Some(io.get_ref()? as _)).or(cause.source())

@@ -25,12 +25,6 @@ impl PartialEq for Bytes {
     }
 }
 
-impl Hash for Bytes {
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        hasher.write(&self.all);
-    }
-}
-
 fn tail(bytes: &[u8]) -> u64 {
     let short = || bytes.iter().fold(0, |tail, byte| tail << 8 | u64::from(*byte));
     bytes.last_chunk().map_or_else(short, |last| u64::from_be_bytes(*last))
@@ -41,9 +35,15 @@ fn no_tail(_: &[u8]) -> u64 {
 }
 
 macro_rules! identifiers {
-    ($tail:expr; $($name:ident),*) => {$(
-        #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+    ($tail:expr, $hashed:ident; $($name:ident),*) => {$(
+        #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
         pub(crate) struct $name(Bytes);
+
+        impl Hash for $name {
+            fn hash<H: Hasher>(&self, hasher: &mut H) {
+                self.0.$hashed.hash(hasher);
+            }
+        }
 
         #[allow(dead_code, reason = "not every kind of id is shown")]
         impl $name {
@@ -86,9 +86,11 @@ macro_rules! identifiers {
     )*};
 }
 
-identifiers!(tail; AgentId, ExecutorId, OfferId, OperationId, TaskId, VolumeId);
+// The master numbers these, so their ends tell them apart.
+identifiers!(tail, tail; AgentId, OfferId);
+identifiers!(tail, all; ExecutorId, OperationId, TaskId, VolumeId);
 // People see these in order.
-identifiers!(no_tail; FrameworkId, Role);
+identifiers!(no_tail, all; FrameworkId, Role);
 
 impl Role {
     /// The role of frameworks that name none, and of resources that are not reserved.

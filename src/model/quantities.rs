@@ -196,8 +196,13 @@ impl Quantities {
     }
 
     /// The larger amount of each resource.
+    #[inline]
     pub(crate) fn max(&self, other: &Self) -> Self {
-        self.clone() + &(other.clone() - self)
+        let mut larger = self.clone();
+        larger.usual.iter_mut().zip(other.usual).for_each(|(own, other)| *own = other.max(*own));
+        larger.present |= other.present;
+        larger.merge_custom(other, |own, other| own.max(Some(other)));
+        larger
     }
 
     /// The largest fraction that any resource is of `whole`.

@@ -10,6 +10,7 @@ use super::relay::ANSWER_DEADLINE;
 use super::terms::Terms;
 use crate::engine::{Outcome, SessionId, Verdict};
 use crate::gate::Gate;
+use crate::master::Error;
 use crate::model::{FrameworkId, Request, Rewrite};
 use crate::policy::MasterAddress;
 use crate::wire::call::{self, Call, Kind};
@@ -70,7 +71,7 @@ impl Caller {
         }
         match self.gate.with(|engine| engine.request(self.session, request)) {
             Verdict::Absorb => return Ok(Response::accepted()),
-            Verdict::Stale => post.stream_id = NO_STREAM.as_bytes(),
+            Verdict::Stale => post.stream_id = Some(NO_STREAM.as_bytes()),
             Verdict::Forward(changes) if changes == Rewrite::default() => {}
             Verdict::Forward(changes) => {
                 post.body = call::rewrite(post.encoding, &post.body, &changes).map_err(unwritable)?.into();
@@ -118,20 +119,17 @@ impl Caller {
     pub(super) async fn send(&self, post: &Post<'_>) -> Result<Response, String> {
         self.gate.ensure_active()?;
         let response = self.gate.master.client().call(&self.leader, post, ANSWER_DEADLINE).await;
-        let response = response.map_err(|cause| format!("a call to the master failed: {cause}"))?;
-        match response.status {
-            StatusCode::SERVICE_UNAVAILABLE | StatusCode::TEMPORARY_REDIRECT => {
-                Err("its master no longer leads".into())
-            }
-            _ => Ok(response),
-        }
+        response.map_err(|cause| match cause {
+            Error::NotLeading(_) => "its master no longer leads".into(),
+            cause => format!("a call to the master failed: {cause}"),
+        })
     }
 
     pub(super) fn own(&self, encoding: Encoding, body: Vec<u8>) -> Post<'_> {
         Post {
             target: SCHEDULER_PATH,
             encoding,
-            stream_id: &self.stream_id,
+            stream_id: Some(&self.stream_id),
             authorization: self.credentials.as_deref(),
             others: SmallVec::new(),
             body: body.into(),

@@ -41,7 +41,7 @@ impl Proxy {
                 Request::Plain(post, size) => {
                     let Some((lane, call)) = self.admit(&post) else { break };
                     let response = lane.submit(post, call).await.ok()?;
-                    stream.write_all(response.bytes()).await.ok()?;
+                    stream.write_all(&response.into_bytes()).await.ok()?;
                     stream.flush().await.ok()?;
                     due = None;
                     (size, 0)
@@ -63,7 +63,7 @@ impl Proxy {
 
     /// `None` for a call that is refused or opens a stream.
     fn admit(&self, post: &Post<'_>) -> Option<(Arc<Lane>, Call)> {
-        let (lane, call) = (self.lane(post.stream_id)?, call::read(post.encoding, &post.body).ok()?);
+        let (lane, call) = (self.lane(post.stream_id?)?, call::read(post.encoding, &post.body).ok()?);
         matches!(call.kind, Kind::Request(_) | Kind::Other).then_some((lane, call))
     }
 }

@@ -3,7 +3,6 @@
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use httparse::Header;
 use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore};
 use tokio_util::sync::CancellationToken;
 
@@ -77,16 +76,9 @@ impl Lane {
 
     /// [`Self::submit`] in a task of its own, since hyper drops a request whose client hangs up.
     pub(super) async fn submit_apart(self: Arc<Self>, outgoing: Outgoing, call: Call) -> Result<Reply, Cut> {
-        let submitted = tokio::spawn(async move {
-            let headers = outgoing
-                .headers
-                .iter()
-                .map(|(name, value)| Header { name: name.as_str(), value: value.as_bytes() });
-            let post = Post::new(outgoing.target.as_str(), headers.collect(), &outgoing.body).ok_or(Cut)?;
-            self.submit(post, call).await
-        });
-        let response = submitted.await.map_err(|_| Cut)??.to_hyper().ok_or(Cut)?;
-        Ok(whole(response.map(Into::into)))
+        let submitted = tokio::spawn(async move { self.submit(outgoing.as_post().ok_or(Cut)?, call).await });
+        let response = submitted.await.map_err(|_| Cut)??.into_hyper().map_err(|_| Cut)?;
+        Ok(whole(response))
     }
 
     /// Makes the gate's own calls. Once `finish` is cancelled, it lets those that wait go first and

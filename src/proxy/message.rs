@@ -157,8 +157,8 @@ pub(super) fn text(status: StatusCode, message: &str) -> Reply {
     whole(response)
 }
 
-pub(super) fn whole(response: Response<Bytes>) -> Reply {
-    relayed(response.map(Full::new))
+pub(super) fn whole(response: Response<impl Into<Bytes>>) -> Reply {
+    relayed(response.map(|body| Full::new(body.into())))
 }
 
 /// The master's response, with nothing in it that points past the gate.

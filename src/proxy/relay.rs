@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use hyper::body::Incoming;
 use hyper::{Response, StatusCode};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::Cut;
 use super::message::{Reply, relayed, text};
 use crate::gate::{Gate, Stage};
-use crate::master::{Error, Master, Outgoing, redirect_target};
+use crate::master::{Client, Error, Master, Outgoing, redirect_target};
 use crate::policy::MasterAddress;
 
 /// How long a SUBSCRIBE waits for a leader, and how long any other request does.
@@ -38,8 +37,19 @@ pub(super) async fn call(gate: &Gate, outgoing: Outgoing) -> Result<Reply, Cut> 
 }
 
 async fn send_once(gate: &Gate, outgoing: Outgoing) -> Result<Reply, String> {
+    let attempt = |client: Client, leader: MasterAddress| {
+        let outgoing = outgoing.clone();
+        async move {
+            let response = client.send(&leader, outgoing).await?;
+            if is_not_leading(&response, &leader) {
+                Err(Error::NotLeading(response.status()))
+            } else {
+                Ok(response)
+            }
+        }
+    };
     tokio::select! {
-        sent = send(gate, outgoing, HOLD, Repeat::Never, drop) => sent.map(|(_, response)| relayed(response)),
+        sent = send(gate, attempt, HOLD, Repeat::Never, drop) => sent.map(|(_, response)| relayed(response)),
         cause = despair(&gate.master, HOLD) => Err(cause),
     }
 }
@@ -54,27 +64,27 @@ pub(super) async fn despair(master: &Master, hold: Duration) -> String {
 }
 
 /// Looks for a leader for up to `hold`, and waits for its answer for as long as it leads.
-pub(super) async fn send(
+pub(super) async fn send<T, F: Future<Output = Result<T, Error>>>(
     gate: &Gate,
-    outgoing: Outgoing,
+    attempt: impl Fn(Client, MasterAddress) -> F,
     hold: Duration,
     repeat: Repeat,
     note: impl Fn(Stage),
-) -> Result<(MasterAddress, Response<Incoming>), String> {
+) -> Result<(MasterAddress, T), String> {
     let (master, until) = (&gate.master, Instant::now() + hold);
     let mut cause = String::new();
     while let Ok(leader) = timeout_at(until, master.leader()).await {
         gate.ensure_active()?;
         note(Stage::MasterTried(leader.clone()));
-        let client = master.client();
         let sent = tokio::select! {
-            sent = client.send(&leader, outgoing.clone()) => sent,
+            sent = attempt(master.client(), leader.clone()) => sent,
             () = master.deposed(&leader) => Err(Error::Deposed),
         };
-        let may_have_arrived = sent.as_ref().is_err_and(|error| !matches!(error, Error::Connect(_)));
+        let may_have_arrived =
+            sent.as_ref().is_err_and(|error| !matches!(error, Error::Connect(_) | Error::NotLeading(_)));
         cause = match sent {
-            Ok(response) if !is_not_leading(&response, &leader) => return Ok((leader, response)),
-            Ok(response) => format!("{leader} answers {}", response.status()),
+            Ok(response) => return Ok((leader, response)),
+            Err(Error::NotLeading(status)) => format!("{leader} answers {status}"),
             Err(error) => format!("{leader}: {error}"),
         };
         note(Stage::Refused(cause.clone()));

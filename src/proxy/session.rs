@@ -1,16 +1,13 @@
 //! The life of one subscription: it reads the master's events until either side ends it.
 
-use std::pin::Pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use http_body_util::BodyExt;
-use hyper::body::Incoming;
 use tokio::task::spawn_blocking;
-use tokio::time::{Instant, Sleep, sleep, timeout};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
@@ -21,6 +18,7 @@ use super::relay::ANSWER_DEADLINE;
 use super::terms::Terms;
 use crate::engine::SessionId;
 use crate::gate::{Attempt, Ending, Gate, Item, Outlet, Stage};
+use crate::master::{self, Line};
 use crate::model::{FrameworkId, Process, Progress, Registration};
 use crate::policy::MasterAddress;
 use crate::server::Ends;
@@ -35,24 +33,16 @@ const FINISH: Duration = Duration::from_secs(5);
 
 /// The master's side of a subscription.
 pub(super) struct Upstream {
-    body: Incoming,
+    line: Box<Line>,
     decoder: recordio::Decoder,
     encoding: Encoding,
     /// How long it may be silent.
     patience: Duration,
-    /// Putting a timer off costs far less than setting a new one.
-    silence: Pin<Box<Sleep>>,
 }
 
 impl Upstream {
-    pub(super) fn new(body: Incoming, encoding: Encoding) -> Self {
-        Self {
-            body,
-            decoder: recordio::Decoder::default(),
-            encoding,
-            patience: ANSWER_DEADLINE,
-            silence: Box::pin(sleep(Duration::ZERO)),
-        }
+    pub(super) fn new(line: Box<Line>, encoding: Encoding) -> Self {
+        Self { line, decoder: recordio::Decoder::default(), encoding, patience: ANSWER_DEADLINE }
     }
 
     async fn next(&mut self) -> Result<(Bytes, Event), End> {
@@ -67,15 +57,15 @@ impl Upstream {
                 };
                 return Ok((record, event.map_err(|error| fault(&error))?));
             }
-            self.silence.as_mut().reset(Instant::now() + self.patience);
-            let frame = tokio::select! {
-                biased;
-                frame = self.body.frame() => frame.ok_or(End::ByMaster)?,
-                () = &mut self.silence => {
-                    return Err(End::Fault(format!("the master has sent no heartbeat for {:?}", self.patience)));
+            self.line.set_deadline(Instant::now(), self.patience);
+            match self.line.read(|piece| self.decoder.push(piece)).await {
+                Ok(true) => {}
+                Ok(false) => return Err(End::ByMaster),
+                Err(master::Error::Timeout(patience)) => {
+                    return Err(End::Fault(format!("the master has sent no heartbeat for {patience:?}")));
                 }
-            };
-            frame.map_err(|error| fault(&error))?.data_ref().inspect(|data| self.decoder.push(data));
+                Err(error) => return Err(fault(&error)),
+            }
         }
     }
 }

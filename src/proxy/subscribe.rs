@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Response, StatusCode};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -11,13 +11,13 @@ use tracing::warn;
 
 use super::events::Events;
 use super::lane::{Lane, SLOW};
-use super::message::{Reply, relayed, text};
+use super::message::{Reply, relayed, text, whole};
 use super::relay::Repeat;
 use super::session::{Opening, Upstream};
 use super::terms::Terms;
 use super::{Cut, Proxy, STREAM_ID, relay};
 use crate::gate::{Outlet, Stage};
-use crate::master::Outgoing;
+use crate::master::{Client, Outgoing};
 use crate::model::Registration;
 use crate::server::Ends;
 use crate::wire::Encoding;
@@ -68,20 +68,25 @@ impl Proxy {
         let (terms, body) = Terms::impose(&self.gate, encoding, &outgoing.body, &registration)
             .map_err(|error| error.to_string())?;
         outgoing.body = body.into();
-        let credentials = outgoing.headers.get(AUTHORIZATION).map(|value| value.as_bytes().into());
+        let post = &outgoing.as_post().ok_or("the call names no encoding")?;
+        let credentials = post.authorization.map(Into::into);
         let repeat = if registration.info.id.is_some() { Repeat::Safe } else { Repeat::Never };
+        let subscribe = |client: Client, leader| async move { client.subscribe(&leader, post).await };
         let sent =
-            relay::send(&self.gate, outgoing, relay::SUBSCRIBE_HOLD, repeat, |stage| attempt.reached(stage));
-        let (leader, response) =
+            relay::send(&self.gate, subscribe, relay::SUBSCRIBE_HOLD, repeat, |stage| attempt.reached(stage));
+        let (leader, (response, mut line)) =
             sent.await.inspect_err(|cause| attempt.reached(Stage::Refused(cause.clone())))?;
+        let mut response = response.into_hyper().map_err(|error| format!("{leader}: {error}"))?;
         if response.status() != StatusCode::OK {
             attempt.reached(Stage::Refused(format!("the master answers {}", response.status())));
             let status = response.status().as_u16();
             self.refusals.then(|| warn!(?name, peer = %ends.peer, status, "the master refused a SUBSCRIBE"));
-            return Ok(relayed(response));
+            line.set_deadline(Instant::now(), relay::ANSWER_DEADLINE);
+            line.read_to_end(response.body_mut()).await.map_err(|error| format!("{leader}: {error}"))?;
+            return Ok(whole(response));
         }
 
-        let (head, body) = response.into_parts();
+        let (head, _) = response.into_parts();
         let stream_encoding =
             head.headers.get(CONTENT_TYPE).map(HeaderValue::as_bytes).and_then(Encoding::from_media_type);
         let (Some(stream_id), Some(stream_encoding)) =
@@ -97,7 +102,7 @@ impl Proxy {
             lane.fault.note();
         }
         self.lanes.insert(stream_id.clone(), lane.clone());
-        let upstream = Upstream::new(body, stream_encoding);
+        let upstream = Upstream::new(line, stream_encoding);
         let opening = Opening {
             leader,
             stream_id,
