@@ -1,11 +1,12 @@
 //! What must hold for any input to our parsers. The fuzzer and the property tests both call this.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::model::{Answer, Cut, FrameworkId, Request, Rewrite, View};
+use crate::model::{Answer, Cut, FrameworkId, Offer, Request, Rewrite, View};
 use crate::policy;
 use crate::wire::call::{self, Call, Kind};
 use crate::wire::event::{self, Event};
@@ -50,15 +51,18 @@ pub(crate) fn records_for(encoding: Encoding, views: &[View]) -> Vec<Bytes> {
 /// Offers that can be read can be trimmed, and then hold just what was meant to be shown.
 pub(crate) fn check_event(encoding: Encoding, record: &[u8]) {
     let Ok(Event::Offers(offers)) = event::read(encoding, &Bytes::copy_from_slice(record)) else { return };
-    let halve =
-        |view: View| View { amounts: view.amounts.iter().map(|amount| amount.split(2)).collect(), ..view };
-    let views: Vec<View> = offers.into_iter().map(|offer| halve(View::whole(offer))).collect();
+    let halve = |offer: &Arc<Offer>| {
+        View::new(offer.clone(), offer.resources.iter().map(|entry| entry.amount.split(2)))
+    };
+    let views: Vec<View> = offers.iter().map(halve).collect();
     let records = records_for(encoding, &views);
     let shown = records.iter().flat_map(|record| match event::read(encoding, record) {
         Ok(Event::Offers(offers)) => offers,
         _ => Vec::new(),
     });
-    assert!(shown.map(|offer| View::whole(offer).quantities()).eq(views.iter().map(View::quantities)));
+    assert!(
+        shown.map(|offer| offer.resources.total().clone()).eq(views.iter().map(View::quantities).cloned())
+    );
 }
 
 /// The messages in a stream that arrives `step` bytes at a time, up to the first fault.

@@ -45,7 +45,7 @@ impl Engine {
         };
         let framework = &mut self.frameworks[key];
         let added = framework.ledger.usage().clone() - &before;
-        framework.tray.in_flight = sum(&offers, |shown| shown.cost.clone()) - &added;
+        framework.tray.in_flight = sum(&offers, |shown| &shown.cost) - &added;
         if let Some(shape) = self.smallest(&checked.launched) {
             self.frameworks[key].demand.learn(shape);
         }
@@ -64,7 +64,7 @@ impl Engine {
     fn check(&mut self, key: Key, agent: &AgentId, offers: &[Shown], answer: &Answer) -> Checked {
         let framework = &mut self.frameworks[key];
         let (tree, node, is_enforced) = (&self.tree, framework.node, framework.is_enforced());
-        let cost = sum(offers, |shown| shown.cost.clone());
+        let cost = sum(offers, |shown| &shown.cost);
 
         let own = sum(offers, |shown| shown.view.quantities()) - &cost;
         let headroom = tree.headroom(node);
@@ -87,7 +87,7 @@ impl Engine {
                 (None, None) => "this framework's fair share".to_owned(),
             }
         };
-        let offered = offers.iter().flat_map(|shown| &shown.view.offer.resources).collect();
+        let offered = offers.iter().flat_map(|shown| shown.view.offer.resources.iter()).collect();
         let last_tick = &mut self.last_tick;
         let tick = || last_tick.next();
         let check = Check {
@@ -250,7 +250,7 @@ impl Engine {
             || self.cluster.get(&offer.agent).is_some_and(is_plenty);
         let framework = &mut self.frameworks[key];
         let was_hungry = framework.demand.is_hungry();
-        let is_sliver = !framework.can_use(&amounts);
+        let is_sliver = !framework.can_use(amounts);
         if shown.view.is_trimmed() && !shown.is_share {
             framework.record.declined_trimmed = (framework.record.declined_trimmed.0 + 1, amounts.clone());
         }
@@ -300,6 +300,6 @@ fn disguise(id: &OfferId, tray: &Tray) -> Option<OfferId> {
     Some([id.as_ref(), note].concat().as_slice().into())
 }
 
-fn sum(offers: &[Shown], part: impl Fn(&Shown) -> Quantities) -> Quantities {
-    offers.iter().fold(Quantities::default(), |sum, shown| sum + &part(shown))
+fn sum(offers: &[Shown], part: impl Fn(&Shown) -> &Quantities) -> Quantities {
+    offers.iter().fold(Quantities::default(), |sum, shown| sum + part(shown))
 }

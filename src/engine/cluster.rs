@@ -169,8 +169,8 @@ impl Cluster {
 
     /// Returns whether the agent is new, in which case the offer stands for all that it has.
     pub(super) fn offered(&mut self, offer: &Offer, policy: &Policy) -> bool {
-        self.note_property(&offer.resources);
-        let supply = Supply::of(&offer.resources);
+        self.note_property(offer.resources.iter());
+        let supply = offer.resources.supply();
         let is_new = self.get(&offer.agent).is_none_or(|agent| agent.total == Supply::default());
         if is_new {
             self.total += &supply.total();
@@ -184,13 +184,13 @@ impl Cluster {
                 agent.describe(&offer.host, policy);
             }
             agent.is_active = true;
-            agent.offered += &supply;
+            agent.offered += supply;
         });
         is_new
     }
 
     pub(super) fn returned(&mut self, offer: &Offer) {
-        self.alter(&offer.agent, |agent| agent.offered -= &Supply::of(&offer.resources));
+        self.alter(&offer.agent, |agent| agent.offered -= offer.resources.supply());
     }
 
     pub(super) fn deactivate(&mut self, id: &AgentId) {

@@ -51,7 +51,7 @@ impl Engine {
         let (mut ids, mut held) = (Vec::new(), Quantities::default());
         for shown in framework.tray.shown_mut().filter(|shown| agents.contains(&shown.view.offer.agent)) {
             shown.is_reported = true;
-            held += &shown.view.quantities();
+            held += shown.view.quantities();
             ids.push(shown.view.offer.id.clone());
         }
         let (offers, age) = (counted(ids.len(), "offer"), (self.now - oldest).as_secs_f64());

@@ -11,7 +11,7 @@ use super::shares::Division;
 use super::tray::{Shown, Waiting};
 use super::trim::{Trimmed, bound_for, trim};
 use super::{Effect, Engine, Key, Reason, SessionId, Tick};
-use crate::model::{Name, Offer, Quantities, Resource, Scalar, Supply, View};
+use crate::model::{Name, Offer, Quantities, Scalar, View};
 
 /// Offers wait this long for an answer to the ones shown before them, and never longer than the second.
 const WAIT: Duration = Duration::from_millis(500);
@@ -31,7 +31,7 @@ impl Round {
     fn note_trim(&mut self, reason: Reason, view: &View) {
         let (count, sum) = self.trimmed.entry(reason).or_default();
         *count += 1;
-        *sum += &view.quantities();
+        *sum += view.quantities();
     }
 }
 
@@ -126,8 +126,8 @@ impl Engine {
                 return None;
             }
         };
-        let (offer, supply) = (&waiting.offer, Supply::of(&waiting.offer.resources));
-        let lot = Lot { id: &offer.agent, agent: self.cluster.get(&offer.agent)?, supply: &supply };
+        let (offer, supply) = (&waiting.offer, waiting.offer.resources.supply());
+        let lot = Lot { id: &offer.agent, agent: self.cluster.get(&offer.agent)?, supply };
         let mut rivals = self.hungry_claims(hungry, lot, Some(key));
         if rivals.is_empty() && lot.agent.summons.is_none() {
             self.show_noting_trim(key, &waiting, capped, false, round);
@@ -173,14 +173,14 @@ impl Engine {
 
     /// The most that the framework may see of this offer whatever its share, or why it may see none.
     fn allowed(&self, key: Key, offer: &Arc<Offer>) -> Result<Trimmed, Reason> {
-        let (framework, offered) = (&self.frameworks[key], || Resource::sum(&offer.resources));
+        let (framework, offered) = (&self.frameworks[key], offer.resources.total());
         self.bar(key, offer).map_or(Ok(()), Err)?;
         let kept_for = self.cluster.get(&offer.agent).and_then(|agent| agent.kept_for);
-        if kept_for.is_some_and(|kept| kept != key || !self.may_see_room(key, &offered())) {
+        if kept_for.is_some_and(|kept| kept != key || !self.may_see_room(key, offered)) {
             return Err(Reason::RoomKept);
         }
         if framework.conduct.strikes() > 0
-            && self.is_kept_from_hoarder(key, &offer.agent, &offered().within(&self.bound(key)))
+            && self.is_kept_from_hoarder(key, &offer.agent, &offered.within(&self.bound(key)))
         {
             return Err(Reason::Penalised);
         }
@@ -203,7 +203,7 @@ impl Engine {
         }
         share.into_iter().for_each(|share| bound.tighten(share));
         let trimmed = self.view(key, offer, &bound);
-        let (amounts, offered) = (trimmed.view.quantities(), Resource::sum(&offer.resources));
+        let (amounts, offered) = (trimmed.view.quantities(), offer.resources.total());
         let is_sliver = |need: Quantities| offered.contains(&need) && !amounts.contains(&need);
         if self.is_refused(key, &trimmed.view) {
             Err(Reason::Filtered)
@@ -286,7 +286,7 @@ impl Engine {
             // At a limit on cpus, it still needs memory to go with the cpus that it reserved.
             let beside = match reason {
                 Reason::AtLimit | Reason::GroupAtLimit => self.bound(key),
-                _ => Resource::sum(&waiting.offer.resources).map(|_, _| Scalar::ZERO),
+                _ => waiting.offer.resources.total().map(|_, _| Scalar::ZERO),
             };
             let own = self
                 .holdings(key, &waiting.offer)
@@ -357,14 +357,12 @@ impl Engine {
     fn is_refused(&self, key: Key, view: &View) -> bool {
         let framework = &self.frameworks[key];
         let pass = framework.demand.pass(&view.offer.agent, &framework.role_of(&view.offer));
-        pass.is_some_and(|pass| {
-            pass.extras == view.offer.extras && pass.refuses(&view.quantities(), self.now)
-        })
+        pass.is_some_and(|pass| pass.extras == view.offer.extras && pass.refuses(view.quantities(), self.now))
     }
 
     fn limit_in_the_way(&self, key: Key, offer: &Offer) -> Reason {
         let framework = &self.frameworks[key];
-        let wanted = Resource::sum(&offer.resources).within(&framework.max_offer);
+        let wanted = offer.resources.total().within(&framework.max_offer);
         let (own, all) = (framework.own_headroom(), self.tree.headroom(framework.node));
         if framework.has_room_in(&own) && !framework.has_room_in(&all)
             || wanted.within(&own) != wanted.within(&all)
@@ -384,11 +382,11 @@ impl Engine {
         let need = framework.need();
         let shape = need.as_ref().unwrap_or(&framework.limits);
         waiting.sort_by_cached_key(|Waiting { offer, .. }| {
-            let amounts = Resource::sum(&offer.resources);
+            let amounts = offer.resources.total();
             let pass = framework.demand.pass(&offer.agent, &framework.role_of(offer));
-            let is_too_small = !framework.can_use(&amounts);
+            let is_too_small = !framework.can_use(amounts);
             let declined = pass.filter(|pass| pass.count > 0).map(|pass| pass.at);
-            (is_too_small, declined, misfit(shape, &amounts, self.tree.total()).to_bits())
+            (is_too_small, declined, misfit(shape, amounts, self.tree.total()).to_bits())
         });
     }
 }

@@ -85,7 +85,7 @@ impl Engine {
         let held = shown.into_iter().take(most).map(|shown| HeldOffer {
             id: shown.view.offer.id.clone(),
             hostname: shown.view.offer.host.name().into(),
-            amounts: shown.view.quantities(),
+            amounts: shown.view.quantities().clone(),
             age: self.now - shown.since,
         });
         held.collect()

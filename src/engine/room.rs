@@ -9,7 +9,7 @@ use super::cluster::Agent;
 use super::demand::backoff;
 use super::shares::Division;
 use super::{Engine, Key, Reason, SCAN};
-use crate::model::{AgentId, Name, Offer, Quantities, Resource, Role, Supply};
+use crate::model::{AgentId, Name, Offer, Quantities, Role, Supply};
 
 /// However steady the progress, a room is kept for at most this many times `keep_room`.
 const MOST_EXTENSIONS: u32 = 4;
@@ -146,7 +146,7 @@ impl Engine {
     pub(super) fn fits_anywhere(&self, key: Key, free: impl Fn(&Agent) -> Supply) -> bool {
         let framework = &self.frameworks[key];
         let mut open = self.cluster.open_agents().take(SCAN);
-        framework.tray.shown().take(SCAN).any(|shown| framework.can_use(&shown.view.quantities()))
+        framework.tray.shown().take(SCAN).any(|shown| framework.can_use(shown.view.quantities()))
             || open.any(|(id, agent)| {
                 self.claim(key, Lot { id, agent, supply: &free(agent) }, Grounds::Hunger).is_some()
             })
@@ -197,7 +197,7 @@ impl Engine {
 
     /// An offer from the kept agent is about to be shown. A full guess can answer the same question about others.
     pub(super) fn room_shown(&mut self, key: Key, offer: &Offer) {
-        if !self.fills_room(key, &Resource::sum(&offer.resources)) {
+        if !self.fills_room(key, offer.resources.total()) {
             return;
         }
         if self.frameworks[key].room.as_ref().is_some_and(|room| room.purpose == Purpose::Guess) {

@@ -11,7 +11,7 @@ use super::agenda::LONGEST_BENCH;
 use super::claims::{Claim, Grounds, Lot};
 use super::demand::backoff;
 use super::{Engine, Key, Reason, SCAN};
-use crate::model::{AgentId, Offer, Resource, Role};
+use crate::model::{AgentId, Offer, Role};
 
 pub(super) const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
 /// If nobody is hungry, a turn waits this long for the last framework to return its other offers, so that one revive does for all.
@@ -204,7 +204,7 @@ impl Engine {
         if let Some(pass) = framework.demand.pass(&offer.agent, &role).filter(|_| reason == Reason::Filtered)
         {
             let left = pass.refused_until.saturating_duration_since(self.now);
-            let is_all = pass.amounts.contains(&Resource::sum(&offer.resources));
+            let is_all = pass.amounts.contains(offer.resources.total());
             refuse = if is_all && is_awaited.is_none() { left } else { refuse };
         }
         framework.agenda.decline(offer, refuse);

@@ -25,24 +25,18 @@ pub(super) fn trim(
     holdings: Option<Holdings>,
     wholes_first: bool,
 ) -> Trimmed {
-    let mut whole = View::whole(offer.clone());
-    let cost = whole.quantities();
-    if holdings.is_none() && cost.is_within(bound) {
-        return Trimmed { view: whole, cost, has_own: false };
+    let resources = &offer.resources;
+    let unowned = |view: View| Trimmed { cost: view.quantities().clone(), view, has_own: false };
+    if holdings.is_none() && resources.total().is_within(bound) {
+        return unowned(View::whole(offer));
     }
-
-    if holdings.is_none()
-        && offer.resources.iter().all(Resource::is_divisible)
-        && has_no_namesakes(&offer.resources)
-    {
-        for (resource, amount) in offer.resources.iter().zip(&mut whole.amounts) {
-            *amount = shrink(resource, bound.bound(&resource.name));
-        }
-        return Trimmed { cost: whole.quantities(), view: whole, has_own: false };
+    if holdings.is_none() && resources.iter().all(Resource::is_divisible) && has_no_namesakes(resources) {
+        let amounts = resources.iter().map(|resource| shrink(resource, bound.bound(&resource.name)));
+        return unowned(View::new(offer.clone(), amounts));
     }
 
     let mut holdings = holdings.unwrap_or_default();
-    let (before, resources) = (holdings.usage(), &offer.resources);
+    let before = holdings.usage();
     let mut order: SmallVec<[usize; 8]> = (0..resources.len()).collect();
     order.sort_by_key(|index| {
         let resource = &resources[*index];
@@ -78,9 +72,9 @@ pub(super) fn trim(
         }
     }
 
-    let view = View { offer: offer.clone(), amounts: amounts.into_iter().flatten().collect() };
+    let view = View::new(offer.clone(), amounts.into_iter().flatten());
     let cost = holdings.usage() - &before;
-    Trimmed { has_own: view.quantities() != cost, view, cost }
+    Trimmed { has_own: *view.quantities() != cost, view, cost }
 }
 
 fn shrink(resource: &Resource, most: Option<Scalar>) -> Scalar {

@@ -1,12 +1,12 @@
 //! Offers as the master made them, and as a framework gets to see them.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use smallvec::SmallVec;
 
-use super::{AgentId, Host, OfferId, Quantities, Resource, Role, Scalar};
+use super::{AgentId, Host, OfferId, Quantities, Resource, Role, Scalar, Supply};
 
 #[derive(Debug, Default)]
 pub(crate) struct Offer {
@@ -15,11 +15,50 @@ pub(crate) struct Offer {
     pub host: Host,
     /// Missing unless the framework has the MULTI_ROLE capability.
     pub role: Option<Role>,
-    /// The scalar entries, in order.
-    pub resources: SmallVec<[Resource; 4]>,
+    pub resources: Offered,
     /// A digest of what amounts do not capture: ports, and all that is reserved or special.
     pub extras: u64,
     pub origin: Origin,
+}
+
+/// The scalar entries of an offer in order, with the sums that most decisions go by.
+#[derive(Debug, Default)]
+pub(crate) struct Offered {
+    total: Quantities,
+    supply: Supply,
+    entries: SmallVec<[Resource; 3]>,
+}
+
+impl Offered {
+    pub(crate) fn push(&mut self, resource: Resource) {
+        self.total.add_to(&resource.name, resource.amount);
+        self.supply.add(&resource);
+        self.entries.push(resource);
+    }
+
+    pub(crate) fn total(&self) -> &Quantities {
+        &self.total
+    }
+
+    pub(crate) fn supply(&self) -> &Supply {
+        &self.supply
+    }
+}
+
+impl Deref for Offered {
+    type Target = [Resource];
+
+    fn deref(&self) -> &[Resource] {
+        &self.entries
+    }
+}
+
+impl From<Vec<Resource>> for Offered {
+    fn from(resources: Vec<Resource>) -> Self {
+        let mut offered = Self::default();
+        resources.into_iter().for_each(|resource| offered.push(resource));
+        offered
+    }
 }
 
 /// Where in which event an offer came. Only `wire` looks inside.
@@ -28,7 +67,7 @@ pub(crate) struct Origin {
     pub envelope: Option<Arc<OnceLock<Envelope>>>,
     pub span: Range<usize>,
     /// For each of the offer's resources.
-    pub places: SmallVec<[Place; 4]>,
+    pub places: SmallVec<[Place; 3]>,
 }
 
 impl Origin {
@@ -58,12 +97,22 @@ pub(crate) struct Envelope {
 #[derive(Clone, Debug)]
 pub(crate) struct View {
     pub offer: Arc<Offer>,
-    pub amounts: SmallVec<[Scalar; 4]>,
+    amounts: SmallVec<[Scalar; 4]>,
+    total: Quantities,
 }
 
 impl View {
-    pub(crate) fn whole(offer: Arc<Offer>) -> Self {
-        Self { amounts: offer.resources.iter().map(|resource| resource.amount).collect(), offer }
+    pub(crate) fn new(offer: Arc<Offer>, amounts: impl IntoIterator<Item = Scalar>) -> Self {
+        let mut view = Self { offer, amounts: SmallVec::new(), total: Quantities::default() };
+        for (resource, amount) in view.offer.resources.iter().zip(amounts) {
+            view.amounts.push(amount);
+            view.total.add_to(&resource.name, amount);
+        }
+        view
+    }
+
+    pub(crate) fn whole(offer: &Arc<Offer>) -> Self {
+        Self::new(offer.clone(), offer.resources.iter().map(|resource| resource.amount))
     }
 
     pub(crate) fn entries(&self) -> impl Iterator<Item = (&Resource, Scalar)> {
@@ -76,12 +125,10 @@ impl View {
     }
 
     pub(crate) fn is_trimmed(&self) -> bool {
-        self.entries().any(|(resource, shown)| shown != resource.amount)
+        self.total != self.offer.resources.total
     }
 
-    pub(crate) fn quantities(&self) -> Quantities {
-        let mut sum = Quantities::default();
-        self.entries().for_each(|(resource, shown)| sum.add_to(&resource.name, shown));
-        sum
+    pub(crate) fn quantities(&self) -> &Quantities {
+        &self.total
     }
 }

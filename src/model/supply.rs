@@ -14,21 +14,29 @@ impl Supply {
     /// Leaves out earmarked resources.
     pub(crate) fn of<'a>(resources: impl IntoIterator<Item = &'a Resource>) -> Self {
         let mut supply = Self::default();
-        for resource in resources.into_iter().filter(|resource| !resource.is_earmarked()) {
-            supply.pool(resource.role.as_ref()).add_to(&resource.name, resource.amount);
-        }
+        resources.into_iter().for_each(|resource| supply.add(resource));
         supply
     }
 
+    #[inline]
+    pub(super) fn add(&mut self, resource: &Resource) {
+        if !resource.is_earmarked() {
+            self.pool(resource.role.as_ref()).add_to(&resource.name, resource.amount);
+        }
+    }
+
+    #[inline]
     pub(crate) fn total(&self) -> Quantities {
         self.reserved.iter().fold(self.unreserved.clone(), |sum, (_, pool)| sum + pool)
     }
 
+    #[inline]
     pub(crate) fn usable_by(&self, role: &Role) -> Quantities {
         let inherited = self.reserved.iter().filter(|(owner, _)| role.inherits(owner));
         inherited.fold(self.unreserved.clone(), |sum, (_, pool)| sum + pool)
     }
 
+    #[inline]
     fn pool(&mut self, role: Option<&Role>) -> &mut Quantities {
         let Some(role) = role else { return &mut self.unreserved };
         let index = self.reserved.iter().position(|(owner, _)| owner == role).unwrap_or_else(|| {

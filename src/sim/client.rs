@@ -16,7 +16,6 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Job, encode};
 use crate::master::{Client, Outgoing};
-use crate::model::Resource;
 use crate::policy::{MasterAddress, MesosConfig};
 use crate::proxy::STREAM_ID;
 use crate::tls;
@@ -128,8 +127,7 @@ impl Link {
             Event::Update(update) => job.updated(update.progress),
             Event::Offers(offers) => {
                 let id = job.info.id.clone().unwrap_or_default();
-                let answers =
-                    offers.iter().filter_map(|offer| job.answer(offer, &Resource::sum(&offer.resources)));
+                let answers = offers.iter().filter_map(|offer| job.answer(offer, offer.resources.total()));
                 return answers.map(|answer| encode::answer(self.calls, &id, &answer)).collect();
             }
             _ => {}

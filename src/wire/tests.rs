@@ -128,7 +128,7 @@ fn a_rewrite_keeps_every_other_byte() {
 
 fn views(encoding: Encoding, record: Vec<u8>) -> Vec<View> {
     let Event::Offers(offers) = event::read(encoding, &record.into()).unwrap() else { panic!() };
-    offers.into_iter().map(View::whole).collect()
+    offers.iter().map(View::whole).collect()
 }
 
 #[test]
@@ -145,7 +145,7 @@ fn a_trimmed_offer_keeps_order_ports_odd_attributes_and_unknown_fields() {
     let original = event("8.0", r#"{"name":"gpus","scalar":{"value":1.0}},"#);
     let mut views = views(Encoding::Json, original.clone());
     assert_eq!(records_for(Encoding::Json, &views), [original]);
-    views[0].amounts = [Scalar::ZERO, Scalar::from_f64(2.5)][..].into();
+    views[0] = View::new(views[0].offer.clone(), [Scalar::ZERO, Scalar::from_f64(2.5)]);
     let trimmed = records_for(Encoding::Json, &views);
     assert_eq!(String::from_utf8_lossy(&trimmed[0]), String::from_utf8_lossy(&event("2.5", "")));
 }
@@ -228,7 +228,7 @@ proptest! {
         };
         let shown: Vec<Scalar> = amounts.iter().map(|(all, percent)| Scalar::from_thousandths(all * percent / 100)).collect();
         let mut views = views(Encoding::Protobuf, build(amounts.iter().map(|(all, _)| Scalar::from_thousandths(*all)).collect()));
-        views[0].amounts = shown.clone().into();
+        views[0] = View::new(views[0].offer.clone(), shown.clone());
         prop_assert_eq!(records_for(Encoding::Protobuf, &views), [Bytes::from(build(shown))]);
     }
 

@@ -113,7 +113,7 @@ impl Engine {
             return "Nothing is in its way. There is room for it, and an offer is due.".into();
         };
         let held =
-            framework.tray.shown().fold(Quantities::default(), |sum, shown| sum + &shown.view.quantities());
+            framework.tray.shown().fold(Quantities::default(), |sum, shown| sum + shown.view.quantities());
         format!(
             "Nothing is in its way. It holds {} with {}, the oldest for {}.",
             counted(framework.tray.shown().len(), "offer"),

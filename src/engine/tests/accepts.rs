@@ -108,7 +108,7 @@ fn gpus_are_trimmed_to_whole_ones_and_custom_scalars_are_capped_too() {
     let more = Resource::list(&[("gpus", 3.0), ("licences", 4.0)].into());
     bench.load(state(vec![], more.clone()));
     let view = bench.offer([plain(1.0, 64.0), more].concat()).unwrap();
-    assert_eq!(view.quantities(), [("cpus", 1.0), ("mem", 64.0), ("gpus", 1.0), ("licences", 1.5)].into());
+    assert_eq!(*view.quantities(), [("cpus", 1.0), ("mem", 64.0), ("gpus", 1.0), ("licences", 1.5)].into());
 }
 
 #[test]

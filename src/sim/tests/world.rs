@@ -266,7 +266,7 @@ impl World {
             Step::Show(session, views) => {
                 let Some(player) = self.player(session) else { return };
                 for view in views {
-                    if let Some(answer) = self.players[player].job.answer(&view.offer, &view.quantities()) {
+                    if let Some(answer) = self.players[player].job.answer(&view.offer, view.quantities()) {
                         self.later(
                             self.players[player].latency,
                             Step::Request(session, Request::Answer(answer)),
