@@ -11,7 +11,7 @@ use crate::policy;
 use crate::wire::call::{self, Call, Kind};
 use crate::wire::event::{self, Event};
 use crate::wire::libprocess::{self, Letter, Pid};
-use crate::wire::{Encoding, legacy, offers, recordio, snapshot};
+use crate::wire::{Encoding, http, legacy, offers, recordio, snapshot};
 
 fn answer_in(encoding: Encoding, body: &[u8]) -> Option<Answer> {
     let Ok(Call { kind: Kind::Request(Request::Answer(answer)), .. }) = call::read(encoding, body) else {
@@ -116,6 +116,22 @@ fn check_identity(body: &[u8], framework: &FrameworkId) {
     }
 }
 
+/// The master gets just the call that the gate read, and no answer makes the gate panic.
+fn check_http(mut input: &[u8]) {
+    let mut sent = Vec::new();
+    if let http::Request::Plain(post, _) = http::Request::read(input) {
+        post.write_head("master", &mut sent);
+        sent.extend_from_slice(&post.body);
+        // The gate's own Host can take a request past the limit on headers.
+        let read = http::Request::read(&sent);
+        assert!(post.others.len() > 32 || read == http::Request::Plain(post, sent.len()));
+    }
+    if let Ok(Some((mut response, mut framing))) = http::Response::read_head(&mut input) {
+        _ = framing.read(&mut input, |piece| response.body.extend_from_slice(piece));
+        _ = response.into_hyper();
+    }
+}
+
 /// Runs the fuzz target called `name`.
 pub fn run(name: &str, input: &[u8]) {
     match name {
@@ -132,6 +148,7 @@ pub fn run(name: &str, input: &[u8]) {
                 while let Ok(Some(_)) = decoder.next_record() {}
             }
         }
+        "http" => check_http(input),
         "driver" => check_driver(input),
         "config" => {
             _ = policy::read(Path::new("fuzz.toml"), input, None).map_err(|report| report.to_string())

@@ -89,7 +89,6 @@ struct Core {
     outlets: HashMap<SessionId, Arc<Outlet>>,
     /// When the timer is due.
     armed: Instant,
-    has_limits: bool,
     /// Whether the last snapshot came, or why not.
     polled: Result<(), String>,
 }
@@ -108,7 +107,6 @@ impl Gate {
     ) -> Self {
         let now = Instant::now();
         let core = Core {
-            has_limits: policy.has_limits(),
             engine: Engine::new(policy, now),
             outlets: HashMap::new(),
             armed: now + PULSE,
@@ -169,10 +167,7 @@ impl Gate {
     }
 
     pub(crate) fn set_policy(&self, policy: Policy) {
-        self.with_core(|core| {
-            core.has_limits = policy.has_limits();
-            core.engine.set_policy(policy);
-        });
+        self.with(|engine| engine.set_policy(policy));
     }
 
     /// Whether the gate has just been frozen, or has had to turn connections away.
@@ -186,7 +181,8 @@ impl Gate {
     }
 
     pub(crate) fn health(&self) -> Health {
-        let (no_usage, has_limits) = self.with_core(|core| (core.polled.clone().err(), core.has_limits));
+        let (no_usage, has_limits) =
+            self.with_core(|core| (core.polled.clone().err(), core.engine.has_limits()));
         let obstacle = self.master.leadership().obstacle().or(no_usage.clone().filter(|_| has_limits));
         let no_usage = no_usage.filter(|_| obstacle.is_none());
         let unmirrored = self.seat.as_ref().and_then(|seat| seat.mirror.trouble());

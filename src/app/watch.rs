@@ -5,8 +5,10 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{RecvTimeoutError, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
+use tokio::sync::mpsc;
 use tracing::{error, info, warn};
 
 use super::Setup;
@@ -14,6 +16,7 @@ use super::setup::files_of;
 use crate::policy::{self, Config, Masters, Report};
 
 const LARGEST_FILE: u64 = 16 << 20;
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// A file that has not changed for this long is taken to be complete.
 const SETTLE: Duration = Duration::from_millis(800);
 
@@ -32,8 +35,6 @@ pub(crate) struct Source {
 }
 
 impl Source {
-    pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(200);
-
     pub(crate) fn new(file: PathBuf, masters: Option<Masters>) -> Self {
         Self { file, masters, named: Vec::new(), in_force: Vec::new(), known: Vec::new(), unsettled: None }
     }
@@ -61,8 +62,27 @@ impl Source {
         Ok(Setup { file: Some(self.file.clone()), ..setup })
     }
 
+    /// Watches from a thread of its own until the sender that it returns is dropped. Sending forces a reload.
+    pub(crate) fn watch(
+        mut self,
+        outcomes: mpsc::Sender<Result<Setup, Report>>,
+    ) -> io::Result<SyncSender<()>> {
+        let (force, forced) = sync_channel(1);
+        std::thread::Builder::new().name("config".into()).spawn(move || {
+            loop {
+                let outcome = match forced.recv_timeout(POLL_INTERVAL) {
+                    Ok(()) => self.reload(),
+                    Err(RecvTimeoutError::Timeout) => self.poll(),
+                    Err(RecvTimeoutError::Disconnected) => return,
+                };
+                outcome.into_iter().for_each(|outcome| _ = outcomes.blocking_send(outcome));
+            }
+        })?;
+        Ok(force)
+    }
+
     /// What came of a save, once it has settled.
-    pub(crate) fn poll(&mut self) -> Option<Result<Setup, Report>> {
+    fn poll(&mut self) -> Option<Result<Setup, Report>> {
         let contents: Contents = [&self.file].into_iter().chain(&self.named).map(|file| read(file)).collect();
         let since = self
             .unsettled
@@ -87,7 +107,7 @@ impl Source {
     }
 
     /// What comes of the files as they are now.
-    pub(crate) fn reload(&mut self) -> Option<Result<Setup, Report>> {
+    fn reload(&mut self) -> Option<Result<Setup, Report>> {
         match self.load() {
             Ok(setup) => {
                 info!(file = ?self.file, rules = setup.config.policy.rules.len(), "reloaded the config");

@@ -6,8 +6,7 @@ use clap::{ArgGroup, Args};
 use sd_notify::NotifyState;
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::task::spawn_blocking;
-use tokio::time::sleep;
+use tokio::sync::mpsc;
 use tracing::{Level, info, warn};
 
 use super::{LogFormat, Result, parse_masters, start_logging};
@@ -59,19 +58,19 @@ async fn serve(file: Option<PathBuf>, masters: Option<Masters>) -> Result {
         );
     }
     let mut app = App::start(setup)?;
+    let (sender, mut outcomes) = mpsc::channel(1);
+    let force = source.map(|source| source.watch(sender)).transpose()?;
     _ = sd_notify::notify(&[NotifyState::Ready]);
     loop {
-        let reload: fn(&mut Source) -> _ = tokio::select! {
-            () = sleep(Source::POLL_INTERVAL), if source.is_some() => Source::poll,
+        tokio::select! {
+            Some(outcome) = outcomes.recv() => app.reload(outcome),
             error = app.failed() => return Err(error.into()),
-            _ = hangup.recv() => Source::reload,
+            _ = hangup.recv() => force.iter().for_each(|force| _ = force.try_send(())),
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
-        };
-        let outcome;
-        (outcome, source) = spawn_blocking(move || (source.as_mut().and_then(reload), source)).await?;
-        outcome.into_iter().for_each(|outcome| app.reload(outcome));
+        }
     }
+    drop(force);
     info!("stopping; tasks run on while their frameworks wait for the gate");
     _ = sd_notify::notify(&[NotifyState::Stopping]);
     app.stop().await;

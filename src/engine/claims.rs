@@ -111,7 +111,8 @@ impl Engine {
 
         // The head of the line comes first, and a stretch that moves on covers the rest in time.
         let head = self.line.iter().take(SCAN / 2);
-        let start = head.clone().last().map_or(cursor, |(place, _)| cursor.max(*place));
+        // Not `next_back`, which would walk in from the end of the whole line.
+        let start = head.clone().max().map_or(cursor, |(place, _)| cursor.max(*place));
         let further = self.line.range((start, Key::default())..).take(SCAN / 2);
         cursor = further.clone().nth(SCAN / 2 - 1).map(|(place, _)| *place).unwrap_or_default();
         let turn = head

@@ -68,6 +68,10 @@ impl Engine {
         rest.take(SCAN / 2).map(|(_, key)| self.standing(*key)).collect()
     }
 
+    pub(crate) fn has_limits(&self) -> bool {
+        self.policy.has_limits()
+    }
+
     pub(crate) fn name(&self, id: &FrameworkId) -> String {
         self.framework(id).map(|framework| framework.info.name.clone()).unwrap_or_default()
     }

@@ -33,8 +33,7 @@ impl Gate {
         };
         let (framework, name) = (framework.clone(), name.into());
         self.decided(&Decision { framework, name, mode: Mode::Enforce, reason, action: action.clone() });
-        self.journal.save(&self.store);
-        self.commit().await;
+        self.commit_all().await;
         Ok(action)
     }
 
@@ -49,8 +48,7 @@ impl Gate {
             None => "give each framework the mode that the config says".into(),
         };
         self.note(Reason::ModeSwitched, &action);
-        self.journal.save(&self.store);
-        self.commit().await;
+        self.commit_all().await;
         action
     }
 

@@ -62,7 +62,7 @@ fn read_registration(payload: &Message<'_>) -> Result<Registration> {
 
 /// Applies `changes` to a call that [`read`] found to be an answer.
 pub(crate) fn rewrite(encoding: Encoding, body: &[u8], changes: &Rewrite) -> Result<Vec<u8>> {
-    let message = Message::reparse(encoding, body)?;
+    let message = Message::parse(encoding, body)?;
     let is_accept = message.enumeration(call::TYPE)? == Some(Type::Accept);
     let layout = if is_accept { AnswerLayout::ACCEPT } else { AnswerLayout::DECLINE };
     let original = message.required(layout.payload)?;
@@ -171,7 +171,7 @@ pub(crate) fn probe_for_revive(
     body: &[u8],
     has_usual_path: bool,
 ) -> Result<Option<Vec<u8>>> {
-    let message = Message::reparse(encoding, body)?;
+    let message = Message::parse(encoding, body)?;
     let is_plain = has_usual_path && message.has_only(&[call::FRAMEWORK_ID, call::TYPE, call::REVIVE]);
     Ok((!is_plain)
         .then(|| message.with([(call::TYPE, Type::Request.into()), (call::REQUEST, Value::message([]))])))

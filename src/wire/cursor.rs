@@ -102,7 +102,7 @@ impl<'a> Cursor<'a> for Protobuf<'a> {
 }
 
 pub(super) struct Json<'a> {
-    scanner: Scanner<'a>,
+    scanner: Scanner<'a, 'a>,
     key: &'a [u8],
 }
 

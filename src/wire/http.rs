@@ -41,6 +41,7 @@ pub(crate) struct Post<'a> {
 
 /// What a connection's unread bytes start with.
 #[derive(Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "it is never stored")]
 pub(crate) enum Request<'a> {
     /// With its size.
     Plain(Post<'a>, usize),

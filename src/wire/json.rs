@@ -6,19 +6,34 @@
 use std::borrow::Cow;
 use std::io::Write;
 
-use super::{Error, MAX_DEPTH, Result};
+use super::{Error, MAX_DEPTH, MAX_FIELDS, Result};
 
 /// Whether text has passed the scanner before, as part of something larger.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Syntax {
-    Unchecked,
-    Valid,
+pub(super) enum Syntax<'a> {
+    Unchecked(&'a mut Outline),
+    Valid(&'a Outline),
+}
+
+/// The addresses and lengths of the larger objects and arrays in checked text, in order. Without
+/// it, text would be scanned once for each level that it is nested in.
+#[derive(Debug, Default)]
+pub(super) struct Outline(Vec<(usize, usize)>);
+
+impl Outline {
+    pub(super) const EMPTY: &'static Self = &Self(Vec::new());
+    /// Scanning less than this is as quick as looking it up.
+    const SHORTEST: usize = 24;
+
+    fn length_of(&self, nested: &[u8]) -> Option<usize> {
+        let index = self.0.binary_search_by_key(&nested.as_ptr().addr(), |(start, _)| *start).ok()?;
+        self.0.get(index).map(|(_, length)| *length)
+    }
 }
 
 /// Calls `visit` with the quoted key and the value of each member.
 pub(super) fn members<'a>(
     object: &'a [u8],
-    syntax: Syntax,
+    syntax: Syntax<'_>,
     mut visit: impl FnMut(&'a [u8], &'a [u8]) -> Result<()>,
 ) -> Result<()> {
     let mut scanner = Scanner { text: object, at: 0, syntax };
@@ -31,8 +46,12 @@ pub(super) fn members<'a>(
 
 /// Calls `visit` with each element of a scanned value. As in the master, a lone value is one
 /// element, nested arrays flatten and nulls do not count.
-pub(super) fn elements<'a>(value: &'a [u8], visit: &mut impl FnMut(&'a [u8]) -> Result<()>) -> Result<()> {
-    Scanner::trusting(value).flatten(visit)
+pub(super) fn elements<'a>(
+    value: &'a [u8],
+    outline: &Outline,
+    visit: &mut impl FnMut(&'a [u8]) -> Result<()>,
+) -> Result<()> {
+    Scanner { text: value, at: 0, syntax: Syntax::Valid(outline) }.flatten(visit)
 }
 
 pub(super) fn is_null(value: &[u8]) -> bool {
@@ -130,16 +149,16 @@ fn plain_length(text: &[u8]) -> usize {
     words.len() * 8 + rest.iter().take_while(|&&byte| byte >= b' ' && byte != b'"' && byte != b'\\').count()
 }
 
-pub(super) struct Scanner<'a> {
+pub(super) struct Scanner<'a, 'o> {
     text: &'a [u8],
     at: usize,
-    syntax: Syntax,
+    syntax: Syntax<'o>,
 }
 
-impl<'a> Scanner<'a> {
+impl<'a> Scanner<'a, '_> {
     /// Does not check the syntax of what it skips.
     pub(super) fn trusting(text: &'a [u8]) -> Self {
-        Self { text, at: 0, syntax: Syntax::Valid }
+        Self { text, at: 0, syntax: Syntax::Valid(Outline::EMPTY) }
     }
 
     pub(super) fn position(&self) -> usize {
@@ -159,14 +178,42 @@ impl<'a> Scanner<'a> {
         let first = self.peek();
         let start = self.at;
         match first {
-            Some(b'{' | b'[') if self.syntax == Syntax::Valid => self.skip_nested(),
-            Some(b'{' | b'[') if depth >= MAX_DEPTH => return Err(Error::TooDeep),
-            Some(b'{') => self.sequence(b'{', b'}', |s| s.key().and_then(|_| s.value(depth + 1)))?,
-            Some(b'[') => self.sequence(b'[', b']', |s| s.value(depth + 1))?,
+            Some(b'{' | b'[') => self.nested(depth)?,
             Some(b'"') => _ = self.string()?,
             _ => self.literal()?,
         }
         Ok(self.since(start))
+    }
+
+    fn nested(&mut self, depth: usize) -> Result<()> {
+        let (start, rest) = (self.at, self.rest());
+        let index = match &mut self.syntax {
+            Syntax::Valid(outline) => {
+                match outline.length_of(rest) {
+                    Some(length) => self.at += length,
+                    None => self.skip_nested(),
+                }
+                return Ok(());
+            }
+            Syntax::Unchecked(_) if depth >= MAX_DEPTH => return Err(Error::TooDeep),
+            Syntax::Unchecked(Outline(spans)) => {
+                spans.push((rest.as_ptr().addr(), 0));
+                spans.len() - 1
+            }
+        };
+        match rest.first() {
+            Some(b'{') => self.sequence(b'{', b'}', |s| s.key().and_then(|_| s.value(depth + 1)))?,
+            _ => self.sequence(b'[', b']', |s| s.value(depth + 1))?,
+        }
+        if let Syntax::Unchecked(Outline(spans)) = &mut self.syntax {
+            match spans.get_mut(index) {
+                Some((_, length)) if self.at - start >= Outline::SHORTEST && index < MAX_FIELDS => {
+                    *length = self.at - start
+                }
+                _ => spans.truncate(index),
+            }
+        }
+        Ok(())
     }
 
     /// Only has to count brackets.
@@ -259,7 +306,7 @@ impl<'a> Scanner<'a> {
         self.skip_while(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'-' | b'.'));
         match self.since(start) {
             b"true" | b"false" | b"null" => Ok(()),
-            _ if self.syntax == Syntax::Valid => Ok(()),
+            _ if matches!(self.syntax, Syntax::Valid(_)) => Ok(()),
             other if number(other).is_some() => Ok(()),
             _ => Err(Error::Json(start)),
         }

@@ -1,10 +1,11 @@
 //! One message in either encoding, read as the master reads it.
 
 use std::borrow::Cow;
+use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-use super::json::Syntax;
+use super::json::{Outline, Syntax};
 use super::protobuf::{self, DELIMITED, FIXED64, VARINT};
 use super::schema::{Enumeration, Field};
 use super::value::{Value, Writer};
@@ -21,6 +22,8 @@ pub(crate) struct Message<'a> {
     bytes: &'a [u8],
     is_whole: bool,
     members: SmallVec<[Member; 6]>,
+    /// Shared by all messages of one JSON text.
+    outline: Option<Rc<Outline>>,
 }
 
 /// Small, because messages are moved about a great deal.
@@ -37,16 +40,14 @@ const ESCAPED: u32 = 1 << 31;
 
 impl<'a> Message<'a> {
     pub(crate) fn parse(encoding: Encoding, bytes: &'a [u8]) -> Result<Self> {
-        Self::read(encoding, bytes, Syntax::Unchecked)
-    }
-
-    /// For bytes that have been parsed before, perhaps as part of another message.
-    pub(super) fn reparse(encoding: Encoding, bytes: &'a [u8]) -> Result<Self> {
-        Self::read(encoding, bytes, Syntax::Valid)
+        let (mut message, mut outline) = (Self::unread(encoding, bytes), Outline::default());
+        message.absorb(bytes, Syntax::Unchecked(&mut outline))?;
+        message.outline = (encoding == Encoding::Json).then(|| outline.into());
+        Ok(message)
     }
 
     pub(crate) fn empty(encoding: Encoding) -> Self {
-        Self { encoding, bytes: &[], is_whole: false, members: SmallVec::new() }
+        Self { is_whole: false, ..Self::unread(encoding, &[]) }
     }
 
     pub(super) fn has_only(&self, fields: &[Field]) -> bool {
@@ -62,7 +63,10 @@ impl<'a> Message<'a> {
         let Some(first) = parts.next() else { return Ok(None) };
         let Some(second) = parts.next() else { return self.child(field, first).map(Some) };
         let mut merged = Self { bytes: self.bytes, ..Self::empty(self.encoding) };
-        [first, second].into_iter().chain(parts).try_for_each(|part| merged.absorb(part, Syntax::Valid))?;
+        [first, second]
+            .into_iter()
+            .chain(parts)
+            .try_for_each(|part| merged.absorb(part, Syntax::Valid(self.outline())))?;
         Ok(Some(merged))
     }
 
@@ -151,14 +155,16 @@ impl<'a> Message<'a> {
         writer.finish()
     }
 
-    #[inline]
-    fn read(encoding: Encoding, bytes: &'a [u8], syntax: Syntax) -> Result<Self> {
-        let mut message = Self { encoding, bytes, is_whole: true, members: SmallVec::new() };
-        message.absorb(bytes, syntax).map(|()| message)
+    fn unread(encoding: Encoding, bytes: &'a [u8]) -> Self {
+        Self { encoding, bytes, is_whole: true, members: SmallVec::new(), outline: None }
+    }
+
+    fn outline(&self) -> &Outline {
+        self.outline.as_deref().unwrap_or(Outline::EMPTY)
     }
 
     /// Adds the fields of `part`, which is a span of `self.bytes`.
-    fn absorb(&mut self, part: &'a [u8], syntax: Syntax) -> Result<()> {
+    fn absorb(&mut self, part: &'a [u8], syntax: Syntax<'_>) -> Result<()> {
         if self.bytes.len() >= ESCAPED as usize {
             return Err(Error::TooWide);
         }
@@ -232,7 +238,7 @@ impl<'a> Message<'a> {
         };
         for value in self.values(field, DELIMITED) {
             match self.encoding {
-                Encoding::Json => json::elements(value, &mut push)?,
+                Encoding::Json => json::elements(value, self.outline(), &mut push)?,
                 Encoding::Protobuf => push(value)?,
             }
         }
@@ -243,7 +249,8 @@ impl<'a> Message<'a> {
         if self.encoding == Encoding::Json && !value.starts_with(b"{") {
             return Err(Error::WrongType(field.name));
         }
-        Self::reparse(self.encoding, value)
+        let mut child = Self { outline: self.outline.clone(), ..Self::unread(self.encoding, value) };
+        child.absorb(value, Syntax::Valid(self.outline())).map(|()| child)
     }
 
     fn read_text(&self, field: Field, value: &'a [u8]) -> Result<Cow<'a, [u8]>> {

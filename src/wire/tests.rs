@@ -151,6 +151,56 @@ fn a_trimmed_offer_keeps_order_ports_odd_attributes_and_unknown_fields() {
 }
 
 #[test]
+fn any_entries_can_be_left_out_of_a_json_offer_and_amounts_keep_their_thousandths() {
+    let entry =
+        |name: &str, value: f64| serde_json::json!({"name": name, "scalar": {"value": value}, "role": "web"});
+    let event = |resources: Vec<serde_json::Value>| {
+        let offer =
+            serde_json::json!({"id": {"value": "o"}, "agent_id": {"value": "a"}, "resources": resources});
+        serde_json::json!({"type": "OFFERS", "offers": {"offers": [offer, offer], "new": 1}})
+    };
+    let shown = [("cpus", 0.005), ("mem", 100.0), ("fpga", 7.25)];
+    let original = event(shown.iter().map(|(name, _)| entry(name, 128.0)).collect());
+    for (kept, text) in
+        (0..8).flat_map(|kept| [(kept, format!("{original}")), (kept, format!("{original:#}"))])
+    {
+        let amounts = [0, 1, 2].map(|index| if kept & 1 << index == 0 { 0.0 } else { shown[index].1 });
+        let trim = |view: View| View::new(view.offer, amounts.map(Scalar::from_f64));
+        let views: Vec<View> = views(Encoding::Json, text.into()).into_iter().map(trim).collect();
+        let left = shown.iter().filter(|(_, amount)| amounts.contains(amount));
+        assert_eq!(
+            serde_json::from_slice::<serde_json::Value>(&records_for(Encoding::Json, &views)[0]).unwrap(),
+            event(left.map(|(name, amount)| entry(name, *amount)).collect())
+        );
+    }
+}
+
+#[test]
+fn offers_read_as_the_resources_of_calls_and_the_hosts_of_snapshots_do() {
+    let offer = r#"{"id":{"value":"o"},"agent_id":{"value":"a"},"hostname":"n\u00e9","attributes":[
+        {"name":"rack","text":{"value":"r\"1"}},{"name":"age","scalar":{"value":2.0}},{"name":"ids","ranges":{}}],
+        "allocation_info":{"role":"web"},"resources":[
+        {"name":"cpus","scalar":{"value":1.5},"role":"*"},
+        {"name":"cpus","scalar":{"value":2.0},"revocable":{}},
+        {"name":"mem","scalar":{"value":3.0},"role":"web","reservation":{"principal":"ana"}},
+        {"name":"disk","scalar":{"value":4.0},"disk":{"source":{"type":"MOUNT"}}},
+        {"name":"disk","scalar":{"value":5.0},"reservations":[{"type":"STATIC","role":"web"}],"disk":{"persistence":{"id":"v"}}}]}"#;
+    let read = &views(Encoding::Json, format!(r#"{{"offers":{{"offers":[{offer}]}}}}"#).into())[0].offer;
+    let message = Message::parse(Encoding::Json, offer.as_bytes()).unwrap();
+    assert_eq!(*read.resources, message.resources(schema::offer::RESOURCES).unwrap());
+    assert_eq!(
+        read.host,
+        parts::read_host(&message, schema::offer::HOSTNAME, schema::offer::ATTRIBUTES).unwrap()
+    );
+    let attributes: Vec<String> =
+        read.host.attributes().map(|(name, value)| format!("{name}={value}")).collect();
+    assert_eq!(
+        (read.host.name(), attributes.join(" "), &read.role),
+        ("né".into(), "rack=r\"1 age=2 ids=".into(), &Some("web".into()))
+    );
+}
+
+#[test]
 fn merged_offers_stay_under_the_record_limit_of_clients() {
     let host = "h".repeat(300_000);
     let record = format!(

@@ -9,6 +9,8 @@ use hyper::body::Incoming;
 use hyper::http::uri::PathAndQuery;
 use hyper::{HeaderMap, Method, Response, StatusCode};
 use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
 use super::world::agents;
@@ -147,6 +149,42 @@ async fn unknown_events_and_calls_pass_byte_for_byte_and_a_heartbeat_flushes_eac
             (response.status(), rig.master.inner.lock().last_call.clone()),
             (StatusCode::ACCEPTED, call.into())
         );
+    }
+}
+
+/// Reads an answer that has no body, and returns its first line.
+async fn status_line(connection: &mut BufReader<TcpStream>) -> String {
+    let mut head = String::new();
+    while !head.ends_with("\r\n\r\n") {
+        assert_ne!(timeout(PATIENCE, connection.read_line(&mut head)).await.unwrap().unwrap(), 0, "closed");
+    }
+    head.lines().next().unwrap().into()
+}
+
+#[tokio::test]
+async fn a_connection_loses_no_call_when_it_turns_from_plain_to_unusual() {
+    let rig = Rig::new("");
+    let (stream_id, framework, _stream) = rig.subscribe().await;
+    let head = format!(
+        "POST /api/v1/scheduler HTTP/1.1\r\nContent-Type: application/json\r\nMesos-Stream-Id: {stream_id}\r\n"
+    );
+    let call =
+        |data: &str| format!(r#"{{"framework_id":{{"value":"{framework}"}},"type":"MESSAGE","x":"{data}"}}"#);
+    let plain = |body: &str| format!("{head}Content-Length: {}\r\n\r\n{body}", body.len());
+    let (first, last, large) = (call("first"), call("last"), call(&"x".repeat(100_000)));
+    let chunked =
+        format!("{head}Transfer-Encoding: chunked\r\n\r\n{:x}\r\n{first}\r\n0\r\n\r\n", first.len());
+
+    for (middle, pause) in [(plain(&first), 20), (plain(&first), 1300), (chunked, 0), (plain(&large), 0)] {
+        let mut connection = BufReader::new(TcpStream::connect(rig.gate.listen).await.unwrap());
+        let (early, late) = middle.split_at(middle.len() - 9);
+        connection.write_all((plain(&first) + early).as_bytes()).await.unwrap();
+        sleep(Duration::from_millis(pause)).await;
+        connection.write_all((late.to_owned() + &plain(&last)).as_bytes()).await.unwrap();
+        for _ in 0..3 {
+            assert_eq!(status_line(&mut connection).await, "HTTP/1.1 202 Accepted");
+        }
+        assert_eq!(std::mem::take(&mut rig.master.inner.lock().last_call), last);
     }
 }
 
