@@ -1,6 +1,7 @@
 //! Runs the engine: owns its lock and its timers, and carries out its effects.
 
 mod arrivals;
+mod bell;
 mod commands;
 mod directory;
 mod journal;
@@ -37,6 +38,7 @@ use crate::policy::{FailoverConfig, Policy};
 use crate::repeats::LastFault;
 use crate::store::Store;
 use arrivals::Arrivals;
+use bell::Bell;
 use commands::Commands;
 use journal::Journal;
 use meters::Meters;
@@ -81,7 +83,8 @@ pub(crate) struct Surroundings {
 #[derive(Default)]
 pub(crate) struct Outlet {
     pub events: Outbox,
-    pub call_ready: Notify,
+    /// Rings when the gate has calls to make in the session's name.
+    pub own_calls: Bell,
 }
 
 struct Core {
@@ -252,7 +255,7 @@ impl Gate {
                     (session, Item::OperationFailed(id, message))
                 }
                 Effect::CallReady(session) => {
-                    core.outlets.get(&session).inspect(|outlet| outlet.call_ready.notify_one());
+                    core.outlets.get(&session).inspect(|outlet| outlet.own_calls.ring());
                     continue;
                 }
                 Effect::SnapshotWanted => {

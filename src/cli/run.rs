@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use tracing::{Level, info, warn};
 
 use super::{LogFormat, Result, parse_masters, start_logging};
-use crate::app::{App, Setup, Source};
+use crate::app::{self, App, Setup, Source};
 use crate::policy::{Config, Masters};
 use crate::server::MOST_CONNECTIONS;
 
@@ -63,7 +63,7 @@ async fn serve(file: Option<PathBuf>, masters: Option<Masters>) -> Result {
     _ = sd_notify::notify(&[NotifyState::Ready]);
     loop {
         tokio::select! {
-            Some(outcome) = outcomes.recv() => app.reload(outcome),
+            outcome = outcomes.recv(), if force.is_some() => app.reload(outcome.ok_or(app::Error::Crashed)?),
             error = app.failed() => return Err(error.into()),
             _ = hangup.recv() => force.iter().for_each(|force| _ = force.try_send(())),
             _ = terminate.recv() => break,

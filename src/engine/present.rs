@@ -256,6 +256,7 @@ impl Engine {
     }
 
     fn show(&mut self, key: Key, waiting: &Waiting, trimmed: Trimmed, is_share: bool, round: &mut Round) {
+        let had_room = self.frameworks[key].room.is_some();
         self.arrived(key, &waiting.offer);
         let (Trimmed { view, cost, .. }, framework) = (trimmed, &mut self.frameworks[key]);
         let expected =
@@ -269,6 +270,10 @@ impl Engine {
             .put(Shown { view, since: self.now, cost, expected, is_share, is_reported: false }, due);
         framework.tray.last_shown = Some(self.now);
         framework.record.first_offer.get_or_insert(self.now);
+        // The headroom that was kept for it is free for the next offer of this round.
+        if had_room && framework.room.is_none() {
+            self.refresh(key);
+        }
     }
 
     /// Keeps what may soon be shown after all, and sends the rest back. The framework's own

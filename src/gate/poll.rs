@@ -22,8 +22,8 @@ const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 impl Gate {
     pub(super) async fn poll_snapshots(&self) -> Infallible {
-        let (refusals, reader) =
-            (Throttle::default(), Reader::start(self.commands.clone(), self.directory.clone()));
+        let start_reader = || Reader::start(self.commands.clone(), self.directory.clone());
+        let (refusals, mut reader) = (Throttle::default(), start_reader());
         let (mut followed, mut last_leader, mut last_took) = (None, None, Duration::ZERO);
         loop {
             if self.master.leadership().current().is_none() {
@@ -35,6 +35,9 @@ impl Gate {
             }
             if last_leader.replace(leader.clone()).as_ref() != Some(&leader) || self.had_fault() {
                 self.leases.restart_grace(None);
+            }
+            if reader.has_died() {
+                reader = start_reader();
             }
             let asked = Instant::now();
             self.with(Engine::expect_snapshot);

@@ -31,7 +31,7 @@ struct Job {
 impl Reader {
     pub(super) fn start(commands: Arc<Commands>, directory: Arc<Mutex<Arc<Directory>>>) -> Self {
         let (sender, mut jobs) = mpsc::channel(1);
-        // Without a thread each snapshot fails, and says so.
+        // Without a thread the snapshot fails, and says so.
         _ = std::thread::Builder::new().name("snapshots".into()).spawn(move || {
             while let Some(Job { asked, pieces, done }) = jobs.blocking_recv() {
                 let mut read = read(pieces);
@@ -44,6 +44,10 @@ impl Reader {
             }
         });
         Self(sender)
+    }
+
+    pub(super) fn has_died(&self) -> bool {
+        self.0.is_closed()
     }
 
     /// Returns where the pieces of the answer go, and where the snapshot comes out after the last.

@@ -9,7 +9,7 @@ use super::NO_STREAM;
 use super::relay::ANSWER_DEADLINE;
 use super::terms::Terms;
 use crate::engine::{Outcome, SessionId, Verdict};
-use crate::gate::Gate;
+use crate::gate::{Gate, Outlet};
 use crate::master::Error;
 use crate::model::{FrameworkId, Request, Rewrite};
 use crate::policy::MasterAddress;
@@ -22,6 +22,7 @@ pub(super) struct Caller {
     pub leader: MasterAddress,
     pub framework: FrameworkId,
     pub session: SessionId,
+    pub outlet: Arc<Outlet>,
     pub stream_id: Box<[u8]>,
     /// The last Authorization that the master took.
     pub credentials: Option<Box<[u8]>>,
@@ -30,6 +31,7 @@ pub(super) struct Caller {
 
 impl Caller {
     pub(super) async fn make_own_calls(&self) -> Result<(), String> {
+        self.outlet.own_calls.silence();
         while let Some(own) = self.gate.with(|engine| engine.poll_call(self.session)) {
             let post = self.own(Encoding::Protobuf, call::encode(&self.framework, &own));
             let outcome = match self.send(&post).await?.status {
@@ -44,6 +46,10 @@ impl Caller {
     }
 
     pub(super) async fn forward(&mut self, mut post: Post<'_>, call: Call) -> Result<Response, String> {
+        // A DECLINE of the gate's that came after the framework's REVIVE would leave a filter behind.
+        if self.outlet.own_calls.is_ringing() {
+            Box::pin(self.make_own_calls()).await?;
+        }
         // With another framework's id, the master refuses the call for its stream id.
         let (Kind::Request(mut request), true) =
             (call.kind, call.framework.as_ref() == Some(&self.framework))

@@ -31,11 +31,15 @@ impl Proxy {
             if unread.is_empty() {
                 unread.shrink_to(ROOM);
                 unread.reserve_exact(ROOM);
-                tokio::select! {
+                let size = tokio::select! {
                     biased;
-                    size = stream.read_buf(&mut unread) => size.ok().filter(|size| *size > 0)?,
-                    () = &mut stopped => return None,
+                    size = stream.read_buf(&mut unread) => size.ok()?,
+                    () = &mut stopped => 0,
                 };
+                if size == 0 {
+                    _ = stream.shutdown().await;
+                    return None;
+                }
             }
             let (served, lacking) = match Request::read(&unread) {
                 Request::Plain(post, size) => {
@@ -61,9 +65,11 @@ impl Proxy {
         Some(unread.into())
     }
 
-    /// `None` for a call that is refused or opens a stream.
+    /// `None` for a call that is refused or opens a stream. So too behind a stuck call, because only
+    /// hyper notices a client that gives up waiting.
     fn admit(&self, post: &Post<'_>) -> Option<(Arc<Lane>, Call)> {
         let (lane, call) = (self.lane(post.stream_id?)?, call::read(post.encoding, &post.body).ok()?);
-        matches!(call.kind, Kind::Request(_) | Kind::Other).then_some((lane, call))
+        let is_plain = matches!(call.kind, Kind::Request(_) | Kind::Other);
+        (is_plain && !lane.is_stuck_for(PATIENCE)).then_some((lane, call))
     }
 }

@@ -174,6 +174,7 @@ impl Opening {
             leader: leader.clone(),
             framework: framework.clone(),
             session,
+            outlet: outlet.clone(),
             stream_id,
             credentials,
             terms,

@@ -1,6 +1,7 @@
 """Crashes, failover and drift."""
 
 import json
+import os
 import signal
 import time
 
@@ -179,6 +180,33 @@ def test_a_subscribe_that_a_stalled_master_takes_late_leaves_no_ghost(lab):
     assert request(lab.url, "POST", "/api/v1/scheduler", SUBSCRIBE, JSON, timeout=30)[0] == 503
     master.send_signal(signal.SIGCONT)
     assert wait(lambda: lab.get("/frameworks")["completed_frameworks"]) and not lab.get("/frameworks")["frameworks"]
+
+
+def test_calls_given_up_on_a_stalled_master_hold_no_connections_and_are_still_made(lab):
+    lab.cluster(0)
+    lab.gate()
+    f = Framework(lab, "job", idle(), failover_timeout=3600)
+    [master] = lab.masters.values()
+
+    def give_up_on(kind):
+        body = json.dumps({"type": kind, "framework_id": {"value": f.id}}).encode()
+        with pytest.raises(TimeoutError):
+            request(lab.url, "POST", f.path, body, JSON | {"Mesos-Stream-Id": f.stream_id}, timeout=0.02)
+
+    def open_files():
+        return len(os.listdir(f"/proc/{lab.process.pid}/fd"))
+
+    master.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, master.pid, os.WSTOPPED)
+    give_up_on("SUPPRESS")
+    time.sleep(1.5)
+    before = open_files()
+    for kind in ["SUPPRESS"] * 30 + ["TEARDOWN"]:
+        give_up_on(kind)
+    assert wait(lambda: open_files() < before + 10, 10)
+    f.disconnect()
+    master.send_signal(signal.SIGCONT)
+    assert wait(lambda: lab.get("/frameworks")["completed_frameworks"])
 
 
 def test_a_reload_moves_the_gate_to_other_masters(lab):
