@@ -48,6 +48,8 @@ pub(super) enum Stage {
     Doomed,
     Launching,
     Running,
+    /// A snapshot says that it has ended, and the stream has until the next one to say so too.
+    Ending,
 }
 
 /// Resources that were taken or given up on an agent.
@@ -173,7 +175,9 @@ impl Ledger {
             Progress::Live => {
                 if let Some(charge) = self.charges.get_mut(&process).into_iter().flatten().find(|c| is_it(c))
                 {
-                    charge.stage = Stage::Running;
+                    if charge.stage == Stage::Launching {
+                        charge.stage = Stage::Running;
+                    }
                     return Certainty::Sure;
                 }
                 let returned =
@@ -287,12 +291,26 @@ impl Ledger {
                 );
             }
         }
+        if state.connected {
+            state.ended.into_iter().for_each(|task| self.await_end(task, asked, &mut confirmed));
+        }
         confirmed.sort_unstable();
         self.release_all(|_, charge| {
             charge.settled.is_some_and(|at| at < asked)
                 && confirmed.binary_search(&charge.started).is_err()
                 && !recovering.contains(&charge.agent)
         });
+    }
+
+    /// The master can know of an end before its streams tell, and a launch in between would look like excess.
+    fn await_end(&mut self, task: TaskId, asked: Tick, kept: &mut Vec<Tick>) {
+        for charge in self.charges.get_mut(&Process::Task(task)).into_iter().flatten() {
+            let is_live = matches!(charge.stage, Stage::Launching | Stage::Running);
+            if is_live && charge.settled.is_some_and(|at| at < asked) {
+                charge.stage = Stage::Ending;
+                kept.push(charge.started);
+            }
+        }
     }
 
     /// Releases the oldest charge of `process` that `is_it` picks.

@@ -29,6 +29,8 @@ pub(crate) struct FrameworkState {
     pub allocated: Quantities,
     /// Live ones, oldest first.
     pub tasks: Vec<TaskState>,
+    /// Tasks whose end it has not acknowledged, and may not have heard of.
+    pub ended: Vec<TaskId>,
     pub executors: Vec<ExecutorState>,
 }
 

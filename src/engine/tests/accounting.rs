@@ -71,6 +71,25 @@ fn a_snapshot_does_not_undo_what_happened_after_it_was_asked_for() {
 }
 
 #[test]
+fn an_end_that_the_stream_has_yet_to_tell_counts_from_the_update_or_the_second_snapshot() {
+    let mut bench = Bench::new("cpus:8");
+    bench.run(one("told", 1.0));
+    bench.run(one("untold", 2.0));
+    let both_ended = || {
+        let mut snapshot = state(vec![], vec![]);
+        snapshot.frameworks.values_mut().for_each(|job| job.ended = vec!["told".into(), "untold".into()]);
+        snapshot
+    };
+    bench.load(both_ended());
+    assert_eq!(bench.cpus(), 3.0);
+    bench.update("told", Progress::Ended, "1");
+    bench.update("untold", Progress::Live, "2");
+    assert_eq!(bench.cpus(), 2.0);
+    bench.load(both_ended());
+    assert_eq!(bench.cpus(), 0.0);
+}
+
+#[test]
 fn a_snapshot_adds_launches_that_bypassed_the_gate_and_drops_executors_that_left_unheard() {
     let mut bench = Bench::new("cpus:8");
     let executor = Some(Executor { id: "e".into(), resources: plain(2.0, 1.0), command: None });

@@ -5,7 +5,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use crate::model::{
-    AgentId, AgentState, ExecutorState, FrameworkId, FrameworkState, Resource, Snapshot, TaskState,
+    AgentId, AgentState, ExecutorState, FrameworkId, FrameworkState, Resource, Snapshot, TaskId, TaskState,
 };
 use crate::wire::event::is_live;
 use crate::wire::parts::{read_executor, read_framework, read_host};
@@ -60,6 +60,7 @@ pub(crate) struct Reader {
     snapshot: Snapshot,
     /// With their start times. They come before their frameworks.
     tasks: HashMap<FrameworkId, Vec<(f64, TaskState)>>,
+    ended: Vec<(FrameworkId, TaskId)>,
     executors: Vec<(FrameworkId, ExecutorState)>,
     /// One copy of each does for all the tasks that have it.
     agents: HashSet<AgentId>,
@@ -78,7 +79,7 @@ impl Reader {
     }
 
     pub(crate) fn finish(self) -> Result<Snapshot> {
-        let Self { mut snapshot, tasks, executors, .. } = self;
+        let Self { mut snapshot, tasks, ended, executors, .. } = self;
         if !self.open.is_empty() || !self.unread.is_empty() || self.next != self.start {
             return Err(Error::Protobuf);
         }
@@ -86,6 +87,9 @@ impl Reader {
             tasks.sort_by(|(a, _), (b, _)| a.total_cmp(b));
             let tasks = tasks.into_iter().map(|(_, task)| task);
             snapshot.frameworks.entry(owner).and_modify(|framework| framework.tasks = tasks.collect());
+        }
+        for (owner, task) in ended {
+            snapshot.frameworks.entry(owner).and_modify(|framework| framework.ended.push(task));
         }
         for (owner, executor) in executors {
             snapshot.frameworks.entry(owner).and_modify(|framework| framework.executors.push(executor));
@@ -118,20 +122,21 @@ impl Reader {
         Ok(true)
     }
 
-    /// The list also has ended tasks that are not yet acknowledged.
     fn read_task(&mut self, entry: Message<'_>) -> Result<()> {
+        let (owner, id) = (entry.required_id(task::FRAMEWORK_ID)?, entry.required_id(task::TASK_ID)?);
         if !entry.enumeration(task::STATE)?.is_none_or(is_live) {
+            self.ended.push((owner, id));
             return Ok(());
         }
         let times = entry.list(task::STATUSES, |status| status.double(task_status::TIMESTAMP))?;
         let started = times.into_iter().flatten().fold(f64::INFINITY, f64::min);
         let task = TaskState {
-            id: entry.required_id(task::TASK_ID)?,
+            id,
             agent: share(&mut self.agents, entry.required_id(task::AGENT_ID)?),
             executor: entry.id(task::EXECUTOR_ID)?,
             resources: share(&mut self.resources, entry.resources(task::RESOURCES)?.into()),
         };
-        self.tasks.entry(entry.required_id(task::FRAMEWORK_ID)?).or_default().push((started, task));
+        self.tasks.entry(owner).or_default().push((started, task));
         Ok(())
     }
 
