@@ -14,7 +14,9 @@ KINDS = ("ACKNOWLEDGE", "DECLINE", "ACCEPT")
 POLICY = rule("bench", 'group = "teams/{user}"\nlimits = { cpus = 4, mem = "12GiB" }') + (
     '[groups.teams]\nlimits = { cpus = "90%" }\n[groups."teams/*"]\nlimits = { cpus = 6 }'
 )
-GROUPS, CALLS_IN_A_TURN = 20, 200
+GROUPS = 20
+# Few, so that a slow spell of the machine falls on all routes alike.
+CALLS_IN_A_TURN = 50
 
 
 class Caller:
@@ -73,8 +75,8 @@ def measure_kinds(encoding: Encoding, frameworks: int, options: Options) -> dict
         [(address, master)] = lab.masters.items()
         routes = [Proxy("direct", address, master.pid), *proxies.start_all(lab, address, POLICY)]
         callers = {route: [Caller(route.address, encoding, n) for n in range(frameworks)] for route in routes}
-        measure(callers, options.calls[0], rounds=1)
-        return {kind: measure(callers, kind, 4 if options.quick else 12) for kind in options.calls}
+        measure(callers, options.calls[0], rounds=4)
+        return {kind: measure(callers, kind, 24 if options.quick else 96) for kind in options.calls}
 
 
 def run(options: Options) -> None:
