@@ -2,6 +2,8 @@
 //!
 //! Where the streams leave doubt, the ledger keeps the charge and asks for a snapshot.
 
+mod audit;
+
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
@@ -10,8 +12,8 @@ use smallvec::SmallVec;
 use super::Tick;
 use super::holdings::Holdings;
 use crate::model::{
-    AgentId, ExecutorId, FrameworkState, Memo, Name, Process, Progress, Quantities, Resource, Scalar, Supply,
-    TaskId, TaskUpdate,
+    AgentId, ExecutorId, Memo, Name, Process, Progress, Quantities, Resource, Scalar, Supply, TaskId,
+    TaskUpdate,
 };
 
 /// How many ended and lost tasks are remembered. A snapshot heals what is forgotten.
@@ -244,75 +246,6 @@ impl Ledger {
         }
     }
 
-    /// Starts noting what a snapshot that is asked for now could be out of date about.
-    pub(super) fn expect_snapshot(&mut self) {
-        self.released = Some(BTreeSet::new());
-    }
-
-    /// Takes the master's word for all that was settled before the snapshot was `asked` for.
-    pub(super) fn merge(
-        &mut self,
-        state: FrameworkState,
-        recovering: &BTreeSet<AgentId>,
-        asked: Tick,
-        mut tick: impl FnMut() -> Tick,
-    ) {
-        let released = self.released.take().unwrap_or_default();
-        let tasks = state
-            .tasks
-            .into_iter()
-            .map(|task| (Process::Task(task.id), task.agent, task.resources, task.executor));
-        let executors = state.executors.into_iter().map(|entry| {
-            (
-                Process::Executor(entry.agent.clone(), entry.executor.id),
-                entry.agent,
-                entry.executor.resources.into(),
-                None,
-            )
-        });
-
-        let mut confirmed = Vec::new();
-        for (process, agent, resources, executor) in tasks.chain(executors) {
-            let is_same = |charge: &&mut Charge| {
-                charge.stage != Stage::Doomed
-                    && charge.agent == agent
-                    && is_alike(&charge.resources, &resources)
-            };
-            if let Some(charge) = self.charges.get_mut(&process).into_iter().flatten().find(is_same) {
-                if charge.settled.is_some_and(|at| at < asked) {
-                    charge.stage = Stage::Running;
-                }
-                confirmed.push(charge.started);
-            } else if !released.contains(&process) {
-                let (stage, started) = (Stage::Running, tick());
-                self.add(
-                    process,
-                    Charge { agent, resources, executor, stage, started, settled: Some(started) },
-                );
-            }
-        }
-        if state.connected {
-            state.ended.into_iter().for_each(|task| self.await_end(task, asked, &mut confirmed));
-        }
-        confirmed.sort_unstable();
-        self.release_all(|_, charge| {
-            charge.settled.is_some_and(|at| at < asked)
-                && confirmed.binary_search(&charge.started).is_err()
-                && !recovering.contains(&charge.agent)
-        });
-    }
-
-    /// The master can know of an end before its streams tell, and a launch in between would look like excess.
-    fn await_end(&mut self, task: TaskId, asked: Tick, kept: &mut Vec<Tick>) {
-        for charge in self.charges.get_mut(&Process::Task(task)).into_iter().flatten() {
-            let is_live = matches!(charge.stage, Stage::Launching | Stage::Running);
-            if is_live && charge.settled.is_some_and(|at| at < asked) {
-                charge.stage = Stage::Ending;
-                kept.push(charge.started);
-            }
-        }
-    }
-
     /// Releases the oldest charge of `process` that `is_it` picks.
     fn release(&mut self, process: &Process, is_it: impl Fn(&Charge) -> bool) -> Option<Charge> {
         let charges = self.charges.get_mut(process)?;
@@ -327,11 +260,6 @@ impl Ledger {
         self.usage.take(&Name::Tasks, tasks_in(process, &charge));
         self.note(&charge, true);
         Some(charge)
-    }
-
-    /// Stops noting releases for a snapshot that will not come.
-    pub(super) fn forget_snapshot(&mut self) {
-        self.released = None;
     }
 
     fn note(&mut self, charge: &Charge, is_release: bool) {

@@ -1,17 +1,19 @@
 //! Decides what becomes of each offer: shown, trimmed, kept waiting or sent back.
 
+mod bounds;
+mod fit;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::claims::{Claim, Grounds, Lot};
 use super::effect::counted;
-use super::holdings::Holdings;
 use super::shares::Division;
 use super::tray::{Shown, Waiting};
 use super::trim::{Trimmed, bound_for, trim};
 use super::{Effect, Engine, Key, Reason, SessionId, Tick};
-use crate::model::{Name, Offer, Quantities, Scalar, View};
+use crate::model::{Offer, Quantities, Scalar, View};
 
 /// Offers wait this long for an answer to the ones shown before them, and never longer than the second.
 const WAIT: Duration = Duration::from_millis(500);
@@ -171,55 +173,6 @@ impl Engine {
         }
     }
 
-    /// The most that the framework may see of this offer whatever its share, or why it may see none.
-    fn allowed(&self, key: Key, offer: &Arc<Offer>) -> Result<Trimmed, Reason> {
-        let (framework, offered) = (&self.frameworks[key], offer.resources.total());
-        self.bar(key, offer).map_or(Ok(()), Err)?;
-        let kept_for = self.cluster.get(&offer.agent).and_then(|agent| agent.kept_for);
-        if kept_for.is_some_and(|kept| kept != key || !self.may_see_room(key, offered)) {
-            return Err(Reason::RoomKept);
-        }
-        if framework.conduct.strikes() > 0
-            && self.is_kept_from_hoarder(key, &offer.agent, &offered.within(&self.bound(key)))
-        {
-            return Err(Reason::Penalised);
-        }
-        self.capped(key, offer, None)
-    }
-
-    /// What in the policy keeps the framework from the offer's agent.
-    fn bar(&self, key: Key, offer: &Offer) -> Option<Reason> {
-        let is_kept =
-            self.cluster.get(&offer.agent).is_some_and(|agent| !agent.admits(&self.frameworks[key].group));
-        self.exclusion(key).or(is_kept.then_some(Reason::AgentKept))
-    }
-
-    /// The offer within the framework's limits and `share`, or why that is not worth showing.
-    fn capped(&self, key: Key, offer: &Arc<Offer>, share: Option<&Quantities>) -> Result<Trimmed, Reason> {
-        let framework = &self.frameworks[key];
-        let mut bound = self.bound(key);
-        if !framework.has_room_in(&bound) {
-            return Err(self.limit_in_the_way(key, offer));
-        }
-        share.into_iter().for_each(|share| bound.tighten(share));
-        let trimmed = self.view(key, offer, &bound);
-        let (amounts, offered) = (trimmed.view.quantities(), offer.resources.total());
-        let is_sliver = |need: Quantities| offered.contains(&need) && !amounts.contains(&need);
-        if self.is_refused(key, &trimmed.view) {
-            Err(Reason::Filtered)
-        } else if trimmed.has_own {
-            Ok(trimmed)
-        } else if !amounts.contains(&framework.min_offer) {
-            Err(Reason::BelowMinOffer)
-        } else if amounts.is_zero() && trimmed.view.is_trimmed()
-            || framework.tray.shown().len() > 0 && framework.need().is_some_and(is_sliver)
-        {
-            Err(self.limit_in_the_way(key, offer))
-        } else {
-            Ok(trimmed)
-        }
-    }
-
     fn show_within(
         &mut self,
         key: Key,
@@ -329,85 +282,4 @@ impl Engine {
         };
         (self.now < until && framework.tray.waiting.len() < MOST_WAITING).then_some(until)
     }
-
-    /// The most that one offer may add to the framework's usage.
-    fn bound(&self, key: Key) -> Quantities {
-        let framework = &self.frameworks[key];
-        let mut bound = self.tree.headroom(framework.node);
-        bound.tighten(&framework.max_offer);
-        bound
-    }
-
-    fn view(&self, key: Key, offer: &Arc<Offer>, bound: &Quantities) -> Trimmed {
-        let framework = &self.frameworks[key];
-        let passes =
-            framework.demand.pass(&offer.agent, &framework.role_of(offer)).map_or(0, |pass| pass.count);
-        trim(offer, bound, self.holdings(key, offer), passes % 2 == 1)
-    }
-
-    /// What the framework holds on the offer's agent, if that can make part of the offer free for
-    /// it. Offers already shown there count as used, so that no credit is given twice.
-    fn holdings(&self, key: Key, offer: &Offer) -> Option<Holdings> {
-        let framework = &self.frameworks[key];
-        let held = framework.ledger.holdings(&offer.agent)?;
-        let mut held =
-            offer.resources.iter().any(|resource| !held.credit(resource).is_zero()).then(|| held.clone())?;
-        for shown in framework.tray.shown().filter(|shown| shown.view.offer.agent == offer.agent) {
-            held.occupy(&shown.view.resources());
-        }
-        Some(held)
-    }
-
-    /// Whether the framework's own filter covers the view. The master forgets it at each REVIVE.
-    fn is_refused(&self, key: Key, view: &View) -> bool {
-        let framework = &self.frameworks[key];
-        let pass = framework.demand.pass(&view.offer.agent, &framework.role_of(&view.offer));
-        pass.is_some_and(|pass| pass.extras == view.offer.extras && pass.refuses(view.quantities(), self.now))
-    }
-
-    fn limit_in_the_way(&self, key: Key, offer: &Offer) -> Reason {
-        let framework = &self.frameworks[key];
-        let wanted = offer.resources.total().within(&framework.max_offer);
-        let (own, all) = (framework.own_headroom(), self.tree.headroom(framework.node));
-        if framework.has_room_in(&own) && !framework.has_room_in(&all)
-            || wanted.within(&own) != wanted.within(&all)
-        {
-            Reason::GroupAtLimit
-        } else if framework.has_room_in(&own) && wanted.is_within(&own) {
-            Reason::MaxOffer
-        } else {
-            Reason::AtLimit
-        }
-    }
-
-    /// Agents that the framework has not declined lately come first, then those where its tasks
-    /// fit, then those where they would strand the least.
-    fn sort_by_fit(&self, key: Key, waiting: &mut [Waiting]) {
-        let framework = &self.frameworks[key];
-        let need = framework.need();
-        let shape = need.as_ref().unwrap_or(&framework.limits);
-        waiting.sort_by_cached_key(|Waiting { offer, .. }| {
-            let amounts = offer.resources.total();
-            let pass = framework.demand.pass(&offer.agent, &framework.role_of(offer));
-            let is_too_small = !framework.can_use(amounts);
-            let declined = pass.filter(|pass| pass.count > 0).map(|pass| pass.at);
-            (is_too_small, declined, misfit(shape, amounts, self.tree.total()).to_bits())
-        });
-    }
-}
-
-/// From 0 to 1: the angle between a task and an offer, with each resource as a part of the cluster.
-fn misfit(shape: &Quantities, amounts: &Quantities, total: &Quantities) -> f64 {
-    if !shape.can_run_a_task() {
-        return 0.0;
-    }
-    let wanted = shape.iter().map(|(name, _)| name).filter(|name| **name != Name::Gpus).chain([&Name::Gpus]);
-    let (mut product, mut task, mut offer) = (0.0, 0.0, 0.0);
-    for name in wanted {
-        let part = |of: &Quantities| of.get(name).fraction_of(total.get(name));
-        product += part(shape) * part(amounts);
-        task += part(shape).powi(2);
-        offer += part(amounts).powi(2);
-    }
-    if product > 0.0 { (1.0 - product / (task * offer).sqrt()).max(0.0) } else { 1.0 }
 }
