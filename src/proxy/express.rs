@@ -1,6 +1,6 @@
 //! Serves a connection for as long as it carries nothing but plain calls of live sessions.
 //!
-//! Nearly all traffic is of this kind, and hyper's generality would double what it costs. The first
+//! Nearly all traffic is of this kind, and hyper's generality would add a third to its cost. The first
 //! request of any other kind hands the connection to hyper, with none of its bytes lost.
 
 use std::pin::pin;
