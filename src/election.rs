@@ -18,7 +18,7 @@ pub(crate) use mirror::inherit;
 pub(crate) use record::is_shared;
 
 use crate::api::Peer;
-use crate::master::zookeeper::{CONTENDER, connect};
+use crate::master::zookeeper::{CONTENDER, connect, ensure_path};
 use crate::model::{FrameworkId, Memo};
 use crate::policy::ZooKeeperAddress;
 use crate::repeats::Throttle;
@@ -150,12 +150,10 @@ impl Election {
     async fn try_join(&self) -> Result<Candidacy<'_>, Error> {
         let (listing, path) = (self.describe(Listing::new(&self.own).await?), &self.address.path);
         let client = connect(&self.address, SESSION_TIMEOUT).await?;
-        if client.check_stat(path).await?.is_none() {
-            client.mkdir(path, &CreateMode::Persistent.with_acls(self.acls())).await?;
-        }
+        ensure_path(&client, path, self.acls()).await?;
         self.look(&client).await?;
         let (prefix, options) =
-            (format!("{path}/{CONTENDER}"), CreateMode::EphemeralSequential.with_acls(self.acls()));
+            (self.address.child(CONTENDER), CreateMode::EphemeralSequential.with_acls(self.acls()));
         let (_, sequence) = client.create(&prefix, &listing.encode(), &options).await?;
         info!(address = %self.own, "joined the election");
         Ok(Candidacy { election: self, client, node: format!("{prefix}{sequence}"), listing })
@@ -172,7 +170,7 @@ impl Election {
         children.retain(|child| child.starts_with(CONTENDER));
         children.sort();
         let mut gates = Vec::new();
-        for node in children.iter().map(|child| format!("{path}/{child}")) {
+        for node in children.iter().map(|child| self.address.child(child)) {
             match client.get_data(&node).await {
                 Err(zookeeper_client::Error::NoNode) => {}
                 data => gates.push((node, Listing::peer(&data?.0, gates.is_empty()).ok_or_else(foreign)?)),

@@ -15,6 +15,7 @@ use tracing::error;
 use zookeeper_client::{Acls, Client, CreateMode, Error};
 
 use super::record::{Record, Records, is_shared};
+use crate::master::zookeeper::ensure_path;
 use crate::model::{FrameworkId, Memo, Slot};
 use crate::store::Store;
 
@@ -48,7 +49,7 @@ impl Mirror {
         path: String,
         acls: Acls<'static>,
     ) -> Result<(Self, Option<Memos>), Error> {
-        client.mkdir(&path, &CreateMode::Persistent.with_acls(acls)).await?;
+        ensure_path(client, &path, acls).await?;
         let (children, mut memos) = (client.list_children(&path).await?, Vec::new());
         let paths: Vec<String> = children.iter().map(|child| format!("{path}/{child}")).collect();
         let nodes = try_join_all(paths.iter().map(|node| client.get_data(node)));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use tokio::sync::watch;
 use tokio::time::sleep;
-use zookeeper_client::Client;
+use zookeeper_client::{Acls, Client, CreateMode};
 
 use super::leader::Candidates;
 use crate::policy::{MasterAddress, ZooKeeperAddress};
@@ -49,6 +49,18 @@ pub(crate) async fn connect(
     connector.connect(&address.servers).await
 }
 
+/// Creating a path takes the right to write to its parent, even if an administrator has made it.
+pub(crate) async fn ensure_path(
+    client: &Client,
+    path: &str,
+    acls: Acls<'_>,
+) -> Result<(), zookeeper_client::Error> {
+    if client.check_stat(path).await?.is_none() {
+        client.mkdir(path, &CreateMode::Persistent.with_acls(acls)).await?;
+    }
+    Ok(())
+}
+
 async fn follow(
     address: &ZooKeeperAddress,
     tls: bool,
@@ -59,7 +71,7 @@ async fn follow(
         let (children, watcher) = client.list_and_watch_children(&address.path).await?;
         // The sequence numbers are padded, so the names sort as they do.
         let candidates = match children.iter().filter(|child| child.starts_with(CONTENDER)).min() {
-            Some(child) => read(&client.get_data(&format!("{}/{child}", address.path)).await?.0, tls),
+            Some(child) => read(&client.get_data(&address.child(child)).await?.0, tls),
             None => Err(format!("no master is listed in ZooKeeper under {}", address.path)),
         };
         announce.send_if_modified(|known| std::mem::replace(known, candidates) != *known);

@@ -58,6 +58,10 @@ impl ZooKeeperAddress {
             && self.servers.split(',').any(|own| other.servers.split(',').any(|s| s == own))
     }
 
+    pub(crate) fn child(&self, name: &str) -> String {
+        format!("{}/{name}", self.path.trim_end_matches('/'))
+    }
+
     /// Errors do not quote the text, which may hold a password.
     fn parse(text: &str) -> Result<Self, String> {
         let (digest, rest) =
@@ -68,12 +72,12 @@ impl ZooKeeperAddress {
             is_host(host) && port.parse::<u16>().is_ok()
         };
         let path = path.trim_end_matches('/');
-        if path.is_empty() || path.contains("//") || !servers.split(',').all(is_server) {
+        if path.contains("//") || !servers.split(',').all(is_server) {
             return Err("a ZooKeeper address looks like \"zk://z1:2181,z2:2181/mesos\"".into());
         }
         Ok(Self {
             servers: servers.into(),
-            path: path.into(),
+            path: if path.is_empty() { "/" } else { path }.into(),
             digest: digest.map(|digest| Secret(digest.into())),
         })
     }

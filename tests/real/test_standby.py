@@ -1,6 +1,7 @@
 """Two gates, elected through a real ZooKeeper."""
 
 import signal
+import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -119,3 +120,24 @@ def test_the_masters_own_path_is_refused_and_gates_outlive_a_master_failover(lab
     first.stop(signal.SIGKILL)
     assert serves(lab, second, driver)
     assert lab.using(driver) == lab.peak(driver) == 3 and not driver.saw("error")
+
+
+def test_gates_use_the_paths_that_an_administrator_made_under_a_locked_root(lab):
+    zookeeper = lab.zookeeper()
+    lab.cluster(0)
+    jars = "/usr/share/java/zookeeper.jar:/usr/share/java/commons-cli.jar"
+    shell = ["java", "-cp", jars, "org.apache.zookeeper.ZooKeeperMain", "-waitforconnection", "-server", zookeeper]
+    script = "create /offergate\ncreate /offergate_state\nsetAcl / world:anyone:r\ncreate /other\nquit\n"
+    made = subprocess.run(shell, input=script, capture_output=True, text=True, timeout=60)
+    assert "Created /offergate_state" in made.stderr and "Created /other" not in made.stderr, made
+    assert wait(Contender(lab, "", f"zk://{zookeeper}/offergate").is_active)
+
+
+def test_an_election_may_be_held_at_zookeepers_root(lab):
+    zookeeper = lab.zookeeper()
+    lab.cluster(0)
+    first = Contender(lab, "", f"zk://{zookeeper}/")
+    assert wait(first.is_active)
+    # A gate is listed as a master is, so another gate can find it there.
+    lab.gate(mesos=f'masters = "zk://{zookeeper}/"')
+    assert lab.ask("status")["leader"] == f"http://{first.listen}"
