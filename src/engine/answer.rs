@@ -165,7 +165,10 @@ impl Engine {
             || self.is_claimed(Lot { id, agent, supply: &agent.unused() }, key)
     }
 
-    pub(super) fn settle_answer(&mut self, key: Key, answered: Answered, outcome: Outcome) {
+    pub(super) fn settle_answer(&mut self, key: Key, mut answered: Answered, outcome: Outcome) {
+        // Settling an id goes through all its launches, and a call may repeat one.
+        answered.checked.charged.sort_unstable();
+        answered.checked.charged.dedup();
         let settled = self.tick();
         let framework = &mut self.frameworks[key];
         framework.tray.in_flight = Quantities::default();

@@ -108,7 +108,7 @@ impl<L: Fn(&Name) -> String, T: FnMut() -> Tick> Check<'_, L, T> {
         };
 
         let resources = || charges.iter().flat_map(|(_, resources, _)| resources);
-        self.afford(|holdings| holdings.occupy(resources()))?;
+        self.afford(resources(), |holdings| holdings.occupy(resources()))?;
         self.allowance.tasks = self.allowance.tasks.map(|left| left - count);
         self.checked.launched.push(Resource::sum(resources().filter(|resource| resource.volume.is_none())));
         for (process, resources, executor) in charges {
@@ -177,16 +177,21 @@ impl<L: Fn(&Name) -> String, T: FnMut() -> Tick> Check<'_, L, T> {
         };
         made.retain(|resource| self.offered.iter().any(|offered| offered.name == resource.name));
         let own = |holdings: &mut Holdings| made.iter().for_each(|resource| holdings.own(resource));
-        self.afford(own)?;
+        self.afford(&made, own)?;
         self.ledger.alter_property(self.agent, own);
         self.checked.made.extend(made);
         Ok(())
     }
 
-    /// Takes what `change` would add to the framework's usage out of the allowance.
-    fn afford(&mut self, change: impl FnOnce(&mut Holdings)) -> Result<(), String> {
+    /// Takes what a `change` with these resources would add to the framework's usage out of the allowance.
+    fn afford<'r>(
+        &mut self,
+        resources: impl IntoIterator<Item = &'r Resource>,
+        change: impl FnOnce(&mut Holdings),
+    ) -> Result<(), String> {
         let Some(left) = &mut self.allowance.resources else { return Ok(()) };
-        let mut holdings = self.ledger.holdings(self.agent).cloned().unwrap_or_default();
+        let mut holdings =
+            self.ledger.holdings(self.agent).map(|all| all.part_for(resources)).unwrap_or_default();
         let before = holdings.usage();
         change(&mut holdings);
         let added = holdings.usage() - &before;

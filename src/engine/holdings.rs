@@ -47,6 +47,17 @@ impl Holdings {
         self.pools.values().fold(self.plain.clone(), |sum, pool| sum + &pool.occupied().max(&pool.owned))
     }
 
+    /// A copy of just what `resources` fall into, in which using or owning them costs as much as in the whole.
+    pub(super) fn part_for<'a>(&self, resources: impl IntoIterator<Item = &'a Resource>) -> Self {
+        let mut part = Self::default();
+        for resource in resources {
+            if let Some((reservation, pool)) = self.pools.get_key_value(&resource.reservation) {
+                part.pools.entry(reservation.clone()).or_insert_with(|| pool.clone());
+            }
+        }
+        part
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.plain.is_zero() && self.pools.is_empty()
     }

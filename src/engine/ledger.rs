@@ -18,6 +18,8 @@ use crate::model::{
 
 /// How many ended and lost tasks are remembered. A snapshot heals what is forgotten.
 const MEMORY: usize = 256;
+/// Of the launches of one executor id. The master takes only one shape, so more are a flood.
+const MOST_COMPARED: usize = 8;
 
 /// One launch of a process. An id can be launched again while the first launch lives.
 #[derive(Clone, Debug)]
@@ -109,7 +111,8 @@ impl Ledger {
 
     /// Whether `process` is already paid for with just these resources.
     pub(super) fn covers(&self, process: &Process, resources: &[Resource]) -> bool {
-        self.charges.get(process).into_iter().flatten().any(|charge| is_alike(&charge.resources, resources))
+        let mut latest = self.charges.get(process).into_iter().flatten().rev().take(MOST_COMPARED);
+        latest.any(|charge| is_alike(&charge.resources, resources))
     }
 
     /// One copy does for a run of tasks of the same shape.
@@ -125,7 +128,14 @@ impl Ledger {
     }
 
     pub(super) fn add(&mut self, process: Process, charge: Charge) {
-        self.alter(&charge.agent, |holdings| holdings.occupy(charge.resources.iter()));
+        if !charge.resources.is_empty() {
+            let holdings = self.holdings.entry(charge.agent.clone()).or_default();
+            let mut part = holdings.part_for(charge.resources.iter());
+            self.usage -= &part.usage();
+            part.occupy(charge.resources.iter());
+            self.usage += &part.usage();
+            holdings.occupy(charge.resources.iter());
+        }
         self.usage.add_to(&Name::Tasks, tasks_in(&process, &charge));
         self.note(&charge, false);
         self.charges.entry(process).or_default().push(charge);
@@ -139,6 +149,7 @@ impl Ledger {
         let after = property(self);
         if after != before {
             _ = if after.is_empty() { self.owning.remove(agent) } else { self.owning.insert(agent.clone()) };
+            self.memos.pop_if(|last| matches!(last, Memo::Property(on, _) if on == agent));
             self.memos.push(Memo::Property(agent.clone(), after));
         }
     }
@@ -165,7 +176,11 @@ impl Ledger {
 
     /// Undoes the charges of a call that the master refused.
     pub(super) fn roll_back(&mut self, process: &Process) {
-        while self.release(process, |charge| charge.settled.is_none()).is_some() {}
+        let last_unsettled =
+            |charges: &SmallVec<[Charge; 1]>| charges.iter().rposition(|c| c.settled.is_none());
+        while let Some(index) = self.charges.get(process).and_then(last_unsettled) {
+            self.release_at(process, index);
+        }
     }
 
     pub(super) fn update(&mut self, update: &TaskUpdate, now: Tick) -> Certainty {
@@ -248,8 +263,12 @@ impl Ledger {
 
     /// Releases the oldest charge of `process` that `is_it` picks.
     fn release(&mut self, process: &Process, is_it: impl Fn(&Charge) -> bool) -> Option<Charge> {
+        self.release_at(process, self.charges.get(process)?.iter().position(is_it)?)
+    }
+
+    fn release_at(&mut self, process: &Process, index: usize) -> Option<Charge> {
         let charges = self.charges.get_mut(process)?;
-        let charge = charges.remove(charges.iter().position(is_it)?);
+        let charge = charges.remove(index);
         if charges.is_empty() {
             self.charges.remove(process);
         }
