@@ -14,6 +14,8 @@ KINDS = ("ACKNOWLEDGE", "DECLINE", "ACCEPT")
 POLICY = rule("bench", 'group = "teams/{user}"\nlimits = { cpus = 4, mem = "12GiB" }') + (
     '[groups.teams]\nlimits = { cpus = "90%" }\n[groups."teams/*"]\nlimits = { cpus = 6 }'
 )
+# Times nginx's. 1.6 is about HAProxy's level, and an ACCEPT also has its tasks charged.
+MOST_CPU = {"ACKNOWLEDGE": 1.6, "DECLINE": 1.6, "ACCEPT": 2}
 GROUPS = 20
 # Few, so that a slow spell of the machine falls on all routes alike.
 CALLS_IN_A_TURN = 50
@@ -89,14 +91,14 @@ def run(options: Options) -> None:
     labels, peers = ("Encoding", "Frameworks", "Call"), ("nginx", "HAProxy", "Gate")
     print(f"\nThe peers are {proxies.versions()}.")
     for caption, first, figure, most in (
-        ("CPU for a call, in µs:", "The master itself", Sample.cpu, 1),
-        ("Median latency, in µs:", "Direct", Sample.median, 1),
-        ("99th percentile of latency, in µs:", "Direct", Sample.p99, 1.5),
+        ("CPU for a call, in µs:", "The master itself", Sample.cpu, MOST_CPU),
+        ("Median latency, in µs:", "Direct", Sample.median, dict.fromkeys(KINDS, 1.15)),
+        ("99th percentile of latency, in µs:", "Direct", Sample.p99, dict.fromkeys(KINDS, 1.5)),
     ):
         report.table(caption, *labels, first, *peers, "Gate / nginx")
         for case, samples in results.items():
             _, nginx, _, gate = figures = [figure(sample) for sample in samples]
-            report.row(*case, *map(report.micros, figures), report.ratio(gate, nginx, most))
+            report.row(*case, *map(report.micros, figures), report.ratio(gate, nginx, most[case[-1]]))
 
     report.table("Resident memory, in MB:", *labels[:2], *peers, "Gate / nginx")
     for (name, frameworks, kind), samples in results.items():

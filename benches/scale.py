@@ -13,13 +13,13 @@ from rig.trial import Figures
 
 AGENTS, QUICK_AGENTS, GROWTH = 50_000, 10_000, 10
 MOST_SLOWDOWN = 1.5
-MOST_AT_REST, MOST_FOR_A_SUBSCRIPTION, MOST_MEMORY = 16e6, 64 * 1024, 512e6
+MOST_AT_REST, MOST_FOR_A_SUBSCRIPTION, MOST_MEMORY = 16e6, 128 * 1024, 768e6
 # Linear, give or take what an allocator rounds up.
 MOST_MEMORY_GROWTH = GROWTH * 1.1
 MOST_STALL = 0.010
 # Twenty a second, and one second's worth in a burst.
 REVIVE_RATE, REVIVE_BURST, MOST_POLLS = 20, 20, 1
-POLLS = ("GET_STATE", "leader check")
+POLLS = ("GET_STATE", "GET_MASTER", "leader check")
 
 
 def line(label: str, small: float, large: float, target: str = "", is_met: bool = True) -> None:

@@ -32,6 +32,8 @@ pub(crate) struct Status {
     pub observed: Vec<Observed>,
     /// Drivers that depend on this gate.
     pub drivers: Vec<Driver>,
+    /// Frameworks that were cut off, and have yet to subscribe again.
+    pub awaited: Vec<Awaited>,
     /// All gates of an election, the active one first.
     pub gates: Vec<Peer>,
 }
@@ -72,6 +74,16 @@ pub(crate) struct Driver {
     pub id: String,
     pub name: String,
     pub pid: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Awaited {
+    pub id: String,
+    pub name: String,
+    pub since: f64,
+    /// When the gate will remove it. `None` while that is left to the master.
+    pub removal: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

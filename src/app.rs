@@ -1,19 +1,19 @@
 //! Puts a gate together from its config, and keeps it in step with that config.
 
 mod setup;
+pub(crate) mod socket;
+mod stack;
 mod stage;
 mod term;
 mod watch;
 
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rustls::ServerConfig;
-use tokio::sync::watch::Sender;
 use tokio::task::JoinHandle;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
@@ -25,12 +25,14 @@ use crate::election::{self, Election};
 use crate::engine::Reason;
 use crate::master::Master;
 use crate::policy::{ProxyConfig, Report};
-use crate::repeats::LastFault;
-use crate::server::{Ends, Server, Stream};
+use crate::repeats::{LastFault, Throttle};
+use crate::server::{self, Capacity, Connections, Server, Socket, serve_connection};
 use crate::store::{self, Store};
 use stage::Stage;
 use term::{DRAIN, Term};
 
+/// How long the calls that drivers have sent get to reach the master, when the gate stops.
+const FLUSH: Duration = Duration::from_secs(3);
 /// What saving and resigning may take after the calls have drained.
 const WIND_UP: Duration = Duration::from_secs(3);
 
@@ -53,7 +55,8 @@ pub(crate) struct App {
     /// What it was started with. Some of it cannot change while it runs.
     started_with: ProxyConfig,
     shared: Arc<Shared>,
-    tls: Sender<Option<Arc<ServerConfig>>>,
+    /// Keeps the port open once the gate has stopped accepting.
+    socket: Option<TcpListener>,
     serving: JoinHandle<Result<(), Error>>,
 }
 
@@ -64,17 +67,34 @@ struct Shared {
     /// Locked while a term starts, so that it misses no reload.
     setup: Mutex<Setup>,
     stage: Mutex<Arc<Stage>>,
+    /// The identity of the listening socket.
+    socket: Option<String>,
+    /// Begins a stop. `stop` follows once all that drivers have sent is with the master.
+    closing: CancellationToken,
     stop: CancellationToken,
+    warnings: Throttle,
 }
 
 impl App {
-    pub(crate) fn start(setup: Setup) -> Result<Self, Error> {
-        let (config, tls) = (setup.config.proxy.clone(), Sender::new(setup.tls.clone()));
+    /// Listens on `inherited` in place of `proxy.listen`, if there is one.
+    pub(crate) fn start(setup: Setup, inherited: Option<TcpListener>) -> Result<Self, Error> {
+        let config = setup.config.proxy.clone();
         let store = config.state_dir.as_deref().map(Store::open).transpose()?.unwrap_or_default();
-        let bind = |key, address| Server::bind(address).map_err(|error| Error::Listen(key, address, error));
-        let (front, back) =
-            (bind("listen", config.listen)?.with_tls(tls.subscribe()), bind("admin", config.admin)?);
+        let bind_front = || {
+            let socket = inherited.map_or_else(|| server::listen(config.listen), Ok)?;
+            Ok((Server::new(socket.try_clone()?, Capacity::FRAMEWORKS)?, socket))
+        };
+        let (front, socket) = bind_front().map_err(|error| Error::Listen("listen", config.listen, error))?;
+        let back = server::listen(config.admin)
+            .and_then(|socket| Server::new(socket, Capacity::OPERATORS))
+            .map_err(|error| Error::Listen("admin", config.admin, error))?;
         let (listen, admin) = (front.address(), back.address());
+        if config.listen.port() != 0 && listen != config.listen {
+            warn!(
+                "proxy.listen is {}, but the gate was handed a socket on {listen}, and uses that",
+                config.listen
+            );
+        }
         info!(%listen, %admin, masters = %setup.config.mesos.masters, mode = %setup.config.policy.defaults.mode, "serving");
 
         let own = config.advertise.clone().unwrap_or(listen.to_string());
@@ -83,11 +103,20 @@ impl App {
         desk.configure(setup.file.as_deref(), setup.digest.clone(), setup.admin_token.clone());
         let stop = CancellationToken::new();
         let stage = Mutex::new(Stage::new(&desk, None, stop.child_token()));
-        let shared = Arc::new(Shared { desk, fault: front.fault.clone(), setup: setup.into(), stage, stop });
+        let shared = Arc::new(Shared {
+            desk,
+            fault: front.fault.clone(),
+            setup: setup.into(),
+            stage,
+            socket: socket::identity(&socket).ok(),
+            closing: CancellationToken::new(),
+            stop,
+            warnings: Throttle::default(),
+        });
         let term =
             shared.desk.election.is_none().then(|| shared.begin_term(None, &shared.desk.store.memos()));
         let serving = tokio::spawn(shared.clone().serve(front, back, term));
-        Ok(Self { listen, admin, started_with: config, shared, tls, serving })
+        Ok(Self { listen, admin, started_with: config, shared, socket: Some(socket), serving })
     }
 
     /// Takes the outcome of reading the config again.
@@ -114,7 +143,6 @@ impl App {
         for (key, _) in fixed.iter().filter(|(_, has_changed)| *has_changed) {
             warn!("proxy.{key} has changed, which takes a restart");
         }
-        self.tls.send_replace(setup.tls.clone());
         desk.master.set_access(setup.access.clone());
         desk.configure(setup.file.as_deref(), setup.digest.clone(), setup.admin_token.clone());
         desk.note_reload(None);
@@ -127,9 +155,15 @@ impl App {
         (&mut self.serving).await.ok().and_then(Result::err).unwrap_or(Error::Crashed)
     }
 
+    /// For a successor. The port stays open for as long as this does.
+    pub(crate) fn take_socket(&mut self) -> Option<TcpListener> {
+        self.socket.take()
+    }
+
     /// Finishes the calls in flight, and cuts each stream so that its framework subscribes again.
     pub(crate) async fn stop(mut self) {
-        self.shared.stop.cancel();
+        self.socket = None;
+        self.shared.closing.cancel();
         _ = (&mut self.serving).await;
         self.shared.desk.store.commit().await;
     }
@@ -137,6 +171,7 @@ impl App {
 
 impl Drop for App {
     fn drop(&mut self) {
+        self.shared.closing.cancel();
         self.shared.stop.cancel();
     }
 }
@@ -148,15 +183,10 @@ impl Shared {
         back: Server,
         term: Option<Arc<Term>>,
     ) -> Result<(), Error> {
-        let (shared, also_shared) = (self.clone(), self.clone());
+        let shared = self.clone();
         let ports = async {
-            tokio::join!(
-                front.accept(self.stop.clone(), move |stream, ends| shared.clone().serve_front(stream, ends)),
-                back.accept(self.stop.clone(), move |stream, ends| also_shared
-                    .stage()
-                    .serve_admin(stream, ends)),
-            );
-            Ok(())
+            let admin = back.serve(move || shared.stage().admin.clone(), self.stop.clone());
+            Ok::<_, Error>(tokio::join!(self.serve_frameworks(front), admin).0)
         };
         let terms = async {
             if let Some(term) = term {
@@ -166,20 +196,52 @@ impl Shared {
             }
             Ok(())
         };
+        let served = async {
+            let (connections, ()) = tokio::try_join!(ports, terms)?;
+            connections.close().await;
+            Ok(())
+        };
         let overdue = async {
             self.stop.cancelled().await;
             sleep(DRAIN + WIND_UP).await;
         };
         tokio::select! {
-            outcome = async { tokio::try_join!(ports, terms) } => outcome.map(drop),
+            outcome = served => outcome,
             () = overdue => Ok(()),
             never = self.desk.master.follow_leader() => match never {},
         }
     }
 
-    async fn serve_front(self: Arc<Self>, stream: Box<dyn Stream>, ends: Ends) {
-        let stream = self.stage().catch_up(stream).await;
-        self.stage().serve_front(stream, ends).await;
+    /// Returns once the gate is to stop, with the connections that are still open.
+    async fn serve_frameworks(self: &Arc<Self>, server: Server) -> Connections {
+        let quiet = async {
+            self.closing.cancelled().await;
+            // A client may hang up because it cannot open another connection.
+            self.fault.note();
+            if let Some(term) = &self.stage().term {
+                term.front.drivers.quiesce().await;
+            }
+        };
+        let connections = server.accept(quiet, |socket| self.clone().serve_connection(socket)).await;
+        let flushed = async {
+            connections.dismiss_drivers().await;
+            if let Some(term) = &self.stage().term {
+                term.front.drivers.flushed().await;
+            }
+        };
+        _ = timeout(FLUSH, flushed).await;
+        self.stop.cancel();
+        connections
+    }
+
+    async fn serve_connection(self: Arc<Self>, socket: Socket) {
+        let (addrs, tls) = (socket.connection.addrs, self.setup.lock().tls.clone());
+        if let Err(cause) = serve_connection(socket, tls, stack::stack(self.clone())).await {
+            self.warnings.then(|| warn!(peer = %addrs.peer, "{cause}"));
+            if let Some(term) = &self.stage().term {
+                term.gate.failover.note_turned_away(addrs.host());
+            }
+        }
     }
 
     fn stage(&self) -> Arc<Stage> {

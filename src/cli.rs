@@ -13,14 +13,13 @@ mod orders;
 mod print;
 mod run;
 mod status;
+mod upgrade;
 
 use std::error::Error;
-use std::io::{IsTerminal, Write, stderr, stdout};
+use std::io::{Write, stdout};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::policy::{Masters, Report};
 use client::Target;
@@ -76,12 +75,6 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum LogFormat {
-    Text,
-    Json,
-}
-
 /// Runs the `offergate` program with this process's arguments.
 pub fn main() -> ExitCode {
     let Cli { target, command } = Cli::parse();
@@ -134,15 +127,4 @@ fn parse_masters(text: Option<String>) -> Result<Option<Masters>> {
 
 fn is_broken_pipe(error: &std::io::Error) -> bool {
     error.kind() == std::io::ErrorKind::BrokenPipe
-}
-
-/// Other crates stay quiet at any level, since their debug lines can quote credentials.
-fn start_logging(format: LogFormat, level: tracing::Level) {
-    let logs =
-        tracing_subscriber::fmt::layer().with_target(false).with_writer(stderr).log_internal_errors(false);
-    let logs = match format {
-        LogFormat::Text => logs.with_ansi(stderr().is_terminal()).boxed(),
-        LogFormat::Json => logs.json().flatten_event(true).boxed(),
-    };
-    tracing_subscriber::registry().with(logs).with(Targets::new().with_target("offergate", level)).init();
 }

@@ -7,6 +7,7 @@ pub(crate) fn unix_time() -> f64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()
 }
 
-pub(crate) fn unix_time_of(past: Instant) -> f64 {
-    unix_time() - past.elapsed().as_secs_f64()
+pub(crate) fn unix_time_of(moment: Instant) -> f64 {
+    let now = Instant::now();
+    unix_time() - (now - moment).as_secs_f64() + (moment - now).as_secs_f64()
 }

@@ -69,6 +69,7 @@ slotmap::new_key_type! {
 
 /// One subscription. It goes stale when its stream ends or the framework subscribes again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(test, derive(Default))]
 pub(crate) struct SessionId {
     key: Key,
     since: Tick,

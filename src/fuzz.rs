@@ -10,8 +10,8 @@ use crate::model::{Answer, Cut, FrameworkId, Offer, Request, Rewrite, View};
 use crate::policy;
 use crate::wire::call::{self, Call, Kind};
 use crate::wire::event::{self, Event};
-use crate::wire::libprocess::{self, Letter, Pid};
-use crate::wire::{Encoding, http, legacy, offers, recordio, snapshot};
+use crate::wire::libprocess::Pid;
+use crate::wire::{Encoding, legacy, offers, recordio, snapshot};
 
 fn answer_in(encoding: Encoding, body: &[u8]) -> Option<Answer> {
     let Ok(Call { kind: Kind::Request(Request::Answer(answer)), .. }) = call::read(encoding, body) else {
@@ -65,39 +65,17 @@ pub(crate) fn check_event(encoding: Encoding, record: &[u8]) {
     );
 }
 
-/// The messages in a stream that arrives `step` bytes at a time, up to the first fault.
-fn letters_in(stream: &[u8], step: usize) -> Vec<(Pid, Letter)> {
-    let (mut decoder, mut letters) = (libprocess::Decoder::default(), Vec::new());
-    for piece in stream.chunks(step) {
-        decoder.buffer.extend_from_slice(piece);
-        loop {
-            match decoder.next_letter() {
-                Ok(Some(letter)) => letters.push(letter),
-                Ok(None) => break,
-                Err(_) => return letters,
-            }
-        }
-    }
-    letters
-}
-
-/// A stream reads the same however it is cut, and each body is translated or refused.
+/// A driver's message is translated or refused.
 pub(crate) fn check_driver(input: &[u8]) {
-    let letters = letters_in(input, 61);
-    // Only a head near its limit may be taken in one piece and refused in several.
-    assert!(input.len() > 8 << 10 || letters == letters_in(input, usize::MAX));
     let (framework, pid) = ("id".into(), Pid::master(([127, 0, 0, 1], 1).into()));
-    for body in letters.into_iter().map(|(_, letter)| letter.body).chain([Bytes::copy_from_slice(input)]) {
-        if let Ok((call, _)) = legacy::to_v1(&body) {
-            check_call(Encoding::Protobuf, &call);
-            check_identity(&call, &framework);
-        }
-        _ = (legacy::authenticating(&body), legacy::response_in(&body));
-        _ = (legacy::registered(&body, false), event::error_in(Encoding::Protobuf, &body));
-        for letter in legacy::from_v1(&body, &framework, &pid).unwrap_or_default() {
-            assert_eq!(letters_in(&letter.encode(&pid, &pid), usize::MAX), [(pid.clone(), letter)]);
-        }
+    let body = Bytes::copy_from_slice(input);
+    if let Ok((call, _)) = legacy::to_v1(&body) {
+        check_call(Encoding::Protobuf, &call);
+        check_identity(&call, &framework);
     }
+    _ = (legacy::authenticating(&body), legacy::response_in(&body));
+    _ = (legacy::registered(&body, false), event::error_in(Encoding::Protobuf, &body));
+    _ = legacy::from_v1(&body, &framework, &pid);
 }
 
 /// Nothing in a driver's SUBSCRIBE outweighs the id and the principal that the gate gives it.
@@ -113,22 +91,6 @@ fn check_identity(body: &[u8], framework: &FrameworkId) {
             info.map(|info| (info.id, info.principal)),
             Some((Some(framework.clone()), Some("ana".into())))
         );
-    }
-}
-
-/// The master gets just the call that the gate read, and no answer makes the gate panic.
-fn check_http(mut input: &[u8]) {
-    let mut sent = Vec::new();
-    if let http::Request::Plain(post, _) = http::Request::read(input) {
-        post.write_head("master", &mut sent);
-        sent.extend_from_slice(&post.body);
-        // The gate's own Host can take a request past the limit on headers.
-        let read = http::Request::read(&sent);
-        assert!(post.others.len() > 32 || read == http::Request::Plain(post, sent.len()));
-    }
-    if let Ok(Some((mut response, mut framing))) = http::Response::read_head(&mut input) {
-        _ = framing.read(&mut input, |piece| response.body.extend_from_slice(piece));
-        _ = response.into_hyper();
     }
 }
 
@@ -148,7 +110,6 @@ pub fn run(name: &str, input: &[u8]) {
                 while let Ok(Some(_)) = decoder.next_record() {}
             }
         }
-        "http" => check_http(input),
         "driver" => check_driver(input),
         "config" => {
             _ = policy::read(Path::new("fuzz.toml"), input, None).map_err(|report| report.to_string())

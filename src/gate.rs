@@ -1,11 +1,13 @@
 //! Runs the engine: owns its lock and its timers, and carries out its effects.
 
+mod absent_agents;
 mod arrivals;
 mod bell;
 mod commands;
 mod directory;
+mod failover;
+mod fuse;
 mod journal;
-mod leases;
 mod memory;
 mod meters;
 mod monitor;
@@ -20,14 +22,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::task::yield_now;
 use tokio::time::timeout_at;
-use tokio_util::sync::CancellationToken;
 
 pub(crate) use arrivals::{Attempt, Pending, Stage, Timeline};
 pub(crate) use directory::Directory;
-pub(crate) use leases::Leases;
+pub(crate) use failover::{Awaited, Failover};
 pub(crate) use outbox::{Ending, Item, Outbox};
 
 use crate::election::Seat;
@@ -40,9 +41,11 @@ use crate::store::Store;
 use arrivals::Arrivals;
 use bell::Bell;
 use commands::Commands;
+use fuse::Fused;
 use journal::Journal;
 use meters::Meters;
 use monitor::Monitor;
+use poll::Polled;
 
 /// The timer runs at least this often, so that a longer gap shows that the process was frozen.
 const PULSE: Duration = Duration::from_millis(500);
@@ -52,7 +55,7 @@ const FREEZE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Gate {
     pub master: Arc<Master>,
-    pub leases: Leases,
+    pub failover: Failover,
     pub store: Arc<Store>,
     pub arrivals: Arc<Arrivals>,
     pub commands: Arc<Commands>,
@@ -66,8 +69,8 @@ pub(crate) struct Gate {
     timer: Notify,
     chores: Notify,
     snapshot_wanted: Notify,
-    /// Cancelled once the master has first been asked for a snapshot, whatever came of it.
-    first_poll: CancellationToken,
+    /// `None` until the master has first been asked for a snapshot, whatever came of it.
+    last_poll: watch::Sender<Option<Polled>>,
 }
 
 /// What a gate is given to work with.
@@ -117,7 +120,7 @@ impl Gate {
         };
         Self {
             master,
-            leases: Leases::new(failover, store.clone()),
+            failover: Failover::new(failover, store.clone()),
             arrivals: Arc::default(),
             commands: Commands::new(store.clone()).into(),
             meters: Meters::default(),
@@ -131,7 +134,7 @@ impl Gate {
             timer: Notify::new(),
             chores: Notify::new(),
             snapshot_wanted: Notify::new(),
-            first_poll: CancellationToken::new(),
+            last_poll: watch::Sender::new(None),
         }
     }
 
@@ -180,7 +183,7 @@ impl Gate {
 
     /// Completes when the gate knows all that it is going to about who is connected.
     pub(crate) async fn settled(&self) {
-        self.first_poll.cancelled().await;
+        _ = self.last_poll.subscribe().wait_for(Option::is_some).await;
     }
 
     pub(crate) fn health(&self) -> Health {
@@ -227,7 +230,7 @@ impl Gate {
     }
 
     fn with_core<T>(&self, input: impl FnOnce(&mut Core) -> T) -> T {
-        let mut core = self.core.lock();
+        let mut core = Fused::lock(&self.core);
         let now = Instant::now();
         if now > core.armed + FREEZE {
             self.fault.note();
@@ -244,7 +247,7 @@ impl Gate {
         result
     }
 
-    fn carry_out(&self, mut core: MutexGuard<'_, Core>) {
+    fn carry_out(&self, mut core: Fused<'_, Core>) {
         let mut decisions = Vec::new();
         while let Some(effect) = core.engine.poll_effect() {
             let (session, item) = match effect {
@@ -295,7 +298,7 @@ impl Gate {
 
     /// Not counted as an input, since it is no event's doing.
     fn work_a_little(&self) -> bool {
-        let (mut core, until) = (self.core.lock(), Instant::now() + SLICE);
+        let (mut core, until) = (Fused::lock(&self.core), Instant::now() + SLICE);
         while core.engine.work() && Instant::now() < until {}
         let has_more = core.engine.has_chores();
         self.carry_out(core);

@@ -11,12 +11,15 @@ mod clock;
 mod driver;
 mod election;
 mod engine;
+mod front;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;
 mod gate;
+mod logging;
 mod master;
 mod model;
+mod offload;
 mod policy;
 mod proxy;
 mod repeats;

@@ -3,11 +3,11 @@
 mod client;
 mod idle;
 mod leader;
-mod line;
 pub(crate) mod zookeeper;
 
+use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
@@ -15,14 +15,14 @@ use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use hyper::http::uri::PathAndQuery;
 use hyper::{HeaderMap, Method, StatusCode};
 use tokio::sync::{Notify, mpsc, watch};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 pub(crate) use client::{Client, Error, Outgoing, basic_authorization, redirect_target};
-pub(crate) use line::Line;
 
 use crate::policy::{MasterAddress, Masters};
 use crate::wire::Encoding;
 
+pub(crate) const SCHEDULER_PATH: &str = "/api/v1/scheduler";
 const OPERATOR_PATH: &str = "/api/v1";
 const LARGEST_SNAPSHOT: usize = 2 << 30;
 const OPERATOR_DEADLINE: Duration = Duration::from_secs(120);
@@ -45,6 +45,8 @@ pub(crate) struct Leadership {
     pub last: Option<MasterAddress>,
     /// Why no leader is answering, if none is.
     pub trouble: Option<String>,
+    /// Since when the leader has answered every probe, while it does.
+    pub answering_since: Option<Instant>,
 }
 
 impl Leadership {
@@ -112,6 +114,24 @@ impl Master {
         let mut leadership = self.leadership.subscribe();
         let troubled = leadership.wait_for(|now| now.current().is_none()).await;
         troubled.ok().and_then(|now| now.trouble.clone()).unwrap_or_else(|| "none has answered yet".into())
+    }
+
+    /// Gives up on `work` once the leader has answered probes for all of `patience`, and not this.
+    /// A leader that answers nobody is waited for, since there is nowhere else to go.
+    pub(crate) async fn unless_ignored<T>(
+        &self,
+        patience: Duration,
+        work: impl Future<Output = T>,
+    ) -> Result<T, Error> {
+        let (mut work, mut left) = (pin!(work), patience);
+        while !left.is_zero() {
+            if let Ok(done) = timeout(left, &mut work).await {
+                return Ok(done);
+            }
+            let answering_for = self.leadership.borrow().answering_since.map(|since| since.elapsed());
+            left = patience.saturating_sub(answering_for.unwrap_or_default());
+        }
+        Err(Error::Timeout(patience))
     }
 
     /// The leader's version of Mesos, if it tells.

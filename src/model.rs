@@ -23,7 +23,7 @@ pub(crate) use host::Host;
 pub(crate) use ids::{
     AgentId, ExecutorId, FrameworkId, IndexMap, IndexSet, OfferId, OperationId, Role, TaskId, VolumeId,
 };
-pub(crate) use memo::{DriverRecord, Lease, Memo, Slot};
+pub(crate) use memo::{DriverRecord, Lease, Memo, Slot, Way};
 pub(crate) use offer::{Envelope, Offer, Place, View};
 pub(crate) use operation::{Action, Answer, Cut, Operation, Rewrite};
 pub(crate) use quantities::{Name, Quantities};

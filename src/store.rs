@@ -10,18 +10,22 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::watch;
 use tokio::time::timeout;
+use tracing::error;
 
 use crate::model::{FrameworkId, Memo, Slot};
+use crate::repeats::Throttle;
 use writer::Writer;
 
 /// A disk that takes longer than this holds nothing up.
 const COMMIT_PATIENCE: Duration = Duration::from_secs(2);
 const MOST_PENDING: usize = 400_000;
+/// How long dropped memos are warned of, which is enough for an alert to fire.
+const DROP_WARNING: Duration = Duration::from_secs(900);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -40,10 +44,22 @@ struct Queue {
     pending: Batch,
     /// How many memos there have been.
     count: u64,
+    /// How many more there was no room for.
+    dropped: u64,
+    last_drop: Option<Instant>,
     is_urgent: bool,
     is_closed: bool,
     /// What was read from a file that could not be opened at first.
     late: Vec<(FrameworkId, Memo)>,
+}
+
+impl Queue {
+    fn overflow(&self) -> String {
+        format!(
+            "cannot save state: the disk is not keeping up, and {} records have been dropped",
+            self.dropped
+        )
+    }
 }
 
 #[derive(Clone, Default)]
@@ -66,6 +82,7 @@ struct Shared {
 pub(crate) struct Store {
     shared: Arc<Shared>,
     writer: Option<JoinHandle<()>>,
+    drops: Throttle,
 }
 
 impl Store {
@@ -75,7 +92,7 @@ impl Store {
         let writer = Writer::start(folder, shared.clone())?;
         let thread =
             thread::Builder::new().name("store".into()).spawn(|| writer.run()).map_err(Error::Thread)?;
-        Ok(Self { shared, writer: Some(thread) })
+        Ok(Self { shared, writer: Some(thread), drops: Throttle::default() })
     }
 
     /// All that is remembered.
@@ -98,9 +115,17 @@ impl Store {
         }
         // Commands and the log must not crowd out what decisions depend on.
         let is_extra = matches!(memo, Memo::Command(_, Some(_)) | Memo::Entry(_, Some(_)));
-        if self.writer.is_some() && queue.pending.len() < MOST_PENDING >> u8::from(is_extra) {
-            queue.pending.insert((framework, memo.slot()), memo);
+        if self.writer.is_none() {
+            return;
+        }
+        let slot = (framework, memo.slot());
+        if queue.pending.len() < MOST_PENDING >> u8::from(is_extra) || queue.pending.contains_key(&slot) {
+            queue.pending.insert(slot, memo);
             queue.count += 1;
+        } else {
+            queue.dropped += 1;
+            queue.last_drop = Some(Instant::now());
+            self.drops.then(|| error!("{}; serving on", queue.overflow()));
         }
     }
 
@@ -131,7 +156,10 @@ impl Store {
 
     /// Why memos are not reaching the disk.
     pub(crate) fn trouble(&self) -> Option<String> {
-        self.shared.progress.borrow().trouble.clone()
+        let unwritable = self.shared.progress.borrow().trouble.clone();
+        let queue = self.shared.queue.lock();
+        let overflow = queue.last_drop.filter(|at| at.elapsed() < DROP_WARNING).map(|_| queue.overflow());
+        [unwritable, overflow].into_iter().flatten().reduce(|one, other| format!("{one}; {other}"))
     }
 }
 

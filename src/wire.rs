@@ -8,7 +8,6 @@
 pub(crate) mod call;
 mod cursor;
 pub(crate) mod event;
-pub(crate) mod http;
 mod json;
 pub(crate) mod legacy;
 pub(crate) mod libprocess;
@@ -58,6 +57,8 @@ pub(crate) enum Error {
     TooDeep,
     #[error("more than {MAX_FIELDS} fields in one message")]
     TooWide,
+    #[error("it has more than {1} {0}; send them in several calls")]
+    TooMany(&'static str, usize),
     #[error("field '{0}' has the wrong type")]
     WrongType(&'static str),
     #[error("field '{0}' is missing")]
@@ -70,3 +71,5 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 const MAX_DEPTH: usize = 200;
 /// Bounds the memory that reading one message takes. A snapshot has one field for each task.
 const MAX_FIELDS: usize = 4_000_000;
+/// The offers, resources, variables and so on that the gate reads from one call.
+const MAX_ENTRIES: usize = 1_000_000;

@@ -14,7 +14,7 @@ from . import client, messages
 from .encodings import CALL, ENCODINGS, EVENT, Encoding, Protobuf, Template
 from .state import State
 
-# So rare that none is due in a run. They would count as a cost of the events that are measured.
+# It sends none, since they would count as a cost of the events that are measured.
 HEARTBEAT_SECONDS = 3600
 
 

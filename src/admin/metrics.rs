@@ -9,11 +9,13 @@ use axum::response::{IntoResponse, Response};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, text};
 use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::registry::Registry;
 
 use super::overview::Overview;
 use super::{Admin, Insight, Refusal, Result};
 use crate::engine::{Reason, Standing};
+use crate::logging;
 use crate::model::{Mode, Name, Quantities};
 
 const MOST_FRAMEWORKS: usize = 10_000;
@@ -34,6 +36,11 @@ pub(super) async fn scrape(State(admin): State<Admin>) -> Result<Response> {
         let (mut registry, mut gauges, mut body) =
             (Registry::with_prefix("offergate"), Gauges::default(), String::new());
         registry.register("config_reloads", "Saves of the config, by result", admin.desk.reloads.clone());
+        registry.register(
+            "log_lines_dropped",
+            "Log lines that standard error did not take",
+            ConstCounter::new(logging::dropped_lines()),
+        );
         gauges.of_gate(admin);
         if let Some(insight) = &admin.insight {
             let overview = insight.overview();
@@ -117,6 +124,12 @@ impl Gauges {
         let modes =
             ["config", "enforce", "observe"].map(|mode| (vec![label("mode", mode)], (mode == switch).into()));
         self.add("mode", "The position of the emergency switch", modes);
+        let awaited = insight.gate.failover.awaited().len() as f64;
+        self.add(
+            "frameworks_awaited",
+            "Frameworks that were cut off and are not back",
+            [(Vec::new(), awaited)],
+        );
         let cluster = insight.cluster(overview);
         let states = [("running", cluster.running), ("offered", cluster.offered), ("free", cluster.free)];
         let amounts = states.into_iter().flat_map(|(state, amounts)| {

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::overview::{Overview, amounts};
 use super::{Admin, Insight};
-use crate::api::{Cluster, Driver, Observed, Status};
-use crate::clock::unix_time;
-use crate::gate::Health;
-use crate::model::{Name, Quantities};
+use crate::api::{Awaited, Cluster, Driver, Observed, Status};
+use crate::clock::{unix_time, unix_time_of};
+use crate::gate::{self, Health};
+use crate::model::{FrameworkId, Name, Quantities};
 
 const MOST_OBSERVED: usize = 200;
 
@@ -60,10 +60,17 @@ impl Admin {
             .for_each(|mode| status.mode = mode.to_string());
         status.cluster = insight.cluster(&overview);
         (status.frameworks, status.observed) = (overview.reasons(), insight.observed(&overview));
+        let name_of = |id: &FrameworkId| {
+            overview.index_of(id).map(|index| overview.standings[index].info.name.clone()).unwrap_or_default()
+        };
         for (id, pid) in BTreeMap::from_iter(insight.drivers.dependents()) {
-            let name = overview.index_of(&id).map(|index| overview.standings[index].info.name.clone());
-            status.drivers.push(Driver { id: id.text(), name: name.unwrap_or_default(), pid });
+            status.drivers.push(Driver { id: id.text(), name: name_of(&id), pid });
         }
+        for gate::Awaited { framework, since, removal } in insight.gate.failover.awaited() {
+            let (since, removal) = (unix_time_of(since), removal.map(unix_time_of));
+            status.awaited.push(Awaited { id: framework.text(), name: name_of(&framework), since, removal });
+        }
+        status.awaited.sort_by(|one, other| one.id.cmp(&other.id));
         status
     }
 }

@@ -1,23 +1,17 @@
-//! What the ports do at present. A connection ends with the stage that it began in.
+//! What the ports do at present: serve a term, or stand by.
 
-use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::response::{IntoResponse, Response};
-use hyper::body::Incoming;
-use hyper::header::{CONNECTION, LOCATION};
+use hyper::header::{CONNECTION, HeaderValue};
 use hyper::{Request, StatusCode};
-use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
-use tower::service_fn;
 
 use super::term::Term;
 use crate::admin::{self, Desk};
-use crate::proxy::{Cut, STREAM_ID};
-use crate::server::{Ends, Rewound, Stream, converse};
+use crate::proxy::{Cut, Reply, STREAM_ID, reply};
 
 /// How long a request waits for a gate that is about to be active.
 const TAKING_OVER: Duration = Duration::from_secs(8);
@@ -26,8 +20,8 @@ pub(super) struct Stage {
     /// `None` while the gate stands by.
     pub term: Option<Arc<Term>>,
     pub stop: CancellationToken,
+    pub admin: Router,
     desk: Arc<Desk>,
-    admin: Router,
 }
 
 impl Stage {
@@ -36,62 +30,32 @@ impl Stage {
         Arc::new(Self { term, stop, desk: desk.clone(), admin })
     }
 
-    pub(super) async fn serve_admin(self: Arc<Self>, stream: Box<dyn Stream>, ends: Ends) {
-        converse(stream, ends, self.admin.clone(), self.stop.clone()).await;
-    }
-
     /// A client that follows ZooKeeper can hear of a takeover before this gate does, and pymesos
     /// stays for good wherever it is redirected. So a standby looks afresh before it answers.
-    pub(super) async fn catch_up(&self, stream: Box<dyn Stream>) -> Box<dyn Stream> {
-        let Some(election) = self.desk.election.as_ref().filter(|_| self.term.is_none()) else {
-            return stream;
-        };
-        let mut stream = BufReader::with_capacity(1, stream);
+    pub(super) async fn catch_up(&self) {
+        let Some(election) = &self.desk.election else { return };
         let look = async {
-            _ = stream.fill_buf().await;
             election.refresh().await;
             if election.peers().is_ok() && election.active().is_none() {
                 sleep(TAKING_OVER).await;
             }
         };
         self.stop.run_until_cancelled(look).await;
-        Box::new(stream)
-    }
-
-    /// The first request tells which front a connection is for.
-    pub(super) async fn serve_front(self: Arc<Self>, mut stream: Box<dyn Stream>, ends: Ends) {
-        let stop = self.stop.clone();
-        let Some(term) = &self.term else {
-            let redirect = move |request| {
-                ready(self.redirect(&request).map(|reply| ([(CONNECTION, "close")], reply).into_response()))
-            };
-            return Box::pin(converse(stream, ends, service_fn(redirect), stop)).await;
-        };
-        let Some(start) = Box::pin(term.drivers.intercept(&mut stream, ends)).await else { return };
-        let Some(start) = Box::pin(term.proxy.express(&mut stream, start)).await else { return };
-        let proxy = term.proxy.clone();
-        converse(
-            Rewound { start, stream },
-            ends,
-            service_fn(move |request| proxy.clone().handle(request)),
-            stop,
-        )
-        .await;
     }
 
     /// As a standby master answers.
-    fn redirect(&self, request: &Request<Incoming>) -> Result<Response, Cut> {
-        let Some(active) = self.desk.election.as_ref().and_then(|election| election.active()) else {
-            let unavailable = (StatusCode::SERVICE_UNAVAILABLE, "offergate: no gate is active");
-            return if request.headers().contains_key(STREAM_ID) {
-                Err(Cut)
-            } else {
-                Ok(unavailable.into_response())
-            };
+    pub(super) fn redirect<B>(&self, request: &Request<B>) -> Result<Reply, Cut> {
+        let mut reply = match self.desk.election.as_ref().and_then(|election| election.active()) {
+            None if request.headers().contains_key(STREAM_ID) => return Err(Cut),
+            None => reply::text(StatusCode::SERVICE_UNAVAILABLE, "no gate is active"),
+            Some(active) => {
+                let target = request.uri().path_and_query().map(|target| target.as_str());
+                let target =
+                    target.filter(|target| target.starts_with('/') && !target.ends_with("/redirect"));
+                reply::redirect(&format!("//{active}{}", target.unwrap_or_default()))
+            }
         };
-        let target = request.uri().path_and_query().map(|target| target.as_str());
-        let target = target.filter(|target| target.starts_with('/') && !target.ends_with("/redirect"));
-        let location = format!("//{active}{}", target.unwrap_or_default());
-        Ok((StatusCode::TEMPORARY_REDIRECT, [(LOCATION, location)]).into_response())
+        reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        Ok(reply)
     }
 }

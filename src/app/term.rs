@@ -14,6 +14,7 @@ use crate::admin::Insight;
 use crate::driver::Drivers;
 use crate::election::{self, Election, Seat, inherit};
 use crate::engine::{Reason, counted};
+use crate::front::Front;
 use crate::gate::{Gate, Surroundings};
 use crate::model::{FrameworkId, Memo};
 use crate::proxy::Proxy;
@@ -26,8 +27,7 @@ const VERSION_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(super) struct Term {
     pub gate: Arc<Gate>,
-    pub proxy: Arc<Proxy>,
-    pub drivers: Arc<Drivers>,
+    pub front: Arc<Front>,
     pub insight: Arc<Insight>,
     stop: CancellationToken,
 }
@@ -42,7 +42,7 @@ impl Term {
     pub(super) async fn run(&self) {
         let drained = async {
             self.stop.cancelled().await;
-            if tokio::time::timeout(DRAIN, self.proxy.drained()).await.is_err() {
+            if tokio::time::timeout(DRAIN, self.front.proxy.drained()).await.is_err() {
                 warn!("stopping with requests still open after {DRAIN:?}");
             }
         };
@@ -61,14 +61,14 @@ impl Term {
             let mut memos = self.gate.store.take_late();
             memos.retain(|(_, memo)| !(self.gate.is_elected() && election::is_shared(memo)));
             self.gate.recall(&memos);
-            self.drivers.recall(&memos);
+            self.front.drivers.recall(&memos);
         }
     }
 
     fn configure(&self, Setup { config, drivers, digest, .. }: &Setup) {
-        self.proxy.set_advertise(config.proxy.advertise.clone());
-        self.drivers.configure(drivers.clone());
-        self.gate.leases.configure(config.proxy.failover);
+        self.front.proxy.set_advertise(config.proxy.advertise.clone());
+        self.front.drivers.configure(drivers.clone());
+        self.gate.failover.configure(config.proxy.failover);
         self.gate.monitor.set_interval(config.proxy.measure_interval);
         let rules = counted(config.policy.rules.len(), "rule");
         self.gate.note(Reason::ConfigLoaded, &format!("apply policy {digest}, with {rules}"));
@@ -84,12 +84,18 @@ impl Shared {
             Arc::new(Gate::new(setup.config.policy.clone(), setup.config.proxy.failover, surroundings));
         gate.recall(memos);
         let proxy = Arc::new(Proxy::new(gate.clone(), stop.clone()));
-        let drivers =
-            Arc::new(Drivers::new(gate.clone(), proxy.clone(), setup.drivers.clone(), stop.clone()));
+        let drivers = Arc::new(Drivers::new(
+            gate.clone(),
+            proxy.clone(),
+            setup.drivers.clone(),
+            self.socket.clone(),
+            stop.clone(),
+        ));
         let insight = Arc::new(Insight::new(gate.clone(), drivers.clone()));
-        let term = Arc::new(Term { gate, proxy, drivers, insight, stop: stop.clone() });
+        let front = Arc::new(Front::new(proxy, drivers));
+        let term = Arc::new(Term { gate, front, insight, stop: stop.clone() });
         term.configure(&setup);
-        term.drivers.recall(memos);
+        term.front.drivers.recall(memos);
         self.enter(Stage::new(&self.desk, Some(term.clone()), stop));
         term
     }

@@ -117,7 +117,7 @@ impl Stage {
         let any_port = "proxy = { listen = '127.0.0.1:0', admin = '127.0.0.1:0' }";
         let text = format!("{any_port}\nmesos.masters = '{}'\n{POLICY}", master.address);
         let (config, _) = policy::read(Path::new("demo"), text.as_bytes(), None)?;
-        Ok(Self { master, gate: Some(App::start(Setup::load(config)?)?), jobs: Vec::new() })
+        Ok(Self { master, gate: Some(App::start(Setup::load(config)?, None)?), jobs: Vec::new() })
     }
 
     fn launch(&self, job: Job) -> Result<Runner> {

@@ -1,18 +1,23 @@
 //! `offergate run`
 
+use std::net::TcpListener;
 use std::path::PathBuf;
+use std::process::exit;
 
 use clap::{ArgGroup, Args};
+use futures_util::FutureExt;
+use futures_util::future::{Fuse, FusedFuture};
 use sd_notify::NotifyState;
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
-use tracing::{Level, info, warn};
+use tracing::{Level, error, info, warn};
 
-use super::{LogFormat, Result, parse_masters, start_logging};
-use crate::app::{self, App, Setup, Source};
+use super::{Result, parse_masters, upgrade};
+use crate::app::{self, App, Setup, Source, socket};
+use crate::logging;
 use crate::policy::{Config, Masters};
-use crate::server::MOST_CONNECTIONS;
+use crate::server::Capacity;
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("source").required(true).multiple(true).args(["config", "master"])))]
@@ -25,54 +30,104 @@ pub(super) struct Arguments {
     master: Option<String>,
     /// How log lines are written to standard error
     #[arg(long, value_enum, default_value = "text", env = "OFFERGATE_LOG_FORMAT")]
-    log_format: LogFormat,
+    log_format: logging::Format,
     /// error, warn, info, or debug for every repeat of a routine decision
     #[arg(long, value_name = "LEVEL", default_value = "info", env = "OFFERGATE_LOG_LEVEL")]
     log_level: Level,
+    /// Load the config and the files that it names, and exit without serving
+    #[arg(long)]
+    dry_run: bool,
 }
 
 pub(super) fn run(arguments: Arguments) -> Result {
     let masters = parse_masters(arguments.master)?;
-    start_logging(arguments.log_format, arguments.log_level);
+    let source = arguments.config.map(|file| Source::new(file, masters.clone()));
+    if arguments.dry_run {
+        return load(source, masters).map(drop);
+    }
+    let inherited = socket::inherited()?;
+    logging::start(arguments.log_format, arguments.log_level);
     // Each connection from a framework can have one to the master beside it.
-    _ = rlimit::increase_nofile_limit(3 * MOST_CONNECTIONS as u64);
+    _ = rlimit::increase_nofile_limit(3 * Capacity::FRAMEWORKS.most as u64);
     // One thread serves many times what a master can take, and a second costs a wake-up for each call.
     // Snapshots, the admin API and the store have threads of their own.
     let runtime = Builder::new_current_thread().enable_all().build()?;
-    let result = runtime.block_on(serve(arguments.config, masters));
+    let served = runtime.block_on(serve(source, masters, inherited));
     runtime.shutdown_background();
-    result
+    let is_log_read = logging::finish();
+    let failure = match served {
+        Ok(None) => return Ok(()),
+        Ok(Some(socket)) => {
+            format!("cannot start the new program: {}", upgrade::replace_process(&socket)).into()
+        }
+        Err(error) => error,
+    };
+    // Printing the cause would block for good.
+    if !is_log_read {
+        exit(1);
+    }
+    Err(failure)
 }
 
-async fn serve(file: Option<PathBuf>, masters: Option<Masters>) -> Result {
-    let [mut hangup, mut terminate, mut interrupt] =
-        [signal(SignalKind::hangup())?, signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
-    let mut source = file.map(|file| Source::new(file, masters.clone()));
+fn load(mut source: Option<Source>, masters: Option<Masters>) -> Result<(Option<Source>, Setup)> {
     let setup = match &mut source {
         Some(source) => source.load()?,
         None => Setup::load(Config::for_masters(masters.unwrap_or_default()))?,
     };
+    Ok((source, setup))
+}
+
+/// Returns the listening socket if the gate has stopped for an upgrade.
+async fn serve(
+    source: Option<Source>,
+    masters: Option<Masters>,
+    inherited: Option<TcpListener>,
+) -> Result<Option<TcpListener>> {
+    let mut hangup = signal(SignalKind::hangup())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut upgrade = signal(SignalKind::user_defined2())?;
+    let (source, setup) = load(source, masters)?;
     if setup.config.proxy.state_dir.is_none() {
         warn!(
             "proxy.state_dir is not set, so a restart forgets drivers, pauses, strikes and who made which reservation"
         );
     }
-    let mut app = App::start(setup)?;
+    let mut app = App::start(setup, inherited)?;
     let (sender, mut outcomes) = mpsc::channel(1);
     let force = source.map(|source| source.watch(sender)).transpose()?;
+    tokio::spawn(logging::report_dropped_lines());
     _ = sd_notify::notify(&[NotifyState::Ready]);
-    loop {
+    let mut trial = Box::pin(Fuse::terminated());
+    let socket = loop {
         tokio::select! {
             outcome = outcomes.recv(), if force.is_some() => app.reload(outcome.ok_or(app::Error::Crashed)?),
             error = app.failed() => return Err(error.into()),
             _ = hangup.recv() => force.iter().for_each(|force| _ = force.try_send(())),
-            _ = terminate.recv() => break,
-            _ = interrupt.recv() => break,
+            _ = terminate.recv() => break None,
+            _ = interrupt.recv() => break None,
+            _ = upgrade.recv(), if trial.is_terminated() => trial.set(upgrade::try_out().fuse()),
+            verdict = &mut trial => match verdict {
+                Ok(()) => break app.take_socket(),
+                Err(cause) => error!("refusing to upgrade, since the program on disk would not start: {cause}"),
+            },
         }
-    }
+    };
     drop(force);
-    info!("stopping; tasks run on while their frameworks wait for the gate");
-    _ = sd_notify::notify(&[NotifyState::Stopping]);
-    app.stop().await;
-    Ok(())
+    if socket.is_some() {
+        info!("upgrading to the program on disk; the port stays open");
+    } else {
+        info!("stopping; tasks run on while their frameworks wait for the gate");
+        _ = sd_notify::notify(&[NotifyState::Stopping]);
+    }
+    let stopped = app.stop();
+    tokio::pin!(stopped);
+    // A stop that is asked for during an upgrade must not be lost with this process's memory.
+    tokio::select! {
+        () = &mut stopped => return Ok(socket),
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    stopped.await;
+    Ok(None)
 }

@@ -18,6 +18,13 @@ fn describe(status: &Status) -> String {
     });
     let drivers =
         status.drivers.iter().map(|driver| [driver.id.clone(), driver.name.clone(), driver.pid.clone()]);
+    let awaited = status.awaited.iter().map(|framework| {
+        let fate = framework.removal.map_or("left to the master's failover timeout".into(), |due| {
+            format!("to be removed in {}", span((due - status.time).max(0.0)))
+        });
+        let away = format!("away for {}", span(status.time - framework.since));
+        [framework.id.clone(), framework.name.clone(), away, fate]
+    });
     let gates = status.gates.iter().map(|gate| {
         let role = if gate.active { "active" } else { "standby" };
         [
@@ -35,6 +42,7 @@ fn describe(status: &Status) -> String {
             &cluster(&status.cluster),
         ),
         section("What enforcement would have done, by reason", &table([""; 3], observed)),
+        section("Frameworks that are awaited back", &table([""; 4], awaited)),
         section("Drivers that depend on this gate", &table([""; 3], drivers)),
     ]
     .concat()

@@ -37,16 +37,28 @@ pub(super) fn registration_in(subscribe: &[u8]) -> wire::Result<Registration> {
 }
 
 impl Memory {
-    pub(super) fn recall(store: &Arc<Store>, memos: &[(FrameworkId, Memo)]) -> Vec<Self> {
+    /// `socket` is the one that the gate now listens on.
+    pub(super) fn recall(
+        store: &Arc<Store>,
+        memos: &[(FrameworkId, Memo)],
+        socket: Option<&str>,
+    ) -> Vec<Self> {
         let records = memos.iter().filter_map(|(framework, memo)| {
             let Memo::Driver(Some(record)) = memo else { return None };
+            // A REVIVE may have been lost, and a driver never repeats one. Offers it can always decline.
+            let subscribe = match socket.is_some() && record.socket.as_deref() == socket {
+                true => record.subscribe.clone().into(),
+                false => {
+                    legacy::subscribe(&record.subscribe, Some(framework), None, &BTreeSet::new()).ok()?
+                }
+            };
             let memory = Self {
                 framework: framework.clone(),
                 pid: record.pid.parse().ok()?,
                 peer: record.peer.parse().ok()?,
                 signer: record.signer.parse().ok()?,
                 principal: record.principal.clone(),
-                subscribe: record.subscribe.clone().into(),
+                subscribe,
                 offers: BTreeSet::new(),
                 tasks: BTreeMap::new(),
                 store: store.clone(),
@@ -68,14 +80,20 @@ impl Memory {
 
     /// Completes once the session would survive a crash.
     pub(super) async fn save(&self) {
+        self.record(None);
+        self.store.commit().await;
+    }
+
+    /// `socket` is where the driver's next calls wait, if the gate is stopping and has lost none.
+    pub(super) fn record(&self, socket: Option<String>) {
         self.remember(Memo::Driver(Some(DriverRecord {
             pid: self.pid.to_string(),
             peer: self.peer.to_string(),
             signer: self.signer.to_string(),
             principal: self.principal.clone(),
             subscribe: self.subscribe.to_vec(),
+            socket,
         })));
-        self.store.commit().await;
     }
 
     /// Keeps up with a call, whose bytes are `body`.

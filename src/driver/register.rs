@@ -15,7 +15,7 @@ use super::session::Session;
 use super::upstream::{Setback, Upstream};
 use super::{Drivers, Post};
 use crate::model::Registration;
-use crate::server::Ends;
+use crate::server::ConnectionAddrs;
 use crate::wire::Encoding::Protobuf;
 use crate::wire::call::{self, Kind};
 use crate::wire::{self, legacy};
@@ -30,7 +30,7 @@ const FAILED_OVER: &str = "Framework failed over";
 /// Registers a driver that the gate does not know yet.
 pub(super) async fn start(drivers: Arc<Drivers>, mut link: Link, mut posts: mpsc::Receiver<Post>) {
     let Some(first) = posts.recv().await else { return };
-    let ends = first.ends;
+    let addrs = first.addrs;
     let principal = drivers.admitted.lock().get(&link.to).map(|(principal, _)| principal.clone());
     let (subscribe, Registration { info, suppressed }, force) =
         match admit(&first.letter.body, principal.as_deref()) {
@@ -47,7 +47,7 @@ pub(super) async fn start(drivers: Arc<Drivers>, mut link: Link, mut posts: mpsc
             Some(id) => drivers.holders.turn(id).await,
             None => None,
         };
-        let opened = Upstream::open(&drivers, subscribe.clone(), principal.as_deref(), ends).await;
+        let opened = Upstream::open(&drivers, subscribe.clone(), principal.as_deref(), addrs).await;
         opened.inspect(|(_, framework, _)| drivers.holders.give(framework, &pid))
     };
     let (upstream, framework, subscribed) = loop {
@@ -72,7 +72,7 @@ pub(super) async fn start(drivers: Arc<Drivers>, mut link: Link, mut posts: mpsc
         subscribe: legacy::subscribe(&subscribe, Some(&framework), None, &suppressed).unwrap_or(subscribe),
         framework,
         pid,
-        peer: ends.peer.ip().to_canonical(),
+        peer: addrs.host(),
         signer: link.signer.clone(),
         principal,
         offers: BTreeSet::new(),
@@ -105,11 +105,15 @@ fn admit(body: &Bytes, principal: Option<&str>) -> Result<(Bytes, Registration, 
 /// Finds a driver of an earlier run again.
 pub(super) async fn resume(drivers: Arc<Drivers>, memory: Memory, posts: mpsc::Receiver<Post>) {
     let (framework, driver) = (&memory.framework, &memory.pid);
+    // A crash from here on may lose calls.
+    memory.save().await;
     let cause = loop {
         match drivers.stop.run_until_cancelled(Link::dial(memory.signer.clone(), driver.clone())).await {
             None => return,
             Some(Ok(link)) => return Session::new(drivers, link, posts, memory).run(None).await,
-            Some(Err(cause)) if is_gone(&cause) || !drivers.gate.leases.is_awaited(framework) => break cause,
+            Some(Err(cause)) if is_gone(&cause) || !drivers.gate.failover.is_awaited(framework) => {
+                break cause;
+            }
             Some(Err(cause)) => {
                 drivers.warnings.warn(driver, &format!("cannot dial a driver again yet: {cause}"))
             }
@@ -117,7 +121,7 @@ pub(super) async fn resume(drivers: Arc<Drivers>, memory: Memory, posts: mpsc::R
         sleep(RETRY_PAUSE).await;
     };
     warn!(%framework, %driver, "a driver went away while the gate was down: {cause}");
-    drivers.gate.leases.waive_grace(framework);
+    drivers.gate.failover.note_death(framework, Instant::now().into());
     memory.forget(&drivers.holders);
 }
 
@@ -155,19 +159,21 @@ impl<'a> Reopening<'a> {
         if holders.of(framework).as_ref() != Some(&memory.pid) {
             return Err(Setback::Error(FAILED_OVER.into()));
         }
-        gate.leases.restart_grace(Some(framework));
+        gate.failover.note_kept_out(framework);
         if gate.with(|engine| engine.is_connected(framework)) {
             let taken_for = self.taken_since.get_or_insert_with(Instant::now).elapsed();
-            return Err(match taken_for < TAKEN_OVER && gate.leases.is_awaited(framework) {
+            return Err(match taken_for < TAKEN_OVER && gate.failover.is_awaited(framework) {
                 true => Setback::Passing("the master still lists it as connected".into()),
                 false => Setback::Error(FAILED_OVER.into()),
             });
         }
         self.taken_since = None;
-        let ends =
-            Ends { local: memory.signer.address, peer: (memory.peer, memory.pid.address.port()).into() };
+        let addrs = ConnectionAddrs {
+            local: memory.signer.address,
+            peer: (memory.peer, memory.pid.address.port()).into(),
+        };
         let opened =
-            Upstream::open(self.drivers, memory.subscribe.clone(), memory.principal.as_deref(), ends).await;
+            Upstream::open(self.drivers, memory.subscribe.clone(), memory.principal.as_deref(), addrs).await;
         opened.map(|(upstream, _, subscribed)| (upstream, subscribed))
     }
 }

@@ -12,21 +12,21 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use tokio::sync::mpsc;
-use tokio::time::{MissedTickBehavior, interval, timeout};
-use tracing::info;
+use tokio::time::timeout;
+use tracing::{info, warn};
 
 use super::link::Link;
 use super::memory::Memory;
 use super::register::Reopening;
 use super::upstream::{Setback, Upstream};
 use super::{Drivers, Post};
-use crate::model::{GateCall, OfferId, Request, TaskId};
+use crate::model::{AgentId, GateCall, OfferId, Request, TaskId};
 use crate::wire::call::{self, Kind};
 use crate::wire::legacy;
 
 /// How long the last messages of a driver that has exited may still be on their way.
 const LAST_WORDS: Duration = Duration::from_millis(300);
-/// The master says nothing of tasks on agents that have yet to come back, so it is asked again.
+/// Nothing is known of tasks on agents that have yet to come back, so the master is asked again.
 const RECONCILE_INTERVAL: Duration = Duration::from_secs(15);
 
 pub(super) struct Session {
@@ -43,6 +43,10 @@ pub(super) struct Session {
     unheard: BTreeSet<TaskId>,
     /// Spark executors whose launch may not have arrived.
     unsure_executors: BTreeSet<TaskId>,
+    /// When to ask the master about the tasks in `unheard`.
+    next_reconcile: Instant,
+    /// Whether the last RECONCILE was the gate's, and not the driver's.
+    is_catching_up: bool,
     is_aborted: bool,
 }
 
@@ -81,6 +85,8 @@ impl Session {
             unsent: None,
             unheard: BTreeSet::new(),
             unsure_executors: BTreeSet::new(),
+            next_reconcile: Instant::now(),
+            is_catching_up: false,
             is_aborted: false,
         }
     }
@@ -123,21 +129,32 @@ impl Session {
         }
     }
 
-    /// The gate is stopping. A launch sent while it is down would vanish, so the driver's offers go,
-    /// and the launches and revives that are waiting are left for the next run.
+    /// The gate is stopping. Of the calls that never got to the master, launches and revives are left
+    /// for the next run.
     async fn suspend(mut self) {
+        let had_offers = !self.memory.offers.is_empty();
         _ = timeout(LAST_WORDS, self.rescind_all()).await;
         self.posts.close();
-        while let Some(post) = self.posts.recv().await {
-            match calls::read(&post.letter) {
-                Some((Kind::Request(Request::Answer(answer)), ..)) => self.memory.answer(&answer),
-                Some((Kind::Request(revive @ Request::Revive(_)), body, _)) => {
+        let mut lost = 0;
+        while let Some(post) = self.unsent.take().or_else(|| self.posts.try_recv().ok()) {
+            match calls::read(&post.letter).await {
+                Ok((Kind::Request(Request::Answer(answer)), ..)) => self.memory.answer(&answer),
+                Ok((Kind::Request(revive @ Request::Revive(_)), body, _)) => {
                     self.memory.follow(&revive, &body).await
                 }
-                _ => {}
+                _ => lost += 1,
             }
         }
-        self.link.close().await;
+        if lost > 0 {
+            warn!(framework = %self.memory.framework, lost, "stopping with calls of a driver that the master has not taken");
+        }
+        // A gate in an election may stand by when it is back, and takes no calls then.
+        if self.drivers.unforwarded.is_empty() && !self.drivers.gate.is_elected() {
+            self.memory.record(self.drivers.socket.clone());
+        }
+        if had_offers {
+            self.link.close().await;
+        }
     }
 
     /// The driver's calls wait meanwhile. An ACCEPT among them then fails as any late one does.
@@ -173,9 +190,13 @@ impl Session {
 
     /// Whether a driver that has exited sent a TEARDOWN, which is then the next call to go.
     async fn keep_teardown(&mut self) -> bool {
-        let is_teardown =
-            |post: &Post| matches!(calls::read(&post.letter), Some((Kind::Request(Request::Teardown), ..)));
-        while !self.unsent.as_ref().is_some_and(is_teardown) {
+        let is_teardown = async |post: Option<&Post>| match post {
+            Some(post) => {
+                matches!(calls::read(&post.letter).await, Ok((Kind::Request(Request::Teardown), ..)))
+            }
+            None => false,
+        };
+        while !is_teardown(self.unsent.as_ref()).await {
             let Ok(Some(post)) = timeout(LAST_WORDS, self.posts.recv()).await else { return false };
             self.unsent = Some(post);
         }
@@ -183,7 +204,7 @@ impl Session {
     }
 
     fn give_up<T>(&self) -> ControlFlow<Stop, T> {
-        self.drivers.gate.leases.waive_grace(&self.memory.framework);
+        self.drivers.gate.failover.note_death(&self.memory.framework, Instant::now());
         Break(Stop::Died)
     }
 
@@ -191,8 +212,7 @@ impl Session {
         if let Some(post) = self.unsent.take() {
             self.forward(upstream, post).await?;
         }
-        let mut reconciliation = interval(RECONCILE_INTERVAL);
-        reconciliation.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let drivers = self.drivers.clone();
         loop {
             tokio::select! {
                 record = upstream.next() => match record {
@@ -200,9 +220,12 @@ impl Session {
                     None => return Break(Stop::Upstream),
                 },
                 Some(post) = self.posts.recv(), if self.unsent.is_none() => self.forward(upstream, post).await?,
-                _ = reconciliation.tick(), if !self.unheard.is_empty() => {
-                    let tasks = self.unheard.iter().filter_map(|task| self.memory.tasks.get_key_value(task));
-                    _ = upstream.call(legacy::reconcile(&self.memory.framework, tasks).into()).await;
+                recovering = drivers.gate.recovering_agents(self.next_reconcile), if !self.unheard.is_empty() => {
+                    self.reconcile_unheard(upstream, &recovering).await;
+                }
+                // A launch sent while the port is closed would vanish.
+                () = drivers.closing.cancelled(), if !self.memory.offers.is_empty() => {
+                    self.rescind_all().await;
                 }
                 () = self.link.broken() => match self.link.mend().await {
                     true => self.catch_up(upstream).await,
@@ -227,7 +250,20 @@ impl Session {
         let offers = self.rescind_all().await;
         self.decline(upstream, offers).await;
         self.unheard = self.memory.tasks.keys().cloned().collect();
+        self.is_catching_up = true;
         _ = upstream.call(legacy::reconcile(&self.memory.framework, []).into()).await;
+        self.next_reconcile = Instant::now();
+    }
+
+    /// A master with an empty registry would call the tasks on `recovering` agents lost.
+    async fn reconcile_unheard(&mut self, upstream: &mut Upstream, recovering: &BTreeSet<AgentId>) {
+        self.next_reconcile = Instant::now() + RECONCILE_INTERVAL;
+        let unheard = self.unheard.iter().filter_map(|task| self.memory.tasks.get_key_value(task));
+        let tasks: Vec<_> = unheard.filter(|(_, agent)| !recovering.contains(agent)).collect();
+        if !tasks.is_empty() {
+            self.is_catching_up = true;
+            _ = upstream.call(legacy::reconcile(&self.memory.framework, tasks).into()).await;
+        }
     }
 
     async fn rescind_all(&mut self) -> Vec<OfferId> {

@@ -6,8 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
-use hyper::http::uri::PathAndQuery;
-use hyper::{HeaderMap, Method, StatusCode};
+use hyper::{HeaderMap, StatusCode};
 use tokio::time::timeout;
 
 use super::Drivers;
@@ -16,9 +15,8 @@ use crate::gate::{Attempt, Stage};
 use crate::master::Outgoing;
 use crate::model::FrameworkId;
 use crate::proxy::{Cut, Proxy, Reply, STREAM_ID};
-use crate::server::Ends;
+use crate::server::ConnectionAddrs;
 use crate::wire::event::{self, Event};
-use crate::wire::http::SCHEDULER_PATH;
 use crate::wire::{Encoding, recordio, snapshot};
 
 const ENDING: Duration = Duration::from_secs(1);
@@ -36,7 +34,7 @@ pub(super) enum Setback {
 /// Dropping it tells the gate that the framework has left.
 pub(super) struct Upstream {
     proxy: Arc<Proxy>,
-    ends: Ends,
+    addrs: ConnectionAddrs,
     headers: HeaderMap,
     stream: Reply,
     decoder: recordio::Decoder,
@@ -48,12 +46,12 @@ impl Upstream {
         drivers: &Drivers,
         subscribe: Bytes,
         principal: Option<&str>,
-        ends: Ends,
+        addrs: ConnectionAddrs,
     ) -> Result<(Self, FrameworkId, Bytes), Setback> {
         let registration = registration_in(&subscribe).map_err(|error| Setback::Denied(error.to_string()))?;
         let protobuf = HeaderValue::from_static(Encoding::Protobuf.media_type());
         let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, protobuf.clone()), (ACCEPT, protobuf)]);
-        let attempt = drivers.gate.arrivals.begin(&registration.info, ends.peer);
+        let attempt = drivers.gate.arrivals.begin(&registration.info, addrs.peer);
         let authorized = authorization(drivers, principal, &attempt).await.inspect_err(|setback| {
             let (Setback::Passing(cause) | Setback::Denied(cause) | Setback::Error(cause)) = setback;
             attempt.reached(Stage::Refused(cause.clone()));
@@ -64,10 +62,11 @@ impl Upstream {
 
         let proxy = drivers.proxy.clone();
         let opening = proxy.start_subscribing(
-            outgoing(headers.clone(), subscribe),
+            Outgoing::call(headers.clone(), subscribe),
             Encoding::Protobuf,
             registration,
-            ends,
+            addrs,
+            None,
         );
         let stream = opening.await.map_err(|error| error.to_string()).flatten().map_err(Setback::Passing)?;
         let Some(stream_id) = stream.headers().get(STREAM_ID).cloned() else {
@@ -84,7 +83,7 @@ impl Upstream {
             )));
         };
         headers.insert(STREAM_ID, stream_id);
-        let mut upstream = Self { proxy, ends, headers, stream, decoder: recordio::Decoder::default() };
+        let mut upstream = Self { proxy, addrs, headers, stream, decoder: recordio::Decoder::default() };
         while let Some(record) = upstream.next().await {
             if let Ok(Event::Subscribed(framework, _)) = event::read(Encoding::Protobuf, &record) {
                 return Ok((upstream, framework, record));
@@ -111,13 +110,12 @@ impl Upstream {
         _ = timeout(ENDING, async { while self.next().await.is_some() {} }).await;
     }
 
+    /// In a task of its own, since the proxy needs each call seen through.
     pub(super) async fn call(&mut self, body: Bytes) -> Result<Reply, Cut> {
-        self.proxy.clone().call(outgoing(self.headers.clone(), body), self.ends).await
+        let (proxy, addrs, outgoing) =
+            (self.proxy.clone(), self.addrs, Outgoing::call(self.headers.clone(), body));
+        tokio::spawn(async move { proxy.call(outgoing, addrs).await }).await.map_err(|_| Cut)?
     }
-}
-
-fn outgoing(headers: HeaderMap, body: Bytes) -> Outgoing {
-    Outgoing { method: Method::POST, target: PathAndQuery::from_static(SCHEDULER_PATH), headers, body }
 }
 
 pub(super) async fn describe(reply: Reply) -> String {

@@ -1,7 +1,7 @@
 //! What outlasts the gate: on its disk, and in an election also in ZooKeeper.
 
 use std::convert::Infallible;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
@@ -28,7 +28,7 @@ impl Gate {
                 _ => self.with(|engine| engine.recall(framework, memo)),
             }
             if let Memo::Lease(Some(lease)) = memo {
-                self.leases.recall(framework, *lease);
+                self.failover.recall(framework, *lease, Instant::now());
             }
         }
     }

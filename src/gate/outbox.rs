@@ -2,15 +2,22 @@
 
 use std::collections::VecDeque;
 use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::model::{OfferId, OperationId, TaskFailure, View};
 
-/// A framework that is this far behind has stopped reading.
-const CAPACITY: usize = 32 << 20;
+/// Past this the master's stream is not read on, and its events wait at the master.
+const FULL: usize = 32 << 20;
+/// The gate's own events cannot wait, so this bounds a framework that calls and never reads.
+const CAPACITY: usize = 4 * FULL;
+/// While a full outbox stands still, so do the offers in the master's stream.
+const STALL: Duration = Duration::from_secs(30);
 /// About what an item takes in memory beside its bytes.
 const OVERHEAD: usize = 256;
 
@@ -47,7 +54,9 @@ pub(crate) enum Ending {
 #[derive(Default)]
 pub(crate) struct Outbox {
     state: Mutex<State>,
-    /// Cancelled when an event did not fit. The framework must then subscribe again.
+    /// Notified when an item is taken from a full outbox.
+    progress: Notify,
+    /// Cancelled when events were dropped. The framework must then subscribe again.
     pub overflow: CancellationToken,
 }
 
@@ -64,13 +73,21 @@ impl Outbox {
     pub(crate) fn push(&self, item: Item) {
         let mut state = self.state.lock();
         if state.size > CAPACITY {
-            *state = State { ending: Some(Ending::Cut), reader: state.reader.take(), ..State::default() };
-            self.overflow.cancel();
+            self.drop_all(&mut state);
         } else if state.ending.is_none() {
             state.size += item.size();
             state.items.push_back(item);
         }
         state.reader.take().into_iter().for_each(Waker::wake);
+    }
+
+    /// Completes once the outbox is not full. It overflows if its reader makes no progress meanwhile.
+    pub(crate) async fn room(&self) {
+        while self.state.lock().size > FULL {
+            if Box::pin(timeout(STALL, self.progress.notified())).await.is_err() {
+                self.drop_all(&mut self.state.lock());
+            }
+        }
     }
 
     /// The reader gets what is queued, and then the first ending that was given.
@@ -83,10 +100,55 @@ impl Outbox {
     pub(crate) fn poll_next(&self, context: &Context<'_>) -> Poll<Result<Item, Ending>> {
         let mut state = self.state.lock();
         if let Some(item) = state.items.pop_front() {
+            if state.size > FULL {
+                self.progress.notify_one();
+            }
             state.size -= item.size();
             return Poll::Ready(Ok(item));
         }
         state.reader = Some(context.waker().clone());
         state.ending.map_or(Poll::Pending, |ending| Poll::Ready(Err(ending)))
+    }
+
+    fn drop_all(&self, state: &mut State) {
+        *state = State { ending: Some(Ending::Cut), reader: state.reader.take(), ..State::default() };
+        self.overflow.cancel();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::sleep;
+
+    use super::*;
+
+    fn overfull() -> Outbox {
+        let (outbox, record) = (Outbox::default(), Bytes::from(vec![0; FULL / 8]));
+        (0..16).for_each(|_| outbox.push(Item::Record(record.clone())));
+        outbox
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_reader_holds_the_stream_up_and_loses_nothing() {
+        let (outbox, start) = (overfull(), tokio::time::Instant::now());
+        let read = async {
+            for _ in 0..16 {
+                sleep(STALL / 2).await;
+                assert!(matches!(outbox.poll_next(&Context::from_waker(Waker::noop())), Poll::Ready(Ok(_))));
+            }
+        };
+        let ((), waited) = tokio::join!(read, async {
+            outbox.room().await;
+            start.elapsed()
+        });
+        assert!(waited > STALL * 4 && !outbox.overflow.is_cancelled());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_reader_that_makes_no_progress_is_cut_off() {
+        let outbox = overfull();
+        outbox.room().await;
+        let next = outbox.poll_next(&Context::from_waker(Waker::noop()));
+        assert!(matches!(next, Poll::Ready(Err(Ending::Cut))) && outbox.overflow.is_cancelled());
     }
 }

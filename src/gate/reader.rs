@@ -4,12 +4,14 @@
 //! each thread of a pool would come to hold a snapshot's worth.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
 use super::Directory;
+use super::absent_agents::{AbsentAgents, Elected};
 use super::commands::Commands;
 use crate::clock::unix_time;
 use crate::model::Snapshot;
@@ -25,7 +27,15 @@ pub(super) struct Reader(mpsc::Sender<Job>);
 struct Job {
     asked: f64,
     pieces: mpsc::Receiver<Bytes>,
+    elected: oneshot::Receiver<Elected>,
     done: oneshot::Sender<Read>,
+}
+
+/// Takes the pieces of the answer and then when its master was elected, and gives the snapshot.
+pub(super) struct Reading {
+    pub pieces: mpsc::Sender<Bytes>,
+    pub elected: oneshot::Sender<Elected>,
+    pub read: oneshot::Receiver<Read>,
 }
 
 impl Reader {
@@ -33,9 +43,20 @@ impl Reader {
         let (sender, mut jobs) = mpsc::channel(1);
         // Without a thread the snapshot fails, and says so.
         _ = std::thread::Builder::new().name("snapshots".into()).spawn(move || {
-            while let Some(Job { asked, pieces, done }) = jobs.blocking_recv() {
+            let mut absent = AbsentAgents::default();
+            while let Some(Job { asked, pieces, elected, done }) = jobs.blocking_recv() {
                 let mut read = read(pieces);
+                // An answer that broke off may still be readable.
+                let Ok(elected) = elected.blocking_recv() else { continue };
                 if let Ok(snapshot) = &mut read {
+                    if let Some(elected) = elected.filter(|_| absent.is_first()) {
+                        for (agent, launched, ..) in
+                            commands.on_agents(|agent| !snapshot.agents.contains_key(agent))
+                        {
+                            absent.recall(agent, launched, elected, (Instant::now(), unix_time()));
+                        }
+                    }
+                    absent.review(snapshot, elected, Instant::now());
                     commands.reconcile(snapshot, asked);
                     let fresh = Arc::new(Directory::of(snapshot));
                     let _freed_here = std::mem::replace(&mut *directory.lock(), fresh);
@@ -50,11 +71,10 @@ impl Reader {
         self.0.is_closed()
     }
 
-    /// Returns where the pieces of the answer go, and where the snapshot comes out after the last.
-    pub(super) async fn begin(&self) -> (mpsc::Sender<Bytes>, oneshot::Receiver<Read>) {
-        let ((sender, pieces), (done, read)) = (mpsc::channel(PIECES_AHEAD), oneshot::channel());
-        _ = self.0.send(Job { asked: unix_time(), pieces, done }).await;
-        (sender, read)
+    pub(super) async fn begin(&self) -> Reading {
+        let (pieces, elected, done) = (mpsc::channel(PIECES_AHEAD), oneshot::channel(), oneshot::channel());
+        _ = self.0.send(Job { asked: unix_time(), pieces: pieces.1, elected: elected.1, done: done.0 }).await;
+        Reading { pieces: pieces.0, elected: elected.0, read: done.1 }
     }
 }
 

@@ -6,29 +6,27 @@ use std::time::{Duration, Instant};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
-use httparse::Header;
 use hyper::body::{Body, Incoming};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper::header::{HOST, HeaderValue, LOCATION};
 use hyper::http::uri::PathAndQuery;
 use hyper::{HeaderMap, Method, Request, Response, StatusCode, Uri};
-use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
+use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::TokioIo;
 use rustls::{AlertDescription, ClientConfig};
-use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tower::ServiceExt;
 
+use super::SCHEDULER_PATH;
 use super::idle::Idle;
-use super::line::Line;
 use crate::policy::MasterAddress;
-use crate::policy::units::NEVER;
-use crate::wire::http::{self, Post};
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(3);
-
-pub(super) type Socket = MaybeHttpsStream<TokioIo<TcpStream>>;
+const KEEPALIVE: Duration = Duration::from_secs(60);
+/// For the answer to a call, which is at most the text of an error.
+const LARGEST_ANSWER: usize = 16 << 20;
+/// A connection keeps room for its largest read, also while it is idle.
+const LARGEST_READ: usize = 64 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -50,18 +48,6 @@ pub(crate) enum Error {
     NoCredentials,
     #[error("its operator API answers {0}; check mesos.principal, mesos.secret_file and the master's --acls")]
     Denied(StatusCode),
-}
-
-impl From<std::io::Error> for Error {
-    fn from(error: std::io::Error) -> Self {
-        Self::Exchange(explain(&error, false))
-    }
-}
-
-impl From<http::BadResponse> for Error {
-    fn from(error: http::BadResponse) -> Self {
-        Self::Exchange(error.to_string())
-    }
 }
 
 impl Error {
@@ -88,11 +74,9 @@ pub(crate) struct Outgoing {
 }
 
 impl Outgoing {
-    /// `None` unless it is in one of Mesos's encodings.
-    pub(crate) fn as_post(&self) -> Option<Post<'_>> {
-        let headers =
-            self.headers.iter().map(|(name, value)| Header { name: name.as_str(), value: value.as_bytes() });
-        Post::new(self.target.as_str(), headers.collect(), &self.body)
+    /// A request to the scheduler API.
+    pub(crate) fn call(headers: HeaderMap, body: Bytes) -> Self {
+        Self { method: Method::POST, target: PathAndQuery::from_static(SCHEDULER_PATH), headers, body }
     }
 }
 
@@ -102,8 +86,7 @@ pub(crate) struct Client(Arc<Pool>);
 struct Pool {
     connector: HttpsConnector<HttpConnector>,
     /// Some may still be receiving a body. One that is dropped from here closes once that has ended.
-    connections: Idle<Connection>,
-    lines: Idle<Box<Line>>,
+    idle: Idle<Connection>,
 }
 
 struct Connection {
@@ -112,20 +95,29 @@ struct Connection {
     sender: SendRequest<Full<Bytes>>,
 }
 
+/// A connection that is ready for one request, after which it goes back to its pool.
+pub(crate) struct Ready {
+    client: Client,
+    connection: Connection,
+}
+
 impl Client {
     pub(crate) fn new(tls: ClientConfig) -> Self {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
+        tcp.set_keepalive(Some(KEEPALIVE));
         tcp.set_connect_timeout(Some(CONNECT_DEADLINE));
-        Self(
-            Pool {
-                connector: HttpsConnector::from((tcp, tls)),
-                connections: Idle::new(),
-                lines: Idle::new(),
-            }
-            .into(),
-        )
+        Self(Pool { connector: HttpsConnector::from((tcp, tls)), idle: Idle::new() }.into())
+    }
+
+    pub(crate) async fn connection(&self, master: &MasterAddress) -> Result<Ready, Error> {
+        let is_fit = |connection: &Connection| connection.sender.is_ready() && connection.master == *master;
+        let connection = match self.0.idle.take(Instant::now(), is_fit) {
+            Some(connection) => connection,
+            None => Box::pin(self.connect(master)).await?,
+        };
+        Ok(Ready { client: self.clone(), connection })
     }
 
     /// Returns once the head of the response is there.
@@ -134,28 +126,7 @@ impl Client {
         master: &MasterAddress,
         outgoing: Outgoing,
     ) -> Result<Response<Incoming>, Error> {
-        let mut request = Request::new(Full::new(outgoing.body));
-        (*request.method_mut(), *request.headers_mut()) = (outgoing.method, outgoing.headers);
-        *request.uri_mut() = outgoing.target.into();
-        let is_fit = |connection: &Connection| connection.sender.is_ready() && connection.master == *master;
-        loop {
-            let (mut connection, is_new) = match self.0.connections.take(Instant::now(), is_fit) {
-                Some(connection) => (connection, false),
-                None => (Box::pin(self.connect(master)).await?, true),
-            };
-            request.headers_mut().insert(HOST, connection.host.clone());
-            match connection.sender.try_send_request(request).await {
-                Ok(response) => {
-                    self.0.connections.put(connection, Instant::now());
-                    return Ok(response);
-                }
-                Err(mut error) => match error.take_message() {
-                    Some(unsent) if !is_new => request = unsent,
-                    Some(_) => return Err(Error::Connect(explain(&error.into_error(), false))),
-                    None => return Err(Error::Exchange(explain(&error.into_error(), false))),
-                },
-            }
-        }
+        self.connection(master).await?.send(outgoing).await
     }
 
     /// Returns the whole response.
@@ -166,73 +137,94 @@ impl Client {
         limit: usize,
         deadline: Duration,
     ) -> Result<Response<Bytes>, Error> {
-        let exchange = async {
-            let (head, body) = self.send(master, outgoing).await?.into_parts();
-            if body.is_end_stream() {
-                return Ok(Response::from_parts(head, Bytes::new()));
-            }
-            let body = Limited::new(body, limit)
-                .collect()
-                .await
-                .map_err(|error| Error::Exchange(error.to_string()))?;
-            Ok(Response::from_parts(head, body.to_bytes()))
-        };
+        let exchange = async { read_whole(self.send(master, outgoing).await?, limit).await };
         timeout(deadline, exchange).await.unwrap_or(Err(Error::Timeout(deadline)))
     }
 
-    /// Makes a session's call.
-    pub(crate) async fn call(
-        &self,
-        master: &MasterAddress,
-        post: &Post<'_>,
-        deadline: Duration,
-    ) -> Result<http::Response, Error> {
-        let now = Instant::now();
-        let mut idle = std::iter::from_fn(|| self.0.lines.take(now, |line| line.master == *master));
-        let mut line = match idle.find_map(|mut line| line.is_open().then_some(line)) {
-            Some(line) => line,
-            None => Box::pin(self.open_line(master, deadline)).await?,
-        };
-        line.set_deadline(now, deadline);
-        let mut response = line.send(post).await?;
-        line.read_to_end(&mut response.body).await?;
-        if line.is_reusable() {
-            self.0.lines.put(line, now);
-        }
-        Ok(response)
-    }
-
-    /// Sends a SUBSCRIBE, and returns the head of the answer with the line that the body comes on.
+    /// Sends a SUBSCRIBE on a connection of its own, which closes when the body is dropped.
     pub(crate) async fn subscribe(
         &self,
         master: &MasterAddress,
-        post: &Post<'_>,
-    ) -> Result<(http::Response, Box<Line>), Error> {
-        let mut line = self.open_line(master, NEVER).await?;
-        line.set_deadline(Instant::now(), NEVER);
-        Ok((line.send(post).await?, line))
-    }
-
-    async fn open_line(&self, master: &MasterAddress, deadline: Duration) -> Result<Box<Line>, Error> {
-        let socket = timeout(deadline, self.dial(master)).await.unwrap_or(Err(Error::Timeout(deadline)))?;
-        Ok(Line::new(master.clone(), socket))
+        outgoing: Outgoing,
+    ) -> Result<Response<Incoming>, Error> {
+        let mut connection = self.connect(master).await?;
+        let request = connection.address(outgoing.into());
+        from_leader(connection.sender.send_request(request).await.map_err(|error| failed_exchange(&error))?)
     }
 
     async fn connect(&self, master: &MasterAddress) -> Result<Connection, Error> {
         let failed = |error: &(dyn std::error::Error + 'static)| Error::Connect(explain(error, master.tls));
         let host = HeaderValue::try_from(&master.authority).map_err(|error| failed(&error))?;
-        let socket = self.dial(master).await?;
-        let handshake = http1::Builder::new().title_case_headers(true).writev(false).handshake(socket);
+        let uri: Uri = master.to_string().parse().map_err(|error| failed(&error))?;
+        let socket = self.0.connector.clone().oneshot(uri).await.map_err(|error| failed(&*error))?;
+        let handshake =
+            http1::Builder::new().title_case_headers(true).max_buf_size(LARGEST_READ).handshake(socket);
         let (sender, connection) = handshake.await.map_err(|error| failed(&error))?;
         tokio::spawn(connection);
         Ok(Connection { master: master.clone(), host, sender })
     }
+}
 
-    async fn dial(&self, master: &MasterAddress) -> Result<Socket, Error> {
-        let failed = |error: &(dyn std::error::Error + 'static)| Error::Connect(explain(error, master.tls));
-        let uri: Uri = master.to_string().parse().map_err(|error| failed(&error))?;
-        self.0.connector.clone().oneshot(uri).await.map_err(|error| failed(&*error))
+impl Ready {
+    /// Makes a session's call, and returns the whole response.
+    pub(crate) async fn call(self, outgoing: Outgoing) -> Result<Response<Bytes>, Error> {
+        read_whole(from_leader(self.send(outgoing).await?)?, LARGEST_ANSWER).await
     }
+
+    async fn send(self, outgoing: Outgoing) -> Result<Response<Incoming>, Error> {
+        let Self { client, mut connection } = self;
+        let request = connection.address(outgoing.into());
+        let response = match connection.sender.try_send_request(request).await {
+            Ok(response) => response,
+            Err(mut error) => {
+                // The master may have closed an idle connection just as it was taken.
+                let unsent = error.take_message().ok_or_else(|| failed_exchange(&error.into_error()))?;
+                connection = Box::pin(client.connect(&connection.master)).await?;
+                connection.sender.send_request(unsent).await.map_err(|error| failed_exchange(&error))?
+            }
+        };
+        client.0.idle.put(connection, Instant::now());
+        Ok(response)
+    }
+}
+
+impl Connection {
+    fn address(&self, mut request: Request<Full<Bytes>>) -> Request<Full<Bytes>> {
+        request.headers_mut().insert(HOST, self.host.clone());
+        request
+    }
+}
+
+impl From<Outgoing> for Request<Full<Bytes>> {
+    fn from(Outgoing { method, target, headers, body }: Outgoing) -> Self {
+        let mut request = Self::new(Full::new(body));
+        *request.method_mut() = method;
+        *request.uri_mut() = target.into();
+        *request.headers_mut() = headers;
+        request
+    }
+}
+
+async fn read_whole(response: Response<Incoming>, limit: usize) -> Result<Response<Bytes>, Error> {
+    let (head, body) = response.into_parts();
+    if body.is_end_stream() {
+        return Ok(Response::from_parts(head, Bytes::new()));
+    }
+    let body = Box::pin(Limited::new(body, limit).collect()).await;
+    Ok(Response::from_parts(head, body.map_err(|error| failed_exchange(&*error))?.to_bytes()))
+}
+
+fn from_leader<B>(response: Response<B>) -> Result<Response<B>, Error> {
+    match response.status() {
+        status @ (StatusCode::SERVICE_UNAVAILABLE | StatusCode::TEMPORARY_REDIRECT) => {
+            Err(Error::NotLeading(status))
+        }
+        _ => Ok(response),
+    }
+}
+
+fn failed_exchange(error: &(dyn std::error::Error + 'static)) -> Error {
+    Error::Exchange(explain(error, false))
 }
 
 /// The master that a redirect from `origin` points to. Mesos leaves the scheme out.

@@ -1,7 +1,7 @@
 //! Finds the leading master, and notices when it changes.
 
 use std::convert::Infallible;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::StreamExt;
@@ -69,8 +69,13 @@ impl Master {
             };
             is_vouched_for |= found.is_ok();
             let now = match found {
-                Ok(leader) => Leadership { last: Some(leader), trouble: None },
-                Err(trouble) => Leadership { last: before.last.clone(), trouble: Some(trouble) },
+                Ok(leader) if before.current() == Some(&leader) => before.clone(),
+                Ok(leader) => {
+                    Leadership { last: Some(leader), trouble: None, answering_since: Some(Instant::now()) }
+                }
+                Err(trouble) => {
+                    Leadership { last: before.last.clone(), trouble: Some(trouble), answering_since: None }
+                }
             };
             match (&now.trouble, &now.last) {
                 (Some(trouble), _) if now != before => warn!("no leading master, retrying: {trouble}"),

@@ -1,5 +1,6 @@
 //! What the master cannot tell a gate that has restarted.
 
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use super::{AgentId, Entry, Launched, Mode, OfferId, Process, Resource, TaskId};
@@ -69,6 +70,8 @@ pub(crate) struct DriverRecord {
     pub signer: String,
     pub principal: Option<String>,
     pub subscribe: Vec<u8>,
+    /// The listening socket at which its calls wait, if the gate stopped without losing any.
+    pub socket: Option<String>,
 }
 
 impl Memo {
@@ -99,11 +102,21 @@ pub(crate) struct Lease {
     pub own_timeout: f64,
     /// What the master was told.
     pub timeout: f64,
+    /// `None` for a driver, which the gate finds by itself.
+    pub way: Option<Way>,
+}
+
+/// How a framework reached the gate.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Way {
+    pub host: IpAddr,
+    pub gate: SocketAddr,
 }
 
 impl Lease {
     pub(crate) fn new(own_timeout: f64, floor: f64) -> Self {
-        Self { own_timeout, timeout: if own_timeout < floor && floor > 0.0 { floor } else { own_timeout } }
+        let timeout = if own_timeout < floor && floor > 0.0 { floor } else { own_timeout };
+        Self { own_timeout, timeout, way: None }
     }
 
     pub(crate) fn is_raised(self) -> bool {

@@ -22,7 +22,7 @@ pub(crate) fn read(file: &Path, bytes: &[u8], masters: Option<&Masters>) -> Resu
     let text = match text::decode(bytes) {
         Ok(text) => text,
         Err((line, cause)) => {
-            report.error(line, cause);
+            report.error(Some(line), cause);
             return Err(report);
         }
     };

@@ -79,6 +79,8 @@ fn files_mean_what_they_say_however_they_are_saved() {
         assert_eq!(policy(&text).defaults, expected, "{text}");
         let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
         assert_eq!(report(&utf16), "");
+        assert_eq!(report(&[&utf16[..], b"\n"].concat()), "");
+        assert_eq!(report(&Vec::from_iter(text.encode_utf16().flat_map(u16::to_be_bytes))), "");
     }
 }
 
@@ -127,6 +129,9 @@ fn a_zookeeper_password_is_never_shown() {
     let masters: Masters = "zk://user:hunter2@z1:2181,z2/mesos".parse().unwrap();
     assert_eq!(masters.to_string(), "zk://z1:2181,z2/mesos");
     assert!(!format!("{masters:?}").contains("hunter2"));
+    for root in ["zk://z1:2181/", "zk://z1:2181"] {
+        assert_eq!(root.parse::<Masters>().unwrap().to_string(), "zk://z1:2181/");
+    }
     for bad in ["zk://user:hunter2@z1:x/mesos", "a,zk://user:hunter2@z/m", "http://user:hunter2@master"] {
         assert!(!bad.parse::<Masters>().unwrap_err().contains("hunter2"));
     }

@@ -6,7 +6,7 @@ use hyper::{Response, StatusCode};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::Cut;
-use super::message::{Reply, relayed, text};
+use super::reply::{Reply, relayed, text};
 use crate::gate::{Gate, Stage};
 use crate::master::{Client, Error, Master, Outgoing, redirect_target};
 use crate::policy::MasterAddress;

@@ -1,74 +1,34 @@
 //! The life of one subscription: it reads the master's events until either side ends it.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use tokio::task::spawn_blocking;
-use tokio::time::timeout;
+use hyper::header::HeaderValue;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::Proxy;
 use super::caller::Caller;
 use super::lane::{Barrier, Lane};
-use super::relay::ANSWER_DEADLINE;
+use super::stream::MasterStream;
 use super::terms::Terms;
 use crate::engine::SessionId;
 use crate::gate::{Attempt, Ending, Gate, Item, Outlet, Stage};
-use crate::master::{self, Line};
 use crate::model::{FrameworkId, Process, Progress, Registration};
 use crate::policy::MasterAddress;
-use crate::server::Ends;
+use crate::server::ConnectionAddrs;
+use crate::wire::Encoding;
 use crate::wire::event::{self, Event};
-use crate::wire::{Encoding, recordio};
 
-/// Reading a larger one would hold up other frameworks.
-const LARGE_RECORD: usize = 2 << 20;
-const USUAL_HEARTBEAT: Duration = Duration::from_secs(15);
+/// Some clients give up after 10 s of silence. Without the gate they would be hearing of offers.
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(4);
 /// How long calls in flight get to finish when a stream ends.
 const FINISH: Duration = Duration::from_secs(5);
-
-/// The master's side of a subscription.
-pub(super) struct Upstream {
-    line: Box<Line>,
-    decoder: recordio::Decoder,
-    encoding: Encoding,
-    /// How long it may be silent.
-    patience: Duration,
-}
-
-impl Upstream {
-    pub(super) fn new(line: Box<Line>, encoding: Encoding) -> Self {
-        Self { line, decoder: recordio::Decoder::default(), encoding, patience: ANSWER_DEADLINE }
-    }
-
-    async fn next(&mut self) -> Result<(Bytes, Event), End> {
-        let fault = |cause: &dyn std::error::Error| End::Fault(format!("the master's stream broke: {cause}"));
-        loop {
-            if let Some(record) = self.decoder.next_record().map_err(|error| fault(&error))? {
-                let event = match (self.encoding, record.clone()) {
-                    (encoding, record) if record.len() <= LARGE_RECORD => event::read(encoding, &record),
-                    (encoding, record) => spawn_blocking(move || event::read(encoding, &record))
-                        .await
-                        .map_err(|error| fault(&error))?,
-                };
-                return Ok((record, event.map_err(|error| fault(&error))?));
-            }
-            self.line.set_deadline(Instant::now(), self.patience);
-            match self.line.read(|piece| self.decoder.push(piece)).await {
-                Ok(true) => {}
-                Ok(false) => return Err(End::ByMaster),
-                Err(master::Error::Timeout(patience)) => {
-                    return Err(End::Fault(format!("the master has sent no heartbeat for {patience:?}")));
-                }
-                Err(error) => return Err(fault(&error)),
-            }
-        }
-    }
-}
 
 pub(super) enum End {
     ByMaster,
@@ -80,16 +40,16 @@ pub(super) enum End {
 /// A stream that the master has opened. It may still refuse the framework.
 pub(super) struct Opening {
     pub leader: MasterAddress,
-    pub stream_id: Box<[u8]>,
-    pub credentials: Option<Box<[u8]>>,
+    pub stream_id: HeaderValue,
+    pub credentials: Option<HeaderValue>,
     pub terms: Terms,
     pub registration: Registration,
-    pub upstream: Upstream,
+    pub upstream: MasterStream,
     pub outlet: Arc<Outlet>,
     pub hung_up: CancellationToken,
     pub lane: Arc<Lane>,
     pub barrier: Barrier,
-    pub ends: Ends,
+    pub addrs: ConnectionAddrs,
     pub attempt: Attempt,
 }
 
@@ -108,33 +68,32 @@ impl Opening {
                 let cause = refusal.map_or("the stream ended before SUBSCRIBED".into(), |message| {
                     format!("the master says {message:?}")
                 });
-                warn!(name = ?self.registration.info.name, peer = %self.ends.peer, "cannot subscribe a framework: {cause}");
+                warn!(name = ?self.registration.info.name, peer = %self.addrs.peer, "cannot subscribe a framework: {cause}");
                 self.attempt.reached(Stage::Refused(cause));
+                proxy.gate.failover.note_turned_away(self.addrs.host());
                 end
             }
         };
-        proxy.lanes.remove(&stream_id);
+        proxy.lanes.remove(stream_id.as_bytes());
         outlet.events.end(if matches!(end, End::ByMaster) { Ending::Clean } else { Ending::Cut });
-        // A framework that is not reading cannot know that it was cut off, so its grace has yet to start.
+        // A framework that is not reading cannot know that it was cut off, so it cannot come back yet.
         while let Some(framework) = served.as_ref().filter(|_| !proxy.stop.is_cancelled())
             && timeout(Duration::from_millis(500), hung_up.cancelled()).await.is_err()
         {
-            proxy.gate.leases.restart_grace(Some(framework));
+            proxy.gate.failover.note_kept_out(framework);
         }
     }
 
     /// A refusal comes as an ERROR event, and must not disturb the session that the framework has.
     async fn until_subscribed(
-        upstream: &mut Upstream,
+        upstream: &mut MasterStream,
         outlet: &Outlet,
         refusal: &mut Option<String>,
     ) -> Result<(Bytes, FrameworkId), End> {
         loop {
-            match upstream.next().await? {
+            match upstream.next().await.map_err(End::Fault)?.ok_or(End::ByMaster)? {
                 (record, Event::Subscribed(framework, heartbeat)) => {
-                    let heartbeat =
-                        heartbeat.unwrap_or(USUAL_HEARTBEAT).clamp(Duration::from_secs(1), ANSWER_DEADLINE);
-                    upstream.patience = heartbeat * 5 / 2;
+                    upstream.expect_heartbeats(heartbeat);
                     return Ok((record, framework));
                 }
                 (_, Event::Offers(_)) => return Err(End::Fault("offers came before SUBSCRIBED".into())),
@@ -158,17 +117,19 @@ impl Opening {
             hung_up,
             lane,
             mut barrier,
-            ends,
+            addrs,
             attempt,
         } = self;
         let (gate, name) = (&*proxy.gate, registration.info.name.clone());
         let session = gate.open(framework.clone(), registration, outlet.clone());
         let seconds = attempt.subscribed(&framework).as_secs_f64();
         gate.meters.subscriptions.observe(seconds);
-        gate.leases.hold(&framework, session, terms.lease).await;
+        gate.failover.hold(&framework, session, terms.lease, Instant::now());
+        gate.store.commit().await;
         outlet.events.push(Item::Record(subscribed));
-        info!(%framework, ?name, peer = %ends.peer, seconds = (seconds * 1e3).round() / 1e3, "subscribed");
+        info!(%framework, ?name, peer = %addrs.peer, seconds = (seconds * 1e3).round() / 1e3, "subscribed");
 
+        let (finish, encoding) = (proxy.stop.child_token(), upstream.encoding);
         *barrier = Some(Caller {
             gate: proxy.gate.clone(),
             leader: leader.clone(),
@@ -178,9 +139,9 @@ impl Opening {
             stream_id,
             credentials,
             terms,
+            finish: finish.clone(),
         });
         drop(barrier);
-        let finish = proxy.stop.child_token();
         let (end, caller) = {
             // These seldom wake. With wakers of their own, they are not polled for each event.
             let mut calls = FuturesUnordered::from_iter([lane.attend(&outlet, &finish)]);
@@ -188,6 +149,7 @@ impl Opening {
                 tokio::select! {
                     () = hung_up.cancelled() => Ok(End::ByFramework),
                     () = outlet.events.overflow.cancelled() => Ok(End::Fault("it has stopped reading its events".into())),
+                    never = send_heartbeats(&outlet, encoding) => match never {},
                     () = unseated(proxy) => Err(End::Shutdown),
                     () = gate.master.deposed(&leader) => Err(End::Fault("another master has taken over".into())),
                 }
@@ -217,20 +179,21 @@ impl Opening {
                 || outlet.events.overflow.is_cancelled());
         let restored = async { Some(Box::pin(caller.as_ref()?.restore_timeout()).await) };
         if gate.may_act() && (matches!(end, End::ByMaster) || has_left && restored.await == Some(true)) {
-            gate.leases.release(&framework, session);
+            gate.failover.release(&framework, session);
             info!(%framework, ?name, "{}", if has_left { "the framework has left" } else { "the master has ended its stream" });
             return end;
         }
-        gate.leases.interrupt(&framework, session);
+        gate.failover.interrupt(&framework, session, Instant::now());
         match &end {
             End::Fault(cause) => {
                 gate.master.suspect();
                 warn!(%framework, ?name, "cut its stream, so that it subscribes again: {cause}");
             }
-            End::ByFramework => {
+            End::ByFramework if !proxy.stop.is_cancelled() => {
+                gate.failover.note_hang_up(&framework, Instant::now());
                 warn!(%framework, ?name, "it hung up, perhaps for a fault of the gate's; it has time to return")
             }
-            End::Shutdown | End::ByMaster => {}
+            End::ByFramework | End::Shutdown | End::ByMaster => {}
         }
         end
     }
@@ -244,17 +207,26 @@ async fn unseated(proxy: &Proxy) {
     }
 }
 
+async fn send_heartbeats(outlet: &Outlet, encoding: Encoding) -> Infallible {
+    loop {
+        sleep(HEARTBEAT_INTERVAL).await;
+        outlet.events.push(Item::Heartbeat(event::heartbeat(encoding).into()));
+    }
+}
+
 async fn pump(
     gate: &Gate,
     framework: &FrameworkId,
     session: SessionId,
-    upstream: &mut Upstream,
+    upstream: &mut MasterStream,
     outlet: &Outlet,
 ) -> End {
     loop {
+        outlet.events.room().await;
         let (record, event) = match upstream.next().await {
-            Ok(next) => next,
-            Err(end) => return end,
+            Ok(Some(next)) => next,
+            Ok(None) => return End::ByMaster,
+            Err(cause) => return End::Fault(cause),
         };
         // The event goes out first, since what the engine does about it may refer to it.
         let relay = || outlet.events.push(Item::Record(record.clone()));

@@ -3,23 +3,25 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use hyper::{Response, StatusCode};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
+use super::caller::detached;
 use super::events::Events;
 use super::lane::{Lane, SLOW};
-use super::message::{Reply, relayed, text, whole};
 use super::relay::Repeat;
-use super::session::{Opening, Upstream};
+use super::reply::{Reply, relayed, text};
+use super::session::Opening;
+use super::stream::MasterStream;
 use super::terms::Terms;
 use super::{Cut, Proxy, STREAM_ID, relay};
 use crate::gate::{Outlet, Stage};
 use crate::master::{Client, Outgoing};
-use crate::model::Registration;
-use crate::server::Ends;
+use crate::model::{Registration, Way};
+use crate::server::ConnectionAddrs;
 use crate::wire::Encoding;
 
 impl Proxy {
@@ -30,20 +32,22 @@ impl Proxy {
         outgoing: Outgoing,
         encoding: Encoding,
         registration: Registration,
-        ends: Ends,
+        addrs: ConnectionAddrs,
+        way: Option<Way>,
     ) -> JoinHandle<Result<Reply, String>> {
-        self.sessions.spawn(self.clone().open(outgoing, encoding, registration, ends))
+        self.sessions.spawn(self.clone().open(outgoing, encoding, registration, addrs, way))
     }
 
     pub(super) async fn subscribe(
-        self: Arc<Self>,
+        self: &Arc<Self>,
         outgoing: Outgoing,
         encoding: Encoding,
         registration: Registration,
-        ends: Ends,
+        addrs: ConnectionAddrs,
     ) -> Result<Reply, Cut> {
         let name = registration.info.name.clone();
-        let opening = self.start_subscribing(outgoing, encoding, registration, ends);
+        let way = Way { host: addrs.host(), gate: addrs.local };
+        let opening = self.start_subscribing(outgoing, encoding, registration, addrs, Some(way));
         let cause = tokio::select! {
             opened = opening => match opened.map_err(|_| Cut)? {
                 Ok(reply) => return Ok(reply),
@@ -52,7 +56,8 @@ impl Proxy {
             cause = relay::despair(&self.gate.master, relay::SUBSCRIBE_HOLD) => cause,
             () = self.stop.cancelled() => return Err(Cut),
         };
-        self.refusals.then(|| warn!(?name, peer = %ends.peer, "cannot subscribe a framework: {cause}"));
+        self.gate.failover.note_turned_away(addrs.host());
+        self.refusals.then(|| warn!(?name, peer = %addrs.peer, "cannot subscribe a framework: {cause}"));
         Ok(text(StatusCode::SERVICE_UNAVAILABLE, &cause))
     }
 
@@ -61,36 +66,37 @@ impl Proxy {
         mut outgoing: Outgoing,
         encoding: Encoding,
         registration: Registration,
-        ends: Ends,
+        addrs: ConnectionAddrs,
+        way: Option<Way>,
     ) -> Result<Reply, String> {
         let (started, name) = (Instant::now(), &registration.info.name);
-        let attempt = self.gate.arrivals.begin(&registration.info, ends.peer);
-        let (terms, body) = Terms::impose(&self.gate, encoding, &outgoing.body, &registration)
+        let attempt = self.gate.arrivals.begin(&registration.info, addrs.peer);
+        let (mut terms, body) = Terms::impose(&self.gate, encoding, &outgoing.body, &registration)
             .map_err(|error| error.to_string())?;
         outgoing.body = body.into();
-        let post = &outgoing.as_post().ok_or("the call names no encoding")?;
-        let credentials = post.authorization.map(Into::into);
+        terms.lease.way = way;
+        let credentials = outgoing.headers.get(AUTHORIZATION).map(detached);
         let repeat = if registration.info.id.is_some() { Repeat::Safe } else { Repeat::Never };
-        let subscribe = |client: Client, leader| async move { client.subscribe(&leader, post).await };
+        let outgoing = &outgoing;
+        let subscribe =
+            |client: Client, leader| async move { client.subscribe(&leader, outgoing.clone()).await };
         let sent =
             relay::send(&self.gate, subscribe, relay::SUBSCRIBE_HOLD, repeat, |stage| attempt.reached(stage));
-        let (leader, (response, mut line)) =
+        let (leader, response) =
             sent.await.inspect_err(|cause| attempt.reached(Stage::Refused(cause.clone())))?;
-        let mut response = response.into_hyper().map_err(|error| format!("{leader}: {error}"))?;
         if response.status() != StatusCode::OK {
             attempt.reached(Stage::Refused(format!("the master answers {}", response.status())));
             let status = response.status().as_u16();
-            self.refusals.then(|| warn!(?name, peer = %ends.peer, status, "the master refused a SUBSCRIBE"));
-            line.set_deadline(Instant::now(), relay::ANSWER_DEADLINE);
-            line.read_to_end(response.body_mut()).await.map_err(|error| format!("{leader}: {error}"))?;
-            return Ok(whole(response));
+            self.refusals.then(|| warn!(?name, peer = %addrs.peer, status, "the master refused a SUBSCRIBE"));
+            self.gate.failover.note_turned_away(addrs.host());
+            return Ok(relayed(response));
         }
 
-        let (head, _) = response.into_parts();
+        let (head, body) = response.into_parts();
         let stream_encoding =
             head.headers.get(CONTENT_TYPE).map(HeaderValue::as_bytes).and_then(Encoding::from_media_type);
         let (Some(stream_id), Some(stream_encoding)) =
-            (head.headers.get(STREAM_ID).map(|value| Box::<[u8]>::from(value.as_bytes())), stream_encoding)
+            (head.headers.get(STREAM_ID).map(detached), stream_encoding)
         else {
             return Err(format!("{leader} answered without a stream that the gate can read"));
         };
@@ -101,8 +107,8 @@ impl Proxy {
         if repeat == Repeat::Safe && started.elapsed() > SLOW {
             lane.fault.note();
         }
-        self.lanes.insert(stream_id.clone(), lane.clone());
-        let upstream = Upstream::new(line, stream_encoding);
+        self.lanes.insert(stream_id.as_bytes().into(), lane.clone());
+        let upstream = MasterStream::new(self.gate.master.clone(), body, stream_encoding);
         let opening = Opening {
             leader,
             stream_id,
@@ -114,7 +120,7 @@ impl Proxy {
             hung_up,
             lane,
             barrier,
-            ends,
+            addrs,
             attempt,
         };
         self.sessions.spawn(opening.run(self.clone()));

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use hyper::StatusCode;
+use hyper::header::HeaderValue;
 use tokio::time::timeout;
 use tracing::warn;
 
@@ -29,7 +30,7 @@ impl Terms {
         body: &[u8],
         registration: &Registration,
     ) -> wire::Result<(Self, Vec<u8>)> {
-        let lease = gate.leases.terms_for(registration.info.failover_timeout);
+        let lease = gate.failover.terms_for(registration.info.failover_timeout);
         let info = call::info_of(encoding, body)?;
         let body = if lease.is_raised() {
             call::with_failover_timeout(encoding, body, lease.timeout)?
@@ -61,7 +62,7 @@ impl Caller {
         let Terms { info, encoding, .. } = &self.terms;
         for principal in self
             .credentials
-            .as_deref()
+            .as_ref()
             .and_then(basic_user)
             .iter()
             .map(|user| Some(user.as_str()))
@@ -95,11 +96,11 @@ impl Caller {
         principal: Option<&str>,
     ) -> Result<StatusCode, String> {
         let call = call::update(encoding, &self.framework, info, self.terms.lease.own_timeout, principal);
-        Ok(self.send(&self.own(encoding, call.map_err(|error| error.to_string())?)).await?.status)
+        Ok(self.send(self.own(encoding, call.map_err(|error| error.to_string())?)).await?.status())
     }
 }
 
-fn basic_user(authorization: &[u8]) -> Option<String> {
-    let pair = BASE64_STANDARD.decode(authorization.strip_prefix(b"Basic ")?).ok()?;
+fn basic_user(authorization: &HeaderValue) -> Option<String> {
+    let pair = BASE64_STANDARD.decode(authorization.as_bytes().strip_prefix(b"Basic ")?).ok()?;
     Some(str::from_utf8(&pair).ok()?.split_once(':')?.0.into())
 }

@@ -24,10 +24,10 @@ use super::cluster::{Cluster, Notice};
 use super::encode;
 use crate::model::{FrameworkId, Quantities, Registration, Request};
 use crate::proxy::STREAM_ID;
-use crate::server::Server;
+use crate::server::{Capacity, Server, listen};
 use crate::wire::call::{self, Call, Kind};
 use crate::wire::schema::{operator_call, teardown};
-use crate::wire::{Encoding, Message, event, recordio};
+use crate::wire::{Encoding, Message, event, recordio, snapshot};
 
 const STEP: Duration = Duration::from_millis(10);
 const HEARTBEAT: Duration = Duration::from_secs(15);
@@ -71,11 +71,12 @@ impl SimulatedMaster {
             last_call: Bytes::new(),
         };
         let (inner, stop) = (Arc::new(Mutex::new(inner)), CancellationToken::new());
-        let server = Server::bind((Ipv4Addr::LOCALHOST, 0).into())?;
+        let server = Server::new(listen((Ipv4Addr::LOCALHOST, 0).into())?, Capacity::FRAMEWORKS)?;
         let master =
             Self { address: server.address(), inner: inner.clone(), _running: stop.clone().drop_guard() };
         let routes = Router::new().route("/api/v1/scheduler", post(schedule)).route("/api/v1", post(operate));
-        tokio::spawn(server.serve(routes.with_state(inner.clone()), stop.clone()));
+        let routes = routes.with_state(inner.clone());
+        tokio::spawn(server.serve(move || routes.clone(), stop.clone()));
         tokio::spawn(async move {
             while !stop.is_cancelled() {
                 let due = inner.lock().step();
@@ -149,7 +150,7 @@ async fn schedule(State(inner): State<Arc<Mutex<Inner>>>, headers: HeaderMap, bo
         }
         (_, None) => StatusCode::FORBIDDEN,
         (_, Some(false)) => StatusCode::BAD_REQUEST,
-        (Kind::Other | Kind::Unknown, _) => StatusCode::ACCEPTED,
+        (Kind::Reconcile | Kind::Other | Kind::Unknown, _) => StatusCode::ACCEPTED,
         (Kind::Request(request), _) => {
             let status =
                 if matches!(request, Request::Update(_)) { StatusCode::OK } else { StatusCode::ACCEPTED };
@@ -167,7 +168,8 @@ async fn operate(State(inner): State<Arc<Mutex<Inner>>>, body: Bytes) -> Vec<u8>
         Message::parse(Encoding::Protobuf, &body).and_then(|call| call.required(operator_call::TEARDOWN));
     match payload.and_then(|payload| payload.required_id(teardown::FRAMEWORK_ID)) {
         Ok(framework) => inner.cluster.remove(&framework),
-        Err(_) => return encode::state(&inner.cluster.snapshot()),
+        Err(_) if body == snapshot::request() => return encode::state(&inner.cluster.snapshot()),
+        Err(_) => {}
     }
     Vec::new()
 }

@@ -14,7 +14,7 @@ use crate::model::{FrameworkId, Memo};
 pub(super) const FILE: &str = "offergate.sqlite";
 
 /// Entry `n` takes a file from format `n` to `n + 1`. Released entries never change.
-const MIGRATIONS: [&str; 1] = [include_str!("format1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("format1.sql"), include_str!("format2.sql")];
 
 pub(super) struct Database(Connection);
 

@@ -1,4 +1,4 @@
-//! Memos as rows of the tables in `format1.sql`.
+//! Memos as rows of the tables in `format1.sql` and its migrations.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::model::{
     Command, DriverRecord, Entry, FrameworkId, Launched, Lease, Memo, Mode, Process, Reservation, Resource,
-    Scalar,
+    Scalar, Way,
 };
 
 pub(super) fn read(connection: &Connection) -> rusqlite::Result<Vec<(FrameworkId, Memo)>> {
@@ -17,16 +17,12 @@ pub(super) fn read(connection: &Connection) -> rusqlite::Result<Vec<(FrameworkId
     let tables: [(&str, Reader); 10] = [
         ("SELECT * FROM strikes", |row| Ok(Memo::Strikes(row.get("strikes")?))),
         ("SELECT * FROM property", |row| Ok(Memo::Property(id(row, "agent")?, vec![resource(row)?]))),
-        ("SELECT * FROM leases", |row| {
-            Ok(Memo::Lease(Some(Lease {
-                own_timeout: row.get("own_timeout")?,
-                timeout: row.get("timeout")?,
-            })))
-        }),
+        ("SELECT * FROM leases", |row| Ok(Memo::Lease(Some(lease(row)?)))),
         ("SELECT * FROM drivers", |row| {
             let (pid, peer, signer) = (row.get("pid")?, row.get("peer")?, row.get("signer")?);
-            let (principal, subscribe) = (row.get("principal")?, row.get("subscribe")?);
-            Ok(Memo::Driver(Some(DriverRecord { pid, peer, signer, principal, subscribe })))
+            let (principal, subscribe, socket) =
+                (row.get("principal")?, row.get("subscribe")?, row.get("socket")?);
+            Ok(Memo::Driver(Some(DriverRecord { pid, peer, signer, principal, subscribe, socket })))
         }),
         ("SELECT * FROM driver_offers", |row| Ok(Memo::DriverOffer(id(row, "offer")?, true))),
         ("SELECT * FROM driver_tasks", |row| Ok(Memo::DriverTask(id(row, "task")?, Some(id(row, "agent")?)))),
@@ -66,12 +62,16 @@ pub(super) fn write(transaction: &Transaction<'_>, framework: &[u8], memo: &Memo
         Memo::Lease(Some(lease)) => {
             // SQLite would store a NaN as NULL.
             let (own_timeout, timeout) = (lease.own_timeout.max(0.0), lease.timeout.max(0.0));
-            run("REPLACE INTO leases VALUES (?, ?, ?)", params![framework, own_timeout, timeout])
+            let (host, gate) = lease.way.map(|way| (way.host.to_string(), way.gate.to_string())).unzip();
+            run(
+                "REPLACE INTO leases VALUES (?, ?, ?, ?, ?)",
+                params![framework, own_timeout, timeout, host, gate],
+            )
         }
         Memo::Driver(None) => run("DELETE FROM drivers WHERE framework = ?", params![framework]),
-        Memo::Driver(Some(DriverRecord { pid, peer, signer, principal, subscribe })) => run(
-            "REPLACE INTO drivers VALUES (?, ?, ?, ?, ?, ?)",
-            params![framework, pid, peer, signer, principal, subscribe],
+        Memo::Driver(Some(DriverRecord { pid, peer, signer, principal, subscribe, socket })) => run(
+            "REPLACE INTO drivers VALUES (?, ?, ?, ?, ?, ?, ?)",
+            params![framework, pid, peer, signer, principal, subscribe, socket],
         ),
         Memo::DriverOffer(offer, false) => run(
             "DELETE FROM driver_offers WHERE framework = ? AND offer = ?",
@@ -139,6 +139,14 @@ pub(super) fn write(transaction: &Transaction<'_>, framework: &[u8], memo: &Memo
 
 fn id<T: for<'a> From<&'a [u8]>>(row: &Row<'_>, column: &str) -> rusqlite::Result<T> {
     Ok(T::from(&row.get::<_, Vec<u8>>(column)?))
+}
+
+fn lease(row: &Row<'_>) -> rusqlite::Result<Lease> {
+    let (host, gate): (Option<String>, Option<String>) = (row.get("host")?, row.get("gate")?);
+    let way = host
+        .zip(gate)
+        .and_then(|(host, gate)| Some(Way { host: host.parse().ok()?, gate: gate.parse().ok()? }));
+    Ok(Lease { own_timeout: row.get("own_timeout")?, timeout: row.get("timeout")?, way })
 }
 
 fn resource(row: &Row<'_>) -> rusqlite::Result<Resource> {

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use super::*;
 use crate::model::{
-    Command, DriverRecord, Entry, Launched, Lease, Mode, Name, Process, Reservation, Resource, Scalar,
+    Command, DriverRecord, Entry, Launched, Lease, Mode, Name, Process, Reservation, Resource, Scalar, Way,
 };
 
 fn open(folder: &Path) -> Result<(Store, Vec<(FrameworkId, Memo)>), Error> {
@@ -32,17 +32,19 @@ fn memos() -> Vec<(FrameworkId, Memo)> {
         action: "take back".into(),
         observed: true,
     };
+    let way = Way { host: [10, 0, 0, 1].into(), gate: ([10, 0, 0, 2], 5055).into() };
     let of_gate = [Memo::Switch(Some(Mode::Observe)), Memo::Entry(7, Some(entry.into()))];
     let memos = [
         Memo::Strikes(3),
         Memo::Property("agent".into(), vec![cpus, volume]),
-        Memo::Lease(Some(Lease::new(5.0, 60.0))),
+        Memo::Lease(Some(Lease { way: Some(way), ..Lease::new(5.0, 60.0) })),
         Memo::Driver(Some(DriverRecord {
             pid: "s@10.0.0.1:7".into(),
             peer: "10.0.0.1".into(),
             signer: "master@10.0.0.2:5055".into(),
             principal: Some("ana".into()),
             subscribe: vec![0x10, 1],
+            socket: Some("boot/7".into()),
         })),
         Memo::DriverOffer("o".into(), true),
         Memo::DriverTask("t".into(), Some("agent".into())),
@@ -81,13 +83,53 @@ async fn what_is_committed_survives_a_crash() {
     assert_eq!(open(copy.path()).unwrap().1, memos());
 }
 
-#[test]
-fn a_file_of_format_1_opens_whole() {
+fn opened_from(statements: &[&str]) -> Vec<(FrameworkId, Memo)> {
     let folder = tempfile::tempdir().unwrap();
     let file = rusqlite::Connection::open(folder.path().join(database::FILE)).unwrap();
-    file.execute_batch(include_str!("format1.sql")).unwrap();
-    file.execute_batch(include_str!("format1_sample.sql")).unwrap();
-    assert_eq!(open(folder.path()).unwrap().1, memos());
+    file.execute_batch(&statements.concat()).unwrap();
+    open(folder.path()).unwrap().1
+}
+
+const FORMAT_1: &str = concat!(include_str!("format1.sql"), include_str!("format1_sample.sql"));
+
+#[test]
+fn a_file_of_format_1_opens_whole() {
+    let mut expected = memos();
+    for (_, memo) in &mut expected {
+        match memo {
+            Memo::Lease(Some(lease)) => lease.way = None,
+            Memo::Driver(Some(driver)) => driver.socket = None,
+            _ => {}
+        }
+    }
+    assert_eq!(opened_from(&[FORMAT_1]), expected);
+}
+
+#[test]
+fn a_file_of_format_2_opens_whole() {
+    assert_eq!(
+        opened_from(&[FORMAT_1, include_str!("format2.sql"), include_str!("format2_sample.sql")]),
+        memos()
+    );
+}
+
+#[test]
+fn memos_that_there_is_no_room_for_are_warned_of() {
+    let folder = tempfile::tempdir().unwrap();
+    let (store, _) = open(folder.path()).unwrap();
+    // The writer takes one batch at most, and then waits for this as for a disk that hangs.
+    let hung = store.shared.standing.lock();
+    store.remember("first".into(), Memo::Strikes(1));
+    while !store.shared.queue.lock().pending.is_empty() {
+        store.hurry();
+    }
+    (0..MOST_PENDING as i64).for_each(|id| store.remember(FrameworkId::default(), Memo::Entry(id, None)));
+    store.remember(FrameworkId::default(), Memo::Entry(0, None));
+    assert_eq!(store.trouble(), None);
+    store.remember("last".into(), Memo::Strikes(1));
+    assert!(store.trouble().unwrap().contains("1 records have been dropped"));
+    store.shared.queue.lock().pending.clear();
+    drop(hung);
 }
 
 #[test]

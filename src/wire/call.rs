@@ -1,5 +1,6 @@
 //! Scheduler calls: reading a framework's, rewriting its answers, and making the gate's own.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use prost::Message as _;
@@ -7,9 +8,11 @@ use prost::Message as _;
 use super::parts::read_framework;
 use super::schema::pb::{self, call::Type};
 use super::schema::{Field, accept, call, decline, filters, framework_info, registration, roles};
-use super::{Encoding, Message, Result, Value, operation};
+use super::{Encoding, Error, Message, Result, Value, operation};
 use crate::model::{Answer, FrameworkId, GateCall, Registration, Request, Rewrite, Role};
 
+/// Twice the agents of the largest cluster, for a DECLINE of all at once.
+const MOST_OFFERS: usize = 100_000;
 const DEFAULT_REFUSE: Duration = Duration::from_secs(5);
 const LONGEST_REFUSE: Duration = Duration::from_secs(365 * 24 * 3600);
 
@@ -23,6 +26,7 @@ pub(crate) struct Call {
 pub(crate) enum Kind {
     Subscribe(Registration),
     Request(Request),
+    Reconcile,
     /// Of the type that is called UNKNOWN.
     Unknown,
     /// Of no concern to policy, or lacking its payload, which the master will say.
@@ -30,7 +34,8 @@ pub(crate) enum Kind {
 }
 
 pub(crate) fn read(encoding: Encoding, body: &[u8]) -> Result<Call> {
-    let message = Message::parse(encoding, body)?;
+    let entries = Cell::new(0);
+    let message = Message::parse(encoding, body)?.counting(&entries);
     let kind = read_kind(&message)?.unwrap_or(Kind::Other);
     Ok(Call { framework: message.id(call::FRAMEWORK_ID)?, kind })
 }
@@ -41,6 +46,7 @@ fn read_kind(message: &Message<'_>) -> Result<Option<Kind>> {
     let Some(kind) = message.enumeration(call::TYPE)? else { return Ok(None) };
     let request = match kind {
         Type::Subscribe => return Ok(registered(call::SUBSCRIBE)?.map(Kind::Subscribe)),
+        Type::Reconcile => return Ok(Some(Kind::Reconcile)),
         Type::Unknown => return Ok(Some(Kind::Unknown)),
         Type::UpdateFramework => registered(call::UPDATE_FRAMEWORK)?.map(Request::Update),
         Type::Accept => AnswerLayout::ACCEPT.read(message)?.map(Request::Answer),
@@ -109,18 +115,18 @@ impl AnswerLayout {
 
     fn read(&self, message: &Message<'_>) -> Result<Option<Answer>> {
         let Some(payload) = message.message(self.payload)? else { return Ok(None) };
-        let operations = self.operations.map(|field| payload.list(field, operation::read));
+        let operations = self.operations.map(|field| operation::read_all(&payload, field));
         let refuse = match payload.message_or_empty(self.filters)?.double(filters::REFUSE_SECONDS)? {
             Some(seconds) if seconds >= 0.0 => {
                 Duration::from_secs_f64(seconds.min(LONGEST_REFUSE.as_secs_f64()).abs())
             }
             _ => DEFAULT_REFUSE,
         };
-        Ok(Some(Answer {
-            offers: payload.ids(self.offers)?,
-            operations: operations.transpose()?.unwrap_or_default(),
-            refuse,
-        }))
+        let offers = payload.ids(self.offers)?;
+        if offers.len() > MOST_OFFERS {
+            return Err(Error::TooMany("offers", MOST_OFFERS));
+        }
+        Ok(Some(Answer { offers, operations: operations.transpose()?.unwrap_or_default(), refuse }))
     }
 }
 

@@ -86,6 +86,16 @@ pub(super) fn is_live(state: TaskState) -> bool {
     matches!(state, TaskStaging | TaskStarting | TaskRunning | TaskKilling)
 }
 
+/// Whether it answers a RECONCILE about a task that the master still has. If that task has ended, the
+/// master has it only because the agent's update has yet to be acknowledged.
+pub(crate) fn is_of_known_task(encoding: Encoding, record: &[u8]) -> bool {
+    let text = || {
+        let status = Message::parse(encoding, record)?.required(event::UPDATE)?.required(update::STATUS)?;
+        status.string(task_status::MESSAGE)
+    };
+    text().is_ok_and(|text| text.as_deref() == Some("Reconciliation: Latest task state"))
+}
+
 /// The message of an ERROR event.
 pub(crate) fn error_in(encoding: Encoding, record: &[u8]) -> Option<String> {
     Message::parse(encoding, record).ok()?.message(event::ERROR).ok()??.string(error::MESSAGE).ok()?

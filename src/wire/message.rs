@@ -1,6 +1,7 @@
 //! One message in either encoding, read as the master reads it.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::rc::Rc;
 
 use smallvec::SmallVec;
@@ -9,7 +10,7 @@ use super::json::{Outline, Syntax};
 use super::protobuf::{self, DELIMITED, FIXED64, VARINT};
 use super::schema::{Enumeration, Field};
 use super::value::{Value, Writer};
-use super::{Encoding, Error, MAX_FIELDS, Result, json};
+use super::{Encoding, Error, MAX_ENTRIES, MAX_FIELDS, Result, json};
 
 /// The fields of a message, one level deep, as spans of its bytes.
 ///
@@ -24,6 +25,8 @@ pub(crate) struct Message<'a> {
     members: SmallVec<[Member; 6]>,
     /// Shared by all messages of one JSON text.
     outline: Option<Rc<Outline>>,
+    /// How many entries of lists have been read from all messages of one call.
+    entries: Option<&'a Cell<usize>>,
 }
 
 /// Small, because messages are moved about a great deal.
@@ -46,6 +49,11 @@ impl<'a> Message<'a> {
         Ok(message)
     }
 
+    /// Bounds all its lists together, since an entry of two bytes can take a hundred once it is read.
+    pub(super) fn counting(self, entries: &'a Cell<usize>) -> Self {
+        Self { entries: Some(entries), ..self }
+    }
+
     pub(crate) fn empty(encoding: Encoding) -> Self {
         Self { is_whole: false, ..Self::unread(encoding, &[]) }
     }
@@ -62,7 +70,7 @@ impl<'a> Message<'a> {
         let mut parts = self.values(field, DELIMITED);
         let Some(first) = parts.next() else { return Ok(None) };
         let Some(second) = parts.next() else { return self.child(field, first).map(Some) };
-        let mut merged = Self { bytes: self.bytes, ..Self::empty(self.encoding) };
+        let mut merged = Self { bytes: self.bytes, entries: self.entries, ..Self::empty(self.encoding) };
         [first, second]
             .into_iter()
             .chain(parts)
@@ -156,7 +164,7 @@ impl<'a> Message<'a> {
     }
 
     fn unread(encoding: Encoding, bytes: &'a [u8]) -> Self {
-        Self { encoding, bytes, is_whole: true, members: SmallVec::new(), outline: None }
+        Self { encoding, bytes, is_whole: true, members: SmallVec::new(), outline: None, entries: None }
     }
 
     fn outline(&self) -> &Outline {
@@ -233,6 +241,9 @@ impl<'a> Message<'a> {
     fn repeated<T>(&self, field: Field, mut read: impl FnMut(&'a [u8]) -> Result<T>) -> Result<Vec<T>> {
         let mut list = Vec::new();
         let mut push = |element| {
+            if self.entries.is_some_and(|entries| entries.replace(entries.get() + 1) >= MAX_ENTRIES) {
+                return Err(Error::TooMany("entries of lists", MAX_ENTRIES));
+            }
             list.push(read(element)?);
             if list.len() > MAX_FIELDS { Err(Error::TooWide) } else { Ok(()) }
         };
@@ -249,7 +260,11 @@ impl<'a> Message<'a> {
         if self.encoding == Encoding::Json && !value.starts_with(b"{") {
             return Err(Error::WrongType(field.name));
         }
-        let mut child = Self { outline: self.outline.clone(), ..Self::unread(self.encoding, value) };
+        let mut child = Self {
+            outline: self.outline.clone(),
+            entries: self.entries,
+            ..Self::unread(self.encoding, value)
+        };
         child.absorb(value, Syntax::Valid(self.outline())).map(|()| child)
     }
 

@@ -3,14 +3,59 @@
 use super::parts::{read_command, read_executor, read_resource};
 use super::schema::pb::OperationType;
 use super::schema::{
-    grow_volume, launch, launch_group, operation, reserve, task_group, task_info, unreserve, volumes,
+    Field, grow_volume, launch, launch_group, operation, reserve, task_group, task_info, unreserve, volumes,
 };
-use super::{Message, Result, Value};
+use super::{Error, Message, Result, Value};
 use crate::model::{Action, Command, Operation, Resource, Rewrite, Task};
 
+/// These bound the time for which one ACCEPT holds the engine. It is for a single agent, and 256 cpus
+/// hold about this many of the smallest tasks that Mesos allows.
+const MOST_TASKS: usize = 25_000;
+const MOST_OPERATIONS: usize = MOST_TASKS;
+/// Each is checked against all those before it.
+const MOST_CONVERTED: usize = 1_000;
+
+/// Counts one kind of thing in a call.
+struct Tally {
+    kind: &'static str,
+    most: usize,
+    total: usize,
+}
+
+impl Tally {
+    fn new(kind: &'static str, most: usize) -> Self {
+        Self { kind, most, total: 0 }
+    }
+
+    fn add(&mut self, count: usize) -> Result<()> {
+        self.total += count;
+        if self.total > self.most { Err(Error::TooMany(self.kind, self.most)) } else { Ok(()) }
+    }
+}
+
+pub(super) fn read_all(accept: &Message<'_>, field: Field) -> Result<Vec<Operation>> {
+    let mut operations = Tally::new("operations", MOST_OPERATIONS);
+    let mut tasks = Tally::new("tasks", MOST_TASKS);
+    let mut converted =
+        Tally::new("resources to reserve, unreserve, create, grow or destroy", MOST_CONVERTED);
+    accept.list(field, |message| {
+        operations.add(1)?;
+        let operation = read(&message, &mut tasks)?;
+        converted.add(match &operation.action {
+            Action::Reserve(all) | Action::Unreserve(all) | Action::Create(all) | Action::Destroy(all) => {
+                all.len()
+            }
+            Action::Grow(_) => 1,
+            Action::Launch(_) | Action::LaunchGroup(..) | Action::Neutral | Action::Unknown => 0,
+        })?;
+        Ok(operation)
+    })
+}
+
 /// Like the master, goes by `type` and ignores the other payloads.
-pub(super) fn read(message: Message<'_>) -> Result<Operation> {
+fn read(message: &Message<'_>, tasks: &mut Tally) -> Result<Operation> {
     let payload = |field| message.message_or_empty(field);
+    let read_task = |info| tasks.add(1).and_then(|()| read_task(info));
     let action = match message.enumeration(operation::TYPE)? {
         Some(OperationType::Launch) => {
             Action::Launch(payload(operation::LAUNCH)?.list(launch::TASK_INFOS, read_task)?)

@@ -9,12 +9,25 @@ pub(crate) use reader::Reader;
 use super::call::id;
 use super::parts::read_framework;
 use super::schema::pb::operator_call::Type;
-use super::schema::{flag, flag_list, framework_entry, framework_list, operator_response, pb, state};
+use super::schema::{
+    flag, flag_list, framework_entry, framework_list, master_entry, operator_response, pb, state,
+};
 use super::{Encoding, Message, Result};
 use crate::model::{FrameworkId, Snapshot};
 
 pub(crate) fn request() -> Vec<u8> {
     pb::OperatorCall { r#type: Some(Type::GetState.into()), teardown: None }.encode_to_vec()
+}
+
+pub(crate) fn master_request() -> Vec<u8> {
+    pb::OperatorCall { r#type: Some(Type::GetMaster.into()), teardown: None }.encode_to_vec()
+}
+
+/// In seconds since 1970, if the master tells.
+pub(crate) fn elected_time(body: &[u8]) -> Option<f64> {
+    let master =
+        Message::parse(Encoding::Protobuf, body).ok()?.message(operator_response::GET_MASTER).ok()??;
+    master.double(master_entry::ELECTED_TIME).ok()?
 }
 
 pub(crate) fn flags_request() -> Vec<u8> {

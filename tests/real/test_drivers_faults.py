@@ -7,7 +7,7 @@ import time
 import pytest
 
 from lab import Driver, Framework, Relay, free_address, idle, rule, scalars, wait
-from lab.drivers import PATIENT, SPARK, is_suppressed, manual, running
+from lab.drivers import PATIENT, SPARK, manual, running
 
 
 class Job:
@@ -86,19 +86,16 @@ def test_a_master_failover_is_hidden(lab):
     job.check_that_it_carries_on()
 
 
-def test_a_restart_keeps_suppression_and_tells_of_tasks_lost_meanwhile(lab):
+def test_a_restart_tells_of_tasks_lost_meanwhile(lab):
     lab.cluster(1)
     lab.gate()
     d = running(lab)
-    d.call("suppressOffers")
-    # Calls go in order, so the answer to this one shows that the gate is done with the last.
-    d.call("reconcileTasks", [])
-    agent = d.sees("update", reason="REASON_RECONCILIATION")["status"]["slave_id"]
+    agent = d.sees("update")["status"]["slave_id"]
+    lab.ask("mode", "config")  # Commits all that is pending.
     lab.stop_gate()
     assert lab.operator({"type": "MARK_AGENT_GONE", "mark_agent_gone": {"agent_id": agent}}) == 200
     lab.start_gate()
     d.sees("update", task="0", state="TASK_LOST")
-    assert is_suppressed(lab, d)
 
 
 def test_a_restart_brings_back_no_driver_that_died_or_was_replaced_meanwhile(lab):

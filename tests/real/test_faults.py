@@ -66,10 +66,11 @@ def test_a_framework_that_leaves_gets_its_own_timeout_back_also_after_an_update(
     assert lab.at_master(patient)["failover_timeout"] == 600
 
 
-def test_a_framework_that_never_returns_is_removed_and_one_that_moved_to_the_master_is_not(lab):
+def test_a_framework_that_stays_away_while_its_neighbour_returns_is_removed_unless_it_moved_to_the_master(lab):
     lab.cluster(1)
     lab.gate(proxy='return_grace = "2s"')
     vanished, moved = (Framework(lab, name, worker(tasks=1)) for name in ("vanished", "moved"))
+    Framework(lab, "neighbour", idle())
     assert wait(lambda: lab.using(vanished, moved) == 2)
     moved.url = lab.leader()
     lab.stop_gate(signal.SIGTERM)

@@ -11,13 +11,20 @@ const frameworkColumn = { title: "Framework", cell: ({ id, name }) => frameworkL
 export const load = () => null;
 
 export function view(_data, query, status) {
-  const { config, observed, drivers } = status;
+  const { config, observed, drivers, awaited } = status;
   const would = (row) =>
     Object.entries(row.would)
       .map(([reason, count]) => `${words(reason)} ×${number(count)}`)
       .join(", ");
   const observedColumns = [frameworkColumn, { title: "Interventions left undone", kind: "prose", cell: would }];
   const driverColumns = [frameworkColumn, { title: "Address", cell: (driver) => h("code", driver.pid) }];
+  const fate = ({ removal }) =>
+    removal ? `removed in ${duration(Math.max(0, removal - status.time))}` : "left to the master's failover timeout";
+  const awaitedColumns = [
+    frameworkColumn,
+    { title: "Away for", cell: ({ since }) => duration(status.time - since) },
+    { title: "If it stays away", kind: "prose", cell: fate },
+  ];
   const about = facts([
     ["Version", status.version],
     ["Ready", status.obstacle ? `no: ${status.obstacle}` : "yes"],
@@ -37,6 +44,7 @@ export function view(_data, query, status) {
         ? pagedTable(observedColumns, observed, query)
         : empty("Nothing was left undone in observe mode."),
     ),
+    card("Frameworks that are awaited back", null, awaited.length ? table(awaitedColumns, awaited) : empty("None.")),
     card("Drivers that depend on this gate", null, drivers.length ? table(driverColumns, drivers) : empty("None.")),
   ];
 }

@@ -9,6 +9,8 @@ use super::{Answered, Session, Stop};
 use crate::driver::Post;
 use crate::driver::upstream::{Upstream, describe};
 use crate::model::{Answer, GateCall, Registration, Request};
+use crate::offload::in_proportion;
+use crate::wire;
 use crate::wire::Encoding::Protobuf;
 use crate::wire::call::{self, Kind};
 use crate::wire::legacy::{self, CALL, DEACTIVATE};
@@ -18,9 +20,16 @@ use crate::wire::libprocess::Letter;
 const CROSSING: Duration = Duration::from_secs(1);
 
 /// What a call is, its v1 bytes, and whether it has `force`.
-pub(super) fn read(letter: &Letter) -> Option<(Kind, Bytes, bool)> {
-    let (body, force) = legacy::to_v1(&letter.body).ok().filter(|_| letter.name == CALL)?;
-    Some((call::read(Protobuf, &body).ok()?.kind, body, force))
+pub(super) async fn read(letter: &Letter) -> Result<(Kind, Bytes, bool), String> {
+    if letter.name != CALL {
+        return Err("it is no scheduler call".into());
+    }
+    let body = letter.body.clone();
+    let read = in_proportion(body.len(), move || {
+        let (body, force) = legacy::to_v1(&body)?;
+        Ok((call::read(Protobuf, &body)?.kind, body, force))
+    });
+    read.await.map_err(|error: wire::Error| error.to_string())
 }
 
 impl Session {
@@ -34,16 +43,22 @@ impl Session {
             self.decline(upstream, offers).await;
             return Continue(());
         }
-        let Some((kind, body, force)) = read(&post.letter) else {
-            self.drivers.warnings.warn(&self.link.to, &format!("dropped an unreadable {}", post.letter.name));
-            return Continue(());
+        let (kind, body, force) = match read(&post.letter).await {
+            Ok(read) => read,
+            Err(cause) => {
+                self.drivers
+                    .warnings
+                    .warn(&self.link.to, &format!("dropped a {}: {cause}", post.letter.name));
+                return Continue(());
+            }
         };
+        self.is_catching_up &= !matches!(kind, Kind::Reconcile);
         let request = match kind {
             Kind::Subscribe(registration) => {
                 return self.resubscribe(upstream, post.with_call(body), registration, force).await;
             }
             Kind::Request(request) => Some(request),
-            Kind::Other | Kind::Unknown => None,
+            Kind::Reconcile | Kind::Other | Kind::Unknown => None,
         };
         self.answered = None;
         match request {
@@ -73,7 +88,7 @@ impl Session {
         post: Post,
         request: Option<Request>,
     ) -> ControlFlow<Stop> {
-        // Were a crash to lose it, the driver would stay suppressed for good.
+        // It must outlast a stop of the gate that comes before the master's answer.
         if let Some(revive @ Request::Revive(_)) = &request {
             self.memory.follow(revive, &post.letter.body).await;
         }
@@ -106,7 +121,7 @@ impl Session {
         let is_again = registration.info.id.is_some() && !force;
         let earlier = self.answered.filter(|answered| answered.is_again == is_again);
         // `proxy.advertise` may have been put right since the driver came.
-        let signer = self.drivers.signer(post.ends).await.ok().filter(|signer| *signer != self.link.signer);
+        let signer = self.drivers.signer(post.addrs).await.ok().filter(|signer| *signer != self.link.signer);
         let is_late = earlier.is_some_and(|answered| post.arrived > answered.at + CROSSING);
         let has_missed_events = signer.is_some() || is_again && (earlier.is_none() || is_late);
         if let Some(signer) = signer {
@@ -116,7 +131,7 @@ impl Session {
             let text = format!(
                 "a driver ignores the gate, which it reached at {} and which signs as {}; if its master URL \
                  resolves to another address, set proxy.advertise to that",
-                post.ends.local, self.link.signer
+                post.addrs.local, self.link.signer
             );
             self.drivers.warnings.warn(&self.link.to, &text);
         }

@@ -14,7 +14,10 @@ use crate::wire::legacy;
 
 impl Session {
     pub(super) async fn tell(&mut self, upstream: &mut Upstream, record: Bytes) -> ControlFlow<Stop> {
+        let is_closing = self.drivers.closing.is_cancelled();
         match event::read(Protobuf, &record) {
+            // The answer might find the port closed. Both come again after the restart.
+            Ok(Event::Offers(_) | Event::Update(TaskUpdate { uuid: Some(_), .. })) if is_closing => {}
             Ok(Event::Offers(offers)) if self.is_aborted => {
                 self.decline(upstream, offers.iter().map(|offer| offer.id.clone()).collect()).await;
             }
@@ -36,6 +39,11 @@ impl Session {
     }
 
     async fn tell_update(&mut self, TaskUpdate { task, agent, progress, uuid }: TaskUpdate, record: Bytes) {
+        // Its agent tells of that end too, and Spark would count two failures against the agent.
+        if self.is_catching_up && progress == Progress::Doubtful && event::is_of_known_task(Protobuf, &record)
+        {
+            return;
+        }
         self.unheard.remove(&task);
         let never_started = self.unsure_executors.remove(&task) && progress == Progress::Doubtful;
         if progress == Progress::Live {

@@ -1,25 +1,18 @@
 //! Files as editors save them.
 
-/// The text without a byte order mark, or the line and cause of the fault.
-pub(super) fn decode(bytes: &[u8]) -> Result<String, (Option<usize>, &'static str)> {
-    let utf16 = |units: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = units.as_chunks().0.iter().map(|pair| unit(*pair)).collect();
-        String::from_utf16(&units).map_err(|_| (None, "the file is not valid UTF-16; save it as UTF-8"))
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => utf8(rest)?,
-    };
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
-}
+use std::char::REPLACEMENT_CHARACTER;
 
-/// Another encoding does no harm in a line that is only a comment. In a name it would never match.
-fn utf8(bytes: &[u8]) -> Result<String, (Option<usize>, &'static str)> {
-    let is_bad = |line: &[u8]| str::from_utf8(line).is_err() && !line.trim_ascii_start().starts_with(b"#");
-    match bytes.split(|byte| *byte == b'\n').position(is_bad) {
-        Some(index) => Err((Some(index + 1), "this line is not UTF-8; save the file as UTF-8")),
-        None => Ok(String::from_utf8_lossy(bytes).into_owned()),
+/// The text without a byte order mark, or the line and cause of the fault.
+pub(super) fn decode(bytes: &[u8]) -> Result<String, (usize, &'static str)> {
+    let (text, _, has_errors) = encoding_rs::UTF_8.decode(bytes);
+    // A newline that a Unix tool has added to a UTF-16 file is half a character.
+    let text = text.strip_suffix(REPLACEMENT_CHARACTER).filter(|_| bytes.ends_with(b"\n")).unwrap_or(&text);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    // Another encoding does no harm in a line that is only a comment. In a name it would never match.
+    let is_bad = |line: &str| line.contains(REPLACEMENT_CHARACTER) && !line.trim_start().starts_with('#');
+    match text.lines().position(is_bad).filter(|_| has_errors) {
+        Some(index) => Err((index + 1, "this line is not UTF-8; save the file as UTF-8")),
+        None => Ok(text),
     }
 }
 

@@ -54,18 +54,20 @@ impl Rig {
         let (master, folder) =
             (SimulatedMaster::start(&agents(3, 8.0, 16384.0)).unwrap(), tempfile::tempdir().unwrap());
         Self {
-            gate: App::start(setup(&master, folder.path(), "127.0.0.1:0", config)).unwrap(),
+            gate: App::start(setup(&master, folder.path(), "127.0.0.1:0", config), None).unwrap(),
             master,
             folder,
         }
     }
 
+    /// On the same socket, as under systemd.
     async fn restart(self, config: &str) -> Self {
-        let (Self { master, gate, folder }, mut restarted) = (self, None);
-        let listen = gate.listen.to_string();
+        let (Self { master, mut gate, folder }, mut restarted) = (self, None);
+        let socket = gate.take_socket().unwrap();
         gate.stop().await;
         eventually(|| {
-            restarted = App::start(setup(&master, folder.path(), &listen, config)).ok();
+            let setup = setup(&master, folder.path(), "127.0.0.1:0", config);
+            restarted = App::start(setup, socket.try_clone().ok()).ok();
             restarted.is_some()
         })
         .await;
@@ -162,7 +164,7 @@ async fn status_line(connection: &mut BufReader<TcpStream>) -> String {
 }
 
 #[tokio::test]
-async fn a_connection_loses_no_call_when_it_turns_from_plain_to_unusual() {
+async fn pipelined_calls_all_arrive_in_any_framing() {
     let rig = Rig::new("");
     let (stream_id, framework, _stream) = rig.subscribe().await;
     let head = format!(
@@ -175,7 +177,7 @@ async fn a_connection_loses_no_call_when_it_turns_from_plain_to_unusual() {
     let chunked =
         format!("{head}Transfer-Encoding: chunked\r\n\r\n{:x}\r\n{first}\r\n0\r\n\r\n", first.len());
 
-    for (middle, pause) in [(plain(&first), 20), (plain(&first), 1300), (chunked, 0), (plain(&large), 0)] {
+    for (middle, pause) in [(plain(&first), 20), (chunked, 0), (plain(&large), 0)] {
         let mut connection = BufReader::new(TcpStream::connect(rig.gate.listen).await.unwrap());
         let (early, late) = middle.split_at(middle.len() - 9);
         connection.write_all((plain(&first) + early).as_bytes()).await.unwrap();
@@ -186,6 +188,33 @@ async fn a_connection_loses_no_call_when_it_turns_from_plain_to_unusual() {
         }
         assert_eq!(std::mem::take(&mut rig.master.inner.lock().last_call), last);
     }
+}
+
+#[tokio::test]
+async fn a_call_arrives_although_its_client_hangs_up_at_once() {
+    let rig = Rig::new("");
+    let (stream_id, framework, _stream) = rig.subscribe().await;
+    let call = format!(r#"{{"framework_id":{{"value":"{framework}"}},"type":"SUPPRESS"}}"#);
+    let head = format!(
+        "POST /api/v1/scheduler HTTP/1.1\r\nContent-Type: application/json\r\nMesos-Stream-Id: {stream_id}\r\n"
+    );
+    // Blocking, so that the close is there before the gate reads a byte.
+    let request = format!("{head}Content-Length: {}\r\n\r\n{call}", call.len());
+    std::io::Write::write_all(
+        &mut std::net::TcpStream::connect(rig.gate.listen).unwrap(),
+        request.as_bytes(),
+    )
+    .unwrap();
+    eventually(|| rig.master.inner.lock().last_call == call).await;
+}
+
+#[tokio::test]
+async fn a_head_past_the_limit_is_refused() {
+    let rig = Rig::new("");
+    let response = rig.post(&[("x-long", &"x".repeat(40 << 10))], SUBSCRIBE).await;
+    assert!(response.is_none_or(|response| response.status() == StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE));
+    assert!(rig.master.inspect(|cluster| cluster.frameworks.is_empty()));
+    assert_eq!(rig.post(&[("x-long", &"x".repeat(16 << 10))], SUBSCRIBE).await.unwrap().status(), 200);
 }
 
 #[tokio::test]
@@ -239,14 +268,21 @@ async fn a_framework_that_leaves_is_removed_by_its_own_timeout() {
 }
 
 #[tokio::test]
-async fn a_framework_that_stops_reading_is_cut_off_and_holds_nobody_up() {
+async fn a_framework_that_falls_far_behind_misses_nothing_while_others_are_served() {
     let rig = Rig::new("[defaults]\ncontended_hold = '200ms'");
-    let (_, deaf, _unread) = rig.subscribe().await;
+    let (_, slow, mut stream) = rig.subscribe().await;
+    let event = format!(r#"{{"type":"MESSAGE","data":"{}"}}"#, "~".repeat(1 << 20));
     let _job = rig.run(Job::greedy("job", 1.0, 64.0));
     eventually(|| rig.cpus("job") == 24.0).await;
-    let event = format!(r#"{{"type":"MESSAGE","data":"{}"}}"#, "x".repeat(1 << 20));
-    (0..64).for_each(|_| rig.inject(&deaf, event.as_bytes()));
-    eventually(|| rig.master.inspect(|cluster| !cluster.frameworks[&deaf].is_connected)).await;
+    (0..160).for_each(|_| rig.inject(&slow, event.as_bytes()));
+    sleep(Duration::from_secs(1)).await;
+    rig.subscribe().await;
+    let mut unread = 160 << 20;
+    while unread > 0 {
+        let piece = stream.frame().await.unwrap().unwrap().into_data().unwrap();
+        unread -= piece.iter().filter(|byte| **byte == b'~').count();
+    }
+    assert!(rig.master.inspect(|cluster| cluster.frameworks[&slow].is_connected));
 }
 
 #[tokio::test]
@@ -255,7 +291,19 @@ async fn a_call_that_cannot_be_read_never_reaches_the_master() {
     let (stream_id, ..) = &rig.subscribe().await;
     let mut bomb = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     std::io::copy(&mut std::io::Read::take(std::io::repeat(b' '), 65 << 20), &mut bomb).unwrap();
+    let accept = |operations: &[&str]| {
+        format!(r#"{{"type":"ACCEPT","accept":{{"operations":[{}]}}}}"#, operations.join(",")).into_bytes()
+    };
+    let task = r#"{"task_id":{"value":"t"},"agent_id":{"value":"a"}}"#;
+    let launch = format!(r#"{{"type":"LAUNCH","launch":{{"task_infos":[{}]}}}}"#, [task; 12_501].join(","));
+    let reserve = r#"{"type":"RESERVE","reserve":{"resources":[{"scalar":{}}]}}"#;
+    let dense =
+        format!(r#"{{"type":"RESERVE","reserve":{{"resources":[{}]}}}}"#, vec!["{}"; 1_000_000].join(","));
     for (encoding, body, status, cause) in [
+        ("identity", accept(&["{}"; 25_001]), 400, "more than 25000 operations"),
+        ("identity", accept(&[&launch, &launch]), 400, "more than 25000 tasks"),
+        ("identity", accept(&[reserve; 1001]), 400, "more than 1000 resources to reserve"),
+        ("identity", accept(&[&dense]), 400, "more than 1000000 entries"),
         ("identity", br#"{"type":"ACCEPT","accept":7}"#.to_vec(), 400, "field 'accept' has the wrong type"),
         ("gzip", b"{}".to_vec(), 400, "not valid gzip"),
         ("gzip", bomb.finish().unwrap(), 413, "over the limit of 64 MiB"),

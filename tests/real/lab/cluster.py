@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import tempfile
 import threading
@@ -32,8 +33,9 @@ class Lab(Usage):
         self.masters: dict[str, subprocess.Popen] = {}
         self.agents: dict[str, subprocess.Popen] = {}
         self.auth: dict = {}
+        self.socket: socket.socket | None = None
 
-    def spawn(self, name: str, *command: object, **env: str) -> subprocess.Popen:
+    def spawn(self, name: str, *command: object, stdin: Any = None, **env: str) -> subprocess.Popen:
         with open(self.dir / f"{name}.log", "ab") as log:
             process = subprocess.Popen(
                 [str(c) for c in command],
@@ -42,6 +44,7 @@ class Lab(Usage):
                 cwd=self.dir,
                 env=os.environ | env,
                 start_new_session=True,
+                stdin=stdin,
             )
         self.processes.append(process)
         return process
@@ -139,14 +142,21 @@ class Lab(Usage):
         )
         staged.replace(self.dir / "offergate.toml")
 
-    def gate(self, policy: str = "", proxy: str = "", mesos: str = "", ready: bool = True) -> None:
+    def gate(
+        self, policy: str = "", proxy: str = "", mesos: str = "", ready: bool = True, activated: bool = False
+    ) -> None:
+        """With `activated` the lab holds the listening socket, as systemd does."""
         self.listen, self.admin = free_address(), free_address()
+        if activated:
+            self.socket = socket.create_server(("127.0.0.1", int(self.listen.split(":")[1])), backlog=4096)
         self.url = self.listen
         self.write_config(policy, proxy, mesos)
         self.start_gate(ready)
 
     def start_gate(self, ready: bool = True) -> None:
-        self.process = self.spawn("gate", self.program, "run", "--config", self.dir / "offergate.toml")
+        activation = ["sh", "-c", 'LISTEN_FDS=1 LISTEN_PID=$$ exec "$@" 3<&0 </dev/null', "sh"] if self.socket else []
+        command = [*activation, self.program, "run", "--config", self.dir / "offergate.toml"]
+        self.process = self.spawn("gate", *command, stdin=self.socket)
         assert wait(lambda: status_of(self.admin, "/readyz" if ready else "/healthz") == 200), self.log("gate")
 
     def cli(self, *words: object, admin: str | None = None) -> subprocess.CompletedProcess[str]:
@@ -178,6 +188,8 @@ class Lab(Usage):
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
+        if self.socket:
+            self.socket.close()
 
 
 @contextmanager

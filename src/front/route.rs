@@ -3,7 +3,8 @@
 use hyper::{Method, Request};
 use percent_encoding::percent_decode;
 
-use crate::wire::http::{SCHEDULER_PATH, is_from_libprocess};
+use crate::driver::sender_in;
+use crate::master::SCHEDULER_PATH;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Route {
@@ -16,9 +17,7 @@ pub(super) enum Route {
 
 impl Route {
     pub(super) fn of<B>(request: &Request<B>) -> Self {
-        let is_libprocess =
-            request.headers().iter().any(|(name, value)| is_from_libprocess(name.as_str(), value.as_bytes()));
-        if is_libprocess && request.method() == Method::POST {
+        if request.method() == Method::POST && sender_in(request.headers()).is_some() {
             return Self::Driver;
         }
         Self::of_path(request.uri().path())

@@ -1,0 +1,86 @@
+//! What a request passes on its way to the v1 front or the drivers'. `app::stack` has the order.
+
+mod body;
+mod layer;
+mod route;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use hyper::header::{CONTENT_LENGTH, HeaderValue};
+use hyper::{Request, StatusCode, Version};
+use tower::{Service, ServiceExt};
+use tracing::{Instrument, debug_span};
+
+pub(crate) use body::read_body;
+pub(crate) use layer::{around, see_through};
+
+use crate::driver::Drivers;
+use crate::proxy::{Cut, Proxy, Reply, reply};
+use crate::server::{Connection, Inbound};
+use body::Budgets;
+use route::Route;
+
+/// Where the requests of an active gate go.
+pub(crate) struct Front {
+    pub proxy: Arc<Proxy>,
+    pub drivers: Arc<Drivers>,
+    budgets: Budgets,
+}
+
+pub(crate) struct Routed<B> {
+    pub request: Request<B>,
+    connection: Arc<Connection>,
+    route: Route,
+}
+
+/// The layers below one.
+pub(crate) trait Inner<R>: Service<R, Response = Reply, Error = Cut> {}
+impl<R, S: Service<R, Response = Reply, Error = Cut>> Inner<R> for S {}
+
+impl Front {
+    pub(crate) fn new(proxy: Arc<Proxy>, drivers: Arc<Drivers>) -> Self {
+        Self { proxy, drivers, budgets: Budgets::default() }
+    }
+}
+
+pub(crate) fn route<B>(Inbound { request, connection }: Inbound<B>) -> Routed<B> {
+    let route = Route::of(&request);
+    if route == Route::Driver {
+        connection.note_driver();
+    }
+    Routed { request, connection, route }
+}
+
+/// The query is left out, since it may hold a secret.
+pub(crate) fn trace<B>(
+    routed: Routed<B>,
+    inner: impl Inner<Routed<B>>,
+) -> impl Future<Output = Result<Reply, Cut>> {
+    let (peer, path) = (routed.connection.addrs.peer, routed.request.uri().path());
+    let span = debug_span!("request", %peer, path);
+    inner.oneshot(routed).instrument(span)
+}
+
+/// nginx asks in HTTP/1.0 by default, and holds an answer without chunks back until its buffer is full.
+pub(crate) async fn unbuffer<B>(routed: Routed<B>, inner: impl Inner<Routed<B>>) -> Result<Reply, Cut> {
+    let lacks_chunks = routed.request.version() == Version::HTTP_10;
+    let mut reply = inner.oneshot(routed).await?;
+    if lacks_chunks && !reply.headers().contains_key(CONTENT_LENGTH) {
+        reply.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));
+    }
+    Ok(reply)
+}
+
+pub(crate) async fn dispatch((front, routed): (Arc<Front>, Routed<Bytes>)) -> Result<Reply, Cut> {
+    let Routed { request, connection, route } = routed;
+    match route {
+        Route::Scheduler => front.proxy.schedule(request, &connection).await,
+        Route::Redirect => Ok(front.proxy.redirect(&request, connection.addrs)),
+        Route::Other => Ok(front.proxy.pass(request).await),
+        Route::Driver => Ok(match Box::pin(front.drivers.receive(request, &connection)).await {
+            Ok(()) => reply::empty(StatusCode::ACCEPTED),
+            Err(cause) => front.proxy.refuse(connection.addrs, StatusCode::BAD_REQUEST, &cause.to_string()),
+        }),
+    }
+}
