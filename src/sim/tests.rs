@@ -2,7 +2,9 @@
 
 mod end_to_end;
 mod fairness;
+mod operators;
 mod promises;
 mod reference;
 mod steering;
+mod trace;
 mod world;

@@ -276,7 +276,7 @@ async fn a_framework_that_falls_far_behind_misses_nothing_while_others_are_serve
     eventually(|| rig.cpus("job") == 24.0).await;
     (0..160).for_each(|_| rig.inject(&slow, event.as_bytes()));
     sleep(Duration::from_secs(1)).await;
-    rig.subscribe().await;
+    let _other = rig.subscribe().await;
     let mut unread = 160 << 20;
     while unread > 0 {
         let piece = stream.frame().await.unwrap().unwrap().into_data().unwrap();

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
-use crate::engine::{Decision, Effect, Engine, Outcome, Reason, SessionId, Verdict};
+use super::trace::Trace;
+use crate::engine::{Decision, Effect, Engine, Order, Outcome, Reason, SessionId, Verdict};
 use crate::model::{
-    Action, Answer, FrameworkId, GateCall, Memo, Name, OfferId, Progress, Quantities, Registration, Request,
-    Rewrite, Snapshot, TaskId, View,
+    Action, Answer, FrameworkId, GateCall, Memo, Mode, Name, OfferId, Progress, Quantities, Registration,
+    Request, Rewrite, Snapshot, TaskId, View,
 };
 use crate::policy::Policy;
 use crate::policy::tests::policy;
@@ -74,6 +75,7 @@ pub(super) struct World {
     pub random: fastrand::Rng,
     pub now: Instant,
     engine: Engine,
+    trace: Trace,
     policy: Policy,
     memos: Vec<(FrameworkId, Memo)>,
     /// Counts the gate's restarts, so that one run does not get another's snapshot.
@@ -100,6 +102,7 @@ impl World {
             random: fastrand::Rng::with_seed(seed),
             now,
             engine: Engine::new(policy.clone(), now),
+            trace: Trace::open(now),
             policy,
             memos: Vec::new(),
             run: 0,
@@ -137,7 +140,23 @@ impl World {
 
     pub(super) fn set_policy(&mut self, config: &str) {
         self.policy = policy(config);
-        self.engine.set_policy(self.policy.clone());
+        let policy = self.policy.clone();
+        self.gate().set_policy(policy);
+        self.work_soon();
+        self.dispatch();
+    }
+
+    /// Returns whether it was carried out.
+    pub(super) fn command(&mut self, player: usize, command: Order) -> bool {
+        let id = self.players[player].job.info.id.clone().unwrap_or_default();
+        let action = self.gate().obey(&id, command).map_err(|refusal| refusal.to_string());
+        self.trace.note(self.now, format_args!("command {action:?}"));
+        self.dispatch();
+        action.is_ok()
+    }
+
+    pub(super) fn set_mode_switch(&mut self, mode: Option<Mode>) {
+        self.gate().set_switch(mode);
         self.work_soon();
         self.dispatch();
     }
@@ -202,7 +221,7 @@ impl World {
         self.cluster.frameworks[&id].offers.keys().for_each(|offer| _ = self.open_offers.remove(offer));
         self.cluster.disconnect(&id);
         self.cluster.notices.retain(|(to, _)| *to != id);
-        self.engine.closed(session);
+        self.gate().closed(session);
         self.players[player].calls.clear();
         self.players[player].is_busy = false;
         let back = self.now + seconds(self.random.f64() * 2.0);
@@ -214,7 +233,9 @@ impl World {
         self.steps.retain(|_, step| matches!(step, Step::Subscribe(_) | Step::AgentsReturn));
         (self.engine, self.is_polling, self.run) =
             (Engine::new(self.policy.clone(), self.now), false, self.run + 1);
-        self.memos.iter().for_each(|(framework, memo)| self.engine.recall(framework, memo));
+        for (framework, memo) in self.memos.clone() {
+            self.gate().recall(&framework, &memo);
+        }
     }
 
     /// Some agents take a while to find the new leader, which meanwhile knows nothing of their tasks.
@@ -223,6 +244,12 @@ impl World {
         self.cluster.agents.values_mut().for_each(|agent| agent.is_recovering = self.random.bool());
         let back = self.now + seconds(self.random.f64() * 5.0);
         self.at(back, Step::AgentsReturn);
+    }
+
+    /// As in the gate, each input comes after all that is due.
+    fn gate(&mut self) -> &mut Engine {
+        self.engine.advance(self.now);
+        &mut self.engine
     }
 
     fn move_to(&mut self, now: Instant) {
@@ -250,19 +277,19 @@ impl World {
                 let registration =
                     Registration { info: self.players[player].job.info.clone(), suppressed: [].into() };
                 let id = self.cluster.subscribe(registration.clone());
-                self.players[player].session = Some(self.engine.subscribed(id.clone(), registration));
+                self.players[player].session = Some(self.gate().subscribed(id.clone(), registration));
                 self.players[player].job.live =
                     self.cluster.frameworks[&id].used.count(&self.players[player].job.shape);
                 self.players[player].job.info.id = Some(id);
             }
             Step::Event(session, Notice::Offers(offers)) => {
-                self.engine.offers(session, offers.into_iter().map(Into::into).collect())
+                self.gate().offers(session, offers.into_iter().map(Into::into).collect())
             }
             Step::Event(session, Notice::Update(update)) => {
-                self.engine.task_updated(session, &update);
+                self.gate().task_updated(session, &update);
                 self.player(session).inspect(|player| self.players[*player].job.updated(update.progress));
             }
-            Step::Event(session, Notice::Removed) => self.engine.closed(session),
+            Step::Event(session, Notice::Removed) => self.gate().closed(session),
             Step::Show(session, views) => {
                 let Some(player) = self.player(session) else { return };
                 for view in views {
@@ -286,12 +313,13 @@ impl World {
                 self.later(Duration::ZERO, Step::Settle(session));
             }
             Step::Settle(session) => {
-                self.engine.settle(session, Outcome::Taken);
+                self.gate().settle(session, Outcome::Taken);
                 self.player(session).inspect(|player| self.players[*player].is_busy = false);
             }
             Step::AskSnapshot => {
                 self.is_polling = true;
-                self.engine.expect_snapshot();
+                self.trace.view(self.now, &self.engine);
+                self.gate().expect_snapshot();
                 self.later(Duration::ZERO, Step::TakeSnapshot(self.run));
             }
             Step::TakeSnapshot(run) => {
@@ -303,7 +331,7 @@ impl World {
             Step::Snapshot(run, snapshot) => {
                 assert_eq!(run, self.run);
                 (self.is_polling, self.next_poll) = (false, self.now + seconds(2.0));
-                self.engine.snapshot(Some(*snapshot));
+                self.gate().snapshot(Some(*snapshot));
                 self.work_soon();
             }
             Step::AgentsReturn => {
@@ -333,6 +361,7 @@ impl World {
             self.next_call(player);
         }
         while let Some(effect) = self.engine.poll_effect() {
+            self.trace.effect(self.now, &effect);
             match effect {
                 Effect::Show(session, views) => self.later(Duration::ZERO, Step::Show(session, views)),
                 Effect::TaskFailed(session, _) => {
@@ -373,7 +402,11 @@ impl World {
 
     fn next_call(&mut self, player: usize) {
         let Player { session: Some(session), is_busy: false, .. } = self.players[player] else { return };
-        let call = match self.engine.poll_call(session) {
+        let own = self.gate().poll_call(session);
+        if let Some(own) = &own {
+            self.trace.note(self.now, format_args!("call {player} {own:?}"));
+        }
+        let call = match own {
             Some(GateCall::Decline { offers, refuse }) => {
                 Call::Request(Request::Answer(Answer { offers, operations: vec![], refuse }))
             }
@@ -383,7 +416,9 @@ impl World {
             Some(GateCall::Shutdown { .. }) => unreachable!("simulated jobs have no executors"),
             None => {
                 let Some(request) = self.players[player].calls.pop_front() else { return };
-                match self.engine.request(session, request.clone()) {
+                let verdict = self.gate().request(session, request.clone());
+                self.trace.note(self.now, format_args!("verdict {player} {verdict:?}"));
+                match verdict {
                     Verdict::Forward(changes) => Call::Request(rewrite(request, changes)),
                     Verdict::Absorb | Verdict::Stale => return self.next_call(player),
                 }

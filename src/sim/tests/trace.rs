@@ -1,0 +1,80 @@
+//! All that the engine does in a simulation, as text, to show that a change keeps its behaviour.
+//!
+//! `TRACES=folder cargo test --lib sim::tests` adds to one file there for each test.
+
+use std::collections::BTreeMap;
+use std::fmt::Arguments;
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+use std::time::Instant;
+
+use crate::engine::{Decision, Effect, Engine, SessionId};
+use crate::model::Memo;
+
+pub(super) struct Trace {
+    file: Option<BufWriter<File>>,
+    started: Instant,
+    /// By first appearance, since the ids themselves are the engine's own business.
+    sessions: BTreeMap<SessionId, usize>,
+}
+
+impl Trace {
+    pub(super) fn open(started: Instant) -> Self {
+        let file = std::env::var_os("TRACES").map(|folder| {
+            let path = PathBuf::from(folder).join(std::thread::current().name().unwrap());
+            BufWriter::new(File::options().create(true).append(true).open(path).unwrap())
+        });
+        Self { file, started, sessions: BTreeMap::new() }
+    }
+
+    pub(super) fn note(&mut self, now: Instant, line: Arguments<'_>) {
+        if let Some(file) = &mut self.file {
+            writeln!(file, "{} {line}", (now - self.started).as_nanos()).unwrap();
+        }
+    }
+
+    pub(super) fn effect(&mut self, now: Instant, effect: &Effect) {
+        if self.file.is_none() {
+            return;
+        }
+        let line = match effect {
+            Effect::Show(session, views) => {
+                let views = views.iter().map(|view| format!("{} ({})", view.offer.id, view.quantities()));
+                format!("show {} {:?}", self.number(*session), Vec::from_iter(views))
+            }
+            Effect::Rescind(session, offer) => format!("rescind {} {offer}", self.number(*session)),
+            Effect::TaskFailed(session, failed) => format!("fail {} {failed:?}", self.number(*session)),
+            Effect::OperationFailed(session, id, why) => format!("fail {} {id} {why}", self.number(*session)),
+            Effect::CallReady(session) => format!("call ready {}", self.number(*session)),
+            Effect::SnapshotWanted => "snapshot wanted".into(),
+            Effect::Remember(framework, Memo::Property(agent, owned)) => {
+                format!("persist {framework} {agent} {owned:?}")
+            }
+            Effect::Remember(framework, memo) => format!("persist {framework} {memo:?}"),
+            Effect::Decided(Decision { framework, mode, reason, action, .. }) => {
+                format!("decide {framework} {mode} {reason}: {action}")
+            }
+            Effect::Held(time) => format!("held {time:?}"),
+        };
+        self.note(now, format_args!("{line}"));
+    }
+
+    /// What an operator would see.
+    pub(super) fn view(&mut self, now: Instant, engine: &Engine) {
+        if self.file.is_none() {
+            return;
+        }
+        for status in engine.standings(None) {
+            let sentences = engine.explain(&status.id).unwrap().sentences;
+            let figures = (status.wants_more, status.strikes, status.oldest_offer, status.waiting);
+            let (id, reason, used, offered) = (&status.id, status.reason, &status.used, &status.offered);
+            self.note(now, format_args!("view {id} {reason} ({used}) ({offered}) {figures:?} {sentences:?}"));
+        }
+    }
+
+    fn number(&mut self, session: SessionId) -> usize {
+        let next = self.sessions.len();
+        *self.sessions.entry(session).or_insert(next)
+    }
+}
