@@ -1,17 +1,17 @@
 //! The admin port: health, the JSON API, metrics and the dashboard.
 
+mod active_state;
 mod assets;
-mod desk;
-mod distinction;
 mod explain;
 mod fair_share;
 mod guard;
 mod history;
-mod insight;
-mod lineage;
+mod labels;
 mod lookup;
 mod metrics;
+mod node_state;
 mod overview;
+mod parent_task;
 mod routes;
 mod status;
 
@@ -24,8 +24,8 @@ use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use tokio::task::spawn_blocking;
 
-pub(crate) use desk::Desk;
-pub(crate) use insight::Insight;
+pub(crate) use active_state::ActiveState;
+pub(crate) use node_state::NodeState;
 
 use crate::api::Failure;
 use crate::gate::Health;
@@ -34,17 +34,17 @@ const LARGEST_BODY: usize = 16 << 20;
 
 #[derive(Clone)]
 struct Admin {
-    desk: Arc<Desk>,
+    node: Arc<NodeState>,
     /// `None` while the gate stands by.
-    insight: Option<Arc<Insight>>,
+    active: Option<Arc<ActiveState>>,
 }
 
 struct Refusal(StatusCode, Failure);
 
 type Result<T> = std::result::Result<T, Refusal>;
 
-pub(crate) fn router(desk: Arc<Desk>, insight: Option<Arc<Insight>>) -> Router {
-    let admin = Admin { desk, insight };
+pub(crate) fn router(node: Arc<NodeState>, active: Option<Arc<ActiveState>>) -> Router {
+    let admin = Admin { node, active };
     Router::new()
         .route("/api/v1/status", get(routes::status))
         .route("/api/v1/frameworks", get(routes::frameworks))
@@ -68,7 +68,9 @@ pub(crate) fn router(desk: Arc<Desk>, insight: Option<Arc<Insight>>) -> Router {
 
 /// Takes the engine's lock, so that a gate which is stuck does not look alive.
 async fn alive(State(admin): State<Admin>) -> &'static str {
-    admin.insight.iter().for_each(|insight| insight.gate.with(|_| ()));
+    if let Some(active) = &admin.active {
+        active.gate.inspect(|_| ());
+    }
     "ok\n"
 }
 
@@ -82,14 +84,14 @@ async fn ready(State(admin): State<Admin>) -> (StatusCode, String) {
 }
 
 impl Admin {
-    fn active(&self) -> Result<Arc<Insight>> {
+    fn active(&self) -> Result<Arc<ActiveState>> {
         let standing_by = || {
             Refusal::new(
                 StatusCode::SERVICE_UNAVAILABLE,
-                format!("this gate is {}", self.desk.standby_note()),
+                format!("this gate is {}", self.node.standby_note()),
             )
         };
-        self.insight.clone().ok_or_else(standing_by)
+        self.active.clone().ok_or_else(standing_by)
     }
 
     /// Runs `work` off the threads that serve frameworks, and only a few at a time.
@@ -97,7 +99,7 @@ impl Admin {
         &self,
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (admin, turn) = (self.clone(), self.desk.workers.clone().acquire_owned().await);
+        let (admin, turn) = (self.clone(), self.node.workers.clone().acquire_owned().await);
         let done = spawn_blocking(move || (work(&admin), turn).0).await;
         done.map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
     }

@@ -1,9 +1,10 @@
 //! Puts a gate together from its config, and keeps it in step with that config.
 
+mod serving_mode;
 mod setup;
 pub(crate) mod socket;
 mod stack;
-mod stage;
+mod succession;
 mod term;
 mod watch;
 
@@ -20,15 +21,15 @@ use tracing::{info, warn};
 pub(crate) use setup::{Setup, read_secret};
 pub(crate) use watch::Source;
 
-use crate::admin::Desk;
+use crate::admin::NodeState;
 use crate::election::{self, Election};
 use crate::engine::Reason;
 use crate::master::Master;
 use crate::policy::{ProxyConfig, Report};
-use crate::repeats::{LastFault, Throttle};
 use crate::server::{self, Capacity, Connections, Server, Socket, serve_connection};
 use crate::store::{self, Store};
-use stage::Stage;
+use crate::throttle::{LastFault, Throttle};
+use serving_mode::ServingMode;
 use term::{DRAIN, Term};
 
 /// How long the calls that drivers have sent get to reach the master, when the gate stops.
@@ -62,11 +63,11 @@ pub(crate) struct App {
 
 /// What lasts from one term as the active gate to the next.
 struct Shared {
-    desk: Arc<Desk>,
+    node: Arc<NodeState>,
     fault: Arc<LastFault>,
     /// Locked while a term starts, so that it misses no reload.
     setup: Mutex<Setup>,
-    stage: Mutex<Arc<Stage>>,
+    serving_mode: Mutex<Arc<ServingMode>>,
     /// The identity of the listening socket.
     socket: Option<String>,
     /// Begins a stop. `stop` follows once all that drivers have sent is with the master.
@@ -99,37 +100,40 @@ impl App {
 
         let own = config.advertise.clone().unwrap_or(listen.to_string());
         let election = config.election.clone().map(|address| Election::new(address, own));
-        let desk = Arc::new(Desk::new(Master::new(setup.access.clone()), store, election, admin));
-        desk.configure(setup.file.as_deref(), setup.digest.clone(), setup.admin_token.clone());
+        let node = Arc::new(NodeState::new(Master::new(setup.access.clone()), store, election, admin));
+        node.configure(setup.file.as_deref(), setup.digest.clone(), setup.admin_token.clone());
         let stop = CancellationToken::new();
-        let stage = Mutex::new(Stage::new(&desk, None, stop.child_token()));
+        let serving_mode = Mutex::new(ServingMode::new(&node, None, stop.child_token()));
         let shared = Arc::new(Shared {
-            desk,
+            node,
             fault: front.fault.clone(),
             setup: setup.into(),
-            stage,
+            serving_mode,
             socket: socket::identity(&socket).ok(),
             closing: CancellationToken::new(),
             stop,
             warnings: Throttle::default(),
         });
         let term =
-            shared.desk.election.is_none().then(|| shared.begin_term(None, &shared.desk.store.memos()));
+            shared.node.election.is_none().then(|| shared.begin_term(None, &shared.node.store.records()));
         let serving = tokio::spawn(shared.clone().serve(front, back, term));
         Ok(Self { listen, admin, started_with: config, shared, socket: Some(socket), serving })
     }
 
     /// Takes the outcome of reading the config again.
     pub(crate) fn reload(&self, outcome: Result<Setup, Report>) {
-        let (desk, mut in_force) = (&self.shared.desk, self.shared.setup.lock());
-        let term = self.shared.stage.lock().term.clone();
+        let (node, mut in_force) = (&self.shared.node, self.shared.setup.lock());
+        let term = self.shared.serving_mode.lock().term.clone();
         let setup = match outcome {
             Ok(setup) => setup,
             Err(report) => {
-                desk.note_reload(Some(report.to_string()));
+                node.note_reload(Some(report.to_string()));
                 let action =
                     format!("keep the last good config: {}", report.lines().next().unwrap_or_default());
-                return term.iter().for_each(|term| term.gate.note(Reason::ConfigRejected, &action));
+                if let Some(term) = &term {
+                    term.gate.observers().note_change(Reason::ConfigRejected, &action);
+                }
+                return;
             }
         };
         let (old, new) = (&self.started_with, &setup.config.proxy);
@@ -143,10 +147,12 @@ impl App {
         for (key, _) in fixed.iter().filter(|(_, has_changed)| *has_changed) {
             warn!("proxy.{key} has changed, which takes a restart");
         }
-        desk.master.set_access(setup.access.clone());
-        desk.configure(setup.file.as_deref(), setup.digest.clone(), setup.admin_token.clone());
-        desk.note_reload(None);
-        term.iter().for_each(|term| term.reconfigure(&setup));
+        node.master.set_access(setup.access.clone());
+        node.configure(setup.file.as_deref(), setup.digest.clone(), setup.admin_token.clone());
+        node.note_reload(None);
+        if let Some(term) = &term {
+            term.reconfigure(&setup);
+        }
         *in_force = setup;
     }
 
@@ -165,7 +171,7 @@ impl App {
         self.socket = None;
         self.shared.closing.cancel();
         _ = (&mut self.serving).await;
-        self.shared.desk.store.commit().await;
+        self.shared.node.store.commit().await;
     }
 }
 
@@ -185,13 +191,13 @@ impl Shared {
     ) -> Result<(), Error> {
         let shared = self.clone();
         let ports = async {
-            let admin = back.serve(move || shared.stage().admin.clone(), self.stop.clone());
+            let admin = back.serve(move || shared.serving_mode().admin.clone(), self.stop.clone());
             Ok::<_, Error>(tokio::join!(self.serve_frameworks(front), admin).0)
         };
         let terms = async {
             if let Some(term) = term {
                 term.run().await;
-            } else if let Some(election) = &self.desk.election {
+            } else if let Some(election) = &self.node.election {
                 self.contend(election).await?;
             }
             Ok(())
@@ -208,7 +214,7 @@ impl Shared {
         tokio::select! {
             outcome = served => outcome,
             () = overdue => Ok(()),
-            never = self.desk.master.follow_leader() => match never {},
+            never = self.node.master.follow_leader() => match never {},
         }
     }
 
@@ -218,15 +224,15 @@ impl Shared {
             self.closing.cancelled().await;
             // A client may hang up because it cannot open another connection.
             self.fault.note();
-            if let Some(term) = &self.stage().term {
-                term.front.drivers.quiesce().await;
+            if let Some(term) = &self.serving_mode().term {
+                term.front.libprocess.quiesce().await;
             }
         };
         let connections = server.accept(quiet, |socket| self.clone().serve_connection(socket)).await;
         let flushed = async {
             connections.dismiss_drivers().await;
-            if let Some(term) = &self.stage().term {
-                term.front.drivers.flushed().await;
+            if let Some(term) = &self.serving_mode().term {
+                term.front.libprocess.flushed().await;
             }
         };
         _ = timeout(FLUSH, flushed).await;
@@ -238,13 +244,13 @@ impl Shared {
         let (addrs, tls) = (socket.connection.addrs, self.setup.lock().tls.clone());
         if let Err(cause) = serve_connection(socket, tls, stack::stack(self.clone())).await {
             self.warnings.then(|| warn!(peer = %addrs.peer, "{cause}"));
-            if let Some(term) = &self.stage().term {
-                term.gate.failover.note_turned_away(addrs.host());
+            if let Some(term) = &self.serving_mode().term {
+                term.gate.failover().note_turned_away(addrs.host());
             }
         }
     }
 
-    fn stage(&self) -> Arc<Stage> {
-        self.stage.lock().clone()
+    fn serving_mode(&self) -> Arc<ServingMode> {
+        self.serving_mode.lock().clone()
     }
 }

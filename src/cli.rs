@@ -2,6 +2,7 @@
 
 mod check;
 mod client;
+mod commands;
 mod demo;
 mod explain;
 mod frameworks;
@@ -9,7 +10,6 @@ mod groups;
 mod health;
 mod init;
 mod log;
-mod orders;
 mod print;
 mod run;
 mod status;
@@ -23,7 +23,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::policy::{Masters, Report};
 use client::Target;
-use orders::Named;
+use commands::Named;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
@@ -62,13 +62,13 @@ enum Command {
     /// Clear a framework's filters, so that it sees what is free now
     Revive(Named),
     /// Take back a framework's offers and show it no more; its tasks run on
-    Pause(orders::Pause),
+    Pause(commands::Pause),
     /// End a pause
     Resume(Named),
     /// Clear a framework's strikes for hoarding
     Forgive(Named),
     /// Set the emergency switch, which overrides the mode of every rule
-    Mode(orders::Switch),
+    Mode(commands::Switch),
     /// Exit with 0 if the gate is alive
     Health(health::Arguments),
     /// Print a script that completes these commands in a shell
@@ -95,12 +95,12 @@ pub fn main() -> ExitCode {
         Command::Groups => groups::run(target),
         Command::Explain(named) => explain::run(target, named),
         Command::Log(arguments) => log::run(target, arguments),
-        Command::Reclaim(named) => orders::give(target, named, "reclaim", None),
-        Command::Revive(named) => orders::give(target, named, "revive", None),
-        Command::Pause(pause) => orders::give(target, pause.named, "pause", pause.duration),
-        Command::Resume(named) => orders::give(target, named, "resume", None),
-        Command::Forgive(named) => orders::give(target, named, "forgive", None),
-        Command::Mode(switch) => orders::switch(target, switch),
+        Command::Reclaim(named) => commands::give(target, named, "reclaim", None),
+        Command::Revive(named) => commands::give(target, named, "revive", None),
+        Command::Pause(pause) => commands::give(target, pause.named, "pause", pause.duration),
+        Command::Resume(named) => commands::give(target, named, "resume", None),
+        Command::Forgive(named) => commands::give(target, named, "forgive", None),
+        Command::Mode(switch) => commands::switch(target, switch),
         Command::Health(arguments) => health::run(target, arguments),
         Command::Completions { shell } => print_completions(shell),
     };

@@ -19,9 +19,9 @@ pub(crate) use record::is_shared;
 
 use crate::api::Peer;
 use crate::master::zookeeper::{CONTENDER, connect, ensure_path};
-use crate::model::{FrameworkId, Memo};
+use crate::model::{FrameworkId, StateRecord};
 use crate::policy::ZooKeeperAddress;
-use crate::repeats::Throttle;
+use crate::throttle::Throttle;
 use listing::Listing;
 use mirror::Mirror;
 
@@ -62,7 +62,7 @@ pub(crate) struct Election {
 }
 
 /// The active gate's right to act.
-pub(crate) struct Seat {
+pub(crate) struct Leadership {
     pub address: String,
     pub mirror: Mirror,
     /// ZooKeeper cannot end the session before this, so no successor can be active yet.
@@ -77,7 +77,7 @@ pub(crate) struct Candidacy<'a> {
     listing: Listing,
 }
 
-impl Seat {
+impl Leadership {
     pub(crate) fn is_held(&self) -> bool {
         Instant::now() < *self.until.lock()
     }
@@ -195,25 +195,28 @@ impl Election {
 
 impl Candidacy<'_> {
     /// Waits to be first. Returns with what earlier gates left, or `None` if this is the first ever.
-    pub(crate) async fn win(&mut self) -> Result<(Arc<Seat>, Option<Vec<(FrameworkId, Memo)>>), Error> {
+    pub(crate) async fn win(
+        &mut self,
+    ) -> Result<(Arc<Leadership>, Option<Vec<(FrameworkId, StateRecord)>>), Error> {
         while !self.poll_within_lease(Instant::now()).await? {
             sleep(POLL_INTERVAL).await;
         }
         let (path, asked) = (format!("{}_state", self.election.address.path), Instant::now());
         let loading = Mirror::load(&self.client, path, self.election.acls());
-        let (mirror, memos) = timeout(self.lease(), loading).await.map_err(|_| Error::Silent)??;
-        let seat = Seat { address: self.election.own.clone(), mirror, until: (asked + self.lease()).into() };
-        Ok((seat.into(), memos))
+        let (mirror, records) = timeout(self.lease(), loading).await.map_err(|_| Error::Silent)??;
+        let leadership =
+            Leadership { address: self.election.own.clone(), mirror, until: (asked + self.lease()).into() };
+        Ok((leadership.into(), records))
     }
 
-    /// Keeps the seat and its mirror, and returns with the cause once the seat is lost.
-    pub(crate) async fn hold(&mut self, seat: &Seat) -> Error {
+    /// Keeps the seat and its mirror, and returns with the cause once the leadership is lost.
+    pub(crate) async fn hold(&mut self, leadership: &Leadership) -> Error {
         let (client, node) = (self.client.clone(), self.node.clone());
         let Err(cause) = tokio::select! {
-            lost = self.renew(seat) => lost,
-            never = seat.mirror.run(&client, &node) => match never {},
+            lost = self.renew(leadership) => lost,
+            never = leadership.mirror.run(&client, &node) => match never {},
         };
-        seat.give_up();
+        leadership.give_up();
         cause
     }
 
@@ -222,14 +225,14 @@ impl Candidacy<'_> {
         _ = timeout(RESIGN_DEADLINE, self.client.delete(&self.node, None)).await;
     }
 
-    async fn renew(&mut self, seat: &Seat) -> Result<Infallible, Error> {
+    async fn renew(&mut self, leadership: &Leadership) -> Result<Infallible, Error> {
         loop {
             sleep(POLL_INTERVAL).await;
-            let (asked, renewed) = (Instant::now(), *seat.until.lock() - self.lease());
-            if !self.poll_within_lease(renewed).await? || !seat.is_held() {
+            let (asked, renewed) = (Instant::now(), *leadership.until.lock() - self.lease());
+            if !self.poll_within_lease(renewed).await? || !leadership.is_held() {
                 return Err(Error::Silent);
             }
-            *seat.until.lock() = asked + self.lease();
+            *leadership.until.lock() = asked + self.lease();
         }
     }
 

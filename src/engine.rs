@@ -1,286 +1,208 @@
 //! Every decision that the gate makes, with no socket, clock or encoding in sight.
 //!
-//! A driver moves time on with [`Engine::advance`], reports what the master and the frameworks
-//! say, and carries out the [`Effect`]s. A session has one call at the master at a time: after
-//! [`Engine::request`] or [`Engine::poll_call`], it reports the outcome to [`Engine::settle`].
+//! Give each [`Input`] to [`Engine::handle`]. After each, carry out what [`Engine::poll_effect`] returns,
+//! and arrange for an [`Input::Timeout`] at [`Engine::poll_timeout`]. [`Engine::inspect`] only reads.
+//!
+//! Each module uses only those in the rows below its own:
+//!
+//! | Modules | What they may change |
+//! |---|---|
+//! | `sync`, `commands` | as the next row, and may start a `reload` |
+//! | `reload` | as the next row |
+//! | `calls`, `events`, `lifecycle`, `preemption` | the state, through `offers` and `steering` too |
+//! | `offers` | the state, and `steering` |
+//! | `steering` | the state, and its own budget |
+//! | `fairness`, `inspect` | nothing |
+//! | `state` | itself, with its indexes |
+//! | `share`, `tuning`, `input`, `output`, `reason`, `ids` | nothing: these are values |
 
-mod agenda;
-mod answer;
-mod budget;
 mod calls;
-mod check;
-mod chores;
-mod claims;
-mod cluster;
-mod conduct;
-mod demand;
-mod diagnosis;
-mod effect;
-mod framework;
-mod hoarding;
-mod holdings;
-mod ledger;
-mod membership;
-mod merge;
-mod operator;
-mod preempt;
-mod present;
-mod replant;
-mod report;
-mod room;
-mod shares;
-mod steer;
+mod commands;
+mod events;
+mod fairness;
+mod ids;
+mod input;
+mod inspect;
+mod lifecycle;
+mod offers;
+mod output;
+mod preemption;
+mod reason;
+mod reload;
+pub(crate) mod share;
+mod state;
+mod steering;
+mod sync;
 #[cfg(test)]
 mod tests;
-mod tray;
-mod tree;
-mod trim;
-mod truth;
+mod tuning;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Instant;
 
-use slotmap::SlotMap;
+pub(crate) use ids::SessionId;
+pub(crate) use input::{AdminCommand, CommandRefused, Input, Outcome, Reply, SessionInput, Verdict};
+pub(crate) use inspect::{Diagnosis, FrameworkStatus, GroupStatus, Inspector};
+pub(crate) use output::{Decision, Effect};
+pub(crate) use reason::Reason;
 
-pub(crate) use calls::{Outcome, Verdict};
-pub(crate) use diagnosis::Diagnosis;
-pub(crate) use effect::{Decision, Effect, Reason, counted};
-pub(crate) use operator::Order;
-pub(crate) use report::{GroupStanding, Standing};
-
-use crate::model::{AgentId, FrameworkId, IndexSet, Mode};
-use crate::policy::{GroupPath, Policy};
-use budget::ReviveBudget;
-use chores::Chores;
-use cluster::Cluster;
-use framework::{Framework, Presence};
-use preempt::Shortfall;
-use tree::Tree;
-
-/// How many frameworks or agents one decision looks at, so that its cost does not grow with the cluster.
-const SCAN: usize = 64;
-
-slotmap::new_key_type! {
-    /// A framework that the engine knows.
-    struct Key;
-}
-
-/// One subscription. It goes stale when its stream ends or the framework subscribes again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[cfg_attr(test, derive(Default))]
-pub(crate) struct SessionId {
-    key: Key,
-    since: Tick,
-}
-
-/// A logical time, which orders what happened within one instant too.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-struct Tick(u64);
-
-impl Tick {
-    fn next(&mut self) -> Self {
-        self.0 += 1;
-        *self
-    }
-}
+use crate::model::{Offer, Request};
+use crate::policy::Policy;
+use ids::FrameworkKey;
+use preemption::Preemptor;
+use reload::PolicyRollout;
+use state::State;
+use steering::Steering;
+use sync::SnapshotSync;
 
 pub(crate) struct Engine {
-    now: Instant,
-    last_tick: Tick,
-    policy: Arc<Policy>,
-    /// The emergency switch, which overrides every rule's mode.
-    switch: Option<Mode>,
-    frameworks: SlotMap<Key, Framework>,
-    by_id: BTreeMap<FrameworkId, Key>,
-    cluster: Cluster,
-    tree: Tree,
-    /// Frameworks that may get offers. The one that has gone longest without a look comes first.
-    line: BTreeSet<(Tick, Key)>,
-    /// Observed and bypassing frameworks, which may want offers but cannot be steered.
-    outsiders: BTreeSet<Key>,
-    /// Frameworks that wait for a place in their group, by arrival.
-    queue: BTreeMap<Tick, Key>,
-    /// Frameworks that room is being kept for.
-    rooms: BTreeSet<Key>,
-    shortfalls: BTreeMap<GroupPath, Shortfall>,
-    budget: ReviveBudget,
-    /// Agents that have had resources returned since they were last steered.
-    freed: IndexSet<AgentId>,
-    timers: BTreeSet<(Instant, Key)>,
-    sweep_at: Instant,
-    /// When the snapshot that is on its way was asked for.
-    polling: Option<Tick>,
-    /// Frameworks that were removed since then, which it may still list.
-    removed: BTreeSet<FrameworkId>,
-    /// Agents with reservations that the master has not listed since then.
-    absent_agents: BTreeMap<AgentId, Instant>,
-    has_snapshot: bool,
-    knows_all_agents: bool,
-    chores: Chores,
-    effects: VecDeque<Effect>,
+    state: State,
+    steering: Steering,
+    preemptor: Preemptor,
+    sync: SnapshotSync,
+    rollout: PolicyRollout,
 }
 
 impl Engine {
     pub(crate) fn new(policy: Policy, now: Instant) -> Self {
         Self {
-            now,
-            last_tick: Tick::default(),
-            policy: policy.into(),
-            switch: None,
-            frameworks: SlotMap::default(),
-            by_id: BTreeMap::new(),
-            cluster: Cluster::default(),
-            tree: Tree::default(),
-            line: BTreeSet::new(),
-            outsiders: BTreeSet::new(),
-            queue: BTreeMap::new(),
-            rooms: BTreeSet::new(),
-            shortfalls: BTreeMap::new(),
-            budget: ReviveBudget::new(now),
-            freed: IndexSet::default(),
-            timers: BTreeSet::new(),
-            sweep_at: now,
-            polling: None,
-            removed: BTreeSet::new(),
-            absent_agents: BTreeMap::new(),
-            has_snapshot: false,
-            knows_all_agents: false,
-            chores: Chores::default(),
-            effects: VecDeque::new(),
+            state: State::new(policy, now),
+            steering: Steering::new(now),
+            preemptor: Preemptor::default(),
+            sync: SnapshotSync::default(),
+            rollout: PolicyRollout::default(),
         }
     }
 
-    /// Sets the time for the inputs that follow, and does what has come due.
-    pub(crate) fn advance(&mut self, now: Instant) {
-        self.now = self.now.max(now);
-        let due = self.timers.iter().take_while(|(at, _)| *at <= self.now);
-        for key in due.map(|(_, key)| *key).collect::<Vec<_>>() {
-            self.tend(key);
+    /// Does what has come due by `now`, and then takes the input.
+    pub(crate) fn handle(&mut self, now: Instant, input: Input) -> Reply {
+        // A step of pending work must stay short, so it leaves the timers to the next input.
+        if !matches!(input, Input::Work) {
+            self.handle_timeouts(now);
         }
-        if !self.line.is_empty() && self.sweep_at <= self.now {
-            self.sweep_at = self.now + steer::SWEEP_INTERVAL;
-            self.budget.advance(self.now);
-            self.sweep();
-            if !self.has_chores() {
-                self.preempt();
+        let Self { state, steering, sync, rollout, .. } = self;
+        match input {
+            Input::Timeout => {}
+            Input::Work => self.do_pending_work(),
+            Input::Subscribed(id, registration) => {
+                return Reply::Session(lifecycle::subscribe(state, steering, &id, *registration));
             }
+            Input::Session(session, input) => {
+                if let Some(key) = state.framework_of(session) {
+                    return self.handle_session(key, input);
+                }
+            }
+            Input::SnapshotRequested => sync.expect(state),
+            Input::Snapshot(snapshot) => sync.receive(state, snapshot),
+            Input::Policy(policy) => rollout.set_policy(state, *policy),
+            Input::ModeSwitch(mode) => rollout.set_mode_switch(state, mode),
+            Input::Command(id, command) => {
+                return Reply::Command(commands::execute(state, steering, &id, command));
+            }
+            Input::RestorePause(id, duration) => commands::pause(state, steering, &id, duration),
+            Input::Restore(id, record) => lifecycle::restore(state, steering, &id, &record),
         }
-        self.steer_freed();
-    }
-
-    /// When [`Self::advance`] next has work to do.
-    pub(crate) fn next_deadline(&self) -> Option<Instant> {
-        let sweep = (!self.line.is_empty()).then_some(self.sweep_at);
-        self.timers.first().map(|(at, _)| *at).into_iter().chain(sweep).min()
+        Reply::None
     }
 
     pub(crate) fn poll_effect(&mut self) -> Option<Effect> {
-        self.effects.pop_front()
+        self.state.take_effect()
     }
 
-    fn tend(&mut self, key: Key) {
-        let place = self.tick();
-        let framework = &mut self.frameworks[key];
-        framework.conduct.advance(self.now);
-        framework.demand.advance(self.now, place, !framework.min_offer.is_zero());
-        self.tend_pause(key);
-        self.tend_revives(key);
-        self.tend_room(key);
-        self.inspect(key);
-        self.refresh(key);
-        if self.frameworks[key].tray.waits_until().is_some_and(|until| until <= self.now) {
-            self.present(key);
+    pub(crate) fn poll_timeout(&self) -> Option<Instant> {
+        self.state.next_deadline().into_iter().chain(self.steering.next_sweep(&self.state)).min()
+    }
+
+    /// Whether a snapshot or a new policy still needs [`Input::Work`].
+    pub(crate) fn has_pending_work(&self) -> bool {
+        self.sync.is_pending() || self.rollout.is_pending()
+    }
+
+    pub(crate) fn inspect(&self) -> Inspector<'_> {
+        Inspector::new(&self.state)
+    }
+
+    /// Panics unless every index is what a rebuild from the frameworks gives.
+    #[cfg(test)]
+    pub(crate) fn check_invariants(&self) {
+        self.state.check_invariants(self.has_pending_work());
+    }
+
+    fn handle_timeouts(&mut self, now: Instant) {
+        self.state.advance(now);
+        for key in self.state.due_frameworks() {
+            self.handle_deadlines(key);
+        }
+        if self.steering.sweep_if_due(&mut self.state) && !self.has_pending_work() {
+            self.preemptor.run(&mut self.state, &self.steering);
+        }
+        self.steering.steer_freed(&mut self.state);
+    }
+
+    fn handle_deadlines(&mut self, key: FrameworkKey) {
+        let Self { state, steering, .. } = self;
+        let mut edit = state.edit(key);
+        edit.advance_penalty_and_demand();
+        commands::expire_pause(&mut edit, steering);
+        steering.send_due_revives(&mut edit);
+        steering::expire_earmark(&mut edit);
+        offers::expire(&mut edit, steering);
+        drop(edit);
+        if state[key].offers.held_back_until().is_some_and(|until| until <= state.now()) {
+            offers::dispatch(&mut state.edit(key), steering);
         }
     }
 
-    /// Brings all that is derived from a framework's state up to date. Follows every change to it.
-    fn refresh(&mut self, key: Key) {
-        let framework = &mut self.frameworks[key];
-        for change in framework.ledger.take_changes() {
-            if self.cluster.apply(&change) {
-                self.freed.insert(change.agent);
+    fn do_pending_work(&mut self) {
+        if self.rollout.is_pending() {
+            self.rollout.step(&mut self.state, &mut self.steering);
+        } else {
+            self.sync.step(&mut self.state, &mut self.steering, &mut self.rollout);
+        }
+        self.steering.steer_freed(&mut self.state);
+    }
+
+    fn handle_session(&mut self, key: FrameworkKey, input: SessionInput) -> Reply {
+        let Self { state, steering, .. } = self;
+        match input {
+            SessionInput::Offers(offers) => return self.handle_offers(key, offers),
+            SessionInput::Rescind(offer) => return Reply::Relay(events::on_rescind(state, key, &offer)),
+            SessionInput::Request(request) => return self.handle_request(key, request),
+            SessionInput::NextCall => return Reply::Call(state.start_own_call(key)),
+            // These may free resources, which are then steered at once.
+            SessionInput::Update(update) => events::on_update(state, key, &update),
+            SessionInput::Failure(agent, executor) => {
+                events::on_failure(state, key, &agent, executor.as_ref())
+            }
+            SessionInput::CallCompleted(outcome) => calls::complete(state, steering, key, outcome),
+            SessionInput::Closed => lifecycle::close(state, key),
+        }
+        steering.steer_freed(state);
+        Reply::None
+    }
+
+    fn handle_offers(&mut self, key: FrameworkKey, offers: Vec<Arc<Offer>>) -> Reply {
+        let Self { state, steering, rollout, .. } = self;
+        let mut edit = state.edit(key);
+        offers::receive(&mut edit, steering, offers);
+        // A limit that is a percentage means nothing before the first agent is known.
+        if edit.groups().total().is_zero() && !edit.agents().total().is_zero() {
+            rollout.resize(&mut edit);
+            while rollout.is_pending() {
+                rollout.step(&mut edit, steering);
             }
         }
-        let memos = framework.ledger.take_memos().into_iter().chain(framework.conduct.take_memo());
-        self.effects.extend(memos.map(|memo| Effect::Remember(framework.id.clone(), memo)));
-        if let Some(session) = framework.session(key).filter(|_| framework.agenda.take_alarm()) {
-            self.effects.push_back(Effect::CallReady(session));
+        offers::dispatch(&mut edit, steering);
+        Reply::None
+    }
+
+    fn handle_request(&mut self, key: FrameworkKey, request: Request) -> Reply {
+        let Self { state, steering, rollout, .. } = self;
+        // A group that is half filled would let too many tasks pass.
+        let launches = matches!(&request, Request::Respond(response) if !response.operations.is_empty());
+        while launches && state.is_regrouping() && state.headroom(&state[key]).most_tasks().is_some() {
+            rollout.step(state, steering);
         }
-
-        let is_eligible = self.is_eligible(key);
-        self.review_room(key, is_eligible);
-        let framework = &mut self.frameworks[key];
-        self.tree.set_load(framework.node, framework.load(is_eligible));
-        relist(&mut self.line, key, &mut framework.place, is_eligible.then(|| framework.demand.place()));
-        let wake = framework.next_deadline();
-        relist(&mut self.timers, key, &mut framework.wake, wake);
-        match framework.is_outsider() {
-            true => self.outsiders.insert(key),
-            false => self.outsiders.remove(&key),
-        };
-    }
-
-    /// Whether a framework has a claim on anything, leaving aside the limits of its groups.
-    fn is_eligible(&self, key: Key) -> bool {
-        let framework = &self.frameworks[key];
-        framework.is_listening()
-            && framework.is_enforced()
-            && self.exclusion(key).is_none()
-            && framework.has_room_in(&framework.own_headroom())
-    }
-
-    /// Why a framework gets no offers at all, whatever its usage.
-    fn exclusion(&self, key: Key) -> Option<Reason> {
-        let framework = &self.frameworks[key];
-        let knows_group = self.knows_all_agents || framework.group == GroupPath::default();
-        let is_known = self.has_snapshot && framework.usage_known && knows_group;
-        if framework.paused_until.is_some() {
-            Some(Reason::Paused)
-        } else if !is_known && framework.needs_usage {
-            Some(Reason::UsageUnknown)
-        } else {
-            (!framework.admitted).then_some(Reason::Queued)
-        }
-    }
-
-    fn current(&self, session: SessionId) -> Option<Key> {
-        let framework = self.frameworks.get(session.key)?;
-        (framework.presence == Presence::Connected(session.since)).then_some(session.key)
-    }
-
-    fn tick(&mut self) -> Tick {
-        self.last_tick.next()
-    }
-
-    fn tell(&mut self, key: Key, effect: impl FnOnce(SessionId) -> Effect) {
-        self.effects.extend(self.frameworks[key].session(key).map(effect));
-    }
-
-    fn decide(&mut self, key: Key, reason: Reason, action: impl Display) {
-        let framework = &self.frameworks[key];
-        self.effects.push_back(Effect::Decided(Decision {
-            framework: framework.id.clone(),
-            name: framework.info.name.clone(),
-            mode: framework.settings.mode,
-            reason,
-            action: action.to_string(),
-        }));
-    }
-}
-
-/// Moves `key` within a sorted index, where `listed` remembers its position.
-fn relist<P: Copy + Ord, K: Copy + Ord>(
-    index: &mut BTreeSet<(P, K)>,
-    key: K,
-    listed: &mut Option<P>,
-    new: Option<P>,
-) {
-    if *listed != new {
-        if let Some(old) = std::mem::replace(listed, new) {
-            index.remove(&(old, key));
-        }
-        index.extend(new.map(|position| (position, key)));
+        Reply::Verdict(calls::request(state, steering, key, request))
     }
 }

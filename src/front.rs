@@ -1,8 +1,10 @@
-//! What a request passes on its way to the v1 front or the drivers'. `app::stack` has the order.
+//! The two fronts that frameworks speak to, and the layers before them. `app::stack` has their order.
 
 mod body;
 mod layer;
+pub(crate) mod libprocess;
 mod route;
+pub(crate) mod v1;
 
 use std::sync::Arc;
 
@@ -15,16 +17,16 @@ use tracing::{Instrument, debug_span};
 pub(crate) use body::read_body;
 pub(crate) use layer::{around, see_through};
 
-use crate::driver::Drivers;
-use crate::proxy::{Cut, Proxy, Reply, reply};
 use crate::server::{Connection, Inbound};
 use body::Budgets;
+use libprocess::LibprocessFront;
 use route::Route;
+use v1::{CloseConnection, Reply, V1Front, reply};
 
 /// Where the requests of an active gate go.
 pub(crate) struct Front {
-    pub proxy: Arc<Proxy>,
-    pub drivers: Arc<Drivers>,
+    pub v1: Arc<V1Front>,
+    pub libprocess: Arc<LibprocessFront>,
     budgets: Budgets,
 }
 
@@ -35,12 +37,12 @@ pub(crate) struct Routed<B> {
 }
 
 /// The layers below one.
-pub(crate) trait Inner<R>: Service<R, Response = Reply, Error = Cut> {}
-impl<R, S: Service<R, Response = Reply, Error = Cut>> Inner<R> for S {}
+pub(crate) trait Inner<R>: Service<R, Response = Reply, Error = CloseConnection> {}
+impl<R, S: Service<R, Response = Reply, Error = CloseConnection>> Inner<R> for S {}
 
 impl Front {
-    pub(crate) fn new(proxy: Arc<Proxy>, drivers: Arc<Drivers>) -> Self {
-        Self { proxy, drivers, budgets: Budgets::default() }
+    pub(crate) fn new(v1: Arc<V1Front>, libprocess: Arc<LibprocessFront>) -> Self {
+        Self { v1, libprocess, budgets: Budgets::default() }
     }
 }
 
@@ -56,14 +58,17 @@ pub(crate) fn route<B>(Inbound { request, connection }: Inbound<B>) -> Routed<B>
 pub(crate) fn trace<B>(
     routed: Routed<B>,
     inner: impl Inner<Routed<B>>,
-) -> impl Future<Output = Result<Reply, Cut>> {
+) -> impl Future<Output = Result<Reply, CloseConnection>> {
     let (peer, path) = (routed.connection.addrs.peer, routed.request.uri().path());
     let span = debug_span!("request", %peer, path);
     inner.oneshot(routed).instrument(span)
 }
 
 /// nginx asks in HTTP/1.0 by default, and holds an answer without chunks back until its buffer is full.
-pub(crate) async fn unbuffer<B>(routed: Routed<B>, inner: impl Inner<Routed<B>>) -> Result<Reply, Cut> {
+pub(crate) async fn unbuffer<B>(
+    routed: Routed<B>,
+    inner: impl Inner<Routed<B>>,
+) -> Result<Reply, CloseConnection> {
     let lacks_chunks = routed.request.version() == Version::HTTP_10;
     let mut reply = inner.oneshot(routed).await?;
     if lacks_chunks && !reply.headers().contains_key(CONTENT_LENGTH) {
@@ -72,15 +77,15 @@ pub(crate) async fn unbuffer<B>(routed: Routed<B>, inner: impl Inner<Routed<B>>)
     Ok(reply)
 }
 
-pub(crate) async fn dispatch((front, routed): (Arc<Front>, Routed<Bytes>)) -> Result<Reply, Cut> {
+pub(crate) async fn dispatch((front, routed): (Arc<Front>, Routed<Bytes>)) -> Result<Reply, CloseConnection> {
     let Routed { request, connection, route } = routed;
     match route {
-        Route::Scheduler => front.proxy.schedule(request, &connection).await,
-        Route::Redirect => Ok(front.proxy.redirect(&request, connection.addrs)),
-        Route::Other => Ok(front.proxy.pass(request).await),
-        Route::Driver => Ok(match Box::pin(front.drivers.receive(request, &connection)).await {
+        Route::Scheduler => front.v1.schedule(request, &connection).await,
+        Route::Redirect => Ok(front.v1.redirect(&request, connection.addrs)),
+        Route::Other => Ok(front.v1.pass(request).await),
+        Route::Driver => Ok(match Box::pin(front.libprocess.receive(request, &connection)).await {
             Ok(()) => reply::empty(StatusCode::ACCEPTED),
-            Err(cause) => front.proxy.refuse(connection.addrs, StatusCode::BAD_REQUEST, &cause.to_string()),
+            Err(cause) => front.v1.refuse(connection.addrs, StatusCode::BAD_REQUEST, &cause.to_string()),
         }),
     }
 }

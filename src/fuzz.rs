@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::model::{Answer, Cut, FrameworkId, Offer, Request, Rewrite, View};
+use crate::model::{Cut, FrameworkId, Offer, OfferResponse, Request, Rewrite, View};
 use crate::policy;
 use crate::wire::call::{self, Call, Kind};
 use crate::wire::event::{self, Event};
 use crate::wire::libprocess::Pid;
-use crate::wire::{Encoding, legacy, offers, recordio, snapshot};
+use crate::wire::{Encoding, offers, recordio, snapshot, v0};
 
-fn answer_in(encoding: Encoding, body: &[u8]) -> Option<Answer> {
-    let Ok(Call { kind: Kind::Request(Request::Answer(answer)), .. }) = call::read(encoding, body) else {
+fn answer_in(encoding: Encoding, body: &[u8]) -> Option<OfferResponse> {
+    let Ok(Call { kind: Kind::Request(Request::Respond(answer)), .. }) = call::read(encoding, body) else {
         return None;
     };
     Some(answer)
@@ -69,20 +69,20 @@ pub(crate) fn check_event(encoding: Encoding, record: &[u8]) {
 pub(crate) fn check_driver(input: &[u8]) {
     let (framework, pid) = ("id".into(), Pid::master(([127, 0, 0, 1], 1).into()));
     let body = Bytes::copy_from_slice(input);
-    if let Ok((call, _)) = legacy::to_v1(&body) {
+    if let Ok((call, _)) = v0::to_v1(&body) {
         check_call(Encoding::Protobuf, &call);
         check_identity(&call, &framework);
     }
-    _ = (legacy::authenticating(&body), legacy::response_in(&body));
-    _ = (legacy::registered(&body, false), event::error_in(Encoding::Protobuf, &body));
-    _ = legacy::from_v1(&body, &framework, &pid);
+    _ = (v0::authenticating(&body), v0::response_in(&body));
+    _ = (v0::registered(&body, false), event::error_in(Encoding::Protobuf, &body));
+    _ = v0::from_v1(&body, &framework, &pid);
 }
 
 /// Nothing in a driver's SUBSCRIBE outweighs the id and the principal that the gate gives it.
 fn check_identity(body: &[u8], framework: &FrameworkId) {
     let Ok(Call { kind: Kind::Subscribe(_), .. }) = call::read(Encoding::Protobuf, body) else { return };
-    let subscribe = legacy::subscribe(body, Some(framework), Some("ana"), &[].into());
-    for made in [subscribe, legacy::update(body, framework, Some("ana"))] {
+    let subscribe = v0::subscribe(body, Some(framework), Some("ana"), &[].into());
+    for made in [subscribe, v0::update(body, framework, Some("ana"))] {
         let info = match made.and_then(|body| call::read(Encoding::Protobuf, &body)).map(|call| call.kind) {
             Ok(Kind::Subscribe(read) | Kind::Request(Request::Update(read))) => Some(read.info),
             _ => None,

@@ -1,20 +1,15 @@
-//! Runs the engine: owns its lock and its timers, and carries out its effects.
+//! Runs the engine: owns its lock and its timers, gives it inputs, and carries out its effects.
 
 mod absent_agents;
-mod arrivals;
-mod bell;
+mod calls_ready;
 mod commands;
-mod directory;
 mod failover;
 mod fuse;
-mod journal;
-mod memory;
-mod meters;
-mod monitor;
-mod orders;
 mod outbox;
-mod poll;
-mod reader;
+mod persist;
+mod session;
+mod snapshot_reader;
+mod snapshots;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -26,77 +21,54 @@ use tokio::sync::{Notify, watch};
 use tokio::task::yield_now;
 use tokio::time::timeout_at;
 
-pub(crate) use arrivals::{Attempt, Pending, Stage, Timeline};
-pub(crate) use directory::Directory;
 pub(crate) use failover::{Awaited, Failover};
-pub(crate) use outbox::{Ending, Item, Outbox};
+pub(crate) use outbox::{Ending, Item, SessionChannels};
+pub(crate) use session::SessionHandle;
 
-use crate::election::Seat;
-use crate::engine::{Decision, Effect, Engine, SessionId};
+use crate::election::Leadership;
+use crate::engine::{Effect, Engine, Input, Inspector, Reply, SessionId};
 use crate::master::Master;
-use crate::model::{FrameworkId, Memo, Registration};
+use crate::observe::Observers;
 use crate::policy::{FailoverConfig, Policy};
-use crate::repeats::LastFault;
 use crate::store::Store;
-use arrivals::Arrivals;
-use bell::Bell;
-use commands::Commands;
+use crate::throttle::LastFault;
 use fuse::Fused;
-use journal::Journal;
-use meters::Meters;
-use monitor::Monitor;
-use poll::Polled;
+use snapshots::Polled;
 
 /// The timer runs at least this often, so that a longer gap shows that the process was frozen.
 const PULSE: Duration = Duration::from_millis(500);
-/// How long chores may keep a call waiting.
-const SLICE: Duration = Duration::from_micros(200);
 const FREEZE: Duration = Duration::from_secs(2);
+/// How long the engine's pending work may keep a call waiting.
+const WORK_SLICE: Duration = Duration::from_micros(200);
 
 pub(crate) struct Gate {
-    pub master: Arc<Master>,
-    pub failover: Failover,
-    pub store: Arc<Store>,
-    pub arrivals: Arc<Arrivals>,
-    pub commands: Arc<Commands>,
-    pub journal: Journal,
-    pub meters: Meters,
-    pub monitor: Monitor,
-    directory: Arc<Mutex<Arc<Directory>>>,
-    seat: Option<Arc<Seat>>,
-    fault: Arc<LastFault>,
     core: Mutex<Core>,
-    timer: Notify,
-    chores: Notify,
+    failover: Failover,
+    observers: Arc<Observers>,
+    master: Arc<Master>,
+    store: Arc<Store>,
+    leadership: Option<Arc<Leadership>>,
+    fault: Arc<LastFault>,
+    timer_moved: Notify,
+    work_pending: Notify,
     snapshot_wanted: Notify,
     /// `None` until the master has first been asked for a snapshot, whatever came of it.
     last_poll: watch::Sender<Option<Polled>>,
 }
 
-/// What a gate is given to work with.
-pub(crate) struct Surroundings {
+pub(crate) struct GateDeps {
     pub master: Arc<Master>,
     pub store: Arc<Store>,
     pub fault: Arc<LastFault>,
     /// `None` without an election.
-    pub seat: Option<Arc<Seat>>,
+    pub leadership: Option<Arc<Leadership>>,
 }
 
-/// Where the effects of one session go.
-#[derive(Default)]
-pub(crate) struct Outlet {
-    pub events: Outbox,
-    /// Rings when the gate has calls to make in the session's name.
-    pub own_calls: Bell,
-}
-
+/// What is under the lock.
 struct Core {
     engine: Engine,
-    outlets: HashMap<SessionId, Arc<Outlet>>,
-    /// When the timer is due.
-    armed: Instant,
-    /// Whether the last snapshot came, or why not.
-    polled: Result<(), String>,
+    channels: HashMap<SessionId, Arc<SessionChannels>>,
+    timer_due: Instant,
 }
 
 /// What `/readyz` says.
@@ -105,34 +77,26 @@ pub(crate) struct Health {
     pub warnings: Vec<String>,
 }
 
+/// A successor might be active, so nothing may reach the master in a framework's name.
+#[derive(Debug, thiserror::Error)]
+#[error("this gate is no longer the active one")]
+pub(crate) struct Deposed;
+
 impl Gate {
-    pub(crate) fn new(
-        policy: Policy,
-        failover: FailoverConfig,
-        Surroundings { master, store, fault, seat }: Surroundings,
-    ) -> Self {
-        let now = Instant::now();
-        let core = Core {
-            engine: Engine::new(policy, now),
-            outlets: HashMap::new(),
-            armed: now + PULSE,
-            polled: Err("usage has not been loaded yet".into()),
-        };
+    pub(crate) fn new(policy: Policy, failover: FailoverConfig, deps: GateDeps) -> Self {
+        let (GateDeps { master, store, fault, leadership }, now) = (deps, Instant::now());
+        let core =
+            Core { engine: Engine::new(policy, now), channels: HashMap::new(), timer_due: now + PULSE };
         Self {
-            master,
-            failover: Failover::new(failover, store.clone()),
-            arrivals: Arc::default(),
-            commands: Commands::new(store.clone()).into(),
-            meters: Meters::default(),
-            monitor: Monitor::default(),
-            directory: Arc::default(),
-            seat,
-            fault,
-            store,
             core: core.into(),
-            journal: Journal::default(),
-            timer: Notify::new(),
-            chores: Notify::new(),
+            failover: Failover::new(failover, store.clone()),
+            observers: Observers::new(store.clone()).into(),
+            master,
+            store,
+            leadership,
+            fault,
+            timer_moved: Notify::new(),
+            work_pending: Notify::new(),
             snapshot_wanted: Notify::new(),
             last_poll: watch::Sender::new(None),
         }
@@ -141,108 +105,89 @@ impl Gate {
     pub(crate) async fn run(&self) -> Infallible {
         tokio::select! {
             never = self.keep_time() => never,
-            never = self.do_chores() => never,
-            never = self.keep_records() => never,
-            never = self.measure_agents() => never,
+            never = self.keep_working() => never,
             never = self.poll_snapshots() => never,
+            never = self.observers.run(&self.master) => never,
         }
     }
 
-    /// Gives the engine an input. Its effects reach the outboxes before the lock is released, so
-    /// that each framework sees them in the order in which they were decided.
-    pub(crate) fn with<T>(&self, input: impl FnOnce(&mut Engine) -> T) -> T {
-        self.with_core(|core| input(&mut core.engine))
+    pub(crate) fn master(&self) -> &Arc<Master> {
+        &self.master
     }
 
-    pub(crate) fn open(&self, id: FrameworkId, registration: Registration, outlet: Arc<Outlet>) -> SessionId {
-        self.with_core(|core| {
-            self.seat
-                .iter()
-                .for_each(|seat| self.remember(id.clone(), Memo::Served(Some(seat.address.clone()))));
-            let session = core.engine.subscribed(id, registration);
-            core.outlets.insert(session, outlet);
-            session
-        })
+    pub(crate) fn store(&self) -> &Arc<Store> {
+        &self.store
     }
 
-    pub(crate) fn close(&self, session: SessionId) {
-        self.with_core(|core| {
-            core.outlets.remove(&session);
-            core.engine.closed(session);
-        });
+    pub(crate) fn failover(&self) -> &Failover {
+        &self.failover
+    }
+
+    pub(crate) fn observers(&self) -> &Observers {
+        &self.observers
+    }
+
+    /// Reads the engine, and then lets a waiting call go first.
+    pub(crate) fn inspect<T>(&self, look: impl FnOnce(Inspector<'_>) -> T) -> T {
+        let core = self.core.lock();
+        let seen = look(core.engine.inspect());
+        MutexGuard::unlock_fair(core);
+        seen
     }
 
     pub(crate) fn set_policy(&self, policy: Policy) {
-        self.with(|engine| engine.set_policy(policy));
+        self.handle(Input::Policy(policy.into()));
     }
 
     /// Whether the gate has just been frozen, or has had to turn connections away.
     pub(crate) fn had_fault(&self) -> bool {
-        self.with_core(|_| self.fault.is_recent())
-    }
-
-    /// Completes when the gate knows all that it is going to about who is connected.
-    pub(crate) async fn settled(&self) {
-        _ = self.last_poll.subscribe().wait_for(Option::is_some).await;
+        // After a freeze, the timer may not have had its turn yet.
+        self.handle(Input::Timeout);
+        self.fault.is_recent()
     }
 
     pub(crate) fn health(&self) -> Health {
-        let (no_usage, has_limits) =
-            self.with_core(|core| (core.polled.clone().err(), core.engine.has_limits()));
-        let obstacle = self.master.leadership().obstacle().or(no_usage.clone().filter(|_| has_limits));
+        let (no_usage, has_limits) = (self.usage_trouble(), self.inspect(|engine| engine.has_limits()));
+        let obstacle = self.master.status().obstacle().or(no_usage.clone().filter(|_| has_limits));
         let no_usage = no_usage.filter(|_| obstacle.is_none());
-        let unmirrored = self.seat.as_ref().and_then(|seat| seat.mirror.trouble());
+        let unmirrored = self.leadership.as_ref().and_then(|leadership| leadership.mirror.trouble());
         Health {
             obstacle,
             warnings: no_usage.into_iter().chain(self.store.trouble()).chain(unmirrored).collect(),
         }
     }
 
-    /// False once a successor might be active. Nothing may then reach the master in a framework's name.
     pub(crate) fn may_act(&self) -> bool {
-        self.seat.as_ref().is_none_or(|seat| seat.is_held())
+        self.leadership.as_ref().is_none_or(|leadership| leadership.is_held())
     }
 
-    pub(crate) fn ensure_active(&self) -> Result<(), &'static str> {
-        self.may_act().then_some(()).ok_or("this gate is no longer the active one")
+    pub(crate) fn ensure_active(&self) -> Result<(), Deposed> {
+        self.may_act().then_some(()).ok_or(Deposed)
     }
 
     pub(crate) fn is_elected(&self) -> bool {
-        self.seat.is_some()
+        self.leadership.is_some()
     }
 
-    pub(crate) fn directory(&self) -> Arc<Directory> {
-        self.directory.lock().clone()
+    fn handle(&self, input: Input) -> Reply {
+        self.with_core(|core, now| core.engine.handle(now, input))
     }
 
-    /// Reads the engine from a thread that may block, and then lets a waiting call go first.
-    pub(crate) fn read<T>(&self, look: impl FnOnce(&Engine) -> T) -> T {
-        let core = self.core.lock();
-        let seen = look(&core.engine);
-        MutexGuard::unlock_fair(core);
-        seen
-    }
-
-    fn decided(&self, decision: &Decision) {
-        let labels = [("reason", decision.reason.as_str()), ("mode", decision.mode.as_str())];
-        self.meters.interventions.get_or_create(&labels).inc();
-        self.journal.write(decision);
-    }
-
-    fn with_core<T>(&self, input: impl FnOnce(&mut Core) -> T) -> T {
+    /// For an input together with what must happen under the same lock. Its effects reach the outboxes
+    /// before the lock is released, so that each framework sees them in the order in which they were decided.
+    fn with_core<T>(&self, input: impl FnOnce(&mut Core, Instant) -> T) -> T {
         let mut core = Fused::lock(&self.core);
         let now = Instant::now();
-        if now > core.armed + FREEZE {
+        if now > core.timer_due + FREEZE {
             self.fault.note();
         }
-        core.engine.advance(now);
-        let had_chores = core.engine.has_chores();
-        let result = input(&mut core);
-        if core.engine.has_chores() && !had_chores {
-            self.chores.notify_one();
+        let had_work = core.engine.has_pending_work();
+        let result = input(&mut core, now);
+        if core.engine.has_pending_work() && !had_work {
+            self.work_pending.notify_one();
         }
-        self.meters.engine_inputs.inc();
-        self.meters.engine_seconds.inc_by(now.elapsed().as_secs_f64());
+        self.observers.metrics.engine_inputs.inc();
+        self.observers.metrics.engine_seconds.inc_by(now.elapsed().as_secs_f64());
         self.carry_out(core);
         result
     }
@@ -250,76 +195,71 @@ impl Gate {
     fn carry_out(&self, mut core: Fused<'_, Core>) {
         let mut decisions = Vec::new();
         while let Some(effect) = core.engine.poll_effect() {
-            let (session, item) = match effect {
-                Effect::Show(session, views) => (session, Item::Offers(views)),
-                Effect::Rescind(session, offer) => (session, Item::Rescind(offer)),
-                Effect::TaskFailed(session, failure) => (session, Item::TaskFailed(failure)),
-                Effect::OperationFailed(session, id, message) => {
-                    (session, Item::OperationFailed(id, message))
-                }
-                Effect::CallReady(session) => {
-                    core.outlets.get(&session).inspect(|outlet| outlet.own_calls.ring());
-                    continue;
-                }
-                Effect::SnapshotWanted => {
-                    self.snapshot_wanted.notify_one();
-                    continue;
-                }
-                Effect::Remember(framework, memo) => {
-                    self.remember(framework, memo);
-                    continue;
-                }
-                Effect::Held(time) => {
-                    self.meters.holds.observe(time.as_secs_f64());
-                    continue;
-                }
-                Effect::Decided(decision) => {
-                    decisions.push(decision);
-                    continue;
+            let push = |session, item| {
+                if let Some(channels) = core.channels.get(&session) {
+                    channels.events.push(item);
                 }
             };
-            if let Some(outlet) = core.outlets.get(&session) {
-                outlet.events.push(item);
+            match effect {
+                Effect::Show(session, views) => push(session, Item::Offers(views)),
+                Effect::Rescind(session, offer) => push(session, Item::Rescind(offer)),
+                Effect::TaskFailed(session, failure) => push(session, Item::TaskFailed(failure)),
+                Effect::OperationFailed(session, id, message) => {
+                    push(session, Item::OperationFailed(id, message))
+                }
+                Effect::CallReady(session) => {
+                    if let Some(channels) = core.channels.get(&session) {
+                        channels.calls_ready.set();
+                    }
+                }
+                Effect::SnapshotWanted => self.snapshot_wanted.notify_one(),
+                Effect::Persist(framework, record) => self.persist(framework, record),
+                Effect::Held(time) => self.observers.metrics.holds.observe(time.as_secs_f64()),
+                Effect::Decided(decision) => decisions.push(decision),
             }
         }
-        if core.engine.next_deadline().is_some_and(|deadline| deadline < core.armed) {
-            self.timer.notify_one();
+        if core.engine.poll_timeout().is_some_and(|timeout| timeout < core.timer_due) {
+            self.timer_moved.notify_one();
         }
         drop(core);
-        decisions.iter().for_each(|decision| self.decided(decision));
+        for decision in &decisions {
+            self.observers.note_decision(decision);
+        }
     }
 
     /// Completes when the engine has taken in the last snapshot or policy. Calls go on meanwhile.
-    async fn finish_chores(&self) {
+    async fn finish_pending_work(&self) {
         while self.work_a_little() {
             yield_now().await;
         }
     }
 
-    /// Not counted as an input, since it is no event's doing.
+    /// Returns whether there is more. It is not counted as an input, since it is no event's doing.
     fn work_a_little(&self) -> bool {
-        let (mut core, until) = (Fused::lock(&self.core), Instant::now() + SLICE);
-        while core.engine.work() && Instant::now() < until {}
-        let has_more = core.engine.has_chores();
+        let (mut core, started) = (Fused::lock(&self.core), Instant::now());
+        while core.engine.has_pending_work() && started.elapsed() < WORK_SLICE {
+            core.engine.handle(started, Input::Work);
+        }
+        let has_more = core.engine.has_pending_work();
         self.carry_out(core);
         has_more
     }
 
-    async fn do_chores(&self) -> Infallible {
+    async fn keep_working(&self) -> Infallible {
         loop {
-            self.chores.notified().await;
-            self.finish_chores().await;
+            self.work_pending.notified().await;
+            self.finish_pending_work().await;
         }
     }
 
     async fn keep_time(&self) -> Infallible {
         loop {
-            let due = self.with_core(|core| {
-                let pulse = Instant::now() + PULSE;
-                core.armed = core.engine.next_deadline().map_or(pulse, |deadline| deadline.min(pulse));
-                core.armed
+            let due = self.with_core(|core, now| {
+                core.engine.handle(now, Input::Timeout);
+                core.timer_due = core.engine.poll_timeout().map_or(now + PULSE, |due| due.min(now + PULSE));
+                core.timer_due
             });
-            _ = timeout_at(due.into(), self.timer.notified()).await;
+            _ = timeout_at(due.into(), self.timer_moved.notified()).await;
         }
     }
 }

@@ -8,7 +8,7 @@ mod api;
 mod app;
 mod cli;
 mod clock;
-mod driver;
+mod commit;
 mod election;
 mod engine;
 mod front;
@@ -19,15 +19,16 @@ mod gate;
 mod logging;
 mod master;
 mod model;
+mod observe;
 mod offload;
 mod policy;
-mod proxy;
-mod repeats;
 #[cfg(test)]
 mod seeded;
 mod server;
 mod sim;
 mod store;
+mod text;
+mod throttle;
 mod tls;
 mod wire;
 

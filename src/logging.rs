@@ -11,7 +11,7 @@ use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGua
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::repeats::QUIET;
+use crate::throttle::QUIET;
 
 const MOST_WAITING_LINES: usize = 16_384;
 const FLUSH_DEADLINE: Duration = Duration::from_millis(500);

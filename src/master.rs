@@ -17,7 +17,7 @@ use hyper::{HeaderMap, Method, StatusCode};
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::time::{sleep, timeout};
 
-pub(crate) use client::{Client, Error, Outgoing, basic_authorization, redirect_target};
+pub(crate) use client::{Client, Error, Outgoing, basic_authorization, from_leader};
 
 use crate::policy::{MasterAddress, Masters};
 use crate::wire::Encoding;
@@ -26,6 +26,9 @@ pub(crate) const SCHEDULER_PATH: &str = "/api/v1/scheduler";
 const OPERATOR_PATH: &str = "/api/v1";
 const LARGEST_SNAPSHOT: usize = 2 << 30;
 const OPERATOR_DEADLINE: Duration = Duration::from_secs(120);
+
+/// The masters to ask, or why there are none.
+type Candidates = Result<Vec<MasterAddress>, String>;
 
 /// All that it takes to reach the masters. A reload replaces it.
 #[derive(Clone)]
@@ -40,7 +43,7 @@ pub(crate) struct Access {
 
 /// What is known of the leader.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Leadership {
+pub(crate) struct LeaderStatus {
     /// The last master that was seen to lead. A slow one stays here until another is found.
     pub last: Option<MasterAddress>,
     /// Why no leader is answering, if none is.
@@ -49,7 +52,7 @@ pub(crate) struct Leadership {
     pub answering_since: Option<Instant>,
 }
 
-impl Leadership {
+impl LeaderStatus {
     pub(crate) fn current(&self) -> Option<&MasterAddress> {
         self.last.as_ref().filter(|_| self.trouble.is_none())
     }
@@ -63,7 +66,7 @@ impl Leadership {
 
 pub(crate) struct Master {
     access: watch::Sender<Arc<Access>>,
-    leadership: watch::Sender<Leadership>,
+    status: watch::Sender<LeaderStatus>,
     suspicion: Notify,
 }
 
@@ -71,7 +74,7 @@ impl Master {
     pub(crate) fn new(access: Access) -> Self {
         Self {
             access: watch::Sender::new(access.into()),
-            leadership: watch::Sender::default(),
+            status: watch::Sender::default(),
             suspicion: Notify::new(),
         }
     }
@@ -85,8 +88,8 @@ impl Master {
         self.access.borrow().client.clone()
     }
 
-    pub(crate) fn leadership(&self) -> Leadership {
-        self.leadership.borrow().clone()
+    pub(crate) fn status(&self) -> LeaderStatus {
+        self.status.borrow().clone()
     }
 
     /// Has the leader checked now, because a request suggests that it has changed.
@@ -95,43 +98,43 @@ impl Master {
     }
 
     pub(crate) async fn leader(&self) -> MasterAddress {
-        let mut leadership = self.leadership.subscribe();
+        let mut status = self.status.subscribe();
         loop {
-            if let Some(leader) = leadership.borrow_and_update().current() {
+            if let Some(leader) = status.borrow_and_update().current() {
                 return leader.clone();
             }
-            _ = leadership.changed().await;
+            _ = status.changed().await;
         }
     }
 
     /// Completes when another master is known to lead.
     pub(crate) async fn deposed(&self, leader: &MasterAddress) {
-        _ = self.leadership.subscribe().wait_for(|now| now.last.as_ref() != Some(leader)).await;
+        _ = self.status.subscribe().wait_for(|now| now.last.as_ref() != Some(leader)).await;
     }
 
     /// Completes with the cause when no leader is answering.
     pub(crate) async fn trouble(&self) -> String {
-        let mut leadership = self.leadership.subscribe();
-        let troubled = leadership.wait_for(|now| now.current().is_none()).await;
+        let mut status = self.status.subscribe();
+        let troubled = status.wait_for(|now| now.current().is_none()).await;
         troubled.ok().and_then(|now| now.trouble.clone()).unwrap_or_else(|| "none has answered yet".into())
     }
 
-    /// Gives up on `work` once the leader has answered probes for all of `patience`, and not this.
+    /// Gives up on `work` once the leader has answered probes for all of `allowed`, and not this.
     /// A leader that answers nobody is waited for, since there is nowhere else to go.
     pub(crate) async fn unless_ignored<T>(
         &self,
-        patience: Duration,
+        allowed: Duration,
         work: impl Future<Output = T>,
     ) -> Result<T, Error> {
-        let (mut work, mut left) = (pin!(work), patience);
+        let (mut work, mut left) = (pin!(work), allowed);
         while !left.is_zero() {
             if let Ok(done) = timeout(left, &mut work).await {
                 return Ok(done);
             }
-            let answering_for = self.leadership.borrow().answering_since.map(|since| since.elapsed());
-            left = patience.saturating_sub(answering_for.unwrap_or_default());
+            let answering_for = self.status.borrow().answering_since.map(|since| since.elapsed());
+            left = allowed.saturating_sub(answering_for.unwrap_or_default());
         }
-        Err(Error::Timeout(patience))
+        Err(Error::Timeout(allowed))
     }
 
     /// The leader's version of Mesos, if it tells.

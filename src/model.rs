@@ -5,7 +5,6 @@ mod entry;
 mod framework;
 mod host;
 mod ids;
-mod memo;
 mod offer;
 mod operation;
 mod quantities;
@@ -13,6 +12,7 @@ mod resource;
 mod scalar;
 pub(crate) mod secrets;
 mod snapshot;
+mod state_record;
 mod supply;
 mod task;
 
@@ -23,12 +23,12 @@ pub(crate) use host::Host;
 pub(crate) use ids::{
     AgentId, ExecutorId, FrameworkId, IndexMap, IndexSet, OfferId, OperationId, Role, TaskId, VolumeId,
 };
-pub(crate) use memo::{DriverRecord, Lease, Memo, Slot, Way};
 pub(crate) use offer::{Envelope, Offer, Place, View};
-pub(crate) use operation::{Action, Answer, Cut, Operation, Rewrite};
+pub(crate) use operation::{Action, Cut, OfferResponse, Operation, Rewrite};
 pub(crate) use quantities::{Name, Quantities};
 pub(crate) use resource::{Reservation, Resource};
 pub(crate) use scalar::Scalar;
 pub(crate) use snapshot::{AgentState, ExecutorState, FrameworkState, Snapshot, TaskState};
+pub(crate) use state_record::{DriverRecord, Lease, RecordKey, StateRecord, Way};
 pub(crate) use supply::Supply;
 pub(crate) use task::{Executor, Failure, Progress, Task, TaskFailure, TaskUpdate};

@@ -26,7 +26,7 @@ pub(crate) use exchange::{Inbound, serve_connection};
 pub(crate) use socket::Socket;
 pub(crate) use table::{Capacity, Connections};
 
-use crate::repeats::{LastFault, Throttle};
+use crate::throttle::{LastFault, Throttle};
 
 /// After a restart, every framework connects at once.
 const BACKLOG: i32 = 4096;

@@ -1,4 +1,4 @@
-//! Keeps memos in SQLite. Writing happens on a thread of its own, and never stops the gate.
+//! Keeps state records in SQLite. Writing happens on a thread of its own, and never stops the gate.
 
 mod database;
 mod rows;
@@ -13,18 +13,15 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
-use tokio::sync::watch;
-use tokio::time::timeout;
 use tracing::error;
 
-use crate::model::{FrameworkId, Memo, Slot};
-use crate::repeats::Throttle;
+use crate::commit::WriteProgress;
+use crate::model::{FrameworkId, RecordKey, StateRecord};
+use crate::throttle::Throttle;
 use writer::Writer;
 
-/// A disk that takes longer than this holds nothing up.
-const COMMIT_PATIENCE: Duration = Duration::from_secs(2);
 const MOST_PENDING: usize = 400_000;
-/// How long dropped memos are warned of, which is enough for an alert to fire.
+/// How long dropped records are warned of, which is enough for an alert to fire.
 const DROP_WARNING: Duration = Duration::from_secs(900);
 
 #[derive(Debug, thiserror::Error)]
@@ -37,12 +34,12 @@ pub(crate) enum Error {
     Thread(std::io::Error),
 }
 
-type Batch = BTreeMap<(FrameworkId, Slot), Memo>;
+type Batch = BTreeMap<(FrameworkId, RecordKey), StateRecord>;
 
 #[derive(Default)]
 struct Queue {
     pending: Batch,
-    /// How many memos there have been.
+    /// How many records there have been.
     count: u64,
     /// How many more there was no room for.
     dropped: u64,
@@ -50,7 +47,7 @@ struct Queue {
     is_urgent: bool,
     is_closed: bool,
     /// What was read from a file that could not be opened at first.
-    late: Vec<(FrameworkId, Memo)>,
+    late: Vec<(FrameworkId, StateRecord)>,
 }
 
 impl Queue {
@@ -62,19 +59,13 @@ impl Queue {
     }
 }
 
-#[derive(Clone, Default)]
-struct Progress {
-    written: u64,
-    trouble: Option<String>,
-}
-
 #[derive(Default)]
 struct Shared {
     queue: Mutex<Queue>,
     /// All that the file should hold, also to fill a new one with if it gets damaged.
     standing: Mutex<Batch>,
     wake: Condvar,
-    progress: watch::Sender<Progress>,
+    progress: WriteProgress,
 }
 
 /// The default keeps nothing.
@@ -96,31 +87,31 @@ impl Store {
     }
 
     /// All that is remembered.
-    pub(crate) fn memos(&self) -> Vec<(FrameworkId, Memo)> {
+    pub(crate) fn records(&self) -> Vec<(FrameworkId, StateRecord)> {
         let mut all = self.shared.standing.lock().clone();
         let mut queue = self.shared.queue.lock();
         all.extend(queue.pending.clone());
         queue.late.clear();
         all.into_iter()
-            .filter(|(_, memo)| !memo.is_blank())
-            .map(|((framework, _), memo)| (framework, memo))
+            .filter(|(_, record)| !record.is_blank())
+            .map(|((framework, _), record)| (framework, record))
             .collect()
     }
 
-    pub(crate) fn remember(&self, framework: FrameworkId, memo: Memo) {
+    pub(crate) fn persist(&self, framework: FrameworkId, record: StateRecord) {
         let mut queue = self.shared.queue.lock();
         // Only a successor needs this, and gets it from ZooKeeper.
-        if matches!(memo, Memo::Served(_)) {
+        if matches!(record, StateRecord::Served(_)) {
             return;
         }
         // Commands and the log must not crowd out what decisions depend on.
-        let is_extra = matches!(memo, Memo::Command(_, Some(_)) | Memo::Entry(_, Some(_)));
+        let is_extra = matches!(record, StateRecord::Command(_, Some(_)) | StateRecord::Entry(_, Some(_)));
         if self.writer.is_none() {
             return;
         }
-        let slot = (framework, memo.slot());
-        if queue.pending.len() < MOST_PENDING >> u8::from(is_extra) || queue.pending.contains_key(&slot) {
-            queue.pending.insert(slot, memo);
+        let key = (framework, record.key());
+        if queue.pending.len() < MOST_PENDING >> u8::from(is_extra) || queue.pending.contains_key(&key) {
+            queue.pending.insert(key, record);
             queue.count += 1;
         } else {
             queue.dropped += 1;
@@ -129,7 +120,7 @@ impl Store {
         }
     }
 
-    /// Starts writing now, and returns how many memos there have been.
+    /// Starts writing now, and returns how many records there have been.
     pub(crate) fn hurry(&self) -> u64 {
         let mut queue = self.shared.queue.lock();
         queue.is_urgent = !queue.pending.is_empty();
@@ -137,16 +128,13 @@ impl Store {
         queue.count
     }
 
-    /// Completes when all memos so far are on disk, or it is clear that they will not be soon.
+    /// Completes when all records so far are on disk, or it is clear that they will not be soon.
     pub(crate) async fn commit(&self) {
-        let count = self.hurry();
-        let mut progress = self.shared.progress.subscribe();
-        _ = timeout(COMMIT_PATIENCE, progress.wait_for(|now| now.written >= count || now.trouble.is_some()))
-            .await;
+        self.shared.progress.commit(self.hurry()).await;
     }
 
     /// What earlier runs remembered, if the disk has only now become usable.
-    pub(crate) fn take_late(&self) -> Vec<(FrameworkId, Memo)> {
+    pub(crate) fn take_late(&self) -> Vec<(FrameworkId, StateRecord)> {
         std::mem::take(&mut self.shared.queue.lock().late)
     }
 
@@ -154,9 +142,9 @@ impl Store {
         self.writer.is_some()
     }
 
-    /// Why memos are not reaching the disk.
+    /// Why records are not reaching the disk.
     pub(crate) fn trouble(&self) -> Option<String> {
-        let unwritable = self.shared.progress.borrow().trouble.clone();
+        let unwritable = self.shared.progress.trouble();
         let queue = self.shared.queue.lock();
         let overflow = queue.last_drop.filter(|at| at.elapsed() < DROP_WARNING).map(|_| queue.overflow());
         [unwritable, overflow].into_iter().flatten().reduce(|one, other| format!("{one}; {other}"))

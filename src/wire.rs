@@ -9,7 +9,6 @@ pub(crate) mod call;
 mod cursor;
 pub(crate) mod event;
 mod json;
-pub(crate) mod legacy;
 pub(crate) mod libprocess;
 mod message;
 pub(crate) mod offers;
@@ -21,6 +20,7 @@ pub(crate) mod schema;
 pub(crate) mod snapshot;
 #[cfg(test)]
 mod tests;
+pub(crate) mod v0;
 mod value;
 
 pub(crate) use message::Message;

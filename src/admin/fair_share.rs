@@ -17,7 +17,9 @@ pub(super) fn divide(mut claimants: Vec<Claimant>, capacity: f64) -> Vec<f64> {
     for index in (0..claimants.len()).rev() {
         let Claimant { parent, cap, demand, .. } = claimants[index];
         claimants[index].demand = demand.min(cap);
-        parent.into_iter().for_each(|parent| claimants[parent].demand += demand.min(cap));
+        if let Some(parent) = parent {
+            claimants[parent].demand += demand.min(cap);
+        }
         parent.map_or(&mut top, |parent| &mut children[parent]).push(index);
     }
     let mut shares = vec![0.0; claimants.len()];

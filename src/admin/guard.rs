@@ -16,7 +16,7 @@ use subtle::ConstantTimeEq;
 use super::{Admin, Refusal};
 
 pub(super) async fn admit(State(admin): State<Admin>, request: Request, next: Next) -> Response {
-    let (headers, token) = (request.headers(), admin.desk.token.lock().clone());
+    let (headers, token) = (request.headers(), admin.node.token.lock().clone());
     let forbidden = |cause| Refusal::new(StatusCode::FORBIDDEN, cause).into_response();
     match token {
         Some(token) if !bears(headers, &token) => {

@@ -56,12 +56,12 @@ impl History {
                 group.row.fair_share,
             );
         }
-        for (standing, fair_share) in overview.standings.iter().zip(&overview.fair_shares) {
+        for (status, fair_share) in overview.statuses.iter().zip(&overview.fair_shares) {
             add(
-                Subject::Framework(standing.id.text()),
-                &standing.used,
-                &standing.offered,
-                &standing.limits,
+                Subject::Framework(status.id.text()),
+                &status.used,
+                &status.offered,
+                &status.limits,
                 *fair_share,
             );
         }

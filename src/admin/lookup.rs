@@ -6,14 +6,14 @@ use std::sync::Arc;
 use axum::http::StatusCode;
 
 use super::overview::{Overview, newcomer_id};
-use super::{Insight, Refusal, Result};
+use super::{ActiveState, Refusal, Result};
 use crate::api::{self, Entry, Failure};
 use crate::model::FrameworkId;
 
 /// An id and a name.
 type Known = (String, String);
 
-impl Insight {
+impl ActiveState {
     pub(super) fn find(&self, overview: &Overview, text: &str) -> Result<api::Framework> {
         let found = matches(known(overview).collect(), text);
         let names: BTreeSet<&str> = found.iter().map(|(_, name)| name.as_str()).collect();
@@ -27,9 +27,9 @@ impl Insight {
     pub(super) fn find_subscribed(&self, text: &str) -> Result<(FrameworkId, String)> {
         let overview = self.overview();
         let api::Framework { id, name, .. } = self.find(&overview, text)?;
-        let standing = overview.standings.iter().find(|standing| standing.id.text() == id);
+        let status = overview.statuses.iter().find(|status| status.id.text() == id);
         let pending = || Refusal::new(StatusCode::CONFLICT, format!("{name:?} has yet to subscribe"));
-        Ok((standing.ok_or_else(pending)?.id.clone(), name))
+        Ok((status.ok_or_else(pending)?.id.clone(), name))
     }
 
     /// The ids of all frameworks, here or in the log, that `text` fits. A job that was started again has several.
@@ -43,10 +43,8 @@ impl Insight {
 }
 
 fn known(overview: &Overview) -> impl Iterator<Item = Known> {
-    let standings =
-        overview.standings.iter().map(|standing| (standing.id.text(), standing.info.name.clone()));
-    standings
-        .chain(overview.newcomers.iter().map(|attempt| (newcomer_id(attempt), attempt.info.name.clone())))
+    let statuses = overview.statuses.iter().map(|status| (status.id.text(), status.info.name.clone()));
+    statuses.chain(overview.newcomers.iter().map(|attempt| (newcomer_id(attempt), attempt.info.name.clone())))
 }
 
 fn not_found(text: &str) -> Refusal {

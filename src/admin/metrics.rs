@@ -13,10 +13,11 @@ use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::registry::Registry;
 
 use super::overview::Overview;
-use super::{Admin, Insight, Refusal, Result};
-use crate::engine::{Reason, Standing};
+use super::{ActiveState, Admin, Refusal, Result};
+use crate::engine::{FrameworkStatus, Reason};
 use crate::logging;
 use crate::model::{Mode, Name, Quantities};
+use crate::text::clip;
 
 const MOST_FRAMEWORKS: usize = 10_000;
 const MOST_GROUPS: usize = 2_000;
@@ -35,17 +36,17 @@ pub(super) async fn scrape(State(admin): State<Admin>) -> Result<Response> {
     let body = admin.work(|admin| {
         let (mut registry, mut gauges, mut body) =
             (Registry::with_prefix("offergate"), Gauges::default(), String::new());
-        registry.register("config_reloads", "Saves of the config, by result", admin.desk.reloads.clone());
+        registry.register("config_reloads", "Saves of the config, by result", admin.node.reloads.clone());
         registry.register(
             "log_lines_dropped",
             "Log lines that standard error did not take",
             ConstCounter::new(logging::dropped_lines()),
         );
         gauges.of_gate(admin);
-        if let Some(insight) = &admin.insight {
-            let overview = insight.overview();
-            register_meters(&mut registry, insight);
-            gauges.of_cluster(insight, &overview);
+        if let Some(active) = &admin.active {
+            let overview = active.overview();
+            register_meters(&mut registry, active);
+            gauges.of_cluster(active, &overview);
             gauges.of_frameworks(&overview);
             gauges.of_groups(&overview);
         }
@@ -58,60 +59,56 @@ pub(super) async fn scrape(State(admin): State<Admin>) -> Result<Response> {
         .into_response())
 }
 
-fn register_meters(registry: &mut Registry, insight: &Insight) {
-    let meters = &insight.gate.meters;
+fn register_meters(registry: &mut Registry, active: &ActiveState) {
+    let metrics = &active.gate.observers().metrics;
     // A series that starts at its first event hides that event from rate().
     for (reason, mode) in
         Reason::ALL.iter().flat_map(|reason| [(reason, Mode::Enforce), (reason, Mode::Observe)])
     {
-        meters.interventions.get_or_create_owned(&[("reason", reason.as_str()), ("mode", mode.as_str())]);
+        metrics.interventions.get_or_create_owned(&[("reason", reason.as_str()), ("mode", mode.as_str())]);
     }
     registry.register(
         "interventions",
         "Decisions; with mode=observe they were left undone",
-        meters.interventions.clone(),
+        metrics.interventions.clone(),
     );
     registry.register(
         "call_seconds",
         "From reading a call to having the master's answer",
-        meters.calls.clone(),
+        metrics.calls.clone(),
     );
     registry.register(
         "offer_hold_seconds",
         "From showing offers to their answer or expiry",
-        meters.holds.clone(),
+        metrics.holds.clone(),
     );
-    registry.register("subscribe_seconds", "From first contact to SUBSCRIBED", meters.subscriptions.clone());
-    registry.register("leader_changes", "Changes of the leading master", meters.leader_changes.clone());
-    registry.register("engine_inputs", "Inputs to the engine", meters.engine_inputs.clone());
+    registry.register("subscribe_seconds", "From first contact to SUBSCRIBED", metrics.subscriptions.clone());
+    registry.register("leader_changes", "Changes of the leading master", metrics.leader_changes.clone());
+    registry.register("engine_inputs", "Inputs to the engine", metrics.engine_inputs.clone());
     registry.register(
         "engine_busy_seconds",
         "Time that the engine spent on inputs",
-        meters.engine_seconds.clone(),
+        metrics.engine_seconds.clone(),
     );
 }
 
 impl Gauges {
     fn of_gate(&mut self, admin: &Admin) {
-        let desk = &admin.desk;
+        let node = &admin.node;
         let flags = [
             ("ready", "Whether /readyz is 200", admin.health().obstacle.is_none()),
-            ("active", "Whether this gate serves, and is no standby", admin.insight.is_some()),
-            (
-                "leader_known",
-                "Whether a leading master answers",
-                desk.master.leadership().current().is_some(),
-            ),
+            ("active", "Whether this gate serves, and is no standby", admin.active.is_some()),
+            ("leader_known", "Whether a leading master answers", node.master.status().current().is_some()),
             (
                 "config_valid",
                 "Whether the last save of the config is in force",
-                desk.config.lock().error.is_none(),
+                node.config.lock().error.is_none(),
             ),
-            ("store_healthy", "Whether state is reaching the disk", desk.store.trouble().is_none()),
+            ("store_healthy", "Whether state is reaching the disk", node.store.trouble().is_none()),
             (
                 "policies_differ",
                 "Whether the gates of the election have different policies",
-                desk.policies_differ(),
+                node.policies_differ(),
             ),
         ];
         flags
@@ -119,18 +116,18 @@ impl Gauges {
             .for_each(|(name, help, is_set)| self.add(name, help, [(Vec::new(), is_set.into())]));
     }
 
-    fn of_cluster(&mut self, insight: &Insight, overview: &Overview) {
-        let switch = insight.gate.read(|engine| engine.switch()).map_or("config", Mode::as_str);
+    fn of_cluster(&mut self, active: &ActiveState, overview: &Overview) {
+        let switch = active.gate.inspect(|engine| engine.mode_switch()).map_or("config", Mode::as_str);
         let modes =
             ["config", "enforce", "observe"].map(|mode| (vec![label("mode", mode)], (mode == switch).into()));
         self.add("mode", "The position of the emergency switch", modes);
-        let awaited = insight.gate.failover.awaited().len() as f64;
+        let awaited = active.gate.failover().awaited().len() as f64;
         self.add(
             "frameworks_awaited",
             "Frameworks that were cut off and are not back",
             [(Vec::new(), awaited)],
         );
-        let cluster = insight.cluster(overview);
+        let cluster = active.cluster(overview);
         let states = [("running", cluster.running), ("offered", cluster.offered), ("free", cluster.free)];
         let amounts = states.into_iter().flat_map(|(state, amounts)| {
             amounts
@@ -159,7 +156,7 @@ impl Gauges {
 
     fn of_frameworks(&mut self, overview: &Overview) {
         let keyed =
-            || overview.standings.iter().take(MOST_FRAMEWORKS).map(|s| (label("framework", &s.id.text()), s));
+            || overview.statuses.iter().take(MOST_FRAMEWORKS).map(|s| (label("framework", &s.id.text()), s));
         let infos = keyed()
             .map(|(key, s)| (vec![key, label("name", &s.info.name), label("group", &s.group.text())], 1.0));
         self.add("framework_info", "A framework's name and group", infos);
@@ -176,7 +173,7 @@ impl Gauges {
             keyed().map(|(key, s)| (key, &s.offered)),
         );
         self.amounts("framework_limit", "Its limits", overview, keyed().map(|(key, s)| (key, &s.limits)));
-        let mut each = |name, help, value: &dyn Fn(&Standing) -> f64| {
+        let mut each = |name, help, value: &dyn Fn(&FrameworkStatus) -> f64| {
             self.add(name, help, keyed().map(|(key, s)| (vec![key], value(s))))
         };
         each("framework_share", "Its dominant share of the cluster", &|s| overview.share(&s.used));
@@ -269,5 +266,5 @@ impl Collector for Gauges {
 /// The format escapes newlines, but has no way to write other line breaks.
 fn label(name: &'static str, value: &str) -> (&'static str, String) {
     let is_break = |c: char| c.is_control() && c != '\n' || matches!(c, '\u{2028}' | '\u{2029}');
-    (name, value[..value.floor_char_boundary(LONGEST_LABEL)].replace(is_break, "\u{fffd}"))
+    (name, clip(value, LONGEST_LABEL).replace(is_break, "\u{fffd}"))
 }

@@ -3,13 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::Insight;
-use super::distinction::distinguish;
 use super::fair_share::{Claimant, divide};
 use crate::api::{self, Amounts};
-use crate::engine::{GroupStanding, Reason, Standing};
-use crate::gate::Pending;
+use crate::engine::{FrameworkStatus, GroupStatus, Reason, share};
+use crate::gate::Gate;
 use crate::model::{FrameworkId, Name, Quantities};
+use crate::observe::Pending;
 use crate::policy::{GroupPath, Policy};
 
 pub(super) const SUBSCRIBING: &str = "subscribing";
@@ -20,7 +19,7 @@ pub(super) struct Overview {
     pub running: Quantities,
     pub offered: Quantities,
     /// In order of id, and each one's fair share.
-    pub standings: Vec<Standing>,
+    pub statuses: Vec<FrameworkStatus>,
     pub fair_shares: Vec<f64>,
     /// Parents come first.
     pub groups: Vec<GroupSum>,
@@ -31,49 +30,40 @@ pub(super) struct Overview {
 }
 
 pub(super) struct GroupSum {
-    pub settings: GroupStanding,
+    pub settings: GroupStatus,
     pub used: Quantities,
     pub offered: Quantities,
     pub row: api::Group,
 }
 
-impl Insight {
-    pub(super) fn overview(&self) -> Overview {
-        let pending = self.gate.arrivals.pending();
-        let (policy, (total, running)) = self.gate.read(|engine| (engine.policy(), engine.totals()));
-        let mut standings: Vec<Standing> = Vec::new();
+impl Overview {
+    pub(super) fn of(gate: &Gate) -> Self {
+        let pending = gate.observers().registrations.pending();
+        let (policy, (total, running)) = gate.inspect(|engine| (engine.policy(), engine.totals()));
+        let mut statuses: Vec<FrameworkStatus> = Vec::new();
         loop {
-            let more = self.gate.read(|engine| engine.standings(standings.last().map(|last| &last.id)));
+            let more = gate.inspect(|engine| engine.frameworks(statuses.last().map(|last| &last.id)));
             if more.is_empty() {
                 break;
             }
-            standings.extend(more);
+            statuses.extend(more);
         }
-        let offered = standings.iter().fold(Quantities::default(), |sum, standing| sum + &standing.offered);
+        let offered = statuses.iter().fold(Quantities::default(), |sum, status| sum + &status.offered);
         let (fair_shares, groups, newcomers, returning) = Default::default();
-        let mut overview = Overview {
-            policy,
-            total,
-            running,
-            offered,
-            standings,
-            fair_shares,
-            groups,
-            newcomers,
-            returning,
-        };
+        let mut overview =
+            Self { policy, total, running, offered, statuses, fair_shares, groups, newcomers, returning };
         for attempt in pending {
             match attempt
                 .info
                 .id
                 .as_ref()
                 .and_then(|id| overview.index_of(id))
-                .map(|index| &mut overview.standings[index])
+                .map(|index| &mut overview.statuses[index])
             {
-                Some(standing) if standing.is_connected => {}
-                Some(standing) => {
-                    standing.reason = SUBSCRIBING;
-                    overview.returning.insert(standing.id.clone(), attempt);
+                Some(status) if status.is_connected => {}
+                Some(status) => {
+                    status.reason = SUBSCRIBING;
+                    overview.returning.insert(status.id.clone(), attempt);
                 }
                 None => overview.newcomers.push(attempt),
             }
@@ -83,42 +73,12 @@ impl Insight {
         overview
     }
 
-    /// The rows of the frameworks with the names that `is_wanted` picks, in order of name.
-    pub(super) fn rows(&self, overview: &Overview, is_wanted: impl Fn(&str) -> bool) -> Vec<api::Framework> {
-        self.find_links(overview);
-        let (measured, mut namesakes) = (self.gate.monitor.totals(), BTreeMap::<&str, Vec<usize>>::new());
-        for (index, standing) in
-            overview.standings.iter().enumerate().filter(|(_, s)| is_wanted(&s.info.name))
-        {
-            namesakes.entry(&standing.info.name).or_default().push(index);
-        }
-        let mut rows = Vec::new();
-        for indexes in namesakes.values() {
-            let traits = indexes
-                .iter()
-                .filter(|_| indexes.len() > 1)
-                .map(|index| self.traits(&overview.standings[*index]));
-            let mut distinctions = distinguish(&Vec::from_iter(traits)).into_iter();
-            rows.extend(indexes.iter().map(|index| api::Framework {
-                distinction: distinctions.next().flatten(),
-                measured: measured.get(&overview.standings[*index].id).copied(),
-                ..overview.row(*index)
-            }));
-        }
-        rows.extend(
-            overview.newcomers.iter().filter(|attempt| is_wanted(&attempt.info.name)).map(newcomer_row),
-        );
-        rows
-    }
-}
-
-impl Overview {
     pub(super) fn index_of(&self, id: &FrameworkId) -> Option<usize> {
-        self.standings.binary_search_by(|standing| standing.id.cmp(id)).ok()
+        self.statuses.binary_search_by(|status| status.id.cmp(id)).ok()
     }
 
     pub(super) fn share(&self, amounts: &Quantities) -> f64 {
-        amounts.dominant_fraction(&self.total)
+        share::dominant(amounts, &self.total)
     }
 
     /// The share at which the first of `limits` is reached, if use grows in its present proportions.
@@ -136,40 +96,37 @@ impl Overview {
     /// How many frameworks there are for each reason.
     pub(super) fn reasons(&self) -> BTreeMap<String, usize> {
         let mut counts = BTreeMap::new();
-        for reason in self
-            .standings
-            .iter()
-            .map(|standing| standing.reason)
-            .chain(self.newcomers.iter().map(|_| SUBSCRIBING))
+        for reason in
+            self.statuses.iter().map(|status| status.reason).chain(self.newcomers.iter().map(|_| SUBSCRIBING))
         {
             *counts.entry(reason.into()).or_default() += 1;
         }
         counts
     }
 
-    fn row(&self, index: usize) -> api::Framework {
-        let standing = &self.standings[index];
+    pub(super) fn row(&self, index: usize) -> api::Framework {
+        let status = &self.statuses[index];
         api::Framework {
-            id: standing.id.text(),
-            name: standing.info.name.clone(),
+            id: status.id.text(),
+            name: status.info.name.clone(),
             distinction: None,
-            user: standing.info.user.clone(),
-            principal: standing.info.principal.clone(),
-            roles: standing.info.roles.iter().map(|role| role.text()).collect(),
-            group: Some(standing.group.text()).filter(|group| !group.is_empty()),
-            mode: standing.mode.to_string(),
-            reason: standing.reason.into(),
-            used: amounts(&standing.used),
-            offered: amounts(&standing.offered),
-            limits: amounts(&standing.limits),
+            user: status.info.user.clone(),
+            principal: status.info.principal.clone(),
+            roles: status.info.roles.iter().map(|role| role.text()).collect(),
+            group: Some(status.group.text()).filter(|group| !group.is_empty()),
+            mode: status.mode.to_string(),
+            reason: status.reason.into(),
+            used: amounts(&status.used),
+            offered: amounts(&status.offered),
+            limits: amounts(&status.limits),
             measured: None,
-            weight: standing.weight,
-            share: self.share(&standing.used),
+            weight: status.weight,
+            share: self.share(&status.used),
             fair_share: self.fair_shares[index],
-            strikes: standing.strikes,
-            offers: standing.offers,
-            oldest_offer_seconds: standing.oldest_offer.map(|age| age.as_secs_f64()),
-            waiting_seconds: standing.waiting.map(|time| time.as_secs_f64()),
+            strikes: status.strikes,
+            offers: status.offers,
+            oldest_offer_seconds: status.oldest_offer.map(|age| age.as_secs_f64()),
+            waiting_seconds: status.waiting.map(|time| time.as_secs_f64()),
         }
     }
 
@@ -177,34 +134,33 @@ impl Overview {
         let declared =
             self.policy.groups.iter().filter(|rule| rule.name.is_exact()).map(|rule| &rule.name.path);
         let paths: BTreeSet<&GroupPath> =
-            declared.chain(self.standings.iter().map(|standing| &standing.group)).collect();
+            declared.chain(self.statuses.iter().map(|status| &status.group)).collect();
         let paths: BTreeSet<GroupPath> = paths.into_iter().flat_map(GroupPath::lineage).collect();
         let sums = paths.into_iter().map(|path| {
             let (used, offered, row) = Default::default();
             (
                 path.clone(),
-                GroupSum {
-                    settings: GroupStanding::new(path, &self.policy, &self.total),
-                    used,
-                    offered,
-                    row,
-                },
+                GroupSum { settings: GroupStatus::new(path, &self.policy, &self.total), used, offered, row },
             )
         });
         let mut groups: BTreeMap<GroupPath, GroupSum> = sums.collect();
-        for standing in &self.standings {
-            for path in standing.group.lineage() {
+        for status in &self.statuses {
+            for path in status.group.lineage() {
                 let Some(group) = groups.get_mut(&path) else { continue };
-                group.used += &standing.used;
-                group.offered += &standing.offered;
+                group.used += &status.used;
+                group.offered += &status.offered;
                 group.row.frameworks += 1;
-                group.row.queued += usize::from(standing.reason == Reason::Queued.as_str());
+                group.row.queued += usize::from(status.reason == Reason::Queued.as_str());
             }
         }
         for GroupSum { settings, used, offered, row } in groups.values_mut() {
-            (row.name, row.weight, row.share) = (settings.path.text(), settings.weight, self.share(used));
-            (row.used, row.offered) = (amounts(used), amounts(offered));
-            (row.limits, row.guarantees) = (amounts(&settings.limits), amounts(&settings.guarantees));
+            row.name = settings.path.text();
+            row.weight = settings.weight;
+            row.share = self.share(used);
+            row.used = amounts(used);
+            row.offered = amounts(offered);
+            row.limits = amounts(&settings.limits);
+            row.guarantees = amounts(&settings.guarantees);
         }
         self.groups = groups.into_values().collect();
     }
@@ -219,20 +175,20 @@ impl Overview {
             cap: self.cap(&settings.limits, used).unwrap_or(f64::INFINITY),
             demand: 0.0,
         });
-        let frameworks = self.standings.iter().map(|standing| Claimant {
-            parent: place(&standing.group),
-            weight: standing.weight,
+        let frameworks = self.statuses.iter().map(|status| Claimant {
+            parent: place(&status.group),
+            weight: status.weight,
             guarantee: 0.0,
-            cap: self.cap(&standing.limits, &standing.used).unwrap_or(1.0),
-            demand: match (standing.is_enforced, standing.wants_more) {
+            cap: self.cap(&status.limits, &status.used).unwrap_or(1.0),
+            demand: match (status.is_enforced, status.wants_more) {
                 (false, _) => 0.0,
-                (true, false) => self.share(&standing.used),
+                (true, false) => self.share(&status.used),
                 (true, true) => 1.0,
             },
         });
         let held = |is_enforced| {
-            let side = self.standings.iter().filter(|standing| standing.is_enforced == is_enforced);
-            side.map(|standing| self.share(&standing.used)).sum::<f64>()
+            let side = self.statuses.iter().filter(|status| status.is_enforced == is_enforced);
+            side.map(|status| self.share(&status.used)).sum::<f64>()
         };
         // Shares of different resources can add up to more than the whole.
         let mut shares = divide(groups.chain(frameworks).collect(), (1.0 - held(false)).max(held(true)));
@@ -245,7 +201,7 @@ pub(super) fn newcomer_id(attempt: &Pending) -> String {
     attempt.info.id.as_ref().map_or_else(|| format!("pending-{}", attempt.number), FrameworkId::text)
 }
 
-fn newcomer_row(attempt: &Pending) -> api::Framework {
+pub(super) fn newcomer_row(attempt: &Pending) -> api::Framework {
     api::Framework {
         id: newcomer_id(attempt),
         name: attempt.info.name.clone(),

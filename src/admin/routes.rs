@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use super::history::Subject;
 use super::{Admin, Refusal, Result};
 use crate::api::{Change, Done, Entry, HistoryQuery, LogQuery, ModeBody, PauseBody};
-use crate::engine::{Order, Reason};
+use crate::engine::{AdminCommand, Reason};
 use crate::model::Mode;
 use crate::policy::units::NEVER;
 use crate::policy::{self, Masters};
@@ -29,7 +29,7 @@ pub(super) async fn status(State(admin): State<Admin>) -> Result<Response> {
 
 pub(super) async fn frameworks(State(admin): State<Admin>) -> Result<Response> {
     admin
-        .work(|admin| admin.active().and_then(|insight| json(&insight.rows(&insight.overview(), |_| true))))
+        .work(|admin| admin.active().and_then(|active| json(&active.rows(&active.overview(), |_| true))))
         .await
 }
 
@@ -46,7 +46,7 @@ pub(super) async fn offers(State(admin): State<Admin>) -> Result<Response> {
 pub(super) async fn explain(State(admin): State<Admin>, Path(name): Path<String>) -> Result<Response> {
     admin
         .work(move |admin| {
-            let file = admin.desk.config.lock().file.clone();
+            let file = admin.node.config.lock().file.clone();
             json(&admin.active()?.explain(&name, file)?)
         })
         .await
@@ -71,9 +71,9 @@ pub(super) async fn log(State(admin): State<Admin>, query: Parameters<LogQuery>)
     }
     admin
         .work(move |admin| {
-            let insight = admin.active()?;
-            let entries = insight.gate.journal.entries();
-            let framework = framework.map(|name| insight.find_in_log(&name, &entries)).transpose()?;
+            let active = admin.active()?;
+            let entries = active.gate.observers().decision_log.entries();
+            let framework = framework.map(|name| active.find_in_log(&name, &entries)).transpose()?;
             let is_wanted = |entry: &&Entry| {
                 framework
                     .as_ref()
@@ -98,12 +98,12 @@ pub(super) async fn act(
     Path((name, action)): Path<(String, String)>,
     body: Bytes,
 ) -> Result<Response> {
-    let order = match action.as_str() {
-        "reclaim" => Order::Reclaim,
-        "revive" => Order::Revive,
-        "resume" => Order::Resume,
-        "forgive" => Order::Forgive,
-        "pause" => Order::Pause(match parse::<PauseBody>(&body)?.seconds {
+    let command = match action.as_str() {
+        "reclaim" => AdminCommand::Reclaim,
+        "revive" => AdminCommand::Revive,
+        "resume" => AdminCommand::Resume,
+        "forgive" => AdminCommand::Forgive,
+        "pause" => AdminCommand::Pause(match parse::<PauseBody>(&body)?.seconds {
             None => NEVER,
             Some(seconds) if seconds > 0.0 => {
                 Duration::try_from_secs_f64(seconds).unwrap_or(NEVER).min(NEVER)
@@ -118,10 +118,10 @@ pub(super) async fn act(
         }
     };
     let (id, name) = admin.work(move |admin| admin.active()?.find_subscribed(&name)).await?;
-    let done = admin.active()?.gate.obey(&id, &name, order).await;
+    let done = admin.active()?.gate.execute(&id, &name, command).await;
     let message = done
         .map_err(|cause| Refusal::new(StatusCode::CONFLICT, format!("cannot {action} {name:?}: {cause}")))?;
-    let warning = matches!(order, Order::Pause(_)).then(|| admin.unsaved()).flatten();
+    let warning = matches!(command, AdminCommand::Pause(_)).then(|| admin.unsaved()).flatten();
     json(&Done { id: Some(id.text()), message, warning })
 }
 
@@ -132,7 +132,7 @@ pub(super) async fn mode(State(admin): State<Admin>, body: Bytes) -> Result<Resp
         "config" => None,
         _ => return Err(Refusal::bad_request("`mode` is observe, enforce or config")),
     };
-    let message = admin.active()?.gate.set_switch(switch).await;
+    let message = admin.active()?.gate.set_mode_switch(switch).await;
     json(&Done { id: None, message, warning: switch.and_then(|_| admin.unsaved()) })
 }
 
@@ -142,10 +142,10 @@ pub(super) async fn check(State(admin): State<Admin>, body: Bytes) -> Result<Res
             let (config, _) = policy::read("config".as_ref(), &body, Some(&Masters::default()))
                 .map_err(Refusal::bad_request)?;
             let overview = admin.active()?.overview();
-            let changes = overview.standings.iter().map(|standing| Change {
-                id: standing.id.text(),
-                name: standing.info.name.clone(),
-                changes: overview.policy.changes_for(&config.policy, &standing.info),
+            let changes = overview.statuses.iter().map(|status| Change {
+                id: status.id.text(),
+                name: status.info.name.clone(),
+                changes: overview.policy.changes_for(&config.policy, &status.info),
             });
             json(&Vec::from_iter(changes.filter(|change| !change.changes.is_empty())))
         })

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use hyper::header::HeaderValue;
 use rustls::ServerConfig;
 
-use crate::driver::{self, Credentials};
+use crate::front::libprocess::{self, Credentials};
 use crate::master::{Access, Client, basic_authorization};
 use crate::policy::{Config, MesosConfig};
 use crate::tls;
@@ -27,7 +27,7 @@ pub(crate) struct Setup {
     pub(super) digest: String,
     pub(super) admin_token: Option<String>,
     pub access: Access,
-    pub(super) drivers: Arc<driver::Settings>,
+    pub(super) drivers: Arc<libprocess::Settings>,
     pub(super) tls: Option<Arc<ServerConfig>>,
 }
 
@@ -40,7 +40,7 @@ impl Setup {
             client: Client::new(tls::client(mesos)?),
             authorization: authorization(mesos)?,
         };
-        let drivers = driver::Settings {
+        let drivers = libprocess::Settings {
             advertise: config.proxy.advertise.clone(),
             networks: config.proxy.driver_networks.clone(),
             credentials: config.proxy.driver_credentials.as_deref().map(read_credentials).transpose()?,

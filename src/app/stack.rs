@@ -6,13 +6,14 @@ use hyper::body::Incoming;
 use tower::{Service, ServiceBuilder, ServiceExt};
 
 use super::Shared;
+use crate::front::v1::{CloseConnection, Reply};
 use crate::front::{self, Front, Inner, Routed, around};
-use crate::proxy::{Cut, Reply};
 use crate::server::Inbound;
 
 pub(super) fn stack(
     shared: Arc<Shared>,
-) -> impl Service<Inbound<Incoming>, Response = Reply, Error = Cut, Future: Send> + Clone + Send + Sync {
+) -> impl Service<Inbound<Incoming>, Response = Reply, Error = CloseConnection, Future: Send> + Clone + Send + Sync
+{
     ServiceBuilder::new()
         .map_request(front::route)
         .layer(around(front::see_through))
@@ -27,14 +28,14 @@ async fn when_active(
     shared: Arc<Shared>,
     routed: Routed<Incoming>,
     inner: impl Inner<(Arc<Front>, Routed<Incoming>)>,
-) -> Result<Reply, Cut> {
-    let mut stage = shared.stage();
-    if stage.term.is_none() {
-        Box::pin(stage.catch_up()).await;
-        stage = shared.stage();
+) -> Result<Reply, CloseConnection> {
+    let mut serving_mode = shared.serving_mode();
+    if serving_mode.term.is_none() {
+        Box::pin(serving_mode.catch_up()).await;
+        serving_mode = shared.serving_mode();
     }
-    match &stage.term {
+    match &serving_mode.term {
         Some(term) => inner.oneshot((term.front.clone(), routed)).await,
-        None => stage.redirect(&routed.request),
+        None => serving_mode.redirect(&routed.request),
     }
 }

@@ -6,30 +6,25 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
-use tracing::{info, warn};
+use tracing::warn;
 
-use super::stage::Stage;
-use super::{Setup, Shared};
-use crate::admin::Insight;
-use crate::driver::Drivers;
-use crate::election::{self, Election, Seat, inherit};
-use crate::engine::{Reason, counted};
+use super::setup::Setup;
+use crate::admin::ActiveState;
+use crate::election;
+use crate::engine::Reason;
 use crate::front::Front;
-use crate::gate::{Gate, Surroundings};
-use crate::model::{FrameworkId, Memo};
-use crate::proxy::Proxy;
+use crate::gate::Gate;
+use crate::text::counted;
 
 /// How long calls in flight get when the gate stops.
 pub(super) const DRAIN: Duration = Duration::from_secs(6);
 const LATE_INTERVAL: Duration = Duration::from_secs(1);
-const REJOIN_PAUSE: Duration = Duration::from_millis(500);
-const VERSION_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(super) struct Term {
     pub gate: Arc<Gate>,
     pub front: Arc<Front>,
-    pub insight: Arc<Insight>,
-    stop: CancellationToken,
+    pub active: Arc<ActiveState>,
+    pub stop: CancellationToken,
 }
 
 impl Term {
@@ -42,121 +37,37 @@ impl Term {
     pub(super) async fn run(&self) {
         let drained = async {
             self.stop.cancelled().await;
-            if tokio::time::timeout(DRAIN, self.front.proxy.drained()).await.is_err() {
+            if tokio::time::timeout(DRAIN, self.front.v1.drained()).await.is_err() {
                 warn!("stopping with requests still open after {DRAIN:?}");
             }
         };
         tokio::select! {
             () = drained => self.gate.commit_all().await,
-            never = self.recall_late() => match never {},
+            never = self.restore_late() => match never {},
             never = self.gate.run() => match never {},
-            never = self.insight.keep_history() => match never {},
+            never = self.active.keep_history() => match never {},
         }
     }
 
     /// For a disk that could not be used at the start.
-    async fn recall_late(&self) -> Infallible {
+    async fn restore_late(&self) -> Infallible {
         loop {
             sleep(LATE_INTERVAL).await;
-            let mut memos = self.gate.store.take_late();
-            memos.retain(|(_, memo)| !(self.gate.is_elected() && election::is_shared(memo)));
-            self.gate.recall(&memos);
-            self.front.drivers.recall(&memos);
+            let mut records = self.gate.store().take_late();
+            records.retain(|(_, record)| !(self.gate.is_elected() && election::is_shared(record)));
+            self.gate.restore(&records);
+            self.front.libprocess.restore(&records);
         }
     }
 
-    fn configure(&self, Setup { config, drivers, digest, .. }: &Setup) {
-        self.front.proxy.set_advertise(config.proxy.advertise.clone());
-        self.front.drivers.configure(drivers.clone());
-        self.gate.failover.configure(config.proxy.failover);
-        self.gate.monitor.set_interval(config.proxy.measure_interval);
+    pub(super) fn configure(&self, Setup { config, drivers, digest, .. }: &Setup) {
+        self.front.v1.set_advertise(config.proxy.advertise.clone());
+        self.front.libprocess.configure(drivers.clone());
+        self.gate.failover().configure(config.proxy.failover);
+        self.gate.observers().agent_usage.set_interval(config.proxy.measure_interval);
         let rules = counted(config.policy.rules.len(), "rule");
-        self.gate.note(Reason::ConfigLoaded, &format!("apply policy {digest}, with {rules}"));
-    }
-}
-
-impl Shared {
-    pub(super) fn begin_term(&self, seat: Option<Arc<Seat>>, memos: &[(FrameworkId, Memo)]) -> Arc<Term> {
-        let (setup, stop) = (self.setup.lock(), self.stop.child_token());
-        let (master, store) = (self.desk.master.clone(), self.desk.store.clone());
-        let surroundings = Surroundings { master, store, fault: self.fault.clone(), seat };
-        let gate =
-            Arc::new(Gate::new(setup.config.policy.clone(), setup.config.proxy.failover, surroundings));
-        gate.recall(memos);
-        let proxy = Arc::new(Proxy::new(gate.clone(), stop.clone()));
-        let drivers = Arc::new(Drivers::new(
-            gate.clone(),
-            proxy.clone(),
-            setup.drivers.clone(),
-            self.socket.clone(),
-            stop.clone(),
-        ));
-        let insight = Arc::new(Insight::new(gate.clone(), drivers.clone()));
-        let front = Arc::new(Front::new(proxy, drivers));
-        let term = Arc::new(Term { gate, front, insight, stop: stop.clone() });
-        term.configure(&setup);
-        term.front.drivers.recall(memos);
-        self.enter(Stage::new(&self.desk, Some(term.clone()), stop));
-        term
-    }
-
-    /// Stands by and serves in turn, until the gate is stopped.
-    pub(super) async fn contend(&self, election: &Election) -> Result<(), election::Error> {
-        let follow_version = async {
-            loop {
-                self.desk
-                    .master
-                    .version()
-                    .await
-                    .into_iter()
-                    .for_each(|version| election.set_mesos_version(version));
-                sleep(VERSION_INTERVAL).await;
-            }
-        };
-        let terms = async {
-            while !self.stop.is_cancelled() {
-                match self.stand_once(election).await {
-                    Err(fatal @ election::Error::MastersPath(_)) if self.stage().term.is_none() => {
-                        return Err(fatal);
-                    }
-                    Err(cause) => {
-                        warn!("standing by, with no place in the election: {}", election.note_trouble(&cause))
-                    }
-                    Ok(()) => break,
-                }
-                self.enter(Stage::new(&self.desk, None, self.stop.child_token()));
-                sleep(REJOIN_PAUSE).await;
-            }
-            Ok(())
-        };
-        tokio::select! {
-            outcome = terms => outcome,
-            never = follow_version => never,
-        }
-    }
-
-    /// `Ok` if the gate was stopped.
-    async fn stand_once(&self, election: &Election) -> Result<(), election::Error> {
-        let Some(mut candidacy) = self.stop.run_until_cancelled(election.join()).await.transpose()? else {
-            return Ok(());
-        };
-        if let Some((seat, shared)) = self.stop.run_until_cancelled(candidacy.win()).await.transpose()? {
-            info!("this gate is now the active one");
-            let memos = inherit(&self.desk.store, &seat.mirror, &election.own, shared);
-            let term = self.begin_term(Some(seat.clone()), &memos);
-            tokio::select! {
-                () = term.run() => seat.give_up(),
-                cause = candidacy.hold(&seat) => {
-                    term.stop.cancel();
-                    return Err(cause);
-                }
-            }
-        }
-        candidacy.resign().await;
-        Ok(())
-    }
-
-    fn enter(&self, stage: Arc<Stage>) {
-        std::mem::replace(&mut *self.stage.lock(), stage).stop.cancel();
+        self.gate
+            .observers()
+            .note_change(Reason::ConfigLoaded, &format!("apply policy {digest}, with {rules}"));
     }
 }

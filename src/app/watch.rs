@@ -75,7 +75,9 @@ impl Source {
                     Err(RecvTimeoutError::Timeout) => self.poll(),
                     Err(RecvTimeoutError::Disconnected) => return,
                 };
-                outcome.into_iter().for_each(|outcome| _ = outcomes.blocking_send(outcome));
+                if let Some(outcome) = outcome {
+                    _ = outcomes.blocking_send(outcome);
+                }
             }
         })?;
         Ok(force)

@@ -12,8 +12,8 @@ use super::print::{safe, section};
 use super::{Result, parse_masters};
 use crate::api::Change;
 use crate::app::{Setup, Source};
-use crate::engine::counted;
 use crate::policy::{Config, ProxyConfig};
+use crate::text::counted;
 
 #[derive(Args)]
 pub(super) struct Arguments {

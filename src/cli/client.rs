@@ -13,8 +13,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::runtime::{Builder, Runtime};
 
-use super::print::safe;
-use super::{Result, frameworks};
+use super::Result;
+use super::print::{safe, table};
+use crate::api;
 use crate::api::Failure;
 use crate::app::read_secret;
 use crate::master::{self, Outgoing};
@@ -110,7 +111,7 @@ impl Client {
         let more = match status {
             StatusCode::UNAUTHORIZED => "; give that file with --token-file or OFFERGATE_TOKEN_FILE".into(),
             _ if candidates.is_empty() => String::new(),
-            _ => format!("\n{}", frameworks::candidates(&candidates)),
+            _ => format!("\n{}", list_candidates(&candidates)),
         };
         Err(format!("{}{more}", safe(&error)).into())
     }
@@ -118,4 +119,11 @@ impl Client {
 
 pub(super) fn encode(text: &str) -> String {
     utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
+}
+
+fn list_candidates(rows: &[api::Framework]) -> String {
+    let cells = rows
+        .iter()
+        .map(|row| [row.id.clone(), row.name.clone(), row.distinction.clone().unwrap_or_default()]);
+    table(["ID", "NAME", "DIFFERS BY"], cells)
 }

@@ -1,11 +1,11 @@
 //! `offergate explain`
 
 use super::client::{Client, Target, encode};
-use super::orders::Named;
+use super::commands::Named;
 use super::print::{amounts, facts, moment, nonzero, percent, safe, section, span, table};
 use super::{Result, frameworks};
 use crate::api::{Command, Explanation, Parent};
-use crate::engine::counted;
+use crate::text::counted;
 
 const MOST_OFFERS: usize = 10;
 

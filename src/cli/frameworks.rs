@@ -4,7 +4,7 @@ use super::Result;
 use super::client::{Client, Target};
 use super::print::{against, amount, percent, span, table};
 use crate::api::{Framework, Measured};
-use crate::engine::counted;
+use crate::text::counted;
 
 const SHORTEST_SUFFIX: usize = 4;
 const LONGEST_NAME: usize = 40;
@@ -12,13 +12,6 @@ const LONGEST_NAME: usize = 40;
 pub(super) fn run(target: Target) -> Result {
     let client = Client::new(target)?;
     client.show(&client.get::<Vec<Framework>>("frameworks")?, |rows| list(rows))
-}
-
-pub(super) fn candidates(rows: &[Framework]) -> String {
-    let cells = rows
-        .iter()
-        .map(|row| [row.id.clone(), row.name.clone(), row.distinction.clone().unwrap_or_default()]);
-    table(["ID", "NAME", "DIFFERS BY"], cells)
 }
 
 pub(super) fn measured(Measured { cpus, mem }: Measured) -> String {

@@ -14,10 +14,10 @@ use tokio::time::timeout;
 use super::print::safe;
 use super::{Result, parse_masters};
 use crate::app::Setup;
-use crate::engine::counted;
 use crate::master::Master;
 use crate::model::{FrameworkState, Name, Quantities, Resource, Snapshot};
 use crate::policy::{Config, Masters, MesosConfig};
+use crate::text::counted;
 use crate::wire::snapshot;
 
 const LEADER_DEADLINE: Duration = Duration::from_secs(5);
@@ -61,7 +61,7 @@ async fn survey(master: &Master) -> Result<Snapshot> {
     let ask = async {
         let leader = timeout(LEADER_DEADLINE, master.leader())
             .await
-            .map_err(|_| master.leadership().obstacle().unwrap_or_default())?;
+            .map_err(|_| master.status().obstacle().unwrap_or_default())?;
         let body =
             master.operate(&leader, snapshot::request()).await.map_err(|error| match error.is_denial() {
                 true => format!(

@@ -63,7 +63,8 @@ pub(super) fn run(
         for entry in &entries[entries.len().saturating_sub(query.limit.unwrap_or_default())..] {
             writeln!(stdout(), "{}", if client.json { serde_json::to_string(entry)? } else { line(entry) })?;
         }
-        (query.after, query.limit) = (entries.last().map(|entry| entry.id).or(query.after), Some(usize::MAX));
+        query.after = entries.last().map(|entry| entry.id).or(query.after);
+        query.limit = Some(usize::MAX);
         sleep(FOLLOW_INTERVAL);
         let fetched = fetch(&query);
         let was_reachable = std::mem::replace(&mut is_reachable, fetched.is_ok());

@@ -103,7 +103,7 @@ async fn serve(
         tokio::select! {
             outcome = outcomes.recv(), if force.is_some() => app.reload(outcome.ok_or(app::Error::Crashed)?),
             error = app.failed() => return Err(error.into()),
-            _ = hangup.recv() => force.iter().for_each(|force| _ = force.try_send(())),
+            _ = hangup.recv() => if let Some(force) = &force { _ = force.try_send(()); },
             _ = terminate.recv() => break None,
             _ = interrupt.recv() => break None,
             _ = upgrade.recv(), if trial.is_terminated() => trial.set(upgrade::try_out().fuse()),

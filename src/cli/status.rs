@@ -4,7 +4,7 @@ use super::Result;
 use super::client::{Client, Target};
 use super::print::{amount, facts, moment, section, span, table};
 use crate::api::{Amounts, Cluster, Status};
-use crate::engine::counted;
+use crate::text::counted;
 
 pub(super) fn run(target: Target) -> Result {
     let client = Client::new(target)?;

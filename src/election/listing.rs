@@ -48,7 +48,9 @@ impl Listing {
             "pid": format!("master@{}", self.resolved),
             "offergate": { "address": self.address, "version": env!("CARGO_PKG_VERSION"), "policy": self.policy },
         });
-        self.mesos_version.iter().for_each(|version| info["version"] = json!(version));
+        if let Some(version) = &self.mesos_version {
+            info["version"] = json!(version);
+        }
         info.to_string().into()
     }
 

@@ -1,20 +1,20 @@
-//! The memos that a successor needs, as protobuf. Field numbers never change, and a record of an
+//! The records that a successor needs, as protobuf. Field numbers never change, and a record of an
 //! unknown kind is skipped, so that gates of different releases can follow one another.
 
 use std::sync::Arc;
 
 use prost::{Message, Oneof};
 
-use crate::model::{FrameworkId, Memo, Mode, Reservation, Resource, Scalar};
+use crate::model::{FrameworkId, Mode, Reservation, Resource, Scalar, StateRecord};
 
 #[derive(Message)]
-pub(super) struct Records {
+pub(super) struct SharedRecords {
     #[prost(message, repeated, tag = "1")]
-    pub list: Vec<Record>,
+    pub list: Vec<SharedRecord>,
 }
 
 #[derive(Message)]
-pub(super) struct Record {
+pub(super) struct SharedRecord {
     #[prost(bytes, tag = "1")]
     framework: Vec<u8>,
     #[prost(oneof = "Fact", tags = "2, 3, 4, 5, 6")]
@@ -32,11 +32,11 @@ enum Fact {
     #[prost(string, tag = "5")]
     ServedBy(String),
     #[prost(message, tag = "6")]
-    Property(Property),
+    Reservations(Reservations),
 }
 
 #[derive(Message)]
-struct Property {
+struct Reservations {
     #[prost(bytes, tag = "1")]
     agent: Vec<u8>,
     #[prost(message, repeated, tag = "2")]
@@ -61,18 +61,25 @@ struct Part {
     volume: Option<Vec<u8>>,
 }
 
-pub(crate) fn is_shared(memo: &Memo) -> bool {
-    matches!(memo, Memo::Switch(_) | Memo::Pause(_) | Memo::Strikes(_) | Memo::Served(_) | Memo::Property(..))
+pub(crate) fn is_shared(record: &StateRecord) -> bool {
+    matches!(
+        record,
+        StateRecord::Switch(_)
+            | StateRecord::Pause(_)
+            | StateRecord::Strikes(_)
+            | StateRecord::Served(_)
+            | StateRecord::Reservations(..)
+    )
 }
 
-impl Record {
-    pub(super) fn new(framework: &FrameworkId, memo: &Memo) -> Self {
-        let fact = match memo {
-            Memo::Switch(mode) => mode.map(|mode| Fact::SwitchEnforces(mode == Mode::Enforce)),
-            Memo::Pause(until) => until.map(Fact::PausedUntil),
-            Memo::Strikes(strikes) => Some(Fact::Strikes(*strikes)),
-            Memo::Served(gate) => gate.clone().map(Fact::ServedBy),
-            Memo::Property(agent, parts) => Some(Fact::Property(Property {
+impl SharedRecord {
+    pub(super) fn new(framework: &FrameworkId, record: &StateRecord) -> Self {
+        let fact = match record {
+            StateRecord::Switch(mode) => mode.map(|mode| Fact::SwitchEnforces(mode == Mode::Enforce)),
+            StateRecord::Pause(until) => until.map(Fact::PausedUntil),
+            StateRecord::Strikes(strikes) => Some(Fact::Strikes(*strikes)),
+            StateRecord::Served(gate) => gate.clone().map(Fact::ServedBy),
+            StateRecord::Reservations(agent, parts) => Some(Fact::Reservations(Reservations {
                 agent: agent.as_ref().into(),
                 parts: parts.iter().map(Part::new).collect(),
             })),
@@ -81,19 +88,20 @@ impl Record {
         Self { framework: framework.as_ref().into(), fact }
     }
 
-    pub(super) fn into_memo(self) -> Option<(FrameworkId, Memo)> {
-        let memo = match self.fact? {
+    pub(super) fn into_state_record(self) -> Option<(FrameworkId, StateRecord)> {
+        let record = match self.fact? {
             Fact::SwitchEnforces(enforces) => {
-                Memo::Switch(Some(if enforces { Mode::Enforce } else { Mode::Observe }))
+                StateRecord::Switch(Some(if enforces { Mode::Enforce } else { Mode::Observe }))
             }
-            Fact::PausedUntil(until) => Memo::Pause(Some(until)),
-            Fact::Strikes(strikes) => Memo::Strikes(strikes),
-            Fact::ServedBy(gate) => Memo::Served(Some(gate)),
-            Fact::Property(Property { agent, parts }) => {
-                Memo::Property(agent.as_slice().into(), parts.into_iter().map(Part::into_resource).collect())
-            }
+            Fact::PausedUntil(until) => StateRecord::Pause(Some(until)),
+            Fact::Strikes(strikes) => StateRecord::Strikes(strikes),
+            Fact::ServedBy(gate) => StateRecord::Served(Some(gate)),
+            Fact::Reservations(Reservations { agent, parts }) => StateRecord::Reservations(
+                agent.as_slice().into(),
+                parts.into_iter().map(Part::into_resource).collect(),
+            ),
         };
-        Some((self.framework.as_slice().into(), memo))
+        Some((self.framework.as_slice().into(), record))
     }
 }
 
@@ -143,19 +151,22 @@ mod tests {
             volume: Some("data".into()),
             ..Resource::unreserved("disk".into(), Scalar::ONE)
         };
-        let memos = [
-            Memo::Switch(Some(Mode::Observe)),
-            Memo::Pause(Some(2e9)),
-            Memo::Strikes(2),
-            Memo::Served(Some("g:1".into())),
-            Memo::Property("a".into(), vec![disk]),
+        let records = [
+            StateRecord::Switch(Some(Mode::Observe)),
+            StateRecord::Pause(Some(2e9)),
+            StateRecord::Strikes(2),
+            StateRecord::Served(Some("g:1".into())),
+            StateRecord::Reservations("a".into(), vec![disk]),
         ];
-        let list = memos.iter().map(|memo| Record::new(&"f".into(), memo)).collect();
-        assert_eq!(hex::encode(Records { list }.encode_to_vec()), SAMPLE);
+        let list = records.iter().map(|record| SharedRecord::new(&"f".into(), record)).collect();
+        assert_eq!(hex::encode(SharedRecords { list }.encode_to_vec()), SAMPLE);
 
         let with_unknown = hex::decode(format!("{SAMPLE}0a050a01667801")).unwrap();
-        let read =
-            Records::decode(with_unknown.as_slice()).unwrap().list.into_iter().filter_map(Record::into_memo);
-        assert_eq!(Vec::from_iter(read), memos.map(|memo| ("f".into(), memo)));
+        let read = SharedRecords::decode(with_unknown.as_slice())
+            .unwrap()
+            .list
+            .into_iter()
+            .filter_map(SharedRecord::into_state_record);
+        assert_eq!(Vec::from_iter(read), records.map(|record| ("f".into(), record)));
     }
 }

@@ -2,7 +2,7 @@
 
 mod accepts;
 mod accounting;
-mod property;
+mod reservations;
 
 use std::time::{Duration, Instant};
 
@@ -13,7 +13,7 @@ use crate::policy::tests::policy;
 const AGENT: &str = "agent";
 
 /// One framework on one large agent.
-struct Bench {
+struct Fixture {
     engine: Engine,
     session: SessionId,
     now: Instant,
@@ -60,40 +60,58 @@ fn state(tasks: Vec<Task>, more: Vec<Resource>) -> Snapshot {
     }
 }
 
-impl Bench {
+impl Fixture {
     fn new(limits: &str) -> Self {
         let now = Instant::now();
-        let mut engine = Engine::new(policy(&format!("[defaults]\nlimits = '{limits}'")), now);
-        let session = engine.subscribed("job".into(), Registration { info: info(), suppressed: [].into() });
-        let mut bench = Self { engine, session, now, offers: 0, effects: Vec::new() };
-        bench.load(state(vec![], vec![]));
-        bench
+        let engine = Engine::new(policy(&format!("[defaults]\nlimits = '{limits}'")), now);
+        let mut fixture = Self { engine, session: SessionId::default(), now, offers: 0, effects: Vec::new() };
+        let registration = Registration { info: info(), suppressed: [].into() };
+        fixture.session = fixture.handle(Input::Subscribed("job".into(), registration.into())).session();
+        fixture.load(state(vec![], vec![]));
+        fixture
+    }
+
+    fn handle(&mut self, input: Input) -> Reply {
+        let reply = self.engine.handle(self.now, input);
+        self.engine.check_invariants();
+        reply
+    }
+
+    fn tell(&mut self, input: SessionInput) -> Reply {
+        self.handle(Input::Session(self.session, input))
+    }
+
+    fn finish_work(&mut self) {
+        while self.engine.has_pending_work() {
+            self.handle(Input::Work);
+        }
     }
 
     fn resubscribe(&mut self) {
         let info = FrameworkInfo { id: Some("job".into()), ..info() };
-        self.session = self.engine.subscribed("job".into(), Registration { info, suppressed: [].into() });
+        self.session = self
+            .handle(Input::Subscribed("job".into(), Registration { info, suppressed: [].into() }.into()))
+            .session();
     }
 
     fn load(&mut self, snapshot: Snapshot) {
-        self.engine.expect_snapshot();
-        self.engine.snapshot(Some(snapshot));
-        while self.engine.work() {}
+        self.handle(Input::SnapshotRequested);
+        self.handle(Input::Snapshot(Some(snapshot.into())));
+        self.finish_work();
     }
 
     fn pass(&mut self, seconds: f64) {
         self.now += Duration::from_secs_f64(seconds);
-        self.engine.advance(self.now);
+        self.handle(Input::Timeout);
     }
 
     /// Returns what the framework is shown of it.
     fn offer(&mut self, resources: Vec<Resource>) -> Option<View> {
         self.offers += 1;
         let id = format!("O{}", self.offers).as_str().into();
-        self.engine.offers(
-            self.session,
-            vec![Offer { id, agent: AGENT.into(), resources: resources.into(), ..Offer::default() }.into()],
-        );
+        self.tell(SessionInput::Offers(vec![
+            Offer { id, agent: AGENT.into(), resources: resources.into(), ..Offer::default() }.into(),
+        ]));
         self.drain()
             .into_iter()
             .find_map(|effect| if let Effect::Show(_, mut views) = effect { views.pop() } else { None })
@@ -102,9 +120,12 @@ impl Bench {
     fn send(&mut self, offers: &[&OfferId], actions: Vec<Action>) -> Rewrite {
         let operations =
             actions.into_iter().map(|action| Operation { id: Some("operation".into()), action }).collect();
-        let answer =
-            Answer { offers: offers.iter().copied().cloned().collect(), operations, refuse: Duration::ZERO };
-        match self.engine.request(self.session, Request::Answer(answer)) {
+        let answer = OfferResponse {
+            offers: offers.iter().copied().cloned().collect(),
+            operations,
+            refuse: Duration::ZERO,
+        };
+        match self.tell(SessionInput::Request(Request::Respond(answer))).verdict() {
             Verdict::Forward(rewrite) => rewrite,
             other => panic!("{other:?}"),
         }
@@ -112,7 +133,7 @@ impl Bench {
 
     fn accept(&mut self, view: &View, actions: Vec<Action>) -> Rewrite {
         let rewrite = self.send(&[&view.offer.id], actions);
-        self.engine.settle(self.session, Outcome::Taken);
+        self.tell(SessionInput::CallCompleted(Outcome::Taken));
         self.effects = self.drain();
         rewrite
     }
@@ -125,14 +146,16 @@ impl Bench {
 
     fn update(&mut self, task: &str, progress: Progress, uuid: &str) {
         let uuid = (!uuid.is_empty()).then(|| uuid.into());
-        self.engine.task_updated(
-            self.session,
-            &TaskUpdate { task: task.into(), agent: Some(AGENT.into()), progress, uuid },
-        );
+        self.tell(SessionInput::Update(TaskUpdate {
+            task: task.into(),
+            agent: Some(AGENT.into()),
+            progress,
+            uuid,
+        }));
     }
 
     fn cpus(&self) -> f64 {
-        self.engine.frameworks[self.session.key].ledger.usage().get(&Name::Cpus).to_f64()
+        self.engine.state[self.session.key].ledger.usage().get(&Name::Cpus).to_f64()
     }
 
     fn failures(&self) -> Vec<&TaskFailure> {
@@ -144,7 +167,9 @@ impl Bench {
 
     fn calls(&mut self) -> Vec<GateCall> {
         let next = || {
-            self.engine.poll_call(self.session).inspect(|_| self.engine.settle(self.session, Outcome::Taken))
+            let call = self.tell(SessionInput::NextCall).call()?;
+            self.tell(SessionInput::CallCompleted(Outcome::Taken));
+            Some(call)
         };
         std::iter::from_fn(next).collect()
     }

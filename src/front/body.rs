@@ -17,7 +17,7 @@ use tower::ServiceExt;
 
 use super::route::Route;
 use super::{Front, Inner, Routed};
-use crate::proxy::{Cut, LARGEST_CALL, Lane, Reply, SESSION_BUDGET};
+use crate::front::v1::{CallQueue, CloseConnection, LARGEST_CALL, Reply, SESSION_BUDGET};
 
 /// What any request may hold without being charged, so that large ones cannot keep the rest out.
 const SMALL: usize = 64 << 10;
@@ -59,31 +59,31 @@ enum Error {
 pub(crate) async fn read_body(
     (front, routed): (Arc<Front>, Routed<Incoming>),
     inner: impl Inner<(Arc<Front>, Routed<Bytes>)>,
-) -> Result<Reply, Cut> {
+) -> Result<Reply, CloseConnection> {
     let Routed { request, connection, route } = routed;
     let (mut head, body) = request.into_parts();
-    let lane = front.proxy.lane_named_in(&head.headers);
-    if let Some(lane) = &lane {
-        lane.connections.keep(&connection);
+    let queue = front.v1.queue_named_in(&head.headers);
+    if let Some(queue) = &queue {
+        queue.connections.keep(&connection);
     }
     let is_packed = route == Route::Scheduler && {
         let coding = head.headers.get_all(CONTENT_ENCODING).iter().next_back().cloned();
         head.headers.remove(CONTENT_ENCODING);
         coding.is_some_and(|coding| coding == "gzip")
     };
-    let limits = Limits::of(route, &front.budgets, lane.as_deref());
+    let limits = Limits::of(route, &front.budgets, queue.as_deref());
     let body = match timeout(DEADLINE, limits.read(body, is_packed)).await.unwrap_or(Err(Error::Slow)) {
         Ok(body) => body,
         Err(error) => {
             // A client may drop its subscription over this, which is not the same as leaving.
-            lane.inspect(|lane| lane.fault.note());
+            queue.inspect(|queue| queue.fault.note());
             let status = match error {
-                Error::Broken => return Err(Cut),
-                Error::Slow => return Err(front.proxy.cut(connection.addrs, &error.to_string())),
+                Error::Broken => return Err(CloseConnection),
+                Error::Slow => return Err(front.v1.cut(connection.addrs, &error.to_string())),
                 Error::TooLarge(_) if route != Route::Driver => StatusCode::PAYLOAD_TOO_LARGE,
                 Error::TooLarge(_) | Error::BadGzip => StatusCode::BAD_REQUEST,
             };
-            return Ok(front.proxy.refuse(connection.addrs, status, &error.to_string()));
+            return Ok(front.v1.refuse(connection.addrs, status, &error.to_string()));
         }
     };
     connection.note_whole_request();
@@ -104,11 +104,11 @@ struct Charged {
 }
 
 impl<'a> Limits<'a> {
-    fn of(route: Route, budgets: &'a Budgets, lane: Option<&'a Lane>) -> Self {
+    fn of(route: Route, budgets: &'a Budgets, queue: Option<&'a CallQueue>) -> Self {
         if route == Route::Driver {
             return Self { largest: LARGEST_DRIVER_MESSAGE, budgets: [None, Some(&budgets.drivers)] };
         }
-        let own = lane.map_or(&budgets.strangers, |lane| &lane.budget);
+        let own = queue.map_or(&budgets.strangers, |queue| &queue.budget);
         Self { largest: LARGEST_CALL, budgets: [Some(own), Some(&budgets.v1)] }
     }
 

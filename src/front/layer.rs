@@ -9,7 +9,7 @@ use tower::{Layer, Service, ServiceExt};
 
 use super::route::Route;
 use super::{Inner, Routed};
-use crate::proxy::{Cut, Reply};
+use crate::front::v1::{CloseConnection, Reply};
 
 /// A layer that calls `step` with each request and the service below.
 pub(crate) fn around<F>(step: F) -> Around<F, ()> {
@@ -34,13 +34,13 @@ impl<F, S, R, Answer> Service<R> for Around<F, S>
 where
     F: Fn(R, S) -> Answer,
     S: Clone,
-    Answer: Future<Output = Result<Reply, Cut>>,
+    Answer: Future<Output = Result<Reply, CloseConnection>>,
 {
     type Response = Reply;
-    type Error = Cut;
+    type Error = CloseConnection;
     type Future = Answer;
 
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Cut>> {
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), CloseConnection>> {
         Poll::Ready(Ok(()))
     }
 
@@ -62,15 +62,15 @@ where
 
 /// Goes on in a task of its own if it is dropped, which costs the usual call nothing.
 pub(crate) struct SeenThrough {
-    unfinished: Option<BoxFuture<'static, Result<Reply, Cut>>>,
+    unfinished: Option<BoxFuture<'static, Result<Reply, CloseConnection>>>,
     must_finish: bool,
 }
 
 impl Future for SeenThrough {
-    type Output = Result<Reply, Cut>;
+    type Output = Result<Reply, CloseConnection>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let Some(unfinished) = &mut self.unfinished else { return Poll::Ready(Err(Cut)) };
+        let Some(unfinished) = &mut self.unfinished else { return Poll::Ready(Err(CloseConnection)) };
         let answer = ready!(unfinished.as_mut().poll(context));
         self.unfinished = None;
         Poll::Ready(answer)

@@ -3,7 +3,7 @@
 use hyper::{Method, Request};
 use percent_encoding::percent_decode;
 
-use crate::driver::sender_in;
+use crate::front::libprocess::sender_in;
 use crate::master::SCHEDULER_PATH;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -29,7 +29,7 @@ impl AbsentAgents {
     }
 
     /// For a gate that has restarted, and knows only that it `launched` something there at that time.
-    pub(super) fn recall(
+    pub(super) fn restore(
         &mut self,
         agent: AgentId,
         launched: f64,
@@ -97,7 +97,7 @@ mod tests {
         let now = Instant::now();
         for (launched, unix_now, awaited) in [(900.0, 1100.0, 1), (1050.0, 1100.0, 0), (900.0, 1700.0, 0)] {
             let absent = &mut AbsentAgents::default();
-            absent.recall("a".into(), launched, 1000.0, (now, unix_now));
+            absent.restore("a".into(), launched, 1000.0, (now, unix_now));
             assert_eq!(recovering(absent, &[], 1000.0, now).len(), awaited);
         }
     }

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use crate::engine::SessionId;
-use crate::model::{FrameworkId, Lease, Memo, Snapshot, Way};
+use crate::model::{FrameworkId, Lease, Snapshot, StateRecord, Way};
 use crate::policy::FailoverConfig;
 use crate::store::Store;
 
@@ -67,7 +67,7 @@ impl Failover {
         Self { config: config.into(), entries: Mutex::default(), store }
     }
 
-    pub(super) fn recall(&self, framework: &FrameworkId, lease: Lease, now: Instant) {
+    pub(super) fn restore(&self, framework: &FrameworkId, lease: Lease, now: Instant) {
         self.entries.lock().entry(framework.clone()).or_insert(Entry { lease, holder: Holder::awaited(now) });
     }
 
@@ -84,7 +84,7 @@ impl Failover {
         let mut entries = self.entries.lock();
         let old = entries.insert(framework.clone(), Entry { lease, holder: Holder::Session(session) });
         if old.is_none_or(|old| old.lease != lease) {
-            self.store.remember(framework.clone(), Memo::Lease(Some(lease)));
+            self.store.persist(framework.clone(), StateRecord::Lease(Some(lease)));
         }
         for absence in absences_by(&mut entries, |way| Some(way) == lease.way) {
             absence.note_open(now);
@@ -95,7 +95,7 @@ impl Failover {
     pub(crate) fn update(&self, framework: &FrameworkId, lease: Lease) {
         if let Some(entry) = self.entries.lock().get_mut(framework) {
             entry.lease = Lease { way: entry.lease.way, ..lease };
-            self.store.remember(framework.clone(), Memo::Lease(Some(entry.lease)));
+            self.store.persist(framework.clone(), StateRecord::Lease(Some(entry.lease)));
         }
     }
 
@@ -104,7 +104,7 @@ impl Failover {
         let mut entries = self.entries.lock();
         if entries.get(framework).is_some_and(|entry| entry.holder.is(session)) {
             entries.remove(framework);
-            self.store.remember(framework.clone(), Memo::Lease(None));
+            self.store.persist(framework.clone(), StateRecord::Lease(None));
         }
     }
 
@@ -182,7 +182,7 @@ impl Failover {
                 }
             };
             if !stands {
-                self.store.remember(framework.clone(), Memo::Lease(None));
+                self.store.persist(framework.clone(), StateRecord::Lease(None));
             }
             stands
         });

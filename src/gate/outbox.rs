@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use super::calls_ready::CallsReady;
 use crate::model::{OfferId, OperationId, TaskFailure, View};
 
 /// Past this the master's stream is not read on, and its events wait at the master.
@@ -51,6 +52,13 @@ pub(crate) enum Ending {
     Cut,
 }
 
+/// Where the effects of one session go.
+#[derive(Default)]
+pub(crate) struct SessionChannels {
+    pub events: Outbox,
+    pub calls_ready: CallsReady,
+}
+
 #[derive(Default)]
 pub(crate) struct Outbox {
     state: Mutex<State>,
@@ -68,6 +76,14 @@ struct State {
     reader: Option<Waker>,
 }
 
+impl State {
+    fn wake_reader(&mut self) {
+        if let Some(reader) = self.reader.take() {
+            reader.wake();
+        }
+    }
+}
+
 impl Outbox {
     /// The last item may go past the capacity, so that one large event always fits.
     pub(crate) fn push(&self, item: Item) {
@@ -78,7 +94,7 @@ impl Outbox {
             state.size += item.size();
             state.items.push_back(item);
         }
-        state.reader.take().into_iter().for_each(Waker::wake);
+        state.wake_reader();
     }
 
     /// Completes once the outbox is not full. It overflows if its reader makes no progress meanwhile.
@@ -94,7 +110,7 @@ impl Outbox {
     pub(crate) fn end(&self, ending: Ending) {
         let mut state = self.state.lock();
         state.ending.get_or_insert(ending);
-        state.reader.take().into_iter().for_each(Waker::wake);
+        state.wake_reader();
     }
 
     pub(crate) fn poll_next(&self, context: &Context<'_>) -> Poll<Result<Item, Ending>> {

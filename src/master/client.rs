@@ -214,9 +214,11 @@ async fn read_whole(response: Response<Incoming>, limit: usize) -> Result<Respon
     Ok(Response::from_parts(head, body.map_err(|error| failed_exchange(&*error))?.to_bytes()))
 }
 
-fn from_leader<B>(response: Response<B>) -> Result<Response<B>, Error> {
+/// Fails if the master has turned the request away because it does not lead, or not yet.
+pub(crate) fn from_leader<B>(response: Response<B>) -> Result<Response<B>, Error> {
     match response.status() {
-        status @ (StatusCode::SERVICE_UNAVAILABLE | StatusCode::TEMPORARY_REDIRECT) => {
+        status @ StatusCode::SERVICE_UNAVAILABLE => Err(Error::NotLeading(status)),
+        status @ StatusCode::TEMPORARY_REDIRECT if redirect_target(&response, false).is_some() => {
             Err(Error::NotLeading(status))
         }
         _ => Ok(response),
@@ -227,11 +229,11 @@ fn failed_exchange(error: &(dyn std::error::Error + 'static)) -> Error {
     Error::Exchange(explain(error, false))
 }
 
-/// The master that a redirect from `origin` points to. Mesos leaves the scheme out.
-pub(crate) fn redirect_target<B>(response: &Response<B>, origin: &MasterAddress) -> Option<MasterAddress> {
+/// The master that a redirect points to. Mesos leaves the scheme out, so `tls` says which it is.
+pub(super) fn redirect_target<B>(response: &Response<B>, tls: bool) -> Option<MasterAddress> {
     let (_, rest) = response.headers().get(LOCATION)?.to_str().ok()?.split_once("//")?;
     let target: MasterAddress = rest.split(['/', '?']).next()?.parse().ok()?;
-    Some(MasterAddress { tls: origin.tls, ..target })
+    Some(MasterAddress { tls, ..target })
 }
 
 fn explain(mut cause: &(dyn std::error::Error + 'static), in_handshake: bool) -> String {

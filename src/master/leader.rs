@@ -12,9 +12,10 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
-use super::{Access, Error, Leadership, Master, OPERATOR_PATH, Outgoing, redirect_target, zookeeper};
+use super::client::redirect_target;
+use super::{Access, Candidates, Error, LeaderStatus, Master, OPERATOR_PATH, Outgoing, zookeeper};
 use crate::policy::{MasterAddress, Masters};
-use crate::repeats::Throttle;
+use crate::throttle::Throttle;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(2);
 const RETRY_INTERVAL: Duration = Duration::from_millis(200);
@@ -24,11 +25,8 @@ const HEAD_START: Duration = Duration::from_millis(300);
 const ALIAS_PATIENCE: Duration = Duration::from_millis(500);
 const MOST_REDIRECTS: usize = 3;
 
-/// The masters to ask, or why there are none.
-pub(super) type Candidates = Result<Vec<MasterAddress>, String>;
-
 impl Master {
-    /// Keeps [`Master::leadership`] true.
+    /// Keeps [`Master::status`] true.
     pub(crate) async fn follow_leader(&self) -> Infallible {
         let mut changes = self.access.subscribe();
         loop {
@@ -58,7 +56,7 @@ impl Master {
         // After a change of config, the last leader counts only once the new list has led to it.
         let mut is_vouched_for = false;
         loop {
-            let (before, listed) = (self.leadership(), candidates.borrow_and_update().clone());
+            let (before, listed) = (self.status(), candidates.borrow_and_update().clone());
             let last = before
                 .last
                 .as_ref()
@@ -71,10 +69,10 @@ impl Master {
             let now = match found {
                 Ok(leader) if before.current() == Some(&leader) => before.clone(),
                 Ok(leader) => {
-                    Leadership { last: Some(leader), trouble: None, answering_since: Some(Instant::now()) }
+                    LeaderStatus { last: Some(leader), trouble: None, answering_since: Some(Instant::now()) }
                 }
                 Err(trouble) => {
-                    Leadership { last: before.last.clone(), trouble: Some(trouble), answering_since: None }
+                    LeaderStatus { last: before.last.clone(), trouble: Some(trouble), answering_since: None }
                 }
             };
             match (&now.trouble, &now.last) {
@@ -84,7 +82,7 @@ impl Master {
                 _ => {}
             }
             let pause = if now.trouble.is_some() { Duration::ZERO } else { CHECK_INTERVAL };
-            self.leadership.send_if_modified(|known| std::mem::replace(known, now) != *known);
+            self.status.send_if_modified(|known| std::mem::replace(known, now) != *known);
             sleep(RETRY_INTERVAL).await;
             tokio::select! {
                 _ = timeout(pause, self.suspicion.notified()) => {}
@@ -152,7 +150,7 @@ impl Access {
             if is_locked {
                 response = self.get(&master, "/redirect", HeaderMap::new()).await.map_err(blame)?;
             }
-            match (response.status(), redirect_target(&response, &master)) {
+            match (response.status(), redirect_target(&response, master.tls)) {
                 (StatusCode::METHOD_NOT_ALLOWED, _) => return Ok(master),
                 // Even the leader redirects there.
                 (_, Some(target)) if is_locked && target == master => return Ok(master),

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 use zookeeper_client::{Acls, Client, CreateMode};
 
-use super::leader::Candidates;
+use super::Candidates;
 use crate::policy::{MasterAddress, ZooKeeperAddress};
 
 pub(crate) const CONTENDER: &str = "json.info_";

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
 
-use super::{AgentId, Answer, ExecutorId, FrameworkId, OfferId, Role, TaskId};
+use super::{AgentId, ExecutorId, FrameworkId, OfferId, OfferResponse, Role, TaskId};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct FrameworkInfo {
@@ -60,7 +60,7 @@ pub(crate) struct Registration {
 /// A call of a subscribed framework that policy has a say in.
 #[derive(Clone, Debug)]
 pub(crate) enum Request {
-    Answer(Answer),
+    Respond(OfferResponse),
     Revive(Vec<Role>),
     Suppress(Vec<Role>),
     Update(Registration),

@@ -6,15 +6,15 @@ use super::{AgentId, Command, Executor, OfferId, OperationId, Process, Resource,
 
 /// An ACCEPT, or with no operations a DECLINE.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Answer {
+pub(crate) struct OfferResponse {
     pub offers: Vec<OfferId>,
     pub operations: Vec<Operation>,
     pub refuse: Duration,
 }
 
-impl Answer {
+impl OfferResponse {
     /// Whether it makes a reservation or a volume, which the framework then owns.
-    pub(crate) fn makes_property(&self) -> bool {
+    pub(crate) fn makes_reservations(&self) -> bool {
         let mut actions = self.operations.iter().map(|operation| &operation.action);
         actions.any(|action| matches!(action, Action::Reserve(_) | Action::Create(_) | Action::Grow(_)))
     }
@@ -73,7 +73,7 @@ impl Action {
     }
 }
 
-/// How an [`Answer`] changes on its way to the master. The default changes nothing.
+/// How an [`OfferResponse`] changes on its way to the master. The default changes nothing.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Rewrite {
     pub offers: Option<Vec<OfferId>>,

@@ -235,7 +235,9 @@ impl Quantities {
             merge: fn(Option<Scalar>, Scalar) -> Option<Scalar>,
         ) {
             for (name, amount) in other {
-                merge(own.bound(name), *amount).into_iter().for_each(|merged| own.set(name, merged));
+                if let Some(merged) = merge(own.bound(name), *amount) {
+                    own.set(name, merged);
+                }
             }
         }
         if let Some(custom) = &other.custom {

@@ -15,9 +15,9 @@ use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Job, encode};
+use crate::front::v1::STREAM_ID;
 use crate::master::{Client, Outgoing};
 use crate::policy::{MasterAddress, MesosConfig};
-use crate::proxy::STREAM_ID;
 use crate::tls;
 use crate::wire::event::{self, Event};
 use crate::wire::{Encoding, recordio};

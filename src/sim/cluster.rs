@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use super::job::run_time;
 use crate::model::{
-    AgentId, AgentState, Answer, FrameworkId, FrameworkInfo, FrameworkState, Host, Offer, OfferId, Progress,
-    Quantities, Registration, Request, Resource, Role, Snapshot, Task, TaskId, TaskState, TaskUpdate,
+    AgentId, AgentState, FrameworkId, FrameworkInfo, FrameworkState, Host, Offer, OfferId, OfferResponse,
+    Progress, Quantities, Registration, Request, Resource, Role, Snapshot, Task, TaskId, TaskState,
+    TaskUpdate,
 };
 
 const ALLOCATION_INTERVAL: Duration = Duration::from_secs(1);
@@ -133,7 +134,8 @@ impl Cluster {
             .unwrap_or_else(|| format!("framework-{}", self.last_id).as_str().into());
         self.disconnect(&id);
         let framework = self.frameworks.entry(id.clone()).or_default();
-        (framework.is_connected, framework.removal) = (true, None);
+        framework.is_connected = true;
+        framework.removal = None;
         self.call(&id, Request::Update(registration));
         id
     }
@@ -141,7 +143,8 @@ impl Cluster {
     pub(super) fn disconnect(&mut self, id: &FrameworkId) {
         let Some(framework) = self.frameworks.get_mut(id) else { return };
         let timeout = Duration::try_from_secs_f64(framework.info.failover_timeout).unwrap_or_default();
-        (framework.is_connected, framework.removal) = (false, self.now.checked_add(timeout));
+        framework.is_connected = false;
+        framework.removal = self.now.checked_add(timeout);
         framework.filters.clear();
         for Offered { agent, amounts, .. } in std::mem::take(&mut framework.offers).into_values() {
             self.recover(id, &agent, &amounts);
@@ -152,12 +155,12 @@ impl Cluster {
         let Some(framework) = self.frameworks.get_mut(id) else { return };
         let named = |roles: Vec<Role>| if roles.is_empty() { framework.info.roles.clone() } else { roles };
         match request {
-            Request::Answer(answer) => return self.answer(id, &answer),
+            Request::Respond(answer) => return self.answer(id, &answer),
             Request::Teardown => return self.remove(id),
             Request::Suppress(roles) => return framework.suppressed.extend(named(roles)),
             Request::Update(Registration { info, suppressed }) => {
-                (framework.info, framework.suppressed) =
-                    (FrameworkInfo { id: Some(id.clone()), ..info }, suppressed);
+                framework.info = FrameworkInfo { id: Some(id.clone()), ..info };
+                framework.suppressed = suppressed;
             }
             Request::Revive(roles) => {
                 let roles = named(roles);
@@ -219,7 +222,7 @@ impl Cluster {
         Snapshot { frameworks: frameworks.collect(), agents: agents.collect(), recovering }
     }
 
-    fn answer(&mut self, id: &FrameworkId, answer: &Answer) {
+    fn answer(&mut self, id: &FrameworkId, answer: &OfferResponse) {
         let Some(framework) = self.frameworks.get_mut(id) else { return };
         let mut offers: Vec<Offered> =
             answer.offers.iter().filter_map(|offer| framework.offers.remove(offer)).collect();

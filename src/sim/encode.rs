@@ -2,7 +2,9 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
-use crate::model::{Answer, FrameworkId, FrameworkInfo, Offer, Progress, Resource, Snapshot, TaskUpdate};
+use crate::model::{
+    FrameworkId, FrameworkInfo, Offer, OfferResponse, Progress, Resource, Snapshot, TaskUpdate,
+};
 use crate::wire::event::build;
 use crate::wire::schema::pb::{self, StatusReason, TaskState};
 use crate::wire::schema::{
@@ -21,7 +23,7 @@ pub(super) fn subscribe(encoding: Encoding, info: &FrameworkInfo) -> Vec<u8> {
     ])
 }
 
-pub(super) fn answer(encoding: Encoding, framework: &FrameworkId, answer: &Answer) -> Vec<u8> {
+pub(super) fn answer(encoding: Encoding, framework: &FrameworkId, answer: &OfferResponse) -> Vec<u8> {
     let ids = Value::list(answer.offers.iter().map(Value::id));
     let filters = Value::message([(filters::REFUSE_SECONDS, Value::Double(answer.refuse.as_secs_f64()))]);
     if answer.operations.is_empty() {

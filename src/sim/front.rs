@@ -22,8 +22,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::cluster::{Cluster, Notice};
 use super::encode;
+use crate::front::v1::STREAM_ID;
 use crate::model::{FrameworkId, Quantities, Registration, Request};
-use crate::proxy::STREAM_ID;
 use crate::server::{Capacity, Server, listen};
 use crate::wire::call::{self, Call, Kind};
 use crate::wire::schema::{operator_call, teardown};

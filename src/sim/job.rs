@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use crate::model::{
-    Action, Answer, FrameworkInfo, Offer, Operation, Progress, Quantities, Resource, Role, Task, TaskId,
+    Action, FrameworkInfo, Offer, OfferResponse, Operation, Progress, Quantities, Resource, Role, Task,
+    TaskId,
 };
 
 /// What a job does with an offer that it has no use for.
@@ -62,13 +63,13 @@ impl Job {
     }
 
     /// `None` if it sits on the offer.
-    pub(super) fn answer(&mut self, offer: &Offer, amounts: &Quantities) -> Option<Answer> {
+    pub(super) fn answer(&mut self, offer: &Offer, amounts: &Quantities) -> Option<OfferResponse> {
         self.offers_seen += 1;
         let is_usable = self.host.as_ref().is_none_or(|host| *host == offer.host.name());
         let count =
             if is_usable { amounts.count(&self.shape).min(self.wanted.saturating_sub(self.live)) } else { 0 };
         let mut answer =
-            Answer { offers: vec![offer.id.clone()], operations: Vec::new(), refuse: self.refuse };
+            OfferResponse { offers: vec![offer.id.clone()], operations: Vec::new(), refuse: self.refuse };
         if count == 0 {
             return (self.otherwise == Otherwise::Decline).then_some(answer);
         }

@@ -7,20 +7,29 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use rusqlite::{Connection, ErrorCode};
 use tracing::error;
 
-use super::writer::Fault;
 use super::{Error, rows};
-use crate::model::{FrameworkId, Memo};
+use crate::model::{FrameworkId, StateRecord};
 
 pub(super) const FILE: &str = "offergate.sqlite";
 
 /// Entry `n` takes a file from format `n` to `n + 1`. Released entries never change.
 const MIGRATIONS: [&str; 2] = [include_str!("format1.sql"), include_str!("format2.sql")];
 
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Fault {
+    #[error(transparent)]
+    Fatal(#[from] Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error(transparent)]
+    Sqlite(#[from] rusqlite::Error),
+}
+
 pub(super) struct Database(Connection);
 
 impl Database {
     /// Sets a damaged file aside and starts a new one.
-    pub(super) fn open(folder: &Path) -> Result<(Self, Vec<(FrameworkId, Memo)>), Fault> {
+    pub(super) fn open(folder: &Path) -> Result<(Self, Vec<(FrameworkId, StateRecord)>), Fault> {
         let file = folder.join(FILE);
         match Self::load(&file) {
             Err(Fault::Sqlite(cause)) if is_damage(&cause) => {
@@ -39,7 +48,7 @@ impl Database {
         }
     }
 
-    fn load(file: &Path) -> Result<(Self, Vec<(FrameworkId, Memo)>), Fault> {
+    fn load(file: &Path) -> Result<(Self, Vec<(FrameworkId, StateRecord)>), Fault> {
         let mut connection = Connection::open(file)?;
         let format: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
         let migrations =
@@ -60,18 +69,18 @@ impl Database {
             transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
             transaction.commit()?;
         }
-        let memos = rows::read(&connection)?;
-        Ok((Self(connection), memos))
+        let records = rows::read(&connection)?;
+        Ok((Self(connection), records))
     }
 
     pub(super) fn write<'a>(
         &mut self,
-        memos: impl IntoIterator<Item = (&'a FrameworkId, &'a Memo)>,
+        records: impl IntoIterator<Item = (&'a FrameworkId, &'a StateRecord)>,
     ) -> rusqlite::Result<()> {
         let transaction = self.0.transaction()?;
-        memos
+        records
             .into_iter()
-            .try_for_each(|(framework, memo)| rows::write(&transaction, framework.as_ref(), memo))?;
+            .try_for_each(|(framework, record)| rows::write(&transaction, framework.as_ref(), record))?;
         transaction.commit()
     }
 }

@@ -1,4 +1,4 @@
-//! Memos as rows of the tables in `format1.sql` and its migrations.
+//! State records as rows of the tables in `format1.sql` and its migrations.
 
 use std::sync::Arc;
 
@@ -8,58 +8,71 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::model::{
-    Command, DriverRecord, Entry, FrameworkId, Launched, Lease, Memo, Mode, Process, Reservation, Resource,
-    Scalar, Way,
+    Command, DriverRecord, Entry, FrameworkId, Launched, Lease, Mode, Process, Reservation, Resource, Scalar,
+    StateRecord, Way,
 };
 
-pub(super) fn read(connection: &Connection) -> rusqlite::Result<Vec<(FrameworkId, Memo)>> {
-    type Reader = fn(&Row<'_>) -> rusqlite::Result<Memo>;
+pub(super) fn read(connection: &Connection) -> rusqlite::Result<Vec<(FrameworkId, StateRecord)>> {
+    type Reader = fn(&Row<'_>) -> rusqlite::Result<StateRecord>;
     let tables: [(&str, Reader); 10] = [
-        ("SELECT * FROM strikes", |row| Ok(Memo::Strikes(row.get("strikes")?))),
-        ("SELECT * FROM property", |row| Ok(Memo::Property(id(row, "agent")?, vec![resource(row)?]))),
-        ("SELECT * FROM leases", |row| Ok(Memo::Lease(Some(lease(row)?)))),
+        ("SELECT * FROM strikes", |row| Ok(StateRecord::Strikes(row.get("strikes")?))),
+        ("SELECT * FROM property", |row| {
+            Ok(StateRecord::Reservations(id(row, "agent")?, vec![resource(row)?]))
+        }),
+        ("SELECT * FROM leases", |row| Ok(StateRecord::Lease(Some(lease(row)?)))),
         ("SELECT * FROM drivers", |row| {
             let (pid, peer, signer) = (row.get("pid")?, row.get("peer")?, row.get("signer")?);
             let (principal, subscribe, socket) =
                 (row.get("principal")?, row.get("subscribe")?, row.get("socket")?);
-            Ok(Memo::Driver(Some(DriverRecord { pid, peer, signer, principal, subscribe, socket })))
+            Ok(StateRecord::Driver(Some(DriverRecord { pid, peer, signer, principal, subscribe, socket })))
         }),
-        ("SELECT * FROM driver_offers", |row| Ok(Memo::DriverOffer(id(row, "offer")?, true))),
-        ("SELECT * FROM driver_tasks", |row| Ok(Memo::DriverTask(id(row, "task")?, Some(id(row, "agent")?)))),
-        ("SELECT * FROM pauses", |row| Ok(Memo::Pause(Some(row.get("until")?)))),
+        ("SELECT * FROM driver_offers", |row| Ok(StateRecord::DriverOffer(id(row, "offer")?, true))),
+        ("SELECT * FROM driver_tasks", |row| {
+            Ok(StateRecord::DriverTask(id(row, "task")?, Some(id(row, "agent")?)))
+        }),
+        ("SELECT * FROM pauses", |row| Ok(StateRecord::Pause(Some(row.get("until")?)))),
         ("SELECT * FROM commands", command),
         ("SELECT x'' AS framework, * FROM switch", |row| {
-            Ok(Memo::Switch(Some(if row.get("enforces")? { Mode::Enforce } else { Mode::Observe })))
+            Ok(StateRecord::Switch(Some(if row.get("enforces")? { Mode::Enforce } else { Mode::Observe })))
         }),
         ("SELECT x'' AS framework, * FROM decisions", |row| {
-            Ok(Memo::Entry(row.get("id")?, Some(entry(row)?.into())))
+            Ok(StateRecord::Entry(row.get("id")?, Some(entry(row)?.into())))
         }),
     ];
-    let mut memos = Vec::new();
+    let mut records = Vec::new();
     for (query, read) in tables {
-        for memo in connection.prepare(query)?.query_map([], |row| Ok((id(row, "framework")?, read(row)?)))? {
-            match (memos.last_mut(), memo?) {
-                (Some((owner, Memo::Property(on, parts))), (framework, Memo::Property(agent, more)))
-                    if *owner == framework && *on == agent =>
-                {
+        for record in
+            connection.prepare(query)?.query_map([], |row| Ok((id(row, "framework")?, read(row)?)))?
+        {
+            match (records.last_mut(), record?) {
+                (
+                    Some((owner, StateRecord::Reservations(on, parts))),
+                    (framework, StateRecord::Reservations(agent, more)),
+                ) if *owner == framework && *on == agent => {
                     parts.extend(more);
                 }
-                (_, memo) => memos.push(memo),
+                (_, record) => records.push(record),
             }
         }
     }
-    Ok(memos)
+    Ok(records)
 }
 
-pub(super) fn write(transaction: &Transaction<'_>, framework: &[u8], memo: &Memo) -> rusqlite::Result<()> {
+pub(super) fn write(
+    transaction: &Transaction<'_>,
+    framework: &[u8],
+    record: &StateRecord,
+) -> rusqlite::Result<()> {
     let run = |sql: &str, values: &[&dyn rusqlite::ToSql]| {
         transaction.prepare_cached(sql)?.execute(values).map(drop)
     };
-    match memo {
-        Memo::Strikes(0) => run("DELETE FROM strikes WHERE framework = ?", params![framework]),
-        Memo::Strikes(strikes) => run("REPLACE INTO strikes VALUES (?, ?)", params![framework, strikes]),
-        Memo::Lease(None) => run("DELETE FROM leases WHERE framework = ?", params![framework]),
-        Memo::Lease(Some(lease)) => {
+    match record {
+        StateRecord::Strikes(0) => run("DELETE FROM strikes WHERE framework = ?", params![framework]),
+        StateRecord::Strikes(strikes) => {
+            run("REPLACE INTO strikes VALUES (?, ?)", params![framework, strikes])
+        }
+        StateRecord::Lease(None) => run("DELETE FROM leases WHERE framework = ?", params![framework]),
+        StateRecord::Lease(Some(lease)) => {
             // SQLite would store a NaN as NULL.
             let (own_timeout, timeout) = (lease.own_timeout.max(0.0), lease.timeout.max(0.0));
             let (host, gate) = lease.way.map(|way| (way.host.to_string(), way.gate.to_string())).unzip();
@@ -68,39 +81,43 @@ pub(super) fn write(transaction: &Transaction<'_>, framework: &[u8], memo: &Memo
                 params![framework, own_timeout, timeout, host, gate],
             )
         }
-        Memo::Driver(None) => run("DELETE FROM drivers WHERE framework = ?", params![framework]),
-        Memo::Driver(Some(DriverRecord { pid, peer, signer, principal, subscribe, socket })) => run(
+        StateRecord::Driver(None) => run("DELETE FROM drivers WHERE framework = ?", params![framework]),
+        StateRecord::Driver(Some(DriverRecord { pid, peer, signer, principal, subscribe, socket })) => run(
             "REPLACE INTO drivers VALUES (?, ?, ?, ?, ?, ?, ?)",
             params![framework, pid, peer, signer, principal, subscribe, socket],
         ),
-        Memo::DriverOffer(offer, false) => run(
+        StateRecord::DriverOffer(offer, false) => run(
             "DELETE FROM driver_offers WHERE framework = ? AND offer = ?",
             params![framework, offer.as_ref()],
         ),
-        Memo::DriverOffer(offer, true) => {
+        StateRecord::DriverOffer(offer, true) => {
             run("REPLACE INTO driver_offers VALUES (?, ?)", params![framework, offer.as_ref()])
         }
-        Memo::DriverTask(task, None) => run(
+        StateRecord::DriverTask(task, None) => run(
             "DELETE FROM driver_tasks WHERE framework = ? AND task = ?",
             params![framework, task.as_ref()],
         ),
-        Memo::DriverTask(task, Some(agent)) => run(
+        StateRecord::DriverTask(task, Some(agent)) => run(
             "REPLACE INTO driver_tasks VALUES (?, ?, ?)",
             params![framework, task.as_ref(), agent.as_ref()],
         ),
-        Memo::Pause(None) => run("DELETE FROM pauses WHERE framework = ?", params![framework]),
-        Memo::Pause(Some(until)) => run("REPLACE INTO pauses VALUES (?, ?)", params![framework, until]),
-        Memo::Served(_) => Ok(()),
-        Memo::Switch(None) => run("DELETE FROM switch", params![]),
-        Memo::Switch(Some(mode)) => run("REPLACE INTO switch VALUES (1, ?)", params![*mode == Mode::Enforce]),
-        Memo::Entry(id, None) => run("DELETE FROM decisions WHERE id = ?", params![id]),
-        Memo::Entry(id, Some(entry)) => {
+        StateRecord::Pause(None) => run("DELETE FROM pauses WHERE framework = ?", params![framework]),
+        StateRecord::Pause(Some(until)) => {
+            run("REPLACE INTO pauses VALUES (?, ?)", params![framework, until])
+        }
+        StateRecord::Served(_) => Ok(()),
+        StateRecord::Switch(None) => run("DELETE FROM switch", params![]),
+        StateRecord::Switch(Some(mode)) => {
+            run("REPLACE INTO switch VALUES (1, ?)", params![*mode == Mode::Enforce])
+        }
+        StateRecord::Entry(id, None) => run("DELETE FROM decisions WHERE id = ?", params![id]),
+        StateRecord::Entry(id, Some(entry)) => {
             let Entry { time, last_time, count, framework, name, reason, action, observed, .. } = &**entry;
             let values =
                 params![id, time, last_time, *count as i64, framework, name, reason, action, observed];
             run("REPLACE INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
         }
-        Memo::Command(process, launched) => {
+        StateRecord::Command(process, launched) => {
             let (id, executor_agent) = match process {
                 Process::Task(task) => (task.as_ref(), [].as_slice()),
                 Process::Executor(agent, executor) => (executor.as_ref(), agent.as_ref()),
@@ -114,7 +131,7 @@ pub(super) fn write(transaction: &Transaction<'_>, framework: &[u8], memo: &Memo
                 params![framework, id, executor_agent, agent.as_ref(), time, command.line, environment];
             run("REPLACE INTO commands VALUES (?, ?, ?, ?, ?, ?, ?)", values)
         }
-        Memo::Property(agent, parts) => {
+        StateRecord::Reservations(agent, parts) => {
             run(
                 "DELETE FROM property WHERE framework = ? AND agent = ?",
                 params![framework, agent.as_ref()],
@@ -166,14 +183,14 @@ fn resource(row: &Row<'_>) -> rusqlite::Result<Resource> {
     })
 }
 
-fn command(row: &Row<'_>) -> rusqlite::Result<Memo> {
+fn command(row: &Row<'_>) -> rusqlite::Result<StateRecord> {
     let process = match row.get::<_, Vec<u8>>("executor_agent")?.as_slice() {
         [] => Process::Task(id(row, "id")?),
         agent => Process::Executor(agent.into(), id(row, "id")?),
     };
     let command =
         Command { line: row.get("line")?, environment: from_json(&row.get::<_, String>("environment")?)? };
-    Ok(Memo::Command(
+    Ok(StateRecord::Command(
         process,
         Some(Arc::new(Launched { agent: id(row, "agent")?, time: row.get("time")?, command })),
     ))

@@ -6,13 +6,13 @@ use crate::model::{
     Command, DriverRecord, Entry, Launched, Lease, Mode, Name, Process, Reservation, Resource, Scalar, Way,
 };
 
-fn open(folder: &Path) -> Result<(Store, Vec<(FrameworkId, Memo)>), Error> {
+fn open(folder: &Path) -> Result<(Store, Vec<(FrameworkId, StateRecord)>), Error> {
     let store = Store::open(folder)?;
-    let memos = store.memos();
-    Ok((store, memos))
+    let records = store.records();
+    Ok((store, records))
 }
 
-fn memos() -> Vec<(FrameworkId, Memo)> {
+fn records() -> Vec<(FrameworkId, StateRecord)> {
     let labels = vec![("k'; --".into(), "v\"".into())];
     let reservation =
         Some(Arc::new(Reservation { role: "web".into(), principal: Some("ana".into()), labels }));
@@ -33,12 +33,12 @@ fn memos() -> Vec<(FrameworkId, Memo)> {
         observed: true,
     };
     let way = Way { host: [10, 0, 0, 1].into(), gate: ([10, 0, 0, 2], 5055).into() };
-    let of_gate = [Memo::Switch(Some(Mode::Observe)), Memo::Entry(7, Some(entry.into()))];
-    let memos = [
-        Memo::Strikes(3),
-        Memo::Property("agent".into(), vec![cpus, volume]),
-        Memo::Lease(Some(Lease { way: Some(way), ..Lease::new(5.0, 60.0) })),
-        Memo::Driver(Some(DriverRecord {
+    let of_gate = [StateRecord::Switch(Some(Mode::Observe)), StateRecord::Entry(7, Some(entry.into()))];
+    let records = [
+        StateRecord::Strikes(3),
+        StateRecord::Reservations("agent".into(), vec![cpus, volume]),
+        StateRecord::Lease(Some(Lease { way: Some(way), ..Lease::new(5.0, 60.0) })),
+        StateRecord::Driver(Some(DriverRecord {
             pid: "s@10.0.0.1:7".into(),
             peer: "10.0.0.1".into(),
             signer: "master@10.0.0.2:5055".into(),
@@ -46,27 +46,27 @@ fn memos() -> Vec<(FrameworkId, Memo)> {
             subscribe: vec![0x10, 1],
             socket: Some("boot/7".into()),
         })),
-        Memo::DriverOffer("o".into(), true),
-        Memo::DriverTask("t".into(), Some("agent".into())),
-        Memo::Pause(Some(2e9)),
-        Memo::Command(Process::Task("t".into()), launched.clone()),
-        Memo::Command(Process::Executor("agent".into(), "e".into()), launched),
+        StateRecord::DriverOffer("o".into(), true),
+        StateRecord::DriverTask("t".into(), Some("agent".into())),
+        StateRecord::Pause(Some(2e9)),
+        StateRecord::Command(Process::Task("t".into()), launched.clone()),
+        StateRecord::Command(Process::Executor("agent".into(), "e".into()), launched),
     ];
-    let of_gate = of_gate.map(|memo| (FrameworkId::default(), memo));
-    of_gate.into_iter().chain(memos.map(|memo| (framework.clone(), memo))).collect()
+    let of_gate = of_gate.map(|record| (FrameworkId::default(), record));
+    of_gate.into_iter().chain(records.map(|record| (framework.clone(), record))).collect()
 }
 
-fn remember_all(store: &Store) {
-    memos().into_iter().for_each(|(framework, memo)| store.remember(framework, memo));
+fn persist_all(store: &Store) {
+    records().into_iter().for_each(|(framework, record)| store.persist(framework, record));
 }
 
 #[test]
 fn memos_come_back_and_newer_ones_replace_them() {
     let folder = tempfile::tempdir().unwrap();
-    remember_all(&open(folder.path()).unwrap().0);
+    persist_all(&open(folder.path()).unwrap().0);
     let (store, found) = open(folder.path()).unwrap();
-    assert_eq!(found, memos());
-    found.into_iter().for_each(|(framework, memo)| store.remember(framework, memo.slot().blank()));
+    assert_eq!(found, records());
+    found.into_iter().for_each(|(framework, record)| store.persist(framework, record.key().blank()));
     drop(store);
     assert_eq!(open(folder.path()).unwrap().1, []);
 }
@@ -75,15 +75,15 @@ fn memos_come_back_and_newer_ones_replace_them() {
 async fn what_is_committed_survives_a_crash() {
     let (folder, copy) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let (store, _) = open(folder.path()).unwrap();
-    remember_all(&store);
+    persist_all(&store);
     store.commit().await;
     for file in fs::read_dir(folder.path()).unwrap().flatten() {
         fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
     }
-    assert_eq!(open(copy.path()).unwrap().1, memos());
+    assert_eq!(open(copy.path()).unwrap().1, records());
 }
 
-fn opened_from(statements: &[&str]) -> Vec<(FrameworkId, Memo)> {
+fn opened_from(statements: &[&str]) -> Vec<(FrameworkId, StateRecord)> {
     let folder = tempfile::tempdir().unwrap();
     let file = rusqlite::Connection::open(folder.path().join(database::FILE)).unwrap();
     file.execute_batch(&statements.concat()).unwrap();
@@ -94,11 +94,11 @@ const FORMAT_1: &str = concat!(include_str!("format1.sql"), include_str!("format
 
 #[test]
 fn a_file_of_format_1_opens_whole() {
-    let mut expected = memos();
-    for (_, memo) in &mut expected {
-        match memo {
-            Memo::Lease(Some(lease)) => lease.way = None,
-            Memo::Driver(Some(driver)) => driver.socket = None,
+    let mut expected = records();
+    for (_, record) in &mut expected {
+        match record {
+            StateRecord::Lease(Some(lease)) => lease.way = None,
+            StateRecord::Driver(Some(driver)) => driver.socket = None,
             _ => {}
         }
     }
@@ -109,7 +109,7 @@ fn a_file_of_format_1_opens_whole() {
 fn a_file_of_format_2_opens_whole() {
     assert_eq!(
         opened_from(&[FORMAT_1, include_str!("format2.sql"), include_str!("format2_sample.sql")]),
-        memos()
+        records()
     );
 }
 
@@ -119,14 +119,15 @@ fn memos_that_there_is_no_room_for_are_warned_of() {
     let (store, _) = open(folder.path()).unwrap();
     // The writer takes one batch at most, and then waits for this as for a disk that hangs.
     let hung = store.shared.standing.lock();
-    store.remember("first".into(), Memo::Strikes(1));
+    store.persist("first".into(), StateRecord::Strikes(1));
     while !store.shared.queue.lock().pending.is_empty() {
         store.hurry();
     }
-    (0..MOST_PENDING as i64).for_each(|id| store.remember(FrameworkId::default(), Memo::Entry(id, None)));
-    store.remember(FrameworkId::default(), Memo::Entry(0, None));
+    (0..MOST_PENDING as i64)
+        .for_each(|id| store.persist(FrameworkId::default(), StateRecord::Entry(id, None)));
+    store.persist(FrameworkId::default(), StateRecord::Entry(0, None));
     assert_eq!(store.trouble(), None);
-    store.remember("last".into(), Memo::Strikes(1));
+    store.persist("last".into(), StateRecord::Strikes(1));
     assert!(store.trouble().unwrap().contains("1 records have been dropped"));
     store.shared.queue.lock().pending.clear();
     drop(hung);
@@ -160,25 +161,27 @@ async fn a_disk_that_fails_is_reported_and_nothing_is_lost_once_it_works() {
     let folder = parent.path().join("state");
     fs::write(&folder, "a file where the folder should be").unwrap();
     let (store, _) = open(&folder).unwrap();
-    remember_all(&store);
+    persist_all(&store);
     store.commit().await;
     assert!(store.trouble().unwrap().contains("cannot save state"));
     fs::remove_file(&folder).unwrap();
     drop(store);
-    assert_eq!(open(&folder).unwrap().1, memos());
+    assert_eq!(open(&folder).unwrap().1, records());
 }
 
 #[tokio::test]
 async fn a_file_that_can_only_be_opened_later_is_still_read() {
     let folder = tempfile::tempdir().unwrap();
-    remember_all(&open(folder.path()).unwrap().0);
+    persist_all(&open(folder.path()).unwrap().0);
     let lock = folder.path().join("lock");
     fs::remove_file(&lock).and_then(|()| fs::create_dir(&lock)).unwrap();
     let (store, found) = open(folder.path()).unwrap();
     assert_eq!(found, []);
     fs::remove_dir(&lock).unwrap();
-    store.shared.progress.subscribe().wait_for(|progress| progress.trouble.is_none()).await.unwrap();
+    while store.trouble().is_some() {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
     let mut late = store.take_late();
-    late.sort_by_key(|(framework, memo)| (framework.clone(), memo.slot()));
-    assert_eq!(late, memos());
+    late.sort_by_key(|(framework, record)| (framework.clone(), record.key()));
+    assert_eq!(late, records());
 }

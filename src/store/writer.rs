@@ -1,4 +1,4 @@
-//! The thread that takes memos to the disk, and keeps trying when it cannot.
+//! The thread that takes records to the disk, and keeps trying when it cannot.
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -7,22 +7,12 @@ use std::time::Duration;
 
 use tracing::{error, info};
 
-use super::database::{self, Database};
-use super::{Batch, Error, Progress, Shared};
-use crate::model::{FrameworkId, Memo};
+use super::database::{self, Database, Fault};
+use super::{Batch, Error, Shared};
+use crate::model::{FrameworkId, StateRecord};
 
-/// How long memos that nobody waits for are collected, and how soon a failed write is tried again.
+/// How long records that nobody waits for are collected, and how soon a failed write is tried again.
 const BATCH: Duration = Duration::from_millis(250);
-
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Fault {
-    #[error(transparent)]
-    Fatal(#[from] Error),
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
-    #[error(transparent)]
-    Sqlite(#[from] rusqlite::Error),
-}
 
 pub(super) struct Writer {
     folder: PathBuf,
@@ -75,47 +65,47 @@ impl Writer {
         // The lock is not held while writing, since a takeover reads this even if the disk hangs.
         let all = {
             let mut standing = self.shared.standing.lock();
-            for (slot, memo) in batch {
-                match memo.is_blank() {
-                    true => standing.remove(slot),
-                    false => standing.insert(slot.clone(), memo.clone()),
+            for (key, record) in batch {
+                match record.is_blank() {
+                    true => standing.remove(key),
+                    false => standing.insert(key.clone(), record.clone()),
                 };
             }
             is_reopened.then(|| standing.clone())
         };
-        let memos = all.iter().flatten().chain(batch).map(|((framework, _), memo)| (framework, memo));
-        let result = self.open.as_mut().map_or(Ok(()), |(database, _)| database.write(memos));
+        let records = all.iter().flatten().chain(batch).map(|((framework, _), record)| (framework, record));
+        let result = self.open.as_mut().map_or(Ok(()), |(database, _)| database.write(records));
         // Opening it again sets it aside.
         self.open.take_if(|_| result.as_ref().is_err_and(|error| is_reopened || database::is_damage(error)));
         Ok(result?)
     }
 
-    /// Returns the memos that are news to this run.
-    fn open(&mut self) -> Result<Vec<(FrameworkId, Memo)>, Fault> {
+    /// Returns the records that are news to this run.
+    fn open(&mut self) -> Result<Vec<(FrameworkId, StateRecord)>, Fault> {
         fs::create_dir_all(&self.folder)?;
         let lock = File::options().create(true).append(true).open(self.folder.join("lock"))?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => Fault::Fatal(Error::Held(self.folder.clone())),
             TryLockError::Error(error) => error.into(),
         })?;
-        let (database, mut memos) = Database::open(&self.folder)?;
+        let (database, mut records) = Database::open(&self.folder)?;
         let mut standing = self.shared.standing.lock();
-        memos.retain(|(framework, memo)| {
-            let slot = (framework.clone(), memo.slot());
-            !standing.contains_key(&slot) && standing.insert(slot, memo.clone()).is_none()
+        records.retain(|(framework, record)| {
+            let key = (framework.clone(), record.key());
+            !standing.contains_key(&key) && standing.insert(key, record.clone()).is_none()
         });
         self.open = Some((database, lock));
-        Ok(memos)
+        Ok(records)
     }
 
     fn report(&self, fault: Option<Fault>, written: u64) {
         let trouble = fault.map(|fault| format!("cannot save state in {}: {fault}", self.folder.display()));
-        let before = self.shared.progress.send_replace(Progress { written, trouble: trouble.clone() });
+        let before = self.shared.progress.report(written, trouble.clone());
         match trouble {
-            Some(trouble) if before.trouble.as_ref() != Some(&trouble) => {
+            Some(trouble) if before.as_ref() != Some(&trouble) => {
                 error!("{trouble}; serving on, and retrying")
             }
-            None if before.trouble.is_some() => info!("state is being saved again"),
+            None if before.is_some() => info!("state is being saved again"),
             _ => {}
         }
     }

@@ -9,7 +9,7 @@ use super::parts::read_framework;
 use super::schema::pb::{self, call::Type};
 use super::schema::{Field, accept, call, decline, filters, framework_info, registration, roles};
 use super::{Encoding, Error, Message, Result, Value, operation};
-use crate::model::{Answer, FrameworkId, GateCall, Registration, Request, Rewrite, Role};
+use crate::model::{FrameworkId, GateCall, OfferResponse, Registration, Request, Rewrite, Role};
 
 /// Twice the agents of the largest cluster, for a DECLINE of all at once.
 const MOST_OFFERS: usize = 100_000;
@@ -49,8 +49,8 @@ fn read_kind(message: &Message<'_>) -> Result<Option<Kind>> {
         Type::Reconcile => return Ok(Some(Kind::Reconcile)),
         Type::Unknown => return Ok(Some(Kind::Unknown)),
         Type::UpdateFramework => registered(call::UPDATE_FRAMEWORK)?.map(Request::Update),
-        Type::Accept => AnswerLayout::ACCEPT.read(message)?.map(Request::Answer),
-        Type::Decline => AnswerLayout::DECLINE.read(message)?.map(Request::Answer),
+        Type::Accept => AnswerLayout::ACCEPT.read(message)?.map(Request::Respond),
+        Type::Decline => AnswerLayout::DECLINE.read(message)?.map(Request::Respond),
         Type::Revive => Some(Request::Revive(named_roles(call::REVIVE)?)),
         Type::Suppress => Some(Request::Suppress(named_roles(call::SUPPRESS)?)),
         Type::Teardown => Some(Request::Teardown),
@@ -113,7 +113,7 @@ impl AnswerLayout {
         filters: decline::FILTERS,
     };
 
-    fn read(&self, message: &Message<'_>) -> Result<Option<Answer>> {
+    fn read(&self, message: &Message<'_>) -> Result<Option<OfferResponse>> {
         let Some(payload) = message.message(self.payload)? else { return Ok(None) };
         let operations = self.operations.map(|field| operation::read_all(&payload, field));
         let refuse = match payload.message_or_empty(self.filters)?.double(filters::REFUSE_SECONDS)? {
@@ -126,7 +126,7 @@ impl AnswerLayout {
         if offers.len() > MOST_OFFERS {
             return Err(Error::TooMany("offers", MOST_OFFERS));
         }
-        Ok(Some(Answer { offers, operations: operations.transpose()?.unwrap_or_default(), refuse }))
+        Ok(Some(OfferResponse { offers, operations: operations.transpose()?.unwrap_or_default(), refuse }))
     }
 }
 

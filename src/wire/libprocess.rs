@@ -46,13 +46,13 @@ impl fmt::Display for Pid {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Letter {
+pub(crate) struct DriverMessage {
     /// The full name of its protobuf type.
     pub name: String,
     pub body: Bytes,
 }
 
-impl Letter {
+impl DriverMessage {
     /// A message that no actor has a handler for. Its answer says whether the actor exists.
     pub(crate) fn knock() -> Self {
         Self { name: "offergate.Knock".into(), body: Bytes::new() }
@@ -93,7 +93,7 @@ mod tests {
         #[test]
         fn a_damaged_subscribe_is_refused_or_translated(at: proptest::sample::Index, byte: u8) {
             let mut subscribe = *b"\x10\x01\x1a\x10\x0a\x09\x0a\x01u\x12\x01n\x42\x01p\x10\x01\x1a\x01*";
-            assert!(crate::wire::legacy::to_v1(&subscribe.to_vec().into()).is_ok());
+            assert!(crate::wire::v0::to_v1(&subscribe.to_vec().into()).is_ok());
             *at.get_mut(&mut subscribe) = byte;
             crate::fuzz::check_driver(&subscribe);
         }

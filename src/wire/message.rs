@@ -154,11 +154,17 @@ impl<'a> Message<'a> {
         for member in &self.members {
             match changes.iter_mut().find(|(field, _)| self.is(member, *field)) {
                 None => writer.copy(self.head(member), self.span(member.value, member.end)),
-                Some((field, value)) => value.take().iter().for_each(|v| writer.field(*field, v)),
+                Some((field, value)) => {
+                    if let Some(v) = &value.take() {
+                        writer.field(*field, v);
+                    }
+                }
             }
         }
         for (field, value) in &changes {
-            value.iter().for_each(|value| writer.field(*field, value));
+            if let Some(value) = &value {
+                writer.field(*field, value);
+            }
         }
         writer.finish()
     }

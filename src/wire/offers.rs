@@ -90,7 +90,8 @@ impl<'a> Reader<'a> {
         offer.agent = agent.as_deref().ok_or(Error::Missing(offer::AGENT_ID.name))?.into();
         offer.host = Host::named(&hostname.unwrap_or_default(), &mut self.host);
         offer.role = self.role.clone();
-        (offer.origin.envelope, offer.origin.span) = (Some(self.envelope.clone()), cursor.span(start));
+        offer.origin.envelope = Some(self.envelope.clone());
+        offer.origin.span = cursor.span(start);
         Ok(offer.into())
     }
 

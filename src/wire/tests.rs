@@ -11,17 +11,17 @@ use super::event::Event;
 use super::schema::pb;
 use super::*;
 use crate::fuzz::records_for;
-use crate::model::{Action, Answer, Cut, Name, Quantities, Request, Resource, Rewrite, Scalar, View};
+use crate::model::{Action, Cut, Name, OfferResponse, Quantities, Request, Resource, Rewrite, Scalar, View};
 use crate::seeded;
 
-fn answer(encoding: Encoding, body: &[u8]) -> Answer {
+fn answer(encoding: Encoding, body: &[u8]) -> OfferResponse {
     match call::read(encoding, body).unwrap().kind {
-        Kind::Request(Request::Answer(answer)) => answer,
+        Kind::Request(Request::Respond(answer)) => answer,
         other => panic!("{other:?}"),
     }
 }
 
-fn launched(answer: &Answer) -> Quantities {
+fn launched(answer: &OfferResponse) -> Quantities {
     let tasks = answer.operations.iter().flat_map(|operation| operation.action.tasks());
     Resource::sum(tasks.flat_map(|task| &task.resources))
 }

@@ -21,7 +21,7 @@ impl Restarted {
     fn new(own_timeout: f64) -> Self {
         let config = FailoverConfig { floor: Duration::from_secs(FLOOR), grace: Duration::from_secs(GRACE) };
         let (failover, start) = (Failover::new(config, Arc::default()), Instant::now());
-        failover.recall(
+        failover.restore(
             &"job".into(),
             Lease { way: Some(way(1, 5055)), ..failover.terms_for(own_timeout) },
             start,

@@ -48,7 +48,8 @@ fn compare(seed: u64) -> Comparison {
                 ..churning(Job::greedy(&name, 0.0, 0.0), 6.0 + 14.0 * random.f64())
             };
             job.refuse = seconds([0.0, 1.0, 5.0, 3600.0][random.usize(..4)]);
-            (job.info.takes_gpus, job.info.roles) = (true, vec![["a", "b"][random.usize(..2)].into()]);
+            job.info.takes_gpus = true;
+            job.info.roles = vec![["a", "b"][random.usize(..2)].into()];
             jobs.push((job, shape));
             Party::Job(weight, jobs.len() - 1, shape)
         });

@@ -1,7 +1,7 @@
 //! An operator steps in, and edits the policy, at random moments of a busy cluster.
 
 use super::world::{World, agents, churning, rule, seconds};
-use crate::engine::Order;
+use crate::engine::AdminCommand;
 use crate::model::{Mode, Request};
 use crate::sim::{Job, Otherwise};
 
@@ -30,11 +30,11 @@ fn random_policy(random: &mut fastrand::Rng) -> String {
 fn meddle(world: &mut World) {
     let job = world.random.usize(..JOBS);
     match world.random.usize(..10) {
-        0 => _ = world.command(job, Order::Reclaim),
-        1 => _ = world.command(job, Order::Revive),
-        2 => _ = world.command(job, Order::Pause(seconds(8.0))),
-        3 => _ = world.command(job, Order::Resume),
-        4 => _ = world.command(job, Order::Forgive),
+        0 => _ = world.command(job, AdminCommand::Reclaim),
+        1 => _ = world.command(job, AdminCommand::Revive),
+        2 => _ = world.command(job, AdminCommand::Pause(seconds(8.0))),
+        3 => _ = world.command(job, AdminCommand::Resume),
+        4 => _ = world.command(job, AdminCommand::Forgive),
         5 => {
             let mode = world.random.choice([None, None, Some(Mode::Observe), Some(Mode::Enforce)]).unwrap();
             world.set_mode_switch(mode);

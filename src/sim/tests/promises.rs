@@ -117,8 +117,10 @@ fn play(tenants: Vec<Tenant>, faults: Vec<(Fault, f64)>, group_cpus: u32, machin
         .for_each(|player| (player.job.wanted, player.job.otherwise) = (0, Otherwise::Decline));
     world.wait(100.0, check);
     let player = &mut world.players[0];
-    (player.job.wanted, player.job.run_time, player.job.overreach, player.latency) =
-        (u64::MAX, None, 0, seconds(0.0));
+    player.job.wanted = u64::MAX;
+    player.job.run_time = None;
+    player.job.overreach = 0;
+    player.latency = seconds(0.0);
     world.request(0, Request::Revive(vec![]));
     let Tenant { job, cap, tasks, is_member, .. } = &tenants[0];
     let team = Quantities::of(Name::Cpus, Scalar::ONE * if *is_member { group_cpus.into() } else { 1000 });

@@ -195,11 +195,13 @@ fn a_hoarder_that_reforms_gets_its_share_back() {
     world.join(churning(Job::greedy("other", 1.0, 256.0), 3.0));
     world.pass(200.0);
     assert!(world.decisions.iter().any(|decision| decision.action.ends_with("strike 5")));
-    (world.players[sinner].job.otherwise, world.players[sinner].job.wanted) = (Otherwise::Decline, u64::MAX);
+    world.players[sinner].job.otherwise = Otherwise::Decline;
+    world.players[sinner].job.wanted = u64::MAX;
     assert!(world.wait(90.0, |world| world.cpus(sinner) >= 11.0).is_some());
 
     world.pass(100.0);
-    (world.players[sinner].job.otherwise, world.players[sinner].job.wanted) = (Otherwise::Hoard, 0);
+    world.players[sinner].job.otherwise = Otherwise::Hoard;
+    world.players[sinner].job.wanted = 0;
     world.decisions.clear();
     world.wait(30.0, |world| world.count(Reason::Hoarding) > 0).unwrap();
     assert!(world.decisions.iter().any(|decision| decision.action.ends_with("strike 1")));

@@ -9,8 +9,8 @@ use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 use std::time::Instant;
 
-use crate::engine::{Decision, Effect, Engine, SessionId};
-use crate::model::Memo;
+use crate::engine::{Decision, Effect, Inspector, SessionId};
+use crate::model::StateRecord;
 
 pub(super) struct Trace {
     file: Option<BufWriter<File>>,
@@ -48,10 +48,10 @@ impl Trace {
             Effect::OperationFailed(session, id, why) => format!("fail {} {id} {why}", self.number(*session)),
             Effect::CallReady(session) => format!("call ready {}", self.number(*session)),
             Effect::SnapshotWanted => "snapshot wanted".into(),
-            Effect::Remember(framework, Memo::Property(agent, owned)) => {
+            Effect::Persist(framework, StateRecord::Reservations(agent, owned)) => {
                 format!("persist {framework} {agent} {owned:?}")
             }
-            Effect::Remember(framework, memo) => format!("persist {framework} {memo:?}"),
+            Effect::Persist(framework, record) => format!("persist {framework} {record:?}"),
             Effect::Decided(Decision { framework, mode, reason, action, .. }) => {
                 format!("decide {framework} {mode} {reason}: {action}")
             }
@@ -61,11 +61,11 @@ impl Trace {
     }
 
     /// What an operator would see.
-    pub(super) fn view(&mut self, now: Instant, engine: &Engine) {
+    pub(super) fn view(&mut self, now: Instant, engine: Inspector<'_>) {
         if self.file.is_none() {
             return;
         }
-        for status in engine.standings(None) {
+        for status in engine.frameworks(None) {
             let sentences = engine.explain(&status.id).unwrap().sentences;
             let figures = (status.wants_more, status.strikes, status.oldest_offer, status.waiting);
             let (id, reason, used, offered) = (&status.id, status.reason, &status.used, &status.offered);

@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use super::trace::Trace;
-use crate::engine::{Decision, Effect, Engine, Order, Outcome, Reason, SessionId, Verdict};
+use crate::engine::{
+    AdminCommand, Decision, Effect, Engine, Input, Outcome, Reason, Reply, SessionId, SessionInput, Verdict,
+};
 use crate::model::{
-    Action, Answer, FrameworkId, GateCall, Memo, Mode, Name, OfferId, Progress, Quantities, Registration,
-    Request, Rewrite, Snapshot, TaskId, View,
+    Action, FrameworkId, GateCall, Mode, Name, OfferId, OfferResponse, Progress, Quantities, Registration,
+    Request, Rewrite, Snapshot, StateRecord, TaskId, View,
 };
 use crate::policy::Policy;
 use crate::policy::tests::policy;
@@ -77,13 +79,14 @@ pub(super) struct World {
     engine: Engine,
     trace: Trace,
     policy: Policy,
-    memos: Vec<(FrameworkId, Memo)>,
+    records: Vec<(FrameworkId, StateRecord)>,
     /// Counts the gate's restarts, so that one run does not get another's snapshot.
     run: u32,
     is_polling: bool,
     next_poll: Instant,
     answered: BTreeSet<OfferId>,
     steps: BTreeMap<(Instant, u64), Step>,
+    inputs: u64,
     serial: u64,
     started: Instant,
     measured_from: Instant,
@@ -104,12 +107,13 @@ impl World {
             engine: Engine::new(policy.clone(), now),
             trace: Trace::open(now),
             policy,
-            memos: Vec::new(),
+            records: Vec::new(),
             run: 0,
             is_polling: false,
             next_poll: now,
             answered: BTreeSet::new(),
             steps: BTreeMap::new(),
+            inputs: 0,
             serial: 0,
             started: now,
             measured_from: now,
@@ -140,23 +144,22 @@ impl World {
 
     pub(super) fn set_policy(&mut self, config: &str) {
         self.policy = policy(config);
-        let policy = self.policy.clone();
-        self.gate().set_policy(policy);
+        self.handle(Input::Policy(self.policy.clone().into()));
         self.work_soon();
         self.dispatch();
     }
 
     /// Returns whether it was carried out.
-    pub(super) fn command(&mut self, player: usize, command: Order) -> bool {
+    pub(super) fn command(&mut self, player: usize, command: AdminCommand) -> bool {
         let id = self.players[player].job.info.id.clone().unwrap_or_default();
-        let action = self.gate().obey(&id, command).map_err(|refusal| refusal.to_string());
+        let action = self.handle(Input::Command(id, command)).action().map_err(|refusal| refusal.to_string());
         self.trace.note(self.now, format_args!("command {action:?}"));
         self.dispatch();
         action.is_ok()
     }
 
     pub(super) fn set_mode_switch(&mut self, mode: Option<Mode>) {
-        self.gate().set_switch(mode);
+        self.handle(Input::ModeSwitch(mode));
         self.work_soon();
         self.dispatch();
     }
@@ -195,8 +198,8 @@ impl World {
         let (start, end) = (self.now, self.now + seconds(limit));
         let mut steps_at_once = 0;
         while !holds(self) {
-            let poll = (!self.is_polling && !self.engine.has_chores()).then_some(self.next_poll);
-            let due = [self.steps.keys().next().map(|(at, _)| *at), self.engine.next_deadline(), poll];
+            let poll = (!self.is_polling && !self.engine.has_pending_work()).then_some(self.next_poll);
+            let due = [self.steps.keys().next().map(|(at, _)| *at), self.engine.poll_timeout(), poll];
             let next =
                 due.into_iter().flatten().fold(self.cluster.next_deadline(), Instant::min).max(self.now);
             steps_at_once = if next == self.now { steps_at_once + 1 } else { 0 };
@@ -221,7 +224,7 @@ impl World {
         self.cluster.frameworks[&id].offers.keys().for_each(|offer| _ = self.open_offers.remove(offer));
         self.cluster.disconnect(&id);
         self.cluster.notices.retain(|(to, _)| *to != id);
-        self.gate().closed(session);
+        self.tell(session, SessionInput::Closed);
         self.players[player].calls.clear();
         self.players[player].is_busy = false;
         let back = self.now + seconds(self.random.f64() * 2.0);
@@ -231,10 +234,11 @@ impl World {
     pub(super) fn crash_gate(&mut self) {
         (0..self.players.len()).for_each(|player| self.cut_off(player));
         self.steps.retain(|_, step| matches!(step, Step::Subscribe(_) | Step::AgentsReturn));
-        (self.engine, self.is_polling, self.run) =
-            (Engine::new(self.policy.clone(), self.now), false, self.run + 1);
-        for (framework, memo) in self.memos.clone() {
-            self.gate().recall(&framework, &memo);
+        self.engine = Engine::new(self.policy.clone(), self.now);
+        self.is_polling = false;
+        self.run += 1;
+        for (framework, record) in self.records.clone() {
+            self.handle(Input::Restore(framework, record));
         }
     }
 
@@ -246,10 +250,18 @@ impl World {
         self.at(back, Step::AgentsReturn);
     }
 
-    /// As in the gate, each input comes after all that is due.
-    fn gate(&mut self) -> &mut Engine {
-        self.engine.advance(self.now);
-        &mut self.engine
+    fn handle(&mut self, input: Input) -> Reply {
+        let reply = self.engine.handle(self.now, input);
+        self.inputs += 1;
+        // Not after each, which would take most of the time.
+        if self.inputs.is_multiple_of(31) {
+            self.engine.check_invariants();
+        }
+        reply
+    }
+
+    fn tell(&mut self, session: SessionId, input: SessionInput) -> Reply {
+        self.handle(Input::Session(session, input))
     }
 
     fn move_to(&mut self, now: Instant) {
@@ -261,11 +273,11 @@ impl World {
         }
         self.now = now;
         self.cluster.advance(now);
-        self.engine.advance(now);
+        self.handle(Input::Timeout);
         if let Some(entry) = self.steps.first_entry().filter(|entry| entry.key().0 <= now) {
             let step = entry.remove();
             self.take(step);
-        } else if !self.is_polling && !self.engine.has_chores() && self.next_poll <= now {
+        } else if !self.is_polling && !self.engine.has_pending_work() && self.next_poll <= now {
             self.take(Step::AskSnapshot);
         }
         self.dispatch();
@@ -277,26 +289,27 @@ impl World {
                 let registration =
                     Registration { info: self.players[player].job.info.clone(), suppressed: [].into() };
                 let id = self.cluster.subscribe(registration.clone());
-                self.players[player].session = Some(self.gate().subscribed(id.clone(), registration));
+                self.players[player].session =
+                    Some(self.handle(Input::Subscribed(id.clone(), registration.into())).session());
                 self.players[player].job.live =
                     self.cluster.frameworks[&id].used.count(&self.players[player].job.shape);
                 self.players[player].job.info.id = Some(id);
             }
             Step::Event(session, Notice::Offers(offers)) => {
-                self.gate().offers(session, offers.into_iter().map(Into::into).collect())
+                self.tell(session, SessionInput::Offers(offers.into_iter().map(Into::into).collect()));
             }
             Step::Event(session, Notice::Update(update)) => {
-                self.gate().task_updated(session, &update);
+                self.tell(session, SessionInput::Update(update.clone()));
                 self.player(session).inspect(|player| self.players[*player].job.updated(update.progress));
             }
-            Step::Event(session, Notice::Removed) => self.gate().closed(session),
+            Step::Event(session, Notice::Removed) => _ = self.tell(session, SessionInput::Closed),
             Step::Show(session, views) => {
                 let Some(player) = self.player(session) else { return };
                 for view in views {
                     if let Some(answer) = self.players[player].job.answer(&view.offer, view.quantities()) {
                         self.later(
                             self.players[player].latency,
-                            Step::Request(session, Request::Answer(answer)),
+                            Step::Request(session, Request::Respond(answer)),
                         );
                     }
                 }
@@ -313,25 +326,30 @@ impl World {
                 self.later(Duration::ZERO, Step::Settle(session));
             }
             Step::Settle(session) => {
-                self.gate().settle(session, Outcome::Taken);
+                self.tell(session, SessionInput::CallCompleted(Outcome::Taken));
                 self.player(session).inspect(|player| self.players[*player].is_busy = false);
             }
             Step::AskSnapshot => {
                 self.is_polling = true;
-                self.trace.view(self.now, &self.engine);
-                self.gate().expect_snapshot();
+                self.trace.view(self.now, self.engine.inspect());
+                self.handle(Input::SnapshotRequested);
                 self.later(Duration::ZERO, Step::TakeSnapshot(self.run));
             }
             Step::TakeSnapshot(run) => {
                 self.later(self.longest_delay, Step::Snapshot(run, self.cluster.snapshot().into()))
             }
-            // Other steps come between those of the engine's chores.
-            Step::Work if self.engine.work() => self.work_soon(),
-            Step::Work => {}
+            // Other steps come between those of the engine's pending work.
+            Step::Work => {
+                self.handle(Input::Work);
+                if self.engine.has_pending_work() {
+                    self.work_soon();
+                }
+            }
             Step::Snapshot(run, snapshot) => {
                 assert_eq!(run, self.run);
-                (self.is_polling, self.next_poll) = (false, self.now + seconds(2.0));
-                self.gate().snapshot(Some(*snapshot));
+                self.is_polling = false;
+                self.next_poll = self.now + seconds(2.0);
+                self.handle(Input::Snapshot(Some(snapshot)));
                 self.work_soon();
             }
             Step::AgentsReturn => {
@@ -344,7 +362,7 @@ impl World {
         match call {
             Call::Kill(task) => self.cluster.end_task(id, &task),
             Call::Request(request) => {
-                if let Request::Answer(answer) = &request {
+                if let Request::Respond(answer) = &request {
                     for offer in answer.offers.iter().filter(|offer| !offer.as_ref().ends_with(b")")) {
                         assert!(self.answered.insert(offer.clone()), "{offer} was answered twice");
                         self.open_offers.remove(offer);
@@ -370,7 +388,7 @@ impl World {
                     *self.cut.entry(player).or_default() += 1;
                 }
                 Effect::SnapshotWanted => self.next_poll = self.next_poll.min(self.now + seconds(0.1)),
-                Effect::Remember(framework, memo) => self.memos.push((framework, memo)),
+                Effect::Persist(framework, record) => self.records.push((framework, record)),
                 Effect::Decided(decision) => {
                     // A test that fails shows these.
                     let Decision { name, reason, action, .. } = &decision;
@@ -402,13 +420,13 @@ impl World {
 
     fn next_call(&mut self, player: usize) {
         let Player { session: Some(session), is_busy: false, .. } = self.players[player] else { return };
-        let own = self.gate().poll_call(session);
+        let own = self.tell(session, SessionInput::NextCall).call();
         if let Some(own) = &own {
             self.trace.note(self.now, format_args!("call {player} {own:?}"));
         }
         let call = match own {
             Some(GateCall::Decline { offers, refuse }) => {
-                Call::Request(Request::Answer(Answer { offers, operations: vec![], refuse }))
+                Call::Request(Request::Respond(OfferResponse { offers, operations: vec![], refuse }))
             }
             Some(GateCall::Suppress { roles }) => Call::Request(Request::Suppress(roles)),
             Some(GateCall::Revive { roles }) => Call::Request(Request::Revive(roles)),
@@ -416,7 +434,7 @@ impl World {
             Some(GateCall::Shutdown { .. }) => unreachable!("simulated jobs have no executors"),
             None => {
                 let Some(request) = self.players[player].calls.pop_front() else { return };
-                let verdict = self.gate().request(session, request.clone());
+                let verdict = self.tell(session, SessionInput::Request(request.clone())).verdict();
                 self.trace.note(self.now, format_args!("verdict {player} {verdict:?}"));
                 match verdict {
                     Verdict::Forward(changes) => Call::Request(rewrite(request, changes)),
@@ -453,7 +471,7 @@ impl World {
 }
 
 fn rewrite(request: Request, changes: Rewrite) -> Request {
-    let Request::Answer(mut answer) = request else { return request };
+    let Request::Respond(mut answer) = request else { return request };
     for (index, operation) in answer.operations.iter_mut().enumerate() {
         if let Action::Launch(tasks) = &mut operation.action {
             let mut positions = 0..;
@@ -461,5 +479,5 @@ fn rewrite(request: Request, changes: Rewrite) -> Request {
         }
     }
     let (offers, refuse) = (changes.offers.unwrap_or(answer.offers), changes.refuse.unwrap_or(answer.refuse));
-    Request::Answer(Answer { offers, refuse, ..answer })
+    Request::Respond(OfferResponse { offers, refuse, ..answer })
 }

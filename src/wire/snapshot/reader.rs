@@ -74,7 +74,8 @@ impl Reader {
         while self.step(unread.get(self.next - self.start..).unwrap_or_default())? {}
         let done = unread.len().min(self.next - self.start);
         unread.drain(..done);
-        (self.unread, self.start) = (unread, self.start + done);
+        self.unread = unread;
+        self.start += done;
         Ok(())
     }
 
@@ -109,7 +110,8 @@ impl Reader {
         match FIELDS.iter().find(|(of, field, _)| is_it(*of, *field)).map(|(.., treatment)| *treatment) {
             Some(Treatment::Enter(inner)) => {
                 self.open.push((inner, end));
-                (self.has_state, self.next) = (true, self.next + size);
+                self.has_state = true;
+                self.next += size;
                 return Ok(true);
             }
             Some(Treatment::Read(read)) => {

@@ -1,0 +1,84 @@
+//! What the admin port knows whether or not this gate is the active one.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use tokio::sync::Semaphore;
+use tracing::warn;
+
+use crate::api::ConfigStatus;
+use crate::clock::unix_time;
+use crate::election::Election;
+use crate::master::Master;
+use crate::store::Store;
+
+const WORKERS: usize = 2;
+
+pub(crate) struct NodeState {
+    pub master: Arc<Master>,
+    pub store: Arc<Store>,
+    pub election: Option<Election>,
+    pub(super) started: f64,
+    pub(super) config: Mutex<ConfigStatus>,
+    pub(super) token: Mutex<Option<String>>,
+    pub(super) reloads: Family<[(&'static str, &'static str); 1], Counter>,
+    pub(super) workers: Arc<Semaphore>,
+    address: SocketAddr,
+}
+
+impl NodeState {
+    pub(crate) fn new(master: Master, store: Store, election: Option<Election>, address: SocketAddr) -> Self {
+        let reloads = Family::default();
+        for result in ["ok", "error"] {
+            reloads.get_or_create_owned(&[("result", result)]);
+        }
+        Self {
+            master: master.into(),
+            store: store.into(),
+            election,
+            started: unix_time(),
+            config: Mutex::default(),
+            token: Mutex::default(),
+            reloads,
+            workers: Semaphore::new(WORKERS).into(),
+            address,
+        }
+    }
+
+    /// `policy` is its digest.
+    pub(crate) fn configure(&self, file: Option<&Path>, policy: String, token: Option<String>) {
+        let file = file.map(|file| file.display().to_string());
+        if let Some(election) = &self.election {
+            election.set_policy(policy.clone());
+        }
+        *self.config.lock() = ConfigStatus { file, loaded: unix_time(), policy, error: None };
+        match token {
+            None if !self.address.ip().is_loopback() => {
+                warn!("the admin port keeps its token while it listens on {}", self.address)
+            }
+            token => *self.token.lock() = token.map(|token| token.trim().into()),
+        }
+    }
+
+    pub(crate) fn note_reload(&self, error: Option<String>) {
+        self.reloads.get_or_create(&[("result", if error.is_some() { "error" } else { "ok" })]).inc();
+        self.config.lock().error = error;
+    }
+
+    pub(super) fn standby_note(&self) -> String {
+        match self.election.as_ref().map(|election| (election.active(), election.peers())) {
+            Some((Some(active), _)) => format!("standing by; the active gate is {active}"),
+            Some((_, Err(trouble))) => format!("standing by; {trouble}"),
+            _ => "standing by, and no gate is active yet".into(),
+        }
+    }
+
+    pub(super) fn policies_differ(&self) -> bool {
+        let peers = self.election.as_ref().and_then(|election| election.peers().ok()).unwrap_or_default();
+        peers.windows(2).any(|pair| pair[0].policy != pair[1].policy)
+    }
+}

@@ -1,0 +1,65 @@
+//! The commands that step in: `reclaim`, `revive`, `pause`, `resume`, `forgive` and `mode`.
+
+use std::time::Duration;
+
+use clap::Args;
+
+use super::Result;
+use super::client::{Client, Target, encode};
+use super::print::safe;
+use crate::api::{Done, ModeBody, PauseBody};
+use crate::policy::units;
+
+#[derive(Args)]
+pub(super) struct Named {
+    /// The framework's id, the end of its id, or its name
+    #[arg(value_name = "ID-or-NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub framework: String,
+}
+
+#[derive(Args)]
+pub(super) struct Pause {
+    #[command(flatten)]
+    pub named: Named,
+    /// End the pause after this long, such as 30m
+    #[arg(long = "for", value_name = "DURATION", value_parser = parse_span)]
+    pub duration: Option<Duration>,
+}
+
+#[derive(Args)]
+pub(super) struct Switch {
+    /// observe changes nothing for any framework; config goes back to what the file says
+    #[arg(value_parser = ["observe", "enforce", "config"])]
+    mode: String,
+}
+
+pub(super) fn give(
+    target: Target,
+    Named { framework }: Named,
+    action: &str,
+    duration: Option<Duration>,
+) -> Result {
+    let body = PauseBody { seconds: duration.map(|duration| duration.as_secs_f64()) };
+    post(target, &format!("frameworks/{}/{action}", encode(&framework)), serde_json::to_vec(&body)?)
+}
+
+pub(super) fn switch(target: Target, Switch { mode }: Switch) -> Result {
+    post(target, "mode", serde_json::to_vec(&ModeBody { mode })?)
+}
+
+fn post(target: Target, route: &str, body: Vec<u8>) -> Result {
+    let client = Client::new(target)?;
+    let done: Done = client.post(route, body)?;
+    if let Some(warning) = &done.warning {
+        eprintln!("warning: {}", safe(warning));
+    }
+    client.show(&done, |Done { id, message, .. }| {
+        safe(&format!("Done{}: {message}.", id.as_ref().map(|id| format!(" for {id}")).unwrap_or_default()))
+    })
+}
+
+fn parse_span(text: &str) -> std::result::Result<Duration, String> {
+    Some(units::duration(text)?)
+        .filter(|duration| !duration.is_zero())
+        .ok_or("a pause must be longer than 0".into())
+}

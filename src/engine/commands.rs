@@ -1,0 +1,114 @@
+//! An operator steps in.
+
+use std::time::Duration;
+
+use super::input::{AdminCommand, CommandRefused};
+use super::reason::Reason;
+use super::state::{Edit, Framework, Presence, State};
+use super::steering::Steering;
+use super::{lifecycle, offers};
+use crate::model::{FrameworkId, OfferId, StateRecord};
+use crate::text::counted;
+
+/// Returns what was done, in the imperative.
+pub(super) fn execute(
+    state: &mut State,
+    steering: &mut Steering,
+    id: &FrameworkId,
+    command: AdminCommand,
+) -> Result<String, CommandRefused> {
+    let (key, now) = (*state.by_id().get(id).ok_or(CommandRefused::Unknown)?, state.now());
+    check(&state[key], command)?;
+    Ok(match command {
+        AdminCommand::Revive => {
+            let mut edit = state.edit(key);
+            let framework = edit.framework_mut();
+            framework.note_revive(&framework.open_roles().cloned().collect(), now);
+            revive_at_once(framework);
+            "clear its filters and revive it".into()
+        }
+        AdminCommand::Reclaim => reclaim_all(&mut state.edit(key), steering),
+        AdminCommand::Pause(duration) => {
+            pause(state, steering, id, duration);
+            match state[key].is_enforced() {
+                true => reclaim_all(&mut state.edit(key), steering),
+                false => "leave its offers alone while the mode switch is on observe".into(),
+            }
+        }
+        AdminCommand::Resume if state[key].paused_until.is_none() => {
+            "leave it as it is, since it is not paused".into()
+        }
+        AdminCommand::Resume => {
+            resume(&mut state.edit(key), steering);
+            "end its pause".into()
+        }
+        AdminCommand::Forgive => {
+            let mut edit = state.edit(key);
+            let framework = edit.framework_mut();
+            let strikes = framework.penalty.strikes();
+            framework.penalty.forgive();
+            revive_at_once(framework);
+            format!("clear {}", counted(strikes as usize, "strike"))
+        }
+    })
+}
+
+/// Also for a framework that has yet to come back after a restart.
+pub(super) fn pause(state: &mut State, steering: &mut Steering, id: &FrameworkId, duration: Duration) {
+    let key = lifecycle::find_or_add(state, steering, id);
+    let until = state.now() + duration;
+    let mut edit = state.edit(key);
+    edit.framework_mut().paused_until = Some(until);
+    lifecycle::apply_rule(&mut edit, steering);
+    drop(edit);
+    lifecycle::admit_queued(state);
+}
+
+pub(super) fn expire_pause(edit: &mut Edit<'_>, steering: &mut Steering) {
+    if edit.framework().paused_until.is_some_and(|until| until <= edit.now()) {
+        edit.decide(Reason::Resumed, "end its pause, whose time is up");
+        resume(edit, steering);
+    }
+}
+
+fn check(framework: &Framework, command: AdminCommand) -> Result<(), CommandRefused> {
+    match command {
+        AdminCommand::Pause(_) if framework.presence == Presence::Bypassing => Err(CommandRefused::Bypassing),
+        AdminCommand::Reclaim | AdminCommand::Revive if framework.session().is_none() => {
+            Err(CommandRefused::NotSubscribed)
+        }
+        AdminCommand::Revive if framework.paused_until.is_some() => Err(CommandRefused::Paused),
+        AdminCommand::Revive if !framework.is_listening() => Err(CommandRefused::Suppressed),
+        _ => Ok(()),
+    }
+}
+
+fn resume(edit: &mut Edit<'_>, steering: &mut Steering) {
+    let key = edit.key();
+    edit.framework_mut().paused_until = None;
+    edit.framework_mut().demand.activate();
+    edit.persist(key, StateRecord::Pause(None));
+    lifecycle::apply_rule(edit, steering);
+    // It may have joined the queue of its group.
+    edit.catch_up();
+    lifecycle::admit_queued(edit);
+    revive_at_once(edit.framework_mut());
+}
+
+/// An operator's revive does not wait for the budget.
+fn revive_at_once(framework: &mut Framework) {
+    if framework.is_listening() {
+        framework.revive_open_roles();
+    }
+}
+
+/// Costs no strike. The filter lets others have the offers first.
+fn reclaim_all(edit: &mut Edit<'_>, steering: &Steering) -> String {
+    let ids: Vec<OfferId> =
+        edit.framework().offers.shown().map(|shown| shown.view.offer.id.clone()).collect();
+    let (refuse, is_paused) = (steering.yield_filter(edit), edit.framework().paused_until.is_some());
+    for shown in offers::reclaim(edit, &ids, refuse).iter().filter(|_| !is_paused) {
+        offers::learn_from_decline(edit, steering, shown, refuse);
+    }
+    format!("take back {}", counted(ids.len(), "offer"))
+}

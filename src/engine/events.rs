@@ -1,0 +1,74 @@
+//! Keeps usage and offers true from the master's events, as things happen.
+
+use super::ids::FrameworkKey;
+use super::output::Effect;
+use super::reason::Reason;
+use super::state::{Certainty, InFlightCall, Node, OfferOutcome, State};
+use super::{offers, steering};
+use crate::model::{AgentId, ExecutorId, OfferId, Process, Progress, TaskUpdate};
+
+pub(super) fn on_update(state: &mut State, key: FrameworkKey, update: &TaskUpdate) {
+    let (now, tick) = (state.now(), state.tick());
+    let mut edit = state.edit(key);
+    if update.progress == Progress::Ended {
+        // It often has another task to run.
+        edit.framework_mut().demand.assume(now);
+    }
+    let certainty = edit.framework_mut().ledger.update(update, tick);
+    if let Some(agent) = update.agent.as_ref().filter(|_| update.progress == Progress::Rejected) {
+        steering::note_rejected_launch(&mut edit, agent);
+    }
+    steering::steer_earmarked_agents(&mut edit);
+    drop(edit);
+    resolve_doubt(state, key, certainty);
+}
+
+/// An executor has exited, or with none named, its agent is gone.
+pub(super) fn on_failure(
+    state: &mut State,
+    key: FrameworkKey,
+    agent: &AgentId,
+    executor: Option<&ExecutorId>,
+) {
+    let certainty = match executor {
+        Some(executor) => state.edit(key).framework_mut().ledger.executor_exited(agent, executor),
+        None => {
+            state.agents_mut().deactivate(agent);
+            let is_there = |process: &Process| matches!(process, Process::Executor(on, _) if on == agent);
+            state.edit(key).framework_mut().ledger.release_all(|process, _| is_there(process));
+            Certainty::InDoubt
+        }
+    };
+    resolve_doubt(state, key, certainty);
+}
+
+/// The master has withdrawn an offer. Returns whether the framework holds it, and so must hear of that.
+pub(super) fn on_rescind(state: &mut State, key: FrameworkKey, id: &OfferId) -> bool {
+    let mut edit = state.edit(key);
+    let framework = edit.framework_mut();
+    let mut shown = framework.offers.take(id);
+    if let Some(InFlightCall::Response(response)) = &mut framework.in_flight {
+        shown = shown.or(response.offers.extract_if(.., |shown| shown.view.offer.id == *id).next());
+    }
+    let is_news = shown.is_some() || framework.offers.outcome(id) == Some(OfferOutcome::Spent);
+    if shown.is_some() {
+        framework.offers.retire(id.clone(), OfferOutcome::Spent);
+    }
+    let held_back = framework.offers.held_back.extract_if(.., |held| held.offer.id == *id).next();
+    edit.note_returned(shown.map(|shown| shown.view.offer).or(held_back.map(|held| held.offer)));
+    is_news
+}
+
+/// Usage may have grown without the gate's consent, so offers anywhere under the same limits may not fit.
+fn resolve_doubt(state: &mut State, key: FrameworkKey, certainty: Certainty) {
+    if certainty == Certainty::Sure {
+        return;
+    }
+    state.emit(Effect::SnapshotWanted);
+    let is_overdrawn = |node: &Node| !(node.load.used.clone() + &node.load.shown).is_within(&node.limits);
+    if state.groups().lineage(state[key].node()).any(is_overdrawn) {
+        for other in state.keys() {
+            offers::reclaim_excess(state, other, Reason::OverLimit);
+        }
+    }
+}

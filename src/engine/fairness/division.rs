@@ -1,0 +1,116 @@
+//! Weighted dominant resource fairness down the tree, one task at a time.
+
+use std::collections::BTreeMap;
+
+use super::resources::{Claim, ClaimKind};
+use crate::engine::share::{ClaimRank, Holding};
+use crate::engine::state::{GroupTree, NodeKey};
+use crate::engine::tuning::DEAL_BATCHES;
+use crate::model::{Name, Quantities, Scalar};
+
+/// A trial division of some offers. It remembers what it has dealt, so that a rival who was given
+/// one agent has a weaker claim on the next.
+pub(in crate::engine) struct Division<'a> {
+    groups: &'a GroupTree,
+    shareable: Quantities,
+    dealt: BTreeMap<NodeKey, Quantities>,
+    /// Whether the holder of an offer wins close calls, each of which would cost a revive.
+    pub favours_holder: bool,
+}
+
+impl<'a> Division<'a> {
+    pub(in crate::engine) fn new(groups: &'a GroupTree) -> Self {
+        Self { groups, shareable: groups.shareable(), dealt: BTreeMap::new(), favours_holder: false }
+    }
+
+    /// The best of some claims. Of equal ones the first wins.
+    pub(in crate::engine) fn best<'c>(
+        &self,
+        claims: impl IntoIterator<Item = &'c Claim>,
+    ) -> Option<&'c Claim> {
+        claims.into_iter().reduce(|best, next| if self.precedes(next, best) { next } else { best })
+    }
+
+    /// Compares shares halfway through the next task, which rounds them to the nearest whole task.
+    pub(in crate::engine) fn precedes(&self, claim: &Claim, other: &Claim) -> bool {
+        self.compare((claim, 0.5), (other, 0.5))
+    }
+
+    /// Whether `claim` would still come first after another whole task.
+    pub(in crate::engine) fn clearly_precedes(&self, claim: &Claim, other: &Claim) -> bool {
+        self.compare((claim, 1.0), (other, 0.0))
+    }
+
+    /// Deals `amounts` out, and returns how many of its tasks the holder gets.
+    pub(in crate::engine) fn deal(&mut self, amounts: &Quantities, holder: &Claim, rivals: &[Claim]) -> u64 {
+        let (mut left, mut won) = (amounts.clone(), 0);
+        let mut contenders: Vec<&Claim> = [holder].into_iter().chain(rivals).collect();
+        while self.fits(holder, &left) > 0
+            && let Some(next) = self.best(contenders.iter().copied())
+        {
+            let next =
+                if self.favours_holder && !self.clearly_precedes(next, holder) { holder } else { next };
+            let tasks = self.fits(next, &left).min(amounts.count(&next.task).div_ceil(DEAL_BATCHES));
+            if tasks == 0 {
+                contenders.retain(|claim| claim.key != next.key);
+                continue;
+            }
+            let batch = &next.task * tasks + &Quantities::of(Name::Tasks, Scalar::ONE * tasks);
+            left -= &batch;
+            for node in self.groups.path(next.node) {
+                *self.dealt.entry(*node).or_default() += &batch;
+            }
+            if next.key == holder.key {
+                won += tasks;
+            }
+        }
+        won
+    }
+
+    /// Whether the holder got all that its limits allow, so that no rival stood in its way.
+    pub(in crate::engine) fn got_all_it_may(&self, holder: &Claim) -> bool {
+        let Some(won) = self.dealt.get(&holder.node) else { return false };
+        let one_more = won.clone() + &holder.task + &Quantities::of(Name::Tasks, Scalar::ONE);
+        !one_more.is_within(&self.groups.headroom(holder.node))
+    }
+
+    fn fits(&self, claim: &Claim, amounts: &Quantities) -> u64 {
+        let mut headroom = Quantities::default();
+        for key in
+            self.groups.path(claim.node).iter().filter(|key| !self.groups.node(**key).limits.is_unbounded())
+        {
+            let left = self.groups.node(*key).headroom_for(&self.groups.node(claim.node).load);
+            headroom.tighten(&self.dealt.get(key).into_iter().fold(left, |left, dealt| left - dealt));
+        }
+        amounts.within(&headroom).count(&claim.task).min(headroom.most_tasks().unwrap_or(u64::MAX))
+    }
+
+    /// Two claims meet at the highest level where their paths differ.
+    fn compare(&self, (first, first_tasks): (&Claim, f64), (second, second_tasks): (&Claim, f64)) -> bool {
+        let (one, other) = (self.groups.path(first.node), self.groups.path(second.node));
+        let Some(fork) = one.iter().zip(other).position(|(a, b)| a != b) else { return false };
+        self.rank(&one[fork..], first, first_tasks) < self.rank(&other[fork..], second, second_tasks)
+    }
+
+    /// The rank of the top of `branch`, after `tasks` more of the claim's.
+    fn rank(&self, branch: &[NodeKey], claim: &Claim, tasks: f64) -> ClaimRank {
+        let guaranteed = branch.iter().filter(|key| !self.groups.node(**key).guarantees.is_unbounded());
+        let unmet = guaranteed
+            .filter_map(|key| self.groups.node(*key).unmet_guarantee(&self.held(*key), &claim.task));
+        let top = self.groups.node(branch[0]);
+        let holding = match Holding::share_for(&claim.task, tasks, &self.held(branch[0]), &self.shareable) {
+            Some(share) => Holding::WeightedShare(share / top.weight),
+            None => Holding::Nothing { last_launch: top.last_launch },
+        };
+        ClaimRank {
+            is_only_holder: claim.kind == ClaimKind::Holder,
+            guarantee_met: unmet.fold(1.0, f64::min),
+            holding,
+        }
+    }
+
+    fn held(&self, key: NodeKey) -> Quantities {
+        let load = &self.groups.node(key).load;
+        self.dealt.get(&key).into_iter().fold(load.used.clone() + &load.expected, |held, dealt| held + dealt)
+    }
+}

@@ -1,0 +1,65 @@
+//! Free resources on one agent, what a framework would see of them, and a claim on them.
+
+use crate::engine::ids::FrameworkKey;
+use crate::engine::state::{Agent, Framework, NodeKey, State};
+use crate::model::{AgentId, Quantities, Role, Supply};
+
+#[derive(Clone, Copy)]
+pub(in crate::engine) struct AgentResources<'a> {
+    pub id: &'a AgentId,
+    pub agent: &'a Agent,
+    pub supply: &'a Supply,
+}
+
+#[derive(Clone, Debug)]
+pub(in crate::engine) struct Claim {
+    pub key: FrameworkKey,
+    pub node: NodeKey,
+    pub role: Role,
+    pub kind: ClaimKind,
+    /// What one of its tasks takes.
+    pub task: Quantities,
+    pub is_guess: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(in crate::engine) enum ClaimKind {
+    /// It has shown that it wants more.
+    Demand,
+    /// It is idle, but may have new work and has not seen an offer lately.
+    Turn,
+    /// None, except that the master made it the offer.
+    Holder,
+}
+
+/// What the framework would see of the resources, if that is of any use.
+pub(in crate::engine) fn visible(
+    state: &State,
+    framework: &Framework,
+    role: &Role,
+    resources: AgentResources<'_>,
+) -> Option<Quantities> {
+    visible_within(framework, role, resources, &state.headroom(framework))
+}
+
+pub(super) fn visible_within(
+    framework: &Framework,
+    role: &Role,
+    AgentResources { agent, supply, .. }: AgentResources<'_>,
+    headroom: &Quantities,
+) -> Option<Quantities> {
+    let (rule, mut amounts) = (&framework.rule, supply.usable_by(role));
+    if framework.is_enforced() {
+        amounts = amounts.within(headroom).within(&rule.max_offer);
+        let is_shut_out = !agent.admits(&rule.group) || agent.is_earmarked_against(framework.key);
+        if is_shut_out || !framework.fits_in(headroom) || !amounts.contains(&rule.min_offer) {
+            return None;
+        }
+    }
+    (amounts.can_run_a_task() && is_offered(framework, agent)).then_some(amounts)
+}
+
+/// The master keeps agents with GPUs for frameworks that ask for them.
+pub(in crate::engine) fn is_offered(framework: &Framework, agent: &Agent) -> bool {
+    framework.info.takes_gpus || !agent.has_gpus()
+}

@@ -1,0 +1,168 @@
+//! A read-only view of the engine, for the operator. A caller reads frameworks a few at a time.
+
+mod diagnosis;
+mod words;
+
+use std::ops::Bound::{Excluded, Unbounded};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::state::{Framework, Presence, State};
+use super::tuning::{MOST_EXPLAINED_AGENTS, SCAN};
+use crate::model::{FrameworkId, FrameworkInfo, Mode, OfferId, Quantities};
+use crate::policy::{GroupPath, Policy};
+use diagnosis::diagnose;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Inspector<'a> {
+    state: &'a State,
+}
+
+pub(crate) struct Diagnosis {
+    pub reason: &'static str,
+    pub sentences: Vec<String>,
+}
+
+#[derive(Clone)]
+pub(crate) struct FrameworkStatus {
+    pub id: FrameworkId,
+    pub info: FrameworkInfo,
+    pub group: GroupPath,
+    pub mode: Mode,
+    /// Whether it takes part in fair shares.
+    pub is_enforced: bool,
+    pub is_connected: bool,
+    pub wants_more: bool,
+    pub reason: &'static str,
+    pub used: Quantities,
+    pub offered: Quantities,
+    pub limits: Quantities,
+    pub weight: f64,
+    pub strikes: u32,
+    pub offers: usize,
+    pub oldest_offer: Option<Duration>,
+    pub waiting: Option<Duration>,
+    pub has_had_offer: bool,
+}
+
+pub(crate) struct Details {
+    pub first_offer: Option<Instant>,
+    pub first_launch: Option<Instant>,
+}
+
+pub(crate) struct GroupStatus {
+    pub path: GroupPath,
+    pub limits: Quantities,
+    pub guarantees: Quantities,
+    pub weight: f64,
+}
+
+pub(crate) struct HeldOffer {
+    pub id: OfferId,
+    pub hostname: String,
+    pub amounts: Quantities,
+    pub age: Duration,
+}
+
+impl<'a> Inspector<'a> {
+    pub(super) fn new(state: &'a State) -> Self {
+        Self { state }
+    }
+
+    pub(crate) fn mode_switch(&self) -> Option<Mode> {
+        self.state.mode_switch()
+    }
+
+    /// Whether the framework has a scheduler, here or at the master.
+    pub(crate) fn is_connected(&self, id: &FrameworkId) -> bool {
+        self.framework(id).is_some_and(|framework| framework.presence != Presence::Away)
+    }
+
+    pub(crate) fn explain(&self, id: &FrameworkId) -> Option<Diagnosis> {
+        let framework = self.framework(id)?;
+        let obstacle = diagnose(self.state, framework, MOST_EXPLAINED_AGENTS);
+        Some(Diagnosis {
+            reason: obstacle.as_str(),
+            sentences: words::describe(self.state, framework, &obstacle),
+        })
+    }
+
+    pub(crate) fn policy(&self) -> Arc<Policy> {
+        self.state.policy().clone()
+    }
+
+    /// What the cluster has, and what of it is running.
+    pub(crate) fn totals(&self) -> (Quantities, Quantities) {
+        (self.state.agents().total().clone(), self.state.groups().used())
+    }
+
+    /// The next few frameworks in order of id. Empty at the end.
+    pub(crate) fn frameworks(&self, after: Option<&FrameworkId>) -> Vec<FrameworkStatus> {
+        let rest = self.state.by_id().range::<FrameworkId, _>((after.map_or(Unbounded, Excluded), Unbounded));
+        rest.take(SCAN / 2).map(|(_, key)| self.status_of(&self.state[*key])).collect()
+    }
+
+    pub(crate) fn has_limits(&self) -> bool {
+        self.state.policy().has_limits()
+    }
+
+    pub(crate) fn name(&self, id: &FrameworkId) -> String {
+        self.framework(id).map(|framework| framework.info.name.clone()).unwrap_or_default()
+    }
+
+    pub(crate) fn details(&self, id: &FrameworkId) -> Option<Details> {
+        let stats = &self.framework(id)?.stats;
+        Some(Details { first_offer: stats.first_offer, first_launch: stats.first_launch })
+    }
+
+    /// The oldest first.
+    pub(crate) fn held_offers(&self, id: &FrameworkId, most: usize) -> Vec<HeldOffer> {
+        let mut shown: Vec<_> =
+            self.framework(id).iter().flat_map(|framework| framework.offers.shown()).collect();
+        shown.sort_by_key(|shown| shown.since);
+        let held = shown.into_iter().take(most).map(|shown| HeldOffer {
+            id: shown.view.offer.id.clone(),
+            hostname: shown.view.offer.host.name().into(),
+            amounts: shown.view.quantities().clone(),
+            age: self.state.now() - shown.since,
+        });
+        held.collect()
+    }
+
+    fn framework(&self, id: &FrameworkId) -> Option<&'a Framework> {
+        self.state.get(*self.state.by_id().get(id)?)
+    }
+
+    fn status_of(&self, framework: &Framework) -> FrameworkStatus {
+        let (offers, stats) = (&framework.offers, &framework.stats);
+        let wants_more = framework.is_listening() && framework.demand.is_present();
+        let waiting = offers.last_shown.or(stats.subscribed).filter(|_| wants_more && !offers.has_shown());
+        FrameworkStatus {
+            id: framework.id.clone(),
+            info: framework.info.clone(),
+            group: framework.rule.group.clone(),
+            mode: framework.rule.settings.mode,
+            is_enforced: framework.is_enforced(),
+            is_connected: framework.session().is_some(),
+            wants_more: wants_more && self.state.exclusion(framework).is_none(),
+            reason: diagnose(self.state, framework, SCAN).as_str(),
+            used: framework.ledger.usage().clone(),
+            offered: offers.cost(),
+            limits: framework.rule.limits.clone(),
+            weight: framework.rule.settings.weight,
+            strikes: framework.penalty.strikes(),
+            offers: offers.shown().len(),
+            oldest_offer: offers.shown().map(|shown| self.state.now() - shown.since).max(),
+            waiting: waiting.map(|since| self.state.now() - since),
+            has_had_offer: stats.first_offer.is_some(),
+        }
+    }
+}
+
+impl GroupStatus {
+    pub(crate) fn new(path: GroupPath, policy: &Policy, total: &Quantities) -> Self {
+        let settings = policy.group(&path);
+        let (limits, guarantees) = (settings.limits.resolve(total), settings.guarantees.resolve(total));
+        Self { path, limits, guarantees, weight: settings.weight }
+    }
+}

@@ -1,0 +1,127 @@
+//! Why a framework is not getting resources.
+
+use std::time::Instant;
+
+use crate::engine::fairness::is_offered;
+use crate::engine::reason::Reason;
+use crate::engine::state::{Framework, NodeKey, Presence, State, is_exhausted};
+use crate::model::{AgentId, Name, Quantities};
+
+pub(super) enum Obstacle {
+    None,
+    Bypassing,
+    Disconnected,
+    Paused,
+    Suppressed,
+    UsageUnknown,
+    Queued,
+    AtLimit(Name),
+    GroupAtLimit(NodeKey, Name),
+    Penalised,
+    ClusterFull,
+    AgentKept,
+    /// Its own filters cover all that is free, the first of them until then.
+    Filtered(Instant),
+    /// This agent would do, but is another's for now.
+    Yielding(AgentId),
+}
+
+impl Obstacle {
+    pub(super) fn as_str(&self) -> &'static str {
+        match self {
+            Self::None => "receiving_offers",
+            Self::Bypassing => "bypassing",
+            Self::Disconnected => "disconnected",
+            Self::Suppressed => "suppressed",
+            Self::ClusterFull => "cluster_full",
+            Self::Paused => Reason::Paused.as_str(),
+            Self::UsageUnknown => Reason::UsageUnknown.as_str(),
+            Self::Queued => Reason::Queued.as_str(),
+            Self::AtLimit(_) => Reason::AtLimit.as_str(),
+            Self::GroupAtLimit(..) => Reason::GroupAtLimit.as_str(),
+            Self::Penalised => Reason::Penalised.as_str(),
+            Self::AgentKept => Reason::AgentKept.as_str(),
+            Self::Filtered(_) => Reason::Filtered.as_str(),
+            Self::Yielding(_) => Reason::Yielding.as_str(),
+        }
+    }
+}
+
+/// Searches at most `most_agents` for one that the framework could use.
+pub(super) fn diagnose(state: &State, framework: &Framework, most_agents: usize) -> Obstacle {
+    match framework.presence {
+        Presence::Connected(_) => {}
+        Presence::Bypassing | Presence::Elsewhere(_) if !framework.sync.was_served => {
+            return Obstacle::Bypassing;
+        }
+        _ => return Obstacle::Disconnected,
+    }
+    let in_policy = framework.is_enforced().then(|| policy_obstacle(state, framework)).flatten();
+    match in_policy {
+        Some(Obstacle::Paused) => Obstacle::Paused,
+        _ if !framework.is_listening() => Obstacle::Suppressed,
+        Some(obstacle) => obstacle,
+        None if framework.offers.has_shown() => Obstacle::None,
+        None => supply_obstacle(state, framework, most_agents),
+    }
+}
+
+pub(super) fn policy_obstacle(state: &State, framework: &Framework) -> Option<Obstacle> {
+    match state.exclusion(framework) {
+        Some(Reason::Paused) => return Some(Obstacle::Paused),
+        Some(Reason::Queued) => return Some(Obstacle::Queued),
+        Some(_) => return Some(Obstacle::UsageUnknown),
+        None => {}
+    }
+    let own = &state.groups().node(framework.node()).load;
+    let limit = state.groups().path(framework.node()).iter().rev().find_map(|place| {
+        let node = state.groups().node(*place);
+        let name = lacking(
+            framework,
+            &(node.limits.clone() - &node.load.used - &(node.load.shown.clone() - &own.shown)),
+        )?;
+        Some(if node.is_group() { Obstacle::GroupAtLimit(*place, name) } else { Obstacle::AtLimit(name) })
+    });
+    limit.or(framework.penalty.is_running().then_some(Obstacle::Penalised))
+}
+
+fn supply_obstacle(state: &State, framework: &Framework, most_agents: usize) -> Obstacle {
+    let bound = if framework.is_enforced() { state.offer_bound(framework) } else { Quantities::default() };
+    let (mut obstacle, mut filter_ends) = (Obstacle::ClusterFull, None::<Instant>);
+    for (id, agent) in
+        state.agents().roomy_agents().take(most_agents).filter(|(_, a)| is_offered(framework, a))
+    {
+        let (unused, idle) = (agent.unused(), agent.idle());
+        for role in framework.open_roles().filter(|role| framework.can_use(&unused.usable_by(role))) {
+            let decline = framework.declines.get(id, role);
+            let seen = unused.usable_by(role).within(&bound);
+            if framework.is_enforced() && !agent.admits(&framework.rule.group) {
+                if matches!(obstacle, Obstacle::ClusterFull) {
+                    obstacle = Obstacle::AgentKept;
+                }
+            } else if let Some(decline) = decline.filter(|decline| decline.refuses(&seen, state.now())) {
+                filter_ends = filter_ends.into_iter().chain([decline.refused_until]).min();
+            } else if agent.earmarked_for().or(agent.reviving()).is_some_and(|other| other != framework.key)
+                || !framework.can_use(&idle.usable_by(role))
+            {
+                obstacle = Obstacle::Yielding(id.clone());
+            } else {
+                return Obstacle::None;
+            }
+        }
+    }
+    match (obstacle, filter_ends) {
+        (Obstacle::Yielding(id), ends) if ends.is_none() || framework.demand.is_present() => {
+            Obstacle::Yielding(id)
+        }
+        (_, Some(ends)) => Obstacle::Filtered(ends),
+        (obstacle, None) => obstacle,
+    }
+}
+
+/// The resource of which `headroom` leaves too little for the framework's next task.
+fn lacking(framework: &Framework, headroom: &Quantities) -> Option<Name> {
+    let exhausted =
+        headroom.iter().find(|(name, left)| is_exhausted(&Quantities::of((*name).clone(), *left)));
+    exhausted.map(|(name, _)| name.clone()).or_else(|| framework.need()?.excess_over(headroom).cloned())
+}

@@ -1,0 +1,167 @@
+//! Frameworks come and go, and the policy gives each its place.
+
+use std::mem::take;
+
+use super::ids::{FrameworkKey, SessionId};
+use super::offers;
+use super::output::Effect;
+use super::reason::Reason;
+use super::state::{Declines, Edit, Holdings, InFlightCall, Presence, SessionStats, State};
+use super::steering::Steering;
+use crate::model::{FrameworkId, FrameworkInfo, Registration, StateRecord};
+
+pub(super) fn subscribe(
+    state: &mut State,
+    steering: &mut Steering,
+    id: &FrameworkId,
+    registration: Registration,
+) -> SessionId {
+    let key = find_or_add(state, steering, id);
+    end_session(&mut state.edit(key));
+    let (now, since) = (state.now(), state.tick());
+    let is_new = registration.info.id.is_none();
+    // The master fills in the principal that it authenticated, which only a snapshot shows.
+    let is_usage_known =
+        is_new && (registration.info.principal.is_some() || !state.policy().reads_principals());
+    if !is_usage_known || !state.has_snapshot() {
+        state.emit(Effect::SnapshotWanted);
+    }
+
+    let mut edit = state.edit(key);
+    let framework = edit.framework_mut();
+    framework.presence = Presence::Connected(since);
+    framework.sync.was_served = true;
+    framework.sync.unlisted_since = None;
+    framework.sync.is_new = is_new;
+    framework.sync.is_usage_known = is_usage_known;
+    framework.demand.note_subscribe(since);
+    framework.declines = Declines::default();
+    framework.stats = SessionStats { subscribed: Some(now), ..SessionStats::default() };
+    register(edit, steering, registration);
+    review_after_registration(state, key);
+    SessionId { key, since }
+}
+
+/// The master has taken an UPDATE_FRAMEWORK.
+pub(super) fn update(
+    state: &mut State,
+    steering: &mut Steering,
+    key: FrameworkKey,
+    registration: Registration,
+) {
+    register(state.edit(key), steering, registration);
+    review_after_registration(state, key);
+}
+
+pub(super) fn close(state: &mut State, key: FrameworkKey) {
+    end_session(&mut state.edit(key));
+    state.emit(Effect::SnapshotWanted);
+    admit_queued(state);
+}
+
+/// The master has removed the framework, and its tasks with it.
+pub(super) fn remove(state: &mut State, key: FrameworkKey) {
+    end_session(&mut state.edit(key));
+    let mut edit = state.edit(key);
+    let framework = edit.framework_mut();
+    framework.ledger.release_all(|_, _| true);
+    for agent in framework.ledger.agents_with_reservations() {
+        framework.ledger.alter_reservations(&agent, |held| held.keep_owned_within(&mut Holdings::default()));
+    }
+    framework.penalty.forgive();
+    let (was_paused, was_served) = (framework.paused_until.take().is_some(), framework.sync.was_served);
+    if was_paused {
+        edit.persist(key, StateRecord::Pause(None));
+    }
+    if was_served {
+        edit.persist(key, StateRecord::Served(None));
+    }
+    drop(edit);
+    state.remove(key);
+    admit_queued(state);
+}
+
+pub(super) fn restore(state: &mut State, steering: &mut Steering, id: &FrameworkId, record: &StateRecord) {
+    let (key, now) = (find_or_add(state, steering, id), state.now());
+    let mut edit = state.edit(key);
+    let framework = edit.framework_mut();
+    match record {
+        StateRecord::Strikes(strikes) => framework.penalty.restore(*strikes, now),
+        StateRecord::Reservations(agent, owned) => {
+            framework.ledger.alter_reservations(agent, |held| owned.iter().for_each(|part| held.own(part)));
+        }
+        StateRecord::Lease(_) | StateRecord::Served(_) => framework.sync.was_served = true,
+        _ => {}
+    }
+}
+
+pub(super) fn find_or_add(state: &mut State, steering: &mut Steering, id: &FrameworkId) -> FrameworkKey {
+    if let Some(key) = state.by_id().get(id) {
+        return *key;
+    }
+    let mut edit = state.insert(id);
+    apply_rule(&mut edit, steering);
+    edit.key()
+}
+
+/// Applies the policy anew, since that or the framework's info or presence has changed.
+pub(super) fn apply_rule(edit: &mut Edit<'_>, steering: &mut Steering) {
+    let was_enforced = edit.framework().is_enforced();
+    edit.apply_rule();
+    if was_enforced && !edit.framework().is_enforced() && edit.framework().calls.has_steered {
+        steering.revive_all_roles(edit);
+    }
+}
+
+/// Gives free places in groups to the frameworks that wait for one, in order of arrival.
+pub(super) fn admit_queued(state: &mut State) {
+    if state.is_regrouping() {
+        return;
+    }
+    for key in Vec::from_iter(state.indexes().admission_queue.values().copied()) {
+        if !state[key].ledger.usage().is_zero() || state.groups().has_vacancy(state[key].node()) {
+            state.edit(key).framework_mut().is_admitted = true;
+        }
+    }
+}
+
+fn register(mut edit: Edit<'_>, steering: &mut Steering, Registration { info, suppressed }: Registration) {
+    let changed = edit.tick();
+    let framework = edit.framework_mut();
+    let principal = info.principal.or(framework.info.principal.take());
+    framework.info = FrameworkInfo { id: Some(framework.id.clone()), principal, ..info };
+    framework.sync.changed = changed;
+    framework.calls.set_suppressed(suppressed);
+    apply_rule(&mut edit, steering);
+}
+
+/// The framework may have left one group for another.
+fn review_after_registration(state: &mut State, key: FrameworkKey) {
+    admit_queued(state);
+    offers::reclaim_excess(state, key, Reason::PolicyChanged);
+}
+
+fn end_session(edit: &mut Edit<'_>) {
+    let changed = edit.tick();
+    let framework = edit.framework_mut();
+    framework.presence = Presence::Away;
+    framework.sync.changed = changed;
+    let in_flight = match framework.in_flight.take() {
+        // It may have arrived, so its charges stay until a snapshot says otherwise.
+        Some(InFlightCall::Response(response)) => {
+            for process in &response.validated.charged {
+                framework.ledger.settle(process, changed);
+            }
+            if response.validated.converts {
+                framework.sync.converted = changed;
+            }
+            response.offers.into_iter().map(|shown| shown.view.offer).collect()
+        }
+        Some(InFlightCall::Own { declined }) => declined,
+        _ => Vec::new(),
+    };
+    framework.is_admitted &= !framework.ledger.usage().is_zero();
+    let outstanding = take(&mut framework.offers).into_offers();
+    let to_decline = take(&mut framework.calls).into_offers();
+    edit.note_returned(outstanding.chain(to_decline).chain(in_flight));
+}

@@ -1,0 +1,117 @@
+//! How much of an offer a framework may see, before any question of shares.
+
+use std::sync::Arc;
+
+use super::trim::{Trimmed, trim};
+use crate::engine::fairness::{is_kept_from_hoarder, may_see_earmark};
+use crate::engine::reason::Reason;
+use crate::engine::state::{Framework, Holdings, State};
+use crate::model::{Offer, Quantities, View};
+
+#[derive(Clone, Copy)]
+pub(super) struct Bounds<'a> {
+    pub state: &'a State,
+    pub framework: &'a Framework,
+}
+
+impl Bounds<'_> {
+    /// The most that the framework may see of this offer whatever its share, or why it may see none.
+    pub(super) fn allowed(self, offer: &Arc<Offer>) -> Result<Trimmed, Reason> {
+        let (Self { state, framework }, offered) = (self, offer.resources.total());
+        if let Some(reason) = self.barred(offer) {
+            return Err(reason);
+        }
+        let earmarked_for = state.agents().get(&offer.agent).and_then(|agent| agent.earmarked_for());
+        if earmarked_for
+            .is_some_and(|owner| owner != framework.key || !may_see_earmark(state, framework, offered))
+        {
+            return Err(Reason::RoomKept);
+        }
+        if framework.penalty.strikes() > 0
+            && is_kept_from_hoarder(
+                state,
+                framework,
+                &offer.agent,
+                &offered.within(&state.offer_bound(framework)),
+            )
+        {
+            return Err(Reason::Penalised);
+        }
+        self.capped(offer, None)
+    }
+
+    /// What in the policy keeps the framework from the offer's agent.
+    pub(super) fn barred(self, offer: &Offer) -> Option<Reason> {
+        let agent = self.state.agents().get(&offer.agent);
+        let is_kept = agent.is_some_and(|agent| !agent.admits(&self.framework.rule.group));
+        self.state.exclusion(self.framework).or(is_kept.then_some(Reason::AgentKept))
+    }
+
+    /// The offer within the framework's limits and `share`, or why that is not worth showing.
+    pub(super) fn capped(self, offer: &Arc<Offer>, share: Option<&Quantities>) -> Result<Trimmed, Reason> {
+        let framework = self.framework;
+        let mut bound = self.state.offer_bound(framework);
+        if !framework.fits_in(&bound) {
+            return Err(self.limit_in_the_way(offer));
+        }
+        if let Some(share) = share {
+            bound.tighten(share);
+        }
+        let trimmed = self.view(offer, &bound);
+        let (amounts, offered) = (trimmed.view.quantities(), offer.resources.total());
+        let is_sliver = |need: Quantities| offered.contains(&need) && !amounts.contains(&need);
+        if self.is_refused(&trimmed.view) {
+            Err(Reason::Filtered)
+        } else if trimmed.has_own {
+            Ok(trimmed)
+        } else if !amounts.contains(&framework.rule.min_offer) {
+            Err(Reason::BelowMinOffer)
+        } else if amounts.is_zero() && trimmed.view.is_trimmed()
+            || framework.offers.has_shown() && framework.need().is_some_and(is_sliver)
+        {
+            Err(self.limit_in_the_way(offer))
+        } else {
+            Ok(trimmed)
+        }
+    }
+
+    /// After each decline, the view changes between divisible resources first and whole ones first.
+    pub(super) fn view(self, offer: &Arc<Offer>, bound: &Quantities) -> Trimmed {
+        let decline = self.framework.declines.get(&offer.agent, &self.framework.role_of(offer));
+        let wholes_first = decline.is_some_and(|decline| decline.count % 2 == 1);
+        trim(offer, bound, self.holdings(offer), wholes_first)
+    }
+
+    /// What the framework holds on the offer's agent, if that can make part of the offer free for
+    /// it. Offers already shown there count as used, so that no credit is given twice.
+    pub(super) fn holdings(self, offer: &Offer) -> Option<Holdings> {
+        let held = self.framework.ledger.holdings(&offer.agent)?;
+        let mut held =
+            offer.resources.iter().any(|resource| !held.credit(resource).is_zero()).then(|| held.clone())?;
+        for shown in self.framework.offers.shown().filter(|shown| shown.view.offer.agent == offer.agent) {
+            held.occupy(&shown.view.resources());
+        }
+        Some(held)
+    }
+
+    /// Whether the framework's own filter covers the view. The master forgets it at each REVIVE.
+    pub(super) fn is_refused(self, view: &View) -> bool {
+        let decline = self.framework.declines.get(&view.offer.agent, &self.framework.role_of(&view.offer));
+        decline.is_some_and(|decline| {
+            decline.extras == view.offer.extras && decline.refuses(view.quantities(), self.state.now())
+        })
+    }
+
+    pub(super) fn limit_in_the_way(self, offer: &Offer) -> Reason {
+        let framework = self.framework;
+        let wanted = offer.resources.total().within(&framework.rule.max_offer);
+        let (own, all) = (framework.own_headroom(), self.state.headroom(framework));
+        if framework.fits_in(&own) && !framework.fits_in(&all) || wanted.within(&own) != wanted.within(&all) {
+            Reason::GroupAtLimit
+        } else if framework.fits_in(&own) && wanted.is_within(&own) {
+            Reason::MaxOffer
+        } else {
+            Reason::AtLimit
+        }
+    }
+}

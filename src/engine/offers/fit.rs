@@ -1,0 +1,46 @@
+//! The order in which a framework gets to see its offers.
+
+use std::time::Instant;
+
+use crate::engine::share::Fraction;
+use crate::engine::state::{Framework, HeldBackOffer, State};
+use crate::model::{Name, Quantities};
+
+/// The lower comes first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Fit {
+    is_too_small: bool,
+    last_declined: Option<Instant>,
+    /// How much its tasks would strand there.
+    misfit: Fraction,
+}
+
+pub(super) fn sort_by_fit(state: &State, framework: &Framework, offers: &mut [HeldBackOffer]) {
+    let need = framework.need();
+    let shape = need.as_ref().unwrap_or(&framework.rule.limits);
+    offers.sort_by_cached_key(|HeldBackOffer { offer, .. }| {
+        let amounts = offer.resources.total();
+        let decline = framework.declines.get(&offer.agent, &framework.role_of(offer));
+        Fit {
+            is_too_small: !framework.can_use(amounts),
+            last_declined: decline.filter(|decline| decline.count > 0).map(|decline| decline.at),
+            misfit: misfit(shape, amounts, state.groups().total()).into(),
+        }
+    });
+}
+
+/// From 0 to 1: the angle between a task and an offer, with each resource as a part of the cluster.
+fn misfit(shape: &Quantities, amounts: &Quantities, total: &Quantities) -> f64 {
+    if !shape.can_run_a_task() {
+        return 0.0;
+    }
+    let wanted = shape.iter().map(|(name, _)| name).filter(|name| **name != Name::Gpus).chain([&Name::Gpus]);
+    let (mut product, mut task, mut offer) = (0.0, 0.0, 0.0);
+    for name in wanted {
+        let part = |of: &Quantities| of.get(name).fraction_of(total.get(name));
+        product += part(shape) * part(amounts);
+        task += part(shape).powi(2);
+        offer += part(amounts).powi(2);
+    }
+    if product > 0.0 { (1.0 - product / (task * offer).sqrt()).max(0.0) } else { 1.0 }
+}

@@ -1,0 +1,95 @@
+//! What a framework's response to an offer says about its demand.
+
+use std::time::Duration;
+
+use crate::engine::fairness::plenty;
+use crate::engine::state::{Edit, InFlightResponse, ShownOffer};
+use crate::engine::steering::{self, Steering};
+use crate::model::Quantities;
+
+pub(in crate::engine) fn learn_from_accept(edit: &mut Edit<'_>, response: &InFlightResponse) {
+    let InFlightResponse { offers, validated, .. } = response;
+    let Some(offer) = offers.first().map(|shown| &shown.view.offer) else { return };
+    let (now, tick) = (edit.now(), edit.tick());
+    edit.note_launch(tick);
+    let framework = edit.framework_mut();
+    let offered = offers.iter().fold(Quantities::default(), |sum, shown| sum + shown.view.quantities());
+    let left = validated.launched.iter().fold(offered, |left, task| left - task);
+    framework.demand.note_launch(!framework.can_use(&left), now, tick);
+    framework.demand.note_turn(now, Duration::ZERO);
+    framework.stats.declined_trimmed = 0;
+    if !validated.launched.is_empty() {
+        framework.stats.first_launch.get_or_insert(now);
+    }
+
+    // What an operation converts comes back from the master without a filter.
+    let refuse = if validated.converts { Duration::ZERO } else { response.refuse };
+    let refused_until = now + refuse.min(framework.rule.settings.max_refuse);
+    let decline = framework.declines.entry(&offer.agent, &framework.role_of(offer), now);
+    decline.at = now;
+    decline.amounts = left;
+    decline.extras = offer.extras;
+    decline.count = 0;
+    decline.refused_until = refused_until;
+    decline.rests_until = now;
+}
+
+/// The framework declined an offer with the filter `refuse`, or let it expire.
+pub(in crate::engine) fn learn_from_decline(
+    edit: &mut Edit<'_>,
+    steering: &Steering,
+    shown: &ShownOffer,
+    refuse: Duration,
+) {
+    let (offer, amounts) = (&shown.view.offer, shown.view.quantities());
+    let (now, rest, framework) = (edit.now(), steering::rest(edit), edit.framework());
+    let role = framework.role_of(offer);
+    let agent = edit.agents().get(&offer.agent);
+    let satisfies = framework.demand.is_satisfied
+        || framework.need().is_some()
+        || agent.is_some_and(|agent| amounts.contains(&plenty(edit, framework, agent, &role)));
+    let (is_known_agent, had_demand, is_sliver) =
+        (agent.is_some(), framework.demand.is_present(), !framework.can_use(amounts));
+
+    let framework = edit.framework_mut();
+    if shown.view.is_trimmed() && !shown.is_share {
+        framework.stats.declined_trimmed += 1;
+        framework.stats.last_declined_trimmed = amounts.clone();
+    }
+    let decline = framework.declines.entry(&offer.agent, &role, now);
+    decline.at = now;
+    decline.amounts = amounts.clone();
+    decline.extras = offer.extras;
+    decline.count += 1;
+    decline.refused_until = now + refuse.min(framework.rule.settings.max_refuse);
+    decline.rests_until = now + rest;
+
+    framework.demand.note_turn(now, rest);
+    framework.demand.wants_whole_offers |= shown.is_share;
+    if is_sliver && amounts.can_run_a_task() {
+        framework.demand.no_slivers_until = Some(now + rest * 2);
+    }
+    if !is_known_agent {
+        return;
+    }
+    if !is_sliver && !shown.is_share {
+        framework.demand.note_decline(now);
+        framework.demand.is_satisfied = satisfies;
+    }
+    let was_only_a_turn =
+        (!had_demand || is_sliver) && amounts.can_run_a_task() && !framework.penalty.is_running();
+    if was_only_a_turn && let Some(agent) = edit.agents_mut().get_mut(&offer.agent) {
+        agent.lend_for_turn(now - shown.since, now);
+    }
+
+    if !edit.framework().is_enforced() {
+        // The gate cannot move it out of the way, and with no filter it will not move by itself.
+        if refuse.is_zero() {
+            steering::give_up_revive(edit, &offer.agent);
+        }
+    } else if amounts.can_run_a_task()
+        && steering.fairness(edit).is_claimed_by_other(edit.key(), &offer.agent)
+    {
+        steering.suppress(edit, &role);
+    }
+}

@@ -1,0 +1,132 @@
+//! Takes back offers that are held too long, or that no longer fit.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use super::learn::learn_from_decline;
+use crate::engine::fairness::{Rivals, is_contended};
+use crate::engine::ids::FrameworkKey;
+use crate::engine::output::Effect;
+use crate::engine::reason::Reason;
+use crate::engine::state::{Edit, Framework, OfferOutcome, ShownOffer, State};
+use crate::engine::steering::Steering;
+use crate::engine::tuning::{CONTENTION_RECHECK, UNCONTENDED_FILTER};
+use crate::model::{AgentId, OfferId, Quantities};
+use crate::text::counted;
+
+/// What a framework has held past its deadline.
+struct Hoard {
+    agents: BTreeSet<AgentId>,
+    since: Instant,
+    is_contended: bool,
+}
+
+/// Takes back the offers whose deadline has passed, and gives a strike for them.
+pub(in crate::engine) fn expire(edit: &mut Edit<'_>, steering: &Steering) {
+    if edit.framework().offers.next_expiry.is_none_or(|at| edit.now() < at) {
+        return;
+    }
+    let (hoard, next_expiry) = find_hoard(edit, edit.framework());
+    edit.framework_mut().offers.next_expiry = next_expiry;
+    if !hoard.agents.is_empty() {
+        take_back_hoard(edit, steering, &hoard);
+    }
+}
+
+/// Takes back the offers that the policy or the framework's usage no longer allows, the newest first.
+pub(in crate::engine) fn reclaim_excess(state: &mut State, key: FrameworkKey, reason: Reason) {
+    let framework = &state[key];
+    if !framework.is_enforced() || !framework.offers.has_shown() || state.is_regrouping() {
+        return;
+    }
+    let mut by_age: Vec<_> =
+        framework.offers.shown().map(|shown| (shown.since, shown.view.offer.id.clone())).collect();
+    by_age.sort();
+    let mut count = 0;
+    for (_, id) in by_age.into_iter().rev() {
+        if state[key].offers.get(&id).is_some_and(|shown| !is_allowed(state, &state[key], shown)) {
+            count += reclaim(&mut state.edit(key), &[id], Duration::ZERO).len();
+        }
+    }
+    if count > 0 {
+        let mut edit = state.edit(key);
+        edit.framework_mut().demand.activate();
+        edit.decide(reason, format_args!("take back {} that no longer fit", counted(count, "offer")));
+    }
+}
+
+/// The framework gets RESCIND, and the master gets DECLINE.
+pub(in crate::engine) fn reclaim(edit: &mut Edit<'_>, ids: &[OfferId], refuse: Duration) -> Vec<ShownOffer> {
+    let key = edit.key();
+    let taken: Vec<ShownOffer> = ids.iter().filter_map(|id| edit.framework_mut().offers.take(id)).collect();
+    for offer in taken.iter().map(|shown| &shown.view.offer) {
+        let framework = edit.framework_mut();
+        framework.offers.retire(offer.id.clone(), OfferOutcome::Reclaimed);
+        framework.calls.decline(offer.clone(), refuse);
+        edit.tell(key, |session| Effect::Rescind(session, offer.id.clone()));
+    }
+    taken
+}
+
+/// Also returns when to look again.
+fn find_hoard(state: &State, framework: &Framework) -> (Hoard, Option<Instant>) {
+    let (now, hold, contended_hold) = (state.now(), framework.rule.settings.hold, framework.contended_hold());
+    let mut hoard = Hoard { agents: BTreeSet::new(), since: now, is_contended: false };
+    let mut next: Option<Instant> = None;
+    for shown in framework.offers.shown().filter(|shown| !shown.is_reported || framework.is_enforced()) {
+        let (agent, age) = (&shown.view.offer.agent, now - shown.since);
+        let is_contended =
+            age >= contended_hold && is_contended(state, framework, agent, &shown.cost, Rivals::All);
+        if is_contended || age >= hold {
+            hoard.agents.insert(agent.clone());
+            hoard.since = hoard.since.min(shown.since);
+            hoard.is_contended |= is_contended;
+        } else {
+            let due =
+                if age < contended_hold { shown.since + contended_hold } else { now + CONTENTION_RECHECK };
+            next = next.into_iter().chain([due.min(shown.since + hold)]).min();
+        }
+    }
+    (hoard, next)
+}
+
+/// All pieces of an agent go back together, so that the master can merge them.
+fn take_back_hoard(edit: &mut Edit<'_>, steering: &Steering, hoard: &Hoard) {
+    let now = edit.now();
+    let framework = edit.framework_mut();
+    let (mut ids, mut held) = (Vec::new(), Quantities::default());
+    for shown in framework.offers.shown_mut().filter(|shown| hoard.agents.contains(&shown.view.offer.agent)) {
+        shown.is_reported = true;
+        held += shown.view.quantities();
+        ids.push(shown.view.offer.id.clone());
+    }
+    let age = now - hoard.since;
+    let mut action =
+        format!("take back {} ({held}) held for {:.1}s", counted(ids.len(), "offer"), age.as_secs_f64());
+    if framework.is_enforced() {
+        framework.penalty.strike(hoard.since, hoard.is_contended, now);
+        action += &format!("; strike {}", framework.penalty.strikes());
+        edit.emit(Effect::Held(age));
+        let refuse = if hoard.is_contended { steering.yield_filter(edit) } else { UNCONTENDED_FILTER };
+        for shown in reclaim(edit, &ids, refuse) {
+            learn_from_decline(edit, steering, &shown, UNCONTENDED_FILTER);
+        }
+    }
+    edit.decide(Reason::Hoarding, action);
+}
+
+fn is_allowed(state: &State, framework: &Framework, shown: &ShownOffer) -> bool {
+    let overdraws = state.groups().lineage(framework.node()).any(|node| {
+        let drawn = |name| node.load.used.get(name) + node.load.shown.get(name);
+        node.limits.iter().any(|(name, most)| drawn(name) > most && !shown.cost.get(name).is_zero())
+    });
+    let is_only_its_own = shown.cost.is_zero() && framework.paused_until.is_none();
+    is_only_its_own
+        || !overdraws
+            && state.exclusion(framework).is_none()
+            && shown.cost.is_within(&framework.rule.max_offer)
+            && state
+                .agents()
+                .get(&shown.view.offer.agent)
+                .is_none_or(|agent| agent.admits(&framework.rule.group))
+}

@@ -1,0 +1,122 @@
+//! Cuts an offer down to a bound.
+
+use std::sync::Arc;
+
+use smallvec::{SmallVec, smallvec};
+
+use crate::engine::state::Holdings;
+use crate::model::{Name, Offer, Quantities, Resource, Scalar, View};
+
+pub(super) struct Trimmed {
+    pub view: View,
+    /// What accepting all of the view would add to the framework's usage.
+    pub cost: Quantities,
+    /// Whether the view has something that the framework already pays for.
+    pub has_own: bool,
+}
+
+/// What is kept first of an offer: the lower.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct TrimRank {
+    is_foreign: bool,
+    /// Than the one that comes first this time: divisible, or whole.
+    is_other_kind: bool,
+    is_revocable: bool,
+    is_unreserved: bool,
+}
+
+/// Shows as much of `offer` as adds no more than `bound` to `holdings`.
+///
+/// Divisible resources come first, since volumes and whole disks are often another framework's and
+/// would crowd out what this one can use. With `wholes_first` it gets to see those instead.
+pub(super) fn trim(
+    offer: &Arc<Offer>,
+    bound: &Quantities,
+    holdings: Option<Holdings>,
+    wholes_first: bool,
+) -> Trimmed {
+    let resources = &offer.resources;
+    let unowned = |view: View| Trimmed { cost: view.quantities().clone(), view, has_own: false };
+    if holdings.is_none() && resources.total().is_within(bound) {
+        return unowned(View::whole(offer));
+    }
+    if holdings.is_none() && resources.iter().all(Resource::is_divisible) && has_no_namesakes(resources) {
+        let amounts = resources.iter().map(|resource| shrink(resource, bound.bound(&resource.name)));
+        return unowned(View::new(offer.clone(), amounts));
+    }
+
+    let mut holdings = holdings.unwrap_or_default();
+    let before = holdings.usage();
+    let mut order: SmallVec<[usize; 8]> = (0..resources.len()).collect();
+    order.sort_by_key(|index| {
+        let resource = &resources[*index];
+        TrimRank {
+            is_foreign: holdings.credit(resource).is_zero(),
+            is_other_kind: resource.is_divisible() == wholes_first,
+            is_revocable: resource.revocable,
+            is_unreserved: resource.role.is_none(),
+        }
+    });
+
+    let mut amounts: SmallVec<[Option<Scalar>; 8]> = smallvec![None; resources.len()];
+    for index in order {
+        let resource = &resources[index];
+        if amounts[index].is_some() {
+            continue;
+        }
+        let room = bound.clone() - &(holdings.usage() - &before);
+        if resource.is_divisible() {
+            let most = room.bound(&resource.name).map(|room| room + holdings.credit(resource));
+            let amount = shrink(resource, most);
+            holdings.occupy([&Resource { amount, ..resource.clone() }]);
+            amounts[index] = Some(amount);
+            continue;
+        }
+        let together: Vec<usize> = (0..resources.len())
+            .filter(|other| *other == index || belong_together(resource, &resources[*other]))
+            .collect();
+        let mut with = holdings.clone();
+        with.occupy(together.iter().map(|index| &resources[*index]));
+        let fits = (with.usage() - &holdings.usage()).is_within(&room);
+        for index in together {
+            amounts[index] = Some(if fits { resources[index].amount } else { Scalar::ZERO });
+        }
+        if fits {
+            holdings = with;
+        }
+    }
+
+    let view = View::new(offer.clone(), amounts.into_iter().flatten());
+    let cost = holdings.usage() - &before;
+    Trimmed { has_own: *view.quantities() != cost, view, cost }
+}
+
+fn shrink(resource: &Resource, most: Option<Scalar>) -> Scalar {
+    let amount = most.map_or(resource.amount, |most| resource.amount.min(most));
+    if resource.name == Name::Gpus { amount.floor() } else { amount }
+}
+
+/// If so, no entry takes room from another.
+fn has_no_namesakes(resources: &[Resource]) -> bool {
+    resources
+        .iter()
+        .enumerate()
+        .all(|(index, one)| resources[..index].iter().all(|other| other.name != one.name))
+}
+
+/// The parts of one labelled reservation make no sense alone.
+fn belong_together(one: &Resource, other: &Resource) -> bool {
+    one.reservation.as_ref().is_some_and(|reservation| !reservation.labels.is_empty())
+        && one.reservation == other.reservation
+}
+
+/// The bound that leaves `units` of `fits` in `amounts`. Only the scarcest resource shrinks if
+/// `unit` is the shape of a task; both cpus and memory do if it is a guess.
+pub(super) fn bound_for(amounts: &Quantities, unit: &Quantities, units: u64, is_guess: bool) -> Quantities {
+    let portion = unit * units;
+    let scarcest = unit.iter().filter_map(|(name, unit)| Some((amounts.get(name).count(unit)?, name))).min();
+    match scarcest {
+        Some((_, name)) if !is_guess => Quantities::of(name.clone(), portion.get(name)),
+        _ => portion,
+    }
+}

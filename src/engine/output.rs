@@ -1,0 +1,36 @@
+//! What the engine asks the gate to do.
+
+use std::time::Duration;
+
+use super::ids::SessionId;
+use super::reason::Reason;
+use crate::model::{FrameworkId, Mode, OfferId, OperationId, StateRecord, TaskFailure, View};
+
+#[derive(Debug)]
+pub(crate) enum Effect {
+    /// Never empty.
+    Show(SessionId, Vec<View>),
+    Rescind(SessionId, OfferId),
+    TaskFailed(SessionId, TaskFailure),
+    OperationFailed(SessionId, OperationId, String),
+    /// The gate has a call to make in this session.
+    CallReady(SessionId),
+    SnapshotWanted,
+    /// Keep this, to restore it after a restart.
+    Persist(FrameworkId, StateRecord),
+    Decided(Decision),
+    /// Offers were answered or taken back after this long.
+    Held(Duration),
+}
+
+/// One intervention, or in observe mode one that was left undone.
+#[derive(Clone, Debug)]
+pub(crate) struct Decision {
+    /// Empty for a decision about the whole gate.
+    pub framework: FrameworkId,
+    pub name: String,
+    pub mode: Mode,
+    pub reason: Reason,
+    /// In the imperative, such as "take back 3 offers".
+    pub action: String,
+}

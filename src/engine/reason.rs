@@ -1,0 +1,86 @@
+//! Why the gate intervened: one value that feeds the log, the metrics and `explain`.
+
+use std::fmt;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Routine,
+    /// It costs a framework something, or needs an operator.
+    Notable,
+    /// An operator did it.
+    Operators,
+}
+
+macro_rules! reasons {
+    ($($variant:ident = $name:literal, $kind:ident;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub(crate) enum Reason { $($variant,)* }
+
+        impl Reason {
+            pub(crate) const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub(crate) fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            fn kind(self) -> Kind {
+                match self { $(Self::$variant => Kind::$kind,)* }
+            }
+        }
+    };
+}
+
+// The names are released, and never change.
+reasons! {
+    AtLimit = "at_limit", Routine;
+    GroupAtLimit = "group_at_limit", Routine;
+    MaxOffer = "max_offer", Routine;
+    BelowMinOffer = "below_min_offer", Routine;
+    UsageUnknown = "usage_unknown", Routine;
+    Queued = "queued", Routine;
+    AgentKept = "agent_kept", Routine;
+    RoomKept = "room_kept", Routine;
+    Yielding = "yielding", Routine;
+    Filtered = "filtered", Routine;
+    MaxRefuse = "max_refuse", Routine;
+    Penalised = "penalised", Routine;
+    Hoarding = "hoarding", Notable;
+    LateAccept = "late_accept", Notable;
+    Overreach = "overreach", Notable;
+    OverLimit = "over_limit", Notable;
+    PolicyChanged = "policy_changed", Routine;
+    HasClaim = "has_claim", Routine;
+    Turn = "turn", Routine;
+    ReviveStorm = "revive_storm", Routine;
+    Preempted = "preempted", Notable;
+    Hidden = "hidden", Notable;
+    NotReturned = "not_returned", Notable;
+    Paused = "paused", Operators;
+    Resumed = "resumed", Operators;
+    Reclaimed = "reclaimed", Operators;
+    Revived = "revived", Operators;
+    Forgiven = "forgiven", Operators;
+    ModeSwitched = "mode_switched", Operators;
+    ConfigLoaded = "config_loaded", Operators;
+    ConfigRejected = "config_rejected", Operators;
+}
+
+impl Reason {
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|reason| reason.as_str() == name)
+    }
+
+    pub(crate) fn is_operators(self) -> bool {
+        self.kind() == Kind::Operators
+    }
+
+    pub(crate) fn is_notable(self) -> bool {
+        self.kind() == Kind::Notable
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}

@@ -1,0 +1,89 @@
+//! What a share is, and every order that goes by shares. In each, the lower comes first.
+
+use std::cmp::Reverse;
+
+use super::ids::Tick;
+use crate::model::Quantities;
+
+/// The largest part of any one resource of `total` that `held` is.
+pub(crate) fn dominant(held: &Quantities, total: &Quantities) -> f64 {
+    held.dominant_fraction(total)
+}
+
+pub(super) fn weighted(held: &Quantities, total: &Quantities, weight: f64) -> Fraction {
+    (dominant(held, total) / weight).into()
+}
+
+/// How much of `guarantees` is met by `held`, going by the resources in `wanted`. `None` once it is met
+/// in any of them, or a guarantee of much memory would be one of unlimited cpus.
+pub(super) fn unmet_guarantee(
+    guarantees: &Quantities,
+    held: &Quantities,
+    wanted: &Quantities,
+) -> Option<f64> {
+    let relevant =
+        guarantees.iter().filter(|(name, amount)| !amount.is_zero() && !wanted.get(name).is_zero());
+    let met = relevant.map(|(name, amount)| held.get(name).fraction_of(amount)).reduce(f64::max)?;
+    (met < 1.0).then_some(met)
+}
+
+/// A number that is not negative, and so can be sorted by its bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Fraction(u64);
+
+impl From<f64> for Fraction {
+    fn from(number: f64) -> Self {
+        Self(number.to_bits())
+    }
+}
+
+/// Who is considered first for an agent. It is rough, since it knows of no offer and no task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct CandidateRank {
+    /// The least that is met of its own guarantee and those below it.
+    pub guarantee_met: Fraction,
+    pub share: Fraction,
+    pub last_launch: Tick,
+}
+
+/// Who gets the next task's worth of an offer.
+#[derive(PartialEq, PartialOrd)]
+pub(super) struct ClaimRank {
+    /// Whether its only claim is that the master made it the offer.
+    pub is_only_holder: bool,
+    pub guarantee_met: f64,
+    pub holding: Holding,
+}
+
+/// Whoever holds nothing comes first, so that a large task is not starved by its own size.
+#[derive(PartialEq, PartialOrd)]
+pub(super) enum Holding {
+    Nothing { last_launch: Tick },
+    WeightedShare(f64),
+}
+
+impl Holding {
+    /// The share after `tasks` more of `task`. Only the resources that the task needs count. Otherwise
+    /// a group that holds all the GPUs would never get a cpu for its other frameworks.
+    pub(super) fn share_for(
+        task: &Quantities,
+        tasks: f64,
+        held: &Quantities,
+        total: &Quantities,
+    ) -> Option<f64> {
+        let needed = || task.iter().filter(|(_, amount)| !amount.is_zero());
+        let shares = needed().map(|(name, amount)| {
+            let whole = total.get(name);
+            held.get(name).fraction_of(whole) + tasks * amount.fraction_of(whole)
+        });
+        needed().any(|(name, _)| !held.get(name).is_zero()).then(|| shares.fold(0.0, f64::max))
+    }
+}
+
+/// What is preempted first: idle executors, then the tasks of the largest weighted share, youngest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct VictimRank {
+    pub is_task: bool,
+    pub owner_share: Reverse<Fraction>,
+    pub started: Reverse<Tick>,
+}

@@ -1,0 +1,358 @@
+//! All that the engine knows, with the indexes over it.
+//!
+//! Anyone may read it. A framework changes only through [`State::edit`], which keeps the indexes true.
+
+mod agents;
+mod declines;
+mod demand;
+mod earmark;
+mod edit;
+mod framework;
+mod groups;
+mod holdings;
+mod in_flight;
+mod indexes;
+#[cfg(test)]
+mod invariants;
+mod ledger;
+mod offers;
+mod penalty;
+mod pending_calls;
+mod recent;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::fmt::Display;
+use std::ops::Index;
+use std::sync::Arc;
+use std::time::Instant;
+
+use slotmap::SlotMap;
+
+pub(super) use agents::{Agent, Agents, PendingRevive};
+pub(super) use declines::Declines;
+pub(super) use earmark::{Earmark, Purpose};
+pub(super) use edit::Edit;
+pub(super) use framework::{Framework, Presence, SessionStats};
+pub(super) use groups::{GroupTree, Node, NodeKey, is_exhausted};
+pub(super) use holdings::Holdings;
+pub(super) use in_flight::{InFlightCall, InFlightResponse, Validated};
+pub(super) use indexes::Indexes;
+pub(super) use ledger::{Certainty, Charge, ChargeState, Ledger};
+pub(super) use offers::{HeldBackOffer, OfferOutcome, OutstandingOffers, ShownOffer};
+
+use super::ids::{FrameworkKey, SessionId, Tick};
+use super::output::{Decision, Effect};
+use super::reason::Reason;
+use crate::model::{AgentId, FrameworkId, GateCall, IndexSet, Mode, Offer, Quantities, StateRecord};
+use crate::policy::{GroupPath, Policy};
+
+pub(super) struct State {
+    now: Instant,
+    last_tick: Tick,
+    policy: Arc<Policy>,
+    mode_switch: Option<Mode>,
+    /// While frameworks move between groups, offers wait: a group that is half filled has too much headroom.
+    is_regrouping: bool,
+    has_snapshot: bool,
+    knows_all_agents: bool,
+    /// The frameworks removed since the snapshot that is on its way was asked for, which may still list them.
+    removed_since_poll: Option<BTreeSet<FrameworkId>>,
+
+    frameworks: SlotMap<FrameworkKey, Framework>,
+    by_id: BTreeMap<FrameworkId, FrameworkKey>,
+    indexes: Indexes,
+    groups: GroupTree,
+    agents: Agents,
+    /// Agents that have had resources returned since they were last steered.
+    freed: IndexSet<AgentId>,
+    effects: VecDeque<Effect>,
+}
+
+impl Index<FrameworkKey> for State {
+    type Output = Framework;
+
+    fn index(&self, key: FrameworkKey) -> &Framework {
+        &self.frameworks[key]
+    }
+}
+
+// Reading.
+impl State {
+    pub(super) fn now(&self) -> Instant {
+        self.now
+    }
+
+    pub(super) fn policy(&self) -> &Arc<Policy> {
+        &self.policy
+    }
+
+    pub(super) fn mode_switch(&self) -> Option<Mode> {
+        self.mode_switch
+    }
+
+    pub(super) fn is_regrouping(&self) -> bool {
+        self.is_regrouping
+    }
+
+    pub(super) fn has_snapshot(&self) -> bool {
+        self.has_snapshot
+    }
+
+    pub(super) fn knows_all_agents(&self) -> bool {
+        self.knows_all_agents
+    }
+
+    pub(super) fn was_just_removed(&self, id: &FrameworkId) -> bool {
+        self.removed_since_poll.as_ref().is_some_and(|removed| removed.contains(id))
+    }
+
+    pub(super) fn get(&self, key: FrameworkKey) -> Option<&Framework> {
+        self.frameworks.get(key)
+    }
+
+    pub(super) fn frameworks(&self) -> impl Iterator<Item = &Framework> {
+        self.frameworks.values()
+    }
+
+    pub(super) fn keys(&self) -> Vec<FrameworkKey> {
+        self.frameworks.keys().collect()
+    }
+
+    pub(super) fn by_id(&self) -> &BTreeMap<FrameworkId, FrameworkKey> {
+        &self.by_id
+    }
+
+    /// `None` if the session is stale.
+    pub(super) fn framework_of(&self, session: SessionId) -> Option<FrameworkKey> {
+        (self.get(session.key)?.session() == Some(session)).then_some(session.key)
+    }
+
+    pub(super) fn indexes(&self) -> &Indexes {
+        &self.indexes
+    }
+
+    pub(super) fn groups(&self) -> &GroupTree {
+        &self.groups
+    }
+
+    pub(super) fn agents(&self) -> &Agents {
+        &self.agents
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Instant> {
+        self.indexes.next_deadline()
+    }
+
+    pub(super) fn due_frameworks(&self) -> Vec<FrameworkKey> {
+        self.indexes.due_by(self.now).collect()
+    }
+
+    /// What the framework may still be shown, under its own limits and those of its groups.
+    pub(super) fn headroom(&self, framework: &Framework) -> Quantities {
+        self.groups.headroom(framework.node())
+    }
+
+    /// The most that one offer may add to the framework's usage.
+    pub(super) fn offer_bound(&self, framework: &Framework) -> Quantities {
+        let mut bound = self.headroom(framework);
+        bound.tighten(&framework.rule.max_offer);
+        bound
+    }
+
+    /// Whether a framework has a claim on anything, leaving aside the limits of its groups.
+    pub(super) fn is_eligible(&self, framework: &Framework) -> bool {
+        framework.is_listening()
+            && framework.is_enforced()
+            && self.exclusion(framework).is_none()
+            && framework.fits_in(&framework.own_headroom())
+    }
+
+    /// Why a framework gets no offers at all, whatever its usage.
+    pub(super) fn exclusion(&self, framework: &Framework) -> Option<Reason> {
+        let knows_group = self.knows_all_agents || framework.rule.group == GroupPath::default();
+        let is_known = self.has_snapshot && framework.sync.is_usage_known && knows_group;
+        if framework.paused_until.is_some() {
+            Some(Reason::Paused)
+        } else if !is_known && framework.rule.needs_usage {
+            Some(Reason::UsageUnknown)
+        } else {
+            (!framework.is_admitted).then_some(Reason::Queued)
+        }
+    }
+}
+
+// Changing frameworks.
+impl State {
+    pub(super) fn new(policy: Policy, now: Instant) -> Self {
+        Self {
+            now,
+            last_tick: Tick::default(),
+            policy: policy.into(),
+            mode_switch: None,
+            is_regrouping: false,
+            has_snapshot: false,
+            knows_all_agents: false,
+            removed_since_poll: None,
+            frameworks: SlotMap::default(),
+            by_id: BTreeMap::new(),
+            indexes: Indexes::default(),
+            groups: GroupTree::default(),
+            agents: Agents::default(),
+            freed: IndexSet::default(),
+            effects: VecDeque::new(),
+        }
+    }
+
+    /// The only way to a `&mut Framework`. The indexes catch up when the edit is dropped.
+    pub(super) fn edit(&mut self, key: FrameworkKey) -> Edit<'_> {
+        Edit::new(self, key)
+    }
+
+    /// No index depends on a framework's declines.
+    pub(super) fn declines_mut(&mut self, key: FrameworkKey) -> &mut Declines {
+        &mut self.frameworks[key].declines
+    }
+
+    /// Nor on the call that it has at the master.
+    pub(super) fn in_flight_mut(&mut self, key: FrameworkKey) -> &mut Option<InFlightCall> {
+        &mut self.frameworks[key].in_flight
+    }
+
+    /// Takes the next call that the gate owes the master in the framework's name.
+    pub(super) fn start_own_call(&mut self, key: FrameworkKey) -> Option<GateCall> {
+        let framework = &mut self.frameworks[key];
+        let (call, declined) = framework.calls.take_next(&framework.info.roles)?;
+        framework.in_flight = Some(InFlightCall::Own { declined });
+        Some(call)
+    }
+
+    /// The new framework needs [`Edit::apply_rule`] before anything else.
+    pub(super) fn insert(&mut self, id: &FrameworkId) -> Edit<'_> {
+        let arrived = self.tick();
+        let key = self.frameworks.insert_with_key(|key| Framework::new(key, id.clone(), arrived));
+        if self.removed_since_poll.is_some() {
+            self.frameworks[key].ledger.expect_snapshot();
+        }
+        self.by_id.insert(id.clone(), key);
+        self.edit(key)
+    }
+
+    /// The framework must have no session and no usage left.
+    pub(super) fn remove(&mut self, key: FrameworkKey) {
+        let Some(mut framework) = self.frameworks.remove(key) else { return };
+        self.indexes.remove(&mut framework);
+        self.groups.detach(framework.node());
+        self.by_id.remove(&framework.id);
+        if let Some(removed) = &mut self.removed_since_poll {
+            removed.insert(framework.id);
+        }
+    }
+
+    /// Starts noting what a snapshot that is asked for now could be out of date about.
+    pub(super) fn expect_snapshot(&mut self) {
+        self.removed_since_poll = Some(BTreeSet::new());
+        for framework in self.frameworks.values_mut() {
+            framework.ledger.expect_snapshot();
+        }
+    }
+
+    pub(super) fn forget_snapshot(&mut self) {
+        self.removed_since_poll = None;
+        for framework in self.frameworks.values_mut() {
+            framework.ledger.forget_snapshot();
+        }
+    }
+
+    /// Follow it with an edit of each framework, which may now be eligible.
+    pub(super) fn note_snapshot(&mut self, lists_all_agents: bool) {
+        self.has_snapshot = true;
+        self.knows_all_agents |= lists_all_agents;
+        self.removed_since_poll = None;
+    }
+}
+
+// Changing the rest.
+impl State {
+    pub(super) fn advance(&mut self, now: Instant) {
+        self.now = self.now.max(now);
+    }
+
+    pub(super) fn tick(&mut self) -> Tick {
+        self.last_tick.next()
+    }
+
+    /// Returns the old one. Follow it by applying each group's settings and each framework's rule.
+    pub(super) fn set_policy(&mut self, policy: Policy) -> Arc<Policy> {
+        std::mem::replace(&mut self.policy, policy.into())
+    }
+
+    pub(super) fn set_mode_switch(&mut self, mode: Option<Mode>) {
+        self.mode_switch = mode;
+    }
+
+    pub(super) fn set_regrouping(&mut self, is_regrouping: bool) {
+        self.is_regrouping = is_regrouping;
+    }
+
+    /// From now on, percentages and shares are of what the agents have at present.
+    pub(super) fn adopt_cluster_total(&mut self) {
+        self.groups.set_total(self.agents.total().clone());
+    }
+
+    pub(super) fn apply_group_settings(&mut self, group: NodeKey) {
+        self.groups.apply_settings(group, &self.policy);
+    }
+
+    /// They keep their own indexes.
+    pub(super) fn agents_mut(&mut self) -> &mut Agents {
+        &mut self.agents
+    }
+
+    /// The offers are back at the master.
+    pub(super) fn note_returned(&mut self, offers: impl IntoIterator<Item = Arc<Offer>>) {
+        for offer in offers {
+            self.agents.note_returned(&offer);
+            self.freed.insert(offer.agent.clone());
+        }
+    }
+
+    /// Has these agents steered again.
+    pub(super) fn note_freed(&mut self, agents: impl IntoIterator<Item = AgentId>) {
+        self.freed.extend(agents);
+    }
+
+    pub(super) fn take_freed(&mut self) -> Option<IndexSet<AgentId>> {
+        (!self.freed.is_empty()).then(|| std::mem::take(&mut self.freed))
+    }
+}
+
+// Effects.
+impl State {
+    pub(super) fn emit(&mut self, effect: Effect) {
+        self.effects.push_back(effect);
+    }
+
+    /// Emits an effect for the framework's session, if it has one.
+    pub(super) fn tell(&mut self, key: FrameworkKey, effect: impl FnOnce(SessionId) -> Effect) {
+        self.effects.extend(self.frameworks[key].session().map(effect));
+    }
+
+    pub(super) fn persist(&mut self, key: FrameworkKey, record: StateRecord) {
+        self.emit(Effect::Persist(self[key].id.clone(), record));
+    }
+
+    pub(super) fn log(&mut self, key: FrameworkKey, reason: Reason, action: impl Display) {
+        let framework = &self[key];
+        self.emit(Effect::Decided(Decision {
+            framework: framework.id.clone(),
+            name: framework.info.name.clone(),
+            mode: framework.rule.settings.mode,
+            reason,
+            action: action.to_string(),
+        }));
+    }
+
+    pub(super) fn take_effect(&mut self) -> Option<Effect> {
+        self.effects.pop_front()
+    }
+}

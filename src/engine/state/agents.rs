@@ -1,0 +1,312 @@
+//! The agents, and what is believed to be free on each.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use super::ledger::Change;
+use crate::engine::ids::{FrameworkKey, Tick};
+use crate::engine::tuning::{STRIDE, TURN_DEBT, TURN_INTEREST};
+use crate::model::{
+    AgentId, AgentState, Host, IndexMap, IndexSet, Name, Offer, Quantities, Resource, Role, Snapshot, Supply,
+};
+use crate::policy::{GroupPath, Policy};
+
+/// The framework that an agent's idle resources should go to, and that the gate has revived for them.
+pub(in crate::engine) struct PendingRevive {
+    pub key: FrameworkKey,
+    pub role: Role,
+    pub sent: Instant,
+    /// When to give up waiting for an offer. `None` once the master has offered the agent to anyone.
+    pub deadline: Option<Instant>,
+}
+
+#[derive(Default)]
+pub(in crate::engine) struct Agent {
+    pub host: Host,
+    /// The groups that an `[[agents]]` rule keeps it for.
+    pub keepers: Option<Vec<GroupPath>>,
+    /// The framework that its freed resources are being gathered for.
+    pub(super) earmarked_for: Option<FrameworkKey>,
+    pub pending_revive: Option<PendingRevive>,
+    /// Who was last revived for it and when, if it has not been offered since.
+    pub last_revive: Option<(FrameworkKey, Instant)>,
+    /// Until when it pays off the time that it spent on turns.
+    turn_debt: Option<Instant>,
+    /// How far into the round robin the last search for a framework got.
+    pub round_robin_cursor: Tick,
+    /// Set when a task ends on it, until it is next steered.
+    pub has_churned: bool,
+    is_active: bool,
+    /// Whether it is in the indexes of these names.
+    is_open: bool,
+    is_roomy: bool,
+    total: Supply,
+    used: Supply,
+    offered: Supply,
+}
+
+impl Agent {
+    pub(in crate::engine) fn earmarked_for(&self) -> Option<FrameworkKey> {
+        self.earmarked_for
+    }
+
+    pub(in crate::engine) fn is_earmarked_against(&self, key: FrameworkKey) -> bool {
+        self.earmarked_for.is_some_and(|owner| owner != key)
+    }
+
+    pub(in crate::engine) fn reviving(&self) -> Option<FrameworkKey> {
+        self.pending_revive.as_ref().map(|revive| revive.key)
+    }
+
+    pub(in crate::engine) fn capacity(&self) -> &Supply {
+        &self.total
+    }
+
+    /// What no task uses, though it may be on offer.
+    pub(in crate::engine) fn unused(&self) -> Supply {
+        let mut unused = self.total.clone();
+        unused -= &self.used;
+        unused
+    }
+
+    /// What the master could offer now.
+    pub(in crate::engine) fn idle(&self) -> Supply {
+        let mut idle = self.unused();
+        idle -= &self.offered;
+        idle
+    }
+
+    /// Whether it can spare the time for a turn while a framework with demand waits.
+    pub(in crate::engine) fn affords_turn(&self, now: Instant) -> bool {
+        self.turn_debt.is_none_or(|until| until <= now + TURN_DEBT.shortest)
+    }
+
+    pub(in crate::engine) fn lend_for_turn(&mut self, took: Duration, now: Instant) {
+        let owed = self.turn_debt.map_or(Duration::ZERO, |until| until.saturating_duration_since(now));
+        self.turn_debt = Some(now + (owed + took * TURN_INTEREST).min(TURN_DEBT.longest));
+    }
+
+    pub(in crate::engine) fn is_active(&self) -> bool {
+        self.is_active
+    }
+
+    pub(in crate::engine) fn has_gpus(&self) -> bool {
+        !self.total.total().get(&Name::Gpus).is_zero()
+    }
+
+    pub(in crate::engine) fn admits(&self, group: &GroupPath) -> bool {
+        self.keepers.as_ref().is_none_or(|keepers| keepers.iter().any(|keeper| group.is_within(keeper)))
+    }
+
+    fn describe(&mut self, host: &Host, policy: &Policy) {
+        self.host = host.clone();
+        self.keepers = policy.keepers_of(host).map(<[_]>::to_vec);
+    }
+}
+
+#[derive(Default)]
+pub(in crate::engine) struct Agents {
+    agents: IndexMap<AgentId, Agent>,
+    /// Agents with room for a task.
+    open: IndexSet<AgentId>,
+    /// Agents that would have room for one if their offers came back.
+    roomy: IndexSet<AgentId>,
+    sweep_cursor: usize,
+    total: Quantities,
+    /// Roles that have dynamic reservations or volumes, which the gate cannot tell are free.
+    roles_with_reservations: BTreeSet<Role>,
+    pending_totals: PendingTotals,
+}
+
+/// What the cluster will have once the snapshot that is being taken in is complete.
+#[derive(Default)]
+struct PendingTotals {
+    total: Quantities,
+    roles_with_reservations: BTreeSet<Role>,
+}
+
+impl Agents {
+    pub(in crate::engine) fn total(&self) -> &Quantities {
+        &self.total
+    }
+
+    pub(in crate::engine) fn get(&self, id: &AgentId) -> Option<&Agent> {
+        self.agents.get(id)
+    }
+
+    pub(in crate::engine) fn get_mut(&mut self, id: &AgentId) -> Option<&mut Agent> {
+        self.agents.get_mut(id)
+    }
+
+    /// One copy of an id takes less memory, and compares by its address.
+    pub(in crate::engine) fn intern_id(&self, id: &mut AgentId) {
+        if let Some((known, _)) = self.agents.get_key_value(id) {
+            *id = known.clone();
+        }
+    }
+
+    pub(in crate::engine) fn open_agents(&self) -> impl Iterator<Item = (&AgentId, &Agent)> {
+        let (swept, rest) = self.open.as_slice().split_at(self.sweep_cursor.min(self.open.len()));
+        rest.iter().chain(swept).filter_map(|id| self.agents.get_key_value(id))
+    }
+
+    pub(in crate::engine) fn roomy_agents(&self) -> impl Iterator<Item = (&AgentId, &Agent)> {
+        self.roomy.iter().filter_map(|id| self.agents.get_key_value(id))
+    }
+
+    /// The next few open agents, in rotation.
+    pub(in crate::engine) fn next_to_sweep(&mut self, count: usize) -> Vec<AgentId> {
+        let ids: Vec<_> = self.open_agents().take(count).map(|(id, _)| id.clone()).collect();
+        self.sweep_cursor = ids.last().and_then(|id| self.open.get_index_of(id)).map_or(0, |last| last + 1);
+        ids
+    }
+
+    pub(in crate::engine) fn has_reservations_of(&self, role: &Role) -> bool {
+        self.roles_with_reservations.iter().any(|owner| role.inherits(owner))
+    }
+
+    pub(in crate::engine) fn note_reservations<'a>(
+        &mut self,
+        resources: impl IntoIterator<Item = &'a Resource>,
+    ) {
+        for role in
+            resources.into_iter().filter(|resource| !resource.is_plain()).filter_map(|r| r.role.as_ref())
+        {
+            self.roles_with_reservations.insert(role.clone());
+            self.pending_totals.roles_with_reservations.insert(role.clone());
+        }
+    }
+
+    pub(super) fn apply(&mut self, change: &Change) {
+        self.alter(&change.agent, |agent| {
+            agent.has_churned |= change.is_release;
+            if change.is_release { agent.used -= &change.supply } else { agent.used += &change.supply }
+        });
+    }
+
+    /// Returns whether the agent is new, in which case the offer stands for all that it has.
+    pub(in crate::engine) fn note_offered(&mut self, offer: &Offer, policy: &Policy) -> bool {
+        self.note_reservations(offer.resources.iter());
+        let supply = offer.resources.supply();
+        let is_new = self.get(&offer.agent).is_none_or(|agent| agent.total == Supply::default());
+        if is_new {
+            self.total += &supply.total();
+        }
+        self.alter(&offer.agent, |agent| {
+            if is_new {
+                agent.total = supply.clone();
+                agent.total += &agent.used;
+            }
+            if is_new || agent.host != offer.host {
+                agent.describe(&offer.host, policy);
+            }
+            agent.is_active = true;
+            agent.offered += supply;
+        });
+        is_new
+    }
+
+    pub(super) fn note_returned(&mut self, offer: &Offer) {
+        self.alter(&offer.agent, |agent| agent.offered -= offer.resources.supply());
+    }
+
+    pub(in crate::engine) fn deactivate(&mut self, id: &AgentId) {
+        self.alter(id, |agent| agent.is_active = false);
+    }
+
+    /// Takes the next few agents from `cursor` on. Returns whether there are more.
+    pub(in crate::engine) fn apply_policy(&mut self, policy: &Policy, cursor: &mut usize) -> bool {
+        let next = *cursor..self.agents.len().min(*cursor + STRIDE);
+        *cursor = next.end;
+        for agent in self.agents.get_range_mut(next).into_iter().flat_map(|agents| agents.values_mut()) {
+            agent.describe(&agent.host.clone(), policy);
+        }
+        *cursor < self.agents.len()
+    }
+
+    /// Starts taking in a snapshot: [`Self::load`] each agent, [`Self::drop_unlisted`], and [`Self::end_snapshot`].
+    pub(in crate::engine) fn begin_snapshot(&mut self) {
+        self.pending_totals = PendingTotals::default();
+    }
+
+    pub(in crate::engine) fn load(&mut self, id: &AgentId, state: &AgentState, policy: &Policy) {
+        self.pending_totals.total +=
+            &Resource::sum(state.resources.iter().filter(|resource| !resource.revocable));
+        self.note_reservations(state.resources.iter());
+        let total = Supply::of(state.resources.iter());
+        let is_same = |agent: &Agent| {
+            agent.total == total && agent.is_active == state.active && agent.host == state.host
+        };
+        if !self.get(id).is_some_and(is_same) {
+            self.alter(id, |agent| {
+                agent.total = total;
+                agent.is_active = state.active;
+                agent.describe(&state.host, policy);
+            });
+        }
+    }
+
+    pub(in crate::engine) fn size(&self) -> usize {
+        self.agents.len()
+    }
+
+    /// Looks at the last few of the first `left` agents, since removing one moves only a later one.
+    pub(in crate::engine) fn drop_unlisted(&mut self, snapshot: &Snapshot, left: &mut usize) {
+        let next = left.saturating_sub(STRIDE)..*left;
+        *left = next.start;
+        let ids = self.agents.get_range(next).into_iter().flat_map(|agents| agents.keys());
+        let unlisted: Vec<AgentId> = ids.filter(|id| !snapshot.agents.contains_key(*id)).cloned().collect();
+        for id in &unlisted {
+            self.deactivate(id);
+            let agent = &self.agents[id];
+            // Percentages must not shrink while agents find the new leader.
+            if snapshot.recovering.contains(id) {
+                self.pending_totals.total += &agent.total.total();
+            } else if agent.used.total().is_zero() && agent.offered.total().is_zero() {
+                self.agents.swap_remove(id);
+            }
+        }
+    }
+
+    pub(in crate::engine) fn end_snapshot(&mut self) {
+        let pending = std::mem::take(&mut self.pending_totals);
+        self.total = pending.total;
+        self.roles_with_reservations = pending.roles_with_reservations;
+    }
+
+    fn alter(&mut self, id: &AgentId, change: impl FnOnce(&mut Agent)) {
+        let agent = match self.agents.get_mut(id) {
+            Some(agent) => agent,
+            None => self.agents.entry(id.clone()).or_default(),
+        };
+        change(agent);
+        let unused = agent.total.total() - &agent.used.total();
+        let idle = unused.clone() - &agent.offered.total();
+        relist(&mut self.open, id, &mut agent.is_open, agent.is_active && idle.can_run_a_task());
+        relist(&mut self.roomy, id, &mut agent.is_roomy, agent.is_active && unused.can_run_a_task());
+    }
+
+    #[cfg(test)]
+    pub(super) fn check_invariants(
+        &self,
+        used: &std::collections::BTreeMap<&AgentId, Supply>,
+        earmarks: &std::collections::BTreeMap<&AgentId, FrameworkKey>,
+    ) {
+        for (id, agent) in &self.agents {
+            let charged = used.get(id).map(Supply::total).unwrap_or_default();
+            assert!(agent.used.total().contains(&charged) && charged.contains(&agent.used.total()));
+            assert_eq!(agent.earmarked_for, earmarks.get(id).copied());
+            assert_eq!(self.open.contains(id), agent.is_active && agent.idle().total().can_run_a_task());
+            assert_eq!(self.roomy.contains(id), agent.is_active && agent.unused().total().can_run_a_task());
+        }
+    }
+}
+
+/// Adds `id` to an index or takes it out, where `is_listed` remembers whether it is there.
+fn relist(index: &mut IndexSet<AgentId>, id: &AgentId, is_listed: &mut bool, belongs: bool) {
+    match (std::mem::replace(is_listed, belongs), belongs) {
+        (false, true) => _ = index.insert(id.clone()),
+        (true, false) => _ = index.swap_remove(id),
+        _ => {}
+    }
+}

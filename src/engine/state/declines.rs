@@ -1,0 +1,109 @@
+//! A framework's last word on each agent.
+//!
+//! The gate keeps this copy of its filters because a REVIVE wipes the master's, and because the
+//! master's also cover what was trimmed off.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use smallvec::SmallVec;
+
+use crate::engine::tuning::{DECLINE_MEMORY, MANY_AGENTS, SHORT_DECLINE_MEMORY};
+use crate::model::{AgentId, IndexMap, Quantities, Role};
+
+#[derive(Default)]
+pub(in crate::engine) struct Declines(IndexMap<AgentId, SmallVec<[(Role, Decline); 1]>>);
+
+/// What it declined on one agent in one role, or left over when it launched there.
+#[derive(Clone, Debug)]
+pub(in crate::engine) struct Decline {
+    pub at: Instant,
+    pub amounts: Quantities,
+    pub extras: u64,
+    /// How many offers it has declined there since its last launch.
+    pub count: u32,
+    /// The end of the framework's own filter.
+    pub refused_until: Instant,
+    /// Until when it gets no turn there, even with a shorter filter.
+    pub rests_until: Instant,
+    /// Until when it has no claim there at all, because the master does not offer it the agent.
+    pub barred_until: Instant,
+    pub missed_revives: u32,
+    /// Until when the agent is not earmarked for it, because the last earmark never filled.
+    pub no_earmark_until: Instant,
+    pub failed_earmarks: u32,
+}
+
+impl Decline {
+    fn blank(now: Instant) -> Self {
+        Self {
+            at: now,
+            amounts: Quantities::default(),
+            extras: 0,
+            count: 0,
+            refused_until: now,
+            rests_until: now,
+            barred_until: now,
+            missed_revives: 0,
+            no_earmark_until: now,
+            failed_earmarks: 0,
+        }
+    }
+
+    /// As in Mesos, a filter covers what was refused and any part of that.
+    pub(in crate::engine) fn refuses(&self, amounts: &Quantities, now: Instant) -> bool {
+        now < self.refused_until && self.amounts.contains(amounts)
+    }
+
+    /// From when the framework has a claim on `amounts` again.
+    pub(in crate::engine) fn lapses(&self, amounts: &Quantities, has_demand: bool) -> Instant {
+        let short_rest = || self.at + (self.rests_until - self.at) / 3;
+        let lapses = match (self.amounts.contains(amounts), has_demand) {
+            (true, false) => self.refused_until.max(self.rests_until),
+            (true, true) => self.refused_until.max(short_rest()),
+            (false, false) => self.rests_until,
+            (false, true) => self.at,
+        };
+        lapses.max(self.barred_until)
+    }
+}
+
+impl Declines {
+    pub(in crate::engine) fn get(&self, agent: &AgentId, role: &Role) -> Option<&Decline> {
+        self.0.get(agent)?.iter().find(|(own, _)| own == role).map(|(_, decline)| decline)
+    }
+
+    pub(in crate::engine) fn get_mut(&mut self, agent: &AgentId, role: &Role) -> Option<&mut Decline> {
+        self.0.get_mut(agent)?.iter_mut().find(|(own, _)| own == role).map(|(_, decline)| decline)
+    }
+
+    pub(in crate::engine) fn entry(&mut self, agent: &AgentId, role: &Role, now: Instant) -> &mut Decline {
+        let by_role = self.0.entry(agent.clone()).or_default();
+        let index = by_role.iter().position(|(own, _)| own == role).unwrap_or_else(|| {
+            by_role.push((role.clone(), Decline::blank(now)));
+            by_role.len() - 1
+        });
+        &mut by_role[index].1
+    }
+
+    /// Shortens filters to a new `max_refuse`, and forgets old ones.
+    pub(in crate::engine) fn prune(&mut self, now: Instant, max_refuse: Duration) {
+        let memory = if self.0.len() > MANY_AGENTS { SHORT_DECLINE_MEMORY } else { DECLINE_MEMORY };
+        self.0.retain(|_, by_role| {
+            by_role.retain_mut(|(_, decline)| {
+                decline.refused_until = decline.refused_until.min(decline.at + max_refuse);
+                now < decline.refused_until.max(decline.barred_until).max(decline.no_earmark_until) + memory
+            });
+            !by_role.is_empty()
+        });
+        self.0.shrink_to(2 * self.0.len());
+    }
+
+    pub(super) fn clear_filters(&mut self, roles: &BTreeSet<Role>, now: Instant) {
+        for (_, decline) in self.0.values_mut().flatten().filter(|(role, _)| roles.contains(role)) {
+            decline.refused_until = now;
+            decline.rests_until = now;
+            decline.amounts = Quantities::default();
+        }
+    }
+}

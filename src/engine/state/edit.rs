@@ -1,0 +1,174 @@
+//! The one way to change a framework.
+
+use std::fmt::Display;
+use std::ops::{Deref, DerefMut};
+use std::time::Instant;
+
+use super::State;
+use super::earmark::Earmark;
+use super::framework::{Framework, Rule};
+use super::groups::{GroupTree, Side};
+use super::offers::ShownOffer;
+use crate::engine::ids::{FrameworkKey, Tick};
+use crate::engine::output::Effect;
+use crate::engine::reason::Reason;
+use crate::model::Mode;
+
+/// Changes to one framework. The indexes, the loads of its groups and the use of its agents catch up
+/// when this is dropped, so that a batch of offers costs one re-ranking. It lends the whole [`State`] too.
+pub(in crate::engine) struct Edit<'a> {
+    state: &'a mut State,
+    key: FrameworkKey,
+}
+
+impl<'a> Edit<'a> {
+    pub(super) fn new(state: &'a mut State, key: FrameworkKey) -> Self {
+        Self { state, key }
+    }
+
+    pub(in crate::engine) fn key(&self) -> FrameworkKey {
+        self.key
+    }
+
+    pub(in crate::engine) fn framework(&self) -> &Framework {
+        &self.state.frameworks[self.key]
+    }
+
+    pub(in crate::engine) fn framework_mut(&mut self) -> &mut Framework {
+        &mut self.state.frameworks[self.key]
+    }
+
+    /// For a change that reads the groups, or takes ticks, as it goes.
+    pub(in crate::engine) fn split(&mut self) -> (&mut Framework, &GroupTree, &mut Tick) {
+        (&mut self.state.frameworks[self.key], &self.state.groups, &mut self.state.last_tick)
+    }
+
+    /// Records a decision about this framework.
+    pub(in crate::engine) fn decide(&mut self, reason: Reason, action: impl Display) {
+        self.state.log(self.key, reason, action);
+    }
+
+    pub(in crate::engine) fn advance_penalty_and_demand(&mut self) {
+        let (now, back_of_round) = (self.now, self.tick());
+        let framework = self.framework_mut();
+        framework.penalty.advance(now);
+        framework.demand.advance(now, back_of_round, framework.rule.has_min_offer());
+    }
+
+    /// Takes the offer out of the headroom at once, since the next offer of a batch must fit beside it.
+    pub(in crate::engine) fn show(&mut self, offer: ShownOffer, due: Instant) {
+        let framework = &mut self.state.frameworks[self.key];
+        self.state.groups.add_shown(framework.node, &offer.cost, &offer.expected);
+        framework.offers.put(offer, due);
+    }
+
+    pub(in crate::engine) fn note_launch(&mut self, tick: Tick) {
+        let node = self.framework().node;
+        self.state.groups.note_launch(node, tick);
+    }
+
+    /// Gives the framework the settings and the group that the policy has for it as it now is.
+    pub(in crate::engine) fn apply_rule(&mut self) {
+        let State { frameworks, groups, policy, mode_switch, .. } = &mut *self.state;
+        let framework = &mut frameworks[self.key];
+        let was_enforced = framework.is_enforced();
+        let mut rule = Rule::new(policy, &framework.info, groups.total());
+        let own_mode = if framework.paused_until.is_some() { Mode::Enforce } else { rule.settings.mode };
+        rule.settings.mode = mode_switch.unwrap_or(own_mode);
+        let old_rule = std::mem::replace(&mut framework.rule, rule);
+        let stays = old_rule.group == framework.rule.group && was_enforced == framework.is_enforced();
+
+        let side = if framework.is_enforced() { Side::Managed } else { Side::Unmanaged };
+        let parent = groups.ensure_group(side, &framework.rule.group, policy);
+        let node =
+            groups.attach(self.key, parent, framework.rule.limits.clone(), framework.rule.settings.weight);
+        let old_node = std::mem::replace(&mut framework.node, node);
+        groups.note_launch(node, framework.demand.last_launch);
+        framework.rule.needs_usage =
+            groups.is_limited(node) || framework.info.principal.is_none() && policy.reads_principals();
+
+        // Whoever already runs something is admitted, and the rest queue up if they have moved.
+        let is_open = groups.lineage(node).all(|node| node.max_frameworks.is_none());
+        framework.is_admitted = !framework.ledger.usage().is_zero()
+            || framework.session().is_some() && (is_open || stays && framework.is_admitted);
+        groups.set_load(node, framework.load(false));
+        // Only now, so that its group is not dropped and made anew.
+        groups.detach(old_node);
+    }
+
+    /// Replaces any earlier one.
+    pub(in crate::engine) fn set_earmark(&mut self, earmark: Earmark) {
+        self.release_earmark();
+        let Some(agent) = self.state.agents.get_mut(&earmark.agent) else { return };
+        agent.earmarked_for = Some(self.key);
+        self.framework_mut().earmark = Some(earmark);
+    }
+
+    /// A task has ended on its agent, so it is making progress.
+    pub(in crate::engine) fn extend_earmark(&mut self) {
+        let stalls_at = self.now + self.framework().rule.settings.keep_room;
+        if let Some(earmark) = &mut self.framework_mut().earmark {
+            earmark.stalls_at = earmark.stalls_at.max(stalls_at);
+        }
+    }
+
+    pub(in crate::engine) fn release_earmark(&mut self) {
+        let Some(earmark) = self.framework_mut().earmark.take() else { return };
+        if let Some(agent) = self.state.agents.get_mut(&earmark.agent) {
+            agent.earmarked_for = None;
+        }
+        self.state.freed.insert(earmark.agent);
+    }
+
+    /// Lets the indexes catch up now, for an edit whose next step depends on them.
+    pub(in crate::engine) fn catch_up(&mut self) {
+        self.publish_changes();
+        let is_eligible = self.is_eligible(self.framework());
+        if !is_eligible || !self.framework().wants_its_earmark() {
+            self.release_earmark();
+        }
+        let framework = &mut self.state.frameworks[self.key];
+        self.state.groups.set_load(framework.node, framework.load(is_eligible));
+        self.state.indexes.update(framework, is_eligible);
+    }
+
+    fn publish_changes(&mut self) {
+        let State { frameworks, agents, freed, effects, .. } = &mut *self.state;
+        let framework = &mut frameworks[self.key];
+        for change in framework.ledger.take_changes() {
+            agents.apply(&change);
+            if change.is_release {
+                freed.insert(change.agent);
+            }
+        }
+        let records = framework.ledger.take_records().into_iter().chain(framework.penalty.take_record());
+        effects.extend(records.map(|record| Effect::Persist(framework.id.clone(), record)));
+        if let Some(session) = framework.session()
+            && framework.calls.take_has_new_call()
+        {
+            effects.push_back(Effect::CallReady(session));
+        }
+    }
+}
+
+impl Drop for Edit<'_> {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.catch_up();
+        }
+    }
+}
+
+impl Deref for Edit<'_> {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        self.state
+    }
+}
+
+impl DerefMut for Edit<'_> {
+    fn deref_mut(&mut self) -> &mut State {
+        self.state
+    }
+}

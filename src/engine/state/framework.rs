@@ -1,0 +1,255 @@
+//! All that the engine knows of one framework.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use super::declines::Declines;
+use super::demand::Demand;
+use super::earmark::{Earmark, Purpose};
+use super::groups::{Load, NodeKey, is_exhausted};
+use super::in_flight::InFlightCall;
+use super::ledger::Ledger;
+use super::offers::OutstandingOffers;
+use super::penalty::Penalty;
+use super::pending_calls::PendingCalls;
+use crate::engine::ids::{FrameworkKey, SessionId, Tick};
+use crate::model::{FrameworkId, FrameworkInfo, Mode, Offer, Quantities, Role};
+use crate::policy::{GroupPath, Policy, Settings};
+
+#[derive(Default)]
+pub(in crate::engine) struct Framework {
+    pub key: FrameworkKey,
+    pub id: FrameworkId,
+    pub arrived: Tick,
+    pub info: FrameworkInfo,
+    pub presence: Presence,
+    pub sync: SyncStatus,
+
+    pub rule: Rule,
+    /// Whether it has a place in the groups that limit their number of frameworks.
+    pub is_admitted: bool,
+    pub paused_until: Option<Instant>,
+
+    pub ledger: Ledger,
+    pub demand: Demand,
+    pub declines: Declines,
+    pub penalty: Penalty,
+
+    // These end with its session.
+    pub offers: OutstandingOffers,
+    pub calls: PendingCalls,
+    pub in_flight: Option<InFlightCall>,
+    pub stats: SessionStats,
+
+    // These tie it to the groups, the agents and the indexes, so only the state sets them.
+    pub(super) node: NodeKey,
+    pub(super) earmark: Option<Earmark>,
+    pub(super) listed_position: Option<Tick>,
+    pub(super) listed_deadline: Option<Instant>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(in crate::engine) enum Presence {
+    Connected(Tick),
+    /// Not subscribed, though its tasks may run on.
+    #[default]
+    Away,
+    /// Connected at the master since then, with no session here. It may be just coming or going.
+    Elsewhere(Instant),
+    /// Subscribed at the master, and never through the gate.
+    Bypassing,
+}
+
+/// How the gate's knowledge of a framework stands to the master's snapshots.
+#[derive(Default)]
+pub(in crate::engine) struct SyncStatus {
+    /// When its presence or info last changed. An older snapshot says nothing about them.
+    pub changed: Tick,
+    /// When it last made or gave up a reservation or volume.
+    pub converted: Tick,
+    /// Whether the gate has seen all that it ever launched.
+    pub is_new: bool,
+    /// Whether it has ever subscribed through the gate. Its usage then stays with its group.
+    pub was_served: bool,
+    pub is_usage_known: bool,
+    pub is_reported_over_limit: bool,
+    /// How many snapshots in a row did not list it.
+    pub missed_snapshots: u32,
+    /// Since when the master has not known it, if it is only kept for its reservations.
+    pub unlisted_since: Option<Instant>,
+}
+
+/// What the policy says of a framework, with percentages as amounts.
+#[derive(Default)]
+pub(in crate::engine) struct Rule {
+    pub settings: Settings,
+    pub group: GroupPath,
+    pub limits: Quantities,
+    pub min_offer: Quantities,
+    pub max_offer: Quantities,
+    /// Whether a limit applies to it, or might once its principal is known.
+    pub needs_usage: bool,
+}
+
+/// What its present or last subscription has come to. No decision depends on it.
+#[derive(Clone, Default)]
+pub(in crate::engine) struct SessionStats {
+    pub subscribed: Option<Instant>,
+    pub first_offer: Option<Instant>,
+    pub first_launch: Option<Instant>,
+    /// How many trimmed offers in a row it has declined, and the last of them.
+    pub declined_trimmed: usize,
+    pub last_declined_trimmed: Quantities,
+}
+
+impl Rule {
+    pub(super) fn new(policy: &Policy, info: &FrameworkInfo, total: &Quantities) -> Self {
+        let settings = policy.settings_for(info);
+        Self {
+            group: settings.group.as_ref().map(|group| group.expand(info)).unwrap_or_default(),
+            limits: settings.limits.resolve(total),
+            min_offer: settings.min_offer.resolve(total),
+            max_offer: settings.max_offer.resolve(total),
+            needs_usage: false,
+            settings: settings.clone(),
+        }
+    }
+
+    pub(super) fn has_min_offer(&self) -> bool {
+        !self.min_offer.is_zero()
+    }
+}
+
+impl Framework {
+    pub(super) fn new(key: FrameworkKey, id: FrameworkId, arrived: Tick) -> Self {
+        Self { key, id, arrived, ..Self::default() }
+    }
+
+    pub(in crate::engine) fn session(&self) -> Option<SessionId> {
+        let Presence::Connected(since) = self.presence else { return None };
+        Some(SessionId { key: self.key, since })
+    }
+
+    /// Its leaf in the tree of groups.
+    pub(in crate::engine) fn node(&self) -> NodeKey {
+        self.node
+    }
+
+    pub(in crate::engine) fn earmark(&self) -> Option<&Earmark> {
+        self.earmark.as_ref()
+    }
+
+    pub(in crate::engine) fn has_earmark_for(&self, purpose: Purpose) -> bool {
+        self.earmark().is_some_and(|earmark| earmark.purpose == purpose)
+    }
+
+    /// Whether it is in the round robin, which it is if it was eligible after its last edit.
+    pub(in crate::engine) fn takes_turns(&self) -> bool {
+        self.listed_position.is_some()
+    }
+
+    pub(in crate::engine) fn is_enforced(&self) -> bool {
+        self.rule.settings.mode == Mode::Enforce && self.presence != Presence::Bypassing
+    }
+
+    /// Whether it is subscribed and asks for offers in some role.
+    pub(in crate::engine) fn is_listening(&self) -> bool {
+        self.session().is_some() && self.open_roles().next().is_some()
+    }
+
+    /// The roles that it has not suppressed.
+    pub(in crate::engine) fn open_roles(&self) -> impl Iterator<Item = &Role> {
+        self.info.roles.iter().filter(|role| !self.calls.suppressed.contains(role))
+    }
+
+    pub(in crate::engine) fn role_of(&self, offer: &Offer) -> Role {
+        offer.role.as_ref().or(self.info.roles.first()).cloned().unwrap_or_default()
+    }
+
+    /// The least that is of use to it, as far as we know.
+    pub(in crate::engine) fn need(&self) -> Option<Quantities> {
+        let min_offer = &self.rule.min_offer;
+        let need = self.demand.shape().map_or_else(|| min_offer.clone(), |shape| shape.max(min_offer));
+        (!need.is_zero()).then_some(need)
+    }
+
+    pub(in crate::engine) fn can_use(&self, amounts: &Quantities) -> bool {
+        self.need().map_or(amounts.can_run_a_task(), |need| amounts.contains(&need))
+    }
+
+    /// Whether its strikes keep it from what others want: during a penalty, and after that
+    /// while it holds an offer.
+    pub(in crate::engine) fn is_restricted(&self) -> bool {
+        self.penalty.is_running() || self.penalty.strikes() > 0 && self.offers.has_shown()
+    }
+
+    /// Whether it is worth earmarking or preempting for.
+    pub(in crate::engine) fn may_want_room(&self) -> bool {
+        !self.demand.is_satisfied && !self.penalty.is_running()
+    }
+
+    /// How long it may hold an offer that another framework might use.
+    pub(in crate::engine) fn contended_hold(&self) -> Duration {
+        self.penalty.deadline(self.rule.settings.contended_hold).min(self.rule.settings.hold)
+    }
+
+    /// Under its own limits alone.
+    pub(in crate::engine) fn own_headroom(&self) -> Quantities {
+        self.rule.limits.clone() - self.ledger.usage() - &self.offers.cost()
+    }
+
+    /// Whether `headroom` allows an offer that is worth showing it.
+    pub(in crate::engine) fn fits_in(&self, headroom: &Quantities) -> bool {
+        !is_exhausted(headroom) && self.rule.min_offer.is_within(headroom)
+    }
+
+    /// A REVIVE of its own ends its filters, and shows demand.
+    pub(in crate::engine) fn note_revive(&mut self, roles: &BTreeSet<Role>, now: Instant) {
+        self.declines.clear_filters(roles, now);
+        self.demand.activate();
+    }
+
+    /// Has a REVIVE sent for all the roles that it has not suppressed, whatever the budget.
+    pub(in crate::engine) fn revive_open_roles(&mut self) {
+        self.calls.revive(self.open_roles().cloned().collect());
+    }
+
+    pub(super) fn is_unmanaged(&self) -> bool {
+        matches!(self.presence, Presence::Elsewhere(_) | Presence::Bypassing)
+            || self.is_listening() && !self.is_enforced()
+    }
+
+    pub(super) fn is_queued(&self) -> bool {
+        !self.is_admitted && self.session().is_some()
+    }
+
+    /// A guess has served its purpose once its tasks are known.
+    pub(super) fn wants_its_earmark(&self) -> bool {
+        self.may_want_room() && !(self.has_earmark_for(Purpose::Guess) && self.need().is_some())
+    }
+
+    pub(super) fn load(&self, is_eligible: bool) -> Load {
+        Load {
+            used: self.ledger.usage().clone(),
+            shown: self.offers.cost(),
+            expected: self.offers.expected().clone(),
+            earmarked: self.earmark().map(|earmark| earmark.need.clone()).unwrap_or_default(),
+            eligible: is_eligible.into(),
+            with_demand: (is_eligible && self.demand.is_present() && !self.is_restricted()).into(),
+            admitted: self.is_admitted.into(),
+        }
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Instant> {
+        let deadlines = [
+            self.penalty.next_deadline(),
+            self.demand.next_deadline(self.rule.has_min_offer()),
+            self.calls.next_deadline(),
+            self.offers.held_back_until(),
+            self.offers.next_expiry,
+            self.paused_until,
+            self.earmark().map(Earmark::deadline),
+        ];
+        deadlines.into_iter().flatten().min()
+    }
+}

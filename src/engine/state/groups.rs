@@ -1,0 +1,383 @@
+//! The tree of groups with frameworks as its leaves: limits above each, and who comes first.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use slotmap::SlotMap;
+
+use crate::engine::ids::{FrameworkKey, Tick};
+use crate::engine::share::{self, CandidateRank};
+use crate::engine::tuning::{LEAST_CPUS, SCAN};
+use crate::model::{Name, Quantities, Scalar};
+use crate::policy::{GroupPath, Policy};
+
+slotmap::new_key_type! {
+    pub(in crate::engine) struct NodeKey;
+}
+
+/// What a framework adds to every node above it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(in crate::engine) struct Load {
+    pub used: Quantities,
+    /// What it could add to `used` by accepting all that it was shown.
+    pub shown: Quantities,
+    /// What it is likely to add.
+    pub expected: Quantities,
+    /// Headroom that is being gathered for it.
+    pub earmarked: Quantities,
+    pub eligible: usize,
+    pub with_demand: usize,
+    pub admitted: usize,
+}
+
+impl Load {
+    fn exchange(&mut self, old: &Self, new: &Self) {
+        let amounts = [
+            (&mut self.used, &old.used, &new.used),
+            (&mut self.shown, &old.shown, &new.shown),
+            (&mut self.expected, &old.expected, &new.expected),
+            (&mut self.earmarked, &old.earmarked, &new.earmarked),
+        ];
+        for (sum, old, new) in amounts {
+            *sum -= old;
+            *sum += new;
+        }
+        self.eligible = self.eligible + new.eligible - old.eligible;
+        self.with_demand = self.with_demand + new.with_demand - old.with_demand;
+        self.admitted = self.admitted + new.admitted - old.admitted;
+    }
+}
+
+#[derive(Default)]
+pub(in crate::engine) struct Node {
+    /// `None` for a group.
+    framework: Option<FrameworkKey>,
+    side: Side,
+    pub group: GroupPath,
+    /// From the root down to this node.
+    path: Vec<NodeKey>,
+    children: usize,
+    pub limits: Quantities,
+    pub guarantees: Quantities,
+    pub weight: f64,
+    pub max_frameworks: Option<usize>,
+    pub load: Load,
+    /// The limits less what is used and shown, kept because every claim asks for it.
+    headroom: Quantities,
+    /// When something was last launched in it.
+    pub last_launch: Tick,
+    /// Children with demand, roughly the best claim first.
+    candidates: BTreeSet<(CandidateRank, NodeKey)>,
+    rank: Option<CandidateRank>,
+    is_out_of_rank: bool,
+}
+
+impl Node {
+    pub(in crate::engine) fn is_group(&self) -> bool {
+        self.framework.is_none()
+    }
+
+    pub(in crate::engine) fn is_overfull(&self) -> bool {
+        self.max_frameworks.is_some_and(|most| self.load.admitted > most)
+    }
+
+    pub(in crate::engine) fn headroom(&self) -> Quantities {
+        self.headroom.clone()
+    }
+
+    fn update_headroom(&mut self) {
+        self.headroom = self.limits.clone() - &self.load.used - &self.load.shown;
+    }
+
+    /// The headroom less what is earmarked for frameworks other than the one with `own` load.
+    pub(in crate::engine) fn headroom_for(&self, own: &Load) -> Quantities {
+        if self.load.earmarked.is_zero() {
+            self.headroom()
+        } else {
+            self.headroom() - &(self.load.earmarked.clone() - &own.earmarked)
+        }
+    }
+
+    /// See [`share::unmet_guarantee`].
+    pub(in crate::engine) fn unmet_guarantee(&self, held: &Quantities, wanted: &Quantities) -> Option<f64> {
+        share::unmet_guarantee(&self.guarantees, held, wanted)
+    }
+}
+
+/// Whether no task can start within a bound.
+pub(in crate::engine) fn is_exhausted(bound: &Quantities) -> bool {
+    let lacks = |name: Name, least: Scalar| bound.bound(&name).is_some_and(|left| left < least);
+    lacks(Name::Cpus, LEAST_CPUS) || lacks(Name::Mem, Scalar::ONE) || lacks(Name::Tasks, Scalar::ONE)
+}
+
+/// Observed and bypassing frameworks have a tree of their own, which only says what would happen.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::engine) enum Side {
+    #[default]
+    Managed,
+    Unmanaged,
+}
+
+pub(in crate::engine) struct GroupTree {
+    nodes: SlotMap<NodeKey, Node>,
+    groups: BTreeMap<(Side, GroupPath), NodeKey>,
+    root: NodeKey,
+    unmanaged_root: NodeKey,
+    /// Kept until the next change, since one input may steer a thousand agents.
+    candidates: OnceCell<Vec<FrameworkKey>>,
+    total: Quantities,
+}
+
+impl Default for GroupTree {
+    fn default() -> Self {
+        let mut nodes = SlotMap::default();
+        let mut root =
+            || nodes.insert_with_key(|key| Node { path: vec![key], weight: 1.0, ..Node::default() });
+        Self {
+            root: root(),
+            unmanaged_root: root(),
+            nodes,
+            groups: BTreeMap::new(),
+            candidates: OnceCell::new(),
+            total: Quantities::default(),
+        }
+    }
+}
+
+impl GroupTree {
+    /// Follow it with [`Self::apply_settings`] for each group, and by attaching each framework anew.
+    pub(super) fn set_total(&mut self, total: Quantities) {
+        self.total = total;
+    }
+
+    pub(in crate::engine) fn group_keys(&self) -> Vec<NodeKey> {
+        self.groups.values().copied().collect()
+    }
+
+    /// Gives a group, if it still exists, the settings that the policy has for it.
+    pub(super) fn apply_settings(&mut self, group: NodeKey, policy: &Policy) {
+        let Some(node) = self.nodes.get_mut(group) else { return };
+        let settings = policy.group(&node.group);
+        node.limits = settings.limits.resolve(&self.total);
+        node.guarantees = settings.guarantees.resolve(&self.total);
+        node.weight = settings.weight;
+        node.max_frameworks = Some(settings.max_frameworks).filter(|most| *most < usize::MAX);
+        node.update_headroom();
+        self.candidates.take();
+    }
+
+    pub(in crate::engine) fn total(&self) -> &Quantities {
+        &self.total
+    }
+
+    /// The cluster less what is used beyond the gate's control.
+    pub(in crate::engine) fn shareable(&self) -> Quantities {
+        self.total.clone() - &self.nodes[self.unmanaged_root].load.used
+    }
+
+    pub(in crate::engine) fn node(&self, key: NodeKey) -> &Node {
+        &self.nodes[key]
+    }
+
+    pub(in crate::engine) fn group(&self, path: &GroupPath) -> Option<&Node> {
+        self.groups.get(&(Side::Managed, path.clone())).map(|key| &self.nodes[*key])
+    }
+
+    /// What all frameworks use, under the gate's control or not.
+    pub(in crate::engine) fn used(&self) -> Quantities {
+        self.nodes[self.root].load.used.clone() + &self.nodes[self.unmanaged_root].load.used
+    }
+
+    pub(in crate::engine) fn groups(&self) -> impl Iterator<Item = &Node> {
+        self.groups.iter().filter(|((side, _), _)| *side == Side::Managed).map(|(_, key)| &self.nodes[*key])
+    }
+
+    /// The keys from the root down to a node.
+    pub(in crate::engine) fn path(&self, key: NodeKey) -> &[NodeKey] {
+        &self.nodes[key].path
+    }
+
+    /// The nodes from the root down to a node.
+    pub(in crate::engine) fn lineage(&self, key: NodeKey) -> impl DoubleEndedIterator<Item = &Node> {
+        self.path(key).iter().map(|key| &self.nodes[*key])
+    }
+
+    pub(super) fn attach(
+        &mut self,
+        framework: FrameworkKey,
+        parent: NodeKey,
+        limits: Quantities,
+        weight: f64,
+    ) -> NodeKey {
+        self.insert(
+            parent,
+            Node { framework: Some(framework), headroom: limits.clone(), limits, weight, ..Node::default() },
+        )
+    }
+
+    /// Removes a framework, and the groups that this leaves empty.
+    pub(super) fn detach(&mut self, leaf: NodeKey) {
+        if !self.nodes.contains_key(leaf) {
+            return;
+        }
+        self.set_load(leaf, Load::default());
+        for pair in self.path(leaf).to_vec().windows(2).rev() {
+            if self.nodes[pair[1]].children > 0 {
+                break;
+            }
+            if let Some(group) = self.nodes.remove(pair[1]).filter(Node::is_group) {
+                self.groups.remove(&(group.side, group.group));
+            }
+            self.nodes[pair[0]].children -= 1;
+        }
+    }
+
+    pub(super) fn set_load(&mut self, leaf: NodeKey, load: Load) {
+        if self.nodes[leaf].load == load && !std::mem::take(&mut self.nodes[leaf].is_out_of_rank) {
+            return;
+        }
+        self.candidates.take();
+        let old = self.nodes[leaf].load.clone();
+        for depth in (0..self.path(leaf).len()).rev() {
+            let key = self.path(leaf)[depth];
+            self.nodes[key].load.exchange(&old, &load);
+            self.nodes[key].update_headroom();
+            if let Some(parent) = depth.checked_sub(1).map(|above| self.path(leaf)[above]) {
+                let (mut listed, rank) = (self.nodes[key].rank, self.rank_of(key));
+                relist(&mut self.nodes[parent].candidates, key, &mut listed, rank);
+                self.nodes[key].rank = listed;
+            }
+        }
+    }
+
+    /// Takes an offer out of the headroom at once. The order of claims waits for [`Self::set_load`].
+    pub(super) fn add_shown(&mut self, leaf: NodeKey, cost: &Quantities, expected: &Quantities) {
+        self.nodes[leaf].is_out_of_rank = true;
+        for depth in 0..self.path(leaf).len() {
+            let key = self.path(leaf)[depth];
+            let node = &mut self.nodes[key];
+            node.load.shown += cost;
+            node.load.expected += expected;
+            node.headroom -= cost;
+        }
+    }
+
+    pub(super) fn note_launch(&mut self, leaf: NodeKey, at: Tick) {
+        for key in self.path(leaf).to_vec() {
+            self.nodes[key].last_launch = self.nodes[key].last_launch.max(at);
+        }
+    }
+
+    /// The bound on what a framework may still be shown.
+    pub(in crate::engine) fn headroom(&self, leaf: NodeKey) -> Quantities {
+        let mut headroom = Quantities::default();
+        for node in self.lineage(leaf).filter(|node| !node.limits.is_unbounded()) {
+            match node.load.earmarked.is_zero() {
+                true => headroom.tighten(&node.headroom),
+                false => headroom.tighten(&node.headroom_for(&self.nodes[leaf].load)),
+            }
+        }
+        headroom
+    }
+
+    pub(in crate::engine) fn is_limited(&self, leaf: NodeKey) -> bool {
+        self.lineage(leaf).any(|node| !node.limits.is_unbounded() || node.max_frameworks.is_some())
+    }
+
+    /// Whether every group above a framework has room for one more.
+    pub(in crate::engine) fn has_vacancy(&self, leaf: NodeKey) -> bool {
+        self.lineage(leaf).all(|node| node.max_frameworks.is_none_or(|most| node.load.admitted < most))
+    }
+
+    /// Some frameworks with demand, roughly the best claim first.
+    pub(in crate::engine) fn candidates(&self) -> &[FrameworkKey] {
+        self.candidates.get_or_init(|| {
+            let mut found = Vec::new();
+            self.collect_candidates(self.root, SCAN, &mut found);
+            found
+        })
+    }
+
+    /// Splits `quota` among the children, so that one large group does not hide the others.
+    fn collect_candidates(&self, key: NodeKey, quota: usize, found: &mut Vec<FrameworkKey>) {
+        let node = &self.nodes[key];
+        found.extend(node.framework);
+        let each = (quota / node.candidates.len().max(1)).max(quota / 4).max(1);
+        let end = found.len() + quota;
+        for (_, child) in node.candidates.iter().take(SCAN) {
+            if found.len() < end && !is_exhausted(&self.nodes[*child].headroom) {
+                self.collect_candidates(*child, each, found);
+            }
+        }
+    }
+
+    fn rank_of(&self, key: NodeKey) -> Option<CandidateRank> {
+        let node = Some(&self.nodes[key]).filter(|node| node.load.with_demand > 0)?;
+        let held = node.load.used.clone() + &node.load.expected;
+        let own = node.unmet_guarantee(&held, &node.guarantees).unwrap_or(1.0).into();
+        Some(CandidateRank {
+            guarantee_met: node.candidates.first().map_or(own, |(below, _)| below.guarantee_met.min(own)),
+            share: share::weighted(&held, &self.total, node.weight),
+            last_launch: node.last_launch,
+        })
+    }
+
+    pub(super) fn ensure_group(&mut self, side: Side, path: &GroupPath, policy: &Policy) -> NodeKey {
+        let Some(above) = path.parent() else {
+            return if side == Side::Managed { self.root } else { self.unmanaged_root };
+        };
+        if let Some(key) = self.groups.get(&(side, path.clone())) {
+            return *key;
+        }
+        let parent = self.ensure_group(side, &above, policy);
+        let key = self.insert(parent, Node { side, group: path.clone(), ..Node::default() });
+        self.apply_settings(key, policy);
+        self.groups.insert((side, path.clone()), key);
+        key
+    }
+
+    #[cfg(test)]
+    pub(super) fn check_invariants(&self) {
+        let mut sums = slotmap::SecondaryMap::<NodeKey, Load>::new();
+        for leaf in self.nodes.values().filter(|node| !node.is_group()) {
+            for key in &leaf.path {
+                sums.entry(*key).unwrap().or_default().exchange(&Load::default(), &leaf.load);
+            }
+        }
+        let is_same = |one: &Quantities, other: &Quantities| one.contains(other) && other.contains(one);
+        for (key, node) in &self.nodes {
+            let (kept_up, sum) = (&node.load, sums.get(key).cloned().unwrap_or_default());
+            assert!(is_same(&kept_up.used, &sum.used) && is_same(&kept_up.shown, &sum.shown));
+            assert!(is_same(&kept_up.expected, &sum.expected) && is_same(&kept_up.earmarked, &sum.earmarked));
+            let counts = |load: &Load| (load.eligible, load.with_demand, load.admitted);
+            assert_eq!(counts(kept_up), counts(&sum));
+            assert_eq!(node.headroom, node.limits.clone() - &sum.used - &sum.shown);
+            if let [.., parent, _] = node.path[..] {
+                let is_listed =
+                    node.rank.is_some_and(|rank| self.nodes[parent].candidates.contains(&(rank, key)));
+                assert_eq!(is_listed, sum.with_demand > 0);
+            }
+        }
+    }
+
+    fn insert(&mut self, parent: NodeKey, node: Node) -> NodeKey {
+        self.nodes[parent].children += 1;
+        let above = self.path(parent).to_vec();
+        self.nodes.insert_with_key(|key| Node { path: [above, vec![key]].concat(), ..node })
+    }
+}
+
+/// Moves `key` within a sorted index, where `listed` remembers its position.
+pub(super) fn relist<P: Copy + Ord, K: Copy + Ord>(
+    index: &mut BTreeSet<(P, K)>,
+    key: K,
+    listed: &mut Option<P>,
+    new: Option<P>,
+) {
+    if *listed != new {
+        if let Some(old) = std::mem::replace(listed, new) {
+            index.remove(&(old, key));
+        }
+        index.extend(new.map(|position| (position, key)));
+    }
+}

@@ -1,0 +1,78 @@
+//! The orders and sets of frameworks that spare a decision from looking at them all.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
+
+use super::framework::Framework;
+use super::groups::relist;
+use crate::engine::ids::{FrameworkKey, Tick};
+
+#[derive(Debug, Default, PartialEq)]
+pub(in crate::engine) struct Indexes {
+    /// The eligible frameworks. The one that has gone longest without a turn comes first.
+    pub round_robin: BTreeSet<(Tick, FrameworkKey)>,
+    /// Observed and bypassing frameworks, which may want offers but cannot be steered.
+    pub unmanaged: BTreeSet<FrameworkKey>,
+    /// Frameworks that wait to be admitted to their group, by arrival.
+    pub admission_queue: BTreeMap<Tick, FrameworkKey>,
+    pub with_earmark: BTreeSet<FrameworkKey>,
+    deadlines: BTreeSet<(Instant, FrameworkKey)>,
+}
+
+impl Indexes {
+    pub(super) fn update(&mut self, framework: &mut Framework, is_eligible: bool) {
+        let key = framework.key;
+        let position = is_eligible.then(|| framework.demand.position());
+        relist(&mut self.round_robin, key, &mut framework.listed_position, position);
+        let deadline = framework.next_deadline();
+        relist(&mut self.deadlines, key, &mut framework.listed_deadline, deadline);
+        set_membership(&mut self.unmanaged, key, framework.is_unmanaged());
+        set_membership(&mut self.with_earmark, key, framework.earmark.is_some());
+        if framework.is_queued() {
+            self.admission_queue.insert(framework.arrived, key);
+        } else {
+            self.admission_queue.remove(&framework.arrived);
+        }
+    }
+
+    /// A framework with no session is in no other index.
+    pub(super) fn remove(&mut self, framework: &mut Framework) {
+        relist(&mut self.deadlines, framework.key, &mut framework.listed_deadline, None);
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Instant> {
+        self.deadlines.first().map(|(at, _)| *at)
+    }
+
+    pub(super) fn due_by(&self, now: Instant) -> impl Iterator<Item = FrameworkKey> {
+        self.deadlines.iter().take_while(move |(at, _)| *at <= now).map(|(_, key)| *key)
+    }
+
+    /// Whether any other framework is eligible.
+    pub(in crate::engine) fn has_other_than(&self, key: FrameworkKey) -> bool {
+        self.round_robin.iter().any(|(_, other)| *other != key)
+    }
+
+    /// From scratch, with eligibility as it was last seen.
+    #[cfg(test)]
+    pub(super) fn rebuild<'a>(frameworks: impl Iterator<Item = &'a Framework>) -> Self {
+        let mut rebuilt = Self::default();
+        for framework in frameworks {
+            let key = framework.key;
+            rebuilt.round_robin.extend(framework.takes_turns().then(|| (framework.demand.position(), key)));
+            rebuilt.unmanaged.extend(framework.is_unmanaged().then_some(key));
+            rebuilt.admission_queue.extend(framework.is_queued().then_some((framework.arrived, key)));
+            rebuilt.with_earmark.extend(framework.earmark.is_some().then_some(key));
+            rebuilt.deadlines.extend(framework.next_deadline().map(|deadline| (deadline, key)));
+        }
+        rebuilt
+    }
+}
+
+fn set_membership(set: &mut BTreeSet<FrameworkKey>, key: FrameworkKey, is_member: bool) {
+    if is_member {
+        set.insert(key);
+    } else {
+        set.remove(&key);
+    }
+}

@@ -1,0 +1,30 @@
+//! Rebuilds all that is derived from the frameworks, and compares it with what was kept up to date.
+
+use std::collections::BTreeMap;
+
+use super::State;
+use super::indexes::Indexes;
+use crate::model::{AgentId, Supply};
+
+impl State {
+    /// While work is pending, some frameworks have yet to hear of a snapshot.
+    pub(in crate::engine) fn check_invariants(&self, has_pending_work: bool) {
+        assert_eq!(self.indexes, Indexes::rebuild(self.frameworks()));
+        assert_eq!(
+            self.by_id,
+            self.frameworks().map(|framework| (framework.id.clone(), framework.key)).collect()
+        );
+        self.groups.check_invariants();
+
+        let (mut used, mut earmarks) = (BTreeMap::<&AgentId, Supply>::new(), BTreeMap::new());
+        for framework in self.frameworks() {
+            assert!(has_pending_work || framework.takes_turns() == self.is_eligible(framework));
+            assert_eq!(self.groups.node(framework.node).load, framework.load(framework.takes_turns()));
+            earmarks.extend(framework.earmark.as_ref().map(|earmark| (&earmark.agent, framework.key)));
+            for (_, charge) in framework.ledger.charges() {
+                *used.entry(&charge.agent).or_default() += &Supply::of(charge.resources.iter());
+            }
+        }
+        self.agents.check_invariants(&used, &earmarks);
+    }
+}

@@ -1,0 +1,92 @@
+//! Checks a ledger against a snapshot.
+
+use std::collections::BTreeSet;
+
+use super::{Charge, ChargeState, Ledger, is_alike};
+use crate::engine::ids::Tick;
+use crate::model::{AgentId, FrameworkState, Process, TaskId};
+
+impl Ledger {
+    /// Starts noting what a snapshot that is asked for now could be out of date about.
+    pub(in crate::engine) fn expect_snapshot(&mut self) {
+        self.released = Some(BTreeSet::new());
+    }
+
+    /// Stops noting releases for a snapshot that will not come.
+    pub(in crate::engine) fn forget_snapshot(&mut self) {
+        self.released = None;
+    }
+
+    /// Takes the master's word for all that was settled before the snapshot was `asked` for.
+    pub(in crate::engine) fn audit(
+        &mut self,
+        listed: FrameworkState,
+        recovering: &BTreeSet<AgentId>,
+        asked: Tick,
+        last_tick: &mut Tick,
+    ) {
+        let released = self.released.take().unwrap_or_default();
+        let tasks = listed
+            .tasks
+            .into_iter()
+            .map(|task| (Process::Task(task.id), task.agent, task.resources, task.executor));
+        let executors = listed.executors.into_iter().map(|entry| {
+            (
+                Process::Executor(entry.agent.clone(), entry.executor.id),
+                entry.agent,
+                entry.executor.resources.into(),
+                None,
+            )
+        });
+
+        let mut confirmed = Vec::new();
+        for (process, agent, resources, executor) in tasks.chain(executors) {
+            let is_same = |charge: &&mut Charge| {
+                charge.state != ChargeState::Invalid
+                    && charge.agent == agent
+                    && is_alike(&charge.resources, &resources)
+            };
+            if let Some(charge) = self.charges.get_mut(&process).into_iter().flatten().find(is_same) {
+                if charge.settled.is_some_and(|at| at < asked) {
+                    charge.state = ChargeState::Running;
+                }
+                confirmed.push(charge.started);
+            } else if !released.contains(&process) {
+                let started = last_tick.next();
+                self.add(
+                    process,
+                    Charge {
+                        agent,
+                        resources,
+                        executor,
+                        state: ChargeState::Running,
+                        started,
+                        settled: Some(started),
+                    },
+                );
+            }
+        }
+        if listed.connected {
+            for task in listed.ended {
+                self.await_end(task, asked, &mut confirmed);
+            }
+        }
+        confirmed.sort_unstable();
+        self.release_all(|_, charge| {
+            charge.settled.is_some_and(|at| at < asked)
+                && confirmed.binary_search(&charge.started).is_err()
+                && !recovering.contains(&charge.agent)
+        });
+    }
+
+    /// The master can know of an end before its streams tell, and a launch in between would look like excess.
+    fn await_end(&mut self, task: TaskId, asked: Tick, kept: &mut Vec<Tick>) {
+        for charge in self.charges.get_mut(&Process::Task(task)).into_iter().flatten() {
+            let is_live = matches!(charge.state, ChargeState::Launching | ChargeState::Running);
+            if is_live && charge.settled.is_some_and(|at| at < asked) {
+                charge.state = ChargeState::Ending;
+                kept.push(charge.started);
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Strikes for hoarding: how they grow, what they cost and how they fade.
+
+use std::time::{Duration, Instant};
+
+use crate::engine::tuning::{ANSWER_MARGIN, MOST_STRIKES, PENALTY, SHORTEST_DEADLINE, STRIKE_FADE};
+use crate::model::StateRecord;
+
+#[derive(Default)]
+pub(in crate::engine) struct Penalty {
+    strikes: u32,
+    persisted_strikes: u32,
+    last_strike: Option<Instant>,
+    ends_at: Option<Instant>,
+    clean_since: Option<Instant>,
+    has_answered: bool,
+    /// How long it took over its last answer that came in time.
+    answer_time: Duration,
+}
+
+impl Penalty {
+    pub(in crate::engine) fn strikes(&self) -> u32 {
+        self.strikes
+    }
+
+    pub(in crate::engine) fn ends_at(&self) -> Option<Instant> {
+        self.ends_at
+    }
+
+    pub(in crate::engine) fn is_running(&self) -> bool {
+        self.ends_at.is_some()
+    }
+
+    /// Halves with each strike, but leaves a slow framework the time that it is known to need.
+    pub(in crate::engine) fn deadline(&self, contended_hold: Duration) -> Duration {
+        let halved = contended_hold / (1 << self.strikes);
+        halved.max(SHORTEST_DEADLINE).max(self.answer_time.mul_f32(ANSWER_MARGIN)).min(contended_hold)
+    }
+
+    /// Offers that were out when the last strike fell belong to that episode. Sitting on what
+    /// nobody wants earns one strike and no more.
+    pub(in crate::engine) fn strike(&mut self, shown_at: Instant, was_contended: bool, now: Instant) {
+        if self.last_strike.is_some_and(|last| shown_at < last) {
+            return;
+        }
+        self.strikes = (self.strikes + u32::from(was_contended)).clamp(1, MOST_STRIKES);
+        self.last_strike = Some(now);
+        self.ends_at = Some(now + PENALTY.doubled(self.strikes - 1));
+        self.clean_since = self.ends_at;
+        self.has_answered = false;
+    }
+
+    pub(in crate::engine) fn note_answer(&mut self, took: Duration) {
+        self.has_answered = true;
+        self.answer_time = took;
+    }
+
+    pub(in crate::engine) fn forgive(&mut self) {
+        *self = Self { persisted_strikes: self.persisted_strikes, ..Self::default() };
+    }
+
+    pub(in crate::engine) fn restore(&mut self, strikes: u32, now: Instant) {
+        self.strikes = strikes.min(MOST_STRIKES);
+        self.persisted_strikes = strikes;
+        self.clean_since = Some(now);
+    }
+
+    /// The number of strikes, if it has changed since this was last asked.
+    pub(super) fn take_record(&mut self) -> Option<StateRecord> {
+        let persisted = std::mem::replace(&mut self.persisted_strikes, self.strikes);
+        (persisted != self.strikes).then_some(StateRecord::Strikes(self.strikes))
+    }
+
+    pub(super) fn advance(&mut self, now: Instant) {
+        self.ends_at.take_if(|until| *until <= now);
+        if self.fades_at().is_some_and(|at| at <= now) {
+            self.strikes -= 1;
+            self.clean_since = Some(now);
+            self.has_answered = false;
+        }
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Instant> {
+        self.ends_at.or(self.fades_at())
+    }
+
+    fn fades_at(&self) -> Option<Instant> {
+        let since = self.clean_since.filter(|_| self.strikes > 0)?;
+        Some(since + if self.has_answered { STRIKE_FADE.shortest } else { STRIKE_FADE.longest })
+    }
+}

@@ -1,0 +1,138 @@
+//! Takes in the master's own account of the cluster, step by step, to heal where the streams drift.
+
+mod frameworks;
+mod reservations;
+
+use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Unbounded};
+use std::time::Instant;
+
+use super::ids::{FrameworkKey, Tick};
+use super::lifecycle;
+use super::reload::PolicyRollout;
+use super::state::State;
+use super::steering::Steering;
+use super::tuning::STRIDE;
+use crate::model::{AgentId, FrameworkId, Resource, Snapshot};
+
+/// A framework costs about as much as this many tasks or agents.
+const FRAMEWORK_EFFORT: usize = 4;
+
+#[derive(Default)]
+pub(super) struct SnapshotSync {
+    /// When the snapshot that is on its way was asked for.
+    asked: Option<Tick>,
+    intake: Option<Box<Intake>>,
+    /// Agents with reservations that the master has not listed since then.
+    absent_agents: BTreeMap<AgentId, Instant>,
+}
+
+struct Intake {
+    snapshot: Box<Snapshot>,
+    asked: Tick,
+    phase: Phase,
+    /// The agents that have reservations or volumes.
+    with_reservations: Vec<AgentId>,
+}
+
+/// In order, each with what it has left to do.
+enum Phase {
+    Agents {
+        done: usize,
+    },
+    UnlistedAgents {
+        left: usize,
+    },
+    NewFrameworks {
+        after: Option<FrameworkId>,
+    },
+    Frameworks(Vec<FrameworkKey>),
+    Excess(Vec<FrameworkKey>),
+    /// Even freeing a snapshot takes too long for one step.
+    Free,
+}
+
+impl SnapshotSync {
+    pub(super) fn is_pending(&self) -> bool {
+        self.intake.is_some()
+    }
+
+    pub(super) fn expect(&mut self, state: &mut State) {
+        self.asked = Some(state.tick());
+        state.expect_snapshot();
+    }
+
+    pub(super) fn receive(&mut self, state: &mut State, snapshot: Option<Box<Snapshot>>) {
+        let Some((asked, snapshot)) = self.asked.take().zip(snapshot) else { return state.forget_snapshot() };
+        state.agents_mut().begin_snapshot();
+        let phase = Phase::Agents { done: 0 };
+        self.intake = Some(Intake { snapshot, asked, phase, with_reservations: Vec::new() }.into());
+    }
+
+    pub(super) fn step(&mut self, state: &mut State, steering: &mut Steering, rollout: &mut PolicyRollout) {
+        let Some(intake) = &mut self.intake else { return };
+        let Intake { snapshot, asked, phase, with_reservations } = &mut **intake;
+        match phase {
+            Phase::Agents { done } if *done < snapshot.agents.len() => {
+                let policy = state.policy().clone();
+                for (id, listed) in snapshot.agents.as_slice()[*done..].iter().take(STRIDE) {
+                    state.agents_mut().load(id, listed, &policy);
+                    if !listed.resources.iter().all(Resource::is_plain) {
+                        with_reservations.push(id.clone());
+                    }
+                }
+                *done += STRIDE;
+            }
+            Phase::Agents { .. } => *phase = Phase::UnlistedAgents { left: state.agents().size() },
+            Phase::UnlistedAgents { left: left @ 1.. } => state.agents_mut().drop_unlisted(snapshot, left),
+            Phase::UnlistedAgents { .. } => {
+                state.agents_mut().end_snapshot();
+                *phase = Phase::NewFrameworks { after: None };
+            }
+            Phase::NewFrameworks { after } => {
+                let rest = snapshot.frameworks.range((after.take().map_or(Unbounded, Excluded), Unbounded));
+                for (id, _) in rest.take(STRIDE / FRAMEWORK_EFFORT) {
+                    if !state.was_just_removed(id) {
+                        lifecycle::find_or_add(state, steering, id);
+                    }
+                    *after = Some(id.clone());
+                }
+                if after.is_none() {
+                    *phase = Phase::Frameworks(keys_to_pop(state));
+                }
+            }
+            Phase::Frameworks(keys) if !keys.is_empty() => {
+                let mut effort = 0;
+                while effort < STRIDE
+                    && let Some(key) = keys.pop()
+                {
+                    effort += FRAMEWORK_EFFORT + frameworks::merge(state, steering, key, snapshot, *asked);
+                }
+            }
+            Phase::Frameworks(_) => {
+                reservations::merge(state, snapshot, with_reservations, *asked, &mut self.absent_agents);
+                // What ran on an agent that has yet to come back is known only if the gate saw it start.
+                state.note_snapshot(snapshot.recovering.is_empty());
+                if state.groups().total() != state.agents().total() {
+                    rollout.resize(state);
+                }
+                lifecycle::admit_queued(state);
+                *phase = Phase::Excess(keys_to_pop(state));
+            }
+            Phase::Excess(keys) if !keys.is_empty() => {
+                for key in std::iter::from_fn(|| keys.pop()).take(STRIDE / FRAMEWORK_EFFORT) {
+                    frameworks::deal_with_excess(state, steering, key);
+                }
+            }
+            Phase::Excess(_) => *phase = Phase::Free,
+            Phase::Free if snapshot.agents.is_empty() => self.intake = None,
+            Phase::Free => snapshot.agents.truncate(snapshot.agents.len().saturating_sub(STRIDE)),
+        }
+    }
+}
+
+fn keys_to_pop(state: &State) -> Vec<FrameworkKey> {
+    let mut keys = state.keys();
+    keys.reverse();
+    keys
+}

@@ -1,0 +1,148 @@
+//! Checks one framework against a snapshot.
+
+use crate::engine::ids::{FrameworkKey, Tick};
+use crate::engine::reason::Reason;
+use crate::engine::state::{Edit, Presence, State};
+use crate::engine::steering::Steering;
+use crate::engine::tuning::{LONGEST_ABSENCE, SUBSCRIBE_LAG};
+use crate::engine::{lifecycle, offers};
+use crate::model::{FrameworkState, Resource, Snapshot};
+
+/// Takes the framework's entry out of the snapshot, and returns how many tasks that had.
+pub(super) fn merge(
+    state: &mut State,
+    steering: &mut Steering,
+    key: FrameworkKey,
+    snapshot: &mut Snapshot,
+    asked: Tick,
+) -> usize {
+    let Some(framework) = state.get(key) else { return 0 };
+    let (has_session, is_outdated) = (framework.session().is_some(), asked <= framework.sync.changed);
+    let Some(listed) = snapshot.frameworks.remove(&framework.id) else {
+        if is_outdated {
+            // The snapshot is older than the news of it.
+        } else if has_session {
+            note_hidden(&mut state.edit(key));
+        } else if snapshot.recovering.is_empty() {
+            // After a failover the master learns of a framework only from its agents.
+            merge_unlisted(state, key);
+        }
+        return 0;
+    };
+    let tasks = listed.tasks.len();
+    merge_listed(&mut state.edit(key), steering, listed, snapshot, asked);
+    tasks
+}
+
+/// Follows once all frameworks are merged, since their groups' usage is only then complete.
+pub(super) fn deal_with_excess(state: &mut State, steering: &Steering, key: FrameworkKey) {
+    if state.get(key).is_none() {
+        return;
+    }
+    state.edit(key).framework_mut().ledger.forget_snapshot();
+    offers::reclaim_excess(state, key, Reason::OverLimit);
+    report_excess(state, key);
+    if !state[key].offers.held_back.is_empty() {
+        offers::dispatch(&mut state.edit(key), steering);
+    }
+}
+
+fn merge_listed(
+    edit: &mut Edit<'_>,
+    steering: &mut Steering,
+    mut listed: FrameworkState,
+    snapshot: &Snapshot,
+    asked: Tick,
+) {
+    let (now, knows_all_agents) = (edit.now(), edit.knows_all_agents() || snapshot.recovering.is_empty());
+    let (is_connected, is_partial) = (listed.connected, listed.is_partial());
+    let info = std::mem::take(&mut listed.info);
+    let (framework, _, last_tick) = edit.split();
+    framework.sync.unlisted_since = None;
+    if let Some(newest) = listed.tasks.last().filter(|_| framework.demand.shape().is_none()) {
+        framework
+            .demand
+            .learn_shape(Resource::sum(newest.resources.iter().filter(|part| part.volume.is_none())));
+    }
+    if !is_partial {
+        framework.ledger.audit(listed, &snapshot.recovering, asked, last_tick);
+    }
+    framework.declines.prune(now, framework.rule.settings.max_refuse);
+    if asked < framework.sync.changed {
+        return;
+    }
+
+    let before = (framework.info.clone(), framework.presence);
+    framework.sync.is_usage_known |= framework.sync.is_new || !is_partial && knows_all_agents;
+    if framework.session().is_some() {
+        framework.info.principal = info.principal;
+    } else {
+        framework.info = info;
+        framework.is_admitted &= !framework.ledger.usage().is_zero();
+        framework.presence = match framework.presence {
+            _ if !is_connected => Presence::Away,
+            Presence::Elsewhere(since) if !framework.sync.was_served && since + SUBSCRIBE_LAG <= now => {
+                Presence::Bypassing
+            }
+            Presence::Away => Presence::Elsewhere(now),
+            unchanged => unchanged,
+        };
+    }
+    if before != (framework.info.clone(), framework.presence) {
+        lifecycle::apply_rule(edit, steering);
+    }
+    if is_partial {
+        note_hidden(edit);
+    } else {
+        edit.framework_mut().sync.missed_snapshots = 0;
+    }
+}
+
+/// A new leader does not know a framework that has no tasks. It may be back for its reservations, or
+/// still have a pause to serve.
+fn merge_unlisted(state: &mut State, key: FrameworkKey) {
+    let (now, framework) = (state.now(), &state[key]);
+    let since = framework.sync.unlisted_since.unwrap_or(now);
+    let is_worth_keeping = framework.ledger.has_reservations() || framework.paused_until.is_some();
+    if !is_worth_keeping || since + LONGEST_ABSENCE <= now {
+        return lifecycle::remove(state, key);
+    }
+    let mut edit = state.edit(key);
+    let framework = edit.framework_mut();
+    framework.sync.unlisted_since = Some(since);
+    framework.presence = Presence::Away;
+    framework.is_admitted = false;
+    framework.ledger.release_all(|_, _| true);
+}
+
+/// Once may be a framework that is just leaving.
+fn note_hidden(edit: &mut Edit<'_>) {
+    let sync = &mut edit.framework_mut().sync;
+    sync.missed_snapshots += 1;
+    sync.is_usage_known |= sync.is_new;
+    if sync.missed_snapshots == 2 {
+        let action = "go by its stream alone, since the master hides it or its tasks from the gate; \
+                      let the gate's principal view frameworks, tasks, executors and roles in --acls";
+        edit.decide(Reason::Hidden, action);
+    }
+}
+
+fn report_excess(state: &mut State, key: FrameworkKey) {
+    let excess = state.groups().lineage(state[key].node()).rev().find_map(|node| {
+        let name = node.load.used.excess_over(&node.limits)?;
+        let whose = if node.is_group() { format!("the group \"{}\"", node.group) } else { "it".to_owned() };
+        Some(format!(
+            "{whose} uses {name}:{}, over the limit of {}",
+            node.load.used.get(name),
+            node.limits.get(name)
+        ))
+    });
+    if excess.is_some() == state[key].sync.is_reported_over_limit {
+        return;
+    }
+    let mut edit = state.edit(key);
+    edit.framework_mut().sync.is_reported_over_limit = excess.is_some();
+    if let Some(excess) = excess {
+        edit.decide(Reason::OverLimit, format_args!("let its usage drain: {excess}"));
+    }
+}

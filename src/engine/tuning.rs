@@ -1,0 +1,153 @@
+//! Every constant that shapes the engine's behaviour, with its reason.
+
+use std::time::Duration;
+
+use crate::model::Scalar;
+
+const fn millis(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+const fn seconds(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+/// A time that grows from `shortest` to `longest`.
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    pub shortest: Duration,
+    pub longest: Duration,
+}
+
+impl Span {
+    const fn new(shortest: Duration, longest: Duration) -> Self {
+        Self { shortest, longest }
+    }
+
+    pub(super) fn doubled(self, times: u32) -> Duration {
+        self.shortest.saturating_mul(1 << times.min(16)).min(self.longest)
+    }
+
+    pub(super) fn clamp(self, time: Duration) -> Duration {
+        time.clamp(self.shortest, self.longest)
+    }
+}
+
+// Bounds on work
+
+/// How many frameworks or agents one decision looks at, so that its cost does not grow with the cluster.
+pub(super) const SCAN: usize = 64;
+/// About how many agents or tasks one step of a snapshot or a reload looks at, so that calls wait little.
+pub(super) const STRIDE: usize = 128;
+/// How many ended tasks and retired offers are remembered. A snapshot heals what is forgotten.
+pub(super) const MOST_REMEMBERED: usize = 256;
+/// Of the launches of one executor id. The master takes only one shape, so more are a flood.
+pub(super) const MOST_COMPARED_LAUNCHES: usize = 8;
+/// How many agents `explain` searches. It is asked seldom, so it can afford more than a decision.
+pub(super) const MOST_EXPLAINED_AGENTS: usize = 4096;
+
+// Offers
+
+/// The master's default `min_allocatable_resources`. Less headroom than this starts no task.
+pub(super) const LEAST_CPUS: Scalar = Scalar::from_thousandths(10);
+/// How long an offer is held back for the answer to those shown before it, which may free headroom.
+pub(super) const HOLD_BACK: Span = Span::new(millis(500), seconds(2));
+/// Offers that are held back are lost to everyone else meanwhile.
+pub(super) const MOST_HELD_BACK: usize = 128;
+/// Into how many parts an offer is cut for a framework whose tasks are unknown, so that none is tiny.
+pub(super) const MOST_SLICES: u64 = 8;
+/// Tiny tasks are dealt out in this many batches for each offer, since one by one takes too long.
+pub(super) const DEAL_BATCHES: u64 = 32;
+
+// Demand
+
+/// How long demand outlasts a decline, so that a framework which needs one agent gets to see them all.
+pub(super) const DEMAND_DECAY: Duration = seconds(5);
+/// How long a framework keeps its position after seeing an offer, for the agents that it has yet to see.
+pub(super) const TURN_LENGTH: Duration = millis(500);
+/// How long the master gets to serve an idle framework by itself, which costs no revive.
+pub(super) const TURN_GRACE: Duration = millis(1200);
+/// The time before an idle framework with a `min_offer` is taken to have demand again. In a busy cluster
+/// a large offer never forms by itself, so it could never show that it has work.
+pub(super) const BENEFIT_OF_DOUBT: Span = Span::new(seconds(15), seconds(600));
+/// How long a decline is remembered after its filter has run out, to show other agents first.
+pub(super) const DECLINE_MEMORY: Duration = seconds(600);
+/// The same for a framework that has declined more than [`MANY_AGENTS`], to bound its memory.
+pub(super) const SHORT_DECLINE_MEMORY: Duration = seconds(20);
+pub(super) const MANY_AGENTS: usize = 64;
+/// Turns may take up one part in this many of an agent's time, while a framework with demand waits for it.
+pub(super) const TURN_INTEREST: u32 = 10;
+/// An agent may owe this much and still afford a turn, and never owes more than the second.
+pub(super) const TURN_DEBT: Span = Span::new(seconds(2), seconds(20));
+
+// Hoarding
+
+/// Further strikes would shut a framework out for good.
+pub(super) const MOST_STRIKES: u32 = 5;
+/// How long the first and the last strike keep a framework from what others want.
+pub(super) const PENALTY: Span = Span::new(seconds(5), seconds(80));
+/// Strikes shorten a deadline no further, so that a framework which has recovered can meet it.
+pub(super) const SHORTEST_DEADLINE: Duration = seconds(1);
+/// A deadline leaves a slow framework this many times what its last answer took.
+pub(super) const ANSWER_MARGIN: f32 = 1.5;
+/// How long a strike lasts for a framework that answers in time, and for one that is not put to the test.
+pub(super) const STRIKE_FADE: Span = Span::new(seconds(15), seconds(60));
+/// How often offers that are past `contended_hold` are checked for a rival, who may come at any time.
+pub(super) const CONTENTION_RECHECK: Duration = millis(500);
+/// The filter on an offer that expired with nobody else wanting it. It may as well come back soon.
+pub(super) const UNCONTENDED_FILTER: Duration = seconds(1);
+
+// Steering
+
+/// How often some idle agents are steered even though nothing happened there, as claims lapse with time.
+pub(super) const SWEEP_INTERVAL: Duration = millis(250);
+/// With no demand about, a turn waits for the last framework's other offers, so that one revive does for all.
+pub(super) const TURN_GATHER: Duration = millis(60);
+/// The filter that the gate sets to let others have an agent: long enough for all of them to be asked.
+pub(super) const YIELD_FILTER: Span = Span::new(seconds(3), seconds(60));
+/// The time before a framework that declined has a claim on the agent again, and what each framework adds
+/// to it. This keeps a small idle cluster to a few revives a second, even if nobody sets a filter.
+pub(super) const REST: Span = Span::new(seconds(3), seconds(5));
+pub(super) const REST_PER_FRAMEWORK: Duration = millis(250);
+/// How long a framework loses its claim on an agent that the master will not offer it.
+pub(super) const MISSED_REVIVE_PAUSE: Span = Span::new(seconds(1), seconds(120));
+/// The gate ends its own SUPPRESS after this long, in case it is wrong about what is free.
+pub(super) const LONGEST_GATE_SUPPRESSION: Duration = seconds(30);
+/// A framework's own REVIVEs reach the master at most this often, since each is an allocation run.
+pub(super) const OWN_REVIVE_INTERVAL: Duration = seconds(1);
+
+// The revive budget
+
+/// Twenty revives a second, on a master that is fast enough.
+pub(super) const SHORTEST_REVIVE_INTERVAL: Duration = millis(50);
+/// How far ahead of its rate the budget may run, and how far behind a revive may be booked.
+pub(super) const REVIVE_BURST: Duration = seconds(1);
+/// The same for turns, which are less urgent.
+pub(super) const TURN_BURST: Duration = millis(400);
+/// Resources are held only for frameworks that can be revived within this time, or they would sit idle.
+pub(super) const REVIVE_REACH: Duration = millis(1600);
+/// An offer that comes later than this after a REVIVE had another cause.
+pub(super) const SLOWEST_REVIVE: Duration = seconds(15);
+/// How long to wait for offers after a REVIVE, on top of a multiple of what the master usually takes.
+pub(super) const LEAST_REVIVE_TIMEOUT: Duration = millis(750);
+
+// Earmarks and preemption
+
+/// However steady the progress, an earmark lasts at most this many times `keep_room`.
+pub(super) const MOST_EARMARK_EXTENSIONS: u32 = 4;
+/// An agent on which earmarks keep failing is tried again at least this often, since its tasks may end.
+pub(super) const LONGEST_EARMARK_PAUSE: Duration = seconds(3600);
+/// The least time between two rounds of kills for one group, in which it can show that it wants more.
+pub(super) const PREEMPTION_INTERVAL: Duration = millis(500);
+/// Bounds the harm of one round.
+pub(super) const MOST_KILLS: usize = 64;
+/// How long an agent stays earmarked for killed tasks to end.
+pub(super) const KILL_TIMEOUT: Duration = seconds(30);
+
+// Snapshots
+
+/// The master lists a framework a moment before the gate hears that it has subscribed.
+pub(super) const SUBSCRIBE_LAG: Duration = seconds(3);
+/// How long reservations keep their owner while the master lists not it, or not their agent. Either may
+/// just be on its way to a new leader.
+pub(super) const LONGEST_ABSENCE: Duration = seconds(3600);

@@ -1,0 +1,145 @@
+//! Hands each of a driver's messages to the actor for its sender.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+use dashmap::mapref::entry::Entry;
+use hyper::header::USER_AGENT;
+use hyper::{HeaderMap, Request};
+use memchr::memmem;
+use tokio::sync::mpsc;
+
+use super::inbox::InboundMessage;
+use super::{Actor, INBOX, LibprocessFront, MOST_ACTORS, auth, register};
+use crate::observe::RegistrationStep;
+use crate::server::Connection;
+use crate::wire::Encoding;
+use crate::wire::call::{self, Kind};
+use crate::wire::libprocess::{BadPid, DriverMessage, Pid};
+use crate::wire::v0::{self, CALL, DEACTIVATE, INTERNAL};
+
+const TOO_OLD: &str = "this driver's libmesos is older than 0.24, and offergate needs 0.26 or later";
+
+/// The sender of what the master would take for a libprocess message, whatever its path.
+pub(crate) fn sender_in(headers: &HeaderMap) -> Option<&[u8]> {
+    const MARK: &[u8] = b"libprocess/";
+    if let Some(from) = headers.get_all("libprocess-from").iter().next_back() {
+        return Some(from.as_bytes());
+    }
+    let mut agents = headers.get_all(USER_AGENT).iter().rev().map(|agent| agent.as_bytes());
+    agents.find_map(|agent| Some(&agent[memmem::find(agent, MARK)? + MARK.len()..]))
+}
+
+impl LibprocessFront {
+    /// Completes once the message is in its actor's inbox, which holds it until there is a session.
+    pub(crate) async fn receive(
+        self: &Arc<Self>,
+        request: Request<Bytes>,
+        connection: &Connection,
+    ) -> Result<(), BadPid> {
+        let sender = sender_in(request.headers()).and_then(|sender| str::from_utf8(sender).ok());
+        let from = sender.ok_or(BadPid)?.parse()?;
+        let name = request.uri().path().rsplit('/').next().unwrap_or_default().into();
+        let inbound = InboundMessage {
+            message: DriverMessage { name, body: request.into_body() },
+            addrs: connection.addrs,
+            arrived: Instant::now(),
+            _unforwarded: self.unforwarded.token(),
+        };
+        if let Some(actor) = self.actor_for(from, &inbound) {
+            actor.connections.keep(connection);
+            _ = actor.inbox.send(inbound).await;
+        }
+        Ok(())
+    }
+
+    fn actor_for(self: &Arc<Self>, from: Pid, inbound: &InboundMessage) -> Option<Actor> {
+        let (peer, claimed) = (inbound.addrs.host(), from.address);
+        let may_dial = || {
+            claimed.ip() == peer
+                || self.settings().networks.iter().any(|network| network.contains(&claimed.ip()))
+        };
+        let known = self.actors.get(&from).map(|actor| actor.clone());
+        let actor = match known {
+            Some(actor) if actor.peer == peer => Ok(Some(actor)),
+            Some(actor) => {
+                Err(format!("ignoring a message from {peer} in the name of a driver at {}", actor.peer))
+            }
+            None if may_dial() => self.greet(from, inbound),
+            None => Err(format!(
+                "ignoring a driver that connects from {peer} but asks to be dialled at {claimed}; set its \
+                 LIBPROCESS_IP or LIBPROCESS_ADVERTISE_IP, or allow that address in proxy.driver_networks"
+            )),
+        };
+        actor.unwrap_or_else(|trouble| {
+            self.warnings.warn(claimed, &trouble);
+            self.note_stalled_registration(inbound, trouble);
+            None
+        })
+    }
+
+    /// Shows a registration that hangs before it gets as far as the master.
+    fn note_stalled_registration(
+        &self,
+        InboundMessage { message, addrs, .. }: &InboundMessage,
+        cause: String,
+    ) {
+        let call = v0::to_v1(&message.body).and_then(|(body, _)| call::read(Encoding::Protobuf, &body));
+        if let Some(Kind::Subscribe(registration)) =
+            call.ok().filter(|_| message.name == CALL).map(|call| call.kind)
+        {
+            self.gate
+                .observers()
+                .registrations
+                .begin(&registration.info, addrs.peer)
+                .reached(RegistrationStep::Refused(cause));
+        }
+    }
+
+    /// Starts an actor for the first message of a sender.
+    fn greet(
+        self: &Arc<Self>,
+        from: Pid,
+        InboundMessage { message, addrs, .. }: &InboundMessage,
+    ) -> Result<Option<Actor>, String> {
+        // A driver that was refused says this as it aborts.
+        if message.name == DEACTIVATE {
+            return Ok(None);
+        }
+        let kind = message.name.strip_prefix(INTERNAL).unwrap_or(&message.name);
+        let is_old = matches!(kind, "RegisterFrameworkMessage" | "ReregisterFrameworkMessage");
+        if !is_old && !matches!(kind, CALL | "AuthenticateMessage") {
+            return Err(format!("ignoring a {kind}: only schedulers belong at the gate"));
+        }
+        if self.actors.len() >= MOST_ACTORS {
+            return Err(format!("ignoring a driver: the gate has {MOST_ACTORS} already"));
+        }
+        let vacant = match self.actors.entry(from.clone()) {
+            Entry::Occupied(_) => return Ok(None),
+            Entry::Vacant(vacant) => vacant,
+        };
+        let (inbox, mut messages) = mpsc::channel(INBOX);
+        let actor = vacant.insert(Actor::new(inbox, addrs.host())).clone();
+        let (front, is_call, addrs) = (self.clone(), kind == CALL, *addrs);
+        self.spawn(from.clone(), async move {
+            let link = match front.dial(&from, addrs).await {
+                Ok(link) => link,
+                Err(cause) => {
+                    return messages
+                        .try_recv()
+                        .map(|first| front.note_stalled_registration(&first, cause))
+                        .unwrap_or_default();
+                }
+            };
+            if is_old {
+                front.refuse(link, TOO_OLD).await;
+            } else if is_call {
+                register::start(front, link, messages).await;
+            } else {
+                auth::authenticate(&front, link, messages).await;
+            }
+        });
+        Ok(Some(actor))
+    }
+}

@@ -1,0 +1,112 @@
+//! One subscription, as a front sees the engine.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+
+use super::Gate;
+use super::outbox::{Item, SessionChannels};
+use crate::engine::{Input, Outcome, Reply, SessionId, SessionInput, Verdict};
+use crate::model::{FrameworkId, GateCall, Lease, Offer, OfferId, Registration, Request, StateRecord};
+
+#[derive(Clone)]
+pub(crate) struct SessionHandle {
+    gate: Arc<Gate>,
+    id: SessionId,
+    framework: FrameworkId,
+    channels: Arc<SessionChannels>,
+}
+
+impl SessionHandle {
+    /// The master has sent SUBSCRIBED.
+    pub(crate) fn open(
+        gate: Arc<Gate>,
+        framework: FrameworkId,
+        registration: Registration,
+        channels: Arc<SessionChannels>,
+    ) -> Self {
+        let id = gate.with_core(|core, now| {
+            if let Some(leadership) = &gate.leadership {
+                gate.persist(framework.clone(), StateRecord::Served(Some(leadership.address.clone())));
+            }
+            let id =
+                core.engine.handle(now, Input::Subscribed(framework.clone(), registration.into())).session();
+            core.channels.insert(id, channels.clone());
+            id
+        });
+        Self { gate, id, framework, channels }
+    }
+
+    pub(crate) fn framework(&self) -> &FrameworkId {
+        &self.framework
+    }
+
+    pub(crate) fn channels(&self) -> &SessionChannels {
+        &self.channels
+    }
+
+    pub(crate) fn offers(&self, offers: Vec<Arc<Offer>>) {
+        self.handle(SessionInput::Offers(offers));
+    }
+
+    /// `record` is the master's RESCIND, which the framework gets only if it holds the offer.
+    pub(crate) fn rescind(&self, offer: OfferId, record: Bytes) {
+        if self.handle(SessionInput::Rescind(offer)).is_relayed() {
+            self.channels.events.push(Item::Record(record));
+        }
+    }
+
+    /// The master's event goes out first, since what the engine does about it may refer to it.
+    pub(crate) fn relay(&self, record: Bytes, input: SessionInput) {
+        self.gate.with_core(|core, now| {
+            self.channels.events.push(Item::Record(record));
+            core.engine.handle(now, Input::Session(self.id, input));
+        });
+    }
+
+    pub(crate) fn request(&self, request: Request) -> Verdict {
+        self.handle(SessionInput::Request(request)).verdict()
+    }
+
+    pub(crate) fn next_call(&self) -> Option<GateCall> {
+        self.handle(SessionInput::NextCall).call()
+    }
+
+    pub(crate) fn complete_call(&self, outcome: Outcome) {
+        self.handle(SessionInput::CallCompleted(outcome));
+    }
+
+    /// Completes once the lease would survive a crash.
+    pub(crate) async fn hold_lease(&self, lease: Lease) {
+        self.gate.failover.hold(&self.framework, self.id, lease, Instant::now());
+        self.gate.store.commit().await;
+    }
+
+    /// The framework has changed its own timeout.
+    pub(crate) async fn update_lease(&self, lease: Lease) {
+        self.gate.failover.update(&self.framework, lease);
+        self.gate.store.commit().await;
+    }
+
+    /// Follow it with [`Self::release_lease`] or [`Self::await_return`].
+    pub(crate) fn close(&self) {
+        self.gate.with_core(|core, now| {
+            core.channels.remove(&self.id);
+            core.engine.handle(now, Input::Session(self.id, SessionInput::Closed));
+        });
+    }
+
+    /// The master has the framework's own timeout again, or is done with the framework.
+    pub(crate) fn release_lease(&self) {
+        self.gate.failover.release(&self.framework, self.id);
+    }
+
+    pub(crate) fn await_return(&self) {
+        self.gate.failover.interrupt(&self.framework, self.id, Instant::now());
+    }
+
+    fn handle(&self, input: SessionInput) -> Reply {
+        self.gate.handle(Input::Session(self.id, input))
+    }
+}
