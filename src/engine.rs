@@ -2,19 +2,7 @@
 //!
 //! Give each [`Input`] to [`Engine::handle`]. After each, carry out what [`Engine::poll_effect`] returns,
 //! and arrange for an [`Input::Timeout`] at [`Engine::poll_timeout`]. [`Engine::inspect`] only reads.
-//!
-//! Each module uses only those in the rows below its own:
-//!
-//! | Modules | What they may change |
-//! |---|---|
-//! | `sync`, `commands` | as the next row, and may start a `reload` |
-//! | `reload` | as the next row |
-//! | `calls`, `events`, `lifecycle`, `preemption` | the state, through `offers` and `steering` too |
-//! | `offers` | the state, and `steering` |
-//! | `steering` | the state, and its own budget |
-//! | `fairness`, `inspect` | nothing |
-//! | `state` | itself, with its indexes |
-//! | `share`, `tuning`, `input`, `output`, `reason`, `ids` | nothing: these are values |
+//! `docs/architecture.md` lists the modules, and what each may change.
 
 mod calls;
 mod commands;

@@ -23,6 +23,7 @@ use crate::policy::{MasterAddress, Masters};
 use crate::wire::Encoding;
 
 pub(crate) const SCHEDULER_PATH: &str = "/api/v1/scheduler";
+const LAST_LOOK: Duration = Duration::from_secs(1);
 const OPERATOR_PATH: &str = "/api/v1";
 const LARGEST_SNAPSHOT: usize = 2 << 30;
 const OPERATOR_DEADLINE: Duration = Duration::from_secs(120);
@@ -134,7 +135,8 @@ impl Master {
             let answering_for = self.status.borrow().answering_since.map(|since| since.elapsed());
             left = allowed.saturating_sub(answering_for.unwrap_or_default());
         }
-        Err(Error::Timeout(allowed))
+        // After a freeze of the gate, timers fire before the sockets are read.
+        timeout(LAST_LOOK, work).await.map_err(|_| Error::Timeout(allowed))
     }
 
     /// The leader's version of Mesos, if it tells.

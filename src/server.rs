@@ -2,6 +2,7 @@
 
 mod connection;
 mod exchange;
+mod order;
 mod socket;
 mod table;
 
@@ -23,6 +24,7 @@ use tracing::warn;
 
 pub(crate) use connection::{Connection, ConnectionAddrs, KeptConnections};
 pub(crate) use exchange::{Inbound, serve_connection};
+pub(crate) use order::ConnectionOrder;
 pub(crate) use socket::Socket;
 pub(crate) use table::{Capacity, Connections};
 

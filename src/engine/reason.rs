@@ -1,4 +1,4 @@
-//! Why the gate intervened: one value that feeds the log, the metrics and `explain`.
+//! Why the gate intervened: one value for the log and the metrics, whose names `explain` uses too.
 
 use std::fmt;
 

@@ -15,19 +15,19 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use tower::ServiceExt;
 
+use super::libprocess::LARGEST_MESSAGE as LARGEST_DRIVER_MESSAGE;
 use super::route::Route;
 use super::{Front, Inner, Routed};
-use crate::front::v1::{CallQueue, CloseConnection, LARGEST_CALL, Reply, SESSION_BUDGET};
+use crate::front::v1::{CloseConnection, LARGEST_CALL, Reply, SESSION_BUDGET};
 
 /// What any request may hold without being charged, so that large ones cannot keep the rest out.
 const SMALL: usize = 64 << 10;
-const LARGEST_DRIVER_MESSAGE: usize = 16 << 20;
 const DEADLINE: Duration = Duration::from_secs(60);
 
 /// The memory for large bodies, from their first bytes until the master has them.
 pub(super) struct Budgets {
     v1: Arc<Semaphore>,
-    /// The part of `v1` for requests that belong to no session.
+    /// For requests that belong to no session or known driver.
     strangers: Arc<Semaphore>,
     drivers: Arc<Semaphore>,
 }
@@ -71,7 +71,11 @@ pub(crate) async fn read_body(
         head.headers.remove(CONTENT_ENCODING);
         coding.is_some_and(|coding| coding == "gzip")
     };
-    let limits = Limits::of(route, &front.budgets, queue.as_deref());
+    let own_budget = match route {
+        Route::Driver => front.libprocess.expect(&head.headers, &connection),
+        _ => queue.as_ref().map(|queue| queue.budget.clone()),
+    };
+    let limits = Limits::of(route, &front.budgets, own_budget.as_ref());
     let body = match timeout(DEADLINE, limits.read(body, is_packed)).await.unwrap_or(Err(Error::Slow)) {
         Ok(body) => body,
         Err(error) => {
@@ -93,7 +97,7 @@ pub(crate) async fn read_body(
 struct Limits<'a> {
     largest: usize,
     /// The narrower first, so that a sender that has used up its own does not queue for everybody's.
-    budgets: [Option<&'a Arc<Semaphore>>; 2],
+    budgets: [&'a Arc<Semaphore>; 2],
 }
 
 /// A body with its part of the budgets, which lasts for as long as the bytes do, wherever they wait.
@@ -104,12 +108,12 @@ struct Charged {
 }
 
 impl<'a> Limits<'a> {
-    fn of(route: Route, budgets: &'a Budgets, queue: Option<&'a CallQueue>) -> Self {
-        if route == Route::Driver {
-            return Self { largest: LARGEST_DRIVER_MESSAGE, budgets: [None, Some(&budgets.drivers)] };
+    fn of(route: Route, budgets: &'a Budgets, own: Option<&'a Arc<Semaphore>>) -> Self {
+        let own = own.unwrap_or(&budgets.strangers);
+        match route {
+            Route::Driver => Self { largest: LARGEST_DRIVER_MESSAGE, budgets: [own, &budgets.drivers] },
+            _ => Self { largest: LARGEST_CALL, budgets: [own, &budgets.v1] },
         }
-        let own = queue.map_or(&budgets.strangers, |queue| &queue.budget);
-        Self { largest: LARGEST_CALL, budgets: [Some(own), Some(&budgets.v1)] }
     }
 
     async fn read(self, mut body: Incoming, is_packed: bool) -> Result<Bytes, Error> {
@@ -138,7 +142,7 @@ impl<'a> Limits<'a> {
     /// All at once, since bodies that each took a little at a time could wait for one another for good.
     async fn reserve(&self, size: usize) -> Result<Vec<OwnedSemaphorePermit>, Error> {
         let mut permits = Vec::new();
-        for budget in self.budgets.into_iter().flatten() {
+        for budget in self.budgets {
             permits.push(budget.clone().acquire_many_owned(size as u32).await.map_err(|_| Error::Broken)?);
         }
         Ok(permits)

@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 use dashmap::DashMap;
 use ipnet::IpNet;
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -32,7 +32,7 @@ pub(crate) use inbound::sender_in;
 use crate::front::v1::V1Front;
 use crate::gate::Gate;
 use crate::model::{FrameworkId, StateRecord};
-use crate::server::{ConnectionAddrs, KeptConnections};
+use crate::server::{ConnectionAddrs, ConnectionOrder, KeptConnections};
 use crate::wire::libprocess::Pid;
 use crate::wire::v0;
 use inbox::InboundMessage;
@@ -42,6 +42,9 @@ use warnings::Warnings;
 
 /// A full inbox stops the reading, so a driver's calls wait in its own process, in order.
 const INBOX: usize = 8;
+/// Calls that came on connections of their own cannot be held up that way.
+const MOST_WAITING: usize = 10_000;
+pub(super) const LARGEST_MESSAGE: usize = 16 << 20;
 const MOST_ACTORS: usize = 10_000;
 /// How long a driver takes to answer an offer or to acknowledge an update, as a rule.
 const LAST_ANSWERS: Duration = Duration::from_millis(200);
@@ -60,7 +63,7 @@ pub(crate) struct LibprocessFront {
     v1: Arc<V1Front>,
     settings: Mutex<Arc<Settings>>,
     /// Schedulers, and the helpers that authenticate for them.
-    actors: DashMap<Pid, Actor>,
+    actors: DashMap<Pid, Arc<Actor>>,
     owners: FrameworkOwners,
     /// Schedulers that have authenticated and have yet to subscribe.
     admitted: Mutex<HashMap<Pid, (String, Instant)>>,
@@ -74,17 +77,28 @@ pub(crate) struct LibprocessFront {
     warnings: Warnings,
 }
 
-#[derive(Clone)]
 struct Actor {
     inbox: mpsc::Sender<InboundMessage>,
     /// Where its messages come from. Those from elsewhere are not its own.
     peer: IpAddr,
-    connections: Arc<KeptConnections>,
+    connections: KeptConnections,
+    order: ConnectionOrder,
+    /// The bytes that its large messages may take up.
+    budget: Arc<Semaphore>,
+    /// The places for messages that wait for the inbox.
+    waiting: Semaphore,
 }
 
 impl Actor {
-    fn new(inbox: mpsc::Sender<InboundMessage>, peer: IpAddr) -> Self {
-        Self { inbox, peer, connections: Arc::default() }
+    fn new(inbox: mpsc::Sender<InboundMessage>, peer: IpAddr) -> Arc<Self> {
+        Arc::new(Self {
+            inbox,
+            peer,
+            connections: KeptConnections::default(),
+            order: ConnectionOrder::default(),
+            budget: Semaphore::new(2 * LARGEST_MESSAGE).into(),
+            waiting: Semaphore::new(MOST_WAITING),
+        })
     }
 }
 
@@ -167,7 +181,7 @@ impl LibprocessFront {
             self.warnings.warn(address, &text);
             text
         };
-        self.stop.run_until_cancelled(dialled).await.ok_or("the gate is stopping")?.map_err(warn)
+        self.closing.run_until_cancelled(dialled).await.ok_or("the gate is stopping")?.map_err(warn)
     }
 
     /// A driver listens only to the very address that it resolved for its master.

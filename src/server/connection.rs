@@ -2,11 +2,12 @@
 
 use std::collections::VecDeque;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 use std::task::Waker;
 use std::time::Instant;
 
 use parking_lot::{Mutex, MutexGuard};
+use tokio_util::sync::CancellationToken;
 
 /// One for the stream and one for calls is usual. A client with a larger pool copes with a close.
 const MOST_KEPT: usize = 4;
@@ -29,7 +30,9 @@ pub(crate) struct Connection {
     state: Mutex<State>,
     /// Each session that keeps the connection holds a clone.
     keepers: Arc<()>,
-    _counted: Arc<()>,
+    /// The same sender's connection before this one.
+    pub(super) earlier: OnceLock<Weak<Self>>,
+    pub(super) ended: CancellationToken,
 }
 
 pub(super) struct State {
@@ -63,7 +66,7 @@ pub(super) enum Sender {
 }
 
 impl Connection {
-    pub(super) fn new(addrs: ConnectionAddrs, counted: Arc<()>) -> Self {
+    pub(super) fn new(addrs: ConnectionAddrs) -> Self {
         let state = State {
             phase: Phase::Unused,
             since: Instant::now(),
@@ -71,7 +74,7 @@ impl Connection {
             sender: Sender::Client,
             waker: None,
         };
-        Self { addrs, state: state.into(), keepers: Arc::default(), _counted: counted }
+        Self { addrs, state: state.into(), keepers: Arc::default(), earlier: OnceLock::new(), ended: CancellationToken::new() }
     }
 
     pub(crate) fn note_whole_request(&self) {
@@ -105,6 +108,12 @@ impl Connection {
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock()
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.ended.cancel();
     }
 }
 

@@ -8,6 +8,7 @@ use std::net::IpAddr;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use rlimit::Resource;
 use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
@@ -50,7 +51,7 @@ impl Capacity {
 #[derive(Default)]
 pub(crate) struct Connections {
     entries: Vec<(Weak<Connection>, AbortHandle)>,
-    /// Each connection holds a clone.
+    /// The task of each open socket holds a clone.
     counter: Arc<()>,
 }
 
@@ -84,8 +85,10 @@ impl Connections {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        let connection = Arc::new(Connection::new(addrs, self.counter.clone()));
-        self.entries.push((Arc::downgrade(&connection), tokio::spawn(serve(connection)).abort_handle()));
+        let (connection, counted) = (Arc::new(Connection::new(addrs)), self.counter.clone());
+        let listed = Arc::downgrade(&connection);
+        let served = serve(connection).map(move |()| drop(counted));
+        self.entries.push((listed, tokio::spawn(served).abort_handle()));
     }
 
     pub(super) fn close_overdue(&mut self, now: Instant) {

@@ -8,10 +8,10 @@ use dashmap::mapref::entry::Entry;
 use hyper::header::USER_AGENT;
 use hyper::{HeaderMap, Request};
 use memchr::memmem;
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 
 use super::inbox::InboundMessage;
-use super::{Actor, INBOX, LibprocessFront, MOST_ACTORS, auth, register};
+use super::{Actor, INBOX, LibprocessFront, MOST_ACTORS, MOST_WAITING, auth, register};
 use crate::observe::RegistrationStep;
 use crate::server::Connection;
 use crate::wire::Encoding;
@@ -31,15 +31,27 @@ pub(crate) fn sender_in(headers: &HeaderMap) -> Option<&[u8]> {
     agents.find_map(|agent| Some(&agent[memmem::find(agent, MARK)? + MARK.len()..]))
 }
 
+fn pid_in(headers: &HeaderMap) -> Result<Pid, BadPid> {
+    sender_in(headers).and_then(|sender| str::from_utf8(sender).ok()).ok_or(BadPid)?.parse()
+}
+
 impl LibprocessFront {
+    /// The head of a message has come, which settles its place among its driver's. Returns that driver's
+    /// budget for large bodies, if the gate knows the driver.
+    pub(crate) fn expect(&self, headers: &HeaderMap, connection: &Arc<Connection>) -> Option<Arc<Semaphore>> {
+        let actor = self.actors.get(&pid_in(headers).ok()?).filter(|actor| actor.peer == connection.addrs.host())?;
+        actor.order.join(connection);
+        Some(actor.budget.clone())
+    }
+
     /// Completes once the message is in its actor's inbox, which holds it until there is a session.
     pub(crate) async fn receive(
         self: &Arc<Self>,
         request: Request<Bytes>,
-        connection: &Connection,
+        connection: &Arc<Connection>,
     ) -> Result<(), BadPid> {
-        let sender = sender_in(request.headers()).and_then(|sender| str::from_utf8(sender).ok());
-        let from = sender.ok_or(BadPid)?.parse()?;
+        let from = pid_in(request.headers())?;
+        let address = from.address;
         let name = request.uri().path().rsplit('/').next().unwrap_or_default().into();
         let inbound = InboundMessage {
             message: DriverMessage { name, body: request.into_body() },
@@ -47,14 +59,19 @@ impl LibprocessFront {
             arrived: Instant::now(),
             _unforwarded: self.unforwarded.token(),
         };
-        if let Some(actor) = self.actor_for(from, &inbound) {
-            actor.connections.keep(connection);
-            _ = actor.inbox.send(inbound).await;
-        }
+        let Some(actor) = self.actor_for(from, &inbound) else { return Ok(()) };
+        let Ok(_place) = actor.waiting.try_acquire() else {
+            self.warnings.warn(address, &format!("dropping a driver's call, since {MOST_WAITING} wait already"));
+            return Ok(());
+        };
+        actor.connections.keep(connection);
+        actor.order.join(connection);
+        connection.turn().await;
+        _ = actor.inbox.send(inbound).await;
         Ok(())
     }
 
-    fn actor_for(self: &Arc<Self>, from: Pid, inbound: &InboundMessage) -> Option<Actor> {
+    fn actor_for(self: &Arc<Self>, from: Pid, inbound: &InboundMessage) -> Option<Arc<Actor>> {
         let (peer, claimed) = (inbound.addrs.host(), from.address);
         let may_dial = || {
             claimed.ip() == peer
@@ -102,7 +119,7 @@ impl LibprocessFront {
         self: &Arc<Self>,
         from: Pid,
         InboundMessage { message, addrs, .. }: &InboundMessage,
-    ) -> Result<Option<Actor>, String> {
+    ) -> Result<Option<Arc<Actor>>, String> {
         // A driver that was refused says this as it aborts.
         if message.name == DEACTIVATE {
             return Ok(None);
