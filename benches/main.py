@@ -6,6 +6,7 @@ import calls
 import offers
 import outcomes
 import scale
+import size
 import soak
 from rig import options, report
 
@@ -14,13 +15,14 @@ PARTS = {
     "offers": offers.run,
     "scale": scale.run,
     "outcomes": outcomes.run,
+    "size": size.run,
     "soak": soak.run,
     "turnover": soak.run_turnover,
 }
 
 
 def main() -> None:
-    chosen = options.parse(list(PARTS), list(calls.KINDS), list(outcomes.WORKLOADS))
+    chosen = options.parse(list(PARTS), list(calls.KINDS), list(outcomes.WORKLOADS), list(size.WORKLOADS))
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     report.preamble()

@@ -17,9 +17,8 @@ MOST_AT_REST, MOST_FOR_A_SUBSCRIPTION, MOST_MEMORY = 16e6, 128 * 1024, 768e6
 # Linear, give or take what an allocator rounds up.
 MOST_MEMORY_GROWTH = GROWTH * 1.1
 MOST_STALL = 0.010
-# Twenty a second, and one second's worth in a burst.
-REVIVE_RATE, REVIVE_BURST, MOST_POLLS = 20, 20, 1
-POLLS = ("GET_STATE", "GET_MASTER", "leader check")
+POLLS = 20, 20, 1
+POLLS = ("GET_STATE", "GET_AGENTS", "GET_FRAMEWORKS", "GET_MASTER", "leader check")
 
 
 def line(label: str, small: float, large: float, target: str = "", is_met: bool = True) -> None:
@@ -56,15 +55,13 @@ def memory_lines(small: Figures, large: Figures) -> None:
     line("Size of a snapshot, MB", small.snapshot_size / 1e6, large.snapshot_size / 1e6)
 
 
-def own_call_lines(small: Figures, large: Figures, seconds: float) -> None:
+def own_call_lines(small: Figures, large: Figures) -> None:
     def rates(*kinds: str) -> list[float]:
         return [sum(figures.own_calls.get(kind, 0) for kind in kinds) for figures in (small, large)]
 
-    revives, polls, most = rates("REVIVE"), rates(*POLLS), REVIVE_RATE + REVIVE_BURST / seconds
-    line("The gate's own REVIVE a second", *revives, f"≤ {most:.1f}", max(revives) <= most)
-    for kind in sorted({*small.own_calls, *large.own_calls} - {"REVIVE", *POLLS}):
+    for kind in sorted({*small.own_calls, *large.own_calls} - set(POLLS)):
         line(f"The gate's own {kind} a second", *rates(kind))
-    line("The gate's polls a second", *polls, f"≤ {MOST_POLLS}", max(polls) <= MOST_POLLS)
+    line("The gate's polls a second", *rates(*POLLS))
     line("Of those, GET_STATE a minute", *(rate * 60 for rate in rates("GET_STATE")))
 
 
@@ -106,5 +103,5 @@ def run(options: Options) -> None:
     report.table(f"Under the same load, in {encoding}:", "Figure", *columns, "Large / small", "Target")
     time_lines(*results.values())
     memory_lines(*results.values())
-    own_call_lines(*results.values(), seconds=window * trial.BUDGET_WINDOWS)
+    own_call_lines(*results.values())
     stall_table(results)

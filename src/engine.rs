@@ -31,7 +31,7 @@ use std::time::Instant;
 pub(crate) use ids::SessionId;
 pub(crate) use input::{AdminCommand, CommandRefused, Input, Outcome, Reply, SessionInput, Verdict};
 pub(crate) use inspect::{Diagnosis, FrameworkStatus, GroupStatus, Inspector};
-pub(crate) use output::{Decision, Effect};
+pub(crate) use output::{Decision, Effect, Wanted};
 pub(crate) use reason::Reason;
 
 use crate::model::{Offer, Request};
@@ -98,7 +98,7 @@ impl Engine {
     }
 
     pub(crate) fn poll_timeout(&self) -> Option<Instant> {
-        self.state.next_deadline().into_iter().chain(self.steering.next_sweep(&self.state)).min()
+        self.state.next_deadline().into_iter().chain(self.steering.next_deadline(&self.state)).min()
     }
 
     /// Whether a snapshot or a new policy still needs [`Input::Work`].
@@ -107,7 +107,7 @@ impl Engine {
     }
 
     pub(crate) fn inspect(&self) -> Inspector<'_> {
-        Inspector::new(&self.state)
+        Inspector::new(&self.state, &self.steering)
     }
 
     /// Panics unless every index is what a rebuild from the frameworks gives.
@@ -118,6 +118,7 @@ impl Engine {
 
     fn handle_timeouts(&mut self, now: Instant) {
         self.state.advance(now);
+        self.steering.advance(&self.state);
         for key in self.state.due_frameworks() {
             self.handle_deadlines(key);
         }
@@ -158,7 +159,7 @@ impl Engine {
             SessionInput::Request(request) => return self.handle_request(key, request),
             SessionInput::NextCall => return Reply::Call(state.start_own_call(key)),
             // These may free resources, which are then steered at once.
-            SessionInput::Update(update) => events::on_update(state, key, &update),
+            SessionInput::Update(update) => events::on_update(state, steering, key, &update),
             SessionInput::Failure(agent, executor) => {
                 events::on_failure(state, key, &agent, executor.as_ref())
             }
@@ -171,8 +172,8 @@ impl Engine {
 
     fn handle_offers(&mut self, key: FrameworkKey, offers: Vec<Arc<Offer>>) -> Reply {
         let Self { state, steering, rollout, .. } = self;
-        let mut edit = state.edit(key);
-        offers::receive(&mut edit, steering, offers);
+        let (mut edit, count) = (state.edit(key), offers.len());
+        offers::receive(&mut edit, offers);
         // A limit that is a percentage means nothing before the first agent is known.
         if edit.groups().total().is_zero() && !edit.agents().total().is_zero() {
             rollout.resize(&mut edit);
@@ -181,6 +182,8 @@ impl Engine {
             }
         }
         offers::dispatch(&mut edit, steering);
+        drop(edit);
+        steering.note_offers(state, key, count);
         Reply::None
     }
 

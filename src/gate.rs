@@ -1,12 +1,14 @@
 //! Runs the engine: owns its lock and its timers, gives it inputs, and carries out its effects.
 
 mod absent_agents;
+mod broadcasts;
 mod calls_ready;
 mod commands;
 mod failover;
 mod fuse;
 mod outbox;
 mod persist;
+mod poll_schedule;
 mod session;
 mod snapshot_reader;
 mod snapshots;
@@ -52,6 +54,9 @@ pub(crate) struct Gate {
     timer_moved: Notify,
     work_pending: Notify,
     snapshot_wanted: Notify,
+    poll_schedule: Mutex<poll_schedule::PollSchedule>,
+    flags: tokio::sync::Mutex<Option<snapshots::Flags>>,
+    broadcasts: broadcasts::Broadcasts,
     /// `None` until the master has first been asked for a snapshot, whatever came of it.
     last_poll: watch::Sender<Option<Polled>>,
 }
@@ -98,6 +103,9 @@ impl Gate {
             timer_moved: Notify::new(),
             work_pending: Notify::new(),
             snapshot_wanted: Notify::new(),
+            poll_schedule: Mutex::default(),
+            flags: None.into(),
+            broadcasts: broadcasts::Broadcasts::default(),
             last_poll: watch::Sender::new(None),
         }
     }
@@ -212,7 +220,11 @@ impl Gate {
                         channels.calls_ready.set();
                     }
                 }
-                Effect::SnapshotWanted => self.snapshot_wanted.notify_one(),
+                Effect::SnapshotWanted(wanted) => self.want_snapshot(wanted),
+                Effect::Steered { cost } => {
+                    self.observers.metrics.steering_runs.inc();
+                    self.observers.metrics.steering_cost.inc_by(cost);
+                }
                 Effect::Persist(framework, record) => self.persist(framework, record),
                 Effect::Held(time) => self.observers.metrics.holds.observe(time.as_secs_f64()),
                 Effect::Decided(decision) => decisions.push(decision),

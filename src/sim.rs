@@ -6,6 +6,7 @@ mod cluster;
 mod encode;
 mod front;
 mod job;
+mod spent;
 #[cfg(test)]
 mod tests;
 

@@ -41,7 +41,7 @@ class Master:
         self.framework_calls: Counter[str] = Counter()
         self.gate_calls: Counter[str] = Counter()
         self.snapshots_sent = self.snapshot_size = 0
-        # While this is clear, GET_STATE waits.
+        # While this is clear, a reading of the state waits.
         self.gives_snapshots = asyncio.Event()
         self.gives_snapshots.set()
         self.connections: dict[asyncio.Task, asyncio.StreamWriter] = {}
@@ -124,17 +124,18 @@ class Master:
     async def _operate(self, body: bytes, writer: asyncio.StreamWriter) -> None:
         kind, _ = Protobuf().decode("master.Call", body)
         self.gate_calls[kind] += 1
-        if kind != "GET_STATE":
+        if kind not in ("GET_STATE", "GET_AGENTS", "GET_FRAMEWORKS"):
             return writer.write(_head("501 Not Implemented"))
         await self.gives_snapshots.wait()
-        self.snapshot_size, pieces = self.state.snapshot()
-        writer.write(_head("200 OK", self.snapshot_size, f"Content-Type: {Protobuf.media_type}\r\n"))
+        size, pieces = self.state.answer(kind)
+        self.snapshot_size = max(self.snapshot_size, size)
+        writer.write(_head("200 OK", size, f"Content-Type: {Protobuf.media_type}\r\n"))
         for piece in pieces:
             writer.write(piece)
             await writer.drain()
             # A drain that need not wait lets no other call in.
             await asyncio.sleep(0)
-        self.snapshots_sent += 1
+        self.snapshots_sent += kind != "GET_AGENTS"
 
 
 def _head(status: str, size: int = 0, more: str = "") -> bytes:

@@ -14,9 +14,10 @@ class Options:
     sizes: list[int]
     agents: int | None
     workloads: list[str]
+    fleets: list[str]
 
 
-def parse(parts: list[str], calls: list[str], workloads: list[str]) -> Options:
+def parse(parts: list[str], calls: list[str], workloads: list[str], fleets: list[str]) -> Options:
     parser = argparse.ArgumentParser(prog="benches/run", description="Prints benchmarks as Markdown tables.")
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)}; all by default")
     parser.add_argument("--quick", action="store_true", help="shorter and noisier, for tuning")
@@ -32,6 +33,7 @@ def parse(parts: list[str], calls: list[str], workloads: list[str]) -> Options:
     subset("--sizes", [1, 10, 100, 1000], "for offers: how many in an event")
     parser.add_argument("--agents", type=int, help="for scale: the size of the larger cluster")
     subset("--workloads", workloads, "for outcomes")
+    subset("--fleets", fleets, "for size")
     given = vars(parser.parse_args())
     if unknown := set(given["parts"]) - set(parts):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")

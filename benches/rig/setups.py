@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from lab import Framework, Lab, rule
+from lab import Framework, Lab, hollow_cluster, rule
 
 OnOffer = Callable[[Framework, dict], None]
 
@@ -17,28 +17,37 @@ class Terms:
 class Alone:
     """Mesos as it comes, with all frameworks in one role. It has no way to state the terms."""
 
-    def __init__(self, lab: Lab) -> None:
-        self.lab = lab
+    def __init__(self, lab: Lab, is_hollow: bool = False) -> None:
+        self.lab, self.is_hollow = lab, is_hollow
 
     def start(self, agents: int | list[str], **terms: Terms) -> None:
-        self.lab.cluster(agents)
+        self._cluster(agents)
 
     def framework(self, name: str, on_offer: OnOffer) -> Framework:
-        return Framework(self.lab, name, on_offer)
+        return Framework(self.lab, name, on_offer, **self.info(name))
+
+    def info(self, name: str) -> dict[str, str]:
+        return {}
+
+    def _cluster(self, agents: int | list[str], *flags: str) -> None:
+        if self.is_hollow:
+            hollow_cluster(self.lab, agents, *flags)
+        else:
+            self.lab.cluster(agents, *flags)
 
 
 class Tuned(Alone):
     """An offer timeout as long as the gate's `contended_hold`, and a role for each framework."""
 
     def start(self, agents: int | list[str], **terms: Terms) -> None:
-        self.lab.cluster(agents, "--offer_timeout=5secs")
+        self._cluster(agents, "--offer_timeout=5secs")
         for role, own in terms.items():
             quota = {"role": role, "limits": {name: {"value": most} for name, most in own.limits.items()}}
             self._operate("UPDATE_QUOTA", {"force": True, "quota_configs": [quota]})
             self._operate("UPDATE_WEIGHTS", {"weight_infos": [{"role": role, "weight": own.weight}]})
 
-    def framework(self, name: str, on_offer: OnOffer) -> Framework:
-        return Framework(self.lab, name, on_offer, role=name)
+    def info(self, name: str) -> dict[str, str]:
+        return {"role": name}
 
     def _operate(self, kind: str, payload: dict) -> None:
         status = self.lab.operator({"type": kind, kind.lower(): payload})
@@ -49,7 +58,7 @@ class Gated(Alone):
     """Mesos as it comes, behind a gate with its default deadlines."""
 
     def start(self, agents: int | list[str], **terms: Terms) -> None:
-        self.lab.cluster(agents)
+        self._cluster(agents)
         self.lab.gate("".join(rule(name, _settings(own)) for name, own in terms.items()))
 
 

@@ -1,4 +1,4 @@
-"""The synthetic master's frameworks, agents and tasks, ready to be sent as GET_STATE."""
+"""The synthetic master's frameworks, agents and tasks, ready to be sent."""
 
 import functools
 from collections.abc import Iterator
@@ -47,14 +47,17 @@ class State:
     def put_agent(self, agent: int, tasks: int) -> None:
         self.agents.put(agent, _template("agents", tasks).fill(agent=agent))
 
-    def snapshot(self) -> tuple[int, Iterator[bytes]]:
+    def answer(self, kind: str) -> tuple[int, Iterator[bytes]]:
         """The size of the answer and its pieces, which later changes leave alone."""
-        size = sum(len(listing.head()) + listing.size for listing in self.listings)
-        head = Protobuf().encode(RESPONSE, {"type": "GET_STATE"}) + field_head(RESPONSE, "get_state", size)
-        parts = [head]
+        body: list[bytes] = []
         for listing in self.listings:
-            parts.append(listing.head())
-            parts.extend(listing.entries.values())
+            if kind == "GET_STATE":
+                body.append(listing.head())
+            if kind in ("GET_STATE", f"GET_{listing.name.upper()}"):
+                body.extend(listing.entries.values())
+        size = sum(map(len, body))
+        head = Protobuf().encode(RESPONSE, {"type": kind}) + field_head(RESPONSE, kind.lower(), size)
+        parts = [head, *body]
         starts = range(0, len(parts), ENTRIES_IN_A_PIECE)
         return len(head) + size, (b"".join(parts[start : start + ENTRIES_IN_A_PIECE]) for start in starts)
 

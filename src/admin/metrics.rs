@@ -84,6 +84,17 @@ fn register_meters(registry: &mut Registry, active: &ActiveState) {
     );
     registry.register("subscribe_seconds", "From first contact to SUBSCRIBED", metrics.subscriptions.clone());
     registry.register("leader_changes", "Changes of the leading master", metrics.leader_changes.clone());
+    registry.register(
+        "steering_runs",
+        "Allocation runs that the gate's revives started",
+        metrics.steering_runs.clone(),
+    );
+    registry.register(
+        "steering_cost",
+        "What they cost the master, counted in offers",
+        metrics.steering_cost.clone(),
+    );
+    registry.register("master_polls", "Readings of the master's state", metrics.polls.clone());
     registry.register("engine_inputs", "Inputs to the engine", metrics.engine_inputs.clone());
     registry.register(
         "engine_busy_seconds",
@@ -121,6 +132,21 @@ impl Gauges {
         let modes =
             ["config", "enforce", "observe"].map(|mode| (vec![label("mode", mode)], (mode == switch).into()));
         self.add("mode", "The position of the emergency switch", modes);
+        let budget = active.gate.inspect(|engine| engine.budget());
+        let figures = [
+            (
+                "steering_credit",
+                "What the gate may still make the master spend, counted in offers",
+                budget.credit,
+            ),
+            (
+                "steering_run_price",
+                "What an allocation run costs the master, counted in offers",
+                budget.run_price,
+            ),
+            ("revive_latency_seconds", "From the gate's REVIVE to its offers", budget.latency.as_secs_f64()),
+        ];
+        figures.into_iter().for_each(|(name, help, value)| self.add(name, help, [(Vec::new(), value)]));
         let awaited = active.gate.failover().awaited().len() as f64;
         self.add(
             "frameworks_awaited",

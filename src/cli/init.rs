@@ -62,13 +62,14 @@ async fn survey(master: &Master) -> Result<Snapshot> {
         let leader = timeout(LEADER_DEADLINE, master.leader())
             .await
             .map_err(|_| master.status().obstacle().unwrap_or_default())?;
-        let body =
-            master.operate(&leader, snapshot::request()).await.map_err(|error| match error.is_denial() {
+        let body = master.operate(&leader, snapshot::request(snapshot::Query::GetState)).await.map_err(
+            |error| match error.is_denial() {
                 true => format!(
                     "{leader} wants an operator's credentials; give them with --principal and --secret-file"
                 ),
                 false => format!("{leader}: {error}"),
-            })?;
+            },
+        )?;
         Ok(snapshot::read(&body)?)
     };
     tokio::select! {

@@ -1,26 +1,35 @@
 //! Keeps usage and offers true from the master's events, as things happen.
 
 use super::ids::FrameworkKey;
-use super::output::Effect;
+use super::offers;
+use super::output::{Effect, Wanted};
 use super::reason::Reason;
 use super::state::{Certainty, InFlightCall, Node, OfferOutcome, State};
-use super::{offers, steering};
-use crate::model::{AgentId, ExecutorId, OfferId, Process, Progress, TaskUpdate};
+use super::steering::{self, Steering};
+use crate::model::{AgentId, ExecutorId, Name, OfferId, Process, Progress, TaskUpdate};
 
-pub(super) fn on_update(state: &mut State, key: FrameworkKey, update: &TaskUpdate) {
+pub(super) fn on_update(state: &mut State, steering: &mut Steering, key: FrameworkKey, update: &TaskUpdate) {
     let (now, tick) = (state.now(), state.tick());
     let mut edit = state.edit(key);
-    if update.progress == Progress::Ended {
-        // It often has another task to run.
-        edit.framework_mut().demand.assume(now);
+    let framework = edit.framework_mut();
+    let before = framework.ledger.usage().get(&Name::Tasks);
+    let certainty = framework.ledger.update(update, tick);
+    let has_ended = update.progress == Progress::Ended && framework.ledger.usage().get(&Name::Tasks) < before;
+    if has_ended {
+        framework.demand.note_task_end(now);
+        framework.turn.bring_forward(now);
+        steering.note_task_end();
+        edit.note_task_end();
     }
-    let certainty = edit.framework_mut().ledger.update(update, tick);
     if let Some(agent) = update.agent.as_ref().filter(|_| update.progress == Progress::Rejected) {
         steering::note_rejected_launch(&mut edit, agent);
     }
     steering::steer_earmarked_agents(&mut edit);
     drop(edit);
     resolve_doubt(state, key, certainty);
+    if has_ended && !state[key].offers.held_back.is_empty() {
+        offers::dispatch(&mut state.edit(key), steering);
+    }
 }
 
 /// An executor has exited, or with none named, its agent is gone.
@@ -64,7 +73,7 @@ fn resolve_doubt(state: &mut State, key: FrameworkKey, certainty: Certainty) {
     if certainty == Certainty::Sure {
         return;
     }
-    state.emit(Effect::SnapshotWanted);
+    state.emit(Effect::SnapshotWanted(Wanted::Survey));
     let is_overdrawn = |node: &Node| !(node.load.used.clone() + &node.load.shown).is_within(&node.limits);
     if state.groups().lineage(state[key].node()).any(is_overdrawn) {
         for other in state.keys() {

@@ -1,6 +1,5 @@
 //! Who should get what. It reads the state and returns values, and changes nothing.
 
-mod candidates;
 mod claims;
 mod contention;
 mod division;
@@ -9,29 +8,25 @@ mod resources;
 
 use std::time::Duration;
 
-pub(super) use candidates::{undecided, with_earmark};
 pub(super) use contention::{Rivals, is_contended, is_kept_from_hoarder};
-pub(super) use division::Division;
+pub(super) use division::{Division, is_behind};
 pub(super) use earmarks::{fills_earmark, may_see_earmark, plenty};
 pub(super) use resources::{AgentResources, Claim, ClaimKind, is_offered, visible};
 
 use super::state::State;
 
-/// The questions whose answer also depends on how many revives the master can take.
+/// The questions whose answer also depends on what an allocation run costs.
 #[derive(Clone, Copy)]
 pub(super) struct Fairness<'a> {
     pub state: &'a State,
     pub pacing: Pacing,
 }
 
-/// What the revive budget allows at present.
+/// What the budget allows at present.
 #[derive(Clone, Copy)]
 pub(super) struct Pacing {
-    /// How many frameworks could be revived soon.
-    pub reach: usize,
+    /// If so, each small wrong is put right at once. Otherwise only what the master will not mend by itself.
+    pub are_runs_cheap: bool,
     /// How long a framework waits for its next turn.
     pub rest: Duration,
-    pub has_turn: bool,
-    /// Whether a close call should go to whoever has the offer, which costs no revive.
-    pub is_strained: bool,
 }

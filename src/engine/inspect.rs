@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::state::{Framework, Presence, State};
+use super::steering::{BudgetStatus, Steering};
 use super::tuning::{MOST_EXPLAINED_AGENTS, SCAN};
 use crate::model::{FrameworkId, FrameworkInfo, Mode, OfferId, Quantities};
 use crate::policy::{GroupPath, Policy};
@@ -16,6 +17,7 @@ use diagnosis::diagnose;
 #[derive(Clone, Copy)]
 pub(crate) struct Inspector<'a> {
     state: &'a State,
+    steering: &'a Steering,
 }
 
 pub(crate) struct Diagnosis {
@@ -65,8 +67,16 @@ pub(crate) struct HeldOffer {
 }
 
 impl<'a> Inspector<'a> {
-    pub(super) fn new(state: &'a State) -> Self {
-        Self { state }
+    pub(super) fn new(state: &'a State, steering: &'a Steering) -> Self {
+        Self { state, steering }
+    }
+
+    pub(crate) fn agent_count(&self) -> usize {
+        self.state.agents().size()
+    }
+
+    pub(crate) fn budget(&self) -> BudgetStatus {
+        self.steering.budget()
     }
 
     pub(crate) fn mode_switch(&self) -> Option<Mode> {

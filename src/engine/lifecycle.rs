@@ -4,7 +4,7 @@ use std::mem::take;
 
 use super::ids::{FrameworkKey, SessionId};
 use super::offers;
-use super::output::Effect;
+use super::output::{Effect, Wanted};
 use super::reason::Reason;
 use super::state::{Declines, Edit, Holdings, InFlightCall, Presence, SessionStats, State};
 use super::steering::Steering;
@@ -24,7 +24,7 @@ pub(super) fn subscribe(
     let is_usage_known =
         is_new && (registration.info.principal.is_some() || !state.policy().reads_principals());
     if !is_usage_known || !state.has_snapshot() {
-        state.emit(Effect::SnapshotWanted);
+        state.emit(Effect::SnapshotWanted(Wanted::Survey));
     }
 
     let mut edit = state.edit(key);
@@ -34,7 +34,8 @@ pub(super) fn subscribe(
     framework.sync.unlisted_since = None;
     framework.sync.is_new = is_new;
     framework.sync.is_usage_known = is_usage_known;
-    framework.demand.note_subscribe(since);
+    framework.demand.note_subscribe();
+    framework.turn.bring_forward(now);
     framework.declines = Declines::default();
     framework.stats = SessionStats { subscribed: Some(now), ..SessionStats::default() };
     register(edit, steering, registration);
@@ -55,7 +56,7 @@ pub(super) fn update(
 
 pub(super) fn close(state: &mut State, key: FrameworkKey) {
     end_session(&mut state.edit(key));
-    state.emit(Effect::SnapshotWanted);
+    state.emit(Effect::SnapshotWanted(Wanted::Survey));
     admit_queued(state);
 }
 

@@ -15,12 +15,27 @@ pub(crate) enum Effect {
     OperationFailed(SessionId, OperationId, String),
     /// The gate has a call to make in this session.
     CallReady(SessionId),
-    SnapshotWanted,
+    SnapshotWanted(Wanted),
     /// Keep this, to restore it after a restart.
     Persist(FrameworkId, StateRecord),
     Decided(Decision),
     /// Offers were answered or taken back after this long.
     Held(Duration),
+    /// A round of revives has gone out. Its cost is in what one offer costs the master.
+    Steered {
+        cost: f64,
+    },
+}
+
+/// What the engine needs to hear from the master.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Wanted {
+    /// Its agents, and its frameworks with their totals.
+    Survey,
+    /// All tasks too, since a cap may depend on them.
+    Tasks,
+    /// The same, with no hurry.
+    TasksSometime,
 }
 
 /// One intervention, or in observe mode one that was left undone.

@@ -89,11 +89,9 @@ impl Preemptor {
 /// The member with demand that has waited longest.
 fn seeker_in<'a>(state: &'a State, group: &GroupPath) -> Option<&'a Framework> {
     let members = state.indexes().round_robin.iter().map(|(_, key)| &state[*key]).filter(|framework| {
-        let headroom = state.headroom(framework);
         framework.rule.group.is_within(group)
             && framework.may_want_room()
-            && framework.fits_in(&headroom)
-            && framework.need().is_none_or(|need| need.is_within(&headroom))
+            && framework.has_room_in(&state.headroom(framework))
     });
     members.min_by_key(|framework| framework.demand.last_launch)
 }

@@ -111,7 +111,7 @@ fn review_offers(state: &mut State, steering: &Steering, key: FrameworkKey, reas
     let mut edit = state.edit(key);
     let framework = edit.framework_mut();
     framework.declines.prune(now, framework.rule.settings.max_refuse);
-    framework.offers.next_expiry = framework.offers.next_expiry.and(Some(now));
+    framework.offers.next_expiry = framework.offers.has_shown().then_some(now);
     offers::reclaim_excess(&mut edit, key, reason);
     offers::dispatch(&mut edit, steering);
 }

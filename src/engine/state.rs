@@ -19,6 +19,7 @@ mod offers;
 mod penalty;
 mod pending_calls;
 mod recent;
+mod turn;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt::Display;
@@ -28,8 +29,9 @@ use std::time::Instant;
 
 use slotmap::SlotMap;
 
-pub(super) use agents::{Agent, Agents, PendingRevive};
+pub(super) use agents::{Agent, Agents, Change, PendingRevive};
 pub(super) use declines::Declines;
+pub(super) use demand::Launch;
 pub(super) use earmark::{Earmark, Purpose};
 pub(super) use edit::Edit;
 pub(super) use framework::{Framework, Presence, SessionStats};
@@ -39,10 +41,12 @@ pub(super) use in_flight::{InFlightCall, InFlightResponse, Validated};
 pub(super) use indexes::Indexes;
 pub(super) use ledger::{Certainty, Charge, ChargeState, Ledger};
 pub(super) use offers::{HeldBackOffer, OfferOutcome, OutstandingOffers, ShownOffer};
+pub(super) use pending_calls::Booking;
 
 use super::ids::{FrameworkKey, SessionId, Tick};
 use super::output::{Decision, Effect};
 use super::reason::Reason;
+use super::tuning::{MOST_YIELDED, YIELD_BURST};
 use crate::model::{AgentId, FrameworkId, GateCall, IndexSet, Mode, Offer, Quantities, StateRecord};
 use crate::policy::{GroupPath, Policy};
 
@@ -65,6 +69,8 @@ pub(super) struct State {
     agents: Agents,
     /// Agents that have had resources returned since they were last steered.
     freed: IndexSet<AgentId>,
+    /// How many tasks' worth has lately gone back for rivals, less a part of what has ended since.
+    yielded: f64,
     effects: VecDeque<Effect>,
 }
 
@@ -102,6 +108,10 @@ impl State {
         self.knows_all_agents
     }
 
+    pub(super) fn has_yielded_much(&self) -> bool {
+        self.yielded > YIELD_BURST
+    }
+
     pub(super) fn was_just_removed(&self, id: &FrameworkId) -> bool {
         self.removed_since_poll.as_ref().is_some_and(|removed| removed.contains(id))
     }
@@ -112,6 +122,18 @@ impl State {
 
     pub(super) fn frameworks(&self) -> impl Iterator<Item = &Framework> {
         self.frameworks.values()
+    }
+
+    pub(super) fn framework_count(&self) -> usize {
+        self.frameworks.len()
+    }
+
+    pub(super) fn with_earmark(&self) -> impl Iterator<Item = &Framework> {
+        self.indexes.with_earmark.iter().map(|key| &self[*key])
+    }
+
+    pub(super) fn undecided(&self) -> impl Iterator<Item = &Framework> {
+        self.indexes.undecided.iter().map(|key| &self[*key])
     }
 
     pub(super) fn keys(&self) -> Vec<FrameworkKey> {
@@ -199,6 +221,7 @@ impl State {
             groups: GroupTree::default(),
             agents: Agents::default(),
             freed: IndexSet::default(),
+            yielded: 0.0,
             effects: VecDeque::new(),
         }
     }
@@ -314,6 +337,14 @@ impl State {
             self.agents.note_returned(&offer);
             self.freed.insert(offer.agent.clone());
         }
+    }
+
+    pub(super) fn note_yield(&mut self, tasks: u64) {
+        self.yielded = (self.yielded + tasks as f64).min(2.0 * YIELD_BURST);
+    }
+
+    pub(super) fn note_task_end(&mut self) {
+        self.yielded = (self.yielded - MOST_YIELDED).max(0.0);
     }
 
     /// Has these agents steered again.

@@ -1,64 +1,80 @@
-//! Gets the master to offer free resources to the framework with the best claim.
+//! Gets the master to offer free resources to the frameworks with the best claims.
 //!
-//! The master offers an agent to the first framework in its own order that has neither a filter nor
-//! suppressed its role. So the gate moves those in the way aside, with a filter and a SUPPRESS, and sends
-//! a REVIVE for the one whose claim is best, which also starts an allocation at once.
+//! Once a second the master spreads all that is free over all who listen, and mostly that is right. Where it
+//! is not, the gate changes who listens: it suppresses those in the way, and revives them together later.
 
 mod budget;
+mod course;
 mod earmarks;
+mod rounds;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(super) use earmarks::{earmark, expire_earmark, steer_earmarked_agents};
 
-use super::fairness::{AgentResources, Claim, ClaimKind, Fairness, Pacing};
-use super::ids::{FrameworkKey, Tick};
+use super::fairness::{Claim, ClaimKind, Fairness, Pacing, is_behind};
+use super::ids::FrameworkKey;
 use super::reason::Reason;
 use super::state::{Edit, PendingRevive, State};
 use super::tuning::{
-    LONGEST_GATE_SUPPRESSION, MISSED_REVIVE_PAUSE, REST, REST_PER_FRAMEWORK, SCAN, SWEEP_INTERVAL,
-    TURN_GATHER, YIELD_FILTER,
+    ALLOCATION_INTERVAL, GATHER, LEAD_REVIEW, LONGEST_GATE_SUPPRESSION, LONGEST_GATHER, MISSED_REVIVE_PAUSE,
+    REST, REST_PER_FRAMEWORK, SCAN, SWEEP_INTERVAL, YIELD_FILTER, YIELD_FILTER_PER_FRAMEWORK,
 };
 use crate::model::{AgentId, Offer, Role};
-use budget::ReviveBudget;
+use course::Course;
+use rounds::{Rounds, Urgency};
 
 pub(super) struct Steering {
-    budget: ReviveBudget,
+    rounds: Rounds,
     next_sweep: Instant,
 }
 
-/// What is to be done about an agent's idle resources.
-struct Course {
-    claim: Option<Claim>,
-    round_robin_cursor: Tick,
-    /// Whether the same framework has been revived for them before.
-    is_repeat: bool,
-    delay: Duration,
+/// The budget as an operator sees it.
+pub(crate) struct BudgetStatus {
+    /// In what one offer costs the master.
+    pub credit: f64,
+    pub run_price: f64,
+    pub latency: Duration,
 }
 
 impl Steering {
     pub(super) fn new(now: Instant) -> Self {
-        Self { budget: ReviveBudget::new(now), next_sweep: now }
+        Self { rounds: Rounds::new(now), next_sweep: now }
     }
 
     pub(super) fn fairness<'a>(&self, state: &'a State) -> Fairness<'a> {
-        let pacing = Pacing {
-            reach: self.budget.reach(),
-            rest: rest(state),
-            has_turn: self.budget.has_turn(state.now()),
-            is_strained: self.budget.is_strained(state.now()),
-        };
-        Fairness { state, pacing }
+        let are_runs_cheap = self.rounds.budget.are_runs_cheap();
+        let crowd = if are_runs_cheap { eligible_count(state) } else { 0 };
+        Fairness { state, pacing: Pacing { are_runs_cheap, rest: REST.clamp(REST_PER_FRAMEWORK * crowd) } }
+    }
+
+    pub(super) fn budget(&self) -> BudgetStatus {
+        let budget = &self.rounds.budget;
+        BudgetStatus { credit: budget.credit(), run_price: budget.price().total(), latency: budget.latency() }
     }
 
     /// A filter that is long enough for everyone else to be asked.
     pub(super) fn yield_filter(&self, state: &State) -> Duration {
-        YIELD_FILTER.clamp(self.budget.interval() * 2 * eligible_count(state))
+        YIELD_FILTER
+            .clamp(YIELD_FILTER_PER_FRAMEWORK.max(self.rounds.budget.latency()) * eligible_count(state))
     }
 
-    pub(super) fn next_sweep(&self, state: &State) -> Option<Instant> {
-        (eligible_count(state) > 0).then_some(self.next_sweep)
+    /// Until when the other offers of the run that made one at `arrival` may still be on their way.
+    pub(super) fn run_ends(&self, arrival: Instant) -> Instant {
+        (self.rounds.last_offers() + GATHER).min(arrival + LONGEST_GATHER)
+    }
+
+    pub(super) fn next_deadline(&self, state: &State) -> Option<Instant> {
+        (eligible_count(state) > 0)
+            .then_some(self.next_sweep)
+            .into_iter()
+            .chain(self.rounds.next(state))
+            .min()
+    }
+
+    pub(super) fn advance(&mut self, state: &State) {
+        self.rounds.budget.advance(state);
     }
 
     pub(super) fn sweep_soon(&mut self, now: Instant) {
@@ -67,31 +83,40 @@ impl Steering {
 
     /// Picks some idle agents to be steered, and returns whether it was time to.
     pub(super) fn sweep_if_due(&mut self, state: &mut State) -> bool {
-        if self.next_sweep(state).is_none_or(|due| state.now() < due) {
+        if eligible_count(state) == 0 || state.now() < self.next_sweep {
             return false;
         }
         self.next_sweep = state.now() + SWEEP_INTERVAL;
-        self.budget.advance(state.now());
         let agents = state.agents_mut().next_to_sweep(SCAN / 2);
         state.note_freed(agents);
         true
     }
 
+    /// A round revives for all agents at once, so a sample of them will do. The sweeps find the rest.
     pub(super) fn steer_freed(&mut self, state: &mut State) {
         while let Some(freed) = state.take_freed() {
+            let mut steered = 0;
             for id in &freed {
-                self.steer(state, id);
+                steered += usize::from(self.steer(state, id, steered < SCAN / 2));
             }
         }
+        self.rounds.run_if_due(state);
     }
 
-    /// Sends the booked and deferred revives that are due, and reviews the gate's own SUPPRESS.
+    pub(super) fn note_task_end(&mut self) {
+        self.rounds.note_task_end();
+    }
+
+    /// The master has made offers to the framework.
+    pub(super) fn note_offers(&mut self, state: &mut State, key: FrameworkKey, count: usize) {
+        self.rounds.budget.note_offers(count, state[key].calls.revived_at, state.now());
+        self.rounds.note_offers(state);
+    }
+
+    /// Sends the framework's deferred REVIVE, and reviews the gate's own SUPPRESS, if either is due.
     pub(super) fn send_due_revives(&mut self, edit: &mut Edit<'_>) {
         let (now, is_eligible) = (edit.now(), edit.is_eligible(edit.framework()));
         let framework = edit.framework_mut();
-        if let Some(booked) = framework.calls.booked.take_if(|booked| booked.at <= now) {
-            framework.calls.revive(booked.roles);
-        }
         if let Some(roles) = framework.calls.take_deferred(now) {
             framework.note_revive(&roles, now);
             framework.calls.revive(roles);
@@ -99,27 +124,30 @@ impl Steering {
         if framework.calls.gate_suppression_ends.is_none_or(|ends| now < ends) {
             return;
         }
-        framework.calls.gate_suppression_ends = Some(now + LONGEST_GATE_SUPPRESSION);
+        let (key, ahead_of) = (framework.key, framework.calls.ahead_of);
+        let is_still_ahead = ahead_of.is_some_and(|rival| is_behind(edit, rival, key));
+        let review = if is_still_ahead { LEAD_REVIEW } else { LONGEST_GATE_SUPPRESSION };
+        edit.framework_mut().calls.gate_suppression_ends = Some(now + review);
+        if is_still_ahead {
+            return;
+        }
+        edit.framework_mut().calls.ahead_of = None;
         let framework = edit.framework();
-        let has_headroom = is_eligible && framework.fits_in(&edit.headroom(framework));
+        let has_headroom = is_eligible && framework.has_room_in(&edit.headroom(framework));
         let has_reservations =
             framework.calls.gate_suppressed.iter().any(|role| edit.agents().has_reservations_of(role));
-        if (has_headroom || has_reservations) && self.budget.has_turn(now) {
-            self.budget.spend_turn(now);
-            self.revive_all_roles(edit);
+        if has_headroom && !framework.penalty.is_running() || has_reservations {
+            self.book_all_roles(
+                edit,
+                if ahead_of.is_some() { Reason::HasClaim } else { Reason::Turn },
+                Urgency::None,
+            );
         }
     }
 
-    /// Undoes all that the gate has done to keep offers from a framework, when the budget allows.
+    /// Undoes all that the gate has done to keep offers from a framework, with the next round.
     pub(super) fn revive_all_roles(&mut self, edit: &mut Edit<'_>) {
-        let now = edit.now();
-        let roles: Vec<Role> = edit.framework().open_roles().cloned().collect();
-        edit.framework_mut().calls.booking(|| self.budget.book(now)).roles.extend(roles);
-    }
-
-    /// Learns how fast the master is from the slowest of some offers that a revive has brought.
-    pub(super) fn note_latency(&mut self, latency: Duration, now: Instant) {
-        self.budget.note_latency(latency, now);
+        self.book_all_roles(edit, Reason::PolicyChanged, Urgency::Claim);
     }
 
     /// Declines an offer that the framework never saw.
@@ -132,131 +160,159 @@ impl Steering {
         if revived == Some(key) && is_about_this_offer {
             give_up_revive(edit, &offer.agent);
         }
-        let own_filter = edit.framework().declines.get(&offer.agent, &role).filter(|decline| {
-            reason == Reason::Filtered
-                && revived.is_none()
-                && decline.amounts.contains(offer.resources.total())
+        let framework = edit.framework();
+        let own_filter = framework.declines.get(&offer.agent, &role).filter(|decline| {
+            reason == Reason::Filtered && decline.amounts.contains(offer.resources.total())
         });
         let refuse = match own_filter {
             Some(decline) => decline.refused_until.saturating_duration_since(edit.now()),
             None => self.yield_filter(edit),
         };
-        edit.framework_mut().calls.decline(offer, refuse);
-        let may_use_other_agents = is_about_this_offer || reason == Reason::AgentKept;
-        if !may_use_other_agents || revived.is_some_and(|other| other != key) {
-            self.suppress(edit, &role);
+        let is_parked = match reason {
+            // With a task about to end it would miss a run, and one that sits on its headroom soon has it back.
+            Reason::AtLimit | Reason::GroupAtLimit => {
+                !framework.is_churning(edit.now()) && !framework.offers.has_shown()
+            }
+            Reason::Paused | Reason::Queued | Reason::UsageUnknown => true,
+            _ => false,
+        };
+        if is_parked {
+            self.suppress(edit, &role, LONGEST_GATE_SUPPRESSION);
+        } else if offer.resources.total().can_run_a_task() {
+            self.make_way(edit, &offer.agent, &role);
         }
+        edit.framework_mut().calls.decline(offer, refuse);
+    }
+
+    /// The framework has no use for the agent. Suppresses it if the master keeps preferring it to one that has.
+    pub(super) fn make_way(&self, edit: &mut Edit<'_>, id: &AgentId, role: &Role) {
+        let (now, framework, fairness) = (edit.now(), edit.framework(), self.fairness(edit));
+        if framework.calls.gate_suppressed.contains(role) {
+            return;
+        }
+        let Some(waiting) = fairness.waiting_claim(framework.key, id) else { return };
+        let mut length = LONGEST_GATE_SUPPRESSION;
+        if !fairness.pacing.are_runs_cheap {
+            let (is_for_turn, is_churning) = (waiting.kind == ClaimKind::Turn, framework.is_churning(now));
+            // Coming back takes a run or two, which is dear for one that is about to launch.
+            let is_exempt = framework.demand.is_choosy() || is_for_turn && is_churning;
+            let is_long_overdue = fairness.is_long_overdue(waiting.key);
+            if is_for_turn && self.rounds.budget.credit() <= 0.0 || is_exempt && !is_long_overdue {
+                return;
+            }
+            // With no gate, its next offer would have come after about this long.
+            let usual_wait =
+                ALLOCATION_INTERVAL * eligible_count(edit) / edit.agents().roomy_count().max(1) as u32;
+            if is_churning && !is_long_overdue {
+                length = ALLOCATION_INTERVAL / 2;
+            } else if is_for_turn && usual_wait < fairness.pacing.rest {
+                length = usual_wait.max(ALLOCATION_INTERVAL / 2);
+            }
+        }
+        self.suppress(edit, role, length);
+    }
+
+    /// An offer is going back for the sake of `rival`, so that one must listen.
+    pub(super) fn recall(&self, state: &mut State, rival: &Claim) {
+        if state[rival.key].calls.gate_suppressed.contains(&rival.role) {
+            book(state, rival);
+        }
+    }
+
+    /// Suppresses the framework until `rival` has caught up with it.
+    pub(super) fn suppress_while_ahead(&self, edit: &mut Edit<'_>, role: &Role, rival: FrameworkKey) {
+        self.suppress(edit, role, LEAD_REVIEW);
+        let calls = &mut edit.framework_mut().calls;
+        calls.ahead_of = calls.gate_suppressed.contains(role).then_some(rival);
     }
 
     /// Leaves alone a role with reservations or volumes, whose owner must always get to see them,
-    /// and anyone that the budget could not bring back soon.
-    pub(super) fn suppress(&self, edit: &mut Edit<'_>, role: &Role) {
+    /// and anyone that a slow master could not bring back soon.
+    fn suppress(&self, edit: &mut Edit<'_>, role: &Role, longest: Duration) {
+        let ends = edit.now() + longest;
+        if !edit.agents().has_reservations_of(role) && self.rounds.budget.can_revive_soon() {
+            edit.framework_mut().calls.suppress_by_gate(role, ends);
+        }
+    }
+
+    fn book_all_roles(&mut self, edit: &mut Edit<'_>, reason: Reason, urgency: Urgency) {
         let now = edit.now();
-        if !edit.agents().has_reservations_of(role) && !self.budget.is_overbooked(now) {
-            edit.framework_mut().calls.suppress_by_gate(role, now);
+        for role in Vec::from_iter(edit.framework().open_roles().cloned()) {
+            edit.framework_mut().calls.book(role, reason, now);
         }
+        self.rounds.ask(urgency, Duration::ZERO, now);
     }
 
-    fn steer(&mut self, state: &mut State, id: &AgentId) {
-        let now = state.now();
-        let Some(agent) = state.agents_mut().get_mut(id) else { return };
-        let has_churned = std::mem::take(&mut agent.has_churned);
-        match agent.pending_revive.as_ref().and_then(|revive| revive.deadline) {
-            Some(deadline) if now < deadline => return,
-            Some(_) => give_up_revive(state, id),
-            None => {}
-        }
-        let Some(Course { claim, round_robin_cursor, is_repeat, delay }) = self.course_for(state, id) else {
-            return;
+    /// Returns whether it looked for claims, which it does for a task's end even unless `may_look`.
+    fn steer(&mut self, state: &mut State, id: &AgentId, may_look: bool) -> bool {
+        let Some(change) = state.agents_mut().get_mut(id).map(|agent| std::mem::take(&mut agent.change))
+        else {
+            return false;
         };
-        let pacing = self.fairness(state).pacing;
-        let is_earmarked = has_churned && earmarks::review_after_task_end(state, pacing, id, claim.as_ref());
-        let revive =
-            claim.filter(|_| !is_earmarked).and_then(|claim| self.revive_for(state, claim, is_repeat, delay));
-        if let Some(agent) = state.agents_mut().get_mut(id) {
-            agent.last_revive = revive.as_ref().map(|revive| (revive.key, revive.sent)).or(agent.last_revive);
-            agent.pending_revive = revive;
-            agent.round_robin_cursor = round_robin_cursor;
+        if eligible_count(state) == 0 || !may_look && !change.has_churned {
+            return false;
         }
-    }
-
-    /// `None` if there is nothing there to steer, or nobody to steer it to.
-    fn course_for(&self, state: &State, id: &AgentId) -> Option<Course> {
-        let agent = state.agents().get(id).filter(|agent| agent.is_active() && eligible_count(state) > 0)?;
-        let idle = Some(agent.idle()).filter(|idle| idle.total().can_run_a_task())?;
-        let (fairness, resources) = (self.fairness(state), AgentResources { id, agent, supply: &idle });
-        // An idle framework keeps its turn while others are moved out of its way.
-        let pending_turn =
-            |key| fairness.claim(key, resources, ClaimKind::Turn).filter(|_| !state[key].demand.is_present());
-        let (claim, round_robin_cursor) = if let Some(key) = agent.earmarked_for() {
-            (fairness.earmark_claim(key, resources), agent.round_robin_cursor)
-        } else if let Some(turn) = agent.reviving().and_then(pending_turn) {
-            (Some(turn), agent.round_robin_cursor)
-        } else {
-            fairness.next_claim(resources, None)
+        if self.awaits_offer(state, id) && !change.has_churned {
+            return false;
+        }
+        let fairness = self.fairness(state);
+        let (pacing, Some(course)) = (fairness.pacing, Course::of(fairness, id, change)) else {
+            return false;
         };
-        let is_repeat = claim.as_ref().is_some_and(|claim| agent.reviving() == Some(claim.key));
-        let can_wait = claim.as_ref().is_some_and(|claim| claim.kind == ClaimKind::Turn)
-            && !fairness.is_in_demand(resources, None);
-        let delay = if can_wait { TURN_GATHER } else { Duration::ZERO };
-        Some(Course { claim, round_robin_cursor, is_repeat, delay })
-    }
-
-    /// `None` if the budget does not allow it.
-    fn revive_for(
-        &mut self,
-        state: &mut State,
-        claim: Claim,
-        is_repeat: bool,
-        delay: Duration,
-    ) -> Option<PendingRevive> {
-        let (Claim { key, role, kind, .. }, now) = (claim, state.now());
-        let needs_booking = state[key].calls.booked.is_none() && !state[key].calls.is_reviving(&role);
-        let takes_turn = kind == ClaimKind::Turn && !is_repeat;
-        if needs_booking && (self.budget.is_overbooked(now) || takes_turn && !self.budget.has_turn(now)) {
-            return None;
-        }
-        let mut edit = state.edit(key);
-        if needs_booking {
-            if takes_turn {
-                self.budget.spend_turn(now);
+        let Course { best, others, outranked, urgency, delay } = course;
+        let is_earmarked =
+            change.has_churned && earmarks::review_after_task_end(state, pacing, id, best.as_ref());
+        let (now, best) = (state.now(), best.filter(|_| !is_earmarked));
+        if outranked.len() == SCAN {
+            for key in outranked {
+                state.edit(key).framework_mut().turn.note_seen(now, Duration::ZERO, pacing.rest);
             }
-            edit.framework_mut().calls.booking(|| self.budget.book(now) + delay);
-            edit.decide(if kind == ClaimKind::Turn { Reason::Turn } else { Reason::HasClaim }, "revive");
         }
-        let mut sent = now;
-        if let Some(booked) = &mut edit.framework_mut().calls.booked {
-            booked.roles.insert(role.clone());
-            sent = booked.at;
+        if best.is_some() {
+            best.iter().chain(&others).for_each(|claim| book(state, claim));
+            self.rounds.ask(urgency, delay, now);
         }
-        self.send_due_revives(&mut edit);
-        Some(PendingRevive { key, role, sent, deadline: Some(sent + self.budget.timeout()) })
+        if let Some(agent) = state.agents_mut().get_mut(id) {
+            agent.pending_revive =
+                best.map(|Claim { key, role, .. }| PendingRevive { key, role, since: Some(now) });
+        }
+        true
+    }
+
+    /// Whether a REVIVE has gone out for the agent, and may yet bring an offer. Gives up on one that has not.
+    fn awaits_offer(&self, state: &mut State, id: &AgentId) -> bool {
+        let pending = state.agents().get(id).and_then(|agent| agent.pending_revive.as_ref());
+        let sent = pending.and_then(|pending| {
+            let since = pending.since?;
+            state.get(pending.key)?.calls.revived_at.filter(|sent| since <= *sent)
+        });
+        let Some(sent) = sent else { return false };
+        let is_in_time = state.now() < sent + self.rounds.budget.timeout();
+        if !is_in_time {
+            give_up_revive(state, id);
+        }
+        is_in_time
     }
 }
 
-/// How long a framework that has seen an agent waits for its next turn there.
-pub(super) fn rest(state: &State) -> Duration {
-    REST.clamp(REST_PER_FRAMEWORK * eligible_count(state))
-}
-
-/// The master has offered the agent to `key`, so it is not keeping it from whoever was revived.
-/// Returns how long that took, if `key` was revived for it.
-pub(super) fn note_offered(state: &mut State, key: FrameworkKey, id: &AgentId) -> Option<Duration> {
-    let now = state.now();
-    let agent = state.agents_mut().get_mut(id)?;
-    if let Some(revive) = &mut agent.pending_revive {
-        revive.deadline = None;
+fn book(state: &mut State, Claim { key, role, kind, .. }: &Claim) {
+    if !state[*key].calls.is_reviving(role) {
+        let (now, reason) =
+            (state.now(), if *kind == ClaimKind::Turn { Reason::Turn } else { Reason::HasClaim });
+        state.edit(*key).framework_mut().calls.book(role.clone(), reason, now);
     }
-    let (_, sent) = agent.last_revive.take().filter(|(revived, _)| *revived == key)?;
-    now.checked_duration_since(sent)
 }
 
 /// The offer is about to be shown, so steering has done its job there.
 pub(super) fn note_shown(edit: &mut Edit<'_>, offer: &Offer) {
     let (key, now, role) = (edit.key(), edit.now(), edit.framework().role_of(offer));
-    if let Some(decline) = edit.framework_mut().declines.get_mut(&offer.agent, &role) {
+    let framework = edit.framework_mut();
+    if let Some(decline) = framework.declines.get_mut(&offer.agent, &role) {
         decline.missed_revives = 0;
         decline.barred_until = now;
+    }
+    if offer.resources.total().can_run_a_task() {
+        framework.calls.cancel_needless_booking();
     }
     let Some(agent) = edit.agents_mut().get_mut(&offer.agent) else { return };
     agent.pending_revive.take_if(|revive| revive.key == key);

@@ -9,6 +9,7 @@ use std::time::Instant;
 
 use super::ids::{FrameworkKey, Tick};
 use super::lifecycle;
+use super::output::{Effect, Wanted};
 use super::reload::PolicyRollout;
 use super::state::State;
 use super::steering::Steering;
@@ -23,6 +24,8 @@ pub(super) struct SnapshotSync {
     /// When the snapshot that is on its way was asked for.
     asked: Option<Tick>,
     intake: Option<Box<Intake>>,
+    /// Whether a snapshot has yet been taken while tasks ran, which shows whether ACLs hide them.
+    has_tried_tasks: bool,
     /// Agents with reservations that the master has not listed since then.
     absent_agents: BTreeMap<AgentId, Instant>,
 }
@@ -64,6 +67,12 @@ impl SnapshotSync {
 
     pub(super) fn receive(&mut self, state: &mut State, snapshot: Option<Box<Snapshot>>) {
         let Some((asked, snapshot)) = self.asked.take().zip(snapshot) else { return state.forget_snapshot() };
+        if !self.has_tried_tasks && snapshot.agents.values().any(|agent| agent.is_busy) {
+            self.has_tried_tasks = !snapshot.is_survey;
+            if snapshot.is_survey {
+                state.emit(Effect::SnapshotWanted(Wanted::TasksSometime));
+            }
+        }
         state.agents_mut().begin_snapshot();
         let phase = Phase::Agents { done: 0 };
         self.intake = Some(Intake { snapshot, asked, phase, with_reservations: Vec::new() }.into());
@@ -112,7 +121,10 @@ impl SnapshotSync {
             Phase::Frameworks(_) => {
                 reservations::merge(state, snapshot, with_reservations, *asked, &mut self.absent_agents);
                 // What ran on an agent that has yet to come back is known only if the gate saw it start.
-                state.note_snapshot(snapshot.recovering.is_empty());
+                state.note_snapshot(snapshot.recovering.is_empty() && !snapshot.is_survey);
+                if snapshot.recovering.is_empty() && !state.knows_all_agents() {
+                    state.emit(Effect::SnapshotWanted(Wanted::Tasks));
+                }
                 if state.groups().total() != state.agents().total() {
                     rollout.resize(state);
                 }

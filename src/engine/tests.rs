@@ -48,12 +48,14 @@ fn state(tasks: Vec<Task>, more: Vec<Resource>) -> Snapshot {
     let framework =
         FrameworkState { info: info(), connected: true, tasks: tasks.collect(), ..FrameworkState::default() };
     let agent = AgentState {
+        is_busy: false,
         address: None,
         host: Host::default(),
         resources: [plain(100.0, 100_000.0), more].concat().into(),
         active: true,
     };
     Snapshot {
+        is_survey: false,
         frameworks: [("job".into(), framework)].into(),
         agents: [(AGENT.into(), agent)].into_iter().collect(),
         recovering: [].into(),

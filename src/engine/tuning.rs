@@ -35,7 +35,7 @@ impl Span {
 
 // Bounds on work
 
-/// How many frameworks or agents one decision looks at, so that its cost does not grow with the cluster.
+/// How many rivals one decision weighs, and how many agents it samples. Those who cannot use an offer do not count.
 pub(super) const SCAN: usize = 64;
 /// About how many agents or tasks one step of a snapshot or a reload looks at, so that calls wait little.
 pub(super) const STRIDE: usize = 128;
@@ -53,11 +53,25 @@ pub(super) const LEAST_CPUS: Scalar = Scalar::from_thousandths(10);
 /// How long an offer is held back for the answer to those shown before it, which may free headroom.
 pub(super) const HOLD_BACK: Span = Span::new(millis(500), seconds(2));
 /// Offers that are held back are lost to everyone else meanwhile.
-pub(super) const MOST_HELD_BACK: usize = 128;
+pub(super) const MOST_HELD_BACK: usize = 512;
 /// Into how many parts an offer is cut for a framework whose tasks are unknown, so that none is tiny.
 pub(super) const MOST_SLICES: u64 = 8;
 /// Tiny tasks are dealt out in this many batches for each offer, since one by one takes too long.
 pub(super) const DEAL_BATCHES: u64 = 32;
+
+/// A holder may be ahead of its rivals by the tasks that it will end in this time, and by this part of what it
+/// runs at most. That mends itself, whereas an offer that is sent back lies idle until the next run.
+pub(super) const LEAD: Duration = seconds(4);
+pub(super) const LARGEST_LEAD: f64 = 0.25;
+/// The lead, with a task added, is this many times longer over a rival that the master will prefer in its next run.
+pub(super) const TRUSTED_LEAD: f64 = 3.0;
+/// The same over all rivals while too much is being sent back.
+pub(super) const THRIFTY_LEAD: f64 = 1.25;
+/// That is more than this part of what tasks free, beyond so many tasks at once.
+pub(super) const MOST_YIELDED: f64 = 0.12;
+pub(super) const YIELD_BURST: f64 = 16.0;
+/// How often the gate looks whether the rival of a framework that is ahead has caught up.
+pub(super) const LEAD_REVIEW: Duration = millis(250);
 
 // Demand
 
@@ -65,8 +79,16 @@ pub(super) const DEAL_BATCHES: u64 = 32;
 pub(super) const DEMAND_DECAY: Duration = seconds(5);
 /// How long a framework keeps its position after seeing an offer, for the agents that it has yet to see.
 pub(super) const TURN_LENGTH: Duration = millis(500);
-/// How long the master gets to serve an idle framework by itself, which costs no revive.
-pub(super) const TURN_GRACE: Duration = millis(1200);
+/// A framework that uses up an offer is hungry if it leaves nothing of the master's next run either.
+pub(super) const HUNGER_PROOF: Duration = millis(1500);
+/// The time between turns at offers that are smaller than its tasks. It grows if a limit makes them so.
+pub(super) const SLIVER_PAUSE: Span = Span::new(seconds(6), seconds(60));
+/// After this many launches in a row on agents where it launched before, its declines are about the agents.
+pub(super) const CHOOSY_AFTER: u32 = 3;
+/// Over about this long the rate is taken at which a framework's tasks end.
+pub(super) const TURNOVER_MEMORY: Duration = seconds(10);
+/// A framework churns if one of its tasks is likely to end in this time.
+pub(super) const CHURN_PERIOD: Duration = seconds(20);
 /// The time before an idle framework with a `min_offer` is taken to have demand again. In a busy cluster
 /// a large offer never forms by itself, so it could never show that it has work.
 pub(super) const BENEFIT_OF_DOUBT: Span = Span::new(seconds(15), seconds(600));
@@ -101,10 +123,21 @@ pub(super) const UNCONTENDED_FILTER: Duration = seconds(1);
 
 /// How often some idle agents are steered even though nothing happened there, as claims lapse with time.
 pub(super) const SWEEP_INTERVAL: Duration = millis(250);
-/// With no demand about, a turn waits for the last framework's other offers, so that one revive does for all.
-pub(super) const TURN_GATHER: Duration = millis(60);
+/// The master's default `--allocation_interval`, and how long it gets to serve a framework by itself.
+pub(super) const ALLOCATION_INTERVAL: Duration = seconds(1);
+pub(super) const ALLOCATION_WAIT: Duration = millis(1200);
+/// One that is hungry for more than its tasks' successors is taken to be passed over sooner.
+pub(super) const HUNGRY_WAIT: Duration = millis(800);
+/// Offers that come this long after the last belong to a new run.
+pub(super) const RUN_GAP: Duration = millis(150);
+/// The offers of a run, or the answers to them, are all in once none has come for this long, or after the second.
+pub(super) const GATHER: Duration = millis(60);
+pub(super) const LONGEST_GATHER: Duration = millis(400);
+/// After this long even frameworks that are about to launch make way for a turn.
+pub(super) const LONG_WAIT: Duration = seconds(10);
 /// The filter that the gate sets to let others have an agent: long enough for all of them to be asked.
 pub(super) const YIELD_FILTER: Span = Span::new(seconds(3), seconds(60));
+pub(super) const YIELD_FILTER_PER_FRAMEWORK: Duration = millis(100);
 /// The time before a framework that declined has a claim on the agent again, and what each framework adds
 /// to it. This keeps a small idle cluster to a few revives a second, even if nobody sets a filter.
 pub(super) const REST: Span = Span::new(seconds(3), seconds(5));
@@ -116,18 +149,30 @@ pub(super) const LONGEST_GATE_SUPPRESSION: Duration = seconds(30);
 /// A framework's own REVIVEs reach the master at most this often, since each is an allocation run.
 pub(super) const OWN_REVIVE_INTERVAL: Duration = seconds(1);
 
-// The revive budget
+// The budget, in what one offer and its answer cost the master. docs/performance.md has the measurements.
 
-/// Twenty revives a second, on a master that is fast enough.
-pub(super) const SHORTEST_REVIVE_INTERVAL: Duration = millis(50);
-/// How far ahead of its rate the budget may run, and how far behind a revive may be booked.
-pub(super) const REVIVE_BURST: Duration = seconds(1);
-/// The same for turns, which are less urgent.
-pub(super) const TURN_BURST: Duration = millis(400);
-/// Resources are held only for frameworks that can be revived within this time, or they would sit idle.
-pub(super) const REVIVE_REACH: Duration = millis(1600);
-/// An offer that comes later than this after a REVIVE had another cause.
-pub(super) const SLOWEST_REVIVE: Duration = seconds(15);
+/// An allocation run with nothing to offer costs this, and one more for so many agents.
+pub(super) const RUN_COST: f64 = 1.0;
+pub(super) const AGENTS_PER_OFFER_COST: f64 = 40.0;
+pub(super) const CALL_COST: f64 = 1.0;
+/// Up to this price, a run for each correction is affordable.
+pub(super) const CHEAP_RUN: f64 = 16.0;
+/// What the gate may spend in a second where runs are cheap, and elsewhere: 4% and 1% of a core.
+pub(super) const SMALL_CLUSTER_ALLOWANCE: f64 = 160.0;
+pub(super) const ALLOWANCE: f64 = 40.0;
+/// On top of that, a fifth of what the master spends in any case. A task costs it about seven offers.
+pub(super) const ALLOWANCE_PER_OFFER: f64 = 0.2;
+pub(super) const ALLOWANCE_PER_TASK: f64 = 1.5;
+/// How much of the allowance can be saved up, if that is more than these many runs.
+pub(super) const SAVINGS: Duration = seconds(3);
+pub(super) const SAVED_RUNS: f64 = 4.0;
+/// A run of the gate's own is worth this much for each agent that would otherwise lie idle against a claim.
+pub(super) const WORTH_OF_AN_AGENT: f64 = 12.0;
+/// From the first of these times between a REVIVE and its offers no run is cheap, and from the second nobody
+/// is suppressed.
+pub(super) const SLOW_MASTER: Span = Span::new(millis(250), seconds(3));
+/// The pause between runs that bring no offer.
+pub(super) const UNANSWERED_PAUSE: Span = Span::new(millis(250), seconds(4));
 /// How long to wait for offers after a REVIVE, on top of a multiple of what the master usually takes.
 pub(super) const LEAST_REVIVE_TIMEOUT: Duration = millis(750);
 

@@ -66,8 +66,13 @@ mod tests {
     use crate::model::{AgentState, Host};
 
     fn recovering(absent: &mut AbsentAgents, listed: &[&str], elected: f64, now: Instant) -> Vec<String> {
-        let state =
-            || AgentState { host: Host::default(), address: None, resources: [].into(), active: true };
+        let state = || AgentState {
+            host: Host::default(),
+            address: None,
+            resources: [].into(),
+            active: true,
+            is_busy: false,
+        };
         let mut snapshot = Snapshot::default();
         snapshot.agents.extend(listed.iter().map(|agent| (AgentId::from(*agent), state())));
         absent.review(&mut snapshot, Some(elected), now);

@@ -5,29 +5,29 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use hyper::StatusCode;
-use tokio::time::{sleep, sleep_until, timeout};
+use tokio::time::{sleep, sleep_until};
 use tracing::{info, warn};
 
 use super::Gate;
 use super::absent_agents::Elected;
 use super::snapshot_reader::{Reader, Reading};
-use crate::engine::{Decision, Input, Reason};
+use crate::engine::{Decision, Input, Reason, Wanted};
 use crate::master;
 use crate::model::{AgentId, FrameworkId, Mode, Snapshot};
 use crate::policy::MasterAddress;
 use crate::throttle::Throttle;
+use crate::wire::snapshot::Query;
 use crate::wire::{self, snapshot};
 
-/// After a snapshot: when the engine wants another, and when it does not.
-const WANTED_PAUSE: Pause = Pause { least: Duration::from_millis(100), times_last_answer: 4 };
-const ROUTINE_PAUSE: Pause = Pause { least: Duration::from_secs(2), times_last_answer: 30 };
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
-/// It grows with the time that an answer takes, so that a large cluster is asked less often.
-struct Pause {
-    least: Duration,
-    times_last_answer: u32,
+/// The answer to GET_FLAGS, which holds until that master starts again.
+pub(super) struct Flags {
+    leader: MasterAddress,
+    answering_since: Option<Instant>,
+    answer: Bytes,
 }
 
 /// The last try for a snapshot.
@@ -49,12 +49,6 @@ enum PollError {
     Unreadable(#[from] wire::Error),
 }
 
-impl Pause {
-    fn after(&self, answer_time: Duration) -> Duration {
-        self.least.max(answer_time * self.times_last_answer)
-    }
-}
-
 impl Gate {
     /// Completes when the gate knows all that it is going to about who is connected.
     pub(crate) async fn first_poll(&self) {
@@ -70,9 +64,35 @@ impl Gate {
             {
                 return polled.recovering.clone();
             }
-            self.snapshot_wanted.notify_one();
+            self.want_snapshot(Wanted::Survey);
             _ = polls.changed().await;
         }
+    }
+
+    pub(crate) async fn master_flags(&self, leader: &MasterAddress) -> Result<Bytes, master::Error> {
+        let (mut flags, answering_since) = (self.flags.lock().await, self.master.status().answering_since);
+        if let Some(known) =
+            flags.as_ref().filter(|known| known.leader == *leader && known.answering_since == answering_since)
+        {
+            return Ok(known.answer.clone());
+        }
+        let answer = self.master.operate(leader, snapshot::request(Query::GetFlags)).await?;
+        *flags = Some(Flags { leader: leader.clone(), answering_since, answer: answer.clone() });
+        Ok(answer)
+    }
+
+    /// Completes when the master can afford another call that it tells every agent of.
+    pub(crate) async fn pace_broadcast(&self) {
+        let agents = self.inspect(|engine| engine.agent_count());
+        let wait = self.broadcasts.book(agents, Instant::now());
+        if !wait.is_zero() {
+            sleep(wait).await;
+        }
+    }
+
+    pub(super) fn want_snapshot(&self, wanted: Wanted) {
+        self.poll_schedule.lock().want(wanted);
+        self.snapshot_wanted.notify_one();
     }
 
     /// Why the last snapshot did not come.
@@ -85,31 +105,39 @@ impl Gate {
 
     pub(super) async fn poll_snapshots(&self) -> Infallible {
         let (refusals, mut reader) = (Throttle::default(), Reader::start(self.observers.clone()));
-        let (mut followed, mut last_fault, mut last_took) = (None, Instant::now(), Duration::ZERO);
+        let (mut followed, mut last_fault, mut term) = (None, Instant::now(), None);
         loop {
             let leader = self.master.leader().await;
             if followed.replace(leader.clone()).is_some_and(|before| before != leader) {
                 self.observers.metrics.leader_changes.inc();
+                self.want_snapshot(Wanted::Tasks);
             }
             if reader.has_died() {
                 reader = Reader::start(self.observers.clone());
             }
             let asked = Instant::now();
+            let (_, with_tasks) = self.poll_schedule.lock().next(asked);
+            self.poll_schedule.lock().begin(with_tasks);
             self.handle(Input::SnapshotRequested);
-            let fetched = self.fetch_snapshot(&leader, &reader).await;
-            // One slow answer may have been a stall, and says nothing of the cluster's size.
-            let took = asked.elapsed().min(std::mem::replace(&mut last_took, asked.elapsed()));
+            let fetched = self.fetch_snapshot(&leader, &reader, with_tasks, &mut term).await;
             if self.had_fault() {
                 last_fault = Instant::now();
             }
             let snapshot = match fetched {
-                Ok(snapshot) => snapshot,
+                Ok(Some(snapshot)) => snapshot,
+                Ok(None) => {
+                    self.handle(Input::Snapshot(None));
+                    self.want_snapshot(Wanted::Tasks);
+                    continue;
+                }
                 Err(cause) => {
+                    self.want_snapshot(if with_tasks { Wanted::Tasks } else { Wanted::Survey });
                     self.note_failed_poll(format!("cannot load usage from {leader}: {cause}"), asked);
                     sleep(RETRY_PAUSE).await;
                     continue;
                 }
             };
+            self.poll_schedule.lock().note(with_tasks, asked, Instant::now());
             let serving = self.master.status().answering_since.unwrap_or_else(Instant::now).max(last_fault);
             let overdue = self.failover.review(&snapshot, asked, serving);
             self.take_in(snapshot, asked).await;
@@ -119,26 +147,61 @@ impl Gate {
                 }
             }
 
-            let rest = async {
-                sleep(WANTED_PAUSE.after(took)).await;
-                timeout(ROUTINE_PAUSE.after(took), self.snapshot_wanted.notified()).await
-            };
             tokio::select! {
-                _ = rest => {}
+                () = self.next_poll() => {}
                 () = self.master.deposed(&leader) => {}
             }
         }
     }
 
-    async fn fetch_snapshot(&self, leader: &MasterAddress, reader: &Reader) -> Result<Snapshot, PollError> {
+    async fn next_poll(&self) {
+        loop {
+            let (due, _) = self.poll_schedule.lock().next(Instant::now());
+            tokio::select! {
+                biased;
+                () = sleep_until(due.into()) => return,
+                () = self.snapshot_wanted.notified() => {}
+            }
+        }
+    }
+
+    /// `None` for a survey whose parts may be from two terms of the master.
+    async fn fetch_snapshot(
+        &self,
+        leader: &MasterAddress,
+        reader: &Reader,
+        with_tasks: bool,
+        term: &mut Elected,
+    ) -> Result<Option<Snapshot>, PollError> {
+        // The master answers in order, so this shows that it is done with a call that the gate gave up on.
+        if self.usage_trouble().is_some() {
+            self.fetch_elected_time(leader).await?;
+        }
+        // Agents first: once none is recovering, the frameworks are complete.
+        let (label, queries): (_, &[Query]) = if with_tasks {
+            ("tasks", &[Query::GetState])
+        } else {
+            ("survey", &[Query::GetAgents, Query::GetFrameworks])
+        };
+        self.observers.metrics.polls.get_or_create(&[("kind", label)]).inc();
         let Reading { pieces, elected, read } = reader.begin().await;
-        self.master.operate_into(leader, snapshot::request(), pieces).await?;
-        _ = elected.send(self.fetch_elected_time(leader).await?);
-        Ok(read.await.map_err(|_| PollError::NoReader)??)
+        for query in queries {
+            self.master.operate_into(leader, snapshot::request(*query), pieces.clone()).await?;
+        }
+        drop(pieces);
+        let elected_time = self.fetch_elected_time(leader).await?;
+        if std::mem::replace(term, elected_time) != elected_time {
+            self.flags.lock().await.take();
+            if !with_tasks {
+                return Ok(None);
+            }
+        }
+        _ = elected.send(elected_time);
+        Ok(Some(read.await.map_err(|_| PollError::NoReader)??))
     }
 
     async fn fetch_elected_time(&self, leader: &MasterAddress) -> Result<Elected, master::Error> {
-        match self.master.operate(leader, snapshot::master_request()).await {
+        match self.master.operate(leader, snapshot::request(Query::GetMaster)).await {
             Ok(answer) => Ok(snapshot::elected_time(&answer)),
             // Usage is worth having even from a master that will not tell this.
             Err(master::Error::Status(status) | master::Error::Denied(status))

@@ -11,6 +11,8 @@ use super::{
 
 #[derive(Debug, Default)]
 pub(crate) struct Snapshot {
+    /// A survey has no tasks or executors, only each framework's total.
+    pub is_survey: bool,
     pub frameworks: BTreeMap<FrameworkId, FrameworkState>,
     pub agents: IndexMap<AgentId, AgentState>,
     /// Agents that have yet to come back after a master failover. What runs on them is not listed.
@@ -65,4 +67,6 @@ pub(crate) struct AgentState {
     pub resources: Arc<[Resource]>,
     /// Whether the master makes offers from it.
     pub active: bool,
+    /// Whether anything runs on it.
+    pub is_busy: bool,
 }

@@ -1,6 +1,6 @@
 //! What the last snapshot says that no decision depends on.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::net::SocketAddr;
 
 use crate::model::{AgentId, FrameworkId, Host, Snapshot};
@@ -21,19 +21,16 @@ pub(crate) struct Site {
 
 impl Directory {
     pub(super) fn of(snapshot: &Snapshot) -> Self {
-        let mut busy = BTreeSet::new();
-        for state in snapshot.frameworks.values() {
-            busy.extend(
-                state.tasks.iter().map(|task| &task.agent).chain(state.executors.iter().map(|e| &e.agent)),
-            );
-        }
-        let sites = busy.into_iter().filter_map(|id| {
-            let state = snapshot.agents.get(id)?;
-            Some(Site { agent: id.clone(), host: state.host.clone(), address: state.address })
-        });
+        let busy = snapshot.agents.iter().filter(|(_, state)| state.is_busy);
+        let mut busy = Vec::from_iter(busy.map(|(id, state)| Site {
+            agent: id.clone(),
+            host: state.host.clone(),
+            address: state.address,
+        }));
+        busy.sort_unstable_by(|one, other| one.agent.cmp(&other.agent));
         Self {
             agent_count: snapshot.agents.len(),
-            busy: sites.collect(),
+            busy,
             registered: snapshot
                 .frameworks
                 .iter()

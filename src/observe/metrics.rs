@@ -13,6 +13,10 @@ pub(crate) struct Metrics {
     /// By reason and mode.
     pub interventions: Family<[(&'static str, &'static str); 2], Counter>,
     pub leader_changes: Counter,
+    pub steering_runs: Counter,
+    pub steering_cost: Counter<f64, AtomicU64>,
+    /// By what was read.
+    pub polls: Family<[(&'static str, &'static str); 1], Counter>,
     pub engine_inputs: Counter,
     pub engine_seconds: Counter<f64, AtomicU64>,
 }
@@ -25,6 +29,9 @@ impl Default for Metrics {
             subscriptions: Histogram::new([0.01, 0.1, 1.0, 3.0, 10.0, 60.0, 600.0]),
             interventions: Family::default(),
             leader_changes: Counter::default(),
+            steering_runs: Counter::default(),
+            steering_cost: Counter::default(),
+            polls: Family::default(),
             engine_inputs: Counter::default(),
             engine_seconds: Counter::default(),
         }

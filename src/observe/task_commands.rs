@@ -145,6 +145,9 @@ impl TaskCommands {
         }
         for framework in self.frameworks(|_| snapshot.recovering.is_empty()) {
             let state = snapshot.frameworks.get(&framework);
+            if snapshot.is_survey && state.is_some() {
+                continue;
+            }
             let tasks =
                 state.iter().flat_map(|state| &state.tasks).map(|task| Process::Task(task.id.clone()));
             let executors = state.iter().flat_map(|state| &state.executors);

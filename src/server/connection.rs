@@ -74,7 +74,13 @@ impl Connection {
             sender: Sender::Client,
             waker: None,
         };
-        Self { addrs, state: state.into(), keepers: Arc::default(), earlier: OnceLock::new(), ended: CancellationToken::new() }
+        Self {
+            addrs,
+            state: state.into(),
+            keepers: Arc::default(),
+            earlier: OnceLock::new(),
+            ended: CancellationToken::new(),
+        }
     }
 
     pub(crate) fn note_whole_request(&self) {

@@ -20,7 +20,9 @@ pub(crate) struct ConnectionOrder {
 impl ConnectionOrder {
     /// Gives the connection its place, unless it has one.
     pub(crate) fn join(&self, connection: &Arc<Connection>) {
-        connection.earlier.get_or_init(|| std::mem::replace(&mut self.latest.lock(), Arc::downgrade(connection)));
+        connection
+            .earlier
+            .get_or_init(|| std::mem::replace(&mut self.latest.lock(), Arc::downgrade(connection)));
     }
 }
 

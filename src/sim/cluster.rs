@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::job::run_time;
+use super::spent::Spent;
 use crate::model::{
     AgentId, AgentState, FrameworkId, FrameworkInfo, FrameworkState, Host, Offer, OfferId, OfferResponse,
     Progress, Quantities, Registration, Request, Resource, Role, Snapshot, Task, TaskId, TaskState,
@@ -11,6 +12,8 @@ use crate::model::{
 };
 
 const ALLOCATION_INTERVAL: Duration = Duration::from_secs(1);
+/// The rest of what an offer costs is for sending it, and for taking it back.
+const ALLOCATORS_PART: f64 = 0.4;
 
 pub(super) enum Notice {
     Offers(Vec<Offer>),
@@ -22,6 +25,7 @@ pub(super) struct Agent {
     pub host: Host,
     pub total: Quantities,
     pub free: Quantities,
+    tasks: usize,
     /// Set while it has yet to find a new leader.
     pub is_recovering: bool,
 }
@@ -55,12 +59,14 @@ pub(crate) struct Cluster {
     pub(super) random: fastrand::Rng,
     pub(super) notices: Vec<(FrameworkId, Notice)>,
     pub(super) last_id: u64,
-    /// How long an allocation takes.
+    /// What each allocation takes on top of its cost, for a master that is overloaded.
     pub(super) allocation_time: Duration,
-    pub(super) revives: u64,
+    pub(super) spent: Spent,
     next_allocation: Instant,
+    is_allocation_due: bool,
     /// The allocation in progress: when it is done, and its offers.
     allocating: Option<(Instant, BTreeMap<FrameworkId, Vec<Offer>>)>,
+    removals: BTreeSet<(Instant, FrameworkId)>,
     endings: BTreeSet<(Instant, FrameworkId, TaskId)>,
 }
 
@@ -70,7 +76,7 @@ impl Cluster {
             let host = Host::named(format!("agent{index}").as_bytes(), &mut Vec::new());
             (
                 host.raw_name().into(),
-                Agent { host, total: total.clone(), free: total.clone(), is_recovering: false },
+                Agent { host, total: total.clone(), free: total.clone(), tasks: 0, is_recovering: false },
             )
         });
         Self {
@@ -80,10 +86,12 @@ impl Cluster {
             random: fastrand::Rng::with_seed(seed),
             notices: Vec::new(),
             last_id: 0,
-            allocation_time: Duration::from_millis(2),
-            revives: 0,
+            allocation_time: Duration::ZERO,
+            spent: Spent::default(),
+            is_allocation_due: false,
             next_allocation: now + ALLOCATION_INTERVAL,
             allocating: None,
+            removals: BTreeSet::new(),
             endings: BTreeSet::new(),
         }
     }
@@ -102,10 +110,11 @@ impl Cluster {
             self.endings.pop_first();
             self.end_task(&framework, &task);
         }
-        let expired =
-            self.frameworks.iter().filter(|(_, framework)| framework.removal.is_some_and(|at| at <= now));
-        for id in expired.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-            self.remove(&id);
+        while let Some((at, id)) = self.removals.first().filter(|(at, _)| *at <= now).cloned() {
+            self.removals.pop_first();
+            if self.frameworks.get(&id).is_some_and(|framework| framework.removal == Some(at)) {
+                self.remove(&id);
+            }
         }
         for (id, mut offers) in
             self.allocating.take_if(|(done, _)| *done <= now).into_iter().flat_map(|(_, made)| made)
@@ -114,14 +123,21 @@ impl Cluster {
                 .retain(|offer| self.frameworks.get(&id).is_some_and(|to| to.offers.contains_key(&offer.id)));
             self.notices.extend((!offers.is_empty()).then_some((id, Notice::Offers(offers))));
         }
-        if self.next_allocation <= now && self.allocating.is_none() {
-            self.next_allocation = now + self.allocation_time + ALLOCATION_INTERVAL;
-            self.allocating = Some((now + self.allocation_time, self.allocate()));
+        if (self.is_allocation_due || self.next_allocation <= now) && self.allocating.is_none() {
+            let before = self.spent.time();
+            let offers = self.allocate();
+            let done = now + self.allocation_time + (self.spent.time() - before).mul_f64(ALLOCATORS_PART);
+            if self.next_allocation <= now {
+                self.next_allocation = done + ALLOCATION_INTERVAL;
+            }
+            self.is_allocation_due = false;
+            self.allocating = Some((done, offers));
         }
     }
 
     pub(super) fn next_deadline(&self) -> Instant {
-        let allocator = self.allocating.as_ref().map_or(self.next_allocation, |(done, _)| *done);
+        let next = if self.is_allocation_due { self.now } else { self.next_allocation };
+        let allocator = self.allocating.as_ref().map_or(next, |(done, _)| *done);
         self.endings.first().map_or(allocator, |(at, ..)| allocator.min(*at))
     }
 
@@ -137,6 +153,7 @@ impl Cluster {
         framework.is_connected = true;
         framework.removal = None;
         self.call(&id, Request::Update(registration));
+        self.is_allocation_due = true;
         id
     }
 
@@ -145,6 +162,7 @@ impl Cluster {
         let timeout = Duration::try_from_secs_f64(framework.info.failover_timeout).unwrap_or_default();
         framework.is_connected = false;
         framework.removal = self.now.checked_add(timeout);
+        self.removals.extend(framework.removal.map(|at| (at, id.clone())));
         framework.filters.clear();
         for Offered { agent, amounts, .. } in std::mem::take(&mut framework.offers).into_values() {
             self.recover(id, &agent, &amounts);
@@ -152,30 +170,35 @@ impl Cluster {
     }
 
     pub(super) fn call(&mut self, id: &FrameworkId, request: Request) {
+        self.spent.calls += 1;
         let Some(framework) = self.frameworks.get_mut(id) else { return };
         let named = |roles: Vec<Role>| if roles.is_empty() { framework.info.roles.clone() } else { roles };
         match request {
-            Request::Respond(answer) => return self.answer(id, &answer),
-            Request::Teardown => return self.remove(id),
-            Request::Suppress(roles) => return framework.suppressed.extend(named(roles)),
+            Request::Respond(answer) => self.answer(id, &answer),
+            Request::Teardown => self.remove(id),
+            Request::Suppress(roles) => framework.suppressed.extend(named(roles)),
             Request::Update(Registration { info, suppressed }) => {
                 framework.info = FrameworkInfo { id: Some(id.clone()), ..info };
+                framework
+                    .filters
+                    .retain(|(_, role), _| !framework.suppressed.contains(role) || suppressed.contains(role));
                 framework.suppressed = suppressed;
             }
             Request::Revive(roles) => {
                 let roles = named(roles);
                 framework.suppressed.retain(|role| !roles.contains(role));
                 framework.filters.retain(|(_, role), _| !roles.contains(role));
-                self.revives += 1;
+                self.spent.revives += 1;
+                self.is_allocation_due = true;
             }
         }
-        self.next_allocation = self.now;
     }
 
     pub(super) fn end_task(&mut self, id: &FrameworkId, task: &TaskId) {
         let Some(framework) = self.frameworks.get_mut(id) else { return };
         let Some((agent, amounts)) = framework.tasks.remove(task) else { return };
         framework.used -= &amounts;
+        self.agents.entry(agent.clone()).and_modify(|agent| agent.tasks -= 1);
         self.recover(id, &agent, &amounts);
         self.report(id, task, &agent, Progress::Ended);
     }
@@ -185,12 +208,13 @@ impl Cluster {
         for (agent, amounts) in
             self.frameworks.remove(id).into_iter().flat_map(|gone| gone.tasks.into_values())
         {
+            self.agents.entry(agent.clone()).and_modify(|agent| agent.tasks -= 1);
             self.recover(id, &agent, &amounts);
         }
         self.notices.push((id.clone(), Notice::Removed));
     }
 
-    pub(super) fn snapshot(&self) -> Snapshot {
+    pub(super) fn snapshot(&self, is_survey: bool) -> Snapshot {
         let (recovering, present): (Vec<_>, Vec<_>) =
             self.agents.iter().partition(|(_, agent)| agent.is_recovering);
         let agents = present.into_iter().map(|(id, agent)| {
@@ -201,12 +225,14 @@ impl Cluster {
                     host: agent.host.clone(),
                     resources: Resource::list(&agent.total).into(),
                     active: true,
+                    is_busy: agent.tasks > 0,
                 },
             )
         });
         let frameworks = self.frameworks.iter().map(|(id, framework)| {
             let known = framework.tasks.iter().filter(|(_, (agent, _))| !self.agents[agent].is_recovering);
-            let tasks = known.map(|(id, (agent, amounts))| TaskState {
+            let allocated = known.clone().fold(Quantities::default(), |sum, (_, (_, amounts))| sum + amounts);
+            let tasks = known.filter(|_| !is_survey).map(|(id, (agent, amounts))| TaskState {
                 id: id.clone(),
                 agent: agent.clone(),
                 executor: None,
@@ -215,11 +241,17 @@ impl Cluster {
             let (info, connected) = (framework.info.clone(), framework.is_connected);
             (
                 id.clone(),
-                FrameworkState { info, connected, tasks: tasks.collect(), ..FrameworkState::default() },
+                FrameworkState {
+                    info,
+                    connected,
+                    allocated,
+                    tasks: tasks.collect(),
+                    ..FrameworkState::default()
+                },
             )
         });
         let recovering = recovering.into_iter().map(|(id, _)| id.clone()).collect();
-        Snapshot { frameworks: frameworks.collect(), agents: agents.collect(), recovering }
+        Snapshot { is_survey, frameworks: frameworks.collect(), agents: agents.collect(), recovering }
     }
 
     fn answer(&mut self, id: &FrameworkId, answer: &OfferResponse) {
@@ -261,8 +293,10 @@ impl Cluster {
         if !offer.amounts.contains(&amounts) || framework.tasks.contains_key(&task.id) {
             return false;
         }
+        self.spent.tasks += 1;
         offer.amounts -= &amounts;
         framework.used += &amounts;
+        self.agents.entry(offer.agent.clone()).and_modify(|agent| agent.tasks += 1);
         framework.tasks.insert(task.id.clone(), (offer.agent.clone(), amounts));
         self.endings.extend(run_time(&task.id).map(|time| (self.now + time, id.clone(), task.id.clone())));
         true

@@ -3,7 +3,8 @@
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
 use crate::model::{
-    FrameworkId, FrameworkInfo, Offer, OfferResponse, Progress, Resource, Snapshot, TaskUpdate,
+    FrameworkId, FrameworkInfo, Name, Offer, OfferResponse, Progress, Quantities, Resource, Scalar, Snapshot,
+    TaskUpdate,
 };
 use crate::wire::event::build;
 use crate::wire::schema::pb::{self, StatusReason, TaskState};
@@ -12,6 +13,7 @@ use crate::wire::schema::{
     framework_info, framework_list, launch, offer, offers, operation, operator_response, registration,
     resource, scalar, state, subscribed, task, task_info, task_list, task_status, update,
 };
+use crate::wire::snapshot::Query;
 use crate::wire::{Encoding, Message, Value};
 
 pub(super) fn subscribe(encoding: Encoding, info: &FrameworkInfo) -> Vec<u8> {
@@ -107,7 +109,7 @@ pub(super) fn update(encoding: Encoding, update: &TaskUpdate) -> Vec<u8> {
     build(encoding, pb::event::Type::Update, event::UPDATE, (update::STATUS, status))
 }
 
-pub(super) fn state(snapshot: &Snapshot) -> Vec<u8> {
+pub(super) fn state(snapshot: &Snapshot, query: Query) -> Vec<u8> {
     let tasks = snapshot.frameworks.iter().flat_map(|(owner, framework)| {
         framework.tasks.iter().map(move |task| {
             Value::message([
@@ -122,6 +124,7 @@ pub(super) fn state(snapshot: &Snapshot) -> Vec<u8> {
         Value::message([
             (framework_entry::FRAMEWORK_INFO, describe(&framework.info)),
             (framework_entry::CONNECTED, Value::Flag(framework.connected)),
+            (framework_entry::ALLOCATED_RESOURCES, amounts(&framework.allocated)),
         ])
     });
     let agents = snapshot.agents.iter().map(|(id, agent)| {
@@ -131,14 +134,25 @@ pub(super) fn state(snapshot: &Snapshot) -> Vec<u8> {
             (agent_entry::AGENT_INFO, Value::message(info)),
             (agent_entry::ACTIVE, Value::Flag(agent.active)),
             (agent_entry::TOTAL_RESOURCES, resources(&agent.resources)),
+            (
+                agent_entry::ALLOCATED_RESOURCES,
+                if agent.is_busy { resources(&agent.resources) } else { Value::ABSENT },
+            ),
         ])
     });
-    let state = Value::message([
-        (state::GET_TASKS, Value::message([(task_list::TASKS, Value::list(tasks))])),
-        (state::GET_FRAMEWORKS, Value::message([(framework_list::FRAMEWORKS, Value::list(frameworks))])),
-        (state::GET_AGENTS, Value::message([(agent_list::AGENTS, Value::list(agents))])),
-    ]);
-    Message::empty(Encoding::Protobuf).with([(operator_response::GET_STATE, state)])
+    let frameworks = Value::message([(framework_list::FRAMEWORKS, Value::list(frameworks))]);
+    let agents = Value::message([(agent_list::AGENTS, Value::list(agents))]);
+    let answer = match query {
+        Query::GetAgents => (operator_response::GET_AGENTS, agents),
+        Query::GetFrameworks => (operator_response::GET_FRAMEWORKS, frameworks),
+        _ => {
+            let tasks = Value::message([(task_list::TASKS, Value::list(tasks))]);
+            let parts =
+                [(state::GET_TASKS, tasks), (state::GET_FRAMEWORKS, frameworks), (state::GET_AGENTS, agents)];
+            (operator_response::GET_STATE, Value::message(parts))
+        }
+    };
+    Message::empty(Encoding::Protobuf).with([answer])
 }
 
 fn describe(info: &FrameworkInfo) -> Value<'_> {
@@ -151,11 +165,17 @@ fn describe(info: &FrameworkInfo) -> Value<'_> {
 }
 
 fn resources(list: &[Resource]) -> Value<'_> {
-    Value::list(list.iter().map(|entry| {
-        Value::message([
-            (resource::NAME, Value::text(entry.name.as_str())),
-            (resource::TYPE, pb::ValueType::Scalar.into()),
-            (resource::SCALAR, Value::message([(scalar::VALUE, Value::Double(entry.amount.to_f64()))])),
-        ])
-    }))
+    Value::list(list.iter().map(|entry| amount(&entry.name, entry.amount)))
+}
+
+fn amounts(all: &Quantities) -> Value<'_> {
+    Value::list(all.iter().map(|(name, value)| amount(name, value)))
+}
+
+fn amount(name: &Name, value: Scalar) -> Value<'_> {
+    Value::message([
+        (resource::NAME, Value::text(name.as_str())),
+        (resource::TYPE, pb::ValueType::Scalar.into()),
+        (resource::SCALAR, Value::message([(scalar::VALUE, Value::Double(value.to_f64()))])),
+    ])
 }

@@ -27,6 +27,7 @@ use crate::model::{FrameworkId, Quantities, Registration, Request};
 use crate::server::{Capacity, Server, listen};
 use crate::wire::call::{self, Call, Kind};
 use crate::wire::schema::{operator_call, teardown};
+use crate::wire::snapshot::Query;
 use crate::wire::{Encoding, Message, event, recordio, snapshot};
 
 const STEP: Duration = Duration::from_millis(10);
@@ -168,8 +169,12 @@ async fn operate(State(inner): State<Arc<Mutex<Inner>>>, body: Bytes) -> Vec<u8>
         Message::parse(Encoding::Protobuf, &body).and_then(|call| call.required(operator_call::TEARDOWN));
     match payload.and_then(|payload| payload.required_id(teardown::FRAMEWORK_ID)) {
         Ok(framework) => inner.cluster.remove(&framework),
-        Err(_) if body == snapshot::request() => return encode::state(&inner.cluster.snapshot()),
-        Err(_) => {}
+        Err(_) => {
+            let mut queries = [Query::GetState, Query::GetAgents, Query::GetFrameworks].into_iter();
+            if let Some(query) = queries.find(|query| body == snapshot::request(*query)) {
+                return encode::state(&inner.cluster.snapshot(false), query);
+            }
+        }
     }
     Vec::new()
 }

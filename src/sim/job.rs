@@ -24,8 +24,8 @@ pub(crate) struct Job {
     pub run_time: Option<Duration>,
     pub otherwise: Otherwise,
     pub refuse: Duration,
-    /// The only host that it can use.
-    pub host: Option<String>,
+    /// The only hosts that it can use, unless there are none.
+    pub hosts: Vec<String>,
     /// How many tasks it launches beyond those that fit.
     pub overreach: u64,
     pub live: u64,
@@ -45,7 +45,7 @@ impl Job {
             run_time: None,
             otherwise: Otherwise::Decline,
             refuse: Duration::from_secs(5),
-            host: None,
+            hosts: Vec::new(),
             overreach: 0,
             live: 0,
             launched: 0,
@@ -65,7 +65,7 @@ impl Job {
     /// `None` if it sits on the offer.
     pub(super) fn answer(&mut self, offer: &Offer, amounts: &Quantities) -> Option<OfferResponse> {
         self.offers_seen += 1;
-        let is_usable = self.host.as_ref().is_none_or(|host| *host == offer.host.name());
+        let is_usable = self.hosts.is_empty() || self.hosts.iter().any(|host| *host == offer.host.name());
         let count =
             if is_usable { amounts.count(&self.shape).min(self.wanted.saturating_sub(self.live)) } else { 0 };
         let mut answer =

@@ -8,19 +8,13 @@ pub(crate) use reader::Reader;
 
 use super::call::id;
 use super::parts::read_framework;
-use super::schema::pb::operator_call::Type;
-use super::schema::{
-    flag, flag_list, framework_entry, framework_list, master_entry, operator_response, pb, state,
-};
+pub(crate) use super::schema::pb::operator_call::Type as Query;
+use super::schema::{flag, flag_list, framework_entry, framework_list, master_entry, operator_response, pb};
 use super::{Encoding, Message, Result};
 use crate::model::{FrameworkId, Snapshot};
 
-pub(crate) fn request() -> Vec<u8> {
-    pb::OperatorCall { r#type: Some(Type::GetState.into()), teardown: None }.encode_to_vec()
-}
-
-pub(crate) fn master_request() -> Vec<u8> {
-    pb::OperatorCall { r#type: Some(Type::GetMaster.into()), teardown: None }.encode_to_vec()
+pub(crate) fn request(what: Query) -> Vec<u8> {
+    pb::OperatorCall { r#type: Some(what.into()), teardown: None }.encode_to_vec()
 }
 
 /// In seconds since 1970, if the master tells.
@@ -28,10 +22,6 @@ pub(crate) fn elected_time(body: &[u8]) -> Option<f64> {
     let master =
         Message::parse(Encoding::Protobuf, body).ok()?.message(operator_response::GET_MASTER).ok()??;
     master.double(master_entry::ELECTED_TIME).ok()?
-}
-
-pub(crate) fn flags_request() -> Vec<u8> {
-    pb::OperatorCall { r#type: Some(Type::GetFlags.into()), teardown: None }.encode_to_vec()
 }
 
 pub(crate) fn flag(body: &[u8], name: &str) -> Result<Option<String>> {
@@ -43,13 +33,13 @@ pub(crate) fn flag(body: &[u8], name: &str) -> Result<Option<String>> {
 
 pub(crate) fn teardown(framework: &FrameworkId) -> Vec<u8> {
     let teardown = pb::Teardown { framework_id: Some(id(framework)) };
-    pb::OperatorCall { r#type: Some(Type::Teardown.into()), teardown: Some(teardown) }.encode_to_vec()
+    pb::OperatorCall { r#type: Some(Query::Teardown.into()), teardown: Some(teardown) }.encode_to_vec()
 }
 
-/// The master's copy of one FrameworkInfo, as it is encoded in a snapshot.
+/// The master's copy of one FrameworkInfo, as it is encoded in the answer to GET_FRAMEWORKS.
 pub(crate) fn framework_info(body: &[u8], framework: &FrameworkId) -> Result<Option<Vec<u8>>> {
-    let state = Message::parse(Encoding::Protobuf, body)?.required(operator_response::GET_STATE)?;
-    let infos = state.message_or_empty(state::GET_FRAMEWORKS)?.list(framework_list::FRAMEWORKS, |entry| {
+    let list = Message::parse(Encoding::Protobuf, body)?.required(operator_response::GET_FRAMEWORKS)?;
+    let infos = list.list(framework_list::FRAMEWORKS, |entry| {
         let info = entry.required(framework_entry::FRAMEWORK_INFO)?;
         Ok((read_framework(&info)?.id.as_ref() == Some(framework)).then(|| info.bytes().into_owned()))
     })?;

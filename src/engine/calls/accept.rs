@@ -6,7 +6,7 @@ use super::validate::{Allowance, Validator};
 use crate::engine::ids::FrameworkKey;
 use crate::engine::input::Outcome;
 use crate::engine::offers::{learn_from_accept, learn_from_decline};
-use crate::engine::output::Effect;
+use crate::engine::output::{Effect, Wanted};
 use crate::engine::reason::Reason;
 use crate::engine::share::{self, Fraction};
 use crate::engine::state::{
@@ -55,7 +55,7 @@ pub(super) fn complete(
     edit.framework_mut().offers.cost_in_flight = Quantities::default();
     if response.validated.converts {
         edit.framework_mut().sync.converted = tick;
-        edit.emit(Effect::SnapshotWanted);
+        edit.emit(Effect::SnapshotWanted(Wanted::Survey));
     }
     let framework = edit.framework_mut();
     if outcome == Outcome::Refused {
@@ -87,7 +87,7 @@ pub(super) fn complete(
             learn_from_decline(edit, steering, shown, response.refuse);
         }
     } else {
-        learn_from_accept(edit, &response);
+        learn_from_accept(edit, steering, &response);
     }
     report_cuts(edit, response.validated);
 }
@@ -198,7 +198,7 @@ fn upstream_filter(
     if response.offers.iter().any(|shown| shown.view.is_trimmed()) {
         refuse = refuse.min(brief);
     }
-    if refuse < brief && steering.fairness(state).is_claimed_by_other(key, &first.view.offer.agent) {
+    if refuse < brief && steering.fairness(state).waiting_claim(key, &first.view.offer.agent).is_some() {
         refuse = brief;
     }
     if response.refuse > max_refuse {

@@ -1,33 +1,52 @@
 //! Who has a claim on an agent's resources.
 
-use std::time::Duration;
-
 use super::Fairness;
-use super::candidates;
 use super::contention::is_kept_from_hoarder;
-use super::division::Division;
 use super::resources::{AgentResources, Claim, ClaimKind, visible_within};
-use crate::engine::ids::{FrameworkKey, Tick};
+use crate::engine::ids::FrameworkKey;
 use crate::engine::state::Framework;
-use crate::engine::tuning::{MOST_SLICES, TURN_GRACE};
+use crate::engine::tuning::{ALLOCATION_WAIT, HUNGRY_WAIT, LONG_WAIT, MOST_SLICES, SCAN};
 use crate::model::{AgentId, Name, Quantities, Role, Scalar};
 
 impl Fairness<'_> {
-    /// The claims of those `candidates` that want the resources, as many as could be served soon.
-    pub(in crate::engine) fn demand_claims(
-        self,
-        candidates: &[FrameworkKey],
-        resources: AgentResources<'_>,
-        except: Option<FrameworkKey>,
-    ) -> Vec<Claim> {
-        let others = candidates.iter().filter(|key| Some(**key) != except);
-        others
-            .filter_map(|key| self.claim(*key, resources, ClaimKind::Demand))
-            .take(self.pacing.reach)
-            .collect()
+    /// The best claims of those that want more. One that cannot use the resources takes up no place here.
+    pub(in crate::engine) fn demand_claims(self, resources: AgentResources<'_>) -> Vec<Claim> {
+        self.hungry_claims(resources, None, SCAN, |_| true)
     }
 
-    /// A framework's claim in any of its roles.
+    /// The same at each level above the holder, so that no number of other groups hides its own siblings.
+    pub(in crate::engine) fn rivals(self, holder: &Framework, resources: AgentResources<'_>) -> Vec<Claim> {
+        if !resources.supply.total().can_run_a_task() {
+            return Vec::new();
+        }
+        self.state.groups().candidates_beside(holder.node(), SCAN, &|key| self.demand_claim(key, resources))
+    }
+
+    pub(in crate::engine) fn is_in_demand(
+        self,
+        resources: AgentResources<'_>,
+        except: Option<FrameworkKey>,
+    ) -> bool {
+        !self.hungry_claims(resources, except, 1, |_| true).is_empty()
+    }
+
+    /// The claims of those whose turn is due, the longest due first.
+    pub(in crate::engine) fn turn_claims(self, resources: AgentResources<'_>) -> impl Iterator<Item = Claim> {
+        let due =
+            self.state.indexes().round_robin.iter().take_while(move |(due, _)| *due <= self.state.now());
+        due.filter_map(move |(_, key)| self.turn_claim(*key, resources))
+    }
+
+    pub(in crate::engine) fn turn_claim(
+        self,
+        key: FrameworkKey,
+        resources: AgentResources<'_>,
+    ) -> Option<Claim> {
+        let has_better = self.state.get(key)?.is_candidate() && self.demand_claim(key, resources).is_some();
+        self.claim(key, resources, ClaimKind::Turn).filter(|_| !has_better)
+    }
+
+    /// A framework's claim in any of its roles, whatever its demand.
     pub(in crate::engine) fn claim(
         self,
         key: FrameworkKey,
@@ -35,17 +54,7 @@ impl Fairness<'_> {
         kind: ClaimKind,
     ) -> Option<Claim> {
         let framework = self.state.get(key).filter(|framework| framework.takes_turns())?;
-        framework.open_roles().find_map(|role| {
-            let mut delay = Duration::ZERO;
-            if kind == ClaimKind::Turn && !framework.calls.gate_suppressed.contains(role) {
-                delay += TURN_GRACE;
-            }
-            // Waiting for its next turn lets one revive show it all agents.
-            if kind == ClaimKind::Turn && framework.demand.is_between_turns(self.state.now()) {
-                delay += self.pacing.rest;
-            }
-            self.claim_in_role(framework, role, resources, kind, delay)
-        })
+        framework.open_roles().find_map(|role| self.claim_in_role(framework, role, resources, kind))
     }
 
     /// The claim of the framework that the master made the offer to. It always has one, if only the weakest.
@@ -55,62 +64,82 @@ impl Fairness<'_> {
         role: &Role,
         resources: AgentResources<'_>,
     ) -> Claim {
+        let headroom = self.state.headroom(holder);
         let may_have_turn =
             resources.agent.reviving() == Some(holder.key) || resources.agent.affords_turn(self.state.now());
-        let kinds = [
-            holder.demand.is_present().then_some(ClaimKind::Demand),
-            may_have_turn.then_some(ClaimKind::Turn),
-        ];
-        let mut kinds = kinds.into_iter().flatten();
-        kinds
-            .find_map(|kind| self.claim_in_role(holder, role, resources, kind, Duration::ZERO))
+        let with_demand = holder.demand.is_present();
+        with_demand
+            .then(|| self.claim_in_role(holder, role, resources, ClaimKind::Demand))
+            .flatten()
             .unwrap_or_else(|| {
-                sized_claim(holder, role, resources, &self.state.headroom(holder), ClaimKind::Holder)
+                let is_of_use = || {
+                    !self.pacing.are_runs_cheap
+                        || self.claim_in_role(holder, role, resources, ClaimKind::Turn).is_some()
+                };
+                let kind = if may_have_turn && is_of_use() { ClaimKind::Turn } else { ClaimKind::Fallback };
+                sized_claim(holder, role, resources, &headroom, kind)
             })
     }
 
-    pub(in crate::engine) fn is_in_demand(
-        self,
-        resources: AgentResources<'_>,
-        except: Option<FrameworkKey>,
-    ) -> bool {
-        let mut others = candidates::with_demand(self.state).filter(|other| Some(other.key) != except);
-        others.any(|other| self.claim(other.key, resources, ClaimKind::Demand).is_some())
-    }
-
-    /// Whether a framework other than `key` has a claim on what no task uses on the agent.
-    pub(in crate::engine) fn is_claimed_by_other(self, key: FrameworkKey, id: &AgentId) -> bool {
-        let Some(agent) = self.state.agents().get(id).filter(|_| self.state.indexes().has_other_than(key))
-        else {
-            return false;
-        };
-        let resources = AgentResources { id, agent, supply: &agent.unused() };
-        // The first framework with demand usually settles it, which spares the whole search.
-        agent.is_earmarked_against(key)
-            || self.is_in_demand(resources, Some(key))
-            || self.next_claim(resources, Some(key)).0.is_some()
-    }
-
-    /// Who should get the resources next, and how far into the round robin the search went.
-    pub(in crate::engine) fn next_claim(
-        self,
-        resources: AgentResources<'_>,
-        except: Option<FrameworkKey>,
-    ) -> (Option<Claim>, Tick) {
-        let division = Division::new(self.state.groups());
-        let with_demand = self.demand_claims(self.state.groups().candidates(), resources, except);
-        let best = division.best(&with_demand);
-        let cursor = resources.agent.round_robin_cursor;
-        if best.is_some() && !(resources.agent.affords_turn(self.state.now()) && self.pacing.has_turn) {
-            return (best.cloned(), cursor);
+    /// Whether the master has had its chance to serve the claim by itself. Where runs are cheap it gets none.
+    pub(in crate::engine) fn is_waiting(self, claim: &Claim) -> bool {
+        let framework = &self.state[claim.key];
+        let (now, is_suppressed) = (self.state.now(), framework.calls.gate_suppressed.contains(&claim.role));
+        if self.pacing.are_runs_cheap && (framework.demand.is_present() || is_suppressed) {
+            return true;
         }
+        let (since, wait) = match claim.kind {
+            ClaimKind::Turn => (framework.turn.due(), ALLOCATION_WAIT),
+            _ if framework.is_churning(now) => (framework.candidate_since(), ALLOCATION_WAIT),
+            _ => (framework.candidate_since(), HUNGRY_WAIT),
+        };
+        let has_listened = framework.calls.unsuppressed_at.is_none_or(|at| at + ALLOCATION_WAIT <= now);
+        !is_suppressed && has_listened && since.is_some_and(|since| since + wait <= now)
+    }
 
-        let (in_turn, cursor) = candidates::next_turns(self.state, cursor);
-        let turn = in_turn
-            .filter(|next| Some(next.key) != except && with_demand.iter().all(|claim| claim.key != next.key))
-            .filter_map(|next| self.claim(next.key, resources, ClaimKind::Turn))
-            .find(|turn| best.is_none_or(|best| division.precedes(turn, best)));
-        (turn.or(best.cloned()), cursor)
+    pub(in crate::engine) fn is_long_overdue(self, key: FrameworkKey) -> bool {
+        self.state[key].turn.due().is_some_and(|due| due + LONG_WAIT <= self.state.now())
+    }
+
+    /// The claim of a framework other than `key` that waits for what no task uses on the agent.
+    pub(in crate::engine) fn waiting_claim(self, key: FrameworkKey, id: &AgentId) -> Option<Claim> {
+        let agent = self.state.agents().get(id).filter(|_| self.state.indexes().has_other_than(key))?;
+        let resources = AgentResources { id, agent, supply: &agent.unused() };
+        if let Some(owner) = agent.earmarked_for() {
+            return self.earmark_claim(owner, resources).filter(|_| owner != key);
+        }
+        let hungry = self.hungry_claims(resources, Some(key), 1, |claim| self.is_waiting(claim)).pop();
+        hungry.or_else(|| {
+            self.turn_claims(resources).take(SCAN).find(|turn| turn.key != key && self.is_waiting(turn))
+        })
+    }
+
+    fn hungry_claims(
+        self,
+        resources: AgentResources<'_>,
+        except: Option<FrameworkKey>,
+        most: usize,
+        is_wanted: impl Fn(&Claim) -> bool,
+    ) -> Vec<Claim> {
+        if !resources.supply.total().can_run_a_task() {
+            return Vec::new();
+        }
+        self.state.groups().candidates(most, &|key| {
+            Some(key)
+                .filter(|key| Some(*key) != except)
+                .and_then(|key| self.demand_claim(key, resources))
+                .filter(&is_wanted)
+        })
+    }
+
+    /// A choosy framework has a claim only where it has been launching.
+    fn demand_claim(self, key: FrameworkKey, resources: AgentResources<'_>) -> Option<Claim> {
+        let framework = &self.state[key];
+        let launches_there =
+            |role| framework.declines.get(resources.id, role).is_some_and(|last| last.was_launch);
+        let mut roles =
+            framework.open_roles().filter(|role| !framework.demand.is_choosy() || launches_there(role));
+        roles.find_map(|role| self.claim_in_role(framework, role, resources, ClaimKind::Demand))
     }
 
     fn claim_in_role(
@@ -119,14 +148,14 @@ impl Fairness<'_> {
         role: &Role,
         resources: AgentResources<'_>,
         kind: ClaimKind,
-        delay: Duration,
     ) -> Option<Claim> {
         let (now, headroom) = (self.state.now(), self.state.headroom(framework));
         let amounts = visible_within(framework, role, resources, &headroom)?;
         let has_demand = kind == ClaimKind::Demand;
-        let lapses =
-            framework.declines.get(resources.id, role).map(|decline| decline.lapses(&amounts, has_demand));
-        if lapses.is_some_and(|at| now < at + delay) {
+        let decline = framework.declines.get(resources.id, role);
+        if decline.is_some_and(|decline| {
+            now < decline.lapses(&amounts, has_demand || framework.demand.is_present())
+        }) {
             return None;
         }
         if framework.is_restricted() && has_demand

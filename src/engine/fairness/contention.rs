@@ -1,6 +1,5 @@
 //! Whether holding an offer keeps anything from anybody.
 
-use super::candidates;
 use super::resources::{AgentResources, visible};
 use crate::engine::ids::FrameworkKey;
 use crate::engine::state::{Framework, State, is_exhausted};
@@ -59,9 +58,11 @@ fn holds_up_group(state: &State, holder: &Framework, cost: &Quantities, rivals: 
 
 /// Whether a framework other than `holder` has headroom for the resources, and has not just declined there.
 fn might_be_used(state: &State, holder: FrameworkKey, resources: AgentResources<'_>, rivals: Rivals) -> bool {
-    let idle = (rivals == Rivals::All).then(|| candidates::longest_waiting(state)).into_iter().flatten();
-    let all = candidates::with_demand(state).chain(idle).chain(candidates::unmanaged(state));
-    let mut others = all.filter(|other| other.key != holder && !other.penalty.is_running());
+    let (indexes, is_rival) =
+        (state.indexes(), |other: &&Framework| other.key != holder && !other.penalty.is_running());
+    let managed = indexes.round_robin.iter().map(|(_, key)| &state[*key]);
+    let managed = managed.filter(|other| rivals == Rivals::All || other.demand.is_present());
+    let mut others = managed.chain(indexes.unmanaged.iter().map(|key| &state[*key])).filter(is_rival);
     others.any(|other| {
         other.open_roles().any(|role| {
             visible(state, other, role, resources).is_some_and(|amounts| {

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::resources::{Claim, ClaimKind};
-use crate::engine::share::{ClaimRank, Holding};
-use crate::engine::state::{GroupTree, NodeKey};
+use crate::engine::ids::FrameworkKey;
+use crate::engine::share::{self, ClaimRank, Holding};
+use crate::engine::state::{GroupTree, NodeKey, State};
 use crate::engine::tuning::DEAL_BATCHES;
-use crate::model::{Name, Quantities, Scalar};
+use crate::model::{Name, Quantities, Role, Scalar};
 
 /// A trial division of some offers. It remembers what it has dealt, so that a rival who was given
 /// one agent has a weaker claim on the next.
@@ -14,13 +15,22 @@ pub(in crate::engine) struct Division<'a> {
     groups: &'a GroupTree,
     shareable: Quantities,
     dealt: BTreeMap<NodeKey, Quantities>,
-    /// Whether the holder of an offer wins close calls, each of which would cost a revive.
-    pub favours_holder: bool,
+}
+
+/// Whether `rival` wants more, and comes before `key` for the tasks that each launched last.
+pub(in crate::engine) fn is_behind(state: &State, rival: FrameworkKey, key: FrameworkKey) -> bool {
+    let claim = |key| {
+        let framework = state.get(key)?;
+        let (node, task) = (framework.node(), framework.need()?);
+        Some(Claim { key, node, role: Role::default(), kind: ClaimKind::Demand, task, is_guess: false })
+    };
+    let claims = claim(rival).filter(|_| state[rival].is_candidate()).zip(claim(key));
+    claims.is_some_and(|(rival, own)| Division::new(state.groups()).precedes(&rival, &own))
 }
 
 impl<'a> Division<'a> {
     pub(in crate::engine) fn new(groups: &'a GroupTree) -> Self {
-        Self { groups, shareable: groups.shareable(), dealt: BTreeMap::new(), favours_holder: false }
+        Self { groups, shareable: groups.shareable(), dealt: BTreeMap::new() }
     }
 
     /// The best of some claims. Of equal ones the first wins.
@@ -41,25 +51,34 @@ impl<'a> Division<'a> {
         self.compare((claim, 1.0), (other, 0.0))
     }
 
-    /// Deals `amounts` out, and returns how many of its tasks the holder gets.
-    pub(in crate::engine) fn deal(&mut self, amounts: &Quantities, holder: &Claim, rivals: &[Claim]) -> u64 {
+    /// Counts `amounts` as the claim's, as far as its tasks fit them.
+    pub(in crate::engine) fn assume(&mut self, claim: &Claim, amounts: &Quantities) {
+        self.give(claim, self.fits(claim, amounts));
+    }
+
+    /// Deals `amounts` out, and returns how many of its tasks the holder gets. With a `lead` it wins close
+    /// calls, and may be so many tasks ahead of a rival.
+    pub(in crate::engine) fn deal(
+        &mut self,
+        amounts: &Quantities,
+        holder: &Claim,
+        rivals: &[Claim],
+        lead: impl Fn(&Self, &Claim) -> Option<f64>,
+    ) -> u64 {
         let (mut left, mut won) = (amounts.clone(), 0);
-        let mut contenders: Vec<&Claim> = [holder].into_iter().chain(rivals).collect();
-        while self.fits(holder, &left) > 0
-            && let Some(next) = self.best(contenders.iter().copied())
-        {
-            let next =
-                if self.favours_holder && !self.clearly_precedes(next, holder) { holder } else { next };
+        let mut rivals: Vec<&Claim> = rivals.iter().collect();
+        while self.fits(holder, &left) > 0 {
+            let comes_first = |rival: &&Claim| match lead(self, rival) {
+                Some(lead) => self.compare((rival, 1.0), (holder, -lead)),
+                None => self.precedes(rival, holder),
+            };
+            let next = self.best(rivals.iter().copied().filter(comes_first)).unwrap_or(holder);
             let tasks = self.fits(next, &left).min(amounts.count(&next.task).div_ceil(DEAL_BATCHES));
             if tasks == 0 {
-                contenders.retain(|claim| claim.key != next.key);
+                rivals.retain(|claim| claim.key != next.key);
                 continue;
             }
-            let batch = &next.task * tasks + &Quantities::of(Name::Tasks, Scalar::ONE * tasks);
-            left -= &batch;
-            for node in self.groups.path(next.node) {
-                *self.dealt.entry(*node).or_default() += &batch;
-            }
+            left -= &self.give(next, tasks);
             if next.key == holder.key {
                 won += tasks;
             }
@@ -72,6 +91,20 @@ impl<'a> Division<'a> {
         let Some(won) = self.dealt.get(&holder.node) else { return false };
         let one_more = won.clone() + &holder.task + &Quantities::of(Name::Tasks, Scalar::ONE);
         !one_more.is_within(&self.groups.headroom(holder.node))
+    }
+
+    fn give(&mut self, claim: &Claim, tasks: u64) -> Quantities {
+        let batch = &claim.task * tasks + &Quantities::of(Name::Tasks, Scalar::ONE * tasks);
+        for node in self.groups.path(claim.node) {
+            *self.dealt.entry(*node).or_default() += &batch;
+        }
+        batch
+    }
+
+    /// Whether the first claim's framework has the smaller share, which is all that the master goes by.
+    pub(in crate::engine) fn is_masters_choice(&self, claim: &Claim, other: &Claim) -> bool {
+        let share = |claim: &Claim| share::dominant(&self.held(claim.node), self.groups.total());
+        share(claim) < share(other)
     }
 
     fn fits(&self, claim: &Claim, amounts: &Quantities) -> u64 {
@@ -103,7 +136,7 @@ impl<'a> Division<'a> {
             None => Holding::Nothing { last_launch: top.last_launch },
         };
         ClaimRank {
-            is_only_holder: claim.kind == ClaimKind::Holder,
+            is_only_holder: claim.kind == ClaimKind::Fallback,
             guarantee_met: unmet.fold(1.0, f64::min),
             holding,
         }

@@ -1,22 +1,27 @@
 //! Who deserves an earmark: a framework whose task fits nowhere, while small tasks refill each gap.
 
 use super::Fairness;
-use super::candidates;
 use super::division::Division;
 use super::resources::{AgentResources, Claim, ClaimKind, is_offered};
 use crate::engine::ids::FrameworkKey;
 use crate::engine::state::{Agent, Framework, Purpose, State};
+use crate::engine::tuning::SCAN;
 use crate::model::{AgentId, Name, Quantities, Role, Supply};
 
 impl Fairness<'_> {
     /// The claim for which the agent should be kept from `taker`, who would otherwise get what is free there.
     pub(in crate::engine) fn earmark_deserved(self, id: &AgentId, taker: &Claim) -> Option<Claim> {
         let state = self.state;
-        let is_guessing = candidates::with_earmark(state).any(|other| other.has_earmark_for(Purpose::Guess));
-        let undecided = candidates::undecided(state).filter(|_| !is_guessing);
-        let sized = candidates::with_demand(state).filter(|framework| framework.need().is_some());
-        let seekers: Vec<Claim> =
-            sized.chain(undecided).filter_map(|seeker| claim_if_freed(state, seeker, id, taker)).collect();
+        let is_guessing = state.with_earmark().any(|other| other.has_earmark_for(Purpose::Guess));
+        let undecided = state.undecided().take_while(|_| !is_guessing);
+        let guesses = undecided.filter_map(|seeker| claim_if_freed(state, seeker, id, taker)).take(SCAN);
+        // Those whose task fits there end the search too, since a seeker must come before them.
+        let free = state.agents().get(id)?.unused().total();
+        let sized = state.groups().candidates(SCAN / 4, &|key| {
+            let claim = state[key].need().and_then(|_| claim_if_freed(state, &state[key], id, taker));
+            (claim.is_some() || state[key].can_use(&free)).then_some(claim)
+        });
+        let seekers: Vec<Claim> = sized.into_iter().flatten().chain(guesses).collect();
 
         let unspoken =
             |agent: &Agent| if agent.reviving().is_none() { agent.idle() } else { Supply::default() };
@@ -43,8 +48,8 @@ impl Fairness<'_> {
         framework: &Framework,
         free: impl Fn(&Agent) -> Supply,
     ) -> bool {
-        candidates::shown_offers(framework).any(|shown| framework.can_use(shown.view.quantities()))
-            || candidates::open_agents(self.state).any(|(id, agent)| {
+        framework.offers.shown().any(|shown| framework.can_use(shown.view.quantities()))
+            || self.state.agents().open_agents().take(SCAN).any(|(id, agent)| {
                 let resources = AgentResources { id, agent, supply: &free(agent) };
                 self.claim(framework.key, resources, ClaimKind::Demand).is_some()
             })

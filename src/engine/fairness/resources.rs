@@ -29,7 +29,7 @@ pub(in crate::engine) enum ClaimKind {
     /// It is idle, but may have new work and has not seen an offer lately.
     Turn,
     /// None, except that the master made it the offer.
-    Holder,
+    Fallback,
 }
 
 /// What the framework would see of the resources, if that is of any use.

@@ -2,48 +2,47 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Instant;
 
 use super::bounds::Bounds;
+use super::contest::{Contest, Verdict};
 use super::fit::sort_by_fit;
+use super::hold_back::HoldBack;
 use super::trim::{Trimmed, bound_for, trim};
-use crate::engine::fairness::{AgentResources, Claim, ClaimKind, Division};
-use crate::engine::ids::{FrameworkKey, Tick};
+use crate::engine::fairness::ClaimKind;
+use crate::engine::ids::Tick;
 use crate::engine::output::Effect;
 use crate::engine::reason::Reason;
 use crate::engine::state::{Edit, HeldBackOffer, ShownOffer};
 use crate::engine::steering::{self, Steering};
-use crate::engine::tuning::{HOLD_BACK, MOST_HELD_BACK};
 use crate::model::{Offer, Quantities, Scalar, View};
 use crate::text::counted;
 
 pub(in crate::engine) fn dispatch(edit: &mut Edit<'_>, steering: &Steering) {
     let is_regrouping = edit.is_regrouping();
     let offers = &mut edit.framework_mut().offers;
+    offers.hold_back_ends = None;
+    offers.undivided = Quantities::default();
     if is_regrouping || offers.held_back.is_empty() {
-        offers.hold_back_ends = None;
         return;
     }
     let mut held_back = std::mem::take(&mut offers.held_back);
     offers.reserve(held_back.len());
     let shown = Vec::with_capacity(held_back.len());
-    let mut round = Round { edit, steering, shown, trimmed: BTreeMap::new(), withheld: Vec::new() };
-    if round.edit.framework().is_enforced() {
-        sort_by_fit(round.edit, round.edit.framework(), &mut held_back);
-        let candidates = round.edit.groups().candidates().to_vec();
-        let contests =
-            held_back.into_iter().filter_map(|held| round.show_unless_contested(held, &candidates)).collect();
-        round.divide_with_rivals(contests);
-        round.hold_or_send_back();
+    let mut pass = Pass { edit, steering, shown, trimmed: BTreeMap::new(), withheld: Vec::new() };
+    if pass.edit.framework().is_enforced() {
+        sort_by_fit(pass.edit, pass.edit.framework(), &mut held_back);
+        let contests = held_back.into_iter().filter_map(|held| pass.show_unless_contested(held)).collect();
+        pass.divide_with_rivals(contests);
+        pass.hold_or_send_back();
     } else {
         for held in held_back {
-            round.observe(held);
+            pass.observe(held);
         }
     }
-    round.finish();
+    pass.finish();
 }
 
-struct Round<'r, 's> {
+struct Pass<'r, 's> {
     edit: &'r mut Edit<'s>,
     steering: &'r Steering,
     /// With their order of arrival, in which the framework gets them.
@@ -53,14 +52,6 @@ struct Round<'r, 's> {
     withheld: Vec<(HeldBackOffer, Reason)>,
 }
 
-/// An offer that other frameworks have a claim on.
-struct Contest {
-    held: HeldBackOffer,
-    amounts: Quantities,
-    holder: Claim,
-    rivals: Vec<Claim>,
-}
-
 /// What an offer was trimmed for.
 #[derive(Clone, Copy, PartialEq)]
 enum TrimmedFor {
@@ -68,9 +59,9 @@ enum TrimmedFor {
     Rival,
 }
 
-impl Round<'_, '_> {
+impl Pass<'_, '_> {
     /// Shows or withholds an offer, unless it must first be divided with rivals.
-    fn show_unless_contested(&mut self, held: HeldBackOffer, candidates: &[FrameworkKey]) -> Option<Contest> {
+    fn show_unless_contested(&mut self, held: HeldBackOffer) -> Option<(HeldBackOffer, Contest)> {
         let capped = match self.bounds().allowed(&held.offer) {
             Ok(capped) => capped,
             Err(reason) => {
@@ -78,44 +69,46 @@ impl Round<'_, '_> {
                 return None;
             }
         };
-        let (offer, framework) = (&held.offer, self.edit.framework());
-        let (agent, supply) = (self.edit.agents().get(&offer.agent)?, offer.resources.supply());
-        let resources = AgentResources { id: &offer.agent, agent, supply };
-        let fairness = self.steering.fairness(self.edit);
-        let mut rivals = fairness.demand_claims(candidates, resources, Some(framework.key));
-        if !rivals.is_empty() || agent.reviving().is_some() {
-            let holder = fairness.holder_claim(framework, &framework.role_of(offer), resources);
-            // Among idle frameworks the one that has the offer may as well have its turn first.
-            let revived = agent.reviving().filter(|_| holder.kind != ClaimKind::Turn);
-            let revived = revived
-                .filter(|other| *other != framework.key && rivals.iter().all(|rival| rival.key != *other));
-            rivals.extend(revived.and_then(|other| fairness.claim(other, resources, ClaimKind::Turn)));
-            if !rivals.is_empty() {
-                return Some(Contest { amounts: supply.total(), held, holder, rivals });
-            }
+        if let Some(contest) =
+            Contest::of(self.steering.fairness(self.edit), self.edit.framework(), &held.offer)
+        {
+            return Some((held, contest));
         }
         self.show_noting_trim(&held, capped, TrimmedFor::Limit);
         None
     }
 
-    /// This is where an offer is trimmed for a rival. It works out the framework's share of all
-    /// contested offers together, in tasks, and then gives it that much on as few agents as possible.
-    fn divide_with_rivals(&mut self, contests: Vec<Contest>) {
-        let Some(first) = contests.first() else { return };
-        let mut division = Division::new(self.edit.groups());
-        division.favours_holder = self.steering.fairness(self.edit).pacing.is_strained;
-        let mut tasks_due: u64 = contests
-            .iter()
-            .map(|contest| division.deal(&contest.amounts, &contest.holder, &contest.rivals))
-            .sum();
-        let got_all_it_may = division.got_all_it_may(&first.holder);
+    /// This is where an offer is trimmed for a rival. The framework gets its share of all contested offers
+    /// together, on as few agents as possible.
+    fn divide_with_rivals(&mut self, contests: Vec<(HeldBackOffer, Contest)>) {
+        let Some((first, _)) = contests.first() else { return };
+        let (fairness, role) =
+            (self.steering.fairness(self.edit), self.edit.framework().role_of(&first.offer));
+        let Verdict { mut tasks_due, tasks_that_fit, gets_all, ahead_of } =
+            Verdict::of(fairness, contests.iter().map(|(_, contest)| contest));
+        // The rivals may have offers of their own in the same run.
+        let run_ends = self.steering.run_ends(first.since);
+        if !gets_all && !fairness.pacing.are_runs_cheap && self.edit.now() < run_ends {
+            for (held, contest) in contests {
+                self.edit.framework_mut().offers.undivided += &contest.amounts;
+                self.edit.framework_mut().offers.hold_back(held, run_ends);
+            }
+            return;
+        }
+        if !gets_all {
+            self.edit.note_yield(tasks_that_fit - tasks_due);
+        }
+        if let Some(rival) = ahead_of {
+            self.steering.suppress_while_ahead(self.edit, &role, rival.key);
+            self.steering.recall(self.edit, &rival);
+        }
 
-        for Contest { held, amounts, holder, .. } in contests {
+        for (held, Contest { amounts, holder, .. }) in contests {
             let framework = self.edit.framework();
             let tasks_that_fit = amounts.within(&self.edit.offer_bound(framework)).count(&holder.task);
-            if got_all_it_may {
+            if gets_all {
                 self.show_within(held, None);
-            } else if tasks_due == 0 || holder.kind == ClaimKind::Holder && holder.is_guess {
+            } else if tasks_due == 0 || holder.kind == ClaimKind::Fallback && holder.is_guess {
                 self.withheld.push((held, Reason::Yielding));
             } else {
                 let gets_part = tasks_due < tasks_that_fit && !framework.demand.wants_whole_offers;
@@ -131,13 +124,11 @@ impl Round<'_, '_> {
     /// reservations are shown in any case.
     fn hold_or_send_back(&mut self) {
         let mut returned: BTreeMap<Reason, Vec<Arc<Offer>>> = BTreeMap::new();
-        self.edit.framework_mut().offers.hold_back_ends = None;
+        let hold_back =
+            HoldBack::new(self.steering.fairness(self.edit), self.edit.framework(), &self.withheld);
         for (held, reason) in std::mem::take(&mut self.withheld) {
-            if let Some(until) = self.holds_back_until(&held, reason) {
-                let offers = &mut self.edit.framework_mut().offers;
-                offers.hold_back_ends =
-                    Some(offers.hold_back_ends.map_or(until, |earlier| earlier.min(until)));
-                offers.held_back.push(held);
+            if let Some(until) = hold_back.until(self.edit.framework(), &held, reason) {
+                self.edit.framework_mut().offers.hold_back(held, until);
             } else if let Some(own) = self.own_part(&held.offer, reason) {
                 self.note_trim(reason, &own.view);
                 self.show(&held, own, TrimmedFor::Limit);
@@ -187,7 +178,7 @@ impl Round<'_, '_> {
 
     /// Returns whether it was shown.
     fn show_within(&mut self, held: HeldBackOffer, share: Option<Quantities>) -> bool {
-        // Earlier offers of this round have changed what the framework holds.
+        // Earlier offers of this pass have changed what the framework holds.
         let verdict = self.bounds().allowed(&held.offer).and_then(|capped| match &share {
             Some(share) => self.bounds().capped(&held.offer, Some(share)),
             None => Ok(capped),
@@ -224,7 +215,7 @@ impl Round<'_, '_> {
         self.shown.push((held.arrival, view.clone()));
         let is_share = cause == TrimmedFor::Rival;
         self.edit.show(ShownOffer { view, since: now, cost, expected, is_share, is_reported: false }, due);
-        // The headroom that was earmarked is free for the next offer of this round.
+        // The headroom that was earmarked is free for the next offer of this pass.
         if had_earmark && self.edit.framework().earmark().is_none() {
             self.edit.catch_up();
         }
@@ -234,22 +225,6 @@ impl Round<'_, '_> {
         let (count, sum) = self.trimmed.entry(reason).or_default();
         *count += 1;
         *sum += view.quantities();
-    }
-
-    fn holds_back_until(&self, held: &HeldBackOffer, reason: Reason) -> Option<Instant> {
-        let (framework, now) = (self.edit.framework(), self.edit.now());
-        let latest = held.since + HOLD_BACK.longest;
-        let awaits_response = framework.offers.has_shown() || framework.in_flight.is_some();
-        let until = match reason {
-            Reason::UsageUnknown => return Some(latest).filter(|until| now < *until),
-            Reason::AtLimit | Reason::GroupAtLimit | Reason::Yielding | Reason::Penalised
-                if awaits_response =>
-            {
-                latest.min(framework.offers.last_shown? + HOLD_BACK.shortest)
-            }
-            _ => return None,
-        };
-        (now < until && framework.offers.held_back.len() < MOST_HELD_BACK).then_some(until)
     }
 
     /// The framework's own reservations and volumes in an offer that is withheld for `reason`.

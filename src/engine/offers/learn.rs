@@ -2,21 +2,36 @@
 
 use std::time::Duration;
 
-use crate::engine::fairness::plenty;
-use crate::engine::state::{Edit, InFlightResponse, ShownOffer};
+use crate::engine::fairness::{Pacing, plenty};
+use crate::engine::state::{Edit, InFlightResponse, Launch, ShownOffer};
 use crate::engine::steering::{self, Steering};
+use crate::engine::tuning::{HUNGER_PROOF, SLIVER_PAUSE, TURN_LENGTH};
 use crate::model::Quantities;
 
-pub(in crate::engine) fn learn_from_accept(edit: &mut Edit<'_>, response: &InFlightResponse) {
+pub(in crate::engine) fn learn_from_accept(
+    edit: &mut Edit<'_>,
+    steering: &Steering,
+    response: &InFlightResponse,
+) {
     let InFlightResponse { offers, validated, .. } = response;
     let Some(offer) = offers.first().map(|shown| &shown.view.offer) else { return };
-    let (now, tick) = (edit.now(), edit.tick());
+    let (now, tick, pacing) = (edit.now(), edit.tick(), steering.fairness(edit).pacing);
     edit.note_launch(tick);
     let framework = edit.framework_mut();
     let offered = offers.iter().fold(Quantities::default(), |sum, shown| sum + shown.view.quantities());
     let left = validated.launched.iter().fold(offered, |left, task| left - task);
-    framework.demand.note_launch(!framework.can_use(&left), now, tick);
-    framework.demand.note_turn(now, Duration::ZERO);
+    let launch = Launch {
+        tasks: validated.launched.len(),
+        used_up_offer: !framework.can_use(&left),
+        is_refill: framework
+            .declines
+            .get(&offer.agent, &framework.role_of(offer))
+            .is_some_and(|last| last.was_launch),
+        proof: if pacing.are_runs_cheap { Duration::ZERO } else { HUNGER_PROOF },
+    };
+    framework.demand.note_launch(launch, now, tick);
+    let rest = if launch.used_up_offer || pacing.are_runs_cheap { Duration::ZERO } else { pacing.rest };
+    framework.turn.note_seen(now, Duration::ZERO, rest);
     framework.stats.declined_trimmed = 0;
     if !validated.launched.is_empty() {
         framework.stats.first_launch.get_or_insert(now);
@@ -30,6 +45,7 @@ pub(in crate::engine) fn learn_from_accept(edit: &mut Edit<'_>, response: &InFli
     decline.amounts = left;
     decline.extras = offer.extras;
     decline.count = 0;
+    decline.was_launch = true;
     decline.refused_until = refused_until;
     decline.rests_until = now;
 }
@@ -42,7 +58,8 @@ pub(in crate::engine) fn learn_from_decline(
     refuse: Duration,
 ) {
     let (offer, amounts) = (&shown.view.offer, shown.view.quantities());
-    let (now, rest, framework) = (edit.now(), steering::rest(edit), edit.framework());
+    let (now, Pacing { are_runs_cheap, rest }, framework) =
+        (edit.now(), steering.fairness(edit).pacing, edit.framework());
     let role = framework.role_of(offer);
     let agent = edit.agents().get(&offer.agent);
     let satisfies = framework.demand.is_satisfied
@@ -61,19 +78,30 @@ pub(in crate::engine) fn learn_from_decline(
     decline.amounts = amounts.clone();
     decline.extras = offer.extras;
     decline.count += 1;
+    let had_launched_there = decline.was_launch;
+    decline.was_launch &= is_sliver;
     decline.refused_until = now + refuse.min(framework.rule.settings.max_refuse);
     decline.rests_until = now + rest;
 
-    framework.demand.note_turn(now, rest);
+    if amounts.can_run_a_task() {
+        // Where runs are cheap, one that needs a certain agent gets to see them all.
+        let length = if are_runs_cheap { TURN_LENGTH } else { Duration::ZERO };
+        let is_looking = are_runs_cheap && had_demand;
+        framework.turn.note_seen(now, length, if is_looking { Duration::ZERO } else { rest });
+    }
     framework.demand.wants_whole_offers |= shown.is_share;
     if is_sliver && amounts.can_run_a_task() {
-        framework.demand.no_slivers_until = Some(now + rest * 2);
+        let demand = &mut framework.demand;
+        if demand.no_slivers_until.is_none_or(|until| until <= now) {
+            demand.trimmed_slivers = if shown.view.is_trimmed() { demand.trimmed_slivers + 1 } else { 0 };
+        }
+        demand.no_slivers_until = Some(now + SLIVER_PAUSE.doubled(demand.trimmed_slivers.saturating_sub(1)));
     }
     if !is_known_agent {
         return;
     }
     if !is_sliver && !shown.is_share {
-        framework.demand.note_decline(now);
+        framework.demand.note_decline(had_launched_there, now);
         framework.demand.is_satisfied = satisfies;
     }
     let was_only_a_turn =
@@ -87,9 +115,7 @@ pub(in crate::engine) fn learn_from_decline(
         if refuse.is_zero() {
             steering::give_up_revive(edit, &offer.agent);
         }
-    } else if amounts.can_run_a_task()
-        && steering.fairness(edit).is_claimed_by_other(edit.key(), &offer.agent)
-    {
-        steering.suppress(edit, &role);
+    } else if amounts.can_run_a_task() {
+        steering.make_way(edit, &offer.agent, &role);
     }
 }

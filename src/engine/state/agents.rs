@@ -3,21 +3,29 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use super::ledger::Change;
-use crate::engine::ids::{FrameworkKey, Tick};
+use super::ledger;
+use crate::engine::ids::FrameworkKey;
 use crate::engine::tuning::{STRIDE, TURN_DEBT, TURN_INTEREST};
 use crate::model::{
     AgentId, AgentState, Host, IndexMap, IndexSet, Name, Offer, Quantities, Resource, Role, Snapshot, Supply,
 };
 use crate::policy::{GroupPath, Policy};
 
-/// The framework that an agent's idle resources should go to, and that the gate has revived for them.
+/// The framework that an agent's idle resources should go to, and that the gate revives for them.
 pub(in crate::engine) struct PendingRevive {
     pub key: FrameworkKey,
     pub role: Role,
-    pub sent: Instant,
-    /// When to give up waiting for an offer. `None` once the master has offered the agent to anyone.
-    pub deadline: Option<Instant>,
+    /// When that was decided. `None` once the master has offered the agent to anyone.
+    pub since: Option<Instant>,
+}
+
+/// What has happened on an agent since it was last steered.
+#[derive(Clone, Copy, Default)]
+pub(in crate::engine) struct Change {
+    /// A task has ended.
+    pub has_churned: bool,
+    /// An offer has gone back to the master.
+    pub was_returned: bool,
 }
 
 #[derive(Default)]
@@ -28,18 +36,14 @@ pub(in crate::engine) struct Agent {
     /// The framework that its freed resources are being gathered for.
     pub(super) earmarked_for: Option<FrameworkKey>,
     pub pending_revive: Option<PendingRevive>,
-    /// Who was last revived for it and when, if it has not been offered since.
-    pub last_revive: Option<(FrameworkKey, Instant)>,
     /// Until when it pays off the time that it spent on turns.
     turn_debt: Option<Instant>,
-    /// How far into the round robin the last search for a framework got.
-    pub round_robin_cursor: Tick,
-    /// Set when a task ends on it, until it is next steered.
-    pub has_churned: bool,
+    pub change: Change,
     is_active: bool,
     /// Whether it is in the indexes of these names.
     is_open: bool,
     is_roomy: bool,
+    is_offerable: bool,
     total: Supply,
     used: Supply,
     offered: Supply,
@@ -111,6 +115,8 @@ pub(in crate::engine) struct Agents {
     open: IndexSet<AgentId>,
     /// Agents that would have room for one if their offers came back.
     roomy: IndexSet<AgentId>,
+    /// How many have anything that the master would offer.
+    offerable: usize,
     sweep_cursor: usize,
     total: Quantities,
     /// Roles that have dynamic reservations or volumes, which the gate cannot tell are free.
@@ -154,6 +160,18 @@ impl Agents {
         self.roomy.iter().filter_map(|id| self.agents.get_key_value(id))
     }
 
+    pub(in crate::engine) fn open_count(&self) -> usize {
+        self.open.len()
+    }
+
+    pub(in crate::engine) fn roomy_count(&self) -> usize {
+        self.roomy.len()
+    }
+
+    pub(in crate::engine) fn offerable(&self) -> usize {
+        self.offerable
+    }
+
     /// The next few open agents, in rotation.
     pub(in crate::engine) fn next_to_sweep(&mut self, count: usize) -> Vec<AgentId> {
         let ids: Vec<_> = self.open_agents().take(count).map(|(id, _)| id.clone()).collect();
@@ -177,9 +195,9 @@ impl Agents {
         }
     }
 
-    pub(super) fn apply(&mut self, change: &Change) {
+    pub(super) fn apply(&mut self, change: &ledger::Change) {
         self.alter(&change.agent, |agent| {
-            agent.has_churned |= change.is_release;
+            agent.change.has_churned |= change.is_release;
             if change.is_release { agent.used -= &change.supply } else { agent.used += &change.supply }
         });
     }
@@ -202,12 +220,18 @@ impl Agents {
             }
             agent.is_active = true;
             agent.offered += supply;
+            if let Some(revive) = &mut agent.pending_revive {
+                revive.since = None;
+            }
         });
         is_new
     }
 
     pub(super) fn note_returned(&mut self, offer: &Offer) {
-        self.alter(&offer.agent, |agent| agent.offered -= offer.resources.supply());
+        self.alter(&offer.agent, |agent| {
+            agent.offered -= offer.resources.supply();
+            agent.change.was_returned = true;
+        });
     }
 
     pub(in crate::engine) fn deactivate(&mut self, id: &AgentId) {
@@ -284,6 +308,9 @@ impl Agents {
         let idle = unused.clone() - &agent.offered.total();
         relist(&mut self.open, id, &mut agent.is_open, agent.is_active && idle.can_run_a_task());
         relist(&mut self.roomy, id, &mut agent.is_roomy, agent.is_active && unused.can_run_a_task());
+        let has_anything = [Name::Cpus, Name::Mem].iter().any(|name| !unused.get(name).is_zero());
+        let was_offerable = std::mem::replace(&mut agent.is_offerable, agent.is_active && has_anything);
+        self.offerable = self.offerable + usize::from(agent.is_offerable) - usize::from(was_offerable);
     }
 
     #[cfg(test)]

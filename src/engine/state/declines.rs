@@ -22,6 +22,7 @@ pub(in crate::engine) struct Decline {
     pub extras: u64,
     /// How many offers it has declined there since its last launch.
     pub count: u32,
+    pub was_launch: bool,
     /// The end of the framework's own filter.
     pub refused_until: Instant,
     /// Until when it gets no turn there, even with a shorter filter.
@@ -41,6 +42,7 @@ impl Decline {
             amounts: Quantities::default(),
             extras: 0,
             count: 0,
+            was_launch: false,
             refused_until: now,
             rests_until: now,
             barred_until: now,

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::engine::ids::Tick;
-use crate::engine::tuning::{BENEFIT_OF_DOUBT, DEMAND_DECAY, TURN_LENGTH};
+use crate::engine::tuning::{BENEFIT_OF_DOUBT, CHOOSY_AFTER, DEMAND_DECAY, TURNOVER_MEMORY};
 use crate::model::Quantities;
 
 #[derive(Default)]
@@ -17,19 +17,28 @@ pub(in crate::engine) struct Demand {
     pub is_satisfied: bool,
     /// Until when it gets no turn at offers that are smaller than its tasks.
     pub no_slivers_until: Option<Instant>,
+    /// How many it has declined in a row that were so small because of a limit.
+    pub trimmed_slivers: u32,
     pub last_launch: Tick,
-    /// In the round robin.
-    position: Tick,
-    turn: Option<Turn>,
-    next_turn: Option<Instant>,
+    /// How often in a row it has used up an offer from an agent where it had launched before.
+    refills: u32,
+    /// How many of its tasks have ended and are yet to be replaced.
+    vacancies: usize,
+    /// How many of its tasks ended in a second, as of when.
+    turnover: Option<(f64, Instant)>,
     /// How often it has had the benefit of the doubt since its last launch.
     doubts: u32,
 }
 
 #[derive(Clone, Copy, Default)]
 enum DemandState {
+    /// It has asked for offers, or has used up all that it got for a while.
     #[default]
-    Active,
+    Hungry,
+    /// It has used up an offer, which may have been just what it needed.
+    Probable {
+        proven_at: Instant,
+    },
     Decaying {
         until: Instant,
     },
@@ -39,106 +48,132 @@ enum DemandState {
     },
 }
 
-/// A look at what is free, which every framework gets now and then in case it has new work.
+/// What a launch says about demand.
 #[derive(Clone, Copy)]
-struct Turn {
-    ends: Instant,
-    next: Instant,
+pub(in crate::engine) struct Launch {
+    pub tasks: usize,
+    pub used_up_offer: bool,
+    /// Whether its last answer for this agent was a launch too.
+    pub is_refill: bool,
+    /// How long it must go without leaving anything to count as hungry, if it only replaces tasks.
+    pub proof: Duration,
 }
 
 impl Demand {
-    /// Whether it is taken to want more.
+    /// Whether it may well want more.
     pub(in crate::engine) fn is_present(&self) -> bool {
         !matches!(self.state, DemandState::Idle { .. })
     }
 
+    /// Whether it is sure enough to want more that others may be kept waiting for it.
+    pub(in crate::engine) fn is_hungry(&self) -> bool {
+        matches!(self.state, DemandState::Hungry)
+    }
+
+    /// Whether it declines some agents, and takes all that it gets on others.
+    pub(in crate::engine) fn is_choosy(&self) -> bool {
+        self.is_present() && !self.is_hungry() && self.refills >= CHOOSY_AFTER
+    }
+
     /// Whether it has declined offers, but none that was sure to be large enough.
     pub(in crate::engine) fn is_undecided(&self) -> bool {
-        !self.is_satisfied && !matches!(self.state, DemandState::Active)
+        !self.is_satisfied && matches!(self.state, DemandState::Decaying { .. } | DemandState::Idle { .. })
     }
 
     pub(in crate::engine) fn shape(&self) -> Option<&Quantities> {
         self.shape.as_ref()
     }
 
-    pub(in crate::engine) fn is_between_turns(&self, now: Instant) -> bool {
-        self.next_turn.is_some_and(|next| now < next)
+    /// How many of its tasks are likely to end in the next `period`.
+    pub(in crate::engine) fn ends_within(&self, period: Duration, now: Instant) -> f64 {
+        let faded = |(rate, at): (f64, Instant)| rate * (-(now - at).div_duration_f64(TURNOVER_MEMORY)).exp();
+        self.turnover.map_or(0.0, faded) * period.as_secs_f64()
     }
 
-    pub(in crate::engine) fn note_subscribe(&mut self, position: Tick) {
-        *self = Self { shape: self.shape.take(), last_launch: self.last_launch, position, ..Self::default() };
+    pub(in crate::engine) fn note_subscribe(&mut self) {
+        *self = Self { shape: self.shape.take(), last_launch: self.last_launch, ..Self::default() };
     }
 
     pub(in crate::engine) fn learn_shape(&mut self, shape: Quantities) {
         self.shape = Some(shape).filter(|shape| !shape.is_zero());
     }
 
-    pub(in crate::engine) fn note_launch(&mut self, used_up_offer: bool, now: Instant, tick: Tick) {
+    pub(in crate::engine) fn note_launch(&mut self, launch: Launch, now: Instant, tick: Tick) {
         self.wants_whole_offers = false;
         self.doubts = 0;
+        self.trimmed_slivers = 0;
         self.last_launch = tick;
-        self.is_satisfied = !used_up_offer;
-        self.state = if used_up_offer { DemandState::Active } else { DemandState::decaying_from(now) };
+        self.is_satisfied = !launch.used_up_offer;
+        self.refills =
+            if launch.used_up_offer { self.refills.saturating_add(launch.is_refill.into()) } else { 0 };
+        let grows = launch.tasks > self.vacancies && self.refills < CHOOSY_AFTER;
+        self.vacancies = self.vacancies.saturating_sub(launch.tasks);
+        self.state = match self.state {
+            _ if !launch.used_up_offer => DemandState::decaying_from(now),
+            _ if grows || launch.proof.is_zero() => DemandState::Hungry,
+            DemandState::Hungry | DemandState::Probable { .. } => self.state,
+            _ => DemandState::Probable { proven_at: now + launch.proof },
+        };
+    }
+
+    /// It often has another task to run.
+    pub(in crate::engine) fn note_task_end(&mut self, now: Instant) {
+        let rate = self.ends_within(Duration::from_secs(1), now) + TURNOVER_MEMORY.as_secs_f64().recip();
+        self.turnover = Some((rate, now));
+        self.vacancies = self.vacancies.saturating_add(1);
+        self.assume(now);
     }
 
     /// It has shown that it wants more.
     pub(in crate::engine) fn activate(&mut self) {
-        self.state = DemandState::Active;
+        self.state = DemandState::Hungry;
         self.is_satisfied = false;
     }
 
     /// Takes it to want more for a while, on less than its own word.
     pub(in crate::engine) fn assume(&mut self, now: Instant) {
-        if !matches!(self.state, DemandState::Active) {
+        if matches!(self.state, DemandState::Decaying { .. } | DemandState::Idle { .. }) {
             self.state = DemandState::decaying_from(now);
         }
     }
 
     /// It let an offer go that it could have used.
-    pub(in crate::engine) fn note_decline(&mut self, now: Instant) {
+    pub(in crate::engine) fn note_decline(&mut self, had_launched_there: bool, now: Instant) {
+        if had_launched_there {
+            self.refills = 0;
+        }
         match self.state {
-            DemandState::Active => self.state = DemandState::decaying_from(now),
+            DemandState::Hungry | DemandState::Probable { .. } => {
+                self.state = DemandState::decaying_from(now)
+            }
             DemandState::Decaying { .. } => {}
             DemandState::Idle { .. } => self.state = DemandState::Idle { since: now },
         }
     }
 
-    /// It has seen an offer, and has its next turn after `rest`.
-    pub(in crate::engine) fn note_turn(&mut self, now: Instant, rest: Duration) {
-        let ends = self.turn.map_or(now + TURN_LENGTH, |turn| turn.ends);
-        self.turn = Some(Turn { ends, next: now + rest });
-    }
-
-    pub(super) fn position(&self) -> Tick {
-        self.position
-    }
-
-    pub(super) fn advance(&mut self, now: Instant, back_of_round: Tick, has_min_offer: bool) {
-        if let Some(turn) = self.turn.take_if(|turn| turn.ends <= now) {
-            self.position = back_of_round;
-            self.next_turn = Some(turn.next);
+    pub(super) fn advance(&mut self, now: Instant, has_min_offer: bool) {
+        if self.next_deadline(has_min_offer).is_none_or(|at| now < at) {
+            return;
         }
-        if self.next_change(has_min_offer).is_some_and(|at| at <= now) {
-            if self.is_present() {
-                self.state = DemandState::Idle { since: now };
-            } else {
+        match self.state {
+            DemandState::Decaying { .. } => {
+                (self.state, self.vacancies) = (DemandState::Idle { since: now }, 0)
+            }
+            DemandState::Idle { .. } => {
                 self.doubts += 1;
                 self.activate();
             }
+            DemandState::Hungry | DemandState::Probable { .. } => self.state = DemandState::Hungry,
         }
     }
 
     pub(super) fn next_deadline(&self, has_min_offer: bool) -> Option<Instant> {
-        self.turn.map(|turn| turn.ends).into_iter().chain(self.next_change(has_min_offer)).min()
-    }
-
-    fn next_change(&self, has_min_offer: bool) -> Option<Instant> {
         match self.state {
-            DemandState::Decaying { until } => Some(until),
+            DemandState::Probable { proven_at: at } | DemandState::Decaying { until: at } => Some(at),
             DemandState::Idle { since } if has_min_offer => {
                 Some(since + BENEFIT_OF_DOUBT.doubled(self.doubts))
             }
-            DemandState::Active | DemandState::Idle { .. } => None,
+            DemandState::Hungry | DemandState::Idle { .. } => None,
         }
     }
 }

@@ -49,10 +49,11 @@ impl<'a> Edit<'a> {
     }
 
     pub(in crate::engine) fn advance_penalty_and_demand(&mut self) {
-        let (now, back_of_round) = (self.now, self.tick());
+        let now = self.now;
         let framework = self.framework_mut();
         framework.penalty.advance(now);
-        framework.demand.advance(now, back_of_round, framework.rule.has_min_offer());
+        framework.demand.advance(now, framework.rule.has_min_offer());
+        framework.turn.advance(now);
     }
 
     /// Takes the offer out of the headroom at once, since the next offer of a batch must fit beside it.
@@ -128,6 +129,8 @@ impl<'a> Edit<'a> {
             self.release_earmark();
         }
         let framework = &mut self.state.frameworks[self.key];
+        let is_candidate = is_eligible && framework.wants_more_and_may();
+        framework.candidate_since = is_candidate.then(|| framework.candidate_since.unwrap_or(self.state.now));
         self.state.groups.set_load(framework.node, framework.load(is_eligible));
         self.state.indexes.update(framework, is_eligible);
     }

@@ -12,7 +12,9 @@ use super::ledger::Ledger;
 use super::offers::OutstandingOffers;
 use super::penalty::Penalty;
 use super::pending_calls::PendingCalls;
+use super::turn::Turn;
 use crate::engine::ids::{FrameworkKey, SessionId, Tick};
+use crate::engine::tuning::CHURN_PERIOD;
 use crate::model::{FrameworkId, FrameworkInfo, Mode, Offer, Quantities, Role};
 use crate::policy::{GroupPath, Policy, Settings};
 
@@ -32,6 +34,7 @@ pub(in crate::engine) struct Framework {
 
     pub ledger: Ledger,
     pub demand: Demand,
+    pub turn: Turn,
     pub declines: Declines,
     pub penalty: Penalty,
 
@@ -44,7 +47,8 @@ pub(in crate::engine) struct Framework {
     // These tie it to the groups, the agents and the indexes, so only the state sets them.
     pub(super) node: NodeKey,
     pub(super) earmark: Option<Earmark>,
-    pub(super) listed_position: Option<Tick>,
+    pub(super) listed_position: Option<Instant>,
+    pub(super) candidate_since: Option<Instant>,
     pub(super) listed_deadline: Option<Instant>,
 }
 
@@ -72,6 +76,8 @@ pub(in crate::engine) struct SyncStatus {
     /// Whether it has ever subscribed through the gate. Its usage then stays with its group.
     pub was_served: bool,
     pub is_usage_known: bool,
+    /// Whether the last survey found less at the master than in its ledger.
+    pub was_short: bool,
     pub is_reported_over_limit: bool,
     /// How many snapshots in a row did not list it.
     pub missed_snapshots: u32,
@@ -148,6 +154,27 @@ impl Framework {
         self.listed_position.is_some()
     }
 
+    /// Since when it has wanted more and had the headroom for it. Only such frameworks are ranked.
+    pub(in crate::engine) fn candidate_since(&self) -> Option<Instant> {
+        self.candidate_since
+    }
+
+    pub(in crate::engine) fn is_candidate(&self) -> bool {
+        self.candidate_since.is_some()
+    }
+
+    /// Whether the policy orders the two as the master does, by their shares alone.
+    pub(in crate::engine) fn is_peer_of(&self, other: &Self) -> bool {
+        self.rule.group == other.rule.group
+            && self.rule.settings.weight == other.rule.settings.weight
+            && self.info.roles == other.info.roles
+    }
+
+    /// Whether one of its tasks is likely to end soon.
+    pub(in crate::engine) fn is_churning(&self, now: Instant) -> bool {
+        self.demand.ends_within(CHURN_PERIOD, now) >= 1.0
+    }
+
     pub(in crate::engine) fn is_enforced(&self) -> bool {
         self.rule.settings.mode == Mode::Enforce && self.presence != Presence::Bypassing
     }
@@ -203,10 +230,21 @@ impl Framework {
         !is_exhausted(headroom) && self.rule.min_offer.is_within(headroom)
     }
 
+    /// Whether `headroom` allows another task like its last.
+    pub(in crate::engine) fn has_room_in(&self, headroom: &Quantities) -> bool {
+        self.fits_in(headroom) && self.need().is_none_or(|need| need.is_within(headroom))
+    }
+
     /// A REVIVE of its own ends its filters, and shows demand.
     pub(in crate::engine) fn note_revive(&mut self, roles: &BTreeSet<Role>, now: Instant) {
         self.declines.clear_filters(roles, now);
         self.demand.activate();
+    }
+
+    /// It may have new work, so its turn is due.
+    pub(in crate::engine) fn assume_demand(&mut self, now: Instant) {
+        self.demand.assume(now);
+        self.turn.bring_forward(now);
     }
 
     /// Has a REVIVE sent for all the roles that it has not suppressed, whatever the budget.
@@ -217,6 +255,16 @@ impl Framework {
     pub(super) fn is_unmanaged(&self) -> bool {
         matches!(self.presence, Presence::Elsewhere(_) | Presence::Bypassing)
             || self.is_listening() && !self.is_enforced()
+    }
+
+    pub(super) fn is_undecided(&self) -> bool {
+        self.takes_turns() && self.demand.is_undecided() && self.need().is_none()
+    }
+
+    pub(super) fn wants_more_and_may(&self) -> bool {
+        (self.demand.is_hungry() || self.demand.is_choosy())
+            && !self.is_restricted()
+            && self.has_room_in(&self.own_headroom())
     }
 
     pub(super) fn is_queued(&self) -> bool {
@@ -236,6 +284,7 @@ impl Framework {
             earmarked: self.earmark().map(|earmark| earmark.need.clone()).unwrap_or_default(),
             eligible: is_eligible.into(),
             with_demand: (is_eligible && self.demand.is_present() && !self.is_restricted()).into(),
+            candidates: self.is_candidate().into(),
             admitted: self.is_admitted.into(),
         }
     }
@@ -244,6 +293,7 @@ impl Framework {
         let deadlines = [
             self.penalty.next_deadline(),
             self.demand.next_deadline(self.rule.has_min_offer()),
+            self.turn.next_deadline(),
             self.calls.next_deadline(),
             self.offers.held_back_until(),
             self.offers.next_expiry,

@@ -1,13 +1,12 @@
 //! The tree of groups with frameworks as its leaves: limits above each, and who comes first.
 
-use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use slotmap::SlotMap;
 
 use crate::engine::ids::{FrameworkKey, Tick};
 use crate::engine::share::{self, CandidateRank};
-use crate::engine::tuning::{LEAST_CPUS, SCAN};
+use crate::engine::tuning::LEAST_CPUS;
 use crate::model::{Name, Quantities, Scalar};
 use crate::policy::{GroupPath, Policy};
 
@@ -27,6 +26,7 @@ pub(in crate::engine) struct Load {
     pub earmarked: Quantities,
     pub eligible: usize,
     pub with_demand: usize,
+    pub candidates: usize,
     pub admitted: usize,
 }
 
@@ -44,6 +44,7 @@ impl Load {
         }
         self.eligible = self.eligible + new.eligible - old.eligible;
         self.with_demand = self.with_demand + new.with_demand - old.with_demand;
+        self.candidates = self.candidates + new.candidates - old.candidates;
         self.admitted = self.admitted + new.admitted - old.admitted;
     }
 }
@@ -66,7 +67,7 @@ pub(in crate::engine) struct Node {
     headroom: Quantities,
     /// When something was last launched in it.
     pub last_launch: Tick,
-    /// Children with demand, roughly the best claim first.
+    /// Children that want more and have headroom, roughly the best claim first.
     candidates: BTreeSet<(CandidateRank, NodeKey)>,
     rank: Option<CandidateRank>,
     is_out_of_rank: bool,
@@ -83,6 +84,11 @@ impl Node {
 
     pub(in crate::engine) fn headroom(&self) -> Quantities {
         self.headroom.clone()
+    }
+
+    fn can_take_an_offer(&self) -> bool {
+        let wants_more = if self.is_group() { !self.candidates.is_empty() } else { self.load.candidates > 0 };
+        wants_more && !is_exhausted(&self.headroom)
     }
 
     fn update_headroom(&mut self) {
@@ -123,8 +129,6 @@ pub(in crate::engine) struct GroupTree {
     groups: BTreeMap<(Side, GroupPath), NodeKey>,
     root: NodeKey,
     unmanaged_root: NodeKey,
-    /// Kept until the next change, since one input may steer a thousand agents.
-    candidates: OnceCell<Vec<FrameworkKey>>,
     total: Quantities,
 }
 
@@ -138,7 +142,6 @@ impl Default for GroupTree {
             unmanaged_root: root(),
             nodes,
             groups: BTreeMap::new(),
-            candidates: OnceCell::new(),
             total: Quantities::default(),
         }
     }
@@ -163,7 +166,7 @@ impl GroupTree {
         node.weight = settings.weight;
         node.max_frameworks = Some(settings.max_frameworks).filter(|most| *most < usize::MAX);
         node.update_headroom();
-        self.candidates.take();
+        self.rank_lineage(group);
     }
 
     pub(in crate::engine) fn total(&self) -> &Quantities {
@@ -236,17 +239,22 @@ impl GroupTree {
         if self.nodes[leaf].load == load && !std::mem::take(&mut self.nodes[leaf].is_out_of_rank) {
             return;
         }
-        self.candidates.take();
         let old = self.nodes[leaf].load.clone();
-        for depth in (0..self.path(leaf).len()).rev() {
+        for depth in 0..self.path(leaf).len() {
             let key = self.path(leaf)[depth];
             self.nodes[key].load.exchange(&old, &load);
             self.nodes[key].update_headroom();
-            if let Some(parent) = depth.checked_sub(1).map(|above| self.path(leaf)[above]) {
-                let (mut listed, rank) = (self.nodes[key].rank, self.rank_of(key));
-                relist(&mut self.nodes[parent].candidates, key, &mut listed, rank);
-                self.nodes[key].rank = listed;
-            }
+        }
+        self.rank_lineage(leaf);
+    }
+
+    /// From the node up, since a group's rank depends on its children's.
+    fn rank_lineage(&mut self, lowest: NodeKey) {
+        for depth in (1..self.path(lowest).len()).rev() {
+            let (parent, key) = (self.path(lowest)[depth - 1], self.path(lowest)[depth]);
+            let (mut listed, rank) = (self.nodes[key].rank, self.rank_of(key));
+            relist(&mut self.nodes[parent].candidates, key, &mut listed, rank);
+            self.nodes[key].rank = listed;
         }
     }
 
@@ -289,30 +297,54 @@ impl GroupTree {
         self.lineage(leaf).all(|node| node.max_frameworks.is_none_or(|most| node.load.admitted < most))
     }
 
-    /// Some frameworks with demand, roughly the best claim first.
-    pub(in crate::engine) fn candidates(&self) -> &[FrameworkKey] {
-        self.candidates.get_or_init(|| {
-            let mut found = Vec::new();
-            self.collect_candidates(self.root, SCAN, &mut found);
-            found
-        })
+    /// What `accept` makes of the first `most` candidates that it takes, roughly the best claim first.
+    pub(in crate::engine) fn candidates<T>(
+        &self,
+        most: usize,
+        accept: &impl Fn(FrameworkKey) -> Option<T>,
+    ) -> Vec<T> {
+        let mut found = Vec::new();
+        self.collect_candidates(self.root, None, most, accept, &mut found);
+        found
+    }
+
+    /// The same for each level above `leaf`, of those whose paths part from its own there.
+    pub(in crate::engine) fn candidates_beside<T>(
+        &self,
+        leaf: NodeKey,
+        most: usize,
+        accept: &impl Fn(FrameworkKey) -> Option<T>,
+    ) -> Vec<T> {
+        let mut found = Vec::new();
+        for pair in self.path(leaf).windows(2) {
+            self.collect_candidates(pair[0], Some(pair[1]), most, accept, &mut found);
+        }
+        found
     }
 
     /// Splits `quota` among the children, so that one large group does not hide the others.
-    fn collect_candidates(&self, key: NodeKey, quota: usize, found: &mut Vec<FrameworkKey>) {
+    fn collect_candidates<T>(
+        &self,
+        key: NodeKey,
+        except: Option<NodeKey>,
+        quota: usize,
+        accept: &impl Fn(FrameworkKey) -> Option<T>,
+        found: &mut Vec<T>,
+    ) {
         let node = &self.nodes[key];
-        found.extend(node.framework);
+        found.extend(node.framework.and_then(accept));
         let each = (quota / node.candidates.len().max(1)).max(quota / 4).max(1);
         let end = found.len() + quota;
-        for (_, child) in node.candidates.iter().take(SCAN) {
-            if found.len() < end && !is_exhausted(&self.nodes[*child].headroom) {
-                self.collect_candidates(*child, each, found);
+        for (_, child) in node.candidates.iter().filter(|(_, child)| Some(*child) != except) {
+            if found.len() >= end {
+                break;
             }
+            self.collect_candidates(*child, None, each, accept, found);
         }
     }
 
     fn rank_of(&self, key: NodeKey) -> Option<CandidateRank> {
-        let node = Some(&self.nodes[key]).filter(|node| node.load.with_demand > 0)?;
+        let node = Some(&self.nodes[key]).filter(|node| node.can_take_an_offer())?;
         let held = node.load.used.clone() + &node.load.expected;
         let own = node.unmet_guarantee(&held, &node.guarantees).unwrap_or(1.0).into();
         Some(CandidateRank {
@@ -349,13 +381,13 @@ impl GroupTree {
             let (kept_up, sum) = (&node.load, sums.get(key).cloned().unwrap_or_default());
             assert!(is_same(&kept_up.used, &sum.used) && is_same(&kept_up.shown, &sum.shown));
             assert!(is_same(&kept_up.expected, &sum.expected) && is_same(&kept_up.earmarked, &sum.earmarked));
-            let counts = |load: &Load| (load.eligible, load.with_demand, load.admitted);
+            let counts = |load: &Load| (load.eligible, load.with_demand, load.candidates, load.admitted);
             assert_eq!(counts(kept_up), counts(&sum));
             assert_eq!(node.headroom, node.limits.clone() - &sum.used - &sum.shown);
             if let [.., parent, _] = node.path[..] {
                 let is_listed =
                     node.rank.is_some_and(|rank| self.nodes[parent].candidates.contains(&(rank, key)));
-                assert_eq!(is_listed, sum.with_demand > 0);
+                assert_eq!(is_listed, node.can_take_an_offer());
             }
         }
     }

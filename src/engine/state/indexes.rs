@@ -9,25 +9,31 @@ use crate::engine::ids::{FrameworkKey, Tick};
 
 #[derive(Debug, Default, PartialEq)]
 pub(in crate::engine) struct Indexes {
-    /// The eligible frameworks. The one that has gone longest without a turn comes first.
-    pub round_robin: BTreeSet<(Tick, FrameworkKey)>,
+    /// The eligible frameworks. By when their turn is due.
+    pub round_robin: BTreeSet<(Instant, FrameworkKey)>,
     /// Observed and bypassing frameworks, which may want offers but cannot be steered.
     pub unmanaged: BTreeSet<FrameworkKey>,
     /// Frameworks that wait to be admitted to their group, by arrival.
     pub admission_queue: BTreeMap<Tick, FrameworkKey>,
     pub with_earmark: BTreeSet<FrameworkKey>,
+    /// Eligible frameworks that have never launched, and have declined only small offers.
+    pub undecided: BTreeSet<FrameworkKey>,
+    /// Those that are to be revived in the next round.
+    pub booked: BTreeSet<FrameworkKey>,
     deadlines: BTreeSet<(Instant, FrameworkKey)>,
 }
 
 impl Indexes {
     pub(super) fn update(&mut self, framework: &mut Framework, is_eligible: bool) {
         let key = framework.key;
-        let position = is_eligible.then(|| framework.demand.position());
+        let position = framework.turn.due().filter(|_| is_eligible);
         relist(&mut self.round_robin, key, &mut framework.listed_position, position);
         let deadline = framework.next_deadline();
         relist(&mut self.deadlines, key, &mut framework.listed_deadline, deadline);
         set_membership(&mut self.unmanaged, key, framework.is_unmanaged());
         set_membership(&mut self.with_earmark, key, framework.earmark.is_some());
+        set_membership(&mut self.undecided, key, framework.is_undecided());
+        set_membership(&mut self.booked, key, framework.calls.booking().is_some());
         if framework.is_queued() {
             self.admission_queue.insert(framework.arrived, key);
         } else {
@@ -59,7 +65,11 @@ impl Indexes {
         let mut rebuilt = Self::default();
         for framework in frameworks {
             let key = framework.key;
-            rebuilt.round_robin.extend(framework.takes_turns().then(|| (framework.demand.position(), key)));
+            rebuilt
+                .round_robin
+                .extend(framework.turn.due().filter(|_| framework.takes_turns()).map(|due| (due, key)));
+            rebuilt.undecided.extend(framework.is_undecided().then_some(key));
+            rebuilt.booked.extend(framework.calls.booking().map(|_| key));
             rebuilt.unmanaged.extend(framework.is_unmanaged().then_some(key));
             rebuilt.admission_queue.extend(framework.is_queued().then_some((framework.arrived, key)));
             rebuilt.with_earmark.extend(framework.earmark.is_some().then_some(key));

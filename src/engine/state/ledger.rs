@@ -83,7 +83,13 @@ pub(in crate::engine) struct Ledger {
     ended: VecDeque<Vec<u8>>,
     lost: VecDeque<(TaskId, Charge)>,
     /// What was released while a snapshot was on its way, which may still list it.
-    released: Option<BTreeSet<Process>>,
+    released: Option<Released>,
+}
+
+#[derive(Default)]
+struct Released {
+    processes: BTreeSet<Process>,
+    amounts: Quantities,
 }
 
 impl Ledger {
@@ -280,7 +286,8 @@ impl Ledger {
             self.charges.remove(process);
         }
         if let Some(released) = self.released.as_mut().filter(|_| charge.state != ChargeState::Invalid) {
-            released.insert(process.clone());
+            released.processes.insert(process.clone());
+            released.amounts += &Resource::sum(charge.resources.iter());
         }
         self.alter(&charge.agent, |holdings| holdings.vacate(&charge.resources));
         self.usage.take(&Name::Tasks, tasks_in(process, &charge));

@@ -39,6 +39,8 @@ pub(in crate::engine) enum OfferOutcome {
 #[derive(Default)]
 pub(in crate::engine) struct OutstandingOffers {
     pub held_back: Vec<HeldBackOffer>,
+    /// What of those waits only for the rest of its run to arrive.
+    pub undivided: Quantities,
     /// When the offers that are held back go back to the master.
     pub hold_back_ends: Option<Instant>,
     pub last_shown: Option<Instant>,
@@ -79,6 +81,11 @@ impl OutstandingOffers {
 
     pub(in crate::engine) fn held_back_until(&self) -> Option<Instant> {
         self.hold_back_ends.filter(|_| !self.held_back.is_empty())
+    }
+
+    pub(in crate::engine) fn hold_back(&mut self, held: HeldBackOffer, until: Instant) {
+        self.hold_back_ends = Some(self.hold_back_ends.map_or(until, |earlier| earlier.min(until)));
+        self.held_back.push(held);
     }
 
     /// Keeps capacity for about as many offers as are shown, and `more`.

@@ -5,7 +5,9 @@ use std::mem::take;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::engine::tuning::{LONGEST_GATE_SUPPRESSION, OWN_REVIVE_INTERVAL};
+use crate::engine::ids::FrameworkKey;
+use crate::engine::reason::Reason;
+use crate::engine::tuning::OWN_REVIVE_INTERVAL;
 use crate::model::{GateCall, Offer, Role};
 
 #[derive(Default)]
@@ -15,8 +17,13 @@ pub(in crate::engine) struct PendingCalls {
     /// Roles that the gate suppressed, to get the framework out of the way of others.
     pub gate_suppressed: BTreeSet<Role>,
     pub gate_suppression_ends: Option<Instant>,
-    /// A revive of the gate's that waits for the budget.
-    pub booked: Option<DelayedRevive>,
+    /// The rival that must first catch up with it.
+    pub ahead_of: Option<FrameworkKey>,
+    booking: Option<Booking>,
+    /// When its last booked revive went out.
+    pub revived_at: Option<Instant>,
+    /// The same for one that ended a suppression.
+    pub unsuppressed_at: Option<Instant>,
     /// The framework's own REVIVE, held back because it came too soon after another.
     deferred: Option<DelayedRevive>,
     next_own_revive: Option<Instant>,
@@ -30,9 +37,25 @@ pub(in crate::engine) struct PendingCalls {
     has_new_call: bool,
 }
 
-pub(in crate::engine) struct DelayedRevive {
-    pub at: Instant,
-    pub roles: BTreeSet<Role>,
+/// A revive of the gate's that waits for the next round.
+pub(in crate::engine) struct Booking {
+    since: Instant,
+    /// If not, it is for a run, or to clear filters.
+    ends_suppression: bool,
+    reason: Reason,
+    roles: BTreeSet<Role>,
+}
+
+impl Booking {
+    /// One that listens needs no REVIVE, unless the run that began at `last_run` has passed it over.
+    pub(in crate::engine) fn is_needed(&self, last_run: Instant) -> bool {
+        self.ends_suppression || self.since < last_run
+    }
+}
+
+struct DelayedRevive {
+    at: Instant,
+    roles: BTreeSet<Role>,
 }
 
 impl DelayedRevive {
@@ -44,7 +67,7 @@ impl DelayedRevive {
 impl PendingCalls {
     pub(in crate::engine) fn is_reviving(&self, role: &Role) -> bool {
         self.to_revive.contains(role)
-            || self.booked.as_ref().is_some_and(|booked| booked.roles.contains(role))
+            || self.booking.as_ref().is_some_and(|booking| booking.roles.contains(role))
     }
 
     pub(in crate::engine) fn has_deferred_revive(&self) -> bool {
@@ -64,13 +87,14 @@ impl PendingCalls {
         self.has_new_call = true;
     }
 
-    pub(in crate::engine) fn suppress_by_gate(&mut self, role: &Role, now: Instant) {
+    pub(in crate::engine) fn suppress_by_gate(&mut self, role: &Role, ends: Instant) {
+        self.cancel_needless_booking();
         if !self.is_reviving(role)
             && !self.suppressed.contains(role)
             && self.gate_suppressed.insert(role.clone())
         {
             self.to_suppress.insert(role.clone());
-            self.gate_suppression_ends.get_or_insert(now + LONGEST_GATE_SUPPRESSION);
+            self.gate_suppression_ends.get_or_insert(ends);
             self.has_steered = true;
             self.has_new_call = true;
         }
@@ -82,9 +106,33 @@ impl PendingCalls {
         self.has_new_call = true;
     }
 
-    /// The booked revive. If there is none, `book` says when a new one may go out.
-    pub(in crate::engine) fn booking(&mut self, book: impl FnOnce() -> Instant) -> &mut DelayedRevive {
-        self.booked.get_or_insert_with(|| DelayedRevive::new(book()))
+    pub(in crate::engine) fn booking(&self) -> Option<&Booking> {
+        self.booking.as_ref()
+    }
+
+    pub(in crate::engine) fn book(&mut self, role: Role, reason: Reason, now: Instant) {
+        let booking = self.booking.get_or_insert(Booking {
+            since: now,
+            ends_suppression: false,
+            reason,
+            roles: BTreeSet::new(),
+        });
+        booking.ends_suppression |= self.gate_suppressed.contains(&role);
+        booking.roles.insert(role);
+    }
+
+    /// The master is making it offers as it is.
+    pub(in crate::engine) fn cancel_needless_booking(&mut self) {
+        self.booking.take_if(|booking| !booking.ends_suppression);
+    }
+
+    /// Returns why it was booked.
+    pub(in crate::engine) fn send_booked(&mut self, now: Instant) -> Option<Reason> {
+        let Booking { roles, reason, ends_suppression, .. } = self.booking.take()?;
+        self.revive(roles);
+        self.revived_at = Some(now);
+        self.unsuppressed_at = ends_suppression.then_some(now).or(self.unsuppressed_at);
+        Some(reason)
     }
 
     /// Takes note of the framework's own REVIVE, and returns whether it may go out now.
@@ -152,8 +200,7 @@ impl PendingCalls {
     }
 
     pub(super) fn next_deadline(&self) -> Option<Instant> {
-        let revives = [&self.booked, &self.deferred].into_iter().flatten().map(|revive| revive.at);
-        revives.chain(self.gate_suppression_ends).min()
+        self.deferred.iter().map(|revive| revive.at).chain(self.gate_suppression_ends).min()
     }
 
     fn end_gate_suppression(&mut self, roles: &BTreeSet<Role>) {
@@ -161,6 +208,8 @@ impl PendingCalls {
         self.to_suppress.retain(|role| !roles.contains(role));
         if self.gate_suppressed.is_empty() {
             self.gate_suppression_ends = None;
+            self.ahead_of = None;
+            self.booking.take_if(|booking| booking.ends_suppression);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::engine::fairness::{self, Claim, Fairness, Pacing};
 use crate::engine::reason::Reason;
 use crate::engine::state::{Earmark, Edit, Purpose, State};
-use crate::engine::tuning::{LONGEST_EARMARK_PAUSE, MOST_EARMARK_EXTENSIONS, Span};
+use crate::engine::tuning::{LONGEST_EARMARK_PAUSE, MOST_EARMARK_EXTENSIONS, SCAN, Span};
 use crate::model::{AgentId, Offer, Quantities, Role};
 
 /// Keeps the agent for the framework until `need` is free there, or nothing has ended there for `timeout`.
@@ -23,7 +23,7 @@ pub(in crate::engine) fn earmark(
     let moved = edit.framework().earmark().filter(|_| purpose != Purpose::Preempted);
     let ends_at = moved.map_or(now + timeout * MOST_EARMARK_EXTENSIONS, |earlier| earlier.ends_at);
     edit.set_earmark(Earmark { agent: id.clone(), role, need, purpose, stalls_at: now + timeout, ends_at });
-    edit.framework_mut().demand.assume(now);
+    edit.framework_mut().assume_demand(now);
     edit.decide(Reason::RoomKept, action);
 }
 
@@ -50,7 +50,7 @@ pub(in crate::engine) fn expire_earmark(edit: &mut Edit<'_>) {
 
 /// A task has ended, which may have freed the headroom that an earmark on another agent waits for.
 pub(in crate::engine) fn steer_earmarked_agents(state: &mut State) {
-    let earmarks = fairness::with_earmark(state).filter_map(|framework| framework.earmark());
+    let earmarks = state.with_earmark().filter_map(|framework| framework.earmark());
     let agents: Vec<AgentId> = earmarks.map(|earmark| earmark.agent.clone()).collect();
     state.note_freed(agents);
 }
@@ -83,8 +83,8 @@ pub(super) fn note_shown(edit: &mut Edit<'_>, offer: &Offer) {
     }
     if edit.framework().has_earmark_for(Purpose::Guess) {
         let now = edit.now();
-        for other in Vec::from_iter(fairness::undecided(edit).map(|other| other.key)) {
-            edit.edit(other).framework_mut().demand.assume(now);
+        for other in Vec::from_iter(edit.undecided().take(SCAN).map(|other| other.key)) {
+            edit.edit(other).framework_mut().assume_demand(now);
         }
     }
     edit.release_earmark();

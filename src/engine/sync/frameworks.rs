@@ -1,12 +1,15 @@
 //! Checks one framework against a snapshot.
 
+use std::cmp::Ordering;
+
 use crate::engine::ids::{FrameworkKey, Tick};
+use crate::engine::output::{Effect, Wanted};
 use crate::engine::reason::Reason;
 use crate::engine::state::{Edit, Presence, State};
 use crate::engine::steering::Steering;
 use crate::engine::tuning::{LONGEST_ABSENCE, SUBSCRIBE_LAG};
 use crate::engine::{lifecycle, offers};
-use crate::model::{FrameworkState, Resource, Snapshot};
+use crate::model::{FrameworkState, Name, Resource, Snapshot};
 
 /// Takes the framework's entry out of the snapshot, and returns how many tasks that had.
 pub(super) fn merge(
@@ -29,7 +32,7 @@ pub(super) fn merge(
         }
         return 0;
     };
-    let tasks = listed.tasks.len();
+    let tasks = listed.tasks.len().max(framework.ledger.usage().get(&Name::Tasks).to_f64() as usize);
     merge_listed(&mut state.edit(key), steering, listed, snapshot, asked);
     tasks
 }
@@ -55,7 +58,9 @@ fn merge_listed(
     asked: Tick,
 ) {
     let (now, knows_all_agents) = (edit.now(), edit.knows_all_agents() || snapshot.recovering.is_empty());
-    let (is_connected, is_partial) = (listed.connected, listed.is_partial());
+    let (is_connected, is_partial) = (listed.connected, !snapshot.is_survey && listed.is_partial());
+    let is_confirmed =
+        if snapshot.is_survey { check_total(edit, &listed, snapshot, asked) } else { !is_partial };
     let info = std::mem::take(&mut listed.info);
     let (framework, _, last_tick) = edit.split();
     framework.sync.unlisted_since = None;
@@ -64,7 +69,7 @@ fn merge_listed(
             .demand
             .learn_shape(Resource::sum(newest.resources.iter().filter(|part| part.volume.is_none())));
     }
-    if !is_partial {
+    if !is_partial && !snapshot.is_survey {
         framework.ledger.audit(listed, &snapshot.recovering, asked, last_tick);
     }
     framework.declines.prune(now, framework.rule.settings.max_refuse);
@@ -73,7 +78,7 @@ fn merge_listed(
     }
 
     let before = (framework.info.clone(), framework.presence);
-    framework.sync.is_usage_known |= framework.sync.is_new || !is_partial && knows_all_agents;
+    framework.sync.is_usage_known |= framework.sync.is_new || is_confirmed && knows_all_agents;
     if framework.session().is_some() {
         framework.info.principal = info.principal;
     } else {
@@ -93,9 +98,28 @@ fn merge_listed(
     }
     if is_partial {
         note_hidden(edit);
-    } else {
+    } else if !snapshot.is_survey {
         edit.framework_mut().sync.missed_snapshots = 0;
     }
+}
+
+/// Returns whether the master's total for the framework is the ledger's, and asks for its tasks if not.
+fn check_total(edit: &mut Edit<'_>, listed: &FrameworkState, snapshot: &Snapshot, asked: Tick) -> bool {
+    let framework = edit.framework_mut();
+    let order = framework.ledger.compare(&listed.allocated, &snapshot.recovering, asked);
+    let was_short = std::mem::replace(&mut framework.sync.was_short, order == Ordering::Less);
+    // One that is away may be about to come back to a group that it shares, but a hidden one cannot be helped.
+    let is_urgent = framework.sync.was_served && framework.sync.missed_snapshots < 2;
+    let wanted = match order {
+        Ordering::Equal => return true,
+        _ if !is_urgent => Wanted::TasksSometime,
+        Ordering::Less if framework.session().is_none() => Wanted::TasksSometime,
+        // The master can know of an end before its stream tells.
+        Ordering::Less if !was_short && framework.sync.is_usage_known => Wanted::Survey,
+        Ordering::Less | Ordering::Greater => Wanted::Tasks,
+    };
+    edit.emit(Effect::SnapshotWanted(wanted));
+    false
 }
 
 /// A new leader does not know a framework that has no tasks. It may be back for its reservations, or
@@ -120,7 +144,9 @@ fn note_hidden(edit: &mut Edit<'_>) {
     let sync = &mut edit.framework_mut().sync;
     sync.missed_snapshots += 1;
     sync.is_usage_known |= sync.is_new;
-    if sync.missed_snapshots == 2 {
+    if sync.missed_snapshots == 1 {
+        edit.emit(Effect::SnapshotWanted(Wanted::TasksSometime));
+    } else if sync.missed_snapshots == 2 {
         let action = "go by its stream alone, since the master hides it or its tasks from the gate; \
                       let the gate's principal view frameworks, tasks, executors and roles in --acls";
         edit.decide(Reason::Hidden, action);

@@ -42,7 +42,7 @@ fn a_reconciliation_is_checked_against_a_snapshot_before_it_counts() {
     fixture.run(one("a", 3.0));
     fixture.update("a", Progress::Doubtful, "");
     assert_eq!(fixture.cpus(), 3.0);
-    assert!(fixture.drain().iter().any(|effect| matches!(effect, Effect::SnapshotWanted)));
+    assert!(fixture.drain().iter().any(|effect| matches!(effect, Effect::SnapshotWanted(_))));
     fixture.load(state(vec![], vec![]));
     assert_eq!(fixture.cpus(), 0.0);
 }

@@ -39,7 +39,8 @@ impl LibprocessFront {
     /// The head of a message has come, which settles its place among its driver's. Returns that driver's
     /// budget for large bodies, if the gate knows the driver.
     pub(crate) fn expect(&self, headers: &HeaderMap, connection: &Arc<Connection>) -> Option<Arc<Semaphore>> {
-        let actor = self.actors.get(&pid_in(headers).ok()?).filter(|actor| actor.peer == connection.addrs.host())?;
+        let actor =
+            self.actors.get(&pid_in(headers).ok()?).filter(|actor| actor.peer == connection.addrs.host())?;
         actor.order.join(connection);
         Some(actor.budget.clone())
     }
@@ -61,7 +62,8 @@ impl LibprocessFront {
         };
         let Some(actor) = self.actor_for(from, &inbound) else { return Ok(()) };
         let Ok(_place) = actor.waiting.try_acquire() else {
-            self.warnings.warn(address, &format!("dropping a driver's call, since {MOST_WAITING} wait already"));
+            self.warnings
+                .warn(address, &format!("dropping a driver's call, since {MOST_WAITING} wait already"));
             return Ok(());
         };
         actor.connections.keep(connection);

@@ -144,7 +144,7 @@ async fn authorization(
     let master = &front.gate.master();
     let leader = master.leader().await;
     attempt.reached(RegistrationStep::MasterTried(leader.clone()));
-    let flags = master.operate(&leader, snapshot::flags_request()).await.map_err(|error| {
+    let flags = front.gate.master_flags(&leader).await.map_err(|error| {
         let cause = format!("cannot tell whether the master has --authenticate_frameworks: {error}");
         if error.is_denial() { SubscribeError::Denied(cause) } else { SubscribeError::Passing(cause) }
     })?;

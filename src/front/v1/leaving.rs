@@ -11,6 +11,7 @@ use tracing::warn;
 use super::failover_override::FailoverOverride;
 use super::forward::{CallError, Forwarder};
 use crate::master;
+use crate::wire::snapshot::Query;
 use crate::wire::{self, Encoding, call, snapshot};
 
 const DEADLINE: Duration = Duration::from_secs(20);
@@ -44,16 +45,18 @@ pub(super) async fn restore_timeout(forwarder: &Forwarder) -> bool {
 }
 
 /// The master refuses any change to the principal, which it may have filled in itself. Its own
-/// copy of FrameworkInfo always does, but takes a whole snapshot to get, so it is tried last.
+/// copy of FrameworkInfo always does, but comes with all other frameworks, so it is tried last.
 async fn try_restore(forwarder: &Forwarder) -> Result<(), RestoreError> {
     let FailoverOverride { info, encoding, .. } = &forwarder.failover;
+    forwarder.gate.pace_broadcast().await;
     let user = forwarder.credentials.as_ref().and_then(basic_user);
     for principal in user.as_deref().map(Some).into_iter().chain([None]) {
         if update(forwarder, *encoding, info, principal).await? == StatusCode::OK {
             return Ok(());
         }
     }
-    let state = forwarder.gate.master().operate(&forwarder.leader, snapshot::request()).await?;
+    let state =
+        forwarder.gate.master().operate(&forwarder.leader, snapshot::request(Query::GetFrameworks)).await?;
     let info =
         snapshot::framework_info(&state, forwarder.session.framework())?.ok_or(RestoreError::Unlisted)?;
     match update(forwarder, Encoding::Protobuf, &info, None).await? {

@@ -90,6 +90,9 @@ impl V1Front {
         failover.lease.way = way;
         let credentials = outgoing.headers.get(AUTHORIZATION).map(detached);
         let repeat = if registration.info.id.is_some() { Repeat::Safe } else { Repeat::Never };
+        if registration.info.id.is_some() {
+            self.gate.pace_broadcast().await;
+        }
         let outgoing = &outgoing;
         let subscribe =
             |client: Client, leader| async move { client.subscribe(&leader, outgoing.clone()).await };

@@ -189,7 +189,7 @@ fn a_member_that_needs_one_agent_gets_its_part_of_the_groups_limit() {
     let easy = world.join(churning(Job::greedy("easy", 1.0, 256.0), 4.0));
     world.pass(3.0);
     let picky =
-        world.join(Job { host: Some("agent4".into()), ..churning(Job::greedy("picky", 1.0, 256.0), 4.0) });
+        world.join(Job { hosts: vec!["agent4".into()], ..churning(Job::greedy("picky", 1.0, 256.0), 4.0) });
     assert_near(mean_cpus(&mut world, [easy, picky]), [4.0, 4.0], 0.8);
 }
 

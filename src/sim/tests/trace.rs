@@ -47,7 +47,8 @@ impl Trace {
             Effect::TaskFailed(session, failed) => format!("fail {} {failed:?}", self.number(*session)),
             Effect::OperationFailed(session, id, why) => format!("fail {} {id} {why}", self.number(*session)),
             Effect::CallReady(session) => format!("call ready {}", self.number(*session)),
-            Effect::SnapshotWanted => "snapshot wanted".into(),
+            Effect::SnapshotWanted(wanted) => format!("wanted {wanted:?}"),
+            Effect::Steered { cost } => format!("steered {cost}"),
             Effect::Persist(framework, StateRecord::Reservations(agent, owned)) => {
                 format!("persist {framework} {agent} {owned:?}")
             }

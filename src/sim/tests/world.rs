@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::trace::Trace;
 use crate::engine::{
     AdminCommand, Decision, Effect, Engine, Input, Outcome, Reason, Reply, SessionId, SessionInput, Verdict,
+    Wanted,
 };
 use crate::model::{
     Action, FrameworkId, GateCall, Mode, Name, OfferId, OfferResponse, Progress, Quantities, Registration,
@@ -15,6 +16,9 @@ use crate::policy::Policy;
 use crate::policy::tests::policy;
 use crate::sim::Job;
 use crate::sim::cluster::{Cluster, Notice};
+
+/// Out of step with the master's runs.
+const SAMPLE_INTERVAL: Duration = Duration::from_millis(23);
 
 pub(super) fn seconds(seconds: f64) -> Duration {
     Duration::from_secs_f64(seconds)
@@ -41,7 +45,7 @@ enum Step {
     Settle(SessionId),
     AskSnapshot,
     Work,
-    TakeSnapshot(u32),
+    TakeSnapshot { run: u32, is_survey: bool },
     Snapshot(u32, Box<Snapshot>),
     AgentsReturn,
 }
@@ -61,8 +65,8 @@ pub(super) struct Player {
     is_busy: bool,
     /// When the last event and the last offer on their way will arrive, since streams keep order.
     stream_clear: Instant,
-    /// Usage times seconds since `World::measure`.
-    area: BTreeMap<Name, f64>,
+    /// Of the samples of its usage since `World::measure`.
+    sums: BTreeMap<Name, f64>,
 }
 
 pub(super) struct World {
@@ -83,13 +87,22 @@ pub(super) struct World {
     /// Counts the gate's restarts, so that one run does not get another's snapshot.
     run: u32,
     is_polling: bool,
+    wants_tasks: bool,
+    /// How many snapshots had the tasks.
+    pub task_polls: u32,
+    pub gate_runs: u32,
     next_poll: Instant,
     answered: BTreeSet<OfferId>,
+    /// The players that may have a call to make.
+    may_call: BTreeSet<usize>,
+    by_session: BTreeMap<SessionId, usize>,
+    by_id: BTreeMap<FrameworkId, usize>,
     steps: BTreeMap<(Instant, u64), Step>,
     inputs: u64,
     serial: u64,
     started: Instant,
     measured_from: Instant,
+    sampled: Instant,
 }
 
 impl World {
@@ -110,13 +123,20 @@ impl World {
             records: Vec::new(),
             run: 0,
             is_polling: false,
+            wants_tasks: true,
+            task_polls: 0,
+            gate_runs: 0,
             next_poll: now,
             answered: BTreeSet::new(),
+            may_call: BTreeSet::new(),
+            by_session: BTreeMap::new(),
+            by_id: BTreeMap::new(),
             steps: BTreeMap::new(),
             inputs: 0,
             serial: 0,
             started: now,
             measured_from: now,
+            sampled: now,
         };
         world.pass(0.05);
         world
@@ -131,7 +151,7 @@ impl World {
             calls: VecDeque::new(),
             is_busy: false,
             stream_clear: self.now,
-            area: BTreeMap::new(),
+            sums: BTreeMap::new(),
         });
         self.at(self.now, Step::Subscribe(self.players.len() - 1));
         self.players.len() - 1
@@ -139,6 +159,7 @@ impl World {
 
     pub(super) fn request(&mut self, player: usize, request: Request) {
         self.players[player].calls.push_back(request);
+        self.may_call.insert(player);
         self.dispatch();
     }
 
@@ -180,13 +201,14 @@ impl World {
 
     /// Lets time pass, and keeps the means of usage over it.
     pub(super) fn measure(&mut self, time: f64) {
-        self.measured_from = self.now;
-        self.players.iter_mut().for_each(|player| player.area.clear());
+        (self.measured_from, self.sampled) = (self.now, self.now);
+        self.players.iter_mut().for_each(|player| player.sums.clear());
         self.pass(time);
     }
 
     pub(super) fn mean(&self, player: usize, name: &Name) -> f64 {
-        self.players[player].area.get(name).unwrap_or(&0.0) / (self.now - self.measured_from).as_secs_f64()
+        let samples = (self.sampled - self.measured_from).div_duration_f64(SAMPLE_INTERVAL);
+        self.players[player].sums.get(name).unwrap_or(&0.0) / samples
     }
 
     pub(super) fn pass(&mut self, time: f64) {
@@ -236,6 +258,7 @@ impl World {
         self.steps.retain(|_, step| matches!(step, Step::Subscribe(_) | Step::AgentsReturn));
         self.engine = Engine::new(self.policy.clone(), self.now);
         self.is_polling = false;
+        self.wants_tasks = true;
         self.run += 1;
         for (framework, record) in self.records.clone() {
             self.handle(Input::Restore(framework, record));
@@ -254,7 +277,7 @@ impl World {
         let reply = self.engine.handle(self.now, input);
         self.inputs += 1;
         // Not after each, which would take most of the time.
-        if self.inputs.is_multiple_of(31) {
+        if self.inputs.is_multiple_of(7 + self.cluster.agents.len().pow(2) as u64) {
             self.engine.check_invariants();
         }
         reply
@@ -265,10 +288,12 @@ impl World {
     }
 
     fn move_to(&mut self, now: Instant) {
-        let elapsed = (now - self.now).as_secs_f64();
-        for player in (0..self.players.len()).filter(|_| elapsed > 0.0) {
-            for (name, amount) in self.used(player).iter() {
-                *self.players[player].area.entry(name.clone()).or_default() += amount.to_f64() * elapsed;
+        while self.sampled + SAMPLE_INTERVAL <= now {
+            self.sampled += SAMPLE_INTERVAL;
+            for player in 0..self.players.len() {
+                for (name, amount) in self.used(player).iter() {
+                    *self.players[player].sums.entry(name.clone()).or_default() += amount.to_f64();
+                }
             }
         }
         self.now = now;
@@ -289,8 +314,10 @@ impl World {
                 let registration =
                     Registration { info: self.players[player].job.info.clone(), suppressed: [].into() };
                 let id = self.cluster.subscribe(registration.clone());
-                self.players[player].session =
-                    Some(self.handle(Input::Subscribed(id.clone(), registration.into())).session());
+                let session = self.handle(Input::Subscribed(id.clone(), registration.into())).session();
+                self.players[player].session = Some(session);
+                self.by_session.insert(session, player);
+                self.by_id.insert(id.clone(), player);
                 self.players[player].job.live =
                     self.cluster.frameworks[&id].used.count(&self.players[player].job.shape);
                 self.players[player].job.info.id = Some(id);
@@ -315,10 +342,9 @@ impl World {
                 }
             }
             Step::Request(session, request) => {
-                self.player(session)
-                    .into_iter()
-                    .zip([request])
-                    .for_each(|(p, call)| self.players[p].calls.push_back(call));
+                let Some(player) = self.player(session) else { return };
+                self.players[player].calls.push_back(request);
+                self.may_call.insert(player);
             }
             Step::Arrive(session, call) => {
                 let Some(player) = self.player(session) else { return };
@@ -327,16 +353,20 @@ impl World {
             }
             Step::Settle(session) => {
                 self.tell(session, SessionInput::CallCompleted(Outcome::Taken));
-                self.player(session).inspect(|player| self.players[*player].is_busy = false);
+                let Some(player) = self.player(session) else { return };
+                self.players[player].is_busy = false;
+                self.may_call.insert(player);
             }
             Step::AskSnapshot => {
                 self.is_polling = true;
                 self.trace.view(self.now, self.engine.inspect());
                 self.handle(Input::SnapshotRequested);
-                self.later(Duration::ZERO, Step::TakeSnapshot(self.run));
+                let is_survey = !std::mem::take(&mut self.wants_tasks);
+                self.task_polls += u32::from(!is_survey);
+                self.later(Duration::ZERO, Step::TakeSnapshot { run: self.run, is_survey });
             }
-            Step::TakeSnapshot(run) => {
-                self.later(self.longest_delay, Step::Snapshot(run, self.cluster.snapshot().into()))
+            Step::TakeSnapshot { run, is_survey } => {
+                self.later(self.longest_delay, Step::Snapshot(run, self.cluster.snapshot(is_survey).into()))
             }
             // Other steps come between those of the engine's pending work.
             Step::Work => {
@@ -375,10 +405,12 @@ impl World {
 
     /// Sends on what the engine and the cluster have to say.
     fn dispatch(&mut self) {
-        for player in 0..self.players.len() {
-            self.next_call(player);
-        }
-        while let Some(effect) = self.engine.poll_effect() {
+        loop {
+            let Some(effect) = self.engine.poll_effect() else {
+                let Some(player) = self.may_call.pop_first() else { break };
+                self.next_call(player);
+                continue;
+            };
             self.trace.effect(self.now, &effect);
             match effect {
                 Effect::Show(session, views) => self.later(Duration::ZERO, Step::Show(session, views)),
@@ -387,7 +419,12 @@ impl World {
                     self.players[player].job.updated(Progress::Rejected);
                     *self.cut.entry(player).or_default() += 1;
                 }
-                Effect::SnapshotWanted => self.next_poll = self.next_poll.min(self.now + seconds(0.1)),
+                Effect::SnapshotWanted(wanted) => {
+                    self.wants_tasks |= wanted != Wanted::Survey;
+                    if wanted != Wanted::TasksSometime {
+                        self.next_poll = self.next_poll.min(self.now + seconds(0.1));
+                    }
+                }
                 Effect::Persist(framework, record) => self.records.push((framework, record)),
                 Effect::Decided(decision) => {
                     // A test that fails shows these.
@@ -395,19 +432,14 @@ impl World {
                     println!("{:.3} {name} {reason}: {action}", (self.now - self.started).as_secs_f64());
                     self.decisions.push(decision);
                 }
-                Effect::Rescind(..)
-                | Effect::OperationFailed(..)
-                | Effect::CallReady(_)
-                | Effect::Held(_) => {}
+                Effect::CallReady(session) => self.may_call.extend(self.player(session)),
+                Effect::Steered { .. } => self.gate_runs += 1,
+                Effect::Rescind(..) | Effect::OperationFailed(..) | Effect::Held(_) => {}
             }
         }
         for (id, notice) in std::mem::take(&mut self.cluster.notices) {
             let delay = self.delay();
-            let Some(player) =
-                self.players.iter_mut().find(|player| player.job.info.id.as_ref() == Some(&id))
-            else {
-                continue;
-            };
+            let Some(player) = self.by_id.get(&id).map(|player| &mut self.players[*player]) else { continue };
             let Some(session) = player.session else { continue };
             if let Notice::Offers(offers) = &notice {
                 self.open_offers.extend(offers.iter().map(|offer| (offer.id.clone(), self.now)));
@@ -447,7 +479,7 @@ impl World {
     }
 
     fn player(&self, session: SessionId) -> Option<usize> {
-        self.players.iter().position(|player| player.session == Some(session))
+        self.by_session.get(&session).copied().filter(|player| self.players[*player].session == Some(session))
     }
 
     fn delay(&mut self) -> Duration {

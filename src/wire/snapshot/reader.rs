@@ -1,4 +1,5 @@
-//! Reads the answer to GET_STATE piece by piece, holding no more of it than one entry.
+//! Reads the answer to GET_STATE, or those to GET_AGENTS and GET_FRAMEWORKS one after the other.
+//! It goes piece by piece, and holds no more than one entry.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
@@ -34,7 +35,9 @@ enum Treatment {
 }
 
 /// All other fields are skipped.
-const FIELDS: [(Part, Field, Treatment); 11] = [
+const FIELDS: [(Part, Field, Treatment); 13] = [
+    (Part::Response, operator_response::GET_AGENTS, Treatment::Enter(Part::Agents)),
+    (Part::Response, operator_response::GET_FRAMEWORKS, Treatment::Enter(Part::Frameworks)),
     (Part::Response, operator_response::GET_STATE, Treatment::Enter(Part::State)),
     (Part::State, state::GET_TASKS, Treatment::Enter(Part::Tasks)),
     (Part::State, state::GET_EXECUTORS, Treatment::Enter(Part::Executors)),
@@ -56,7 +59,7 @@ pub(crate) struct Reader {
     next: usize,
     /// The parts that have been entered, each with its end.
     open: Vec<(Part, usize)>,
-    has_state: bool,
+    entered: Vec<Part>,
     snapshot: Snapshot,
     /// With their start times. They come before their frameworks.
     tasks: HashMap<FrameworkId, Vec<(f64, TaskState)>>,
@@ -95,7 +98,10 @@ impl Reader {
         for (owner, executor) in executors {
             snapshot.frameworks.entry(owner).and_modify(|framework| framework.executors.push(executor));
         }
-        self.has_state.then_some(snapshot).ok_or(Error::Missing(operator_response::GET_STATE.name))
+        snapshot.is_survey = !self.entered.contains(&Part::State);
+        let is_whole = !snapshot.is_survey
+            || [Part::Agents, Part::Frameworks].iter().all(|part| self.entered.contains(part));
+        is_whole.then_some(snapshot).ok_or(Error::Missing(operator_response::GET_STATE.name))
     }
 
     /// Deals with the field that `rest` starts with. Returns false if more must arrive first.
@@ -110,7 +116,7 @@ impl Reader {
         match FIELDS.iter().find(|(of, field, _)| is_it(*of, *field)).map(|(.., treatment)| *treatment) {
             Some(Treatment::Enter(inner)) => {
                 self.open.push((inner, end));
-                self.has_state = true;
+                self.entered.extend((!self.entered.contains(&inner)).then_some(inner));
                 self.next += size;
                 return Ok(true);
             }
@@ -172,6 +178,7 @@ impl Reader {
             address: entry.string(agent_entry::PID)?.and_then(|pid| pid.split_once('@')?.1.parse().ok()),
             resources: share(&mut self.resources, entry.resources(agent_entry::TOTAL_RESOURCES)?.into()),
             active: entry.flag(agent_entry::ACTIVE) && !entry.flag(agent_entry::DEACTIVATED),
+            is_busy: !entry.list(agent_entry::ALLOCATED_RESOURCES, |_| Ok(()))?.is_empty(),
         };
         self.snapshot.agents.insert(share(&mut self.agents, info.required_id(agent_info::ID)?), agent);
         Ok(())

@@ -3,6 +3,7 @@
 from .basics import JSON, basic, free_address, now, request, resources, scalars, status_of, wait
 from .cluster import AGENT, Lab, rule, temporary_lab
 from .drivers import Driver, ScriptedDriver
+from .fleet import Job, hollow_cluster, misplaced
 from .frameworks import Framework, idle, ignore, worker
 from .gates import Contender
 from .relay import Relay
@@ -15,14 +16,17 @@ __all__ = [
     "Contender",
     "Driver",
     "Framework",
+    "Job",
     "Lab",
     "Protobuf",
     "Relay",
     "ScriptedDriver",
     "basic",
     "free_address",
+    "hollow_cluster",
     "idle",
     "ignore",
+    "misplaced",
     "now",
     "request",
     "resources",

@@ -1,20 +1,49 @@
 //! Checks a ledger against a snapshot.
 
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
-use super::{Charge, ChargeState, Ledger, is_alike};
+use super::{Charge, ChargeState, Ledger, Released, is_alike};
 use crate::engine::ids::Tick;
-use crate::model::{AgentId, FrameworkState, Process, TaskId};
+use crate::model::{AgentId, FrameworkState, Name, Process, Quantities, Resource, TaskId};
 
 impl Ledger {
     /// Starts noting what a snapshot that is asked for now could be out of date about.
     pub(in crate::engine) fn expect_snapshot(&mut self) {
-        self.released = Some(BTreeSet::new());
+        self.released = Some(Released::default());
     }
 
     /// Stops noting releases for a snapshot that will not come.
     pub(in crate::engine) fn forget_snapshot(&mut self) {
         self.released = None;
+    }
+
+    /// How the master's total stands to the charges, allowing for those that came or went since it was `asked`.
+    pub(in crate::engine) fn compare(
+        &self,
+        allocated: &Quantities,
+        recovering: &BTreeSet<AgentId>,
+        asked: Tick,
+    ) -> Ordering {
+        let mut most = self.released.as_ref().map(|released| released.amounts.clone()).unwrap_or_default();
+        let mut least = Quantities::default();
+        for (_, charge) in self.charges() {
+            let amounts = Resource::sum(charge.resources.iter());
+            if charge.settled.is_some_and(|at| at < asked) && !recovering.contains(&charge.agent) {
+                least += &amounts;
+            }
+            most += &amounts;
+        }
+        // The master counts a shared volume once, and disk that an operation is converting too.
+        let exceeds = |one: &Quantities, other: &Quantities| {
+            one.iter()
+                .any(|(name, amount)| !matches!(name, Name::Disk | Name::Tasks) && amount > other.get(name))
+        };
+        match (exceeds(allocated, &most), exceeds(&least, allocated)) {
+            (true, _) => Ordering::Greater,
+            (false, true) => Ordering::Less,
+            (false, false) => Ordering::Equal,
+        }
     }
 
     /// Takes the master's word for all that was settled before the snapshot was `asked` for.
@@ -25,7 +54,7 @@ impl Ledger {
         asked: Tick,
         last_tick: &mut Tick,
     ) {
-        let released = self.released.take().unwrap_or_default();
+        let released = self.released.take().unwrap_or_default().processes;
         let tasks = listed
             .tasks
             .into_iter()

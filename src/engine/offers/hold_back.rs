@@ -1,0 +1,56 @@
+//! Which of the offers that a framework may not see yet are worth keeping at the gate, and until when.
+
+use std::time::Instant;
+
+use crate::engine::fairness::Fairness;
+use crate::engine::ids::Tick;
+use crate::engine::reason::Reason;
+use crate::engine::state::{Framework, HeldBackOffer};
+use crate::engine::tuning::{HOLD_BACK, MOST_HELD_BACK};
+
+pub(super) struct HoldBack {
+    now: Instant,
+    /// The arrival of the offer that waits for one of the framework's tasks to end.
+    spare: Option<Tick>,
+}
+
+impl HoldBack {
+    pub(super) fn new(
+        fairness: Fairness<'_>,
+        framework: &Framework,
+        withheld: &[(HeldBackOffer, Reason)],
+    ) -> Self {
+        let (Fairness { state, pacing }, now) = (fairness, fairness.state.now());
+        // A spare saves the wait for a run. It is lost to the others meanwhile, so there must be plenty.
+        let is_plenty = state.agents().roomy_count() > state.framework_count();
+        let deserves_spare = is_plenty && !pacing.are_runs_cheap && framework.is_churning(now);
+        let usable = withheld.iter().take_while(|_| deserves_spare).filter(|(held, reason)| {
+            matches!(reason, Reason::AtLimit | Reason::GroupAtLimit)
+                && framework.can_use(held.offer.resources.total())
+        });
+        let newest = usable.map(|(held, _)| held).max_by_key(|held| held.arrival);
+        let spare = newest.filter(|held| fairness.waiting_claim(framework.key, &held.offer.agent).is_none());
+        Self { now, spare: spare.map(|held| held.arrival) }
+    }
+
+    pub(super) fn until(
+        &self,
+        framework: &Framework,
+        held: &HeldBackOffer,
+        reason: Reason,
+    ) -> Option<Instant> {
+        let latest = held.since + HOLD_BACK.longest;
+        let awaits_response = framework.offers.has_shown() || framework.in_flight.is_some();
+        let until = match reason {
+            _ if self.spare == Some(held.arrival) => latest,
+            Reason::UsageUnknown => return Some(latest).filter(|until| self.now < *until),
+            Reason::AtLimit | Reason::GroupAtLimit | Reason::Yielding | Reason::Penalised
+                if awaits_response =>
+            {
+                latest.min(framework.offers.last_shown? + HOLD_BACK.shortest)
+            }
+            _ => return None,
+        };
+        (self.now < until && framework.offers.held_back.len() < MOST_HELD_BACK).then_some(until)
+    }
+}

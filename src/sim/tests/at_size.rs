@@ -1,0 +1,249 @@
+//! Hundreds of agents, frameworks and groups: the gate against the master alone, and against plain water-filling.
+
+use super::reference::{Party, water_fill};
+use super::world::{World, agents, churning, rule, seconds};
+use crate::model::{Name, Request};
+use crate::sim::{Job, Otherwise};
+
+/// An observed framework gets from the gate just what the master gives it.
+const ALONE: &str = "[defaults]\nmode = 'observe'\n";
+
+struct Outcome {
+    cpus: Vec<f64>,
+    /// The part of a core that a real master would have needed.
+    master: f64,
+}
+
+impl Outcome {
+    fn work(&self) -> f64 {
+        self.cpus.iter().sum()
+    }
+
+    fn least(&self) -> f64 {
+        self.cpus.iter().copied().fold(f64::INFINITY, f64::min)
+    }
+
+    fn misplaced(&self, due: &[f64]) -> f64 {
+        let all: f64 = due.iter().sum();
+        self.cpus.iter().zip(due).map(|(got, due)| (got / self.work() - due / all).abs()).sum::<f64>() / 2.0
+    }
+}
+
+fn cluster(machines: usize, config: &str) -> World {
+    World::new(&agents(machines, 16.0, 65536.0), config, machines as u64)
+}
+
+fn job(number: usize, cpus: f64, run_time: f64) -> Job {
+    churning(Job::greedy(&format!("job{number}"), cpus, 1024.0), run_time)
+}
+
+fn measure(world: &mut World, players: &[usize], settle: f64) -> Outcome {
+    const WINDOW: f64 = 30.0;
+    world.pass(settle);
+    let before = world.cluster.spent.time();
+    world.measure(WINDOW);
+    let cpus = players.iter().map(|player| world.mean(*player, &Name::Cpus)).collect();
+    Outcome { cpus, master: (world.cluster.spent.time() - before).as_secs_f64() / WINDOW }
+}
+
+fn play(machines: usize, config: &str, jobs: &[Job]) -> Outcome {
+    let mut world = cluster(machines, config);
+    let players: Vec<usize> = jobs.iter().map(|job| world.join(job.clone())).collect();
+    let longest = jobs.iter().filter_map(|job| job.run_time).max().unwrap_or_default();
+    let outcome = measure(&mut world, &players, 5.0 + 2.0 * longest.as_secs_f64());
+    assert!(world.task_polls <= 3, "the tasks were read {} times", world.task_polls);
+    outcome
+}
+
+fn jobs(count: usize, make: impl Fn(usize) -> Job) -> Vec<Job> {
+    (0..count).map(make).collect()
+}
+
+#[test]
+fn with_no_policy_the_gate_costs_no_work_and_little_of_the_master() {
+    let cases = [
+        ("small jobs", 200, jobs(100, |n| job(n, 2.0, 10.0).wanting(4))),
+        ("more jobs than agents", 60, jobs(100, |n| job(n, 2.0, 10.0).wanting(4))),
+        ("few agents", 30, jobs(10, |n| job(n, 4.0, 20.0).wanting(8))),
+        ("a full cluster", 200, jobs(30, |n| job(n, 4.0, 20.0))),
+        ("a nearly full one", 100, jobs(30, |n| job(n, 4.0, 10.0).wanting(if n < 3 { 80 } else { 5 }))),
+        ("a nearly empty one", 500, jobs(20, |n| job(n, 4.0, 20.0).wanting(20))),
+        ("greedy beside modest", 100, jobs(40, |n| job(n, 4.0, 10.0).wanting(if n < 4 { 999 } else { 4 }))),
+    ];
+    let mut misses = Vec::new();
+    for (name, machines, jobs) in cases {
+        let (alone, gated) = (play(machines, ALONE, &jobs), play(machines, "", &jobs));
+        let ratios @ [work, least, master] =
+            [gated.work() / alone.work(), gated.least() / alone.least(), gated.master / alone.master];
+        println!("figures: {name} {ratios:.3?}");
+        misses
+            .extend((work < 0.99 || least < 0.9 || master > 1.45 * work.max(1.0)).then_some((name, ratios)));
+    }
+    assert!(misses.is_empty(), "work, least served and the master's cost: {misses:.3?}");
+}
+
+#[test]
+fn short_tasks_do_not_wait_for_the_masters_next_run() {
+    let jobs = jobs(5, |n| job(n, 8.0, 1.0));
+    let gain = play(50, "", &jobs).work() / play(50, ALONE, &jobs).work();
+    println!("figures: short {gain:.3}");
+    assert!(gain >= 1.25, "{gain:.2}");
+}
+
+#[test]
+fn capped_jobs_stay_at_their_caps() {
+    for (machines, count) in [(200, 100), (80, 100), (400, 20)] {
+        let capped = play(machines, "[defaults]\nlimits = { cpus = 8 }", &jobs(count, |n| job(n, 2.0, 10.0)));
+        let (mean, least) = (capped.work() / count as f64 / 8.0, capped.least() / 8.0);
+        println!("figures: capped {machines} {mean:.3} {least:.3} {:.3}", capped.master);
+        assert!(mean >= 0.92 && least >= 0.85, "{mean:.3} and {least:.3} on {machines} agents");
+    }
+}
+
+#[test]
+fn weights_hold_in_a_busy_cluster_for_little_more_of_the_master() {
+    let mut misses = Vec::new();
+    for (machines, count, run_time) in [(200, 30, 20.0), (100, 9, 20.0), (300, 90, 30.0), (40, 6, 15.0)] {
+        let weights: Vec<f64> = (0..count).map(|n| [1.0, 2.0, 4.0][n % 3]).collect();
+        let config: String =
+            (0..count).map(|n| rule(&format!("job{n}"), &format!("weight = {}", weights[n]))).collect();
+        let jobs = jobs(count, |n| job(n, 4.0, run_time));
+        let (alone, gated) = (play(machines, ALONE, &jobs), play(machines, &config, &jobs));
+        let ratios @ [misplaced, work, master] =
+            [gated.misplaced(&weights), gated.work() / alone.work(), gated.master / alone.master];
+        println!("figures: weights {machines} {ratios:.3?}");
+        misses.extend((misplaced > 0.03 || work < 0.98 || master > 1.45).then_some((machines, ratios)));
+    }
+    assert!(misses.is_empty(), "misplaced, work and the master's cost: {misses:.3?}");
+}
+
+#[test]
+fn hundreds_of_frameworks_in_a_hundred_groups_settle_where_water_filling_does() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let (mut config, mut top, mut all) = (String::new(), Vec::new(), Vec::new());
+    for group in 0..100 {
+        let weight = f64::from(random.u8(1..4));
+        config += &format!("[groups.team{group}]\nweight = {weight}\n");
+        let members = (0..random.usize(1..4)).map(|_| {
+            config += &rule(&format!("job{}", all.len()), &format!("group = 'team{group}'"));
+            all.push(job(all.len(), 2.0, 30.0));
+            Party::Job(1.0, all.len() - 1, [2.0, 1024.0, 0.0, 0.0])
+        });
+        top.push(Party::Group(weight, members.collect()));
+    }
+    let due = water_fill(&top, [200.0 * 16.0, 200.0 * 65536.0, 0.0, 0.0], all.len());
+    let gated = play(200, &config, &all);
+    println!("figures: groups {:.3} {:.3}", gated.misplaced(&due), gated.work() / 3200.0);
+    // A framework is due eight tasks on average, so one task is an eighth of its share.
+    assert!(gated.misplaced(&due) <= 0.08 && gated.work() >= 0.94 * 3200.0);
+}
+
+#[test]
+fn any_number_of_users_at_their_caps_leaves_the_order_of_the_others_alone() {
+    for (users, cap) in [(70, 1.0), (200, 1.0), (200, 1.5)] {
+        let rules = rule("adhoc", "group = '{user}'") + &rule("job1", "weight = 3");
+        let mut world =
+            cluster(16 + users / 16, &format!("{rules}[groups.'user*']\nlimits = {{ cpus = {cap} }}"));
+        for user in 0..users {
+            let mut job = Job::greedy("adhoc", 1.0, 1024.0);
+            job.info.user = format!("user{user}");
+            world.join(job);
+        }
+        world.pass(10.0);
+        let teams = [0, 1].map(|n| world.join(job(n, 2.0, 10.0)));
+        let teams = measure(&mut world, &teams, 25.0);
+        println!("figures: users {users} {:.3} {:.0}", teams.misplaced(&[1.0, 3.0]), teams.work());
+        assert!(teams.misplaced(&[1.0, 3.0]) <= 0.03 && teams.work() >= 0.7 * 248.0, "{:.0?}", teams.cpus);
+    }
+}
+
+#[test]
+fn a_silent_job_is_served_within_the_stated_wait_behind_hundreds() {
+    for (machines, crowd, stated) in [(100, 100, 10.0), (100, 300, 16.0), (25, 300, 43.0)] {
+        for offset in [0.0, 1.7, 3.4] {
+            let mut world = cluster(machines, "");
+            let victim = world.join(Job::greedy("victim", 4.0, 1024.0).wanting(machines as u64 / 4));
+            world.pass(1.0);
+            (0..crowd).for_each(|_| _ = world.join(Job::idle("idle")));
+            world.pass(20.0 + offset);
+            let (before, wanted) = (world.cpus(victim), 2 * machines as u64);
+            world.players[victim].job.wanted = wanted;
+            let first = world.wait(60.0, |world| world.cpus(victim) > before);
+            let rest = world.wait(60.0, |world| world.cpus(victim) == wanted as f64 * 4.0);
+            println!("figures: silent {machines} {crowd} {first:.1?} {rest:.1?}");
+            assert!(first.is_some_and(|wait| wait <= stated), "{first:?} behind {crowd} on {machines}");
+            assert!(rest.is_some_and(|wait| wait <= stated), "{rest:?} more behind {crowd} on {machines}");
+        }
+    }
+}
+
+#[test]
+fn a_job_that_revives_is_served_within_the_stated_wait_behind_hundreds() {
+    let mut world = cluster(50, "");
+    let victim = world.join(Job::greedy("victim", 4.0, 1024.0).wanting(40));
+    world.pass(1.0);
+    (0..200).for_each(|_| _ = world.join(Job::idle("idle")));
+    world.pass(20.0);
+    world.players[victim].job.wanted = 41;
+    world.request(victim, Request::Revive(vec![]));
+    assert!(world.wait(3.0 + 200.0 / 40.0, |world| world.cpus(victim) > 160.0).is_some());
+}
+
+#[test]
+fn a_job_that_can_use_few_agents_gets_those_and_wastes_none_of_the_rest() {
+    for weight in [1, 3] {
+        let mut world = cluster(100, &rule("job1", &format!("weight = {weight}")));
+        let anywhere = world.join(job(0, 4.0, 15.0));
+        // A fifth of the agents for a weight of 1, and three fifths for 3.
+        let hosts = (0..20 * weight).map(|number| format!("agent{number}")).collect();
+        let picky = world.join(Job { hosts, ..job(1, 4.0, 15.0) });
+        let outcome = measure(&mut world, &[anywhere, picky], 35.0);
+        let (own, busy) = (outcome.cpus[1] / (320.0 * f64::from(weight)), outcome.work() / 1600.0);
+        println!("figures: picky {weight} {own:.3} {busy:.3}");
+        assert!(own >= 0.92 && busy >= 0.95, "{own:.3} of its agents, and {busy:.3} busy");
+    }
+}
+
+#[test]
+fn hoarders_cost_a_large_cluster_little() {
+    let mut world = cluster(200, "");
+    (0..10).for_each(|_| _ = world.join(Job { otherwise: Otherwise::Hoard, ..Job::idle("hoarder") }));
+    world.pass(2.0);
+    let workers: Vec<usize> = (0..10).map(|n| world.join(job(n, 4.0, 20.0))).collect();
+    let busy = measure(&mut world, &workers, 30.0).work() / 3200.0;
+    println!("figures: hoarders {busy:.3}");
+    assert!(busy >= 0.95, "{busy:.3}");
+}
+
+#[test]
+fn a_slower_master_gets_fewer_runs_from_the_gate_and_caps_still_hold() {
+    let runs = [0.0, 0.5, 4.0, 20.0].map(|slowness| {
+        let mut world = cluster(40, &(rule("job0", "limits = { cpus = 40 }") + &rule("job1", "weight = 3")));
+        let players = [0, 1, 2, 3].map(|n| world.join(job(n, 4.0, 5.0)));
+        world.pass(10.0);
+        world.cluster.allocation_time = seconds(slowness);
+        world.pass(20.0 + 15.0 * slowness);
+        let before = world.gate_runs;
+        assert_eq!(world.wait(120.0, |world| world.cpus(players[0]) > 40.0), None);
+        world.gate_runs - before
+    });
+    println!("figures: slow {runs:?}");
+    assert!(runs.is_sorted_by(|fast, slow| slow <= fast) && runs[3] <= 8, "{runs:?}");
+}
+
+/// `AGENTS=50000 cargo test --release --lib largest -- --nocapture` prints the figures in docs/performance.md.
+#[test]
+fn the_largest_cluster_costs_the_master_little_more_than_it_spends_alone() {
+    let machines: usize = std::env::var("AGENTS").map_or(500, |agents| agents.parse().unwrap());
+    let jobs = jobs(30, |n| job(n, 16.0, 60.0));
+    let config: String =
+        (0..30).map(|n| rule(&format!("job{n}"), &format!("weight = {}", 1 << (n % 3)))).collect();
+    let weights: Vec<f64> = (0..30).map(|n| f64::from(1 << (n % 3))).collect();
+    let (alone, gated) = (play(machines, ALONE, &jobs), play(machines, &config, &jobs));
+    let (work, misplaced) = (gated.work() / alone.work(), gated.misplaced(&weights));
+    println!(
+        "figures: cores {:.2} and {:.2}, work {work:.3}, misplaced {misplaced:.3}",
+        alone.master, gated.master
+    );
+    assert!(gated.master <= 1.5 * alone.master && work >= 0.98 && misplaced <= 0.05);
+}
