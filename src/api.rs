@@ -183,6 +183,8 @@ pub(crate) struct Command {
     pub count: usize,
     pub command: String,
     pub environment: BTreeMap<String, String>,
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
 }
 
 /// The task in which a framework's scheduler runs.

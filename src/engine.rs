@@ -156,6 +156,9 @@ impl Engine {
         match input {
             SessionInput::Offers(offers) => return self.handle_offers(key, offers),
             SessionInput::Rescind(offer) => return Reply::Relay(events::on_rescind(state, key, &offer)),
+            SessionInput::InverseOffers(offers) => {
+                return Reply::RelayEach(events::on_inverse_offers(state, key, offers));
+            }
             SessionInput::Request(request) => return self.handle_request(key, request),
             SessionInput::NextCall => return Reply::Call(state.start_own_call(key)),
             // These may free resources, which are then steered at once.

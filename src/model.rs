@@ -1,6 +1,7 @@
 //! The nouns that every layer shares: ids, fixed-point resources, offers, tasks and snapshots.
 
 mod command;
+mod constraints;
 mod entry;
 mod framework;
 mod host;
@@ -17,13 +18,14 @@ mod supply;
 mod task;
 
 pub(crate) use command::{Command, Launched, Process};
+pub(crate) use constraints::{Constraint, OfferConstraints, OfferFilters, Test};
 pub(crate) use entry::Entry;
 pub(crate) use framework::{FrameworkInfo, GateCall, Mode, Registration, Request};
 pub(crate) use host::Host;
 pub(crate) use ids::{
     AgentId, ExecutorId, FrameworkId, IndexMap, IndexSet, OfferId, OperationId, Role, TaskId, VolumeId,
 };
-pub(crate) use offer::{Envelope, Offer, Place, View};
+pub(crate) use offer::{Envelope, InverseAnswer, InverseOffer, Offer, Place, View};
 pub(crate) use operation::{Action, Cut, OfferResponse, Operation, Rewrite};
 pub(crate) use quantities::{Name, Quantities};
 pub(crate) use resource::{Reservation, Resource};

@@ -6,6 +6,7 @@
 #![warn(clippy::indexing_slicing)]
 
 pub(crate) mod call;
+mod constraints;
 mod cursor;
 pub(crate) mod event;
 mod json;

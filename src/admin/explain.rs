@@ -119,7 +119,8 @@ impl ActiveState {
             let place = *places.entry((kind, &launched.command.line)).or_insert_with(|| {
                 let (command, environment) =
                     (launched.command.line.clone(), launched.command.environment.iter().cloned().collect());
-                commands.push(api::Command { kind: kind.into(), id, count: 0, command, environment });
+                let labels = launched.command.labels.iter().cloned().collect();
+                commands.push(api::Command { kind: kind.into(), id, count: 0, command, environment, labels });
                 commands.len() - 1
             });
             commands[place].count += 1;

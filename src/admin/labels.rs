@@ -5,7 +5,7 @@ use std::ops::Bound::{Excluded, Unbounded};
 
 use crate::api::Parent;
 use crate::engine::FrameworkStatus;
-use crate::model::secrets;
+use crate::model::{Command, secrets};
 use crate::observe::Observers;
 
 const MOST_WORDS: usize = 2;
@@ -25,22 +25,18 @@ pub(super) fn traits(observers: &Observers, status: &FrameworkStatus, parent: Op
         status.info.labels.iter().map(|(key, value)| format!("{key}={}", secrets::mask_value(key, value)));
     let commands = observers.task_commands.of(&status.id, SAMPLES);
     let lines: Vec<_> = commands.iter().map(|(_, launched)| words(&launched.command.line)).collect();
-    let variables = commands.iter().map(|(_, launched)| {
-        Vec::from_iter(
-            launched
-                .command
-                .environment
-                .iter()
-                .take(MOST_TRAITS)
-                .map(|(name, value)| format!("{name}={value}")),
-        )
-    });
+    let in_all = |pairs: fn(&Command) -> &[(String, String)]| {
+        let words =
+            |command| pairs(command).iter().take(MOST_TRAITS).map(|(name, value)| format!("{name}={value}"));
+        common(&Vec::from_iter(commands.iter().map(|(_, launched)| words(&launched.command).collect())))
+    };
     let host = status.info.hostname.iter().map(|host| format!("host={host}"));
     let mut traits = vec![
         words(&parent),
         labels.take(MOST_TRAITS).collect(),
+        in_all(|command| &command.labels),
         common(&lines),
-        common(&Vec::from_iter(variables)),
+        in_all(|command| &command.environment),
         host.chain([format!("user={}", status.info.user)]).collect(),
         lines.into_iter().next().unwrap_or_default(),
     ];

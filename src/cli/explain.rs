@@ -88,10 +88,12 @@ fn parent(Parent { framework, name, task, command, guess }: &Parent) -> String {
     )
 }
 
-fn command(Command { kind, id, count, command, environment }: &Command) -> String {
+fn command(Command { kind, id, count, command, environment, labels }: &Command) -> String {
     let owners =
         if *count > 1 { format!("{}, such as {id}", counted(*count, kind)) } else { format!("{kind} {id}") };
     let variables: String =
         environment.iter().map(|(name, value)| format!("    {}={}\n", safe(name), safe(value))).collect();
-    format!("{}\n  {}\n{variables}", safe(&owners), safe(command))
+    let labels: String =
+        labels.iter().map(|(key, value)| format!("    label {}={}\n", safe(key), safe(value))).collect();
+    format!("{}\n  {}\n{labels}{variables}", safe(&owners), safe(command))
 }

@@ -9,7 +9,7 @@ use super::reason::Reason;
 use super::state::{Edit, InFlightCall, State};
 use super::steering::Steering;
 use super::{lifecycle, offers};
-use crate::model::{Request, Rewrite, Role};
+use crate::model::{Registration, Request, Rewrite, Role};
 
 pub(super) fn request(
     state: &mut State,
@@ -23,7 +23,15 @@ pub(super) fn request(
         }
         Request::Revive(roles) => return revive(&mut state.edit(key), &roles),
         Request::Suppress(roles) => InFlightCall::Suppress(state[key].info.roles_named(&roles)),
-        Request::Update(registration) => InFlightCall::Update(Box::new(registration)),
+        Request::Update(registration) => {
+            note_unsuppressed(&mut state.edit(key), &registration);
+            InFlightCall::Update(Box::new(registration))
+        }
+        Request::AnswerInverse(answer) => {
+            let now = state.now();
+            state.edit(key).framework_mut().inverse_offers.note_answer(&answer, now);
+            return Verdict::Forward(Rewrite::default());
+        }
         Request::Teardown => InFlightCall::Teardown,
     };
     *state.in_flight_mut(key) = Some(call);
@@ -52,6 +60,15 @@ pub(super) fn complete(state: &mut State, steering: &mut Steering, key: Framewor
         }
         (Some(InFlightCall::Teardown), Outcome::Taken) => lifecycle::remove(state, key),
         _ => {}
+    }
+}
+
+/// Taking a role out of `suppressed_roles` ends its filters, as a REVIVE does.
+fn note_unsuppressed(edit: &mut Edit<'_>, registration: &Registration) {
+    let (now, framework) = (edit.now(), edit.framework_mut());
+    let roles = &framework.calls.suppressed - &registration.suppressed;
+    if !roles.is_empty() {
+        framework.note_revive(&roles, now);
     }
 }
 

@@ -6,7 +6,7 @@ use super::output::{Effect, Wanted};
 use super::reason::Reason;
 use super::state::{Certainty, InFlightCall, Node, OfferOutcome, State};
 use super::steering::{self, Steering};
-use crate::model::{AgentId, ExecutorId, Name, OfferId, Process, Progress, TaskUpdate};
+use crate::model::{AgentId, ExecutorId, InverseOffer, Name, OfferId, Process, Progress, Scalar, TaskUpdate};
 
 pub(super) fn on_update(state: &mut State, steering: &mut Steering, key: FrameworkKey, update: &TaskUpdate) {
     let (now, tick) = (state.now(), state.tick());
@@ -18,6 +18,10 @@ pub(super) fn on_update(state: &mut State, steering: &mut Steering, key: Framewo
     if has_ended {
         framework.demand.note_task_end(now);
         framework.turn.bring_forward(now);
+        if before == Scalar::ONE {
+            // That was its last, so what comes next may be another kind of task.
+            framework.demand.no_slivers_until = None;
+        }
         steering.note_task_end();
         edit.note_task_end();
     }
@@ -66,6 +70,21 @@ pub(super) fn on_rescind(state: &mut State, key: FrameworkKey, id: &OfferId) -> 
     let held_back = framework.offers.held_back.extract_if(.., |held| held.offer.id == *id).next();
     edit.note_returned(shown.map(|shown| shown.view.offer).or(held_back.map(|held| held.offer)));
     is_news
+}
+
+/// Answers those that the framework's filters cover as it did, and returns which it is to see.
+pub(super) fn on_inverse_offers(
+    state: &mut State,
+    key: FrameworkKey,
+    offers: Vec<InverseOffer>,
+) -> Vec<bool> {
+    let (now, mut edit) = (state.now(), state.edit(key));
+    let framework = edit.framework_mut();
+    let is_news = |offer| {
+        let repeat = framework.inverse_offers.receive(offer, now).filter(|_| framework.is_enforced());
+        repeat.map(|call| framework.calls.push(call)).is_none()
+    };
+    offers.into_iter().map(is_news).collect()
 }
 
 /// Usage may have grown without the gate's consent, so offers anywhere under the same limits may not fit.

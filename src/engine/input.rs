@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::ids::SessionId;
 use crate::model::{
-    AgentId, ExecutorId, FrameworkId, GateCall, Mode, Offer, OfferId, Registration, Request, Rewrite,
-    Snapshot, StateRecord, TaskUpdate,
+    AgentId, ExecutorId, FrameworkId, GateCall, InverseOffer, Mode, Offer, OfferId, Registration, Request,
+    Rewrite, Snapshot, StateRecord, TaskUpdate,
 };
 use crate::policy::Policy;
 
@@ -40,6 +40,8 @@ pub(crate) enum SessionInput {
     Offers(Vec<Arc<Offer>>),
     /// The reply is whether the framework is to hear of it.
     Rescind(OfferId),
+    /// The reply says which of them the framework is to see.
+    InverseOffers(Vec<InverseOffer>),
     Update(TaskUpdate),
     /// An executor has exited, or with none named, its agent is gone.
     Failure(AgentId, Option<ExecutorId>),
@@ -74,6 +76,7 @@ pub(crate) enum Reply {
     None,
     Session(SessionId),
     Relay(bool),
+    RelayEach(Vec<bool>),
     Verdict(Verdict),
     Call(Option<GateCall>),
     Command(Result<String, CommandRefused>),

@@ -6,7 +6,7 @@ use super::ids::{FrameworkKey, SessionId};
 use super::offers;
 use super::output::{Effect, Wanted};
 use super::reason::Reason;
-use super::state::{Declines, Edit, Holdings, InFlightCall, Presence, SessionStats, State};
+use super::state::{Declines, Edit, Holdings, InFlightCall, InverseOffers, Presence, SessionStats, State};
 use super::steering::Steering;
 use crate::model::{FrameworkId, FrameworkInfo, Registration, StateRecord};
 
@@ -37,6 +37,7 @@ pub(super) fn subscribe(
     framework.demand.note_subscribe();
     framework.turn.bring_forward(now);
     framework.declines = Declines::default();
+    framework.inverse_offers = InverseOffers::default();
     framework.stats = SessionStats { subscribed: Some(now), ..SessionStats::default() };
     register(edit, steering, registration);
     review_after_registration(state, key);
@@ -126,11 +127,13 @@ pub(super) fn admit_queued(state: &mut State) {
     }
 }
 
-fn register(mut edit: Edit<'_>, steering: &mut Steering, Registration { info, suppressed }: Registration) {
+fn register(mut edit: Edit<'_>, steering: &mut Steering, registration: Registration) {
+    let Registration { info, suppressed, constraints } = registration;
     let changed = edit.tick();
     let framework = edit.framework_mut();
     let principal = info.principal.or(framework.info.principal.take());
     framework.info = FrameworkInfo { id: Some(framework.id.clone()), principal, ..info };
+    framework.constraints = constraints;
     framework.sync.changed = changed;
     framework.calls.set_suppressed(suppressed);
     apply_rule(&mut edit, steering);

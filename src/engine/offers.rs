@@ -8,6 +8,7 @@ mod hold_back;
 mod learn;
 mod reclaim;
 mod trim;
+mod views;
 
 use std::sync::Arc;
 
@@ -15,6 +16,7 @@ pub(super) use dispatch::dispatch;
 pub(super) use learn::{learn_from_accept, learn_from_decline};
 pub(super) use reclaim::{expire, reclaim, reclaim_excess};
 
+use super::fairness::is_offered;
 use super::output::{Effect, Wanted};
 use super::state::{Edit, HeldBackOffer};
 use crate::model::Offer;
@@ -29,6 +31,11 @@ pub(super) fn receive(edit: &mut Edit<'_>, offers: Vec<Arc<Offer>>) {
             edit.agents().intern_id(&mut offer.agent);
         }
         has_new_agent |= edit.agents_mut().note_offered(&offer, &policy);
+        let role = edit.framework().role_of(&offer);
+        let agent = edit.agents().get(&offer.agent);
+        if agent.is_some_and(|agent| !is_offered(edit.framework(), &role, &offer.agent, agent)) {
+            edit.framework_mut().declines.entry(&offer.agent, &role, now).is_offered_anyway = true;
+        }
         let arrival = edit.tick();
         edit.framework_mut().offers.held_back.push(HeldBackOffer { offer, arrival, since: now });
     }

@@ -73,7 +73,7 @@ impl Preemptor {
                 }
             };
             let mut edit = state.edit(owner);
-            edit.framework_mut().calls.kill(call);
+            edit.framework_mut().calls.push(call);
             edit.decide(
                 Reason::Preempted,
                 format_args!("{what} ({amounts}) for the guarantee of \"{group}\""),

@@ -14,6 +14,7 @@ mod in_flight;
 mod indexes;
 #[cfg(test)]
 mod invariants;
+mod inverse_offers;
 mod ledger;
 mod offers;
 mod penalty;
@@ -39,8 +40,9 @@ pub(super) use groups::{GroupTree, Node, NodeKey, is_exhausted};
 pub(super) use holdings::Holdings;
 pub(super) use in_flight::{InFlightCall, InFlightResponse, Validated};
 pub(super) use indexes::Indexes;
+pub(super) use inverse_offers::InverseOffers;
 pub(super) use ledger::{Certainty, Charge, ChargeState, Ledger};
-pub(super) use offers::{HeldBackOffer, OfferOutcome, OutstandingOffers, ShownOffer};
+pub(super) use offers::{HeldBackOffer, OfferOutcome, OutstandingOffers, Reclaiming, ShownOffer};
 pub(super) use pending_calls::Booking;
 
 use super::ids::{FrameworkKey, SessionId, Tick};

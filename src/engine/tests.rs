@@ -2,6 +2,7 @@
 
 mod accepts;
 mod accounting;
+mod guesses;
 mod reservations;
 
 use std::time::{Duration, Instant};
@@ -67,7 +68,7 @@ impl Fixture {
         let now = Instant::now();
         let engine = Engine::new(policy(&format!("[defaults]\nlimits = '{limits}'")), now);
         let mut fixture = Self { engine, session: SessionId::default(), now, offers: 0, effects: Vec::new() };
-        let registration = Registration { info: info(), suppressed: [].into() };
+        let registration = Registration { info: info(), ..Registration::default() };
         fixture.session = fixture.handle(Input::Subscribed("job".into(), registration.into())).session();
         fixture.load(state(vec![], vec![]));
         fixture
@@ -92,7 +93,7 @@ impl Fixture {
     fn resubscribe(&mut self) {
         let info = FrameworkInfo { id: Some("job".into()), ..info() };
         self.session = self
-            .handle(Input::Subscribed("job".into(), Registration { info, suppressed: [].into() }.into()))
+            .handle(Input::Subscribed("job".into(), Registration { info, ..Registration::default() }.into()))
             .session();
     }
 

@@ -56,13 +56,19 @@ pub(super) const HOLD_BACK: Span = Span::new(millis(500), seconds(2));
 pub(super) const MOST_HELD_BACK: usize = 512;
 /// Into how many parts an offer is cut for a framework whose tasks are unknown, so that none is tiny.
 pub(super) const MOST_SLICES: u64 = 8;
+/// How many views of one offer a framework gets to decline before its filter applies.
+pub(super) const MOST_VIEWS: usize = 8;
+/// A share that was too small is doubled so often, which makes it any agent's whole.
+pub(super) const MOST_DOUBLINGS: u32 = 8;
 /// Tiny tasks are dealt out in this many batches for each offer, since one by one takes too long.
 pub(super) const DEAL_BATCHES: u64 = 32;
 
 /// A holder may be ahead of its rivals by the tasks that it will end in this time, and by this part of what it
 /// runs at most. That mends itself, whereas an offer that is sent back lies idle until the next run.
 pub(super) const LEAD: Duration = seconds(4);
-pub(super) const LARGEST_LEAD: f64 = 0.25;
+pub(super) const LARGEST_LEAD: f64 = 1.0 / 6.0;
+/// It then stays suppressed until it is behind by this part of its lead, so that its mean share is right.
+pub(super) const LEAD_REPAID: f64 = 0.4;
 /// The lead, with a task added, is this many times longer over a rival that the master will prefer in its next run.
 pub(super) const TRUSTED_LEAD: f64 = 3.0;
 /// The same over all rivals while too much is being sent back.
@@ -114,6 +120,10 @@ pub(super) const SHORTEST_DEADLINE: Duration = seconds(1);
 pub(super) const ANSWER_MARGIN: f32 = 1.5;
 /// How long a strike lasts for a framework that answers in time, and for one that is not put to the test.
 pub(super) const STRIKE_FADE: Span = Span::new(seconds(15), seconds(60));
+/// For this long after a launch on an offer that it had held, a framework gets no strike.
+pub(super) const CACHE_MEMORY: Duration = seconds(300);
+/// Each step of taking offers back for a rival takes this many times the agents of the last.
+pub(super) const RECLAIM_GROWTH: usize = 4;
 /// How often offers that are past `contended_hold` are checked for a rival, who may come at any time.
 pub(super) const CONTENTION_RECHECK: Duration = millis(500);
 /// The filter on an offer that expired with nobody else wanting it. It may as well come back soon.

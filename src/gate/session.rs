@@ -8,7 +8,9 @@ use bytes::Bytes;
 use super::Gate;
 use super::outbox::{Item, SessionChannels};
 use crate::engine::{Input, Outcome, Reply, SessionId, SessionInput, Verdict};
-use crate::model::{FrameworkId, GateCall, Lease, Offer, OfferId, Registration, Request, StateRecord};
+use crate::model::{
+    FrameworkId, GateCall, InverseOffer, Lease, Offer, OfferId, Registration, Request, StateRecord,
+};
 
 #[derive(Clone)]
 pub(crate) struct SessionHandle {
@@ -54,6 +56,15 @@ impl SessionHandle {
     pub(crate) fn rescind(&self, offer: OfferId, record: Bytes) {
         if self.handle(SessionInput::Rescind(offer)).is_relayed() {
             self.channels.events.push(Item::Record(record));
+        }
+    }
+
+    /// Returns which of them the framework is to see.
+    pub(crate) fn inverse_offers(&self, offers: Vec<InverseOffer>) -> Vec<bool> {
+        if let Reply::RelayEach(kept) = self.handle(SessionInput::InverseOffers(offers)) {
+            kept
+        } else {
+            Vec::new()
         }
     }
 

@@ -7,13 +7,20 @@ pub(crate) struct Command {
     /// As a shell would take it.
     pub line: String,
     pub environment: Vec<(String, String)>,
+    /// Of its task.
+    pub labels: Vec<(String, String)>,
 }
 
 impl Command {
     pub(crate) fn masked(&self) -> Self {
-        let environment =
-            self.environment.iter().map(|(name, value)| (name.clone(), secrets::mask_value(name, value)));
-        Self { line: secrets::mask(&self.line), environment: environment.collect() }
+        let masked = |pairs: &[(String, String)]| {
+            pairs.iter().map(|(name, value)| (name.clone(), secrets::mask_value(name, value))).collect()
+        };
+        Self {
+            line: secrets::mask(&self.line),
+            environment: masked(&self.environment),
+            labels: masked(&self.labels),
+        }
     }
 
     pub(crate) fn is_spark_executor(&self) -> bool {
@@ -23,7 +30,12 @@ impl Command {
     /// About how many bytes it takes.
     pub(crate) fn size(&self) -> usize {
         self.line.len()
-            + self.environment.iter().map(|(name, value)| 64 + name.len() + value.len()).sum::<usize>()
+            + self
+                .environment
+                .iter()
+                .chain(&self.labels)
+                .map(|(name, value)| 64 + name.len() + value.len())
+                .sum::<usize>()
     }
 }
 

@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
 
-use super::{AgentId, ExecutorId, FrameworkId, OfferId, OfferResponse, Role, TaskId};
+use super::{
+    AgentId, ExecutorId, FrameworkId, InverseAnswer, OfferConstraints, OfferFilters, OfferId, OfferResponse,
+    Role, TaskId,
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct FrameworkInfo {
@@ -16,8 +19,9 @@ pub(crate) struct FrameworkInfo {
     pub webui_url: Option<String>,
     pub roles: Vec<Role>,
     pub labels: Vec<(String, String)>,
-    /// Without the GPU_RESOURCES capability the master offers no agent that has GPUs.
+    /// Without the GPU_RESOURCES capability the master by default offers no agent that has GPUs.
     pub takes_gpus: bool,
+    pub offer_filters: OfferFilters,
     /// In seconds.
     pub failover_timeout: f64,
 }
@@ -55,12 +59,14 @@ impl fmt::Display for Mode {
 pub(crate) struct Registration {
     pub info: FrameworkInfo,
     pub suppressed: BTreeSet<Role>,
+    pub constraints: OfferConstraints,
 }
 
 /// A call of a subscribed framework that policy has a say in.
 #[derive(Clone, Debug)]
 pub(crate) enum Request {
     Respond(OfferResponse),
+    AnswerInverse(InverseAnswer),
     Revive(Vec<Role>),
     Suppress(Vec<Role>),
     Update(Registration),
@@ -71,6 +77,7 @@ pub(crate) enum Request {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum GateCall {
     Decline { offers: Vec<OfferId>, refuse: Duration },
+    AnswerInverse(InverseAnswer),
     Suppress { roles: Vec<Role> },
     Revive { roles: Vec<Role> },
     Kill { task: TaskId, agent: AgentId },

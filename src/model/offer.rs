@@ -2,6 +2,7 @@
 
 use std::ops::{Deref, Range};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use bytes::Bytes;
 use smallvec::SmallVec;
@@ -19,6 +20,22 @@ pub(crate) struct Offer {
     /// A digest of what amounts do not capture: ports, and all that is reserved or special.
     pub extras: u64,
     pub origin: Origin,
+}
+
+/// The master asks for an agent's resources back, for maintenance.
+#[derive(Debug)]
+pub(crate) struct InverseOffer {
+    pub id: OfferId,
+    pub agent: AgentId,
+    /// As it was encoded, to tell one window from another.
+    pub unavailability: Vec<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct InverseAnswer {
+    pub offers: Vec<OfferId>,
+    pub accepts: bool,
+    pub refuse: Duration,
 }
 
 /// The scalar entries of an offer in order, with the sums that most decisions go by.

@@ -61,6 +61,11 @@ impl Resource {
         self.reservation.is_none() && self.volume.is_none()
     }
 
+    /// Whether the two are reserved alike, and both revocable or both not.
+    pub(crate) fn shares_pool_with(&self, other: &Self) -> bool {
+        self.role == other.role && self.reservation == other.reservation && self.revocable == other.revocable
+    }
+
     pub(crate) fn is_divisible(&self) -> bool {
         !self.is_earmarked() && !self.whole_disk
     }

@@ -49,7 +49,7 @@ impl TaskCommands {
         for (process, agent, mut command) in commands {
             let size = self.size.load(Relaxed);
             if size > BUDGET / 2 || command.size() > LARGEST {
-                command.environment = Vec::new();
+                command = Command { line: command.line, ..Command::default() };
             }
             let mut book = self.books.entry(framework.clone()).or_default();
             let is_known = matches!(process, Process::Executor(..)) && book.live.contains_key(&process);

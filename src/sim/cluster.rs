@@ -175,9 +175,10 @@ impl Cluster {
         let named = |roles: Vec<Role>| if roles.is_empty() { framework.info.roles.clone() } else { roles };
         match request {
             Request::Respond(answer) => self.answer(id, &answer),
+            Request::AnswerInverse(_) => {}
             Request::Teardown => self.remove(id),
             Request::Suppress(roles) => framework.suppressed.extend(named(roles)),
-            Request::Update(Registration { info, suppressed }) => {
+            Request::Update(Registration { info, suppressed, .. }) => {
                 framework.info = FrameworkInfo { id: Some(id.clone()), ..info };
                 framework
                     .filters

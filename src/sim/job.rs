@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::model::{
-    Action, FrameworkInfo, Offer, OfferResponse, Operation, Progress, Quantities, Resource, Role, Task,
-    TaskId,
+    Action, FrameworkInfo, Name, Offer, OfferResponse, Operation, Progress, Quantities, Resource, Role,
+    Scalar, Task, TaskId,
 };
 
 /// What a job does with an offer that it has no use for.
@@ -26,6 +26,8 @@ pub(crate) struct Job {
     pub refuse: Duration,
     /// The only hosts that it can use, unless there are none.
     pub hosts: Vec<String>,
+    /// Whether it launches one task on an offer, with all of its cpus, as Spark does by default.
+    pub is_elastic: bool,
     /// How many tasks it launches beyond those that fit.
     pub overreach: u64,
     pub live: u64,
@@ -46,6 +48,7 @@ impl Job {
             otherwise: Otherwise::Decline,
             refuse: Duration::from_secs(5),
             hosts: Vec::new(),
+            is_elastic: false,
             overreach: 0,
             live: 0,
             launched: 0,
@@ -65,6 +68,9 @@ impl Job {
     /// `None` if it sits on the offer.
     pub(super) fn answer(&mut self, offer: &Offer, amounts: &Quantities) -> Option<OfferResponse> {
         self.offers_seen += 1;
+        if self.is_elastic {
+            self.shape.set(&Name::Cpus, amounts.get(&Name::Cpus).floor().max(Scalar::ONE));
+        }
         let is_usable = self.hosts.is_empty() || self.hosts.iter().any(|host| *host == offer.host.name());
         let count =
             if is_usable { amounts.count(&self.shape).min(self.wanted.saturating_sub(self.live)) } else { 0 };

@@ -3,6 +3,7 @@
 mod at_size;
 mod end_to_end;
 mod fairness;
+mod habits;
 mod operators;
 mod promises;
 mod reference;

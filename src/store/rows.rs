@@ -12,6 +12,9 @@ use crate::model::{
     StateRecord, Way,
 };
 
+/// A task's labels are stored among its variables, with this in front, as no variable's name has it.
+const LABEL: &str = "=";
+
 pub(super) fn read(connection: &Connection) -> rusqlite::Result<Vec<(FrameworkId, StateRecord)>> {
     type Reader = fn(&Row<'_>) -> rusqlite::Result<StateRecord>;
     let tables: [(&str, Reader); 10] = [
@@ -126,7 +129,9 @@ pub(super) fn write(
                 let sql = "DELETE FROM commands WHERE framework = ? AND id = ? AND executor_agent = ?";
                 return run(sql, params![framework, id, executor_agent]);
             };
-            let environment = json!(command.environment).to_string();
+            let labels = command.labels.iter().map(|(key, value)| (format!("{LABEL}{key}"), value.clone()));
+            let environment =
+                json!(Vec::from_iter(command.environment.iter().cloned().chain(labels))).to_string();
             let values =
                 params![framework, id, executor_agent, agent.as_ref(), time, command.line, environment];
             run("REPLACE INTO commands VALUES (?, ?, ?, ?, ?, ?, ?)", values)
@@ -188,8 +193,10 @@ fn command(row: &Row<'_>) -> rusqlite::Result<StateRecord> {
         [] => Process::Task(id(row, "id")?),
         agent => Process::Executor(agent.into(), id(row, "id")?),
     };
-    let command =
-        Command { line: row.get("line")?, environment: from_json(&row.get::<_, String>("environment")?)? };
+    let mut environment: Vec<(String, String)> = from_json(&row.get::<_, String>("environment")?)?;
+    let labels = environment.extract_if(.., |(name, _)| name.starts_with(LABEL));
+    let labels = labels.map(|(name, value)| (name[LABEL.len()..].into(), value)).collect();
+    let command = Command { line: row.get("line")?, environment, labels };
     Ok(StateRecord::Command(
         process,
         Some(Arc::new(Launched { agent: id(row, "agent")?, time: row.get("time")?, command })),

@@ -19,7 +19,8 @@ fn records() -> Vec<(FrameworkId, StateRecord)> {
     let cpus = Resource { reservation, ..Resource::unreserved(Name::Cpus, Scalar::from_f64(0.1)) };
     let volume = Resource { volume: Some("data".into()), ..Resource::unreserved(Name::Disk, Scalar::ONE) };
     let framework = FrameworkId::from(&b"not \xff utf-8"[..]);
-    let command = Command { line: "run".into(), environment: vec![("A".into(), "b".into())] };
+    let command =
+        Command { line: "run".into(), environment: vec![("A".into(), "b".into())], labels: Vec::new() };
     let launched = Some(Arc::new(Launched { agent: "agent".into(), time: 1e9, command }));
     let entry = Entry {
         id: 7,

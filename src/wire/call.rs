@@ -5,11 +5,16 @@ use std::time::Duration;
 
 use prost::Message as _;
 
+use super::constraints::read_constraints;
 use super::parts::read_framework;
 use super::schema::pb::{self, call::Type};
-use super::schema::{Field, accept, call, decline, filters, framework_info, registration, roles};
+use super::schema::{
+    Field, accept, call, decline, filters, framework_info, inverse_answer, registration, roles,
+};
 use super::{Encoding, Error, Message, Result, Value, operation};
-use crate::model::{FrameworkId, GateCall, OfferResponse, Registration, Request, Rewrite, Role};
+use crate::model::{
+    FrameworkId, GateCall, InverseAnswer, OfferResponse, Registration, Request, Rewrite, Role,
+};
 
 /// Twice the agents of the largest cluster, for a DECLINE of all at once.
 const MOST_OFFERS: usize = 100_000;
@@ -51,6 +56,8 @@ fn read_kind(message: &Message<'_>) -> Result<Option<Kind>> {
         Type::UpdateFramework => registered(call::UPDATE_FRAMEWORK)?.map(Request::Update),
         Type::Accept => AnswerLayout::ACCEPT.read(message)?.map(Request::Respond),
         Type::Decline => AnswerLayout::DECLINE.read(message)?.map(Request::Respond),
+        Type::AcceptInverseOffers => read_inverse_answer(message, true)?,
+        Type::DeclineInverseOffers => read_inverse_answer(message, false)?,
         Type::Revive => Some(Request::Revive(named_roles(call::REVIVE)?)),
         Type::Suppress => Some(Request::Suppress(named_roles(call::SUPPRESS)?)),
         Type::Teardown => Some(Request::Teardown),
@@ -63,7 +70,20 @@ fn read_registration(payload: &Message<'_>) -> Result<Registration> {
     Ok(Registration {
         info: read_framework(&payload.required(registration::FRAMEWORK_INFO)?)?,
         suppressed: payload.roles(registration::SUPPRESSED_ROLES)?.into_iter().collect(),
+        constraints: read_constraints(payload).unwrap_or_default(),
     })
+}
+
+fn read_inverse_answer(message: &Message<'_>, accepts: bool) -> Result<Option<Request>> {
+    let field = if accepts { call::ACCEPT_INVERSE_OFFERS } else { call::DECLINE_INVERSE_OFFERS };
+    let layout = AnswerLayout {
+        payload: field,
+        offers: inverse_answer::INVERSE_OFFER_IDS,
+        operations: None,
+        filters: inverse_answer::FILTERS,
+    };
+    let answer = |OfferResponse { offers, refuse, .. }| InverseAnswer { offers, accepts, refuse };
+    Ok(layout.read(message)?.map(answer).map(Request::AnswerInverse))
 }
 
 /// Applies `changes` to a call that [`read`] found to be an answer.
@@ -142,6 +162,17 @@ pub(crate) fn encode(framework: &FrameworkId, own: &GateCall) -> Vec<u8> {
                 filters: Some(pb::Filters { refuse_seconds: Some(refuse.as_secs_f64()) }),
             });
             Type::Decline
+        }
+        GateCall::AnswerInverse(InverseAnswer { offers, accepts, refuse }) => {
+            let (payload, kind) = match accepts {
+                true => (&mut call.accept_inverse_offers, Type::AcceptInverseOffers),
+                false => (&mut call.decline_inverse_offers, Type::DeclineInverseOffers),
+            };
+            *payload = Some(pb::InverseAnswer {
+                inverse_offer_ids: offers.iter().map(id).collect(),
+                filters: Some(pb::Filters { refuse_seconds: Some(refuse.as_secs_f64()) }),
+            });
+            kind
         }
         GateCall::Suppress { roles } => {
             call.suppress = Some(named(roles));

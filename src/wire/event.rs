@@ -7,12 +7,13 @@ use bytes::Bytes;
 
 use super::schema::pb::{self, StatusReason, TaskState, event::Type};
 use super::schema::{
-    Field, error, event, failure, operation_status, operation_update, rescind, subscribed, task_status,
-    update,
+    Field, error, event, failure, inverse_offer, inverse_offers, operation_status, operation_update, rescind,
+    subscribed, task_status, update,
 };
 use super::{Encoding, Message, Result, Value, offers};
 use crate::model::{
-    AgentId, ExecutorId, Failure, FrameworkId, Offer, OfferId, OperationId, Progress, TaskFailure, TaskUpdate,
+    AgentId, ExecutorId, Failure, FrameworkId, InverseOffer, Offer, OfferId, OperationId, Progress,
+    TaskFailure, TaskUpdate,
 };
 
 #[derive(Debug)]
@@ -22,6 +23,7 @@ pub(crate) enum Event {
     /// Never empty.
     Offers(Vec<Arc<Offer>>),
     Rescind(OfferId),
+    InverseOffers(Vec<InverseOffer>),
     Update(TaskUpdate),
     /// An executor exited, or with none named, its agent is gone.
     Failure(AgentId, Option<ExecutorId>),
@@ -45,6 +47,21 @@ pub(crate) fn read(encoding: Encoding, record: &Bytes) -> Result<Event> {
         Some(Type::Rescind) => {
             Event::Rescind(message.required(event::RESCIND)?.required_id(rescind::OFFER_ID)?)
         }
+        Some(Type::InverseOffers) => {
+            let read = |offer: Message<'_>| {
+                Ok(InverseOffer {
+                    id: offer.required_id(inverse_offer::ID)?,
+                    agent: offer.id(inverse_offer::AGENT_ID)?.unwrap_or_default(),
+                    unavailability: offer
+                        .message_or_empty(inverse_offer::UNAVAILABILITY)?
+                        .bytes()
+                        .into_owned(),
+                })
+            };
+            Event::InverseOffers(
+                message.required(event::INVERSE_OFFERS)?.list(inverse_offers::INVERSE_OFFERS, read)?,
+            )
+        }
         Some(Type::Update) => {
             Event::Update(read_status(&message.required(event::UPDATE)?.required(update::STATUS)?)?)
         }
@@ -56,6 +73,16 @@ pub(crate) fn read(encoding: Encoding, record: &Bytes) -> Result<Event> {
         Some(Type::Heartbeat) => Event::Heartbeat,
         Some(Type::Offers | Type::Error | Type::Message | Type::UpdateOperationStatus) | None => Event::Other,
     })
+}
+
+/// An INVERSE_OFFERS event with only those that are `kept`.
+pub(crate) fn keep_inverse_offers(encoding: Encoding, record: &[u8], kept: &[bool]) -> Result<Vec<u8>> {
+    let message = Message::parse(encoding, record)?;
+    let payload = message.required(event::INVERSE_OFFERS)?;
+    let all = payload.list(inverse_offers::INVERSE_OFFERS, |offer| Ok(Value::Encoded(offer.bytes())))?;
+    let rest = all.into_iter().zip(kept).filter_map(|(offer, is_kept)| is_kept.then_some(offer));
+    let payload = payload.with([(inverse_offers::INVERSE_OFFERS, Value::list(rest))]);
+    Ok(message.with([(event::INVERSE_OFFERS, payload.into())]))
 }
 
 fn read_status(status: &Message<'_>) -> Result<TaskUpdate> {

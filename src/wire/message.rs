@@ -92,6 +92,26 @@ impl<'a> Message<'a> {
         self.repeated(field, |element| read(self.child(field, element)?))
     }
 
+    /// Maps each key and value of a map from text to messages: an object in JSON, and a list of pairs in protobuf.
+    pub(super) fn map<T>(
+        &self,
+        field: Field,
+        mut read: impl FnMut(&[u8], Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        if self.encoding == Encoding::Protobuf {
+            let (key, value) = (Field { name: "key", number: 1 }, Field { name: "value", number: 2 });
+            return self.list(field, |pair| {
+                read(&pair.text(key)?.unwrap_or_default(), pair.message_or_empty(value)?)
+            });
+        }
+        let object = self.message_or_empty(field)?;
+        let read_member = |member: &Member| {
+            let key = object.read_text(field, object.head(member))?;
+            read(&key, object.child(field, object.span(member.value, member.end))?)
+        };
+        object.members.iter().map(read_member).collect()
+    }
+
     pub(crate) fn text(&self, field: Field) -> Result<Option<Cow<'a, [u8]>>> {
         self.values(field, DELIMITED).last().map(|value| self.read_text(field, value)).transpose()
     }

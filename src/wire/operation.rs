@@ -108,7 +108,8 @@ pub(super) fn rewrite<'a>(
 }
 
 fn read_task(info: Message<'_>) -> Result<Task> {
-    let command = read_command(&info, task_info::COMMAND)?;
+    let labels = info.labels(task_info::LABELS)?;
+    let command = read_command(&info, task_info::COMMAND)?.map(|command| Command { labels, ..command });
     Ok(Task {
         id: info.required_id(task_info::TASK_ID)?,
         agent: info.required_id(task_info::AGENT_ID)?,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::constraints::read_filters;
 use super::message::lossy;
 use super::schema::{
     Field, attribute, capability, command, disk, disk_source, environment, executor_info, framework_info, id,
@@ -44,7 +45,7 @@ impl Message<'_> {
         Ok(scalars)
     }
 
-    fn labels(&self, field: Field) -> Result<Vec<(String, String)>> {
+    pub(super) fn labels(&self, field: Field) -> Result<Vec<(String, String)>> {
         self.message_or_empty(field)?.list(labels::LABELS, |entry| {
             let part = |field| entry.string(field).map(Option::unwrap_or_default);
             Ok((part(label::KEY)?, part(label::VALUE)?))
@@ -129,7 +130,7 @@ pub(super) fn read_command(owner: &Message<'_>, field: Field) -> Result<Option<C
         let part = |field| entry.string(field).map(Option::unwrap_or_default);
         Ok((part(variable::NAME)?, part(variable::VALUE)?))
     })?;
-    Ok(Some(Command { line, environment }))
+    Ok(Some(Command { line, environment, labels: Vec::new() }))
 }
 
 pub(super) fn read_framework(info: &Message<'_>) -> Result<FrameworkInfo> {
@@ -150,6 +151,8 @@ pub(super) fn read_framework(info: &Message<'_>) -> Result<FrameworkInfo> {
         roles,
         labels: info.labels(framework_info::LABELS)?,
         failover_timeout: info.double(framework_info::FAILOVER_TIMEOUT)?.unwrap_or_default(),
+        // The master judges whether they are valid.
+        offer_filters: read_filters(info).unwrap_or_default(),
         takes_gpus: has(pb::CapabilityType::GpuResources),
     })
 }

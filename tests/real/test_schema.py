@@ -30,7 +30,8 @@ def shape(field):
 
 
 def compare(ours, theirs, seen):
-    seen.add(ours.name)
+    if not ours.GetOptions().map_entry:
+        seen.add(ours.name)
     for field in ours.fields:
         other = theirs.fields_by_name[field.name]
         assert shape(field) == shape(other), other.full_name

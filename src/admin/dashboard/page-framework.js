@@ -114,11 +114,11 @@ function timelineCard({ timeline, subscribe_seconds }) {
   );
 }
 
-function command({ kind, id, count, command, environment }) {
+function command({ kind, id, count, command, environment, labels }) {
   return h(
     "div.command",
     h("small", `${counted(count, kind)}${count > 1 ? ", such as" : ":"} ${id}`),
     h("pre", command),
-    pairs(environment),
+    pairs({ ...labels, ...environment }),
   );
 }

@@ -42,8 +42,10 @@ impl Fairness<'_> {
         key: FrameworkKey,
         resources: AgentResources<'_>,
     ) -> Option<Claim> {
-        let has_better = self.state.get(key)?.is_candidate() && self.demand_claim(key, resources).is_some();
-        self.claim(key, resources, ClaimKind::Turn).filter(|_| !has_better)
+        let framework = self.state.get(key)?;
+        let is_ranked = framework.is_candidate()
+            && (framework.calls.ahead_of.is_some() || self.demand_claim(key, resources).is_some());
+        self.claim(key, resources, ClaimKind::Turn).filter(|_| !is_ranked)
     }
 
     /// A framework's claim in any of its roles, whatever its demand.
@@ -181,7 +183,8 @@ fn sized_claim(
     let reachable = amounts.within(headroom);
     let need = framework.need().filter(|need| reachable.contains(need));
     let is_guess = need.is_none();
-    let task = need.unwrap_or_else(|| slice(&amounts).within(&reachable));
+    let task =
+        (&need.unwrap_or_else(|| slice(&amounts)) * (1 << framework.demand.doublings)).within(&reachable);
     Claim { key: framework.key, node: framework.node(), role: role.clone(), kind, task, is_guess }
 }
 

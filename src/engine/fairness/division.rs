@@ -6,7 +6,7 @@ use super::resources::{Claim, ClaimKind};
 use crate::engine::ids::FrameworkKey;
 use crate::engine::share::{self, ClaimRank, Holding};
 use crate::engine::state::{GroupTree, NodeKey, State};
-use crate::engine::tuning::DEAL_BATCHES;
+use crate::engine::tuning::{DEAL_BATCHES, LEAD_REPAID};
 use crate::model::{Name, Quantities, Role, Scalar};
 
 /// A trial division of some offers. It remembers what it has dealt, so that a rival who was given
@@ -17,15 +17,18 @@ pub(in crate::engine) struct Division<'a> {
     dealt: BTreeMap<NodeKey, Quantities>,
 }
 
-/// Whether `rival` wants more, and comes before `key` for the tasks that each launched last.
+/// Whether `rival` wants more, and has yet to make up for the lead that `key` has had.
 pub(in crate::engine) fn is_behind(state: &State, rival: FrameworkKey, key: FrameworkKey) -> bool {
     let claim = |key| {
-        let framework = state.get(key)?;
+        let framework = state.get(key).filter(|framework| framework.is_candidate())?;
         let (node, task) = (framework.node(), framework.need()?);
         Some(Claim { key, node, role: Role::default(), kind: ClaimKind::Demand, task, is_guess: false })
     };
-    let claims = claim(rival).filter(|_| state[rival].is_candidate()).zip(claim(key));
-    claims.is_some_and(|(rival, own)| Division::new(state.groups()).precedes(&rival, &own))
+    let claims = claim(rival).zip(claim(key));
+    claims.is_some_and(|(rival, own)| {
+        Division::new(state.groups())
+            .compare((&rival, 0.5), (&own, 0.5 + state[key].lead(state.now()) * LEAD_REPAID))
+    })
 }
 
 impl<'a> Division<'a> {

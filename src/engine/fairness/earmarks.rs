@@ -37,9 +37,11 @@ impl Fairness<'_> {
         resources: AgentResources<'_>,
     ) -> Option<Claim> {
         let framework = self.state.get(key)?;
-        let role = &framework.earmark()?.role;
-        self.claim(key, resources, ClaimKind::Demand)
-            .filter(|_| may_see_earmark(self.state, framework, &resources.supply.usable_by(role)))
+        let amounts = resources.supply.usable_by(&framework.earmark()?.role);
+        let claim = self
+            .claim(key, resources, ClaimKind::Demand)
+            .or_else(|| self.claim(key, resources, ClaimKind::Turn));
+        claim.filter(|_| may_see_earmark(self.state, framework, &amounts))
     }
 
     /// Whether the framework holds an offer that it can use, or has a claim on what `free` finds somewhere.
@@ -56,7 +58,7 @@ impl Fairness<'_> {
     }
 }
 
-/// Half of the agent, or the most that the framework may have. Declining this much means
+/// Three quarters of the agent, or the most that the framework may have. Declining this much means
 /// something even if its tasks are unknown.
 pub(in crate::engine) fn plenty(
     state: &State,
@@ -65,16 +67,16 @@ pub(in crate::engine) fn plenty(
     role: &Role,
 ) -> Quantities {
     let capacity = agent.capacity().usable_by(role);
-    let half =
-        capacity.map(|name, all| if *name == Name::Gpus { all.split(2).floor() } else { all.split(2) });
-    state.groups().lineage(framework.node()).fold(half.within(&framework.rule.max_offer), |plenty, node| {
+    let most =
+        capacity.map(|name, all| if *name == Name::Gpus { all.split(2).floor() } else { all.split(4) * 3 });
+    state.groups().lineage(framework.node()).fold(most.within(&framework.rule.max_offer), |plenty, node| {
         plenty.within(&node.limits.map(|_, most| most.split(node.load.eligible as u64)))
     })
 }
 
-/// A guess is shown as it grows, since less may do.
+/// Room is shown as it grows, since less may do than the last task took. What was killed for is shown whole.
 pub(in crate::engine) fn may_see_earmark(state: &State, framework: &Framework, amounts: &Quantities) -> bool {
-    framework.earmark().is_none_or(|earmark| earmark.purpose == Purpose::Guess)
+    framework.earmark().is_none_or(|earmark| earmark.purpose != Purpose::Preempted)
         || fills_earmark(state, framework, amounts)
 }
 
@@ -88,11 +90,11 @@ pub(in crate::engine) fn fills_earmark(state: &State, framework: &Framework, amo
 fn claim_if_freed(state: &State, framework: &Framework, id: &AgentId, taker: &Claim) -> Option<Claim> {
     let (rule, agent, now) = (&framework.rule, state.agents().get(id)?, state.now());
     let is_wanted = !rule.settings.keep_room.is_zero() && framework.may_want_room();
-    if !is_wanted || !agent.admits(&rule.group) || !is_offered(framework, agent) {
+    if !is_wanted || !agent.admits(&rule.group) {
         return None;
     }
     let own = framework.ledger.holdings(id).map(|held| held.usage()).unwrap_or_default();
-    framework.open_roles().find_map(|role| {
+    framework.open_roles().filter(|role| is_offered(framework, role, id, agent)).find_map(|role| {
         let need = framework.need().unwrap_or_else(|| plenty(state, framework, agent, role));
         let is_ruled_out = framework.declines.get(id, role).is_some_and(|decline| {
             now < decline.no_earmark_until || now < decline.barred_until || decline.refuses(&need, now)

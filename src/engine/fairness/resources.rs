@@ -45,7 +45,7 @@ pub(in crate::engine) fn visible(
 pub(super) fn visible_within(
     framework: &Framework,
     role: &Role,
-    AgentResources { agent, supply, .. }: AgentResources<'_>,
+    AgentResources { id, agent, supply }: AgentResources<'_>,
     headroom: &Quantities,
 ) -> Option<Quantities> {
     let (rule, mut amounts) = (&framework.rule, supply.usable_by(role));
@@ -56,10 +56,12 @@ pub(super) fn visible_within(
             return None;
         }
     }
-    (amounts.can_run_a_task() && is_offered(framework, agent)).then_some(amounts)
+    let is_enough = framework.could_start(id, &amounts) && framework.info.offer_filters.allow(role, &amounts);
+    (is_enough && is_offered(framework, role, id, agent)).then_some(amounts)
 }
 
-/// The master keeps agents with GPUs for frameworks that ask for them.
-pub(in crate::engine) fn is_offered(framework: &Framework, agent: &Agent) -> bool {
-    framework.info.takes_gpus || !agent.has_gpus()
+/// The master goes by offer constraints, and by default keeps agents with GPUs for frameworks that ask for them.
+pub(in crate::engine) fn is_offered(framework: &Framework, role: &Role, id: &AgentId, agent: &Agent) -> bool {
+    (framework.info.takes_gpus || !agent.has_gpus()) && framework.constraints.allow(role, &agent.host)
+        || framework.declines.get(id, role).is_some_and(|last| last.is_offered_anyway)
 }

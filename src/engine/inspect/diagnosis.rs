@@ -88,11 +88,10 @@ pub(super) fn policy_obstacle(state: &State, framework: &Framework) -> Option<Ob
 fn supply_obstacle(state: &State, framework: &Framework, most_agents: usize) -> Obstacle {
     let bound = if framework.is_enforced() { state.offer_bound(framework) } else { Quantities::default() };
     let (mut obstacle, mut filter_ends) = (Obstacle::ClusterFull, None::<Instant>);
-    for (id, agent) in
-        state.agents().roomy_agents().take(most_agents).filter(|(_, a)| is_offered(framework, a))
-    {
+    for (id, agent) in state.agents().roomy_agents().take(most_agents) {
         let (unused, idle) = (agent.unused(), agent.idle());
-        for role in framework.open_roles().filter(|role| framework.can_use(&unused.usable_by(role))) {
+        let roles = framework.open_roles().filter(|role| is_offered(framework, role, id, agent));
+        for role in roles.filter(|role| framework.can_use(&unused.usable_by(role))) {
             let decline = framework.declines.get(id, role);
             let seen = unused.usable_by(role).within(&bound);
             if framework.is_enforced() && !agent.admits(&framework.rule.group) {

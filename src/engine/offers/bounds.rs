@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::trim::{Trimmed, trim};
+use super::trim::Trimmed;
+use super::views::next_view;
 use crate::engine::fairness::{is_kept_from_hoarder, may_see_earmark};
 use crate::engine::reason::Reason;
-use crate::engine::state::{Framework, Holdings, State};
+use crate::engine::state::{Framework, Holdings, State, is_exhausted};
 use crate::model::{Offer, Quantities, View};
 
 #[derive(Clone, Copy)]
@@ -51,7 +52,9 @@ impl Bounds<'_> {
     pub(super) fn capped(self, offer: &Arc<Offer>, share: Option<&Quantities>) -> Result<Trimmed, Reason> {
         let framework = self.framework;
         let mut bound = self.state.offer_bound(framework);
-        if !framework.fits_in(&bound) {
+        if !framework.fits_in(&bound)
+            || is_exhausted(&bound) && !framework.ledger.has_executor(Some(&offer.agent))
+        {
             return Err(self.limit_in_the_way(offer));
         }
         if let Some(share) = share {
@@ -64,7 +67,9 @@ impl Bounds<'_> {
             Err(Reason::Filtered)
         } else if trimmed.has_own {
             Ok(trimmed)
-        } else if !amounts.contains(&framework.rule.min_offer) {
+        } else if !amounts.contains(&framework.rule.min_offer)
+            || !framework.info.offer_filters.allow(&framework.role_of(offer), amounts)
+        {
             Err(Reason::BelowMinOffer)
         } else if amounts.is_zero() && trimmed.view.is_trimmed()
             || framework.offers.has_shown() && framework.need().is_some_and(is_sliver)
@@ -75,11 +80,8 @@ impl Bounds<'_> {
         }
     }
 
-    /// After each decline, the view changes between divisible resources first and whole ones first.
     pub(super) fn view(self, offer: &Arc<Offer>, bound: &Quantities) -> Trimmed {
-        let decline = self.framework.declines.get(&offer.agent, &self.framework.role_of(offer));
-        let wholes_first = decline.is_some_and(|decline| decline.count % 2 == 1);
-        trim(offer, bound, self.holdings(offer), wholes_first)
+        next_view(self.framework, offer, bound, self.holdings(offer))
     }
 
     /// What the framework holds on the offer's agent, if that can make part of the offer free for

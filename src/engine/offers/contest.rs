@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::engine::fairness::{AgentResources, Claim, ClaimKind, Division, Fairness};
 use crate::engine::state::Framework;
-use crate::engine::tuning::{LARGEST_LEAD, LEAD, THRIFTY_LEAD, TRUSTED_LEAD};
-use crate::model::{Name, Offer, Quantities};
+use crate::engine::tuning::{THRIFTY_LEAD, TRUSTED_LEAD};
+use crate::model::{Offer, Quantities};
 
 pub(super) struct Contest {
     pub amounts: Quantities,
@@ -63,8 +63,7 @@ impl Verdict {
         let (mut tasks_due, mut tasks_that_fit, mut last) = (0, 0, None);
         for contest @ Contest { amounts, holder, rivals } in contests {
             let framework = &state[holder.key];
-            let running = framework.ledger.usage().get(&Name::Tasks).to_f64();
-            let lead = framework.demand.ends_within(LEAD, state.now()).min(running * LARGEST_LEAD);
+            let lead = framework.lead(state.now());
             let longer_lead = lead + f64::from(framework.is_churning(state.now()));
             let lead_over = |division: &Division<'_>, rival: &Claim| match &state[rival.key] {
                 _ if pacing.are_runs_cheap => None,

@@ -111,7 +111,7 @@ impl Pass<'_, '_> {
             } else if tasks_due == 0 || holder.kind == ClaimKind::Fallback && holder.is_guess {
                 self.withheld.push((held, Reason::Yielding));
             } else {
-                let gets_part = tasks_due < tasks_that_fit && !framework.demand.wants_whole_offers;
+                let gets_part = tasks_due < tasks_that_fit;
                 let share = gets_part.then(|| bound_for(&amounts, &holder.task, tasks_due, holder.is_guess));
                 if self.show_within(held, share) {
                     tasks_due = tasks_due.saturating_sub(tasks_that_fit);
@@ -180,7 +180,11 @@ impl Pass<'_, '_> {
     fn show_within(&mut self, held: HeldBackOffer, share: Option<Quantities>) -> bool {
         // Earlier offers of this pass have changed what the framework holds.
         let verdict = self.bounds().allowed(&held.offer).and_then(|capped| match &share {
-            Some(share) => self.bounds().capped(&held.offer, Some(share)),
+            // A share is rounded up to what the framework has declared to be the least.
+            Some(share) => match self.bounds().capped(&held.offer, Some(share)) {
+                Err(Reason::BelowMinOffer) => Ok(capped),
+                verdict => verdict,
+            },
             None => Ok(capped),
         });
         let (is_shown, cause) =
@@ -203,18 +207,37 @@ impl Pass<'_, '_> {
         self.show(held, trimmed, cause);
     }
 
-    fn show(&mut self, held: &HeldBackOffer, Trimmed { view, cost, .. }: Trimmed, cause: TrimmedFor) {
+    fn show(
+        &mut self,
+        held: &HeldBackOffer,
+        Trimmed { view, cost, has_next, .. }: Trimmed,
+        cause: TrimmedFor,
+    ) {
         let (now, had_earmark) = (self.edit.now(), self.edit.framework().earmark().is_some());
         steering::note_shown(self.edit, &held.offer);
         let framework = self.edit.framework_mut();
         framework.offers.last_shown = Some(now);
         framework.stats.first_offer.get_or_insert(now);
-        let expected =
-            framework.demand.shape().map_or_else(|| cost.clone(), |shape| shape * cost.count(shape));
+        // It may use even a sliver, since its shape is only a guess.
+        let in_tasks = framework.demand.shape().map(|shape| shape * cost.count(shape));
+        let expected = in_tasks
+            .filter(|tasks| !tasks.is_zero() || !cost.can_run_a_task())
+            .unwrap_or_else(|| cost.clone());
         let due = now + framework.contended_hold();
         self.shown.push((held.arrival, view.clone()));
         let is_share = cause == TrimmedFor::Rival;
-        self.edit.show(ShownOffer { view, since: now, cost, expected, is_share, is_reported: false }, due);
+        self.edit.show(
+            ShownOffer {
+                view,
+                since: now,
+                cost,
+                expected,
+                is_share,
+                has_next_view: has_next,
+                is_reported: false,
+            },
+            due,
+        );
         // The headroom that was earmarked is free for the next offer of this pass.
         if had_earmark && self.edit.framework().earmark().is_none() {
             self.edit.catch_up();
@@ -235,7 +258,7 @@ impl Pass<'_, '_> {
             Reason::AtLimit | Reason::GroupAtLimit => self.edit.offer_bound(self.edit.framework()),
             _ => offer.resources.total().map(|_, _| Scalar::ZERO),
         };
-        let own = trim(offer, &beside, Some(holdings), false);
+        let own = trim(offer, &beside, Some(holdings), None);
         (own.has_own && reason != Reason::Paused && !self.bounds().is_refused(&own.view)).then_some(own)
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::engine::fairness::{Pacing, plenty};
 use crate::engine::state::{Edit, InFlightResponse, Launch, ShownOffer};
 use crate::engine::steering::{self, Steering};
-use crate::engine::tuning::{HUNGER_PROOF, SLIVER_PAUSE, TURN_LENGTH};
+use crate::engine::tuning::{HUNGER_PROOF, MOST_DOUBLINGS, SLIVER_PAUSE, TURN_LENGTH};
 use crate::model::Quantities;
 
 pub(in crate::engine) fn learn_from_accept(
@@ -14,7 +14,9 @@ pub(in crate::engine) fn learn_from_accept(
     response: &InFlightResponse,
 ) {
     let InFlightResponse { offers, validated, .. } = response;
-    let Some(offer) = offers.first().map(|shown| &shown.view.offer) else { return };
+    let Some((offer, shown_at)) = offers.first().map(|shown| (&shown.view.offer, shown.since)) else {
+        return;
+    };
     let (now, tick, pacing) = (edit.now(), edit.tick(), steering.fairness(edit).pacing);
     edit.note_launch(tick);
     let framework = edit.framework_mut();
@@ -35,6 +37,7 @@ pub(in crate::engine) fn learn_from_accept(
     framework.stats.declined_trimmed = 0;
     if !validated.launched.is_empty() {
         framework.stats.first_launch.get_or_insert(now);
+        framework.penalty.note_launch(now - shown_at, now);
     }
 
     // What an operation converts comes back from the master without a filter.
@@ -46,6 +49,7 @@ pub(in crate::engine) fn learn_from_accept(
     decline.extras = offer.extras;
     decline.count = 0;
     decline.was_launch = true;
+    decline.views_tried = 0;
     decline.refused_until = refused_until;
     decline.rests_until = now;
 }
@@ -62,9 +66,12 @@ pub(in crate::engine) fn learn_from_decline(
         (edit.now(), steering.fairness(edit).pacing, edit.framework());
     let role = framework.role_of(offer);
     let agent = edit.agents().get(&offer.agent);
-    let satisfies = framework.demand.is_satisfied
-        || framework.need().is_some()
-        || agent.is_some_and(|agent| amounts.contains(&plenty(edit, framework, agent, &role)));
+    let is_plenty = agent.is_some_and(|agent| amounts.contains(&plenty(edit, framework, agent, &role)));
+    // One that asks for offers and declines what its last task took may have a larger one now.
+    let doubts_shape =
+        framework.demand.is_seeking() && !is_plenty && !shown.view.is_trimmed() && framework.can_use(amounts);
+    let is_shape_known = framework.rule.has_min_offer() || framework.need().is_some() && !doubts_shape;
+    let satisfies = framework.demand.is_satisfied || is_shape_known || is_plenty;
     let (is_known_agent, had_demand, is_sliver) =
         (agent.is_some(), framework.demand.is_present(), !framework.can_use(amounts));
 
@@ -75,9 +82,18 @@ pub(in crate::engine) fn learn_from_decline(
     }
     let decline = framework.declines.entry(&offer.agent, &role, now);
     decline.at = now;
-    decline.amounts = amounts.clone();
+    decline.amounts = if decline.views_tried > 0 { decline.amounts.max(amounts) } else { amounts.clone() };
     decline.extras = offer.extras;
     decline.count += 1;
+    if !shown.is_share {
+        decline.view += 1;
+        decline.views_tried = if shown.has_next_view { decline.views_tried + 1 } else { 0 };
+    }
+    // The decline counts against the gate's guess, not against the framework.
+    if decline.views_tried > 0 && !shown.is_share {
+        (decline.refused_until, decline.rests_until) = (now, now);
+        return;
+    }
     let had_launched_there = decline.was_launch;
     decline.was_launch &= is_sliver;
     decline.refused_until = now + refuse.min(framework.rule.settings.max_refuse);
@@ -89,7 +105,9 @@ pub(in crate::engine) fn learn_from_decline(
         let is_looking = are_runs_cheap && had_demand;
         framework.turn.note_seen(now, length, if is_looking { Duration::ZERO } else { rest });
     }
-    framework.demand.wants_whole_offers |= shown.is_share;
+    if shown.is_share {
+        framework.demand.doublings = MOST_DOUBLINGS.min(framework.demand.doublings + 1);
+    }
     if is_sliver && amounts.can_run_a_task() {
         let demand = &mut framework.demand;
         if demand.no_slivers_until.is_none_or(|until| until <= now) {
@@ -103,6 +121,7 @@ pub(in crate::engine) fn learn_from_decline(
     if !is_sliver && !shown.is_share {
         framework.demand.note_decline(had_launched_there, now);
         framework.demand.is_satisfied = satisfies;
+        framework.demand.is_shape_in_doubt = !satisfies;
     }
     let was_only_a_turn =
         (!had_demand || is_sliver) && amounts.can_run_a_task() && !framework.penalty.is_running();

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::learn::learn_from_decline;
-use crate::engine::fairness::{Rivals, is_contended};
+use crate::engine::fairness::{Contention, contention};
 use crate::engine::ids::FrameworkKey;
 use crate::engine::output::Effect;
 use crate::engine::reason::Reason;
-use crate::engine::state::{Edit, Framework, OfferOutcome, ShownOffer, State};
+use crate::engine::state::{Edit, Framework, OfferOutcome, Reclaiming, ShownOffer, State};
 use crate::engine::steering::Steering;
-use crate::engine::tuning::{CONTENTION_RECHECK, UNCONTENDED_FILTER};
+use crate::engine::tuning::{ALLOCATION_WAIT, CONTENTION_RECHECK, RECLAIM_GROWTH, REST, UNCONTENDED_FILTER};
 use crate::model::{AgentId, OfferId, Quantities};
 use crate::text::counted;
 
@@ -18,7 +18,10 @@ use crate::text::counted;
 struct Hoard {
     agents: BTreeSet<AgentId>,
     since: Instant,
-    is_contended: bool,
+    /// The strongest in any of them.
+    contention: Contention,
+    /// Whether a rival wants more after what it got before, or there was no more.
+    is_proven: bool,
 }
 
 /// Takes back the offers whose deadline has passed, and gives a strike for them.
@@ -27,7 +30,18 @@ pub(in crate::engine) fn expire(edit: &mut Edit<'_>, steering: &Steering) {
         return;
     }
     let (hoard, next_expiry) = find_hoard(edit, edit.framework());
-    edit.framework_mut().offers.next_expiry = next_expiry;
+    let (now, are_runs_cheap) = (edit.now(), steering.fairness(edit).pacing.are_runs_cheap);
+    let offers = &mut edit.framework_mut().offers;
+    offers.next_expiry = next_expiry;
+    // The rival gets the time to answer what it has been given.
+    offers.reclaiming = match hoard.contention {
+        Contention::Appetite => {
+            let pause = if are_runs_cheap { CONTENTION_RECHECK } else { ALLOCATION_WAIT };
+            Some(Reclaiming { agents: hoard.agents.len(), not_before: now + pause })
+        }
+        Contention::Turn => Some(Reclaiming { agents: 0, not_before: now + REST.longest }),
+        Contention::Idle | Contention::None => offers.reclaiming.filter(|last| now < last.not_before),
+    };
     if !hoard.agents.is_empty() {
         take_back_hoard(edit, steering, &hoard);
     }
@@ -68,31 +82,54 @@ pub(in crate::engine) fn reclaim(edit: &mut Edit<'_>, ids: &[OfferId], refuse: D
     taken
 }
 
-/// Also returns when to look again.
+/// A known hoarder loses all that anybody could use. Any other loses one agent to a rival that waits, and
+/// more only as the rival uses them up. Also returns when to look again.
 fn find_hoard(state: &State, framework: &Framework) -> (Hoard, Option<Instant>) {
     let (now, hold, contended_hold) = (state.now(), framework.rule.settings.hold, framework.contended_hold());
-    let mut hoard = Hoard { agents: BTreeSet::new(), since: now, is_contended: false };
+    let is_known =
+        !framework.is_enforced() || framework.penalty.strikes() > 0 && !framework.keeps_offers(now);
+    let last = framework.offers.reclaiming;
+    let is_paused = last.is_some_and(|last| now < last.not_before);
+    let taken_before = last.map_or(0, |last| last.agents);
+    let (least, mut allowed) = match (is_known, is_paused) {
+        (true, _) => (Contention::Idle, usize::MAX),
+        (false, true) => (Contention::Appetite, usize::from(taken_before == 0)),
+        (false, false) => (Contention::Turn, (taken_before * RECLAIM_GROWTH).max(1)),
+    };
+
+    let mut hoard =
+        Hoard { agents: BTreeSet::new(), since: now, contention: Contention::None, is_proven: is_known };
+    let mut by_age = Vec::from_iter(
+        framework.offers.shown().filter(|shown| !shown.is_reported || framework.is_enforced()),
+    );
+    by_age.sort_by_key(|shown| shown.since);
     let mut next: Option<Instant> = None;
-    for shown in framework.offers.shown().filter(|shown| !shown.is_reported || framework.is_enforced()) {
+    for shown in &by_age {
         let (agent, age) = (&shown.view.offer.agent, now - shown.since);
-        let is_contended =
-            age >= contended_hold && is_contended(state, framework, agent, &shown.cost, Rivals::All);
-        if is_contended || age >= hold {
-            hoard.agents.insert(agent.clone());
+        let is_due = age >= contended_hold && allowed > 0;
+        let interest =
+            is_due.then(|| contention(state, framework, agent, &shown.cost)).filter(|found| *found >= least);
+        if interest.is_some() || age >= hold {
+            allowed -= usize::from(hoard.agents.insert(agent.clone()) && interest.is_some());
             hoard.since = hoard.since.min(shown.since);
-            hoard.is_contended |= is_contended;
+            hoard.contention = hoard.contention.max(interest.unwrap_or(Contention::None));
+            if interest == Some(Contention::Turn) && !is_known {
+                allowed = 0;
+            }
         } else {
             let due =
                 if age < contended_hold { shown.since + contended_hold } else { now + CONTENTION_RECHECK };
             next = next.into_iter().chain([due.min(shown.since + hold)]).min();
         }
     }
+    let is_all = by_age.iter().all(|shown| hoard.agents.contains(&shown.view.offer.agent));
+    hoard.is_proven |= hoard.contention == Contention::Appetite && (taken_before > 0 || is_all);
     (hoard, next)
 }
 
 /// All pieces of an agent go back together, so that the master can merge them.
 fn take_back_hoard(edit: &mut Edit<'_>, steering: &Steering, hoard: &Hoard) {
-    let now = edit.now();
+    let (now, is_contended) = (edit.now(), hoard.contention > Contention::None);
     let framework = edit.framework_mut();
     let (mut ids, mut held) = (Vec::new(), Quantities::default());
     for shown in framework.offers.shown_mut().filter(|shown| hoard.agents.contains(&shown.view.offer.agent)) {
@@ -104,10 +141,12 @@ fn take_back_hoard(edit: &mut Edit<'_>, steering: &Steering, hoard: &Hoard) {
     let mut action =
         format!("take back {} ({held}) held for {:.1}s", counted(ids.len(), "offer"), age.as_secs_f64());
     if framework.is_enforced() {
-        framework.penalty.strike(hoard.since, hoard.is_contended, now);
-        action += &format!("; strike {}", framework.penalty.strikes());
+        if (hoard.is_proven || !is_contended) && !framework.penalty.is_cache(now) {
+            framework.penalty.strike(hoard.since, is_contended, now);
+            action += &format!("; strike {}", framework.penalty.strikes());
+        }
         edit.emit(Effect::Held(age));
-        let refuse = if hoard.is_contended { steering.yield_filter(edit) } else { UNCONTENDED_FILTER };
+        let refuse = if is_contended { steering.yield_filter(edit) } else { UNCONTENDED_FILTER };
         for shown in reclaim(edit, &ids, refuse) {
             learn_from_decline(edit, steering, &shown, UNCONTENDED_FILTER);
         }

@@ -13,14 +13,17 @@ pub(super) struct Trimmed {
     pub cost: Quantities,
     /// Whether the view has something that the framework already pays for.
     pub has_own: bool,
+    /// Whether a decline would bring another view.
+    pub has_next: bool,
 }
 
 /// What is kept first of an offer: the lower.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct TrimRank {
     is_foreign: bool,
-    /// Than the one that comes first this time: divisible, or whole.
-    is_other_kind: bool,
+    is_other_entry: bool,
+    is_other_pool: bool,
+    is_whole: bool,
     is_revocable: bool,
     is_unreserved: bool,
 }
@@ -28,15 +31,16 @@ struct TrimRank {
 /// Shows as much of `offer` as adds no more than `bound` to `holdings`.
 ///
 /// Divisible resources come first, since volumes and whole disks are often another framework's and
-/// would crowd out what this one can use. With `wholes_first` it gets to see those instead.
+/// would crowd out what this one can use. The entry at `preferred` comes before them, with its pool.
 pub(super) fn trim(
     offer: &Arc<Offer>,
     bound: &Quantities,
     holdings: Option<Holdings>,
-    wholes_first: bool,
+    preferred: Option<usize>,
 ) -> Trimmed {
     let resources = &offer.resources;
-    let unowned = |view: View| Trimmed { cost: view.quantities().clone(), view, has_own: false };
+    let unowned =
+        |view: View| Trimmed { cost: view.quantities().clone(), view, has_own: false, has_next: false };
     if holdings.is_none() && resources.total().is_within(bound) {
         return unowned(View::whole(offer));
     }
@@ -52,7 +56,10 @@ pub(super) fn trim(
         let resource = &resources[*index];
         TrimRank {
             is_foreign: holdings.credit(resource).is_zero(),
-            is_other_kind: resource.is_divisible() == wholes_first,
+            is_other_entry: preferred != Some(*index),
+            is_other_pool: preferred
+                .is_some_and(|preferred| !resources[preferred].shares_pool_with(resource)),
+            is_whole: !resource.is_divisible(),
             is_revocable: resource.revocable,
             is_unreserved: resource.role.is_none(),
         }
@@ -88,7 +95,7 @@ pub(super) fn trim(
 
     let view = View::new(offer.clone(), amounts.into_iter().flatten());
     let cost = holdings.usage() - &before;
-    Trimmed { has_own: *view.quantities() != cost, view, cost }
+    Trimmed { has_own: *view.quantities() != cost, has_next: false, view, cost }
 }
 
 fn shrink(resource: &Resource, most: Option<Scalar>) -> Scalar {

@@ -48,7 +48,9 @@ pub(super) fn plan(state: &State, seeker: &Framework, group: &Node) -> Option<Pl
     group.unmet_guarantee(&group.load.used, need.as_ref().unwrap_or(&group.guarantees))?;
     let deficit = (group.guarantees.clone() - &group.load.used).within(&state.headroom(seeker));
     let plans = candidates(state, &group.group).into_iter().filter_map(|(id, mut candidates)| {
-        let agent = state.agents().get(&id).filter(|agent| agent.is_active() && is_offered(seeker, agent))?;
+        let agent = state.agents().get(&id).filter(|agent| {
+            agent.is_active() && seeker.open_roles().any(|role| is_offered(seeker, role, &id, agent))
+        })?;
         let whole = AgentResources { id: &id, agent, supply: agent.capacity() };
         let role = seeker.open_roles().find(|role| visible(state, seeker, role, whole).is_some())?.clone();
         candidates.sort_by_key(|victim| victim.rank);

@@ -23,6 +23,11 @@ pub(in crate::engine) struct Decline {
     /// How many offers it has declined there since its last launch.
     pub count: u32,
     pub was_launch: bool,
+    /// Which view of an offer from there comes next, and how many it has declined since its last filter.
+    pub view: usize,
+    pub views_tried: usize,
+    /// The master has offered it the agent, though by all that the gate knows it would not.
+    pub is_offered_anyway: bool,
     /// The end of the framework's own filter.
     pub refused_until: Instant,
     /// Until when it gets no turn there, even with a shorter filter.
@@ -43,6 +48,9 @@ impl Decline {
             extras: 0,
             count: 0,
             was_launch: false,
+            view: 0,
+            views_tried: 0,
+            is_offered_anyway: false,
             refused_until: now,
             rests_until: now,
             barred_until: now,

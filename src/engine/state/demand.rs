@@ -11,8 +11,11 @@ pub(in crate::engine) struct Demand {
     state: DemandState,
     /// The smallest task of its last launch.
     shape: Option<Quantities>,
-    /// It declined an offer that had been trimmed to its share, which may have been too small.
-    pub wants_whole_offers: bool,
+    /// Its next task may be larger than its last, so the shape counts for nothing until that is settled.
+    pub is_shape_in_doubt: bool,
+    /// How often its task's size was doubled, because it declined a share that may have been too small.
+    pub doublings: u32,
+    appetite: Appetite,
     /// It has declined plenty of room since it last showed any demand.
     pub is_satisfied: bool,
     /// Until when it gets no turn at offers that are smaller than its tasks.
@@ -48,6 +51,16 @@ enum DemandState {
     },
 }
 
+/// Whether it would take more than the successors of its own tasks.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Appetite {
+    /// It has asked for offers and launched nothing since, perhaps because it needs a certain agent.
+    #[default]
+    Seeking,
+    Growing,
+    None,
+}
+
 /// What a launch says about demand.
 #[derive(Clone, Copy)]
 pub(in crate::engine) struct Launch {
@@ -70,6 +83,14 @@ impl Demand {
         matches!(self.state, DemandState::Hungry)
     }
 
+    pub(in crate::engine) fn has_appetite(&self) -> bool {
+        self.is_present() && self.appetite != Appetite::None || self.is_choosy()
+    }
+
+    pub(in crate::engine) fn is_seeking(&self) -> bool {
+        self.appetite == Appetite::Seeking
+    }
+
     /// Whether it declines some agents, and takes all that it gets on others.
     pub(in crate::engine) fn is_choosy(&self) -> bool {
         self.is_present() && !self.is_hungry() && self.refills >= CHOOSY_AFTER
@@ -81,7 +102,7 @@ impl Demand {
     }
 
     pub(in crate::engine) fn shape(&self) -> Option<&Quantities> {
-        self.shape.as_ref()
+        self.shape.as_ref().filter(|_| !self.is_shape_in_doubt)
     }
 
     /// How many of its tasks are likely to end in the next `period`.
@@ -96,16 +117,22 @@ impl Demand {
 
     pub(in crate::engine) fn learn_shape(&mut self, shape: Quantities) {
         self.shape = Some(shape).filter(|shape| !shape.is_zero());
+        self.is_shape_in_doubt = false;
     }
 
     pub(in crate::engine) fn note_launch(&mut self, launch: Launch, now: Instant, tick: Tick) {
-        self.wants_whole_offers = false;
+        self.doublings = 0;
         self.doubts = 0;
         self.trimmed_slivers = 0;
         self.last_launch = tick;
         self.is_satisfied = !launch.used_up_offer;
         self.refills =
             if launch.used_up_offer { self.refills.saturating_add(launch.is_refill.into()) } else { 0 };
+        self.appetite = match self.appetite {
+            Appetite::None if launch.tasks <= self.vacancies => Appetite::None,
+            _ if launch.used_up_offer => Appetite::Growing,
+            _ => Appetite::None,
+        };
         let grows = launch.tasks > self.vacancies && self.refills < CHOOSY_AFTER;
         self.vacancies = self.vacancies.saturating_sub(launch.tasks);
         self.state = match self.state {
@@ -128,6 +155,8 @@ impl Demand {
     pub(in crate::engine) fn activate(&mut self) {
         self.state = DemandState::Hungry;
         self.is_satisfied = false;
+        self.appetite = Appetite::Seeking;
+        self.no_slivers_until = None;
     }
 
     /// Takes it to want more for a while, on less than its own word.
@@ -139,6 +168,9 @@ impl Demand {
 
     /// It let an offer go that it could have used.
     pub(in crate::engine) fn note_decline(&mut self, had_launched_there: bool, now: Instant) {
+        if self.appetite == Appetite::Growing {
+            self.appetite = Appetite::None;
+        }
         if had_launched_there {
             self.refills = 0;
         }
@@ -157,7 +189,8 @@ impl Demand {
         }
         match self.state {
             DemandState::Decaying { .. } => {
-                (self.state, self.vacancies) = (DemandState::Idle { since: now }, 0)
+                (self.state, self.vacancies, self.appetite) =
+                    (DemandState::Idle { since: now }, 0, Appetite::None)
             }
             DemandState::Idle { .. } => {
                 self.doubts += 1;

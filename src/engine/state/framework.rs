@@ -6,16 +6,19 @@ use std::time::{Duration, Instant};
 use super::declines::Declines;
 use super::demand::Demand;
 use super::earmark::{Earmark, Purpose};
-use super::groups::{Load, NodeKey, is_exhausted};
+use super::groups::{Load, NodeKey, is_exhausted, lacks_more_than_memory};
 use super::in_flight::InFlightCall;
+use super::inverse_offers::InverseOffers;
 use super::ledger::Ledger;
 use super::offers::OutstandingOffers;
 use super::penalty::Penalty;
 use super::pending_calls::PendingCalls;
 use super::turn::Turn;
 use crate::engine::ids::{FrameworkKey, SessionId, Tick};
-use crate::engine::tuning::CHURN_PERIOD;
-use crate::model::{FrameworkId, FrameworkInfo, Mode, Offer, Quantities, Role};
+use crate::engine::tuning::{CHURN_PERIOD, LARGEST_LEAD, LEAD};
+use crate::model::{
+    AgentId, FrameworkId, FrameworkInfo, Mode, Name, Offer, OfferConstraints, Quantities, Role,
+};
 use crate::policy::{GroupPath, Policy, Settings};
 
 #[derive(Default)]
@@ -24,6 +27,7 @@ pub(in crate::engine) struct Framework {
     pub id: FrameworkId,
     pub arrived: Tick,
     pub info: FrameworkInfo,
+    pub constraints: OfferConstraints,
     pub presence: Presence,
     pub sync: SyncStatus,
 
@@ -40,6 +44,7 @@ pub(in crate::engine) struct Framework {
 
     // These end with its session.
     pub offers: OutstandingOffers,
+    pub inverse_offers: InverseOffers,
     pub calls: PendingCalls,
     pub in_flight: Option<InFlightCall>,
     pub stats: SessionStats,
@@ -114,14 +119,14 @@ impl Rule {
         Self {
             group: settings.group.as_ref().map(|group| group.expand(info)).unwrap_or_default(),
             limits: settings.limits.resolve(total),
-            min_offer: settings.min_offer.resolve(total),
+            min_offer: settings.min_offer.resolve(total).max(&info.offer_filters.least(&info.roles)),
             max_offer: settings.max_offer.resolve(total),
             needs_usage: false,
             settings: settings.clone(),
         }
     }
 
-    pub(super) fn has_min_offer(&self) -> bool {
+    pub(in crate::engine) fn has_min_offer(&self) -> bool {
         !self.min_offer.is_zero()
     }
 }
@@ -168,6 +173,11 @@ impl Framework {
         self.rule.group == other.rule.group
             && self.rule.settings.weight == other.rule.settings.weight
             && self.info.roles == other.info.roles
+    }
+
+    /// By how many tasks it may be ahead of its rivals, since so many will soon have ended.
+    pub(in crate::engine) fn lead(&self, now: Instant) -> f64 {
+        self.demand.ends_within(LEAD, now).min(self.ledger.usage().get(&Name::Tasks).to_f64() * LARGEST_LEAD)
     }
 
     /// Whether one of its tasks is likely to end soon.
@@ -217,7 +227,23 @@ impl Framework {
 
     /// How long it may hold an offer that another framework might use.
     pub(in crate::engine) fn contended_hold(&self) -> Duration {
-        self.penalty.deadline(self.rule.settings.contended_hold).min(self.rule.settings.hold)
+        let Settings { contended_hold, hold, is_contended_hold_stated, .. } = self.rule.settings;
+        hold.min(if is_contended_hold_stated {
+            contended_hold
+        } else {
+            self.penalty.deadline(contended_hold)
+        })
+    }
+
+    /// Whether it holds offers on purpose, by its rule or its habits.
+    pub(in crate::engine) fn keeps_offers(&self, now: Instant) -> bool {
+        self.rule.settings.is_contended_hold_stated || self.penalty.is_cache(now)
+    }
+
+    /// A task needs no memory on an executor that is already there.
+    pub(in crate::engine) fn could_start(&self, agent: &AgentId, amounts: &Quantities) -> bool {
+        amounts.can_run_a_task()
+            || !amounts.get(&Name::Cpus).is_zero() && self.ledger.has_executor(Some(agent))
     }
 
     /// Under its own limits alone.
@@ -227,7 +253,9 @@ impl Framework {
 
     /// Whether `headroom` allows an offer that is worth showing it.
     pub(in crate::engine) fn fits_in(&self, headroom: &Quantities) -> bool {
-        !is_exhausted(headroom) && self.rule.min_offer.is_within(headroom)
+        let has_enough =
+            !is_exhausted(headroom) || !lacks_more_than_memory(headroom) && self.ledger.has_executor(None);
+        has_enough && self.rule.min_offer.is_within(headroom)
     }
 
     /// Whether `headroom` allows another task like its last.
@@ -238,6 +266,7 @@ impl Framework {
     /// A REVIVE of its own ends its filters, and shows demand.
     pub(in crate::engine) fn note_revive(&mut self, roles: &BTreeSet<Role>, now: Instant) {
         self.declines.clear_filters(roles, now);
+        self.inverse_offers.clear_filters();
         self.demand.activate();
     }
 
@@ -271,9 +300,14 @@ impl Framework {
         !self.is_admitted && self.session().is_some()
     }
 
-    /// A guess has served its purpose once its tasks are known.
+    /// A guess has served its purpose once its tasks are known, and so has room for a task that it no longer runs.
     pub(super) fn wants_its_earmark(&self) -> bool {
-        self.may_want_room() && !(self.has_earmark_for(Purpose::Guess) && self.need().is_some())
+        let is_outdated = |earmark: &Earmark| match (earmark.purpose, self.need()) {
+            (Purpose::Guess, need) => need.is_some(),
+            (Purpose::Task, need) => need.is_some_and(|need| !need.contains(&earmark.need)),
+            (Purpose::Preempted, _) => false,
+        };
+        self.may_want_room() && !self.earmark().is_some_and(is_outdated)
     }
 
     pub(super) fn load(&self, is_eligible: bool) -> Load {

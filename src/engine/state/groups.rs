@@ -88,7 +88,7 @@ impl Node {
 
     fn can_take_an_offer(&self) -> bool {
         let wants_more = if self.is_group() { !self.candidates.is_empty() } else { self.load.candidates > 0 };
-        wants_more && !is_exhausted(&self.headroom)
+        wants_more && !lacks_more_than_memory(&self.headroom)
     }
 
     fn update_headroom(&mut self) {
@@ -112,8 +112,13 @@ impl Node {
 
 /// Whether no task can start within a bound.
 pub(in crate::engine) fn is_exhausted(bound: &Quantities) -> bool {
+    lacks_more_than_memory(bound) || bound.bound(&Name::Mem).is_some_and(|left| left < Scalar::ONE)
+}
+
+/// Whether not even a task on a running executor can.
+pub(super) fn lacks_more_than_memory(bound: &Quantities) -> bool {
     let lacks = |name: Name, least: Scalar| bound.bound(&name).is_some_and(|left| left < least);
-    lacks(Name::Cpus, LEAST_CPUS) || lacks(Name::Mem, Scalar::ONE) || lacks(Name::Tasks, Scalar::ONE)
+    lacks(Name::Cpus, LEAST_CPUS) || lacks(Name::Tasks, Scalar::ONE)
 }
 
 /// Observed and bypassing frameworks have a tree of their own, which only says what would happen.

@@ -101,6 +101,13 @@ impl Ledger {
         self.holdings.get(agent)
     }
 
+    /// On the agent, or with none named, anywhere.
+    pub(in crate::engine) fn has_executor(&self, agent: Option<&AgentId>) -> bool {
+        let first = Process::Executor(agent.cloned().unwrap_or_default(), ExecutorId::default());
+        let next = self.charges.range(first..).next();
+        matches!(next, Some((Process::Executor(on, _), _)) if agent.is_none_or(|agent| agent == on))
+    }
+
     pub(in crate::engine) fn has_reservations(&self) -> bool {
         !self.owning.is_empty()
     }

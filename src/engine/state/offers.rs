@@ -24,8 +24,18 @@ pub(in crate::engine) struct ShownOffer {
     pub expected: Quantities,
     /// Whether it was cut down for a rival, not just for a limit.
     pub is_share: bool,
+    /// Whether another view of the offer is yet to be tried.
+    pub has_next_view: bool,
     /// Whether observe mode has already reported it as hoarded.
     pub is_reported: bool,
+}
+
+/// The last step of taking offers back bit by bit.
+#[derive(Clone, Copy)]
+pub(in crate::engine) struct Reclaiming {
+    /// How many went to a rival with an appetite.
+    pub agents: usize,
+    pub not_before: Instant,
 }
 
 /// What became of an offer that the framework may still name.
@@ -46,6 +56,7 @@ pub(in crate::engine) struct OutstandingOffers {
     pub last_shown: Option<Instant>,
     /// When a shown offer may be overdue.
     pub next_expiry: Option<Instant>,
+    pub reclaiming: Option<Reclaiming>,
     /// The part of an answered offer's cost that is kept until the master has taken the call.
     pub cost_in_flight: Quantities,
     shown: IndexMap<OfferId, ShownOffer>,
@@ -110,6 +121,7 @@ impl OutstandingOffers {
         self.expected -= &shown.expected;
         if self.shown.is_empty() {
             self.next_expiry = None;
+            self.reclaiming = None;
             self.reserve(0);
         }
         Some(shown)

@@ -2,7 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use crate::engine::tuning::{ANSWER_MARGIN, MOST_STRIKES, PENALTY, SHORTEST_DEADLINE, STRIKE_FADE};
+use crate::engine::tuning::{
+    ANSWER_MARGIN, CACHE_MEMORY, MOST_STRIKES, PENALTY, SHORTEST_DEADLINE, STRIKE_FADE,
+};
 use crate::model::StateRecord;
 
 #[derive(Default)]
@@ -15,6 +17,8 @@ pub(in crate::engine) struct Penalty {
     has_answered: bool,
     /// How long it took over its last answer that came in time.
     answer_time: Duration,
+    /// When it last launched on an offer that it had held for a while.
+    last_late_launch: Option<Instant>,
 }
 
 impl Penalty {
@@ -52,6 +56,19 @@ impl Penalty {
     pub(in crate::engine) fn note_answer(&mut self, took: Duration) {
         self.has_answered = true;
         self.answer_time = took;
+    }
+
+    /// Holding offers is how some schedulers work.
+    pub(in crate::engine) fn note_launch(&mut self, held: Duration, now: Instant) {
+        if held > SHORTEST_DEADLINE {
+            self.forgive();
+            self.last_late_launch = Some(now);
+        }
+    }
+
+    /// Whether it launches from what it holds, and so is no hoarder.
+    pub(in crate::engine) fn is_cache(&self, now: Instant) -> bool {
+        self.last_late_launch.is_some_and(|at| now < at + CACHE_MEMORY)
     }
 
     pub(in crate::engine) fn forgive(&mut self) {

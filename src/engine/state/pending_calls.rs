@@ -32,7 +32,7 @@ pub(in crate::engine) struct PendingCalls {
 
     to_suppress: BTreeSet<Role>,
     to_decline: BTreeMap<Duration, Vec<Arc<Offer>>>,
-    to_kill: VecDeque<GateCall>,
+    others: VecDeque<GateCall>,
     to_revive: BTreeSet<Role>,
     has_new_call: bool,
 }
@@ -81,9 +81,9 @@ impl PendingCalls {
         self.has_new_call = true;
     }
 
-    /// A KILL or a SHUTDOWN.
-    pub(in crate::engine) fn kill(&mut self, call: GateCall) {
-        self.to_kill.push_back(call);
+    /// For a call that merges with no other, such as a KILL.
+    pub(in crate::engine) fn push(&mut self, call: GateCall) {
+        self.others.push_back(call);
         self.has_new_call = true;
     }
 
@@ -192,7 +192,7 @@ impl PendingCalls {
             let offers = declined.iter().map(|offer| offer.id.clone()).collect();
             return Some((GateCall::Decline { offers, refuse }, declined));
         }
-        if let Some(call) = self.to_kill.pop_front() {
+        if let Some(call) = self.others.pop_front() {
             return Some((call, Vec::new()));
         }
         let roles = Some(open(take(&mut self.to_revive))).filter(|roles| !roles.is_empty())?;

@@ -185,7 +185,10 @@ fn a_framework_that_is_connected_without_a_session_still_counts_in_its_group() {
     fixture.run(one("a", 3.0));
     fixture.tell(SessionInput::Closed);
     fixture.session = fixture
-        .handle(Input::Subscribed("mate".into(), Registration { info: info(), suppressed: [].into() }.into()))
+        .handle(Input::Subscribed(
+            "mate".into(),
+            Registration { info: info(), ..Registration::default() }.into(),
+        ))
         .session();
     for _ in 0..2 {
         fixture.pass(10.0);

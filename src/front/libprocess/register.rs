@@ -29,7 +29,7 @@ pub(super) async fn start(
     let Some(first) = messages.recv().await else { return };
     let addrs = first.addrs;
     let principal = front.admitted.lock().get(&link.to).map(|(principal, _)| principal.clone());
-    let (subscribe, Registration { info, suppressed }, force) =
+    let (subscribe, Registration { info, suppressed, .. }, force) =
         match admit(&first.message.body, principal.as_deref()) {
             Ok(admitted) => admitted,
             Err(cause) => return front.refuse(link, &cause).await,

@@ -106,7 +106,7 @@ impl SessionState {
     }
 
     fn subscribe_after(&self, request: &Request, body: &[u8]) -> wire::Result<Bytes> {
-        let Registration { info, mut suppressed } = registration_in(&self.subscribe)?;
+        let Registration { info, mut suppressed, .. } = registration_in(&self.subscribe)?;
         let mut source = &self.subscribe[..];
         match request {
             Request::Revive(named) => {
@@ -114,7 +114,7 @@ impl SessionState {
             }
             Request::Suppress(named) => suppressed.extend(info.roles_named(named)),
             Request::Update(update) => (source, suppressed) = (body, update.suppressed.clone()),
-            Request::Respond(_) | Request::Teardown => {}
+            Request::Respond(_) | Request::AnswerInverse(_) | Request::Teardown => {}
         }
         v0::subscribe(source, Some(&self.framework), self.principal.as_deref(), &suppressed)
     }

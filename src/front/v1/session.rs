@@ -246,6 +246,13 @@ async fn pump(gate: &Gate, session: &SessionHandle, upstream: &mut MasterStream)
         match event {
             Event::Offers(offers) => session.offers(offers),
             Event::Rescind(offer) => session.rescind(offer, record),
+            Event::InverseOffers(offers) => {
+                let kept = session.inverse_offers(offers);
+                if kept.contains(&true) {
+                    let rest = event::keep_inverse_offers(upstream.encoding, &record, &kept);
+                    channels.events.push(Item::Record(rest.map_or(record, Bytes::from)));
+                }
+            }
             Event::Update(update) => {
                 if matches!(update.progress, Progress::Ended | Progress::Rejected) {
                     gate.observers()

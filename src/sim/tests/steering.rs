@@ -204,7 +204,9 @@ fn a_hoarder_that_reforms_gets_its_share_back() {
     world.players[sinner].job.otherwise = Otherwise::Hoard;
     world.players[sinner].job.wanted = 0;
     world.decisions.clear();
-    world.wait(30.0, |world| world.count(Reason::Hoarding) > 0).unwrap();
+    world
+        .wait(30.0, |world| world.decisions.iter().any(|decision| decision.action.contains("strike")))
+        .unwrap();
     assert!(world.decisions.iter().any(|decision| decision.action.ends_with("strike 1")));
 }
 

@@ -14,8 +14,8 @@ use crate::model::{
 };
 use crate::policy::Policy;
 use crate::policy::tests::policy;
-use crate::sim::Job;
 use crate::sim::cluster::{Cluster, Notice};
+use crate::sim::{Job, Otherwise};
 
 /// Out of step with the master's runs.
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(23);
@@ -38,6 +38,8 @@ pub(super) fn churning(job: Job, run_time: f64) -> Job {
 
 enum Step {
     Subscribe(usize),
+    Assign(usize),
+    Rescind(SessionId, OfferId),
     Event(SessionId, Notice),
     Show(SessionId, Vec<View>),
     Request(SessionId, Request),
@@ -56,8 +58,22 @@ enum Call {
     Kill(TaskId),
 }
 
+/// When a job answers its offers.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) enum Habit {
+    #[default]
+    AtOnce,
+    /// It keeps them all, and launches from them so often.
+    Rounds(Duration),
+    /// It keeps those that fit until it has so many hosts.
+    Gang(usize),
+}
+
 pub(super) struct Player {
     pub job: Job,
+    pub habit: Habit,
+    pub held: Vec<View>,
+    pub rescinds: usize,
     /// How long it takes over an offer.
     pub latency: Duration,
     session: Option<SessionId>,
@@ -146,6 +162,9 @@ impl World {
         job.info.failover_timeout = 1e6;
         self.players.push(Player {
             job,
+            habit: Habit::default(),
+            held: Vec::new(),
+            rescinds: 0,
             latency: Duration::ZERO,
             session: None,
             calls: VecDeque::new(),
@@ -155,6 +174,16 @@ impl World {
         });
         self.at(self.now, Step::Subscribe(self.players.len() - 1));
         self.players.len() - 1
+    }
+
+    pub(super) fn join_with(&mut self, job: Job, habit: Habit) -> usize {
+        let player = self.join(job);
+        self.players[player].habit = habit;
+        if let Habit::Rounds(period) = habit {
+            self.players[player].job.otherwise = Otherwise::Hoard;
+            self.at(self.now + period, Step::Assign(player));
+        }
+        player
     }
 
     pub(super) fn request(&mut self, player: usize, request: Request) {
@@ -312,7 +341,7 @@ impl World {
         match step {
             Step::Subscribe(player) => {
                 let registration =
-                    Registration { info: self.players[player].job.info.clone(), suppressed: [].into() };
+                    Registration { info: self.players[player].job.info.clone(), ..Registration::default() };
                 let id = self.cluster.subscribe(registration.clone());
                 let session = self.handle(Input::Subscribed(id.clone(), registration.into())).session();
                 self.players[player].session = Some(session);
@@ -332,14 +361,41 @@ impl World {
             Step::Event(session, Notice::Removed) => _ = self.tell(session, SessionInput::Closed),
             Step::Show(session, views) => {
                 let Some(player) = self.player(session) else { return };
+                let Player { job, habit, held, .. } = &mut self.players[player];
+                let (mut due, mut declined, refuse) = (Vec::new(), Vec::new(), job.refuse);
                 for view in views {
-                    if let Some(answer) = self.players[player].job.answer(&view.offer, view.quantities()) {
-                        self.later(
-                            self.players[player].latency,
-                            Step::Request(session, Request::Respond(answer)),
-                        );
+                    let is_new_host = held.iter().all(|other| other.offer.agent != view.offer.agent);
+                    match habit {
+                        Habit::Rounds(_) => held.push(view),
+                        Habit::Gang(_)
+                            if job.live == 0 && is_new_host && view.quantities().contains(&job.shape) =>
+                        {
+                            held.push(view)
+                        }
+                        Habit::Gang(_) => declined.push(view.offer.id.clone()),
+                        Habit::AtOnce => due.push(view),
                     }
                 }
+                if matches!(habit, Habit::Gang(hosts) if held.len() >= *hosts) {
+                    due.append(held);
+                }
+                self.answer(player, due);
+                if !declined.is_empty() {
+                    let decline = OfferResponse { offers: declined, operations: Vec::new(), refuse };
+                    self.later(Duration::ZERO, Step::Request(session, Request::Respond(decline)));
+                }
+            }
+            Step::Assign(player) => {
+                let held = std::mem::take(&mut self.players[player].held);
+                self.players[player].held = self.answer(player, held);
+                if let Habit::Rounds(period) = self.players[player].habit {
+                    self.at(self.now + period, Step::Assign(player));
+                }
+            }
+            Step::Rescind(session, id) => {
+                let Some(player) = self.player(session) else { return };
+                self.players[player].held.retain(|view| view.offer.id != id);
+                self.players[player].rescinds += 1;
             }
             Step::Request(session, request) => {
                 let Some(player) = self.player(session) else { return };
@@ -388,6 +444,20 @@ impl World {
         }
     }
 
+    /// Returns the offers that the job sits on.
+    fn answer(&mut self, player: usize, mut views: Vec<View>) -> Vec<View> {
+        views.retain(|view| {
+            let Player { job, session: Some(session), latency, .. } = &mut self.players[player] else {
+                return false;
+            };
+            let Some(answer) = job.answer(&view.offer, view.quantities()) else { return true };
+            let (latency, session) = (*latency, *session);
+            self.later(latency, Step::Request(session, Request::Respond(answer)));
+            false
+        });
+        views
+    }
+
     fn deliver(&mut self, id: &FrameworkId, call: Call) {
         match call {
             Call::Kill(task) => self.cluster.end_task(id, &task),
@@ -433,8 +503,9 @@ impl World {
                     self.decisions.push(decision);
                 }
                 Effect::CallReady(session) => self.may_call.extend(self.player(session)),
+                Effect::Rescind(session, id) => self.later(self.longest_delay, Step::Rescind(session, id)),
                 Effect::Steered { .. } => self.gate_runs += 1,
-                Effect::Rescind(..) | Effect::OperationFailed(..) | Effect::Held(_) => {}
+                Effect::OperationFailed(..) | Effect::Held(_) => {}
             }
         }
         for (id, notice) in std::mem::take(&mut self.cluster.notices) {
@@ -463,7 +534,9 @@ impl World {
             Some(GateCall::Suppress { roles }) => Call::Request(Request::Suppress(roles)),
             Some(GateCall::Revive { roles }) => Call::Request(Request::Revive(roles)),
             Some(GateCall::Kill { task, .. }) => Call::Kill(task),
-            Some(GateCall::Shutdown { .. }) => unreachable!("simulated jobs have no executors"),
+            Some(GateCall::Shutdown { .. } | GateCall::AnswerInverse(_)) => {
+                unreachable!("the simulation has no executors or maintenance")
+            }
             None => {
                 let Some(request) = self.players[player].calls.pop_front() else { return };
                 let verdict = self.tell(session, SessionInput::Request(request.clone())).verdict();
