@@ -34,7 +34,7 @@ pub(super) struct Arguments {
 type Outcome = Vec<(String, String)>;
 
 /// A cluster, perhaps with a gate in front.
-struct RegistrationStep {
+struct Testbed {
     master: SimulatedMaster,
     gate: Option<App>,
     jobs: Vec<Runner>,
@@ -49,7 +49,7 @@ async fn perform(keep_running: bool) -> Result {
     writeln!(out, "Two workloads run on a simulated Mesos cluster, each without the gate and with it.")?;
     writeln!(out, "This takes about 15 seconds. The gate's whole policy is:\n")?;
     POLICY.lines().try_for_each(|line| writeln!(out, "    {line}"))?;
-    let (mut bare, mut gated) = (RegistrationStep::new(6, false)?, RegistrationStep::new(6, true)?);
+    let (mut bare, mut gated) = (Testbed::new(6, false)?, Testbed::new(6, true)?);
     let admin = gated.gate.as_ref().map(|gate| gate.admin.to_string()).unwrap_or_default();
     writeln!(out, "\nThe dashboard is at http://{admin}/")?;
     let (hoarded, reclaimed, starved, served) =
@@ -78,7 +78,7 @@ fn compare(out: &mut impl Write, title: &str, without: &Outcome, with: &Outcome)
     Ok(())
 }
 
-async fn hoarding(stage: &mut RegistrationStep) -> Result<Outcome> {
+async fn hoarding(stage: &mut Testbed) -> Result<Outcome> {
     let greedy = stage.launch(Job::greedy("greedy", 1.0, 1024.0).wanting(24))?;
     sleep(STAGGER).await;
     let hoarder = Job::greedy("hoarder", 1.0, 1024.0).wanting(4);
@@ -96,7 +96,7 @@ async fn hoarding(stage: &mut RegistrationStep) -> Result<Outcome> {
 }
 
 async fn starvation(with_gate: bool) -> Result<Outcome> {
-    let stage = RegistrationStep::new(1, with_gate)?;
+    let stage = Testbed::new(1, with_gate)?;
     let victim = stage.launch(Job::greedy(VICTIM, 1.0, 1024.0).wanting(1))?;
     sleep(STAGGER).await;
     let _crowd: Vec<Runner> = (0..20).map(|_| stage.launch(Job::idle("idle"))).collect::<Result<_>>()?;
@@ -107,7 +107,7 @@ async fn starvation(with_gate: bool) -> Result<Outcome> {
     Ok(vec![("cpus running for the victim".into(), stage.cpus(VICTIM).0.to_string()), wait])
 }
 
-impl RegistrationStep {
+impl Testbed {
     fn new(agents: usize, with_gate: bool) -> Result<Self> {
         let agent = Quantities::from([("cpus", 8.0), ("mem", 16384.0)]);
         let master = SimulatedMaster::start(&vec![agent; agents])?;

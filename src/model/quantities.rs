@@ -221,6 +221,10 @@ impl Quantities {
         mapped
     }
 
+    pub(crate) fn scaled(&self, factor: f64) -> Self {
+        self.map(|_, amount| Scalar::from_f64(amount.to_f64() * factor))
+    }
+
     fn has(&self, index: usize) -> bool {
         self.present & 1 << index != 0
     }

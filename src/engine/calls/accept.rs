@@ -112,15 +112,8 @@ fn charge(edit: &mut Edit<'_>, call: &OfferResponse, is_late: bool) -> InFlightR
     let framework = edit.framework_mut();
     let added = framework.ledger.usage().clone() - &before;
     framework.offers.cost_in_flight = sum(&offers, |shown| &shown.cost) - &added;
-    // Spark by default makes an executor as large as its offer, which says nothing of the least that it can use.
-    let cpus = |amounts: &Quantities| amounts.get(&Name::Cpus);
-    let took_the_guess = |shape: &&Quantities| {
-        let is_guess = framework.demand.shape().is_none() && framework.demand.doublings == 0;
-        is_guess
-            && matches!(&offers[..], [only] if only.is_share && cpus(only.view.quantities()) == cpus(shape))
-    };
-    if let Some(shape) = smallest.filter(|shape| !took_the_guess(shape)) {
-        framework.demand.learn_shape(shape.clone());
+    if let Some(task) = smallest {
+        framework.demand.learn_shape(task.clone());
     }
     InFlightResponse { offers, validated, refuse: call.refuse, is_invalid }
 }

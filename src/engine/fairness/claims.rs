@@ -165,7 +165,7 @@ impl Fairness<'_> {
         {
             return None;
         }
-        let fits = framework.need().is_none_or(|need| amounts.contains(&need));
+        let fits = framework.least_need().is_none_or(|need| amounts.contains(&need));
         // Its next task may be smaller than its last.
         let may_fit = !has_demand && framework.demand.no_slivers_until.is_none_or(|until| until <= now);
         (fits || may_fit).then(|| sized_claim(framework, role, resources, &headroom, kind))
@@ -181,7 +181,7 @@ fn sized_claim(
 ) -> Claim {
     let amounts = resources.supply.usable_by(role);
     let reachable = amounts.within(headroom);
-    let need = framework.need().filter(|need| reachable.contains(need));
+    let need = framework.least_need().filter(|need| reachable.contains(need));
     let is_guess = need.is_none();
     let task =
         (&need.unwrap_or_else(|| slice(&amounts)) * (1 << framework.demand.doublings)).within(&reachable);

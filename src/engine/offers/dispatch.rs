@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::bounds::Bounds;
 use super::contest::{Contest, Verdict};
-use super::fit::sort_by_fit;
+use super::fit::{expected_use, sort_by_fit};
 use super::hold_back::HoldBack;
 use super::trim::{Trimmed, bound_for, trim};
 use crate::engine::fairness::ClaimKind;
@@ -215,14 +215,10 @@ impl Pass<'_, '_> {
     ) {
         let (now, had_earmark) = (self.edit.now(), self.edit.framework().earmark().is_some());
         steering::note_shown(self.edit, &held.offer);
+        let expected = expected_use(self.edit.framework(), &cost, self.edit.groups().total());
         let framework = self.edit.framework_mut();
         framework.offers.last_shown = Some(now);
         framework.stats.first_offer.get_or_insert(now);
-        // It may use even a sliver, since its shape is only a guess.
-        let in_tasks = framework.demand.shape().map(|shape| shape * cost.count(shape));
-        let expected = in_tasks
-            .filter(|tasks| !tasks.is_zero() || !cost.can_run_a_task())
-            .unwrap_or_else(|| cost.clone());
         let due = now + framework.contended_hold();
         self.shown.push((held.arrival, view.clone()));
         let is_share = cause == TrimmedFor::Rival;

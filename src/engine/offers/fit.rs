@@ -1,4 +1,4 @@
-//! The order in which a framework gets to see its offers.
+//! How a framework's tasks fit its offers: in which order it gets to see them, and what it will take.
 
 use std::time::Instant;
 
@@ -27,6 +27,15 @@ pub(super) fn sort_by_fit(state: &State, framework: &Framework, offers: &mut [He
             misfit: misfit(shape, amounts, state.groups().total()).into(),
         }
     });
+}
+
+/// Whole tasks if any fit. It may use even a sliver, since its shape is only a guess, but hardly all the memory
+/// that others have left beside a few cpus.
+pub(super) fn expected_use(framework: &Framework, cost: &Quantities, total: &Quantities) -> Quantities {
+    let in_tasks = framework.demand.shape().map(|shape| shape * cost.count(shape));
+    in_tasks.filter(|tasks| !tasks.is_zero() || !cost.can_run_a_task()).unwrap_or_else(|| {
+        cost.within(&total.scaled(cost.get(&Name::Cpus).fraction_of(total.get(&Name::Cpus))))
+    })
 }
 
 /// From 0 to 1: the angle between a task and an offer, with each resource as a part of the cluster.

@@ -6,7 +6,7 @@ use crate::engine::fairness::{Pacing, plenty};
 use crate::engine::state::{Edit, InFlightResponse, Launch, ShownOffer};
 use crate::engine::steering::{self, Steering};
 use crate::engine::tuning::{HUNGER_PROOF, MOST_DOUBLINGS, SLIVER_PAUSE, TURN_LENGTH};
-use crate::model::Quantities;
+use crate::model::{Name, Quantities, Scalar};
 
 pub(in crate::engine) fn learn_from_accept(
     edit: &mut Edit<'_>,
@@ -31,6 +31,7 @@ pub(in crate::engine) fn learn_from_accept(
             .is_some_and(|last| last.was_launch),
         proof: if pacing.are_runs_cheap { Duration::ZERO } else { HUNGER_PROOF },
     };
+    framework.demand.is_rigid |= launch.tasks > 1 || left.get(&Name::Cpus) >= Scalar::ONE;
     framework.demand.note_launch(launch, now, tick);
     let rest = if launch.used_up_offer || pacing.are_runs_cheap { Duration::ZERO } else { pacing.rest };
     framework.turn.note_seen(now, Duration::ZERO, rest);
@@ -76,6 +77,8 @@ pub(in crate::engine) fn learn_from_decline(
         (agent.is_some(), framework.demand.is_present(), !framework.can_use(amounts));
 
     let framework = edit.framework_mut();
+    framework.demand.is_rigid |=
+        is_sliver && framework.least_need().is_some_and(|least| amounts.contains(&least));
     if shown.view.is_trimmed() && !shown.is_share {
         framework.stats.declined_trimmed += 1;
         framework.stats.last_declined_trimmed = amounts.clone();
@@ -105,7 +108,7 @@ pub(in crate::engine) fn learn_from_decline(
         let is_looking = are_runs_cheap && had_demand;
         framework.turn.note_seen(now, length, if is_looking { Duration::ZERO } else { rest });
     }
-    if shown.is_share {
+    if shown.is_share && !is_sliver {
         framework.demand.doublings = MOST_DOUBLINGS.min(framework.demand.doublings + 1);
     }
     if is_sliver && amounts.can_run_a_task() {

@@ -15,6 +15,8 @@ pub(in crate::engine) struct Demand {
     pub is_shape_in_doubt: bool,
     /// How often its task's size was doubled, because it declined a share that may have been too small.
     pub doublings: u32,
+    /// It has shown that its tasks do not grow and shrink with the offer, as Spark's executors do by default.
+    pub is_rigid: bool,
     appetite: Appetite,
     /// It has declined plenty of room since it last showed any demand.
     pub is_satisfied: bool,
@@ -112,7 +114,8 @@ impl Demand {
     }
 
     pub(in crate::engine) fn note_subscribe(&mut self) {
-        *self = Self { shape: self.shape.take(), last_launch: self.last_launch, ..Self::default() };
+        let Self { is_rigid, last_launch, .. } = *self;
+        *self = Self { shape: self.shape.take(), is_rigid, last_launch, ..Self::default() };
     }
 
     pub(in crate::engine) fn learn_shape(&mut self, shape: Quantities) {

@@ -17,7 +17,7 @@ use super::turn::Turn;
 use crate::engine::ids::{FrameworkKey, SessionId, Tick};
 use crate::engine::tuning::{CHURN_PERIOD, LARGEST_LEAD, LEAD};
 use crate::model::{
-    AgentId, FrameworkId, FrameworkInfo, Mode, Name, Offer, OfferConstraints, Quantities, Role,
+    AgentId, FrameworkId, FrameworkInfo, Mode, Name, Offer, OfferConstraints, Quantities, Role, Scalar,
 };
 use crate::policy::{GroupPath, Policy, Settings};
 
@@ -208,6 +208,13 @@ impl Framework {
         let min_offer = &self.rule.min_offer;
         let need = self.demand.shape().map_or_else(|| min_offer.clone(), |shape| shape.max(min_offer));
         (!need.is_zero()).then_some(need)
+    }
+
+    /// The same, hoping that it makes each task as large as its offer until it shows otherwise.
+    pub(in crate::engine) fn least_need(&self) -> Option<Quantities> {
+        let shrunk = |need: Quantities| need.within(&Quantities::of(Name::Cpus, Scalar::ONE));
+        self.need()
+            .map(|need| if self.demand.is_rigid { need } else { shrunk(need).max(&self.rule.min_offer) })
     }
 
     pub(in crate::engine) fn can_use(&self, amounts: &Quantities) -> bool {

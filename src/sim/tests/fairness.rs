@@ -218,7 +218,9 @@ fn what_an_observed_framework_uses_is_not_there_to_be_shared() {
 fn a_large_free_cluster_is_divided_in_a_few_rounds() {
     let mut world = World::new(&agents(300, 8.0, 16384.0), &rule("heavy", "weight = 2"), 5);
     let players = ["one", "two", "heavy"].map(|name| world.join(Job::greedy(name, 2.0, 1024.0)));
-    world.wait(3.0, |world| players.iter().map(|player| world.cpus(*player)).sum::<f64>() == 2400.0).unwrap();
+    let used = |world: &World| players.iter().map(|player| world.cpus(*player)).sum::<f64>();
+    world.wait(3.0, |world| used(world) >= 0.98 * 2400.0).unwrap();
+    world.wait(2.0, |world| used(world) == 2400.0).unwrap();
     assert_near(players.map(|player| world.cpus(player)), [600.0, 600.0, 1200.0], 30.0);
 }
 
