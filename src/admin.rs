@@ -3,7 +3,6 @@
 mod active_state;
 mod assets;
 mod explain;
-mod fair_share;
 mod guard;
 mod history;
 mod labels;

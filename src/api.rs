@@ -119,6 +119,10 @@ pub(crate) struct Framework {
     /// The part that weights and guarantees give it at present.
     pub fair_share: f64,
     pub strikes: u32,
+    /// The room that tasks may be preempted for on its behalf, now or once it has waited long enough.
+    pub due: Amounts,
+    /// How many of its tasks and idle executors this run of the gate has preempted.
+    pub preempted: u64,
     pub offers: usize,
     pub oldest_offer_seconds: Option<f64>,
     /// For how long it has wanted more and been shown nothing.
@@ -220,6 +224,7 @@ pub(crate) struct Group {
     pub offered: Amounts,
     pub limits: Amounts,
     pub guarantees: Amounts,
+    pub keep_free: Amounts,
     pub weight: f64,
     pub share: f64,
     pub fair_share: f64,

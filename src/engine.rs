@@ -11,6 +11,7 @@ mod fairness;
 mod ids;
 mod input;
 mod inspect;
+mod keep_free;
 mod lifecycle;
 mod offers;
 mod output;
@@ -29,7 +30,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub(crate) use ids::SessionId;
-pub(crate) use input::{AdminCommand, CommandRefused, Input, Outcome, Reply, SessionInput, Verdict};
+pub(crate) use input::{
+    AdminCommand, CommandRefused, Input, NextCall, Outcome, Reply, SessionInput, Verdict,
+};
 pub(crate) use inspect::{Diagnosis, FrameworkStatus, GroupStatus, Inspector};
 pub(crate) use output::{Decision, Effect, Wanted};
 pub(crate) use reason::Reason;
@@ -37,6 +40,7 @@ pub(crate) use reason::Reason;
 use crate::model::{Offer, Request};
 use crate::policy::Policy;
 use ids::FrameworkKey;
+use keep_free::FreeRoom;
 use preemption::Preemptor;
 use reload::PolicyRollout;
 use state::State;
@@ -47,6 +51,7 @@ pub(crate) struct Engine {
     state: State,
     steering: Steering,
     preemptor: Preemptor,
+    free_room: FreeRoom,
     sync: SnapshotSync,
     rollout: PolicyRollout,
 }
@@ -56,7 +61,8 @@ impl Engine {
         Self {
             state: State::new(policy, now),
             steering: Steering::new(now),
-            preemptor: Preemptor::default(),
+            preemptor: Preemptor::new(now),
+            free_room: FreeRoom::default(),
             sync: SnapshotSync::default(),
             rollout: PolicyRollout::default(),
         }
@@ -68,6 +74,39 @@ impl Engine {
         if !matches!(input, Input::Work) {
             self.handle_timeouts(now);
         }
+        let reply = self.take(input);
+        preemption::follow_up(&mut self.state, &self.steering);
+        reply
+    }
+
+    pub(crate) fn poll_effect(&mut self) -> Option<Effect> {
+        self.state.take_effect()
+    }
+
+    pub(crate) fn poll_timeout(&self) -> Option<Instant> {
+        let review = self.preemptor.next_deadline(&self.state).filter(|_| !self.has_pending_work());
+        [self.state.next_deadline(), self.steering.next_deadline(&self.state), review]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    /// Whether a snapshot or a new policy still needs [`Input::Work`].
+    pub(crate) fn has_pending_work(&self) -> bool {
+        self.sync.is_pending() || self.rollout.is_pending()
+    }
+
+    pub(crate) fn inspect(&self) -> Inspector<'_> {
+        Inspector::new(&self.state, &self.steering)
+    }
+
+    /// Panics unless every index is what a rebuild from the frameworks gives.
+    #[cfg(test)]
+    pub(crate) fn check_invariants(&self) {
+        self.state.check_invariants(self.has_pending_work());
+    }
+
+    fn take(&mut self, input: Input) -> Reply {
         let Self { state, steering, sync, rollout, .. } = self;
         match input {
             Input::Timeout => {}
@@ -93,37 +132,17 @@ impl Engine {
         Reply::None
     }
 
-    pub(crate) fn poll_effect(&mut self) -> Option<Effect> {
-        self.state.take_effect()
-    }
-
-    pub(crate) fn poll_timeout(&self) -> Option<Instant> {
-        self.state.next_deadline().into_iter().chain(self.steering.next_deadline(&self.state)).min()
-    }
-
-    /// Whether a snapshot or a new policy still needs [`Input::Work`].
-    pub(crate) fn has_pending_work(&self) -> bool {
-        self.sync.is_pending() || self.rollout.is_pending()
-    }
-
-    pub(crate) fn inspect(&self) -> Inspector<'_> {
-        Inspector::new(&self.state, &self.steering)
-    }
-
-    /// Panics unless every index is what a rebuild from the frameworks gives.
-    #[cfg(test)]
-    pub(crate) fn check_invariants(&self) {
-        self.state.check_invariants(self.has_pending_work());
-    }
-
     fn handle_timeouts(&mut self, now: Instant) {
         self.state.advance(now);
         self.steering.advance(&self.state);
         for key in self.state.due_frameworks() {
             self.handle_deadlines(key);
         }
-        if self.steering.sweep_if_due(&mut self.state) && !self.has_pending_work() {
-            self.preemptor.run(&mut self.state, &self.steering);
+        if self.steering.sweep_if_due(&mut self.state) {
+            self.free_room.review(&mut self.state);
+        }
+        if !self.has_pending_work() {
+            self.preemptor.review_if_due(&mut self.state);
         }
         self.steering.steer_freed(&mut self.state);
     }
@@ -136,6 +155,7 @@ impl Engine {
         steering.send_due_revives(&mut edit);
         steering::expire_earmark(&mut edit);
         offers::expire(&mut edit, steering);
+        preemption::expire(&mut edit, steering);
         drop(edit);
         if state[key].offers.held_back_until().is_some_and(|until| until <= state.now()) {
             offers::dispatch(&mut state.edit(key), steering);
@@ -160,7 +180,14 @@ impl Engine {
                 return Reply::RelayEach(events::on_inverse_offers(state, key, offers));
             }
             SessionInput::Request(request) => return self.handle_request(key, request),
-            SessionInput::NextCall => return Reply::Call(state.start_own_call(key)),
+            SessionInput::NextCall => return Reply::Call(calls::next(state, steering, key)),
+            SessionInput::Kill(task) => {
+                return Reply::Answered(preemption::kill(state, steering, key, &task));
+            }
+            SessionInput::Reconcile(tasks) => {
+                return Reply::Answered(preemption::reconcile(state, key, &tasks));
+            }
+            SessionInput::Ready => preemption::report_earlier_launches(&mut state.edit(key)),
             // These may free resources, which are then steered at once.
             SessionInput::Update(update) => events::on_update(state, steering, key, &update),
             SessionInput::Failure(agent, executor) => {
@@ -174,7 +201,7 @@ impl Engine {
     }
 
     fn handle_offers(&mut self, key: FrameworkKey, offers: Vec<Arc<Offer>>) -> Reply {
-        let Self { state, steering, rollout, .. } = self;
+        let Self { state, steering, rollout, free_room, .. } = self;
         let (mut edit, count) = (state.edit(key), offers.len());
         offers::receive(&mut edit, offers);
         // A limit that is a percentage means nothing before the first agent is known.
@@ -184,6 +211,7 @@ impl Engine {
                 rollout.step(&mut edit, steering);
             }
         }
+        free_room.take_from_offers(&mut edit);
         offers::dispatch(&mut edit, steering);
         drop(edit);
         steering.note_offers(state, key, count);

@@ -210,6 +210,8 @@ impl Gate {
             };
             match effect {
                 Effect::Show(session, views) => push(session, Item::Offers(views)),
+                Effect::ShowTrial(session, offer) => push(session, Item::Trial(offer)),
+                Effect::TaskStaging(session, task, agent) => push(session, Item::TaskStaging(task, agent)),
                 Effect::Rescind(session, offer) => push(session, Item::Rescind(offer)),
                 Effect::TaskFailed(session, failure) => push(session, Item::TaskFailed(failure)),
                 Effect::OperationFailed(session, id, message) => {

@@ -8,6 +8,7 @@ mod host;
 mod ids;
 mod offer;
 mod operation;
+mod ports;
 mod quantities;
 mod resource;
 mod scalar;
@@ -16,6 +17,7 @@ mod snapshot;
 mod state_record;
 mod supply;
 mod task;
+mod trial;
 
 pub(crate) use command::{Command, Launched, Process};
 pub(crate) use constraints::{Constraint, OfferConstraints, OfferFilters, Test};
@@ -26,11 +28,13 @@ pub(crate) use ids::{
     AgentId, ExecutorId, FrameworkId, IndexMap, IndexSet, OfferId, OperationId, Role, TaskId, VolumeId,
 };
 pub(crate) use offer::{Envelope, InverseAnswer, InverseOffer, Offer, Place, View};
-pub(crate) use operation::{Action, Cut, OfferResponse, Operation, Rewrite};
+pub(crate) use operation::{Action, Cut, OfferResponse, Operation, Rewrite, Source};
+pub(crate) use ports::Ports;
 pub(crate) use quantities::{Name, Quantities};
 pub(crate) use resource::{Reservation, Resource};
 pub(crate) use scalar::Scalar;
-pub(crate) use snapshot::{AgentState, ExecutorState, FrameworkState, Snapshot, TaskState};
+pub(crate) use snapshot::{AgentState, ExecutorState, FrameworkState, Quota, Snapshot, TaskState};
 pub(crate) use state_record::{DriverRecord, Lease, RecordKey, StateRecord, Way};
 pub(crate) use supply::Supply;
 pub(crate) use task::{Executor, Failure, Progress, Task, TaskFailure, TaskUpdate};
+pub(crate) use trial::{AgentProfile, TrialOffer};

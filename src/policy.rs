@@ -165,6 +165,10 @@ impl Policy {
         self.all_settings().any(|settings| settings.preemptible)
     }
 
+    pub(crate) fn keeps_free(&self) -> bool {
+        self.groups.iter().any(|rule| !rule.keep_free.is_empty())
+    }
+
     fn all_settings(&self) -> impl Iterator<Item = &Settings> {
         self.rules.iter().map(|rule| &rule.settings).chain([&self.defaults])
     }

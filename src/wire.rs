@@ -21,6 +21,7 @@ pub(crate) mod schema;
 pub(crate) mod snapshot;
 #[cfg(test)]
 mod tests;
+pub(crate) mod trial;
 pub(crate) mod v0;
 mod value;
 

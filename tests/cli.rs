@@ -176,10 +176,15 @@ fn a_bad_missing_or_half_written_file_is_not_applied() {
 }
 
 #[test]
-fn the_demo_shows_a_victim_that_only_the_gate_serves() {
+fn the_demo_shows_jobs_that_only_the_gate_serves() {
     let output = offergate(&["demo"]).output().unwrap();
     let text = text(&output);
-    let rows = text.lines().filter_map(|line| line.trim().strip_prefix("cpus running for the victim"));
-    let figures: Vec<u32> = rows.flat_map(str::split_whitespace).map(|cpus| cpus.parse().unwrap()).collect();
-    assert!(matches!(figures[..], [..24, 24, ..4, 4]), "{text}");
+    let figures = |label: &str| -> Vec<u32> {
+        let rows = text
+            .lines()
+            .filter_map(|line| line.trim().strip_prefix("cpus running for ")?.strip_prefix(label));
+        rows.flat_map(str::split_whitespace).map(|cpus| cpus.parse().unwrap()).collect()
+    };
+    assert!(matches!(figures("the victim")[..], [..24, 24, ..4, 4]), "{text}");
+    assert_eq!(["long-1", "long-3"].map(figures), [[24, 8], [0, 8]], "{text}");
 }

@@ -199,11 +199,14 @@ impl Gauges {
             keyed().map(|(key, s)| (key, &s.offered)),
         );
         self.amounts("framework_limit", "Its limits", overview, keyed().map(|(key, s)| (key, &s.limits)));
+        let due = keyed().map(|(key, s)| (key, &s.due));
+        self.amounts("framework_due", "The room that it is due by preemption", overview, due);
         let mut each = |name, help, value: &dyn Fn(&FrameworkStatus) -> f64| {
             self.add(name, help, keyed().map(|(key, s)| (vec![key], value(s))))
         };
         each("framework_share", "Its dominant share of the cluster", &|s| overview.share(&s.used));
         each("framework_strikes", "Its strikes for hoarding", &|s| s.strikes.into());
+        each("framework_preempted", "How many of its tasks were preempted", &|s| s.preempted as f64);
         each("framework_oldest_offer_seconds", "The age of its oldest offer", &|s| {
             s.oldest_offer.unwrap_or_default().as_secs_f64()
         });

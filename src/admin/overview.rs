@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::fair_share::{Claimant, divide};
 use crate::api::{self, Amounts};
-use crate::engine::{FrameworkStatus, GroupStatus, Reason, share};
+use crate::engine::share::{self, Claimant, divide};
+use crate::engine::{FrameworkStatus, GroupStatus, Reason};
 use crate::gate::Gate;
-use crate::model::{FrameworkId, Name, Quantities};
+use crate::model::{FrameworkId, Quantities};
 use crate::observe::Pending;
 use crate::policy::{GroupPath, Policy};
 
@@ -81,16 +81,8 @@ impl Overview {
         share::dominant(amounts, &self.total)
     }
 
-    /// The share at which the first of `limits` is reached, if use grows in its present proportions.
     pub(super) fn cap(&self, limits: &Quantities, used: &Quantities) -> Option<f64> {
-        let caps = limits.iter().filter_map(|(name, most)| match used.get(name) {
-            some if !some.is_zero() => Some(self.share(used) * most.fraction_of(some)),
-            _ if used.is_zero() && matches!(name, Name::Cpus | Name::Mem) => {
-                Some(most.fraction_of(self.total.get(name)))
-            }
-            _ => None,
-        });
-        caps.reduce(f64::min).map(|cap| cap.min(1.0))
+        share::cap(limits, used, &self.total)
     }
 
     /// How many frameworks there are for each reason.
@@ -124,6 +116,8 @@ impl Overview {
             share: self.share(&status.used),
             fair_share: self.fair_shares[index],
             strikes: status.strikes,
+            due: amounts(&status.due),
+            preempted: status.preempted,
             offers: status.offers,
             oldest_offer_seconds: status.oldest_offer.map(|age| age.as_secs_f64()),
             waiting_seconds: status.waiting.map(|time| time.as_secs_f64()),
@@ -161,6 +155,7 @@ impl Overview {
             row.offered = amounts(offered);
             row.limits = amounts(&settings.limits);
             row.guarantees = amounts(&settings.guarantees);
+            row.keep_free = amounts(&settings.keep_free);
         }
         self.groups = groups.into_values().collect();
     }

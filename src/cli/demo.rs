@@ -17,7 +17,12 @@ use crate::wire::Encoding;
 
 const POLICY: &str = r#"[[frameworks]]
 match = { name = "greedy" }
-limits = { cpus = 12 }"#;
+limits = { cpus = 12 }
+
+[[frameworks]]
+match = { name = "long-*" }
+preemptible = true
+share_preempt_after = "2s""#;
 const VICTIM: &str = "victim";
 /// How long the victim is watched once it has work.
 const WATCH: Duration = Duration::from_secs(9);
@@ -46,14 +51,20 @@ pub(super) fn run(Arguments { keep_running }: Arguments) -> Result {
 
 async fn perform(keep_running: bool) -> Result {
     let mut out = stdout();
-    writeln!(out, "Two workloads run on a simulated Mesos cluster, each without the gate and with it.")?;
+    writeln!(out, "Three workloads run on a simulated Mesos cluster, each without the gate and with it.")?;
     writeln!(out, "This takes about 15 seconds. The gate's whole policy is:\n")?;
     POLICY.lines().try_for_each(|line| writeln!(out, "    {line}"))?;
     let (mut bare, mut gated) = (Testbed::new(6, false)?, Testbed::new(6, true)?);
     let admin = gated.gate.as_ref().map(|gate| gate.admin.to_string()).unwrap_or_default();
     writeln!(out, "\nThe dashboard is at http://{admin}/")?;
-    let (hoarded, reclaimed, starved, served) =
-        tokio::try_join!(hoarding(&mut bare), hoarding(&mut gated), starvation(false), starvation(true))?;
+    let (hoarded, reclaimed, starved, served, kept, shared) = tokio::try_join!(
+        hoarding(&mut bare),
+        hoarding(&mut gated),
+        starvation(false),
+        starvation(true),
+        long_jobs(false),
+        long_jobs(true)
+    )?;
 
     let title = "Hoarding, on 48 cpus. A greedy job wants 24. A hoarder runs 4 and sits on all further\n\
                  offers. Then the victim asks for 24.";
@@ -61,6 +72,9 @@ async fn perform(keep_running: bool) -> Result {
     let title = "Starvation, on 8 cpus. Twenty idle frameworks decline each offer, so nobody hoards.\n\
                  The victim runs 1 cpu, and then asks for 4.";
     compare(&mut out, title, &starved, &served)?;
+    let title = "Three greedy jobs, on 24 cpus. Like Spark, each takes all that it is shown and keeps it.\n\
+                 They start about a second apart.";
+    compare(&mut out, title, &kept, &shared)?;
     if !keep_running {
         return Ok(writeln!(out, "\nWith --keep-running, the gate and its dashboard stay up.")?);
     }
@@ -105,6 +119,16 @@ async fn starvation(with_gate: bool) -> Result<Outcome> {
     victim.revive();
     let wait = stage.watch_victim(4.0).await;
     Ok(vec![("cpus running for the victim".into(), stage.cpus(VICTIM).0.to_string()), wait])
+}
+
+async fn long_jobs(with_gate: bool) -> Result<Outcome> {
+    let (mut stage, names) = (Testbed::new(3, with_gate)?, ["long-1", "long-2", "long-3"]);
+    for name in names {
+        stage.jobs.push(stage.launch(Job { is_elastic: true, ..Job::greedy(name, 1.0, 2048.0) })?);
+        sleep(STAGGER).await;
+    }
+    sleep(WATCH).await;
+    Ok(names.map(|name| (format!("cpus running for {name}"), stage.cpus(name).0.to_string())).into())
 }
 
 impl Testbed {

@@ -17,7 +17,7 @@ pub(super) struct SharedRecords {
 pub(super) struct SharedRecord {
     #[prost(bytes, tag = "1")]
     framework: Vec<u8>,
-    #[prost(oneof = "Fact", tags = "2, 3, 4, 5, 6")]
+    #[prost(oneof = "Fact", tags = "2, 3, 4, 5, 6, 7")]
     fact: Option<Fact>,
 }
 
@@ -33,6 +33,16 @@ enum Fact {
     ServedBy(String),
     #[prost(message, tag = "6")]
     Reservations(Reservations),
+    #[prost(message, tag = "7")]
+    HeldTask(HeldTask),
+}
+
+#[derive(Message)]
+struct HeldTask {
+    #[prost(bytes, tag = "1")]
+    task: Vec<u8>,
+    #[prost(bytes, tag = "2")]
+    agent: Vec<u8>,
 }
 
 #[derive(Message)]
@@ -69,6 +79,7 @@ pub(crate) fn is_shared(record: &StateRecord) -> bool {
             | StateRecord::Strikes(_)
             | StateRecord::Served(_)
             | StateRecord::Reservations(..)
+            | StateRecord::HeldTask(..)
     )
 }
 
@@ -83,6 +94,9 @@ impl SharedRecord {
                 agent: agent.as_ref().into(),
                 parts: parts.iter().map(Part::new).collect(),
             })),
+            StateRecord::HeldTask(task, Some(agent)) => {
+                Some(Fact::HeldTask(HeldTask { task: task.as_ref().into(), agent: agent.as_ref().into() }))
+            }
             _ => None,
         };
         Self { framework: framework.as_ref().into(), fact }
@@ -95,6 +109,9 @@ impl SharedRecord {
             }
             Fact::PausedUntil(until) => StateRecord::Pause(Some(until)),
             Fact::Strikes(strikes) => StateRecord::Strikes(strikes),
+            Fact::HeldTask(HeldTask { task, agent }) => {
+                StateRecord::HeldTask(task.as_slice().into(), Some(agent.as_slice().into()))
+            }
             Fact::ServedBy(gate) => StateRecord::Served(Some(gate)),
             Fact::Reservations(Reservations { agent, parts }) => StateRecord::Reservations(
                 agent.as_slice().into(),

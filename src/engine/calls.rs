@@ -4,11 +4,11 @@ mod accept;
 mod validate;
 
 use super::ids::FrameworkKey;
-use super::input::{Outcome, Verdict};
+use super::input::{NextCall, Outcome, Verdict};
 use super::reason::Reason;
 use super::state::{Edit, InFlightCall, State};
 use super::steering::Steering;
-use super::{lifecycle, offers};
+use super::{lifecycle, offers, preemption};
 use crate::model::{Registration, Request, Rewrite, Role};
 
 pub(super) fn request(
@@ -18,7 +18,10 @@ pub(super) fn request(
     request: Request,
 ) -> Verdict {
     let call = match request {
-        Request::Respond(response) => {
+        Request::Respond(mut response) => {
+            if let Some(verdict) = preemption::answer(state, steering, key, &mut response) {
+                return verdict;
+            }
             return Verdict::Forward(accept::respond(state, steering, key, &response));
         }
         Request::Revive(roles) => return revive(&mut state.edit(key), &roles),
@@ -36,6 +39,16 @@ pub(super) fn request(
     };
     *state.in_flight_mut(key) = Some(call);
     Verdict::Forward(Rewrite::default())
+}
+
+/// A launch in hand that is ready goes first, since the room lies idle until then.
+pub(super) fn next(state: &mut State, steering: &Steering, key: FrameworkKey) -> Option<NextCall> {
+    let Some(call) = preemption::release(state, key) else {
+        return state.start_own_call(key).map(NextCall::Own);
+    };
+    let Rewrite { refuse, cuts, .. } = accept::respond(state, steering, key, &call);
+    let rewrite = Rewrite { offers: Some(call.offers), refuse: refuse.or(Some(call.refuse)), cuts };
+    Some(NextCall::Held(call.source, rewrite))
 }
 
 pub(super) fn complete(state: &mut State, steering: &mut Steering, key: FrameworkKey, outcome: Outcome) {

@@ -1,11 +1,11 @@
 //! Keeps usage and offers true from the master's events, as things happen.
 
 use super::ids::FrameworkKey;
-use super::offers;
 use super::output::{Effect, Wanted};
 use super::reason::Reason;
 use super::state::{Certainty, InFlightCall, Node, OfferOutcome, State};
 use super::steering::{self, Steering};
+use super::{offers, preemption};
 use crate::model::{AgentId, ExecutorId, InverseOffer, Name, OfferId, Process, Progress, Scalar, TaskUpdate};
 
 pub(super) fn on_update(state: &mut State, steering: &mut Steering, key: FrameworkKey, update: &TaskUpdate) {
@@ -27,6 +27,7 @@ pub(super) fn on_update(state: &mut State, steering: &mut Steering, key: Framewo
     }
     if let Some(agent) = update.agent.as_ref().filter(|_| update.progress == Progress::Rejected) {
         steering::note_rejected_launch(&mut edit, agent);
+        preemption::note_rejected_launch(&mut edit);
     }
     steering::steer_earmarked_agents(&mut edit);
     drop(edit);

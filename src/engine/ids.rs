@@ -22,4 +22,8 @@ impl Tick {
         self.0 += 1;
         *self
     }
+
+    pub(super) fn number(self) -> u64 {
+        self.0
+    }
 }

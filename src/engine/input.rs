@@ -1,12 +1,13 @@
 //! All that can change the engine, and what it replies at once.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::ids::SessionId;
 use crate::model::{
     AgentId, ExecutorId, FrameworkId, GateCall, InverseOffer, Mode, Offer, OfferId, Registration, Request,
-    Rewrite, Snapshot, StateRecord, TaskUpdate,
+    Rewrite, Snapshot, Source, StateRecord, TaskId, TaskUpdate,
 };
 use crate::policy::Policy;
 
@@ -37,6 +38,8 @@ pub(crate) enum Input {
 /// A session has one call at the master at a time: [`Self::CallCompleted`] follows each
 /// [`Self::Request`] that is forwarded, and each [`Self::NextCall`] that gives a call.
 pub(crate) enum SessionInput {
+    /// The framework has been sent SUBSCRIBED, so other events may follow.
+    Ready,
     Offers(Vec<Arc<Offer>>),
     /// The reply is whether the framework is to hear of it.
     Rescind(OfferId),
@@ -47,6 +50,9 @@ pub(crate) enum SessionInput {
     Failure(AgentId, Option<ExecutorId>),
     /// The framework's own call. The reply is a [`Verdict`].
     Request(Request),
+    /// These matter once a call has been [held](Verdict::Hold). The reply is the tasks that the gate has answered for.
+    Kill(TaskId),
+    Reconcile(BTreeSet<TaskId>),
     /// The reply is the next call that the gate wants to make in the framework's name.
     NextCall,
     CallCompleted(Outcome),
@@ -78,7 +84,8 @@ pub(crate) enum Reply {
     Relay(bool),
     RelayEach(Vec<bool>),
     Verdict(Verdict),
-    Call(Option<GateCall>),
+    Answered(BTreeSet<TaskId>),
+    Call(Option<NextCall>),
     Command(Result<String, CommandRefused>),
 }
 
@@ -88,8 +95,17 @@ pub(crate) enum Verdict {
     Forward(Rewrite),
     /// Answer it as the master would. The gate will say the same to the master later.
     Absorb,
+    /// The same, once the effects so far would survive a crash. It comes back as [`NextCall::Held`], or its tasks fail.
+    Hold,
     /// The session is over, so the call must have no effect.
     Stale,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum NextCall {
+    Own(GateCall),
+    /// Send it with these changes, once the effects so far would survive a crash.
+    Held(Source, Rewrite),
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -119,7 +135,11 @@ impl Reply {
         if let Self::Verdict(verdict) = self { verdict } else { Verdict::Stale }
     }
 
-    pub(crate) fn call(self) -> Option<GateCall> {
+    pub(crate) fn answered(self) -> BTreeSet<TaskId> {
+        if let Self::Answered(tasks) = self { tasks } else { BTreeSet::new() }
+    }
+
+    pub(crate) fn call(self) -> Option<NextCall> {
         if let Self::Call(call) = self { call } else { None }
     }
 

@@ -1,16 +1,18 @@
 //! A read-only view of the engine, for the operator. A caller reads frameworks a few at a time.
 
 mod diagnosis;
+mod preemption;
 mod words;
 
 use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::ids::SessionId;
 use super::state::{Framework, Presence, State};
 use super::steering::{BudgetStatus, Steering};
 use super::tuning::{MOST_EXPLAINED_AGENTS, SCAN};
-use crate::model::{FrameworkId, FrameworkInfo, Mode, OfferId, Quantities};
+use crate::model::{FrameworkId, FrameworkInfo, Mode, OfferId, Process, Quantities, TaskId};
 use crate::policy::{GroupPath, Policy};
 use diagnosis::diagnose;
 
@@ -41,6 +43,8 @@ pub(crate) struct FrameworkStatus {
     pub limits: Quantities,
     pub weight: f64,
     pub strikes: u32,
+    pub due: Quantities,
+    pub preempted: u64,
     pub offers: usize,
     pub oldest_offer: Option<Duration>,
     pub waiting: Option<Duration>,
@@ -56,6 +60,7 @@ pub(crate) struct GroupStatus {
     pub path: GroupPath,
     pub limits: Quantities,
     pub guarantees: Quantities,
+    pub keep_free: Quantities,
     pub weight: f64,
 }
 
@@ -91,10 +96,15 @@ impl<'a> Inspector<'a> {
     pub(crate) fn explain(&self, id: &FrameworkId) -> Option<Diagnosis> {
         let framework = self.framework(id)?;
         let obstacle = diagnose(self.state, framework, MOST_EXPLAINED_AGENTS);
-        Some(Diagnosis {
-            reason: obstacle.as_str(),
-            sentences: words::describe(self.state, framework, &obstacle),
-        })
+        let mut sentences = words::describe(self.state, framework, &obstacle);
+        sentences.extend(preemption::describe(self.state, framework));
+        Some(Diagnosis { reason: obstacle.as_str(), sentences })
+    }
+
+    /// What its framework is to be told, if the gate has killed the task.
+    pub(crate) fn cause_of_end(&self, session: SessionId, task: &TaskId) -> Option<String> {
+        let losses = &self.state[self.state.framework_of(session)?].losses;
+        losses.cause_of(&Process::Task(task.clone())).map(|cause| format!("offergate: preempted {cause}"))
     }
 
     pub(crate) fn policy(&self) -> Arc<Policy> {
@@ -161,6 +171,8 @@ impl<'a> Inspector<'a> {
             limits: framework.rule.limits.clone(),
             weight: framework.rule.settings.weight,
             strikes: framework.penalty.strikes(),
+            due: framework.trials.due.clone(),
+            preempted: framework.losses.count,
             offers: offers.shown().len(),
             oldest_offer: offers.shown().map(|shown| self.state.now() - shown.since).max(),
             waiting: waiting.map(|since| self.state.now() - since),
@@ -173,6 +185,12 @@ impl GroupStatus {
     pub(crate) fn new(path: GroupPath, policy: &Policy, total: &Quantities) -> Self {
         let settings = policy.group(&path);
         let (limits, guarantees) = (settings.limits.resolve(total), settings.guarantees.resolve(total));
-        Self { path, limits, guarantees, weight: settings.weight }
+        Self {
+            path,
+            limits,
+            guarantees,
+            keep_free: settings.keep_free.resolve(total),
+            weight: settings.weight,
+        }
     }
 }

@@ -3,11 +3,11 @@
 use std::mem::take;
 
 use super::ids::{FrameworkKey, SessionId};
-use super::offers;
 use super::output::{Effect, Wanted};
 use super::reason::Reason;
 use super::state::{Declines, Edit, Holdings, InFlightCall, InverseOffers, Presence, SessionStats, State};
 use super::steering::Steering;
+use super::{offers, preemption};
 use crate::model::{FrameworkId, FrameworkInfo, Registration, StateRecord};
 
 pub(super) fn subscribe(
@@ -36,6 +36,7 @@ pub(super) fn subscribe(
     framework.sync.is_usage_known = is_usage_known;
     framework.demand.note_subscribe();
     framework.turn.bring_forward(now);
+    framework.trials.search.restart(now);
     framework.declines = Declines::default();
     framework.inverse_offers = InverseOffers::default();
     framework.stats = SessionStats { subscribed: Some(now), ..SessionStats::default() };
@@ -72,6 +73,9 @@ pub(super) fn remove(state: &mut State, key: FrameworkKey) {
     }
     framework.penalty.forgive();
     let (was_paused, was_served) = (framework.paused_until.take().is_some(), framework.sync.was_served);
+    for task in take(&mut framework.trials.unreported).into_keys() {
+        edit.persist(key, StateRecord::HeldTask(task, None));
+    }
     if was_paused {
         edit.persist(key, StateRecord::Pause(None));
     }
@@ -91,6 +95,9 @@ pub(super) fn restore(state: &mut State, steering: &mut Steering, id: &Framework
         StateRecord::Strikes(strikes) => framework.penalty.restore(*strikes, now),
         StateRecord::Reservations(agent, owned) => {
             framework.ledger.alter_reservations(agent, |held| owned.iter().for_each(|part| held.own(part)));
+        }
+        StateRecord::HeldTask(task, Some(agent)) => {
+            _ = framework.trials.unreported.insert(task.clone(), agent.clone())
         }
         StateRecord::Lease(_) | StateRecord::Served(_) => framework.sync.was_served = true,
         _ => {}
@@ -146,6 +153,7 @@ fn review_after_registration(state: &mut State, key: FrameworkKey) {
 }
 
 fn end_session(edit: &mut Edit<'_>) {
+    preemption::end_session(edit);
     let changed = edit.tick();
     let framework = edit.framework_mut();
     framework.presence = Presence::Away;

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 pub(super) use dispatch::dispatch;
 pub(super) use learn::{learn_from_accept, learn_from_decline};
-pub(super) use reclaim::{expire, reclaim, reclaim_excess};
+pub(super) use reclaim::{clear_agent, expire, reclaim, reclaim_excess};
 
 use super::fairness::is_offered;
 use super::output::{Effect, Wanted};

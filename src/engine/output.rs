@@ -4,13 +4,18 @@ use std::time::Duration;
 
 use super::ids::SessionId;
 use super::reason::Reason;
-use crate::model::{FrameworkId, Mode, OfferId, OperationId, StateRecord, TaskFailure, View};
+use crate::model::{
+    AgentId, FrameworkId, Mode, OfferId, OperationId, StateRecord, TaskFailure, TaskId, TrialOffer, View,
+};
 
 #[derive(Debug)]
 pub(crate) enum Effect {
     /// Never empty.
     Show(SessionId, Vec<View>),
+    ShowTrial(SessionId, Box<TrialOffer>),
     Rescind(SessionId, OfferId),
+    /// The answer to a RECONCILE about a task whose launch is held.
+    TaskStaging(SessionId, TaskId, AgentId),
     TaskFailed(SessionId, TaskFailure),
     OperationFailed(SessionId, OperationId, String),
     /// The gate has a call to make in this session.

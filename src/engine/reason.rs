@@ -52,7 +52,9 @@ reasons! {
     HasClaim = "has_claim", Routine;
     Turn = "turn", Routine;
     ReviveStorm = "revive_storm", Routine;
+    TrialOffer = "trial_offer", Routine;
     Preempted = "preempted", Notable;
+    PreemptionFailed = "preemption_failed", Notable;
     Hidden = "hidden", Notable;
     NotReturned = "not_returned", Notable;
     Paused = "paused", Operators;

@@ -1,13 +1,29 @@
 //! What a share is, and every order that goes by shares. In each, the lower comes first.
 
+mod water_filling;
+
 use std::cmp::Reverse;
 
+pub(crate) use water_filling::{Claimant, divide};
+
 use super::ids::Tick;
-use crate::model::Quantities;
+use crate::model::{Name, Quantities};
 
 /// The largest part of any one resource of `total` that `held` is.
 pub(crate) fn dominant(held: &Quantities, total: &Quantities) -> f64 {
     held.dominant_fraction(total)
+}
+
+/// The share at which the first of `limits` is reached, if use grows in its present proportions.
+pub(crate) fn cap(limits: &Quantities, used: &Quantities, total: &Quantities) -> Option<f64> {
+    let caps = limits.iter().filter_map(|(name, most)| match used.get(name) {
+        some if !some.is_zero() => Some(dominant(used, total) * most.fraction_of(some)),
+        _ if used.is_zero() && matches!(name, Name::Cpus | Name::Mem) => {
+            Some(most.fraction_of(total.get(name)))
+        }
+        _ => None,
+    });
+    caps.reduce(f64::min).map(|cap| cap.min(1.0))
 }
 
 pub(super) fn weighted(held: &Quantities, total: &Quantities, weight: f64) -> Fraction {
@@ -80,10 +96,12 @@ impl Holding {
     }
 }
 
-/// What is preempted first: idle executors, then the tasks of the largest weighted share, youngest first.
+/// What is preempted first: idle executors, then work that has been lost least often, then the tasks of the
+/// largest weighted share, youngest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct VictimRank {
     pub is_task: bool,
+    pub losses: u8,
     pub owner_share: Reverse<Fraction>,
     pub started: Reverse<Tick>,
 }

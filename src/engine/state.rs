@@ -16,10 +16,12 @@ mod indexes;
 mod invariants;
 mod inverse_offers;
 mod ledger;
+mod losses;
 mod offers;
 mod penalty;
 mod pending_calls;
 mod recent;
+mod trials;
 mod turn;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -30,7 +32,7 @@ use std::time::Instant;
 
 use slotmap::SlotMap;
 
-pub(super) use agents::{Agent, Agents, Change, PendingRevive};
+pub(super) use agents::{Agent, Agents, Change, Occupant, PendingRevive};
 pub(super) use declines::Declines;
 pub(super) use demand::Launch;
 pub(super) use earmark::{Earmark, Purpose};
@@ -42,14 +44,16 @@ pub(super) use in_flight::{InFlightCall, InFlightResponse, Validated};
 pub(super) use indexes::Indexes;
 pub(super) use inverse_offers::InverseOffers;
 pub(super) use ledger::{Certainty, Charge, ChargeState, Ledger};
+pub(super) use losses::Loss;
 pub(super) use offers::{HeldBackOffer, OfferOutcome, OutstandingOffers, Reclaiming, ShownOffer};
 pub(super) use pending_calls::Booking;
+pub(super) use trials::{Basis, Entitlement, LaunchInHand, Leaving, Need, Refusal, Trial};
 
 use super::ids::{FrameworkKey, SessionId, Tick};
 use super::output::{Decision, Effect};
 use super::reason::Reason;
 use super::tuning::{MOST_YIELDED, YIELD_BURST};
-use crate::model::{AgentId, FrameworkId, GateCall, IndexSet, Mode, Offer, Quantities, StateRecord};
+use crate::model::{AgentId, FrameworkId, GateCall, IndexSet, Mode, Offer, Quantities, Quota, StateRecord};
 use crate::policy::{GroupPath, Policy};
 
 pub(super) struct State {
@@ -61,6 +65,7 @@ pub(super) struct State {
     is_regrouping: bool,
     has_snapshot: bool,
     knows_all_agents: bool,
+    quotas: Vec<Quota>,
     /// The frameworks removed since the snapshot that is on its way was asked for, which may still list them.
     removed_since_poll: Option<BTreeSet<FrameworkId>>,
 
@@ -110,6 +115,10 @@ impl State {
         self.knows_all_agents
     }
 
+    pub(super) fn quotas(&self) -> &[Quota] {
+        &self.quotas
+    }
+
     pub(super) fn has_yielded_much(&self) -> bool {
         self.yielded > YIELD_BURST
     }
@@ -132,6 +141,10 @@ impl State {
 
     pub(super) fn with_earmark(&self) -> impl Iterator<Item = &Framework> {
         self.indexes.with_earmark.iter().map(|key| &self[*key])
+    }
+
+    pub(super) fn with_trials(&self) -> impl Iterator<Item = &Framework> {
+        self.indexes.with_trials.iter().map(|key| &self[*key])
     }
 
     pub(super) fn undecided(&self) -> impl Iterator<Item = &Framework> {
@@ -216,6 +229,7 @@ impl State {
             is_regrouping: false,
             has_snapshot: false,
             knows_all_agents: false,
+            quotas: Vec::new(),
             removed_since_poll: None,
             frameworks: SlotMap::default(),
             by_id: BTreeMap::new(),
@@ -313,6 +327,10 @@ impl State {
 
     pub(super) fn set_mode_switch(&mut self, mode: Option<Mode>) {
         self.mode_switch = mode;
+    }
+
+    pub(super) fn set_quotas(&mut self, quotas: Vec<Quota>) {
+        self.quotas = quotas;
     }
 
     pub(super) fn set_regrouping(&mut self, is_regrouping: bool) {

@@ -11,15 +11,17 @@ mod rounds;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub(super) use earmarks::{earmark, expire_earmark, steer_earmarked_agents};
+pub(super) use earmarks::{expire_earmark, steer_earmarked_agents};
 
 use super::fairness::{Claim, ClaimKind, Fairness, Pacing, is_behind};
 use super::ids::FrameworkKey;
 use super::reason::Reason;
+use super::share;
 use super::state::{Edit, PendingRevive, State};
 use super::tuning::{
-    ALLOCATION_INTERVAL, GATHER, LEAD_REVIEW, LONGEST_GATE_SUPPRESSION, LONGEST_GATHER, MISSED_REVIVE_PAUSE,
-    REST, REST_PER_FRAMEWORK, SCAN, SWEEP_INTERVAL, YIELD_FILTER, YIELD_FILTER_PER_FRAMEWORK,
+    ALLOCATION_INTERVAL, ALLOCATION_WAIT, GATHER, LEAD_REVIEW, LONGEST_GATE_SUPPRESSION, LONGEST_GATHER,
+    MISSED_REVIVE_PAUSE, REST, REST_PER_FRAMEWORK, SCAN, SWEEP_INTERVAL, YIELD_FILTER,
+    YIELD_FILTER_PER_FRAMEWORK,
 };
 use crate::model::{AgentId, Offer, Role};
 use course::Course;
@@ -79,6 +81,18 @@ impl Steering {
 
     pub(super) fn sweep_soon(&mut self, now: Instant) {
         self.next_sweep = now;
+    }
+
+    /// The master keeps offering what was freed for `key` to others, so those that it prefers stop listening.
+    pub(super) fn clear_the_way(&self, state: &mut State, key: FrameworkKey) {
+        let share = |key: &FrameworkKey| share::dominant(state[*key].ledger.usage(), state.groups().total());
+        let eligible = state.indexes().round_robin.iter().map(|(_, other)| *other);
+        for other in Vec::from_iter(eligible.filter(|other| share(other) <= share(&key))) {
+            let mut edit = state.edit(other);
+            for role in Vec::from_iter(edit.framework().open_roles().cloned()) {
+                self.suppress(&mut edit, &role, ALLOCATION_WAIT);
+            }
+        }
     }
 
     /// Picks some idle agents to be steered, and returns whether it was time to.
@@ -227,10 +241,10 @@ impl Steering {
     }
 
     /// Leaves alone a role with reservations or volumes, whose owner must always get to see them,
-    /// and anyone that a slow master could not bring back soon.
+    /// one that waits for a launch in hand, and anyone that a slow master could not bring back soon.
     fn suppress(&self, edit: &mut Edit<'_>, role: &Role, longest: Duration) {
-        let ends = edit.now() + longest;
-        if !edit.agents().has_reservations_of(role) && self.rounds.budget.can_revive_soon() {
+        let (ends, is_launching) = (edit.now() + longest, !edit.framework().trials.launches().is_empty());
+        if !edit.agents().has_reservations_of(role) && !is_launching && self.rounds.budget.can_revive_soon() {
             edit.framework_mut().calls.suppress_by_gate(role, ends);
         }
     }

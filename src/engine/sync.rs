@@ -66,13 +66,16 @@ impl SnapshotSync {
     }
 
     pub(super) fn receive(&mut self, state: &mut State, snapshot: Option<Box<Snapshot>>) {
-        let Some((asked, snapshot)) = self.asked.take().zip(snapshot) else { return state.forget_snapshot() };
+        let Some((asked, mut snapshot)) = self.asked.take().zip(snapshot) else {
+            return state.forget_snapshot();
+        };
         if !self.has_tried_tasks && snapshot.agents.values().any(|agent| agent.is_busy) {
             self.has_tried_tasks = !snapshot.is_survey;
             if snapshot.is_survey {
                 state.emit(Effect::SnapshotWanted(Wanted::TasksSometime));
             }
         }
+        state.set_quotas(std::mem::take(&mut snapshot.quotas));
         state.agents_mut().begin_snapshot();
         let phase = Phase::Agents { done: 0 };
         self.intake = Some(Intake { snapshot, asked, phase, with_reservations: Vec::new() }.into());
@@ -85,7 +88,7 @@ impl SnapshotSync {
             Phase::Agents { done } if *done < snapshot.agents.len() => {
                 let policy = state.policy().clone();
                 for (id, listed) in snapshot.agents.as_slice()[*done..].iter().take(STRIDE) {
-                    state.agents_mut().load(id, listed, &policy);
+                    state.agents_mut().load(id, listed, snapshot.region.as_deref(), &policy);
                     if !listed.resources.iter().all(Resource::is_plain) {
                         with_reservations.push(id.clone());
                     }

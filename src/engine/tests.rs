@@ -45,21 +45,20 @@ fn state(tasks: Vec<Task>, more: Vec<Resource>) -> Snapshot {
         agent: task.agent,
         executor: None,
         resources: task.resources.into(),
+        ports: task.ports,
     });
     let framework =
         FrameworkState { info: info(), connected: true, tasks: tasks.collect(), ..FrameworkState::default() };
     let agent = AgentState {
-        is_busy: false,
-        address: None,
-        host: Host::default(),
         resources: [plain(100.0, 100_000.0), more].concat().into(),
         active: true,
+        ..AgentState::default()
     };
     Snapshot {
         is_survey: false,
         frameworks: [("job".into(), framework)].into(),
         agents: [(AGENT.into(), agent)].into_iter().collect(),
-        recovering: [].into(),
+        ..Snapshot::default()
     }
 }
 
@@ -126,7 +125,7 @@ impl Fixture {
         let answer = OfferResponse {
             offers: offers.iter().copied().cloned().collect(),
             operations,
-            refuse: Duration::ZERO,
+            ..OfferResponse::default()
         };
         match self.tell(SessionInput::Request(Request::Respond(answer))).verdict() {
             Verdict::Forward(rewrite) => rewrite,
@@ -170,7 +169,9 @@ impl Fixture {
 
     fn calls(&mut self) -> Vec<GateCall> {
         let next = || {
-            let call = self.tell(SessionInput::NextCall).call()?;
+            let NextCall::Own(call) = self.tell(SessionInput::NextCall).call()? else {
+                panic!("a held call")
+            };
             self.tell(SessionInput::CallCompleted(Outcome::Taken));
             Some(call)
         };

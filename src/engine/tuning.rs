@@ -186,18 +186,48 @@ pub(super) const UNANSWERED_PAUSE: Span = Span::new(millis(250), seconds(4));
 /// How long to wait for offers after a REVIVE, on top of a multiple of what the master usually takes.
 pub(super) const LEAST_REVIVE_TIMEOUT: Duration = millis(750);
 
-// Earmarks and preemption
+// Earmarks
 
 /// However steady the progress, an earmark lasts at most this many times `keep_room`.
 pub(super) const MOST_EARMARK_EXTENSIONS: u32 = 4;
 /// An agent on which earmarks keep failing is tried again at least this often, since its tasks may end.
 pub(super) const LONGEST_EARMARK_PAUSE: Duration = seconds(3600);
-/// The least time between two rounds of kills for one group, in which it can show that it wants more.
-pub(super) const PREEMPTION_INTERVAL: Duration = millis(500);
-/// Bounds the harm of one round.
+
+// Preemption
+
+/// How often a framework is checked for being due room, and how soon again if it waits for a real offer.
+pub(super) const REVIEW_INTERVAL: Span = Span::new(millis(250), millis(500));
+/// The pause after a review, for each framework and task that it looked at. It keeps reviews to a small part of a core.
+pub(super) const REVIEW_PAUSE: Duration = Duration::from_micros(10);
+/// How many agents are compared for one trial.
+pub(super) const TRIAL_WINDOW: usize = 16;
+/// Trials follow each other at once until a framework has declined every agent or this many, and then ever more slowly.
+pub(super) const MOST_QUICK_TRIALS: u32 = 512;
+pub(super) const TRIAL_GAP: Span = Span::new(millis(500), seconds(4));
+/// How often a REVIVE makes them quick again, since some frameworks revive all the time.
+pub(super) const SEARCH_RESTART: Duration = seconds(60);
+/// No other framework can try the agent while a trial is open.
+pub(super) const LONGEST_TRIAL: Duration = seconds(60);
+/// Where there is free room, a trial must follow the decline of a real offer this closely. Otherwise work that
+/// has come since would kill for nothing.
+pub(super) const FRESH_DECLINE: Duration = millis(600);
+/// Free room that the master has not offered for this long is taken to be out of reach.
+pub(super) const FREE_ROOM_WAIT: Duration = seconds(15);
+/// How often observe mode says what it would free.
+pub(super) const OBSERVED_TRIAL_GAP: Duration = seconds(30);
+/// Bounds the harm of one launch.
 pub(super) const MOST_KILLS: usize = 64;
-/// How long an agent stays earmarked for killed tasks to end.
-pub(super) const KILL_TIMEOUT: Duration = seconds(30);
+/// Each holds an agent and the bytes of a call.
+pub(super) const MOST_LAUNCHES_IN_HAND: usize = 16;
+/// How long a launch waits for its room, beyond the victims' `preempt_grace`.
+pub(super) const LAUNCH_TIMEOUT: Duration = seconds(20);
+/// The pause between revives for that room, and after how many the frameworks in the way are suppressed.
+pub(super) const LAUNCH_REVIVE_PAUSE: Span = Span::new(millis(50), seconds(1));
+pub(super) const REVIVES_BEFORE_CLEARING: u32 = 3;
+/// How long a framework gets no trial after a launch that failed, since its tasks were killed for nothing.
+pub(super) const SETBACK: Span = Span::new(seconds(5), seconds(600));
+/// A task that has ignored its KILL is passed over for this long.
+pub(super) const STUBBORN_VICTIM_PAUSE: Duration = seconds(600);
 
 // Snapshots
 

@@ -63,18 +63,11 @@ impl AbsentAgents {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{AgentState, Host};
+    use crate::model::AgentState;
 
     fn recovering(absent: &mut AbsentAgents, listed: &[&str], elected: f64, now: Instant) -> Vec<String> {
-        let state = || AgentState {
-            host: Host::default(),
-            address: None,
-            resources: [].into(),
-            active: true,
-            is_busy: false,
-        };
         let mut snapshot = Snapshot::default();
-        snapshot.agents.extend(listed.iter().map(|agent| (AgentId::from(*agent), state())));
+        snapshot.agents.extend(listed.iter().map(|agent| (AgentId::from(*agent), AgentState::default())));
         absent.review(&mut snapshot, Some(elected), now);
         snapshot.recovering.iter().map(AgentId::text).collect()
     }

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::calls_ready::CallsReady;
-use crate::model::{OfferId, OperationId, TaskFailure, View};
+use crate::model::{AgentId, OfferId, OperationId, TaskFailure, TaskId, TrialOffer, View};
 
 /// Past this the master's stream is not read on, and its events wait at the master.
 const FULL: usize = 32 << 20;
@@ -27,7 +27,11 @@ pub(crate) enum Item {
     Record(Bytes),
     Heartbeat(Bytes),
     Offers(Vec<View>),
+    Trial(Box<TrialOffer>),
     Rescind(OfferId),
+    /// The update for a task that the gate has killed, and the cause.
+    Preempted(Bytes, String),
+    TaskStaging(TaskId, AgentId),
     TaskFailed(TaskFailure),
     OperationFailed(OperationId, String),
 }
@@ -35,8 +39,12 @@ pub(crate) enum Item {
 impl Item {
     fn size(&self) -> usize {
         match self {
-            Self::Record(bytes) | Self::Heartbeat(bytes) => OVERHEAD + bytes.len(),
+            Self::Record(bytes) | Self::Heartbeat(bytes) | Self::Preempted(bytes, _) => {
+                OVERHEAD + bytes.len()
+            }
             Self::Offers(views) => views.iter().map(|view| OVERHEAD + view.offer.origin.span.len()).sum(),
+            Self::Trial(_) => 4 * OVERHEAD,
+            Self::TaskStaging(task, agent) => OVERHEAD + task.as_ref().len() + agent.as_ref().len(),
             Self::Rescind(id) => OVERHEAD + id.as_ref().len(),
             Self::TaskFailed(failed) => OVERHEAD + failed.task.as_ref().len() + failed.agent.as_ref().len(),
             Self::OperationFailed(id, _) => OVERHEAD + id.as_ref().len(),

@@ -1,5 +1,6 @@
 //! One subscription, as a front sees the engine.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -7,9 +8,9 @@ use bytes::Bytes;
 
 use super::Gate;
 use super::outbox::{Item, SessionChannels};
-use crate::engine::{Input, Outcome, Reply, SessionId, SessionInput, Verdict};
+use crate::engine::{Input, NextCall, Outcome, Reply, SessionId, SessionInput, Verdict};
 use crate::model::{
-    FrameworkId, GateCall, InverseOffer, Lease, Offer, OfferId, Registration, Request, StateRecord,
+    FrameworkId, InverseOffer, Lease, Offer, OfferId, Progress, Registration, Request, StateRecord, TaskId,
 };
 
 #[derive(Clone)]
@@ -71,7 +72,16 @@ impl SessionHandle {
     /// The master's event goes out first, since what the engine does about it may refer to it.
     pub(crate) fn relay(&self, record: Bytes, input: SessionInput) {
         self.gate.with_core(|core, now| {
-            self.channels.events.push(Item::Record(record));
+            let cause = match &input {
+                SessionInput::Update(update) if update.progress == Progress::Ended => {
+                    core.engine.inspect().cause_of_end(self.id, &update.task)
+                }
+                _ => None,
+            };
+            self.channels.events.push(match cause {
+                Some(cause) => Item::Preempted(record, cause),
+                None => Item::Record(record),
+            });
             core.engine.handle(now, Input::Session(self.id, input));
         });
     }
@@ -80,7 +90,12 @@ impl SessionHandle {
         self.handle(SessionInput::Request(request)).verdict()
     }
 
-    pub(crate) fn next_call(&self) -> Option<GateCall> {
+    /// For a KILL or a RECONCILE. Returns the tasks that the gate has answered for.
+    pub(crate) fn ask_about_tasks(&self, input: SessionInput) -> BTreeSet<TaskId> {
+        self.handle(input).answered()
+    }
+
+    pub(crate) fn next_call(&self) -> Option<NextCall> {
         self.handle(SessionInput::NextCall).call()
     }
 

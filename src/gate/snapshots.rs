@@ -15,10 +15,10 @@ use super::absent_agents::Elected;
 use super::snapshot_reader::{Reader, Reading};
 use crate::engine::{Decision, Input, Reason, Wanted};
 use crate::master;
-use crate::model::{AgentId, FrameworkId, Mode, Snapshot};
+use crate::model::{AgentId, FrameworkId, Mode, Quota, Snapshot};
 use crate::policy::MasterAddress;
 use crate::throttle::Throttle;
-use crate::wire::snapshot::Query;
+use crate::wire::snapshot::{MasterState, Query};
 use crate::wire::{self, snapshot};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
@@ -175,7 +175,7 @@ impl Gate {
     ) -> Result<Option<Snapshot>, PollError> {
         // The master answers in order, so this shows that it is done with a call that the gate gave up on.
         if self.usage_trouble().is_some() {
-            self.fetch_elected_time(leader).await?;
+            self.fetch_master_state(leader).await?;
         }
         // Agents first: once none is recovering, the frameworks are complete.
         let (label, queries): (_, &[Query]) = if with_tasks {
@@ -189,7 +189,7 @@ impl Gate {
             self.master.operate_into(leader, snapshot::request(*query), pieces.clone()).await?;
         }
         drop(pieces);
-        let elected_time = self.fetch_elected_time(leader).await?;
+        let MasterState { elected: elected_time, region } = self.fetch_master_state(leader).await?;
         if std::mem::replace(term, elected_time) != elected_time {
             self.flags.lock().await.take();
             if !with_tasks {
@@ -197,17 +197,27 @@ impl Gate {
             }
         }
         _ = elected.send(elected_time);
-        Ok(Some(read.await.map_err(|_| PollError::NoReader)??))
+        let quotas = self.fetch_quotas(leader).await;
+        Ok(Some(Snapshot { region, quotas, ..read.await.map_err(|_| PollError::NoReader)?? }))
     }
 
-    async fn fetch_elected_time(&self, leader: &MasterAddress) -> Result<Elected, master::Error> {
+    /// Only trial offers depend on them. Without them a launch on one may fail, which the gate survives.
+    async fn fetch_quotas(&self, leader: &MasterAddress) -> Vec<Quota> {
+        if !self.inspect(|engine| engine.policy().may_preempt()) {
+            return Vec::new();
+        }
+        let answer = self.master.operate(leader, snapshot::request(Query::GetQuota)).await;
+        answer.ok().and_then(|answer| snapshot::quotas(&answer).ok()).unwrap_or_default()
+    }
+
+    async fn fetch_master_state(&self, leader: &MasterAddress) -> Result<MasterState, master::Error> {
         match self.master.operate(leader, snapshot::request(Query::GetMaster)).await {
-            Ok(answer) => Ok(snapshot::elected_time(&answer)),
+            Ok(answer) => Ok(snapshot::master_state(&answer).unwrap_or_default()),
             // Usage is worth having even from a master that will not tell this.
             Err(master::Error::Status(status) | master::Error::Denied(status))
                 if status != StatusCode::SERVICE_UNAVAILABLE =>
             {
-                Ok(None)
+                Ok(MasterState::default())
             }
             Err(error) => Err(error),
         }

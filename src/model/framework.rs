@@ -21,6 +21,11 @@ pub(crate) struct FrameworkInfo {
     pub labels: Vec<(String, String)>,
     /// Without the GPU_RESOURCES capability the master by default offers no agent that has GPUs.
     pub takes_gpus: bool,
+    /// Without REGION_AWARE it offers no agent of another region.
+    pub is_region_aware: bool,
+    /// These two capabilities decide how the resources of an offer are written.
+    pub is_multi_role: bool,
+    pub refines_reservations: bool,
     pub offer_filters: OfferFilters,
     /// In seconds.
     pub failover_timeout: f64,
@@ -76,10 +81,25 @@ pub(crate) enum Request {
 /// A call that the gate makes in a framework's name.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum GateCall {
-    Decline { offers: Vec<OfferId>, refuse: Duration },
+    Decline {
+        offers: Vec<OfferId>,
+        refuse: Duration,
+    },
     AnswerInverse(InverseAnswer),
-    Suppress { roles: Vec<Role> },
-    Revive { roles: Vec<Role> },
-    Kill { task: TaskId, agent: AgentId },
-    Shutdown { executor: ExecutorId, agent: AgentId },
+    Suppress {
+        roles: Vec<Role>,
+    },
+    Revive {
+        roles: Vec<Role>,
+    },
+    /// Without a grace period, the task's own applies.
+    Kill {
+        task: TaskId,
+        agent: AgentId,
+        grace: Option<Duration>,
+    },
+    Shutdown {
+        executor: ExecutorId,
+        agent: AgentId,
+    },
 }

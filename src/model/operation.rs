@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
+
 use super::{AgentId, Command, Executor, OfferId, OperationId, Process, Resource, Task};
 
 /// An ACCEPT, or with no operations a DECLINE.
@@ -10,9 +12,43 @@ pub(crate) struct OfferResponse {
     pub offers: Vec<OfferId>,
     pub operations: Vec<Operation>,
     pub refuse: Duration,
+    /// Filled in if the gate may have to hold the call.
+    pub source: Source,
+}
+
+/// A call as it came. Only the front looks inside.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Source {
+    pub media_type: &'static str,
+    pub body: Bytes,
 }
 
 impl OfferResponse {
+    pub(crate) fn accepts_trial(&self) -> bool {
+        !self.operations.is_empty() && self.offers.iter().any(OfferId::is_trial)
+    }
+
+    /// Those that are not withdrawn.
+    pub(crate) fn tasks(&self) -> impl Iterator<Item = &Task> {
+        self.operations
+            .iter()
+            .flat_map(|operation| operation.action.tasks())
+            .filter(|task| !task.is_withdrawn)
+    }
+
+    /// The tasks that start or fail together, each with its executor: one of a LAUNCH, or a whole group.
+    pub(crate) fn launches_mut(&mut self) -> impl Iterator<Item = (Option<Executor>, &mut [Task])> {
+        self.operations.iter_mut().flat_map(|operation| {
+            let (shared, size, tasks) = match &mut operation.action {
+                Action::Launch(tasks) => (None, 1, tasks.as_mut_slice()),
+                Action::LaunchGroup(executor, tasks) => (Some(&*executor), usize::MAX, tasks.as_mut_slice()),
+                _ => (None, 1, Default::default()),
+            };
+            let live = tasks.chunks_mut(size).filter(|tasks| !tasks[0].is_withdrawn);
+            live.map(move |tasks| (shared.or(tasks[0].executor.as_ref()).cloned(), tasks))
+        })
+    }
+
     /// Whether it makes a reservation or a volume, which the framework then owns.
     pub(crate) fn makes_reservations(&self) -> bool {
         let mut actions = self.operations.iter().map(|operation| &operation.action);

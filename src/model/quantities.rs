@@ -1,6 +1,7 @@
 //! Amounts by resource name.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::ops::{Add, AddAssign, Mul, Sub, SubAssign};
 use std::sync::Arc;
 
@@ -149,6 +150,11 @@ impl Quantities {
             && other.custom().iter().all(|(name, amount)| *amount <= self.get(name))
     }
 
+    /// Whether both have some of one resource.
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        self.iter().any(|(name, amount)| !amount.is_zero() && !other.get(name).is_zero())
+    }
+
     /// How many tasks this allows as a bound.
     pub(crate) fn most_tasks(&self) -> Option<u64> {
         self.bound(&Name::Tasks)?.count(Scalar::ONE)
@@ -273,6 +279,14 @@ impl PartialEq for Quantities {
         self.usual == other.usual
             && (self.custom.is_none() && other.custom.is_none()
                 || self.contains(other) && other.contains(self))
+    }
+}
+
+impl Eq for Quantities {}
+
+impl Hash for Quantities {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.usual.hash(hasher);
     }
 }
 

@@ -61,6 +61,11 @@ impl Resource {
         self.reservation.is_none() && self.volume.is_none()
     }
 
+    /// Plain, and like any other of its name and role. Only such resources are preempted for.
+    pub(crate) fn is_ordinary(&self) -> bool {
+        self.is_plain() && !self.whole_disk && !self.revocable
+    }
+
     /// Whether the two are reserved alike, and both revocable or both not.
     pub(crate) fn shares_pool_with(&self, other: &Self) -> bool {
         self.role == other.role && self.reservation == other.reservation && self.revocable == other.revocable

@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::{
-    AgentId, Executor, ExecutorId, FrameworkId, FrameworkInfo, Host, IndexMap, Name, Quantities, Resource,
-    TaskId,
+    AgentId, AgentProfile, Executor, ExecutorId, FrameworkId, FrameworkInfo, Host, IndexMap, Name, Ports,
+    Quantities, Resource, Role, TaskId,
 };
 
 #[derive(Debug, Default)]
@@ -17,6 +17,18 @@ pub(crate) struct Snapshot {
     pub agents: IndexMap<AgentId, AgentState>,
     /// Agents that have yet to come back after a master failover. What runs on them is not listed.
     pub recovering: BTreeSet<AgentId>,
+    /// The master's own.
+    pub region: Option<Vec<u8>>,
+    /// Read only for a policy that preempts.
+    pub quotas: Vec<Quota>,
+}
+
+/// What the master itself holds a role to, with the roles below it.
+#[derive(Clone, Debug)]
+pub(crate) struct Quota {
+    pub role: Role,
+    pub guarantees: Quantities,
+    pub limits: Quantities,
 }
 
 #[derive(Debug, Default)]
@@ -52,6 +64,7 @@ pub(crate) struct TaskState {
     pub agent: AgentId,
     pub executor: Option<ExecutorId>,
     pub resources: Arc<[Resource]>,
+    pub ports: Ports,
 }
 
 #[derive(Debug)]
@@ -60,9 +73,10 @@ pub(crate) struct ExecutorState {
     pub executor: Executor,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct AgentState {
     pub host: Host,
+    pub profile: Arc<AgentProfile>,
     pub address: Option<SocketAddr>,
     pub resources: Arc<[Resource]>,
     /// Whether the master makes offers from it.

@@ -17,6 +17,8 @@ pub(crate) enum StateRecord {
     DriverOffer(OfferId, bool),
     /// Where its driver takes a task to be running.
     DriverTask(TaskId, Option<AgentId>),
+    /// A task whose launch the gate holds, and of whose end the framework has not heard.
+    HeldTask(TaskId, Option<AgentId>),
     /// Until when an operator has paused it, in seconds since 1970.
     Pause(Option<f64>),
     /// The gate of an election that it last subscribed through.
@@ -36,6 +38,7 @@ pub(crate) enum RecordKey {
     Driver,
     DriverOffer(OfferId),
     DriverTask(TaskId),
+    HeldTask(TaskId),
     Pause,
     Served,
     Command(Process),
@@ -53,6 +56,7 @@ impl RecordKey {
             Self::Driver => StateRecord::Driver(None),
             Self::DriverOffer(offer) => StateRecord::DriverOffer(offer, false),
             Self::DriverTask(task) => StateRecord::DriverTask(task, None),
+            Self::HeldTask(task) => StateRecord::HeldTask(task, None),
             Self::Pause => StateRecord::Pause(None),
             Self::Served => StateRecord::Served(None),
             Self::Command(process) => StateRecord::Command(process, None),
@@ -83,6 +87,7 @@ impl StateRecord {
             Self::Driver(_) => RecordKey::Driver,
             Self::DriverOffer(offer, _) => RecordKey::DriverOffer(offer.clone()),
             Self::DriverTask(task, _) => RecordKey::DriverTask(task.clone()),
+            Self::HeldTask(task, _) => RecordKey::HeldTask(task.clone()),
             Self::Pause(_) => RecordKey::Pause,
             Self::Served(_) => RecordKey::Served,
             Self::Command(process, _) => RecordKey::Command(process.clone()),

@@ -4,7 +4,7 @@ use std::ops::{AddAssign, SubAssign};
 
 use super::{Quantities, Resource, Role};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Supply {
     unreserved: Quantities,
     reserved: Vec<(Role, Quantities)>,
@@ -16,6 +16,14 @@ impl Supply {
         let mut supply = Self::default();
         resources.into_iter().for_each(|resource| supply.add(resource));
         supply
+    }
+
+    pub(crate) fn unreserved(unreserved: Quantities) -> Self {
+        Self { unreserved, reserved: Vec::new() }
+    }
+
+    pub(crate) fn of_ordinary<'a>(resources: impl IntoIterator<Item = &'a Resource>) -> Self {
+        Self::of(resources.into_iter().filter(|resource| resource.is_ordinary()))
     }
 
     #[inline]
@@ -34,6 +42,30 @@ impl Supply {
     pub(crate) fn usable_by(&self, role: &Role) -> Quantities {
         let inherited = self.reserved.iter().filter(|(owner, _)| role.inherits(owner));
         inherited.fold(self.unreserved.clone(), |sum, (_, pool)| sum + pool)
+    }
+
+    /// The entries that give a role `amounts`, from what is reserved for it first.
+    pub(crate) fn entries_for(&self, role: &Role, amounts: &Quantities) -> Vec<Resource> {
+        let reserved = self.reserved.iter().filter(|(owner, _)| role.inherits(owner));
+        let pools = reserved.map(|(owner, pool)| (Some(owner), pool)).chain([(None, &self.unreserved)]);
+        let mut left = amounts.clone();
+        let entries = pools.flat_map(|(owner, pool)| {
+            let taken = Resource::list(&pool.map(|name, amount| left.take(name, amount)));
+            taken.into_iter().map(move |entry| Resource { role: owner.cloned(), ..entry })
+        });
+        entries.collect()
+    }
+
+    /// How much of this `other` does not have in the same pools.
+    pub(crate) fn beyond(&self, other: &Self) -> Quantities {
+        let mut rest = self.clone();
+        rest -= other;
+        rest.total()
+    }
+
+    pub(crate) fn scaled(&self, factor: f64) -> Self {
+        let reserved = self.reserved.iter().map(|(owner, pool)| (owner.clone(), pool.scaled(factor)));
+        Self { unreserved: self.unreserved.scaled(factor), reserved: reserved.collect() }
     }
 
     #[inline]

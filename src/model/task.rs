@@ -1,15 +1,18 @@
 //! Tasks, executors and what becomes of them.
 
-use super::{AgentId, Command, ExecutorId, Resource, TaskId};
+use super::{AgentId, Command, ExecutorId, Ports, Resource, TaskId};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Task {
     pub id: TaskId,
     pub agent: AgentId,
     pub resources: Vec<Resource>,
+    pub ports: Ports,
     pub executor: Option<Executor>,
     /// Spark bans an agent after two lost executors, so these fail in another way.
     pub is_spark_executor: bool,
+    /// The framework has heard of its end while the gate held the call, so the master must not get it.
+    pub is_withdrawn: bool,
     pub command: Option<Command>,
 }
 
@@ -23,6 +26,9 @@ impl Task {
 pub(crate) struct Executor {
     pub id: ExecutorId,
     pub resources: Vec<Resource>,
+    pub ports: Ports,
+    /// Whether it is the default executor, whose tasks die together, and it with them.
+    pub runs_groups: bool,
     pub command: Option<Command>,
 }
 
@@ -63,4 +69,6 @@ pub(crate) enum Failure {
     GroupInvalid,
     /// TASK_KILLED for an offer that is gone, in place of the master's TASK_LOST.
     KilledLate,
+    /// The framework has killed it while the gate held its launch.
+    KilledInHand,
 }

@@ -139,6 +139,9 @@ fn read_overrides(table: &mut Table<'_>) -> Overrides {
         weight: table.value("weight", values::weight),
         group: table.value("group", |item| Template::parse(item.text()?)),
         preemptible: table.value("preemptible", values::flag),
+        min_run_time: table.value("min_run_time", values::duration),
+        preempt_grace: table.value("preempt_grace", values::grace),
+        share_preempt_after: table.value("share_preempt_after", values::duration),
         mode: table.value("mode", values::mode),
     }
 }
@@ -184,6 +187,8 @@ fn read_group(item: &Item<'_>) -> Option<GroupRule> {
             guarantees: table.value("guarantees", values::resources).unwrap_or_default(),
             weight: table.value("weight", values::weight),
             preempt_after: table.value("preempt_after", values::duration),
+            share_preempt_after: table.value("share_preempt_after", values::duration),
+            keep_free: table.value("keep_free", values::resources).unwrap_or_default(),
         }
     })
 }

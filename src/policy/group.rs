@@ -173,6 +173,8 @@ pub(crate) struct GroupSettings {
     pub guarantees: Budget,
     pub weight: f64,
     pub preempt_after: Duration,
+    pub share_preempt_after: Duration,
+    pub keep_free: Budget,
 }
 
 impl Default for GroupSettings {
@@ -183,6 +185,8 @@ impl Default for GroupSettings {
             guarantees: Budget::default(),
             weight: 1.0,
             preempt_after: NEVER,
+            share_preempt_after: NEVER,
+            keep_free: Budget::default(),
         }
     }
 }
@@ -197,6 +201,8 @@ impl GroupSettings {
             ("guarantees", self.guarantees.to_string()),
             ("weight", self.weight.to_string()),
             ("preempt_after", show_duration(self.preempt_after)),
+            ("share_preempt_after", show_duration(self.share_preempt_after)),
+            ("keep_free", self.keep_free.to_string()),
         ]
     }
 }
@@ -211,6 +217,8 @@ pub(crate) struct GroupRule {
     pub(super) guarantees: Budget,
     pub(super) weight: Option<f64>,
     pub(super) preempt_after: Option<Duration>,
+    pub(super) share_preempt_after: Option<Duration>,
+    pub keep_free: Budget,
 }
 
 impl GroupRule {
@@ -221,6 +229,8 @@ impl GroupRule {
             guarantees: base.guarantees.overridden_by(&self.guarantees),
             weight: self.weight.unwrap_or(base.weight),
             preempt_after: self.preempt_after.unwrap_or(base.preempt_after),
+            share_preempt_after: self.share_preempt_after.unwrap_or(base.share_preempt_after),
+            keep_free: base.keep_free.overridden_by(&self.keep_free),
         }
     }
 }

@@ -96,6 +96,12 @@ fn idle_preemption(policy: &Policy, report: &mut Report) {
             report.warn(rule.line, "preempt_after does nothing, since no rule is preemptible");
         }
     }
+    let groups = policy.groups.iter().filter_map(|rule| Some((rule.line, rule.share_preempt_after?)));
+    let rules = policy.rules.iter().map(|rule| (rule.line, rule.settings.share_preempt_after));
+    let mut afters = groups.chain(rules).chain([(1, policy.defaults.share_preempt_after)]);
+    if let Some((line, _)) = afters.find(|(_, after)| *after < NEVER && !policy.may_preempt()) {
+        report.warn(line, "share_preempt_after does nothing, since no rule is preemptible");
+    }
 }
 
 /// A resource of which the parts add up to more than `most`, whatever the size of the cluster.

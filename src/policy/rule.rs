@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::group::Template;
-use super::units::show_duration;
+use super::units::{NEVER, show_duration};
 use super::{Budget, FrameworkMatch, Mode};
 
 #[derive(Clone, Debug)]
@@ -30,6 +30,10 @@ pub(crate) struct Settings {
     pub weight: f64,
     pub group: Option<Template>,
     pub preemptible: bool,
+    pub min_run_time: Duration,
+    /// `None` leaves it to each task's own kill policy.
+    pub preempt_grace: Option<Duration>,
+    pub share_preempt_after: Duration,
 }
 
 impl Default for Settings {
@@ -48,6 +52,9 @@ impl Default for Settings {
             weight: 1.0,
             group: None,
             preemptible: false,
+            min_run_time: Duration::ZERO,
+            preempt_grace: None,
+            share_preempt_after: NEVER,
         }
     }
 }
@@ -67,6 +74,9 @@ impl Settings {
             ("max_refuse", show_duration(self.max_refuse)),
             ("keep_room", show_duration(self.keep_room)),
             ("preemptible", self.preemptible.to_string()),
+            ("min_run_time", show_duration(self.min_run_time)),
+            ("preempt_grace", self.preempt_grace.map_or("the task's own".into(), show_duration)),
+            ("share_preempt_after", show_duration(self.share_preempt_after)),
         ]
     }
 }
@@ -85,6 +95,9 @@ pub(super) struct Overrides {
     pub weight: Option<f64>,
     pub group: Option<Template>,
     pub preemptible: Option<bool>,
+    pub min_run_time: Option<Duration>,
+    pub preempt_grace: Option<Duration>,
+    pub share_preempt_after: Option<Duration>,
 }
 
 impl Overrides {
@@ -104,6 +117,9 @@ impl Overrides {
             weight: self.weight.unwrap_or(base.weight),
             group: self.group.or(base.group),
             preemptible: self.preemptible.unwrap_or(base.preemptible),
+            min_run_time: self.min_run_time.unwrap_or(base.min_run_time),
+            preempt_grace: self.preempt_grace.or(base.preempt_grace),
+            share_preempt_after: self.share_preempt_after.unwrap_or(base.share_preempt_after),
         }
     }
 }

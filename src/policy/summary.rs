@@ -2,8 +2,13 @@
 
 use md5::{Digest, Md5};
 
-use super::Policy;
+use super::group::GroupSettings;
+use super::{Policy, Settings};
 use crate::model::FrameworkInfo;
+
+/// Keys that the first release lacked. They count toward the digest only once they are set, so that gates
+/// of different releases agree about one file.
+const LATER_KEYS: [&str; 4] = ["min_run_time", "preempt_grace", "share_preempt_after", "keep_free"];
 
 pub(crate) struct Section {
     pub title: String,
@@ -36,7 +41,9 @@ impl Policy {
     /// The same for files that differ only in comments, layout and spelling.
     pub(crate) fn digest(&self) -> String {
         let mut digest = Md5::new();
-        for Section { title, rows, .. } in self.sections() {
+        let defaults = [Settings::default().describe(), GroupSettings::default().describe()].concat();
+        for Section { title, mut rows, .. } in self.sections() {
+            rows.retain(|row| !LATER_KEYS.contains(&row.0) || !defaults.contains(row));
             digest.update(title);
             rows.iter().for_each(|(key, value)| digest.update(format!("\n{key} {value}")));
         }

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use super::job::run_time;
 use super::spent::Spent;
 use crate::model::{
-    AgentId, AgentState, FrameworkId, FrameworkInfo, FrameworkState, Host, Offer, OfferId, OfferResponse,
-    Progress, Quantities, Registration, Request, Resource, Role, Snapshot, Task, TaskId, TaskState,
-    TaskUpdate,
+    AgentId, AgentProfile, AgentState, FrameworkId, FrameworkInfo, FrameworkState, Host, Offer, OfferId,
+    OfferResponse, Ports, Progress, Quantities, Registration, Request, Resource, Role, Snapshot, Supply,
+    Task, TaskId, TaskState, TaskUpdate,
 };
 
 const ALLOCATION_INTERVAL: Duration = Duration::from_secs(1);
@@ -43,6 +43,8 @@ pub(super) struct Framework {
     pub allocations: u64,
     tasks: BTreeMap<TaskId, (AgentId, Quantities)>,
     pub used: Quantities,
+    /// How long its tasks take to end after a KILL.
+    pub kill_time: Duration,
     removal: Option<Instant>,
 }
 
@@ -67,7 +69,7 @@ pub(crate) struct Cluster {
     /// The allocation in progress: when it is done, and its offers.
     allocating: Option<(Instant, BTreeMap<FrameworkId, Vec<Offer>>)>,
     removals: BTreeSet<(Instant, FrameworkId)>,
-    endings: BTreeSet<(Instant, FrameworkId, TaskId)>,
+    pub(super) endings: BTreeSet<(Instant, FrameworkId, TaskId)>,
 }
 
 impl Cluster {
@@ -195,7 +197,12 @@ impl Cluster {
         }
     }
 
-    pub(super) fn end_task(&mut self, id: &FrameworkId, task: &TaskId) {
+    pub(super) fn kill(&mut self, id: &FrameworkId, task: &TaskId) {
+        let ends = self.frameworks.get(id).map(|framework| self.now + framework.kill_time);
+        self.endings.extend(ends.map(|at| (at, id.clone(), task.clone())));
+    }
+
+    fn end_task(&mut self, id: &FrameworkId, task: &TaskId) {
         let Some(framework) = self.frameworks.get_mut(id) else { return };
         let Some((agent, amounts)) = framework.tasks.remove(task) else { return };
         framework.used -= &amounts;
@@ -224,6 +231,11 @@ impl Cluster {
                 AgentState {
                     address: None,
                     host: agent.host.clone(),
+                    profile: AgentProfile {
+                        stock: Supply::unreserved(agent.total.clone()),
+                        ..AgentProfile::default()
+                    }
+                    .into(),
                     resources: Resource::list(&agent.total).into(),
                     active: true,
                     is_busy: agent.tasks > 0,
@@ -238,6 +250,7 @@ impl Cluster {
                 agent: agent.clone(),
                 executor: None,
                 resources: Resource::list(amounts).into(),
+                ports: Ports::default(),
             });
             let (info, connected) = (framework.info.clone(), framework.is_connected);
             (
@@ -252,7 +265,13 @@ impl Cluster {
             )
         });
         let recovering = recovering.into_iter().map(|(id, _)| id.clone()).collect();
-        Snapshot { is_survey, frameworks: frameworks.collect(), agents: agents.collect(), recovering }
+        Snapshot {
+            is_survey,
+            frameworks: frameworks.collect(),
+            agents: agents.collect(),
+            recovering,
+            ..Snapshot::default()
+        }
     }
 
     fn answer(&mut self, id: &FrameworkId, answer: &OfferResponse) {

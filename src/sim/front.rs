@@ -152,6 +152,10 @@ async fn schedule(State(inner): State<Arc<Mutex<Inner>>>, headers: HeaderMap, bo
         (_, None) => StatusCode::FORBIDDEN,
         (_, Some(false)) => StatusCode::BAD_REQUEST,
         (Kind::Reconcile | Kind::Other | Kind::Unknown, _) => StatusCode::ACCEPTED,
+        (Kind::Kill(task), _) => {
+            inner.cluster.kill(&framework, &task);
+            StatusCode::ACCEPTED
+        }
         (Kind::Request(request), _) => {
             let status =
                 if matches!(request, Request::Update(_)) { StatusCode::OK } else { StatusCode::ACCEPTED };

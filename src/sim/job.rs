@@ -75,7 +75,7 @@ impl Job {
         let count =
             if is_usable { amounts.count(&self.shape).min(self.wanted.saturating_sub(self.live)) } else { 0 };
         let mut answer =
-            OfferResponse { offers: vec![offer.id.clone()], operations: Vec::new(), refuse: self.refuse };
+            OfferResponse { offers: vec![offer.id.clone()], refuse: self.refuse, ..OfferResponse::default() };
         if count == 0 {
             return (self.otherwise == Otherwise::Decline).then_some(answer);
         }

@@ -5,6 +5,7 @@ mod end_to_end;
 mod fairness;
 mod habits;
 mod operators;
+mod preemption;
 mod promises;
 mod reference;
 mod steering;

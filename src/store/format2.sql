@@ -4,3 +4,11 @@ ALTER TABLE leases ADD COLUMN gate TEXT;
 
 -- The listening socket at which a driver's calls wait, if the gate stopped without losing any.
 ALTER TABLE drivers ADD COLUMN socket TEXT;
+
+-- Tasks whose launch the gate held for preemption. After a restart, their framework must hear that they failed.
+CREATE TABLE held_tasks (
+    framework BLOB NOT NULL,
+    task BLOB NOT NULL,
+    agent BLOB NOT NULL,
+    PRIMARY KEY (framework, task)
+) STRICT;

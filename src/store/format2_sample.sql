@@ -2,3 +2,4 @@
 PRAGMA user_version = 2;
 UPDATE leases SET host = '10.0.0.1', gate = '10.0.0.2:5055';
 UPDATE drivers SET socket = 'boot/7';
+INSERT INTO held_tasks SELECT * FROM driver_tasks;

@@ -17,7 +17,7 @@ const LABEL: &str = "=";
 
 pub(super) fn read(connection: &Connection) -> rusqlite::Result<Vec<(FrameworkId, StateRecord)>> {
     type Reader = fn(&Row<'_>) -> rusqlite::Result<StateRecord>;
-    let tables: [(&str, Reader); 10] = [
+    let tables: [(&str, Reader); 11] = [
         ("SELECT * FROM strikes", |row| Ok(StateRecord::Strikes(row.get("strikes")?))),
         ("SELECT * FROM property", |row| {
             Ok(StateRecord::Reservations(id(row, "agent")?, vec![resource(row)?]))
@@ -32,6 +32,9 @@ pub(super) fn read(connection: &Connection) -> rusqlite::Result<Vec<(FrameworkId
         ("SELECT * FROM driver_offers", |row| Ok(StateRecord::DriverOffer(id(row, "offer")?, true))),
         ("SELECT * FROM driver_tasks", |row| {
             Ok(StateRecord::DriverTask(id(row, "task")?, Some(id(row, "agent")?)))
+        }),
+        ("SELECT * FROM held_tasks", |row| {
+            Ok(StateRecord::HeldTask(id(row, "task")?, Some(id(row, "agent")?)))
         }),
         ("SELECT * FROM pauses", |row| Ok(StateRecord::Pause(Some(row.get("until")?)))),
         ("SELECT * FROM commands", command),
@@ -104,6 +107,12 @@ pub(super) fn write(
             "REPLACE INTO driver_tasks VALUES (?, ?, ?)",
             params![framework, task.as_ref(), agent.as_ref()],
         ),
+        StateRecord::HeldTask(task, None) => {
+            run("DELETE FROM held_tasks WHERE framework = ? AND task = ?", params![framework, task.as_ref()])
+        }
+        StateRecord::HeldTask(task, Some(agent)) => {
+            run("REPLACE INTO held_tasks VALUES (?, ?, ?)", params![framework, task.as_ref(), agent.as_ref()])
+        }
         StateRecord::Pause(None) => run("DELETE FROM pauses WHERE framework = ?", params![framework]),
         StateRecord::Pause(Some(until)) => {
             run("REPLACE INTO pauses VALUES (?, ?)", params![framework, until])

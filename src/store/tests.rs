@@ -49,6 +49,7 @@ fn records() -> Vec<(FrameworkId, StateRecord)> {
         })),
         StateRecord::DriverOffer("o".into(), true),
         StateRecord::DriverTask("t".into(), Some("agent".into())),
+        StateRecord::HeldTask("t".into(), Some("agent".into())),
         StateRecord::Pause(Some(2e9)),
         StateRecord::Command(Process::Task("t".into()), launched.clone()),
         StateRecord::Command(Process::Executor("agent".into(), "e".into()), launched),
@@ -96,6 +97,7 @@ const FORMAT_1: &str = concat!(include_str!("format1.sql"), include_str!("format
 #[test]
 fn a_file_of_format_1_opens_whole() {
     let mut expected = records();
+    expected.retain(|(_, record)| !matches!(record, StateRecord::HeldTask(..)));
     for (_, record) in &mut expected {
         match record {
             StateRecord::Lease(Some(lease)) => lease.way = None,

@@ -1,6 +1,7 @@
 //! Scheduler calls: reading a framework's, rewriting its answers, and making the gate's own.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use prost::Message as _;
@@ -9,11 +10,12 @@ use super::constraints::read_constraints;
 use super::parts::read_framework;
 use super::schema::pb::{self, call::Type};
 use super::schema::{
-    Field, accept, call, decline, filters, framework_info, inverse_answer, registration, roles,
+    Field, accept, call, decline, filters, framework_info, inverse_answer, kill, reconcile, reconciled_task,
+    registration, roles,
 };
 use super::{Encoding, Error, Message, Result, Value, operation};
 use crate::model::{
-    FrameworkId, GateCall, InverseAnswer, OfferResponse, Registration, Request, Rewrite, Role,
+    FrameworkId, GateCall, InverseAnswer, OfferResponse, Registration, Request, Rewrite, Role, TaskId,
 };
 
 /// Twice the agents of the largest cluster, for a DECLINE of all at once.
@@ -31,6 +33,7 @@ pub(crate) struct Call {
 pub(crate) enum Kind {
     Subscribe(Registration),
     Request(Request),
+    Kill(TaskId),
     Reconcile,
     /// Of the type that is called UNKNOWN.
     Unknown,
@@ -51,6 +54,7 @@ fn read_kind(message: &Message<'_>) -> Result<Option<Kind>> {
     let Some(kind) = message.enumeration(call::TYPE)? else { return Ok(None) };
     let request = match kind {
         Type::Subscribe => return Ok(registered(call::SUBSCRIBE)?.map(Kind::Subscribe)),
+        Type::Kill => return Ok(message.message_or_empty(call::KILL)?.id(kill::TASK_ID)?.map(Kind::Kill)),
         Type::Reconcile => return Ok(Some(Kind::Reconcile)),
         Type::Unknown => return Ok(Some(Kind::Unknown)),
         Type::UpdateFramework => registered(call::UPDATE_FRAMEWORK)?.map(Request::Update),
@@ -111,6 +115,28 @@ pub(crate) fn rewrite(encoding: Encoding, body: &[u8], changes: &Rewrite) -> Res
     Ok(message.with([(layout.payload, original.with(fields).into())]))
 }
 
+/// The tasks that a RECONCILE asks about. With none, it asks about all.
+pub(crate) fn reconciled_tasks(encoding: Encoding, body: &[u8]) -> Result<BTreeSet<TaskId>> {
+    let payload = Message::parse(encoding, body)?.required(call::RECONCILE)?;
+    let tasks = payload.list(reconcile::TASKS, |task| task.required_id(reconciled_task::TASK_ID))?;
+    Ok(tasks.into_iter().collect())
+}
+
+pub(crate) fn reconcile_without(
+    encoding: Encoding,
+    body: &[u8],
+    answered: &BTreeSet<TaskId>,
+) -> Result<Vec<u8>> {
+    let message = Message::parse(encoding, body)?;
+    let payload = message.required(call::RECONCILE)?;
+    let rest = payload.list(reconcile::TASKS, |task| {
+        let is_answered = answered.contains(&task.required_id(reconciled_task::TASK_ID)?);
+        Ok((!is_answered).then(|| Value::Encoded(task.bytes())))
+    })?;
+    let payload = payload.with([(reconcile::TASKS, Value::list(rest.into_iter().flatten()))]);
+    Ok(message.with([(call::RECONCILE, payload.into())]))
+}
+
 /// Where ACCEPT and DECLINE keep the parts that they share.
 struct AnswerLayout {
     payload: Field,
@@ -146,7 +172,8 @@ impl AnswerLayout {
         if offers.len() > MOST_OFFERS {
             return Err(Error::TooMany("offers", MOST_OFFERS));
         }
-        Ok(Some(OfferResponse { offers, operations: operations.transpose()?.unwrap_or_default(), refuse }))
+        let operations = operations.transpose()?.unwrap_or_default();
+        Ok(Some(OfferResponse { offers, operations, refuse, ..OfferResponse::default() }))
     }
 }
 
@@ -182,8 +209,10 @@ pub(crate) fn encode(framework: &FrameworkId, own: &GateCall) -> Vec<u8> {
             call.revive = Some(named(roles));
             Type::Revive
         }
-        GateCall::Kill { task, agent } => {
-            call.kill = Some(pb::Kill { task_id: Some(id(task)), agent_id: Some(id(agent)) });
+        GateCall::Kill { task, agent, grace } => {
+            let period = |grace: Duration| pb::TimeInfo { nanoseconds: grace.as_nanos().try_into().ok() };
+            let kill_policy = grace.map(|grace| pb::KillPolicy { grace_period: Some(period(grace)) });
+            call.kill = Some(pb::Kill { task_id: Some(id(task)), agent_id: Some(id(agent)), kill_policy });
             Type::Kill
         }
         GateCall::Shutdown { executor, agent } => {
@@ -203,11 +232,7 @@ pub(crate) fn probe(framework: &FrameworkId) -> Vec<u8> {
 }
 
 /// The same call made harmless, unless it has nothing beside a REVIVE that the master could refuse.
-pub(crate) fn probe_for_revive(
-    encoding: Encoding,
-    body: &[u8],
-    has_usual_path: bool,
-) -> Result<Option<Vec<u8>>> {
+pub(crate) fn probe_like(encoding: Encoding, body: &[u8], has_usual_path: bool) -> Result<Option<Vec<u8>>> {
     let message = Message::parse(encoding, body)?;
     let is_plain = has_usual_path && message.has_only(&[call::FRAMEWORK_ID, call::TYPE, call::REVIVE]);
     Ok((!is_plain)

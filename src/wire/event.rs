@@ -13,7 +13,7 @@ use super::schema::{
 use super::{Encoding, Message, Result, Value, offers};
 use crate::model::{
     AgentId, ExecutorId, Failure, FrameworkId, InverseOffer, Offer, OfferId, OperationId, Progress,
-    TaskFailure, TaskUpdate,
+    TaskFailure, TaskId, TaskUpdate,
 };
 
 #[derive(Debug)]
@@ -136,23 +136,53 @@ pub(crate) fn rescind(encoding: Encoding, offer: &OfferId) -> Vec<u8> {
     build(encoding, Type::Rescind, event::RESCIND, (rescind::OFFER_ID, Value::id(offer)))
 }
 
-/// Has no uuid, like the master's own, so that nobody acknowledges it.
 pub(crate) fn task_failure(encoding: Encoding, failed: &TaskFailure, unix_time: f64) -> Vec<u8> {
     let (state, reason) = match failed.failure {
         Failure::TaskInvalid => (TaskState::TaskError, StatusReason::ReasonTaskInvalid),
         Failure::GroupInvalid => (TaskState::TaskError, StatusReason::ReasonTaskGroupInvalid),
         Failure::KilledLate => (TaskState::TaskKilled, StatusReason::ReasonInvalidOffers),
+        Failure::KilledInHand => (TaskState::TaskKilled, StatusReason::ReasonTaskKilledDuringLaunch),
     };
+    own_update(encoding, (&failed.task, &failed.agent), (state, reason), &failed.message, unix_time)
+}
+
+/// The answer to a RECONCILE about a task whose launch the gate holds.
+pub(crate) fn task_staging(encoding: Encoding, task: &TaskId, agent: &AgentId, unix_time: f64) -> Vec<u8> {
+    let state = (TaskState::TaskStaging, StatusReason::ReasonReconciliation);
+    own_update(encoding, (task, agent), state, "offergate: room is being made for it", unix_time)
+}
+
+/// Has no uuid, like the master's own, so that nobody acknowledges it.
+fn own_update(
+    encoding: Encoding,
+    (task, agent): (&TaskId, &AgentId),
+    (state, reason): (TaskState, StatusReason),
+    message: &str,
+    unix_time: f64,
+) -> Vec<u8> {
     let status = Value::message([
-        (task_status::TASK_ID, Value::id(&failed.task)),
+        (task_status::TASK_ID, Value::id(task)),
         (task_status::STATE, state.into()),
-        (task_status::MESSAGE, Value::text(&failed.message)),
-        (task_status::AGENT_ID, Value::id(&failed.agent)),
+        (task_status::MESSAGE, Value::text(message)),
+        (task_status::AGENT_ID, Value::id(agent)),
         (task_status::TIMESTAMP, Value::Double(unix_time)),
         (task_status::SOURCE, pb::StatusSource::SourceMaster.into()),
         (task_status::REASON, reason.into()),
     ]);
     build(encoding, Type::Update, event::UPDATE, (update::STATUS, status))
+}
+
+/// A terminal UPDATE with `cause` before its message, unless the task has finished by itself.
+pub(crate) fn with_cause(encoding: Encoding, record: &[u8], cause: &str) -> Result<Vec<u8>> {
+    let message = Message::parse(encoding, record)?;
+    let payload = message.required(event::UPDATE)?;
+    let status = payload.required(update::STATUS)?;
+    if status.enumeration(task_status::STATE)? == Some(TaskState::TaskFinished) {
+        return Ok(record.into());
+    }
+    let text = status.string(task_status::MESSAGE)?.map_or(cause.into(), |own| format!("{cause}; {own}"));
+    let status = status.with([(task_status::MESSAGE, Value::text(&text))]);
+    Ok(message.with([(event::UPDATE, payload.with([(update::STATUS, status.into())]).into())]))
 }
 
 pub(crate) fn operation_failure(encoding: Encoding, id: &OperationId, message: &str) -> Vec<u8> {

@@ -110,12 +110,15 @@ pub(super) fn rewrite<'a>(
 fn read_task(info: Message<'_>) -> Result<Task> {
     let labels = info.labels(task_info::LABELS)?;
     let command = read_command(&info, task_info::COMMAND)?.map(|command| Command { labels, ..command });
+    let (resources, ports) = info.resources_and_ports(task_info::RESOURCES)?;
     Ok(Task {
         id: info.required_id(task_info::TASK_ID)?,
         agent: info.required_id(task_info::AGENT_ID)?,
-        resources: info.resources(task_info::RESOURCES)?,
+        resources,
+        ports,
         executor: info.message(task_info::EXECUTOR)?.as_ref().map(read_executor).transpose()?,
         is_spark_executor: command.as_ref().is_some_and(Command::is_spark_executor),
+        is_withdrawn: false,
         command,
     })
 }

@@ -1,16 +1,17 @@
 //! Readers for the messages that calls, events and snapshots have in common.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::constraints::read_filters;
 use super::message::lossy;
 use super::schema::{
     Field, attribute, capability, command, disk, disk_source, environment, executor_info, framework_info, id,
-    label, labels, pb, persistence, reservation, resource, scalar, text, variable,
+    label, labels, pb, persistence, range, ranges, reservation, resource, scalar, text, variable,
 };
 use super::{Error, Message, Result};
 use crate::model::{
-    Command, Executor, FrameworkId, FrameworkInfo, Host, Name, Reservation, Resource, Role, Scalar,
+    Command, Executor, FrameworkId, FrameworkInfo, Host, Name, Ports, Reservation, Resource, Role, Scalar,
 };
 
 /// An identifier type of the model.
@@ -40,9 +41,19 @@ impl Message<'_> {
 
     /// The scalar entries of a resource list.
     pub(crate) fn resources(&self, field: Field) -> Result<Vec<Resource>> {
-        let mut scalars = Vec::new();
-        self.list(field, |entry| read_resource(&entry).map(|scalar| scalars.extend(scalar)))?;
-        Ok(scalars)
+        Ok(self.resources_and_ports(field)?.0)
+    }
+
+    pub(super) fn resources_and_ports(&self, field: Field) -> Result<(Vec<Resource>, Ports)> {
+        let (mut scalars, mut ports) = (Vec::new(), Ports::default());
+        self.list(field, |entry| {
+            match read_resource(&entry)? {
+                Some(scalar) => scalars.push(scalar),
+                None => ports.extend(read_ports(&entry)?),
+            }
+            Ok(())
+        })?;
+        Ok((scalars, ports))
     }
 
     pub(super) fn labels(&self, field: Field) -> Result<Vec<(String, String)>> {
@@ -80,6 +91,19 @@ pub(super) fn read_resource(entry: &Message<'_>) -> Result<Option<Resource>> {
     }))
 }
 
+/// Empty for any other resource, and for reserved ports.
+pub(super) fn read_ports(entry: &Message<'_>) -> Result<Vec<RangeInclusive<u32>>> {
+    if entry.text(resource::NAME)?.as_deref() != Some(Ports::NAME.as_bytes())
+        || read_reservation(entry)?.0.is_some()
+    {
+        return Ok(Vec::new());
+    }
+    entry.message_or_empty(resource::RANGES)?.list(ranges::RANGE, |part| {
+        let port = |field| part.long(field).unwrap_or_default().clamp(0, i32::MAX.into()) as u32;
+        Ok(port(range::BEGIN)..=port(range::END))
+    })
+}
+
 pub(super) fn read_name(name: &[u8]) -> Name {
     Name::usual(name).unwrap_or_else(|| lossy(name).as_ref().into())
 }
@@ -107,9 +131,12 @@ fn read_reservation(entry: &Message<'_>) -> Result<(Option<Role>, Option<Arc<Res
 }
 
 pub(super) fn read_executor(info: &Message<'_>) -> Result<Executor> {
+    let (resources, ports) = info.resources_and_ports(executor_info::RESOURCES)?;
     Ok(Executor {
         id: info.required_id(executor_info::EXECUTOR_ID)?,
-        resources: info.resources(executor_info::RESOURCES)?,
+        resources,
+        ports,
+        runs_groups: info.enumeration(executor_info::TYPE)? == Some(pb::ExecutorType::Default),
         command: read_command(info, executor_info::COMMAND)?,
     })
 }
@@ -154,6 +181,9 @@ pub(super) fn read_framework(info: &Message<'_>) -> Result<FrameworkInfo> {
         // The master judges whether they are valid.
         offer_filters: read_filters(info).unwrap_or_default(),
         takes_gpus: has(pb::CapabilityType::GpuResources),
+        is_region_aware: has(pb::CapabilityType::RegionAware),
+        is_multi_role: has(pb::CapabilityType::MultiRole),
+        refines_reservations: has(pb::CapabilityType::ReservationRefinement),
     })
 }
 

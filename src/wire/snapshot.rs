@@ -7,21 +7,51 @@ use prost::Message as _;
 pub(crate) use reader::Reader;
 
 use super::call::id;
-use super::parts::read_framework;
+use super::parts::{read_framework, read_name};
 pub(crate) use super::schema::pb::operator_call::Type as Query;
-use super::schema::{flag, flag_list, framework_entry, framework_list, master_entry, operator_response, pb};
+use super::schema::{
+    flag, flag_list, framework_entry, framework_list, master_entry, master_info, operator_response, pb,
+    quota_config, quota_entry, quota_status, scalar,
+};
+use super::trial::read_region;
 use super::{Encoding, Message, Result};
-use crate::model::{FrameworkId, Snapshot};
+use crate::model::{FrameworkId, Quota, Scalar, Snapshot};
 
 pub(crate) fn request(what: Query) -> Vec<u8> {
     pb::OperatorCall { r#type: Some(what.into()), teardown: None }.encode_to_vec()
 }
 
-/// In seconds since 1970, if the master tells.
-pub(crate) fn elected_time(body: &[u8]) -> Option<f64> {
-    let master =
-        Message::parse(Encoding::Protobuf, body).ok()?.message(operator_response::GET_MASTER).ok()??;
-    master.double(master_entry::ELECTED_TIME).ok()?
+/// What a master tells of itself.
+#[derive(Default)]
+pub(crate) struct MasterState {
+    /// In seconds since 1970.
+    pub elected: Option<f64>,
+    pub region: Option<Vec<u8>>,
+}
+
+pub(crate) fn master_state(body: &[u8]) -> Result<MasterState> {
+    let master = Message::parse(Encoding::Protobuf, body)?.message_or_empty(operator_response::GET_MASTER)?;
+    Ok(MasterState {
+        elected: master.double(master_entry::ELECTED_TIME)?,
+        region: read_region(&master.message_or_empty(master_entry::MASTER_INFO)?, master_info::DOMAIN)?,
+    })
+}
+
+pub(crate) fn quotas(body: &[u8]) -> Result<Vec<Quota>> {
+    let answer = Message::parse(Encoding::Protobuf, body)?.message_or_empty(operator_response::GET_QUOTA)?;
+    answer.message_or_empty(quota_entry::STATUS)?.list(quota_status::CONFIGS, |config| {
+        let amounts = |field| {
+            let pairs = config.map(field, |name, amount| {
+                Ok((read_name(name), Scalar::from_f64(amount.double(scalar::VALUE)?.unwrap_or_default())))
+            });
+            pairs.map(FromIterator::from_iter)
+        };
+        Ok(Quota {
+            role: config.role(quota_config::ROLE)?.unwrap_or_default(),
+            guarantees: amounts(quota_config::GUARANTEES)?,
+            limits: amounts(quota_config::LIMITS)?,
+        })
+    })
 }
 
 pub(crate) fn flag(body: &[u8], name: &str) -> Result<Option<String>> {

@@ -92,7 +92,7 @@ pub(crate) fn reconcile<'a>(
 ) -> Vec<u8> {
     let tasks = tasks
         .into_iter()
-        .map(|(task, agent)| pb::Kill { task_id: Some(id(task)), agent_id: Some(id(agent)) });
+        .map(|(task, agent)| pb::ReconciledTask { task_id: Some(id(task)), agent_id: Some(id(agent)) });
     let (framework_id, reconcile) = (Some(id(framework)), Some(pb::Reconcile { tasks: tasks.collect() }));
     pb::Call { framework_id, r#type: Some(pb::call::Type::Reconcile.into()), reconcile, ..Default::default() }
         .encode_to_vec()
@@ -218,7 +218,7 @@ fn failed(payload: &Message<'_>, framework: &FrameworkId) -> Result<DriverMessag
         (exited_executor_message::SLAVE_ID, agent),
         (exited_executor_message::FRAMEWORK_ID, Value::id(framework)),
         (exited_executor_message::EXECUTOR_ID, part(payload, failure::EXECUTOR_ID)?),
-        (exited_executor_message::STATUS, Value::Integer(payload.integer(failure::STATUS).unwrap_or(-1))),
+        (exited_executor_message::STATUS, Value::Integer(payload.long(failure::STATUS).unwrap_or(-1))),
     ];
     Ok(driver_message("ExitedExecutorMessage", fields))
 }

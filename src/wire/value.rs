@@ -12,7 +12,7 @@ pub(crate) enum Value<'a> {
     Text(&'a [u8]),
     Double(f64),
     Flag(bool),
-    Integer(i32),
+    Integer(i64),
     Enum(&'static str, i32),
     Message(Vec<(Field, Self)>),
     /// A message that is already in the encoding being written.
@@ -136,7 +136,8 @@ impl Writer {
             Value::Encoded(bytes) => self.delimited(number, bytes),
             Value::Message(fields) => self.delimited(number, &self.nested(fields)),
             Value::Flag(flag) => self.varint(number, VARINT, u64::from(*flag)),
-            Value::Enum(_, value) | Value::Integer(value) => self.varint(number, VARINT, *value as u64),
+            Value::Enum(_, value) => self.varint(number, VARINT, *value as u64),
+            Value::Integer(value) => self.varint(number, VARINT, *value as u64),
             Value::List(elements) => elements.iter().for_each(|e| self.protobuf(number, e)),
             Value::Double(value) => {
                 protobuf::write_varint(protobuf::tag(number, FIXED64).into(), &mut self.out);

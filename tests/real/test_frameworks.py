@@ -36,13 +36,13 @@ def the_framework(lab):
     return SimpleNamespace(id=entry["id"])
 
 
-def submit(lab, spark, steps, *settings):
+def submit(lab, spark, steps, *settings, log="spark"):
     settings += ("executor.memory=512m", "driver.memory=512m", "ui.enabled=false", f"local.dir={lab.dir}")
     settings += ("driver.host=127.0.0.1", f"driver.port={free_address().split(':')[1]}")
     confs = [word for setting in settings for word in ("--conf", f"spark.{setting}")]
     command = [spark / "spark-submit", "--master", f"mesos://{lab.url}", "--class", "Job", *confs]
     port = free_address().split(":")[1]
-    return lab.spawn("spark", *command, f"local://{spark.parent}/job.jar", steps, LIBPROCESS_PORT=port)
+    return lab.spawn(log, *command, f"local://{spark.parent}/job.jar", steps, LIBPROCESS_PORT=port)
 
 
 def assert_right(lab, process, tasks):
@@ -60,6 +60,17 @@ def test_spark_fills_its_cap_and_keeps_its_executors_through_a_crash_of_the_gate
     assert wait(lambda: "label market=emea" in lab.cli("explain", the_framework(lab).id).stdout)
     assert_right(lab, job, 60)
     assert lab.peak(the_framework(lab)) == 5
+
+
+def test_spark_that_comes_second_gets_its_fair_share_and_both_end_right(lab, spark):
+    capped_cluster(lab, 8)
+    lab.write_config('[defaults]\npreemptible = true\nshare_preempt_after = "1s"\n')
+    first = submit(lab, spark, "work=120x2")
+    assert wait(lambda: "Finished task" in lab.log("spark"), 90), lab.log("spark")[-3000:]
+    second = submit(lab, spark, "work=8x1", log="second")
+    assert (second.wait(120), first.wait(150)) == (0, 0)
+    assert "RESULT 204" in lab.log("second") and f"RESULT {sum(n * n for n in range(121))}" in lab.log("spark")
+    assert re.findall("is now (TASK_(?:KILLED|LOST|FAILED))", lab.log("spark")) == ["TASK_KILLED"]
 
 
 def test_fine_grained_spark_runs_its_tasks_at_its_cap_on_memory(lab, spark):

@@ -84,26 +84,3 @@ def test_a_revive_storm_is_thinned_out_and_its_last_revive_counts(lab):
     f.call("REVIVE")
     assert wait(lambda: lab.using(f)) and not f.failed_calls
     assert 2 <= revives(lab) <= 2 * (now() - start) + 3
-
-
-def test_preemption_ends_an_idle_executor_first_and_then_the_youngest_task(lab):
-    lab.cluster(1)
-    guarantee = '[groups.prod]\nguarantees = { cpus = 4 }\npreempt_after = "1s"\n'
-    lab.gate(rule("batch", "preemptible = true") + rule("prod", 'group = "prod"') + guarantee)
-    batch = Framework(lab, "batch", idle(0))
-    executor = {
-        "executor_id": {"value": "idle"},
-        "command": {"value": str(lab.mesos / "custom-executor")},
-        "resources": batch.task({"agent_id": None}, 2, 64)["resources"],
-    }
-    offer = batch.next_offer()
-    batch.launch(offer, [batch.task(offer, 1, 64, executor=executor)], 0)
-    assert wait(lambda: batch.count("TASK_FINISHED"))
-    batch.on_offer = worker(cpus=2, tasks=3)
-    assert wait(lambda: batch.count("TASK_RUNNING") == 3)
-    batch.on_offer = idle()
-
-    prod = Framework(lab, "prod", worker(cpus=2))
-    assert wait(lambda: lab.using(prod) == 4)
-    assert [task for task, status in batch.states.items() if status["state"] == "TASK_KILLED"] == ["4"]
-    assert lab.at_master(batch)["used_resources"]["cpus"] == 4

@@ -10,11 +10,12 @@ import { table } from "./table.js";
 export const nameColumn = {
   title: "Framework",
   sort: (framework) => framework.name,
-  cell: ({ id, name, distinction, mode }) =>
+  cell: ({ id, name, distinction, mode, due = {} }) =>
     h(
       "div.named",
       frameworkLink(id, name),
       mode === "observe" && h("span.tag", "observed"),
+      Object.keys(due).length > 0 && h("span.tag", { title: amounts(due) }, "due room"),
       distinction && h("small", { title: distinction }, distinction),
     ),
 };

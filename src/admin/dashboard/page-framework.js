@@ -20,7 +20,7 @@ export async function load({ id = "" }) {
 }
 
 export function view({ framework, history, log }, query) {
-  const { id, name, reason, mode, used, offered, limits, measured, commands, held_offers } = framework;
+  const { id, name, reason, mode, used, offered, limits, due, measured, commands, held_offers } = framework;
   const offer = offerColumns(held_offers);
   const { time, reason: why, action } = entryColumns;
   return [
@@ -41,7 +41,7 @@ export function view({ framework, history, log }, query) {
       card(
         "Resources",
         null,
-        resourceTable({ Used: used, Measured: measured ?? {}, Offered: offered, Limit: limits }),
+        resourceTable({ Used: used, Measured: measured ?? {}, Offered: offered, Due: due, Limit: limits }),
         treatment(framework),
       ),
     ),
@@ -62,12 +62,13 @@ export function view({ framework, history, log }, query) {
   ];
 }
 
-function treatment({ rule, group, weight, strikes, waiting_seconds }) {
+function treatment({ rule, group, weight, strikes, preempted, waiting_seconds }) {
   return facts([
     ["Rule", rule ? [h("code", rule.matches), h("p.faint", `${rule.file ?? "line"}:${rule.line}`)] : "the defaults"],
     ["Group", group && groupLink(group)],
     ["Weight", number(weight)],
     ["Strikes", strikes],
+    ["Lost to preemption", preempted > 0 && counted(preempted, "task")],
     ["Waiting", waiting_seconds != null && duration(waiting_seconds)],
   ]);
 }

@@ -22,12 +22,13 @@ export async function load({ name }) {
 
 export function view({ group, members, history }, query, { cluster }) {
   if (!group) return empty("There is no such group at present.");
-  const { name, used, offered, guarantees, limits } = group;
+  const { name, used, offered, guarantees, keep_free, limits } = group;
   const parent = name.split("/").slice(0, -1).join("/");
   const resources = {
     Used: { ...used, frameworks: group.frameworks },
     Offered: offered,
     Guarantee: guarantees,
+    "Kept free": keep_free,
     Limit: limits,
   };
   const more = facts([

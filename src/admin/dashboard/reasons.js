@@ -14,6 +14,7 @@ const STATES = new Map([
   ["queued", ["waits", "In line for a place in its group"]],
   ["below_min_offer", ["waits", "What is free is less than its min_offer"]],
   ["agent_kept", ["waits", "The free agents are kept for other groups"]],
+  ["room_kept", ["waits", "What is free is kept for other groups"]],
   ["group_at_limit", ["capped", "Its group has reached a limit"]],
   ["at_limit", ["capped", "It has reached its own limit"]],
   ["receiving_offers", ["good", "Nothing is in its way"]],
@@ -23,7 +24,16 @@ const STATES = new Map([
 ]);
 const USUAL_WAIT_SECONDS = 10;
 const ORDER = [...STATES.keys()];
-const COSTLY = new Set(["hoarding", "late_accept", "overreach", "over_limit", "preempted", "hidden", "not_returned"]);
+const COSTLY = new Set([
+  "hoarding",
+  "late_accept",
+  "overreach",
+  "over_limit",
+  "preempted",
+  "preemption_failed",
+  "hidden",
+  "not_returned",
+]);
 
 export const rank = (reason) => ORDER.indexOf(reason);
 export const meaning = (reason) => STATES.get(reason)?.[1] ?? "";

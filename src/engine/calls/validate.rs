@@ -1,7 +1,7 @@
 //! Validates an ACCEPT as the master would: operations in order, against the offers as they were shown.
 
 use crate::engine::ids::Tick;
-use crate::engine::state::{Charge, ChargeState, Holdings, Ledger, Validated};
+use crate::engine::state::{Charge, Holdings, Ledger, Validated};
 use crate::model::{
     Action, AgentId, Cut, Executor, Failure, Name, Operation, Process, Quantities, Resource, Scalar, Task,
 };
@@ -36,16 +36,17 @@ impl<L: Fn(&Name) -> String> Validator<'_, L> {
             match &operation.action {
                 Action::Launch(tasks) => {
                     for (position, task) in tasks.iter().enumerate() {
-                        let tasks = std::slice::from_ref(task);
-                        if let Err(message) = self.launch(task.executor.as_ref(), tasks) {
-                            self.cut(
-                                Cut { task: Some(position), ..whole },
-                                tasks,
-                                Failure::TaskInvalid,
-                                message,
-                            );
+                        let (tasks, one) =
+                            (std::slice::from_ref(task), Cut { task: Some(position), ..whole });
+                        if task.is_withdrawn {
+                            self.validated.cuts.push(one);
+                        } else if let Err(message) = self.launch(task.executor.as_ref(), tasks) {
+                            self.cut(one, tasks, Failure::TaskInvalid, message);
                         }
                     }
+                }
+                Action::LaunchGroup(_, tasks) if tasks.iter().any(|task| task.is_withdrawn) => {
+                    self.validated.cuts.push(whole);
                 }
                 Action::LaunchGroup(executor, tasks) => {
                     if let Err(message) = self.launch(Some(executor), tasks) {
@@ -74,13 +75,14 @@ impl<L: Fn(&Name) -> String> Validator<'_, L> {
         let process = |executor: &Executor| Process::Executor(self.agent.clone(), executor.id.clone());
         let new_executor =
             executor.filter(|executor| !self.ledger.covers(&process(executor), &executor.resources));
-        let executor_charge = new_executor.map(|executor| (process(executor), &executor.resources, None));
-        let name = executor.map(|executor| executor.id.clone());
+        let runs_groups = new_executor.is_some_and(|executor| executor.runs_groups);
+        let executor_charge =
+            new_executor.map(|executor| (process(executor), &executor.resources, &executor.ports));
         let task_charges =
-            tasks.iter().map(|task| (Process::Task(task.id.clone()), &task.resources, name.clone()));
+            tasks.iter().map(|task| (Process::Task(task.id.clone()), &task.resources, &task.ports));
         let charges = executor_charge.into_iter().chain(task_charges);
-        let charges = charges
-            .map(|(process, resources, executor)| Some((process, self.as_offered(resources)?, executor)));
+        let charges =
+            charges.map(|(process, resources, ports)| Some((process, self.as_offered(resources)?, ports)));
         let Some(charges) = charges.collect::<Option<Vec<_>>>() else {
             for process in tasks.iter().map(|task| Process::Task(task.id.clone())) {
                 self.ledger.add(process.clone(), Charge::invalid(self.last_tick.next()));
@@ -93,14 +95,13 @@ impl<L: Fn(&Name) -> String> Validator<'_, L> {
         self.afford(resources(), |holdings| holdings.occupy(resources()))?;
         self.allowance.tasks = self.allowance.tasks.map(|left| left - count);
         self.validated.launched.push(Resource::sum(resources().filter(|resource| resource.volume.is_none())));
-        for (process, resources, executor) in charges {
+        for (process, resources, ports) in charges {
+            let is_task = matches!(process, Process::Task(_));
             let charge = Charge {
-                agent: self.agent.clone(),
-                resources: self.ledger.intern(resources),
-                executor,
-                state: ChargeState::Launching,
-                started: self.last_tick.next(),
-                settled: None,
+                ports: ports.clone(),
+                executor: executor.filter(|_| is_task).map(|executor| executor.id.clone()),
+                runs_groups: runs_groups && !is_task,
+                ..Charge::launching(self.agent.clone(), self.ledger.intern(resources), self.last_tick.next())
             };
             self.ledger.add(process.clone(), charge);
             self.validated.charged.push(process);

@@ -30,26 +30,18 @@ impl Fairness<'_> {
         (best.is_guess || !self.fits_anywhere(&state[best.key], unspoken)).then(|| best.clone())
     }
 
-    /// The framework's claim on the agent that is earmarked for it, once that is worth showing.
+    /// The framework's claim on the agent that is earmarked for it. Room is shown as it grows, since less may do
+    /// than its last task took.
     pub(in crate::engine) fn earmark_claim(
         self,
         key: FrameworkKey,
         resources: AgentResources<'_>,
     ) -> Option<Claim> {
-        let framework = self.state.get(key)?;
-        let amounts = resources.supply.usable_by(&framework.earmark()?.role);
-        let claim = self
-            .claim(key, resources, ClaimKind::Demand)
-            .or_else(|| self.claim(key, resources, ClaimKind::Turn));
-        claim.filter(|_| may_see_earmark(self.state, framework, &amounts))
+        self.claim(key, resources, ClaimKind::Demand).or_else(|| self.claim(key, resources, ClaimKind::Turn))
     }
 
     /// Whether the framework holds an offer that it can use, or has a claim on what `free` finds somewhere.
-    pub(in crate::engine) fn fits_anywhere(
-        self,
-        framework: &Framework,
-        free: impl Fn(&Agent) -> Supply,
-    ) -> bool {
+    fn fits_anywhere(self, framework: &Framework, free: impl Fn(&Agent) -> Supply) -> bool {
         framework.offers.shown().any(|shown| framework.can_use(shown.view.quantities()))
             || self.state.agents().open_agents().take(SCAN).any(|(id, agent)| {
                 let resources = AgentResources { id, agent, supply: &free(agent) };
@@ -74,12 +66,6 @@ pub(in crate::engine) fn plenty(
     })
 }
 
-/// Room is shown as it grows, since less may do than the last task took. What was killed for is shown whole.
-pub(in crate::engine) fn may_see_earmark(state: &State, framework: &Framework, amounts: &Quantities) -> bool {
-    framework.earmark().is_none_or(|earmark| earmark.purpose != Purpose::Preempted)
-        || fills_earmark(state, framework, amounts)
-}
-
 pub(in crate::engine) fn fills_earmark(state: &State, framework: &Framework, amounts: &Quantities) -> bool {
     framework
         .earmark()
@@ -90,7 +76,7 @@ pub(in crate::engine) fn fills_earmark(state: &State, framework: &Framework, amo
 fn claim_if_freed(state: &State, framework: &Framework, id: &AgentId, taker: &Claim) -> Option<Claim> {
     let (rule, agent, now) = (&framework.rule, state.agents().get(id)?, state.now());
     let is_wanted = !rule.settings.keep_room.is_zero() && framework.may_want_room();
-    if !is_wanted || !agent.admits(&rule.group) {
+    if !is_wanted || !agent.admits(&rule.group) || agent.promised_to().is_some() {
         return None;
     }
     let own = framework.ledger.holdings(id).map(|held| held.usage()).unwrap_or_default();
@@ -99,14 +85,16 @@ fn claim_if_freed(state: &State, framework: &Framework, id: &AgentId, taker: &Cl
         let is_ruled_out = framework.declines.get(id, role).is_some_and(|decline| {
             now < decline.no_earmark_until || now < decline.barred_until || decline.refuses(&need, now)
         });
-        let could_fit = (agent.capacity().usable_by(role) - &own).within(&rule.max_offer).contains(&need);
+        let could_fit = (agent.capacity().usable_by(role) - &own - &agent.kept_from(&rule.group))
+            .within(&rule.max_offer)
+            .contains(&need);
         let free = agent.unused().usable_by(role);
         let is_lacking = lacks_headroom(state, framework, &need, taker)? || !free.contains(&need);
         let progress = |free: &Quantities| 1.0 - (need.clone() - free).dominant_fraction(&need);
         let is_better = framework.earmark().is_none_or(|earmark| {
             let gathered =
                 state.agents().get(&earmark.agent).map(|agent| agent.unused().usable_by(&earmark.role));
-            earmark.purpose != Purpose::Preempted && progress(&free) > progress(&gathered.unwrap_or_default())
+            progress(&free) > progress(&gathered.unwrap_or_default())
         });
         (could_fit && is_lacking && is_better && !is_ruled_out).then(|| Claim {
             key: framework.key,

@@ -50,7 +50,7 @@ pub(super) fn visible_within(
 ) -> Option<Quantities> {
     let (rule, mut amounts) = (&framework.rule, supply.usable_by(role));
     if framework.is_enforced() {
-        amounts = amounts.within(headroom).within(&rule.max_offer);
+        amounts = (amounts - &agent.kept_from(&rule.group)).within(headroom).within(&rule.max_offer);
         let is_shut_out = !agent.admits(&rule.group) || agent.is_earmarked_against(framework.key);
         if is_shut_out || !framework.fits_in(headroom) || !amounts.contains(&rule.min_offer) {
             return None;
@@ -60,8 +60,10 @@ pub(super) fn visible_within(
     (is_enough && is_offered(framework, role, id, agent)).then_some(amounts)
 }
 
-/// The master goes by offer constraints, and by default keeps agents with GPUs for frameworks that ask for them.
+/// The master goes by offer constraints and regions, and by default keeps agents with GPUs for frameworks that ask for them.
 pub(in crate::engine) fn is_offered(framework: &Framework, role: &Role, id: &AgentId, agent: &Agent) -> bool {
-    (framework.info.takes_gpus || !agent.has_gpus()) && framework.constraints.allow(role, &agent.host)
+    (framework.info.takes_gpus || !agent.has_gpus())
+        && (framework.info.is_region_aware || !agent.is_remote)
+        && framework.constraints.allow(role, &agent.host)
         || framework.declines.get(id, role).is_some_and(|last| last.is_offered_anyway)
 }

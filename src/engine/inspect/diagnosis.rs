@@ -20,6 +20,7 @@ pub(super) enum Obstacle {
     Penalised,
     ClusterFull,
     AgentKept,
+    RoomKept,
     /// Its own filters cover all that is free, the first of them until then.
     Filtered(Instant),
     /// This agent would do, but is another's for now.
@@ -41,6 +42,7 @@ impl Obstacle {
             Self::GroupAtLimit(..) => Reason::GroupAtLimit.as_str(),
             Self::Penalised => Reason::Penalised.as_str(),
             Self::AgentKept => Reason::AgentKept.as_str(),
+            Self::RoomKept => Reason::RoomKept.as_str(),
             Self::Filtered(_) => Reason::Filtered.as_str(),
             Self::Yielding(_) => Reason::Yielding.as_str(),
         }
@@ -93,14 +95,23 @@ fn supply_obstacle(state: &State, framework: &Framework, most_agents: usize) -> 
         let roles = framework.open_roles().filter(|role| is_offered(framework, role, id, agent));
         for role in roles.filter(|role| framework.can_use(&unused.usable_by(role))) {
             let decline = framework.declines.get(id, role);
-            let seen = unused.usable_by(role).within(&bound);
+            let spare = unused.usable_by(role) - &agent.kept_from(&framework.rule.group);
+            let seen = spare.within(&bound);
             if framework.is_enforced() && !agent.admits(&framework.rule.group) {
                 if matches!(obstacle, Obstacle::ClusterFull) {
                     obstacle = Obstacle::AgentKept;
                 }
+            } else if framework.is_enforced() && !framework.can_use(&spare) {
+                if matches!(obstacle, Obstacle::ClusterFull) {
+                    obstacle = Obstacle::RoomKept;
+                }
             } else if let Some(decline) = decline.filter(|decline| decline.refuses(&seen, state.now())) {
                 filter_ends = filter_ends.into_iter().chain([decline.refused_until]).min();
-            } else if agent.earmarked_for().or(agent.reviving()).is_some_and(|other| other != framework.key)
+            } else if agent
+                .promised_to()
+                .or(agent.earmarked_for())
+                .or(agent.reviving())
+                .is_some_and(|other| other != framework.key)
                 || !framework.can_use(&idle.usable_by(role))
             {
                 obstacle = Obstacle::Yielding(id.clone());

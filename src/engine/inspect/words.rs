@@ -106,6 +106,10 @@ impl Words<'_> {
                 "The only agents with room for it are kept for other groups.".into(),
                 "Add its group to `only` in their [[agents]] rule.".into(),
             ),
+            Obstacle::RoomKept => (
+                "The only room for it is kept free for other groups.".into(),
+                "It gets resources when tasks end, or when their keep_free is lowered.".into(),
+            ),
             Obstacle::Filtered(ends) => (
                 format!("It has declined all that is free, and the first of its filters runs for another {}.", self.time_until(*ends)),
                 "`offergate revive` clears its filters.".into(),
@@ -173,7 +177,7 @@ impl Words<'_> {
         let host = agent.map(|agent| agent.host.name()).unwrap_or_default();
         let holds =
             |other: &Framework| other.offers.shown().take(SCAN).any(|shown| shown.view.offer.agent == *id);
-        let next = agent.and_then(|agent| agent.earmarked_for().or(agent.reviving()));
+        let next = agent.and_then(|agent| agent.promised_to().or(agent.earmarked_for()).or(agent.reviving()));
         let next = next.filter(|other| *other != self.framework.key).and_then(|other| self.state.get(other));
         let (rival, how) = match (self.state.frameworks().find(|other| holds(other)), next) {
             (Some(holder), _) => (holder, "on offer to"),
@@ -221,7 +225,7 @@ fn amount(name: &Name, amount: Scalar) -> String {
     format!("{amount} {}{name}", if matches!(name, Name::Mem | Name::Disk) { "MiB " } else { "" })
 }
 
-fn amounts(all: &Quantities) -> String {
+pub(super) fn amounts(all: &Quantities) -> String {
     let parts: Vec<_> =
         all.iter().filter(|(_, some)| !some.is_zero()).map(|(name, some)| amount(name, some)).collect();
     match parts.split_last() {
@@ -231,6 +235,6 @@ fn amounts(all: &Quantities) -> String {
     }
 }
 
-fn seconds(duration: Duration) -> String {
+pub(super) fn seconds(duration: Duration) -> String {
     show_duration(Duration::from_secs(duration.as_secs_f64().ceil() as u64))
 }

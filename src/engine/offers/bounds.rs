@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::trim::Trimmed;
 use super::views::next_view;
-use crate::engine::fairness::{is_kept_from_hoarder, may_see_earmark};
+use crate::engine::fairness::is_kept_from_hoarder;
 use crate::engine::reason::Reason;
 use crate::engine::state::{Framework, Holdings, State, is_exhausted};
 use crate::model::{Offer, Quantities, View};
@@ -22,10 +22,7 @@ impl Bounds<'_> {
         if let Some(reason) = self.barred(offer) {
             return Err(reason);
         }
-        let earmarked_for = state.agents().get(&offer.agent).and_then(|agent| agent.earmarked_for());
-        if earmarked_for
-            .is_some_and(|owner| owner != framework.key || !may_see_earmark(state, framework, offered))
-        {
+        if state.agents().get(&offer.agent).is_some_and(|agent| agent.is_earmarked_against(framework.key)) {
             return Err(Reason::RoomKept);
         }
         if framework.penalty.strikes() > 0
@@ -57,6 +54,11 @@ impl Bounds<'_> {
         {
             return Err(self.limit_in_the_way(offer));
         }
+        let spare = self.spare(offer);
+        if is_exhausted(&spare) {
+            return Err(Reason::RoomKept);
+        }
+        bound.tighten(&spare);
         if let Some(share) = share {
             bound.tighten(share);
         }
@@ -78,6 +80,13 @@ impl Bounds<'_> {
         } else {
             Ok(trimmed)
         }
+    }
+
+    /// The bound that leaves other groups what is kept free for them on the offer's agent.
+    fn spare(self, offer: &Offer) -> Quantities {
+        let kept =
+            self.state.agents().get(&offer.agent).map(|agent| agent.kept_from(&self.framework.rule.group));
+        kept.unwrap_or_default().map(|name, kept| offer.resources.total().get(name) - kept)
     }
 
     pub(super) fn view(self, offer: &Arc<Offer>, bound: &Quantities) -> Trimmed {
@@ -111,7 +120,7 @@ impl Bounds<'_> {
         if framework.fits_in(&own) && !framework.fits_in(&all) || wanted.within(&own) != wanted.within(&all) {
             Reason::GroupAtLimit
         } else if framework.fits_in(&own) && wanted.is_within(&own) {
-            Reason::MaxOffer
+            if wanted.is_within(&self.spare(offer)) { Reason::MaxOffer } else { Reason::RoomKept }
         } else {
             Reason::AtLimit
         }

@@ -39,6 +39,10 @@ impl HoldBack {
         held: &HeldBackOffer,
         reason: Reason,
     ) -> Option<Instant> {
+        let launch = framework.trials.launch_on(&held.offer.agent);
+        if let Some(launch) = launch.filter(|launch| launch.trial.role == framework.role_of(&held.offer)) {
+            return Some(launch.deadline.max(self.now) + HOLD_BACK.shortest);
+        }
         let latest = held.since + HOLD_BACK.longest;
         let awaits_response = framework.offers.has_shown() || framework.in_flight.is_some();
         let until = match reason {

@@ -32,6 +32,9 @@ pub(in crate::engine) fn learn_from_accept(
         proof: if pacing.are_runs_cheap { Duration::ZERO } else { HUNGER_PROOF },
     };
     framework.demand.is_rigid |= launch.tasks > 1 || left.get(&Name::Cpus) >= Scalar::ONE;
+    if let Some((lost, task)) = framework.losses.oversize.take().zip(validated.launched.first()) {
+        framework.demand.is_rigid |= task.get(&Name::Cpus) >= lost;
+    }
     framework.demand.note_launch(launch, now, tick);
     let rest = if launch.used_up_offer || pacing.are_runs_cheap { Duration::ZERO } else { pacing.rest };
     framework.turn.note_seen(now, Duration::ZERO, rest);
@@ -122,6 +125,7 @@ pub(in crate::engine) fn learn_from_decline(
         return;
     }
     if !is_sliver && !shown.is_share {
+        framework.trials.search.declined_room_at = Some(now);
         framework.demand.note_decline(had_launched_there, now);
         framework.demand.is_satisfied = satisfies;
         framework.demand.is_shape_in_doubt = !satisfies;

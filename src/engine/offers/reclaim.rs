@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use super::dispatch::dispatch;
 use super::learn::learn_from_decline;
 use crate::engine::fairness::{Contention, contention};
 use crate::engine::ids::FrameworkKey;
@@ -66,6 +67,26 @@ pub(in crate::engine) fn reclaim_excess(state: &mut State, key: FrameworkKey, re
         let mut edit = state.edit(key);
         edit.framework_mut().demand.activate();
         edit.decide(reason, format_args!("take back {} that no longer fit", counted(count, "offer")));
+    }
+}
+
+/// Takes back all that is on offer from an agent, which has been promised to a launch.
+pub(in crate::engine) fn clear_agent(state: &mut State, steering: &Steering, id: &AgentId) {
+    if state.agents().get(id).is_none_or(|agent| agent.idle() == agent.unused()) {
+        return;
+    }
+    let holders = state.frameworks().filter(|holder| holder.is_enforced()).filter_map(|holder| {
+        let there = holder.offers.shown().map(|shown| &shown.view.offer).filter(|offer| offer.agent == *id);
+        let offers = Vec::from_iter(there.map(|offer| offer.id.clone()));
+        let holds_back = holder.offers.held_back.iter().any(|held| held.offer.agent == *id);
+        (holds_back || !offers.is_empty()).then_some((holder.key, offers))
+    });
+    for (key, offers) in Vec::from_iter(holders) {
+        let mut edit = state.edit(key);
+        if !reclaim(&mut edit, &offers, Duration::ZERO).is_empty() {
+            edit.decide(Reason::RoomKept, format_args!("take back {}", counted(offers.len(), "offer")));
+        }
+        dispatch(&mut edit, steering);
     }
 }
 

@@ -1,158 +1,278 @@
-//! Which agent to make room on, and whom to kill there. It changes nothing.
+//! Which victims may go together, and how much room that makes on one agent. It changes nothing.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use crate::engine::fairness::{AgentResources, is_offered, visible};
-use crate::engine::ids::FrameworkKey;
-use crate::engine::share::{self, Fraction, VictimRank};
-use crate::engine::state::{ChargeState, Framework, Node, State};
+use super::due::Due;
+use super::outlook::{Outlook, Party};
+use super::victims::{BusyExecutors, Victim};
+use crate::engine::share::Fraction;
+use crate::engine::state::{Agent, Basis, Need};
 use crate::engine::tuning::MOST_KILLS;
-use crate::model::{AgentId, Process, Quantities, Resource, Role};
-use crate::policy::GroupPath;
+use crate::model::{AgentId, Name, Ports, Quantities, Role, Scalar, Supply};
 
+/// What holds for one entitlement and role, whichever the agent.
+pub(super) struct Terms<'a> {
+    pub outlook: &'a Outlook<'a>,
+    pub due: &'a Due,
+    pub role: &'a Role,
+    /// The limits above the seeker, each with what is drawn on it.
+    ceilings: Vec<(Party, Quantities, Quantities)>,
+    /// Victims that would only make room under the tightest of those.
+    elsewhere: OnceCell<Vec<Victim>>,
+}
+
+/// One agent, with those who might go for room there.
+pub(super) struct Site<'a> {
+    terms: &'a Terms<'a>,
+    id: &'a AgentId,
+    candidates: Vec<Victim>,
+    untouched: Plan,
+}
+
+/// Some victims, and what there would be without them.
+#[derive(Clone, Default)]
 pub(super) struct Plan {
-    pub seeker: FrameworkKey,
-    pub agent: AgentId,
-    pub role: Role,
-    pub need: Quantities,
-    pub victims: Vec<Victim>,
+    /// By position among the candidates, with the part of each that its owner can spare.
+    chosen: Vec<(usize, f64)>,
+    relief: BTreeMap<Party, Quantities>,
+    pub supply: Supply,
+    pub ports: Ports,
 }
 
-#[derive(Clone)]
-pub(super) struct Victim {
-    pub owner: FrameworkKey,
-    pub process: Process,
-    pub amounts: Quantities,
-    rank: VictimRank,
-}
-
-/// The lower is the better plan.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct PlanRank {
-    room_made: Reverse<Fraction>,
-    kills: usize,
-    first_victim: Option<VictimRank>,
-}
-
-/// One agent's candidates for making room for `group`.
-struct Search<'a> {
-    state: &'a State,
-    group: &'a GroupPath,
-    candidates: &'a [Victim],
-    free: &'a Quantities,
-}
-
-pub(super) fn plan(state: &State, seeker: &Framework, group: &Node) -> Option<Plan> {
-    let need = seeker.need();
-    group.unmet_guarantee(&group.load.used, need.as_ref().unwrap_or(&group.guarantees))?;
-    let deficit = (group.guarantees.clone() - &group.load.used).within(&state.headroom(seeker));
-    let plans = candidates(state, &group.group).into_iter().filter_map(|(id, mut candidates)| {
-        let agent = state.agents().get(&id).filter(|agent| {
-            agent.is_active() && seeker.open_roles().any(|role| is_offered(seeker, role, &id, agent))
-        })?;
-        let whole = AgentResources { id: &id, agent, supply: agent.capacity() };
-        let role = seeker.open_roles().find(|role| visible(state, seeker, role, whole).is_some())?.clone();
-        candidates.sort_by_key(|victim| victim.rank);
-        let free = agent.unused().usable_by(&role);
-        let search = Search { state, group: &group.group, candidates: &candidates, free: &free };
-        // With tasks of unknown size, the most that the guarantee can ask of this agent.
-        let need = need.clone().unwrap_or_else(|| {
-            let attainable = search.free_after(&search.choose(&candidates, &deficit));
-            deficit.map(|name, amount| amount.min(attainable.get(name)))
+impl<'a> Terms<'a> {
+    pub(super) fn new(outlook: &'a Outlook<'a>, due: &'a Due, role: &'a Role) -> Self {
+        let state = outlook.state;
+        let nodes = outlook.path().iter().map(|key| {
+            let node = state.groups().node(*key);
+            (Party::Node(*key), &node.limits, node.load.shown.clone())
         });
-        let victims = search.fewest(&need)?;
-        Some(Plan { seeker: seeker.key, agent: id, role, need, victims })
-    });
-    plans.min_by_key(|plan| PlanRank {
-        room_made: Reverse(share::dominant(&plan.need, state.groups().total()).into()),
-        kills: count_tasks(&plan.victims),
-        first_victim: plan.victims.first().map(|victim| victim.rank),
-    })
-}
-
-/// By agent, the tasks and idle executors of preemptible frameworks outside `group`.
-fn candidates(state: &State, group: &GroupPath) -> BTreeMap<AgentId, Vec<Victim>> {
-    let mut candidates: BTreeMap<AgentId, Vec<Victim>> = BTreeMap::new();
-    for owner in state.frameworks() {
-        let is_reachable = owner.is_enforced() && owner.session().is_some();
-        if !owner.rule.settings.preemptible || !is_reachable || owner.rule.group.is_within(group) {
-            continue;
-        }
-        let weight = state.groups().lineage(owner.node()).map(|node| node.weight).product();
-        let owner_share = Reverse(share::weighted(owner.ledger.usage(), state.groups().total(), weight));
-        let busy: BTreeSet<_> = owner
-            .ledger
-            .charges()
-            .filter_map(|(_, charge)| Some((&charge.agent, charge.executor.as_ref()?)))
-            .collect();
-        for (process, charge) in
-            owner.ledger.charges().filter(|(_, charge)| charge.state != ChargeState::Invalid)
-        {
-            if matches!(process, Process::Executor(agent, id) if busy.contains(&(agent, id))) {
-                continue;
-            }
-            // What is reserved would only go back to its role.
-            let amounts = Resource::sum(charge.resources.iter().filter(|resource| resource.role.is_none()));
-            let is_task = matches!(process, Process::Task(_));
-            let rank = VictimRank { is_task, owner_share, started: Reverse(charge.started) };
-            let victim = Victim { owner: owner.key, process: process.clone(), amounts, rank };
-            candidates.entry(charge.agent.clone()).or_default().push(victim);
-        }
-    }
-    candidates
-}
-
-impl Search<'_> {
-    /// The smallest set of victims found that frees `need`, or `None` if there is none or none is needed.
-    fn fewest(&self, need: &Quantities) -> Option<Vec<Victim>> {
-        let suffices = |victims: &[Victim]| self.free_after(victims).contains(need);
-        let help = |victim: &Victim| Fraction::from(victim.amounts.within(need).dominant_fraction(need));
-        let mut largest_first = self.candidates.to_vec();
-        largest_first.sort_by_key(|victim| (victim.rank.is_task, Reverse(help(victim))));
-        let choices = [self.candidates, &largest_first].map(|ordered| {
-            let mut victims = self.choose(ordered, need);
-            for index in (0..victims.len()).rev() {
-                let spared = victims.remove(index);
-                if !suffices(&victims) {
-                    victims.insert(index, spared);
-                }
-            }
-            victims
-        });
-        let sufficient = choices.into_iter().filter(|victims| !victims.is_empty() && suffices(victims));
-        sufficient.min_by_key(|victims| count_tasks(victims))
+        let quotas = state.quotas().iter().enumerate().filter(|(_, quota)| role.inherits(&quota.role));
+        let quotas =
+            quotas.map(|(position, quota)| (Party::Quota(position), &quota.limits, Quantities::default()));
+        let limited = nodes.chain(quotas).filter(|(_, limits, _)| !limits.is_unbounded());
+        let ceilings =
+            limited.map(|(party, limits, shown)| (party, limits.clone(), outlook.held(party) + &shown));
+        Self { outlook, due, role, ceilings: ceilings.collect(), elsewhere: OnceCell::new() }
     }
 
-    /// Takes candidates in order while they help, and none that its own guarantee protects.
-    fn choose(&self, ordered: &[Victim], need: &Quantities) -> Vec<Victim> {
-        let mut missing = need.clone() - self.free;
-        let mut chosen: Vec<Victim> = Vec::new();
-        for victim in ordered {
-            let helps =
-                missing.iter().any(|(name, amount)| !amount.is_zero() && !victim.amounts.get(name).is_zero());
-            if helps && chosen.len() < MOST_KILLS && !self.is_protected(victim, &chosen) {
-                missing -= &victim.amounts;
-                chosen.push(victim.clone());
-            }
-        }
-        chosen
+    /// The most that one launch may take. For a guarantee, the last task may go `past` it.
+    pub(super) fn bound(&self, amount: &Quantities, past: bool) -> Quantities {
+        let seeker = self.outlook.seeker;
+        let least = match self.due.entitlement.basis {
+            Basis::Guarantee if past => seeker.need().unwrap_or_default(),
+            _ => seeker.rule.min_offer.clone(),
+        };
+        let mut bound = amount.map(|name, most| most.max(least.get(name)));
+        bound.tighten(&seeker.rule.max_offer);
+        bound.tighten(&self.beside_quota_guarantees());
+        bound
     }
 
-    fn is_protected(&self, victim: &Victim, chosen: &[Victim]) -> bool {
-        self.state.groups().lineage(self.state[victim.owner].node()).any(|node| {
-            let within =
-                chosen.iter().filter(|other| self.state[other.owner].rule.group.is_within(&node.group));
-            let left = within.chain([victim]).fold(node.load.used.clone(), |left, gone| left - &gone.amounts);
-            !self.group.is_within(&node.group) && node.unmet_guarantee(&left, &victim.amounts).is_some()
+    /// `None` if the master would not offer the agent, or the gate does not know enough to.
+    pub(super) fn site(&'a self, id: &'a AgentId, agent: &'a Agent, busy: BusyExecutors) -> Option<Site<'a>> {
+        let (outlook, profile) = (self.outlook, agent.profile.as_ref()?);
+        let (mut supply, mut ports) = (profile.stock.clone(), profile.ports.clone());
+        for (_, charge) in outlook.occupants_of(agent) {
+            supply -= &Supply::of_ordinary(charge.resources.iter());
+            ports = ports.without(&charge.ports);
+        }
+        supply -= &Supply::unreserved(agent.kept_from(&outlook.seeker.rule.group));
+        let mut candidates = outlook.victims_on(agent, self.due, busy);
+        // An executor may stand in either list with its tasks, so the agent's own come from the first alone.
+        candidates.extend(self.elsewhere().iter().filter(|victim| victim.agent != *id).cloned());
+        Some(Site { terms: self, id, candidates, untouched: Plan { supply, ports, ..Plan::default() } })
+    }
+
+    fn elsewhere(&self) -> &[Victim] {
+        self.elsewhere.get_or_init(|| {
+            let wanted = self.due.amount.max(&self.outlook.seeker.need().unwrap_or_default());
+            let is_tight = |(party, limits, drawn): &&(Party, Quantities, Quantities)| {
+                *party != Party::Node(self.outlook.seeker.node())
+                    && !(drawn.clone() + &wanted).is_within(limits)
+            };
+            let tightest = self.ceilings.iter().rfind(is_tight);
+            tightest.map(|(party, ..)| self.outlook.victims_in(*party, self.due)).unwrap_or_default()
         })
     }
 
-    fn free_after(&self, victims: &[Victim]) -> Quantities {
-        victims.iter().fold(self.free.clone(), |free, victim| free + &victim.amounts)
+    /// While the cluster has too little free for other roles' quota guarantees, the master offers a role only its own.
+    fn beside_quota_guarantees(&self) -> Quantities {
+        let state = self.outlook.state;
+        let (mut own, mut others) = (Quantities::default(), Quantities::default());
+        for (position, quota) in
+            state.quotas().iter().enumerate().filter(|(_, quota)| !quota.guarantees.is_zero())
+        {
+            let unmet = quota.guarantees.clone() - &self.outlook.held(Party::Quota(position));
+            *if self.role.inherits(&quota.role) { &mut own } else { &mut others } += &unmet;
+        }
+        let short = others - &(state.groups().total().clone() - &state.groups().used());
+        short
+            .iter()
+            .filter(|(_, amount)| !amount.is_zero())
+            .map(|(name, _)| (name.clone(), own.get(name)))
+            .collect()
+    }
+
+    /// What a party that the seeker is not in may not be taken below.
+    fn floors(&self, party: Party) -> [Quantities; 2] {
+        let (outlook, none) = (self.outlook, Quantities::default);
+        match party {
+            Party::Node(key) if outlook.path().contains(&key) => [none(), none()],
+            Party::Node(key) => {
+                let is_for_share = self.due.entitlement.basis == Basis::FairShare;
+                let share = if is_for_share { outlook.fair_share(key) } else { none() };
+                [outlook.state.groups().node(key).guarantees.clone(), share]
+            }
+            Party::Quota(position) => {
+                let quota = &outlook.state.quotas()[position];
+                [if self.role.inherits(&quota.role) { none() } else { quota.guarantees.clone() }, none()]
+            }
+        }
     }
 }
 
-fn count_tasks(victims: &[Victim]) -> usize {
-    victims.iter().filter(|victim| victim.rank.is_task).count()
+impl Site<'_> {
+    /// What the seeker could launch in, within the limits above it.
+    pub(super) fn room(&self, plan: &Plan) -> Quantities {
+        plan.supply.usable_by(self.terms.role).within(&self.headroom(plan))
+    }
+
+    pub(super) fn headroom(&self, plan: &Plan) -> Quantities {
+        let mut headroom = Quantities::default();
+        for (party, limits, drawn) in &self.terms.ceilings {
+            headroom.tighten(&(limits.clone() - &plan.relieve(*party, drawn.clone())));
+        }
+        headroom
+    }
+
+    pub(super) fn victims(&self, plan: &Plan) -> impl Iterator<Item = (&Victim, f64)> {
+        plan.chosen.iter().map(|(position, part)| (&self.candidates[*position], *part))
+    }
+
+    pub(super) fn harm(&self, plan: &Plan) -> u64 {
+        self.victims(plan).map(|(victim, _)| victim.harm()).sum()
+    }
+
+    /// With all that may go.
+    pub(super) fn largest(&self) -> Plan {
+        self.choose(0..self.candidates.len(), |_, _| true)
+    }
+
+    /// With victims in their order while they help, whether or not that is enough.
+    pub(super) fn toward(&self, need: &Need) -> Plan {
+        self.choose(0..self.candidates.len(), |plan, victim| self.helps(plan, victim, need))
+    }
+
+    /// The least harmful plan found that is enough.
+    pub(super) fn fewest(&self, need: &Need) -> Option<Plan> {
+        let mut largest_first = Vec::from_iter(0..self.candidates.len());
+        largest_first.sort_by_cached_key(|position| {
+            let victim = &self.candidates[*position];
+            let help = victim.amounts.within(&need.pools.total()).dominant_fraction(&need.pools.total());
+            (victim.agent != *self.id, Reverse(Fraction::from(help / victim.harm().max(1) as f64)))
+        });
+        let by_size = self.choose(largest_first.into_iter(), |plan, victim| self.helps(plan, victim, need));
+        let sufficient = [self.toward(need), by_size].into_iter().filter(|plan| self.suffices(plan, need));
+        sufficient.map(|plan| self.spare_the_needless(plan, need)).min_by_key(|plan| self.harm(plan))
+    }
+
+    pub(super) fn suffices(&self, plan: &Plan, need: &Need) -> bool {
+        self.missing(plan, need).is_zero()
+            && need.amounts.is_within(&self.headroom(plan))
+            && need.ports.clone().without(&plan.ports).is_empty()
+    }
+
+    fn spare_the_needless(&self, mut plan: Plan, need: &Need) -> Plan {
+        for (spared, _) in plan.chosen.clone().into_iter().rev() {
+            let others =
+                plan.chosen.iter().map(|(position, _)| *position).filter(|position| *position != spared);
+            let without = self.choose(others, |_, _| true);
+            if self.suffices(&without, need) {
+                plan = without;
+            }
+        }
+        plan
+    }
+
+    /// Those that their owners can spare whole come first.
+    fn choose(&self, order: impl Iterator<Item = usize>, is_wanted: impl Fn(&Plan, &Victim) -> bool) -> Plan {
+        let (mut plan, mut oversize) = (self.untouched.clone(), Vec::new());
+        for position in order {
+            let victim = &self.candidates[position];
+            if plan.chosen.len() < MOST_KILLS && is_wanted(&plan, victim) {
+                match self.spare_part(&plan, victim) {
+                    1.0.. => self.add(&mut plan, position, 1.0),
+                    _ => oversize.extend(victim.may_shrink.then_some(position)),
+                }
+            }
+        }
+        for position in oversize {
+            let victim = &self.candidates[position];
+            // What is left must be enough for its owner to come back in.
+            let least = &self.terms.outlook.state[victim.owner].rule.min_offer;
+            let part = self.spare_part(&plan, victim).min(1.0 - least.dominant_fraction(&victim.amounts));
+            if part > 0.0 && victim.amounts.scaled(part).can_run_a_task() && is_wanted(&plan, victim) {
+                self.add(&mut plan, position, part);
+            }
+        }
+        plan
+    }
+
+    /// How much of the victim is above every floor of its owner, which one of its resources must be.
+    fn spare_part(&self, plan: &Plan, victim: &Victim) -> f64 {
+        let parts = victim.parties.iter().flat_map(|party| {
+            let floors =
+                self.terms.floors(*party).into_iter().filter(|floor| floor.overlaps(&victim.amounts));
+            floors.map(|floor| {
+                let held = plan.relieve(*party, self.terms.outlook.held(*party));
+                let guarded = floor.iter().filter(|(_, least)| !least.is_zero());
+                let above = guarded
+                    .map(|(name, least)| (held.get(name) - least).fraction_of(victim.amounts.get(name)));
+                above.fold(0.0, f64::max)
+            })
+        });
+        parts.fold(1.0, f64::min)
+    }
+
+    fn add(&self, plan: &mut Plan, position: usize, part: f64) {
+        let victim = &self.candidates[position];
+        // One that comes back smaller is still a task.
+        let freed = victim
+            .amounts
+            .scaled(part)
+            .map(|name, amount| if *name == Name::Tasks && part < 1.0 { Scalar::ZERO } else { amount });
+        for party in &victim.parties {
+            *plan.relief.entry(*party).or_default() += &freed;
+        }
+        if victim.agent == *self.id {
+            plan.supply += &victim.supply.scaled(part);
+            plan.ports.add(&victim.ports);
+        }
+        plan.chosen.push((position, part));
+    }
+
+    fn helps(&self, plan: &Plan, victim: &Victim, need: &Need) -> bool {
+        let frees_room = self.missing(plan, need).overlaps(&victim.supply.usable_by(self.terms.role))
+            || need.ports.overlaps(&victim.ports);
+        let frees_headroom = |(party, limits, drawn): &(Party, Quantities, Quantities)| {
+            let drawn = plan.relieve(*party, drawn.clone()) + &need.amounts;
+            victim.parties.contains(party)
+                && limits.map(|name, most| drawn.get(name) - most).overlaps(&victim.amounts)
+        };
+        victim.agent == *self.id && frees_room || self.terms.ceilings.iter().any(frees_headroom)
+    }
+
+    fn missing(&self, plan: &Plan, need: &Need) -> Quantities {
+        let mut missing = need.amounts.clone() - &plan.supply.usable_by(self.terms.role);
+        missing.set(&Name::Tasks, Scalar::ZERO);
+        missing.max(&need.pools.beyond(&plan.supply))
+    }
+}
+
+impl Plan {
+    fn relieve(&self, party: Party, held: Quantities) -> Quantities {
+        self.relief.get(&party).into_iter().fold(held, |held, relief| held - relief)
+    }
 }

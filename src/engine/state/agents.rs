@@ -1,13 +1,16 @@
 //! The agents, and what is believed to be free on each.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::ledger;
-use crate::engine::ids::FrameworkKey;
+use crate::engine::ids::{FrameworkKey, Tick};
 use crate::engine::tuning::{STRIDE, TURN_DEBT, TURN_INTEREST};
 use crate::model::{
-    AgentId, AgentState, Host, IndexMap, IndexSet, Name, Offer, Quantities, Resource, Role, Snapshot, Supply,
+    AgentId, AgentProfile, AgentState, Host, IndexMap, IndexSet, Name, Offer, Process, Quantities, Resource,
+    Role, Snapshot, Supply,
 };
 use crate::policy::{GroupPath, Policy};
 
@@ -28,9 +31,30 @@ pub(in crate::engine) struct Change {
     pub was_returned: bool,
 }
 
+/// A task or an executor on an agent. Its owner's ledger has the rest.
+pub(in crate::engine) struct Occupant {
+    pub owner: FrameworkKey,
+    pub process: Process,
+    /// When the gate first knew of it.
+    pub since: Instant,
+    /// How often its work has been lost to preemption.
+    pub losses: u8,
+}
+
 #[derive(Default)]
 pub(in crate::engine) struct Agent {
     pub host: Host,
+    /// `None` until a snapshot lists it.
+    pub profile: Option<Arc<AgentProfile>>,
+    pub address: Option<SocketAddr>,
+    /// Whether it is in another region than the master.
+    pub is_remote: bool,
+    /// What frameworks outside each of these groups must leave free there.
+    pub kept_free: Vec<(GroupPath, Quantities)>,
+    /// The framework whose launch in hand waits for it. Nobody is shown its offers meanwhile.
+    pub(super) promised_to: Option<FrameworkKey>,
+    /// By when they started.
+    pub(super) occupants: BTreeMap<Tick, Occupant>,
     /// The groups that an `[[agents]]` rule keeps it for.
     pub keepers: Option<Vec<GroupPath>>,
     /// The framework that its freed resources are being gathered for.
@@ -55,7 +79,21 @@ impl Agent {
     }
 
     pub(in crate::engine) fn is_earmarked_against(&self, key: FrameworkKey) -> bool {
-        self.earmarked_for.is_some_and(|owner| owner != key)
+        self.promised_to.is_some() || self.earmarked_for.is_some_and(|owner| owner != key)
+    }
+
+    pub(in crate::engine) fn promised_to(&self) -> Option<FrameworkKey> {
+        self.promised_to
+    }
+
+    pub(in crate::engine) fn occupants(&self) -> &BTreeMap<Tick, Occupant> {
+        &self.occupants
+    }
+
+    /// What a member of `group` must leave free there.
+    pub(in crate::engine) fn kept_from(&self, group: &GroupPath) -> Quantities {
+        let others = self.kept_free.iter().filter(|(keeper, _)| !group.is_within(keeper));
+        others.fold(Quantities::default(), |sum, (_, amounts)| sum + amounts)
     }
 
     pub(in crate::engine) fn reviving(&self) -> Option<FrameworkKey> {
@@ -118,6 +156,8 @@ pub(in crate::engine) struct Agents {
     /// How many have anything that the master would offer.
     offerable: usize,
     sweep_cursor: usize,
+    /// The frameworks on whose promised agents something has changed.
+    stirred: BTreeSet<FrameworkKey>,
     total: Quantities,
     /// Roles that have dynamic reservations or volumes, which the gate cannot tell are free.
     roles_with_reservations: BTreeSet<Role>,
@@ -160,6 +200,20 @@ impl Agents {
         self.roomy.iter().filter_map(|id| self.agents.get_key_value(id))
     }
 
+    /// `count` of all agents from the position `start` on, going round.
+    pub(in crate::engine) fn window(
+        &self,
+        start: usize,
+        count: usize,
+    ) -> impl Iterator<Item = (&AgentId, &Agent)> {
+        let size = self.agents.len();
+        (0..count.min(size)).filter_map(move |step| self.agents.get_index((start + step) % size))
+    }
+
+    pub(in crate::engine) fn pop_stirred(&mut self) -> Option<FrameworkKey> {
+        self.stirred.pop_first()
+    }
+
     pub(in crate::engine) fn open_count(&self) -> usize {
         self.open.len()
     }
@@ -195,11 +249,19 @@ impl Agents {
         }
     }
 
-    pub(super) fn apply(&mut self, change: &ledger::Change) {
+    pub(super) fn occupy(&mut self, change: &ledger::Change, occupant: Occupant) {
         self.alter(&change.agent, |agent| {
-            agent.change.has_churned |= change.is_release;
-            if change.is_release { agent.used -= &change.supply } else { agent.used += &change.supply }
+            agent.used += &change.supply;
+            agent.occupants.insert(change.started, occupant);
         });
+    }
+
+    pub(super) fn vacate(&mut self, change: &ledger::Change) -> Option<Occupant> {
+        self.alter(&change.agent, |agent| {
+            agent.change.has_churned = true;
+            agent.used -= &change.supply;
+            agent.occupants.remove(&change.started)
+        })
     }
 
     /// Returns whether the agent is new, in which case the offer stands for all that it has.
@@ -253,18 +315,31 @@ impl Agents {
         self.pending_totals = PendingTotals::default();
     }
 
-    pub(in crate::engine) fn load(&mut self, id: &AgentId, state: &AgentState, policy: &Policy) {
+    pub(in crate::engine) fn load(
+        &mut self,
+        id: &AgentId,
+        state: &AgentState,
+        masters_region: Option<&[u8]>,
+        policy: &Policy,
+    ) {
         self.pending_totals.total +=
             &Resource::sum(state.resources.iter().filter(|resource| !resource.revocable));
         self.note_reservations(state.resources.iter());
         let total = Supply::of(state.resources.iter());
+        let is_remote =
+            state.profile.region.as_deref().zip(masters_region).is_some_and(|(own, other)| own != other);
         let is_same = |agent: &Agent| {
-            agent.total == total && agent.is_active == state.active && agent.host == state.host
+            agent.total == total
+                && (agent.is_active, agent.is_remote, agent.address)
+                    == (state.active, is_remote, state.address)
+                && agent.host == state.host
+                && agent.profile.as_ref() == Some(&state.profile)
         };
         if !self.get(id).is_some_and(is_same) {
             self.alter(id, |agent| {
                 agent.total = total;
-                agent.is_active = state.active;
+                (agent.is_active, agent.is_remote, agent.address) = (state.active, is_remote, state.address);
+                agent.profile = Some(state.profile.clone());
                 agent.describe(&state.host, policy);
             });
         }
@@ -298,12 +373,13 @@ impl Agents {
         self.roles_with_reservations = pending.roles_with_reservations;
     }
 
-    fn alter(&mut self, id: &AgentId, change: impl FnOnce(&mut Agent)) {
+    fn alter<T>(&mut self, id: &AgentId, change: impl FnOnce(&mut Agent) -> T) -> T {
         let agent = match self.agents.get_mut(id) {
             Some(agent) => agent,
             None => self.agents.entry(id.clone()).or_default(),
         };
-        change(agent);
+        let changed = change(agent);
+        self.stirred.extend(agent.promised_to);
         let unused = agent.total.total() - &agent.used.total();
         let idle = unused.clone() - &agent.offered.total();
         relist(&mut self.open, id, &mut agent.is_open, agent.is_active && idle.can_run_a_task());
@@ -311,18 +387,21 @@ impl Agents {
         let has_anything = [Name::Cpus, Name::Mem].iter().any(|name| !unused.get(name).is_zero());
         let was_offerable = std::mem::replace(&mut agent.is_offerable, agent.is_active && has_anything);
         self.offerable = self.offerable + usize::from(agent.is_offerable) - usize::from(was_offerable);
+        changed
     }
 
     #[cfg(test)]
     pub(super) fn check_invariants(
         &self,
-        used: &std::collections::BTreeMap<&AgentId, Supply>,
-        earmarks: &std::collections::BTreeMap<&AgentId, FrameworkKey>,
+        used: &BTreeMap<&AgentId, Supply>,
+        earmarks: &BTreeMap<&AgentId, FrameworkKey>,
+        promises: &BTreeMap<&AgentId, FrameworkKey>,
     ) {
         for (id, agent) in &self.agents {
             let charged = used.get(id).map(Supply::total).unwrap_or_default();
             assert!(agent.used.total().contains(&charged) && charged.contains(&agent.used.total()));
             assert_eq!(agent.earmarked_for, earmarks.get(id).copied());
+            assert_eq!(agent.promised_to, promises.get(id).copied());
             assert_eq!(self.open.contains(id), agent.is_active && agent.idle().total().can_run_a_task());
             assert_eq!(self.roomy.contains(id), agent.is_active && agent.unused().total().can_run_a_task());
         }

@@ -20,8 +20,6 @@ pub(in crate::engine) enum Purpose {
     Task,
     /// To find out whether a framework that has never launched is idle or has large tasks.
     Guess,
-    /// Tasks were killed for it, so it is not traded for another.
-    Preempted,
 }
 
 impl Earmark {

@@ -5,14 +5,17 @@ use std::ops::{Deref, DerefMut};
 use std::time::Instant;
 
 use super::State;
+use super::agents::Occupant;
 use super::earmark::Earmark;
 use super::framework::{Framework, Rule};
-use super::groups::{GroupTree, Side};
+use super::groups::{GroupTree, Node, Side};
 use super::offers::ShownOffer;
+use super::trials::LaunchInHand;
 use crate::engine::ids::{FrameworkKey, Tick};
 use crate::engine::output::Effect;
 use crate::engine::reason::Reason;
-use crate::model::Mode;
+use crate::model::{AgentId, Mode};
+use crate::policy::units::NEVER;
 
 /// Changes to one framework. The indexes, the loads of its groups and the use of its agents catch up
 /// when this is dropped, so that a batch of offers costs one re-ranking. It lends the whole [`State`] too.
@@ -70,7 +73,7 @@ impl<'a> Edit<'a> {
 
     /// Gives the framework the settings and the group that the policy has for it as it now is.
     pub(in crate::engine) fn apply_rule(&mut self) {
-        let State { frameworks, groups, policy, mode_switch, .. } = &mut *self.state;
+        let State { frameworks, groups, policy, mode_switch, now, .. } = &mut *self.state;
         let framework = &mut frameworks[self.key];
         let was_enforced = framework.is_enforced();
         let mut rule = Rule::new(policy, &framework.info, groups.total());
@@ -87,6 +90,16 @@ impl<'a> Edit<'a> {
         groups.note_launch(node, framework.demand.last_launch);
         framework.rule.needs_usage =
             groups.is_limited(node) || framework.info.principal.is_none() && policy.reads_principals();
+
+        let preempts = |node: &Node| node.preempt_after.or(node.share_preempt_after).is_some();
+        let may_be_due =
+            framework.rule.settings.share_preempt_after < NEVER || groups.lineage(node).any(preempts);
+        let trials = &mut framework.trials;
+        trials.search.next_review =
+            (may_be_due && policy.may_preempt()).then(|| trials.search.next_review.unwrap_or(*now));
+        if trials.search.next_review.is_none() || old_rule.group != framework.rule.group {
+            (trials.entitlements, trials.due) = Default::default();
+        }
 
         // Whoever already runs something is admitted, and the rest queue up if they have moved.
         let is_open = groups.lineage(node).all(|node| node.max_frameworks.is_none());
@@ -121,6 +134,23 @@ impl<'a> Edit<'a> {
         self.state.freed.insert(earmark.agent);
     }
 
+    pub(in crate::engine) fn hold_launch(&mut self, launch: LaunchInHand) {
+        if let Some(agent) = self.state.agents.get_mut(&launch.trial.agent) {
+            agent.promised_to = Some(self.key);
+        }
+        self.framework_mut().trials.launches.push(launch);
+    }
+
+    pub(in crate::engine) fn take_launch(&mut self, id: &AgentId) -> Option<LaunchInHand> {
+        let launches = &mut self.framework_mut().trials.launches;
+        let launch = launches.extract_if(.., |launch| launch.trial.agent == *id).next()?;
+        if let Some(agent) = self.state.agents.get_mut(id) {
+            agent.promised_to = None;
+        }
+        self.state.freed.insert(id.clone());
+        Some(launch)
+    }
+
     /// Lets the indexes catch up now, for an edit whose next step depends on them.
     pub(in crate::engine) fn catch_up(&mut self) {
         self.publish_changes();
@@ -136,12 +166,17 @@ impl<'a> Edit<'a> {
     }
 
     fn publish_changes(&mut self) {
-        let State { frameworks, agents, freed, effects, .. } = &mut *self.state;
+        let State { frameworks, agents, freed, effects, now, .. } = &mut *self.state;
         let framework = &mut frameworks[self.key];
         for change in framework.ledger.take_changes() {
-            agents.apply(&change);
             if change.is_release {
+                let losses = agents.vacate(&change).map_or(0, |gone| gone.losses);
+                framework.losses.note_end(&change.process, losses);
                 freed.insert(change.agent);
+            } else {
+                let (process, losses) =
+                    (change.process.clone(), framework.losses.note_start(&change.process));
+                agents.occupy(&change, Occupant { owner: self.key, process, since: *now, losses });
             }
         }
         let records = framework.ledger.take_records().into_iter().chain(framework.penalty.take_record());

@@ -10,12 +10,14 @@ use super::groups::{Load, NodeKey, is_exhausted, lacks_more_than_memory};
 use super::in_flight::InFlightCall;
 use super::inverse_offers::InverseOffers;
 use super::ledger::Ledger;
+use super::losses::Losses;
 use super::offers::OutstandingOffers;
 use super::penalty::Penalty;
 use super::pending_calls::PendingCalls;
+use super::trials::Trials;
 use super::turn::Turn;
 use crate::engine::ids::{FrameworkKey, SessionId, Tick};
-use crate::engine::tuning::{CHURN_PERIOD, LARGEST_LEAD, LEAD};
+use crate::engine::tuning::{CHURN_PERIOD, LARGEST_LEAD, LEAD, MOST_LAUNCHES_IN_HAND};
 use crate::model::{
     AgentId, FrameworkId, FrameworkInfo, Mode, Name, Offer, OfferConstraints, Quantities, Role, Scalar,
 };
@@ -41,6 +43,8 @@ pub(in crate::engine) struct Framework {
     pub turn: Turn,
     pub declines: Declines,
     pub penalty: Penalty,
+    pub trials: Trials,
+    pub losses: Losses,
 
     // These end with its session.
     pub offers: OutstandingOffers,
@@ -55,6 +59,7 @@ pub(in crate::engine) struct Framework {
     pub(super) listed_position: Option<Instant>,
     pub(super) candidate_since: Option<Instant>,
     pub(super) listed_deadline: Option<Instant>,
+    pub(super) listed_review: [Option<Instant>; 2],
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -255,7 +260,7 @@ impl Framework {
 
     /// Under its own limits alone.
     pub(in crate::engine) fn own_headroom(&self) -> Quantities {
-        self.rule.limits.clone() - self.ledger.usage() - &self.offers.cost()
+        self.rule.limits.clone() - self.ledger.usage() - &self.offers.cost() - &self.trials.promised()
     }
 
     /// Whether `headroom` allows an offer that is worth showing it.
@@ -274,6 +279,7 @@ impl Framework {
     pub(in crate::engine) fn note_revive(&mut self, roles: &BTreeSet<Role>, now: Instant) {
         self.declines.clear_filters(roles, now);
         self.inverse_offers.clear_filters();
+        self.trials.search.note_revive(now);
         self.demand.activate();
     }
 
@@ -303,6 +309,18 @@ impl Framework {
             && self.has_room_in(&self.own_headroom())
     }
 
+    /// Whether it may well take more if it gets the chance.
+    pub(in crate::engine) fn wants_more(&self) -> bool {
+        self.is_listening() && self.demand.is_present() && !self.trials.search.is_exhausted()
+    }
+
+    /// Its place in the line of those that want more, and in that of the rest.
+    pub(super) fn next_review(&self) -> [Option<Instant>; 2] {
+        let is_free = self.trials.open.is_none() && self.trials.launches.len() < MOST_LAUNCHES_IN_HAND;
+        let at = self.trials.search.next_review.filter(|_| is_free && self.session().is_some());
+        if at.is_some() && self.wants_more() { [at, None] } else { [None, at] }
+    }
+
     pub(super) fn is_queued(&self) -> bool {
         !self.is_admitted && self.session().is_some()
     }
@@ -312,7 +330,6 @@ impl Framework {
         let is_outdated = |earmark: &Earmark| match (earmark.purpose, self.need()) {
             (Purpose::Guess, need) => need.is_some(),
             (Purpose::Task, need) => need.is_some_and(|need| !need.contains(&earmark.need)),
-            (Purpose::Preempted, _) => false,
         };
         self.may_want_room() && !self.earmark().is_some_and(is_outdated)
     }
@@ -321,6 +338,7 @@ impl Framework {
         Load {
             used: self.ledger.usage().clone(),
             shown: self.offers.cost(),
+            promised: self.trials.promised(),
             expected: self.offers.expected().clone(),
             earmarked: self.earmark().map(|earmark| earmark.need.clone()).unwrap_or_default(),
             eligible: is_eligible.into(),
@@ -338,6 +356,7 @@ impl Framework {
             self.calls.next_deadline(),
             self.offers.held_back_until(),
             self.offers.next_expiry,
+            self.trials.next_deadline(),
             self.paused_until,
             self.earmark().map(Earmark::deadline),
         ];

@@ -1,6 +1,7 @@
 //! The tree of groups with frameworks as its leaves: limits above each, and who comes first.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use slotmap::SlotMap;
 
@@ -8,6 +9,7 @@ use crate::engine::ids::{FrameworkKey, Tick};
 use crate::engine::share::{self, CandidateRank};
 use crate::engine::tuning::LEAST_CPUS;
 use crate::model::{Name, Quantities, Scalar};
+use crate::policy::units::NEVER;
 use crate::policy::{GroupPath, Policy};
 
 slotmap::new_key_type! {
@@ -20,6 +22,8 @@ pub(in crate::engine) struct Load {
     pub used: Quantities,
     /// What it could add to `used` by accepting all that it was shown.
     pub shown: Quantities,
+    /// What its launches in hand will add.
+    pub promised: Quantities,
     /// What it is likely to add.
     pub expected: Quantities,
     /// Headroom that is being gathered for it.
@@ -35,6 +39,7 @@ impl Load {
         let amounts = [
             (&mut self.used, &old.used, &new.used),
             (&mut self.shown, &old.shown, &new.shown),
+            (&mut self.promised, &old.promised, &new.promised),
             (&mut self.expected, &old.expected, &new.expected),
             (&mut self.earmarked, &old.earmarked, &new.earmarked),
         ];
@@ -52,7 +57,7 @@ impl Load {
 #[derive(Default)]
 pub(in crate::engine) struct Node {
     /// `None` for a group.
-    framework: Option<FrameworkKey>,
+    pub framework: Option<FrameworkKey>,
     side: Side,
     pub group: GroupPath,
     /// From the root down to this node.
@@ -62,8 +67,11 @@ pub(in crate::engine) struct Node {
     pub guarantees: Quantities,
     pub weight: f64,
     pub max_frameworks: Option<usize>,
+    /// How long a group may stay under its guarantee, and under its fair share.
+    pub preempt_after: Option<Duration>,
+    pub share_preempt_after: Option<Duration>,
     pub load: Load,
-    /// The limits less what is used and shown, kept because every claim asks for it.
+    /// The limits less what is used, shown and promised, kept because every claim asks for it.
     headroom: Quantities,
     /// When something was last launched in it.
     pub last_launch: Tick,
@@ -92,7 +100,7 @@ impl Node {
     }
 
     fn update_headroom(&mut self) {
-        self.headroom = self.limits.clone() - &self.load.used - &self.load.shown;
+        self.headroom = self.limits.clone() - &self.load.used - &self.load.shown - &self.load.promised;
     }
 
     /// The headroom less what is earmarked for frameworks other than the one with `own` load.
@@ -169,6 +177,8 @@ impl GroupTree {
         node.limits = settings.limits.resolve(&self.total);
         node.guarantees = settings.guarantees.resolve(&self.total);
         node.weight = settings.weight;
+        node.preempt_after = Some(settings.preempt_after).filter(|after| *after < NEVER);
+        node.share_preempt_after = Some(settings.share_preempt_after).filter(|after| *after < NEVER);
         node.max_frameworks = Some(settings.max_frameworks).filter(|most| *most < usize::MAX);
         node.update_headroom();
         self.rank_lineage(group);
@@ -185,6 +195,15 @@ impl GroupTree {
 
     pub(in crate::engine) fn node(&self, key: NodeKey) -> &Node {
         &self.nodes[key]
+    }
+
+    /// All nodes below a root, parents first.
+    pub(in crate::engine) fn below(&self, root: NodeKey) -> Vec<NodeKey> {
+        let is_below = |node: &Node| node.path.len() > 1 && node.path[0] == root;
+        let mut keys =
+            Vec::from_iter(self.nodes.iter().filter(|(_, node)| is_below(node)).map(|(key, _)| key));
+        keys.sort_by_key(|key| self.path(*key).len());
+        keys
     }
 
     pub(in crate::engine) fn group(&self, path: &GroupPath) -> Option<&Node> {
@@ -350,7 +369,7 @@ impl GroupTree {
 
     fn rank_of(&self, key: NodeKey) -> Option<CandidateRank> {
         let node = Some(&self.nodes[key]).filter(|node| node.can_take_an_offer())?;
-        let held = node.load.used.clone() + &node.load.expected;
+        let held = node.load.used.clone() + &node.load.expected + &node.load.promised;
         let own = node.unmet_guarantee(&held, &node.guarantees).unwrap_or(1.0).into();
         Some(CandidateRank {
             guarantee_met: node.candidates.first().map_or(own, |(below, _)| below.guarantee_met.min(own)),
@@ -388,7 +407,7 @@ impl GroupTree {
             assert!(is_same(&kept_up.expected, &sum.expected) && is_same(&kept_up.earmarked, &sum.earmarked));
             let counts = |load: &Load| (load.eligible, load.with_demand, load.candidates, load.admitted);
             assert_eq!(counts(kept_up), counts(&sum));
-            assert_eq!(node.headroom, node.limits.clone() - &sum.used - &sum.shown);
+            assert_eq!(node.headroom, node.limits.clone() - &sum.used - &sum.shown - &sum.promised);
             if let [.., parent, _] = node.path[..] {
                 let is_listed =
                     node.rank.is_some_and(|rank| self.nodes[parent].candidates.contains(&(rank, key)));

@@ -20,6 +20,10 @@ pub(in crate::engine) struct Indexes {
     pub undecided: BTreeSet<FrameworkKey>,
     /// Those that are to be revived in the next round.
     pub booked: BTreeSet<FrameworkKey>,
+    /// Those with a trial offer or a launch in hand.
+    pub with_trials: BTreeSet<FrameworkKey>,
+    /// Those that tasks may be preempted for, by their next review: first those that want more, then the rest.
+    reviews: [BTreeSet<(Instant, FrameworkKey)>; 2],
     deadlines: BTreeSet<(Instant, FrameworkKey)>,
 }
 
@@ -30,6 +34,10 @@ impl Indexes {
         relist(&mut self.round_robin, key, &mut framework.listed_position, position);
         let deadline = framework.next_deadline();
         relist(&mut self.deadlines, key, &mut framework.listed_deadline, deadline);
+        for (line, review) in framework.next_review().into_iter().enumerate() {
+            relist(&mut self.reviews[line], key, &mut framework.listed_review[line], review);
+        }
+        set_membership(&mut self.with_trials, key, framework.trials.is_under_way());
         set_membership(&mut self.unmanaged, key, framework.is_unmanaged());
         set_membership(&mut self.with_earmark, key, framework.earmark.is_some());
         set_membership(&mut self.undecided, key, framework.is_undecided());
@@ -54,6 +62,11 @@ impl Indexes {
         self.deadlines.iter().take_while(move |(at, _)| *at <= now).map(|(_, key)| *key)
     }
 
+    /// The first of each line.
+    pub(in crate::engine) fn next_reviews(&self) -> impl Iterator<Item = (Instant, FrameworkKey)> {
+        self.reviews.iter().filter_map(|line| line.first().copied())
+    }
+
     /// Whether any other framework is eligible.
     pub(in crate::engine) fn has_other_than(&self, key: FrameworkKey) -> bool {
         self.round_robin.iter().any(|(_, other)| *other != key)
@@ -73,6 +86,10 @@ impl Indexes {
             rebuilt.unmanaged.extend(framework.is_unmanaged().then_some(key));
             rebuilt.admission_queue.extend(framework.is_queued().then_some((framework.arrived, key)));
             rebuilt.with_earmark.extend(framework.earmark.is_some().then_some(key));
+            rebuilt.with_trials.extend(framework.trials.is_under_way().then_some(key));
+            for (line, review) in rebuilt.reviews.iter_mut().zip(framework.next_review()) {
+                line.extend(review.map(|at| (at, key)));
+            }
             rebuilt.deadlines.extend(framework.next_deadline().map(|deadline| (deadline, key)));
         }
         rebuilt

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::State;
 use super::indexes::Indexes;
+use super::ledger::ChargeState;
 use crate::model::{AgentId, Supply};
 
 impl State {
@@ -17,14 +18,22 @@ impl State {
         self.groups.check_invariants();
 
         let (mut used, mut earmarks) = (BTreeMap::<&AgentId, Supply>::new(), BTreeMap::new());
+        let (mut promises, mut occupants) = (BTreeMap::new(), 0);
         for framework in self.frameworks() {
             assert!(has_pending_work || framework.takes_turns() == self.is_eligible(framework));
             assert_eq!(self.groups.node(framework.node).load, framework.load(framework.takes_turns()));
             earmarks.extend(framework.earmark.as_ref().map(|earmark| (&earmark.agent, framework.key)));
+            promises
+                .extend(framework.trials.launches.iter().map(|launch| (&launch.trial.agent, framework.key)));
             for (_, charge) in framework.ledger.charges() {
+                occupants += usize::from(charge.state != ChargeState::Invalid);
                 *used.entry(&charge.agent).or_default() += &Supply::of(charge.resources.iter());
             }
         }
-        self.agents.check_invariants(&used, &earmarks);
+        assert_eq!(
+            occupants,
+            self.agents.window(0, usize::MAX).map(|(_, agent)| agent.occupants.len()).sum::<usize>()
+        );
+        self.agents.check_invariants(&used, &earmarks, &promises);
     }
 }

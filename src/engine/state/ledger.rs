@@ -14,8 +14,8 @@ use super::recent::push_recent;
 use crate::engine::ids::Tick;
 use crate::engine::tuning::MOST_COMPARED_LAUNCHES;
 use crate::model::{
-    AgentId, ExecutorId, Name, Process, Progress, Quantities, Resource, Scalar, StateRecord, Supply, TaskId,
-    TaskUpdate,
+    AgentId, ExecutorId, Name, Ports, Process, Progress, Quantities, Resource, Scalar, StateRecord, Supply,
+    TaskId, TaskUpdate,
 };
 
 /// One launch of a process. An id can be launched again while the first launch lives.
@@ -23,7 +23,10 @@ use crate::model::{
 pub(in crate::engine) struct Charge {
     pub agent: AgentId,
     pub resources: Arc<[Resource]>,
+    pub ports: Ports,
     pub executor: Option<ExecutorId>,
+    /// For an executor, whether its tasks die together.
+    pub runs_groups: bool,
     pub state: ChargeState,
     pub started: Tick,
     /// From when the master knows of it, so that a later snapshot must list it.
@@ -33,11 +36,17 @@ pub(in crate::engine) struct Charge {
 impl Charge {
     /// For a launch that the master is sure to turn down.
     pub(in crate::engine) fn invalid(started: Tick) -> Self {
+        Self { state: ChargeState::Invalid, ..Self::launching(AgentId::default(), Arc::default(), started) }
+    }
+
+    pub(in crate::engine) fn launching(agent: AgentId, resources: Arc<[Resource]>, started: Tick) -> Self {
         Self {
-            agent: AgentId::default(),
-            resources: Arc::default(),
+            agent,
+            resources,
+            ports: Ports::default(),
             executor: None,
-            state: ChargeState::Invalid,
+            runs_groups: false,
+            state: ChargeState::Launching,
             started,
             settled: None,
         }
@@ -57,6 +66,8 @@ pub(in crate::engine) enum ChargeState {
 /// Resources that were taken or given up on an agent.
 pub(in crate::engine) struct Change {
     pub agent: AgentId,
+    pub process: Process,
+    pub started: Tick,
     pub supply: Supply,
     pub is_release: bool,
 }
@@ -108,6 +119,17 @@ impl Ledger {
         matches!(next, Some((Process::Executor(on, _), _)) if agent.is_none_or(|agent| agent == on))
     }
 
+    pub(in crate::engine) fn executors_on<'a>(
+        &'a self,
+        agent: &'a AgentId,
+    ) -> impl Iterator<Item = &'a ExecutorId> {
+        let from_first = self.charges.range(Process::Executor(agent.clone(), ExecutorId::default())..);
+        from_first.map_while(move |(process, _)| match process {
+            Process::Executor(on, id) if on == agent => Some(id),
+            _ => None,
+        })
+    }
+
     pub(in crate::engine) fn has_reservations(&self) -> bool {
         !self.owning.is_empty()
     }
@@ -118,6 +140,10 @@ impl Ledger {
 
     pub(in crate::engine) fn charges(&self) -> impl Iterator<Item = (&Process, &Charge)> {
         self.charges.iter().flat_map(|(process, charges)| charges.iter().map(move |charge| (process, charge)))
+    }
+
+    pub(in crate::engine) fn charge(&self, process: &Process, started: Tick) -> Option<&Charge> {
+        self.charges.get(process)?.iter().find(|charge| charge.started == started)
     }
 
     /// Whether `process` is already paid for with just these resources.
@@ -148,7 +174,7 @@ impl Ledger {
             holdings.occupy(charge.resources.iter());
         }
         self.usage.add_to(&Name::Tasks, tasks_in(&process, &charge));
-        self.note(&charge, false);
+        self.note(&process, &charge, false);
         self.charges.entry(process).or_default().push(charge);
     }
 
@@ -298,14 +324,16 @@ impl Ledger {
         }
         self.alter(&charge.agent, |holdings| holdings.vacate(&charge.resources));
         self.usage.take(&Name::Tasks, tasks_in(process, &charge));
-        self.note(&charge, true);
+        self.note(process, &charge, true);
         Some(charge)
     }
 
-    fn note(&mut self, charge: &Charge, is_release: bool) {
+    fn note(&mut self, process: &Process, charge: &Charge, is_release: bool) {
         if charge.state != ChargeState::Invalid {
             self.changes.push(Change {
                 agent: charge.agent.clone(),
+                process: process.clone(),
+                started: charge.started,
                 supply: Supply::of(charge.resources.iter()),
                 is_release,
             });

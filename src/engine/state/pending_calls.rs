@@ -106,6 +106,20 @@ impl PendingCalls {
         self.has_new_call = true;
     }
 
+    /// Unlike any other, this also revives a role that the framework has suppressed.
+    pub(in crate::engine) fn revive_for_launch(&mut self, role: &Role) {
+        let call = GateCall::Revive { roles: vec![role.clone()] };
+        self.end_gate_suppression(&[role.clone()].into());
+        if !self.others.contains(&call) {
+            self.push(call);
+        }
+    }
+
+    /// For a launch in hand that is ready to go.
+    pub(in crate::engine) fn wake(&mut self) {
+        self.has_new_call = true;
+    }
+
     pub(in crate::engine) fn booking(&self) -> Option<&Booking> {
         self.booking.as_ref()
     }

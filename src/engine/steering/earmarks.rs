@@ -9,7 +9,7 @@ use crate::engine::tuning::{LONGEST_EARMARK_PAUSE, MOST_EARMARK_EXTENSIONS, SCAN
 use crate::model::{AgentId, Offer, Quantities, Role};
 
 /// Keeps the agent for the framework until `need` is free there, or nothing has ended there for `timeout`.
-pub(in crate::engine) fn earmark(
+fn earmark(
     edit: &mut Edit<'_>,
     id: &AgentId,
     role: Role,
@@ -20,8 +20,8 @@ pub(in crate::engine) fn earmark(
     let now = edit.now();
     let Some(agent) = edit.agents().get(id) else { return };
     let action = format!("keep {} until {need} is free", agent.host.name().escape_debug());
-    let moved = edit.framework().earmark().filter(|_| purpose != Purpose::Preempted);
-    let ends_at = moved.map_or(now + timeout * MOST_EARMARK_EXTENSIONS, |earlier| earlier.ends_at);
+    let ends_at =
+        edit.framework().earmark().map_or(now + timeout * MOST_EARMARK_EXTENSIONS, |earlier| earlier.ends_at);
     edit.set_earmark(Earmark { agent: id.clone(), role, need, purpose, stalls_at: now + timeout, ends_at });
     edit.framework_mut().assume_demand(now);
     edit.decide(Reason::RoomKept, action);

@@ -123,11 +123,13 @@ fn check_total(edit: &mut Edit<'_>, listed: &FrameworkState, snapshot: &Snapshot
 }
 
 /// A new leader does not know a framework that has no tasks. It may be back for its reservations, or
-/// still have a pause to serve.
+/// still have a pause to serve or a failed launch to hear of.
 fn merge_unlisted(state: &mut State, key: FrameworkKey) {
     let (now, framework) = (state.now(), &state[key]);
     let since = framework.sync.unlisted_since.unwrap_or(now);
-    let is_worth_keeping = framework.ledger.has_reservations() || framework.paused_until.is_some();
+    let is_worth_keeping = framework.ledger.has_reservations()
+        || framework.paused_until.is_some()
+        || !framework.trials.unreported.is_empty();
     if !is_worth_keeping || since + LONGEST_ABSENCE <= now {
         return lifecycle::remove(state, key);
     }

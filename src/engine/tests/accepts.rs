@@ -4,7 +4,7 @@ use super::*;
 
 fn with_executor(id: &str, executor: &str) -> Task {
     Task {
-        executor: Some(Executor { id: executor.into(), resources: plain(1.0, 32.0), command: None }),
+        executor: Some(Executor { id: executor.into(), resources: plain(1.0, 32.0), ..Executor::default() }),
         ..task(id, plain(0.5, 32.0))
     }
 }
@@ -24,7 +24,7 @@ fn tasks_that_overreach_are_cut_with_the_limit_named_and_the_rest_launch() {
 fn a_task_group_goes_whole_or_not_at_all() {
     let mut fixture = Fixture::new("cpus:4");
     let view = fixture.offer(plain(8.0, 8192.0)).unwrap();
-    let executor = Executor { id: "e".into(), resources: plain(0.1, 32.0), command: None };
+    let executor = Executor { id: "e".into(), resources: plain(0.1, 32.0), ..Executor::default() };
     let group = Action::LaunchGroup(executor, vec![task("a", plain(2.0, 1.0)), task("b", plain(2.0, 1.0))]);
     assert_eq!(fixture.accept(&view, vec![group]).cuts, [Cut { operation: 0, task: None }]);
     assert_eq!(fixture.failures().iter().filter(|failed| failed.failure == Failure::GroupInvalid).count(), 2);
@@ -98,6 +98,7 @@ fn a_long_filter_on_a_trimmed_offer_is_shortened() {
         offers: vec![view.offer.id.clone()],
         operations: vec![],
         refuse: Duration::from_secs(120),
+        ..OfferResponse::default()
     };
     let verdict = fixture.tell(SessionInput::Request(Request::Respond(answer))).verdict();
     assert_eq!(

@@ -92,7 +92,7 @@ fn an_end_that_the_stream_has_yet_to_tell_counts_from_the_update_or_the_second_s
 #[test]
 fn a_snapshot_adds_launches_that_bypassed_the_gate_and_drops_executors_that_left_unheard() {
     let mut fixture = Fixture::new("cpus:8");
-    let executor = Some(Executor { id: "e".into(), resources: plain(2.0, 1.0), command: None });
+    let executor = Some(Executor { id: "e".into(), resources: plain(2.0, 1.0), ..Executor::default() });
     fixture.run(vec![Task { executor, ..task("a", plain(1.0, 1.0)) }]);
     fixture.update("a", Progress::Ended, "1");
     fixture.load(state(one("unseen", 5.0), vec![]));

@@ -16,6 +16,7 @@ impl Fixture {
             offers: vec![view.offer.id.clone()],
             operations: vec![],
             refuse: Duration::from_secs(300),
+            ..OfferResponse::default()
         };
         self.tell(SessionInput::Request(Request::Respond(answer)));
         self.tell(SessionInput::CallCompleted(Outcome::Taken));
@@ -66,7 +67,7 @@ fn so_is_each_disk_that_fits_the_cap() {
 
 #[test]
 fn at_its_memory_cap_a_framework_sees_cpus_where_it_has_an_executor() {
-    let executor = Executor { id: "executor".into(), resources: plain(1.0, 896.0), command: None };
+    let executor = Executor { id: "executor".into(), resources: plain(1.0, 896.0), ..Executor::default() };
     for (executor, cpus) in [(Some(executor), Some(3.0)), (None, None)] {
         let mut fixture = Fixture::new("mem:896");
         let resources = plain(1.0, if executor.is_some() { 0.0 } else { 896.0 });

@@ -12,7 +12,7 @@ use tokio_util::sync::DropGuard;
 use super::CloseConnection;
 use crate::clock::unix_time;
 use crate::gate::{Ending, Item, SessionChannels};
-use crate::wire::{Encoding, event, offers, recordio};
+use crate::wire::{Encoding, event, offers, recordio, trial};
 
 pub(super) struct Events {
     channels: Arc<SessionChannels>,
@@ -43,6 +43,13 @@ impl Events {
         let record = match item {
             Item::Offers(views) => return self.frames.extend(offers::frames(encoding, &views)),
             Item::Record(record) | Item::Heartbeat(record) => record,
+            Item::Trial(offer) => trial::event(encoding, &offer).into(),
+            Item::Preempted(record, cause) => {
+                event::with_cause(encoding, &record, &cause).map_or(record, Bytes::from)
+            }
+            Item::TaskStaging(task, agent) => {
+                event::task_staging(encoding, &task, &agent, unix_time()).into()
+            }
             Item::Rescind(offer) => event::rescind(encoding, &offer).into(),
             Item::OperationFailed(id, message) => event::operation_failure(encoding, &id, &message).into(),
             Item::TaskFailed(failure) => event::task_failure(encoding, &failure, unix_time()).into(),

@@ -12,10 +12,10 @@ use tokio_util::sync::CancellationToken;
 use super::failover_override::FailoverOverride;
 use super::passthrough::ANSWER_DEADLINE;
 use super::{NO_STREAM, STREAM_ID};
-use crate::engine::{Outcome, Verdict};
+use crate::engine::{NextCall, Outcome, SessionInput, Verdict};
 use crate::gate::{Deposed, Gate, SessionHandle};
 use crate::master::{self, Outgoing, SCHEDULER_PATH};
-use crate::model::{Request, Rewrite};
+use crate::model::{Request, Rewrite, Source};
 use crate::offload::in_proportion;
 use crate::policy::MasterAddress;
 use crate::wire::call::{self, Call, Kind};
@@ -31,6 +31,8 @@ pub(super) struct Forwarder {
     /// The last Authorization that the master took.
     pub credentials: Option<HeaderValue>,
     pub failover: FailoverOverride,
+    /// If so, a KILL or a RECONCILE may be about a task that the master does not know.
+    pub has_held_calls: bool,
     /// Cancelled once the session is making its last calls.
     pub finish: CancellationToken,
 }
@@ -66,8 +68,18 @@ impl From<master::Error> for CallError {
 impl Forwarder {
     pub(super) async fn make_own_calls(&self) -> Result<(), CallError> {
         self.session.channels().calls_ready.clear();
-        while let Some(own) = self.session.next_call() {
-            let outgoing = self.own(Encoding::Protobuf, call::encode(self.session.framework(), &own));
+        while let Some(next) = self.session.next_call() {
+            let outgoing = match next {
+                NextCall::Own(own) => {
+                    self.own(Encoding::Protobuf, call::encode(self.session.framework(), &own))
+                }
+                NextCall::Held(Source { media_type, body }, changes) => {
+                    let encoding =
+                        Encoding::from_media_type(media_type.as_bytes()).unwrap_or(Encoding::Protobuf);
+                    Box::pin(self.gate.commit()).await;
+                    self.own(encoding, rewrite(encoding, body, changes).await?)
+                }
+            };
             let outcome = match self.send(outgoing).await?.status() {
                 StatusCode::ACCEPTED => Outcome::Taken,
                 // The master is closing the stream, and the framework must get to read why.
@@ -86,22 +98,28 @@ impl Forwarder {
             Box::pin(self.make_own_calls()).await?;
         }
         // With another framework's id, the master refuses the call for its stream id.
-        let (Kind::Request(mut request), true) =
-            (call.kind, call.framework.as_ref() == Some(self.session.framework()))
-        else {
+        let is_own = call.framework.as_ref() == Some(self.session.framework());
+        let is_about_tasks = matches!(call.kind, Kind::Kill(_) | Kind::Reconcile) && self.has_held_calls;
+        if !is_own || !is_about_tasks && !matches!(call.kind, Kind::Request(_)) {
             return self.send_as_is(outgoing).await;
-        };
-        if let Some(probe) = self.probe_for(&outgoing, encoding, &request)? {
+        }
+        if let Some(probe) = self.probe_for(&outgoing, encoding, &call.kind)? {
             let verdict = Box::pin(self.send_as_is(probe)).await?;
             if !verdict.status().is_success() {
                 return Ok(verdict);
             }
         }
+        let Kind::Request(mut request) = call.kind else {
+            return Box::pin(self.forward_about_tasks(outgoing, encoding, call.kind)).await;
+        };
 
         let makes_reservations = matches!(&request, Request::Respond(answer) if answer.makes_reservations());
         let mut failover = None;
         match &mut request {
             Request::Respond(answer) => {
+                if answer.accepts_trial() {
+                    answer.source = Source { media_type: encoding.media_type(), body: outgoing.body.clone() };
+                }
                 self.gate.observers().task_commands.launched(self.session.framework(), answer.take_commands())
             }
             Request::Update(update) => {
@@ -116,9 +134,12 @@ impl Forwarder {
             Verdict::Stale => _ = outgoing.headers.insert(STREAM_ID, NO_STREAM),
             Verdict::Forward(changes) if changes == Rewrite::default() => {}
             Verdict::Forward(changes) => {
-                let body = outgoing.body;
-                let rewritten = in_proportion(body.len(), move || call::rewrite(encoding, &body, &changes));
-                outgoing.body = rewritten.await?.into();
+                outgoing.body = rewrite(encoding, outgoing.body, changes).await?.into()
+            }
+            Verdict::Hold => {
+                self.has_held_calls = true;
+                Box::pin(self.gate.commit()).await;
+                return Ok(accepted());
             }
         }
         if makes_reservations {
@@ -134,18 +155,50 @@ impl Forwarder {
         Ok(response)
     }
 
+    /// The gate answers for the tasks whose launch it holds, and the master for the rest.
+    async fn forward_about_tasks(
+        &mut self,
+        mut outgoing: Outgoing,
+        encoding: Encoding,
+        kind: Kind,
+    ) -> Result<Response<Bytes>, CallError> {
+        let body = outgoing.body.clone();
+        let (count, input) = match kind {
+            Kind::Kill(task) => (1, SessionInput::Kill(task)),
+            _ => match in_proportion(body.len(), move || call::reconciled_tasks(encoding, &body)).await {
+                Ok(tasks) => (tasks.len(), SessionInput::Reconcile(tasks)),
+                Err(_) => return self.send_as_is(outgoing).await,
+            },
+        };
+        let answered = self.session.ask_about_tasks(input);
+        if count > 0 && answered.len() == count {
+            return Ok(accepted());
+        }
+        if count > 0 && !answered.is_empty() {
+            let body = outgoing.body;
+            let rest = in_proportion(body.len(), move || call::reconcile_without(encoding, &body, &answered));
+            outgoing.body = rest.await?.into();
+        }
+        self.send_as_is(outgoing).await
+    }
+
     /// A call that changes nothing, to learn whether the master would take this one before the gate
-    /// acts on it: for other credentials, and for an unusual REVIVE, which the gate may answer itself.
+    /// acts on it: for other credentials, and for a launch on a trial offer or an unusual REVIVE, which
+    /// the gate may answer itself.
     fn probe_for(
         &self,
         outgoing: &Outgoing,
         encoding: Encoding,
-        request: &Request,
+        kind: &Kind,
     ) -> wire::Result<Option<Outgoing>> {
         let has_usual_path =
             || matches!(outgoing.target.as_str().strip_suffix(SCHEDULER_PATH), Some("" | "/master"));
-        let (encoding, body) = if matches!(request, Request::Revive(_))
-            && let Some(body) = call::probe_for_revive(encoding, &outgoing.body, has_usual_path())?
+        let may_be_absorbed = match kind {
+            Kind::Request(Request::Respond(answer)) => answer.accepts_trial(),
+            kind => matches!(kind, Kind::Request(Request::Revive(_))),
+        };
+        let (encoding, body) = if may_be_absorbed
+            && let Some(body) = call::probe_like(encoding, &outgoing.body, has_usual_path())?
         {
             (encoding, body)
         } else if outgoing.headers.get(AUTHORIZATION) != self.credentials.as_ref() {
@@ -199,6 +252,10 @@ impl Forwarder {
 /// A copy that does not keep the whole buffer of its connection alive.
 pub(super) fn detached(value: &HeaderValue) -> HeaderValue {
     HeaderValue::from_bytes(value.as_bytes()).unwrap_or_else(|_| value.clone())
+}
+
+async fn rewrite(encoding: Encoding, body: Bytes, changes: Rewrite) -> wire::Result<Vec<u8>> {
+    in_proportion(body.len(), move || call::rewrite(encoding, &body, &changes)).await
 }
 
 fn accepted() -> Response<Bytes> {

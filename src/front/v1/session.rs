@@ -145,7 +145,7 @@ impl Opening {
         let seconds = attempt.subscribed(&framework).as_secs_f64();
         gate.observers().metrics.subscriptions.observe(seconds);
         session.hold_lease(failover.lease).await;
-        channels.events.push(Item::Record(subscribed));
+        session.relay(subscribed, SessionInput::Ready);
         info!(%framework, ?name, peer = %addrs.peer, seconds = (seconds * 1e3).round() / 1e3, "subscribed");
 
         let (finish, encoding) = (front.stop.child_token(), upstream.encoding);
@@ -156,6 +156,7 @@ impl Opening {
             stream_id,
             credentials,
             failover,
+            has_held_calls: false,
             finish: finish.clone(),
         });
         drop(barrier);

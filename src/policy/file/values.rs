@@ -54,6 +54,12 @@ pub(super) fn positive_duration(item: &Item<'_>) -> Result<Duration> {
     duration.ok_or("must be longer than 0; to turn it off write \"never\"".into())
 }
 
+/// A launch waits for as long, so it cannot be long.
+pub(super) fn grace(item: &Item<'_>) -> Result<Duration> {
+    let grace = Some(duration(item)?).filter(|grace| *grace <= Duration::from_secs(600));
+    grace.ok_or("must be at most \"10m\"".into())
+}
+
 pub(super) fn socket(item: &Item<'_>) -> Result<SocketAddr> {
     let text = item.text()?.trim();
     let local = || Some((Ipv4Addr::LOCALHOST, text.strip_prefix("localhost:")?.parse().ok()?).into());

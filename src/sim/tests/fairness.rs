@@ -2,7 +2,6 @@
 
 use super::reference::{Party, RESOURCES, Vector, dominant_share, water_fill};
 use super::world::{World, agents, churning, rule, seconds};
-use crate::engine::Reason;
 use crate::model::{Name, Quantities, Request, Scalar};
 use crate::sim::Job;
 
@@ -264,55 +263,6 @@ fn a_room_whose_tasks_never_end_is_given_up() {
     assert!(world.wait(25.0, |world| world.cpus(small) == 4.0).is_some());
     world.measure(600.0);
     assert!(world.mean(small, &Name::Cpus) > 3.3, "{}", world.mean(small, &Name::Cpus));
-}
-
-const PREEMPTION: &str = "[groups.prod]\nguarantees = { cpus = 8 }\npreempt_after = '5s'\n";
-
-fn full_cluster(more: &str) -> (World, [usize; 2]) {
-    let config = rule("prod", "group = 'prod'") + &rule("batch-*", "preemptible = true\ngroup = '{name}'");
-    let mut world = World::new(&agents(3, 8.0, 16384.0), &(config + PREEMPTION + more), 8);
-    let players = [("batch-large", 16), ("batch-small", 8)].map(|(name, tasks)| {
-        let player = world.join(Job::greedy(name, 1.0, 256.0).wanting(tasks));
-        world.pass(2.0);
-        world.players[player].job.wanted = u64::MAX;
-        player
-    });
-    (world, players)
-}
-
-#[test]
-fn preemption_takes_just_the_guarantee_from_the_largest_share() {
-    let (mut world, [large, small]) = full_cluster("");
-    let prod = world.join(Job::greedy("prod", 2.0, 256.0));
-    world.pass(4.5);
-    assert_eq!(world.count(Reason::Preempted), 0);
-    world.pass(30.0);
-    assert_eq!([prod, large, small].map(|player| world.cpus(player)), [8.0, 8.0, 8.0]);
-    assert_eq!(world.count(Reason::Preempted), 8);
-}
-
-#[test]
-fn preemption_stops_at_the_victims_own_guarantee() {
-    let guarantees =
-        "[groups.batch-large]\nguarantees = { cpus = 14 }\n[groups.batch-small]\nguarantees = { cpus = 8 }";
-    let (mut world, [large, small]) = full_cluster(guarantees);
-    let prod = world.join(Job::greedy("prod", 1.0, 256.0));
-    world.pass(60.0);
-    assert_eq!([prod, large, small].map(|player| world.cpus(player)), [2.0, 14.0, 8.0]);
-}
-
-#[test]
-fn a_group_that_declines_its_room_gets_no_more_until_it_launches() {
-    let (mut world, _) = full_cluster("");
-    let prod = world.join(Job::idle("prod"));
-    world.pass(10.0);
-    let killed = world.count(Reason::Preempted);
-    assert!((1..=8).contains(&killed), "{killed}");
-    for _ in 0..10 {
-        world.request(prod, Request::Revive(vec![]));
-        world.pass(10.0);
-    }
-    assert_eq!(world.count(Reason::Preempted), killed);
 }
 
 #[test]

@@ -43,6 +43,8 @@ impl Trace {
                 let views = views.iter().map(|view| format!("{} ({})", view.offer.id, view.quantities()));
                 format!("show {} {:?}", self.number(*session), Vec::from_iter(views))
             }
+            Effect::ShowTrial(session, trial) => format!("trial {} {trial:?}", self.number(*session)),
+            Effect::TaskStaging(session, task, _) => format!("staging {} {task}", self.number(*session)),
             Effect::Rescind(session, offer) => format!("rescind {} {offer}", self.number(*session)),
             Effect::TaskFailed(session, failed) => format!("fail {} {failed:?}", self.number(*session)),
             Effect::OperationFailed(session, id, why) => format!("fail {} {id} {why}", self.number(*session)),

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use super::trace::Trace;
 use crate::engine::{
-    AdminCommand, Decision, Effect, Engine, Input, Outcome, Reason, Reply, SessionId, SessionInput, Verdict,
-    Wanted,
+    AdminCommand, Decision, Effect, Engine, Input, NextCall, Outcome, Reason, Reply, SessionId, SessionInput,
+    Verdict, Wanted,
 };
 use crate::model::{
-    Action, FrameworkId, GateCall, Mode, Name, OfferId, OfferResponse, Progress, Quantities, Registration,
-    Request, Rewrite, Snapshot, StateRecord, TaskId, View,
+    Action, AgentId, FrameworkId, GateCall, Mode, Name, Offer, OfferId, OfferResponse, Progress, Quantities,
+    Registration, Request, Rewrite, Snapshot, Source, StateRecord, TaskId, View,
 };
 use crate::policy::Policy;
 use crate::policy::tests::policy;
@@ -74,6 +74,9 @@ pub(super) struct Player {
     pub habit: Habit,
     pub held: Vec<View>,
     pub rescinds: usize,
+    pub trials: usize,
+    /// How often it has heard that each task has ended.
+    pub ends: BTreeMap<TaskId, usize>,
     /// How long it takes over an offer.
     pub latency: Duration,
     session: Option<SessionId>,
@@ -83,6 +86,15 @@ pub(super) struct Player {
     stream_clear: Instant,
     /// Of the samples of its usage since `World::measure`.
     sums: BTreeMap<Name, f64>,
+}
+
+impl Player {
+    fn hear(&mut self, task: &TaskId, progress: Progress) {
+        self.job.updated(progress);
+        if progress != Progress::Live {
+            *self.ends.entry(task.clone()).or_default() += 1;
+        }
+    }
 }
 
 pub(super) struct World {
@@ -107,6 +119,10 @@ pub(super) struct World {
     /// How many snapshots had the tasks.
     pub task_polls: u32,
     pub gate_runs: u32,
+    /// The calls that the gate has held, with when. Each one's source is its position.
+    pub held_calls: Vec<(Instant, OfferResponse)>,
+    /// When the gate killed a task on which agent.
+    pub kills: Vec<(Instant, AgentId)>,
     next_poll: Instant,
     answered: BTreeSet<OfferId>,
     /// The players that may have a call to make.
@@ -142,6 +158,8 @@ impl World {
             wants_tasks: true,
             task_polls: 0,
             gate_runs: 0,
+            held_calls: Vec::new(),
+            kills: Vec::new(),
             next_poll: now,
             answered: BTreeSet::new(),
             may_call: BTreeSet::new(),
@@ -165,6 +183,8 @@ impl World {
             habit: Habit::default(),
             held: Vec::new(),
             rescinds: 0,
+            trials: 0,
+            ends: BTreeMap::new(),
             latency: Duration::ZERO,
             session: None,
             calls: VecDeque::new(),
@@ -190,6 +210,18 @@ impl World {
         self.players[player].calls.push_back(request);
         self.may_call.insert(player);
         self.dispatch();
+    }
+
+    /// Returns whether the gate has answered for the task itself.
+    pub(super) fn ask_about_task(&mut self, player: usize, input: SessionInput) -> bool {
+        let answered = self.players[player].session.map(|session| self.tell(session, input).answered());
+        self.dispatch();
+        answered.is_some_and(|answered| !answered.is_empty())
+    }
+
+    pub(super) fn explain(&self, player: usize) -> String {
+        let id = self.players[player].job.info.id.as_ref().unwrap();
+        self.engine.inspect().explain(id).unwrap().sentences.join(" ")
     }
 
     pub(super) fn set_policy(&mut self, config: &str) {
@@ -350,13 +382,15 @@ impl World {
                 self.players[player].job.live =
                     self.cluster.frameworks[&id].used.count(&self.players[player].job.shape);
                 self.players[player].job.info.id = Some(id);
+                self.tell(session, SessionInput::Ready);
             }
             Step::Event(session, Notice::Offers(offers)) => {
                 self.tell(session, SessionInput::Offers(offers.into_iter().map(Into::into).collect()));
             }
             Step::Event(session, Notice::Update(update)) => {
                 self.tell(session, SessionInput::Update(update.clone()));
-                self.player(session).inspect(|player| self.players[*player].job.updated(update.progress));
+                self.player(session)
+                    .inspect(|player| self.players[*player].hear(&update.task, update.progress));
             }
             Step::Event(session, Notice::Removed) => _ = self.tell(session, SessionInput::Closed),
             Step::Show(session, views) => {
@@ -381,7 +415,7 @@ impl World {
                 }
                 self.answer(player, due);
                 if !declined.is_empty() {
-                    let decline = OfferResponse { offers: declined, operations: Vec::new(), refuse };
+                    let decline = OfferResponse { offers: declined, refuse, ..OfferResponse::default() };
                     self.later(Duration::ZERO, Step::Request(session, Request::Respond(decline)));
                 }
             }
@@ -460,7 +494,7 @@ impl World {
 
     fn deliver(&mut self, id: &FrameworkId, call: Call) {
         match call {
-            Call::Kill(task) => self.cluster.end_task(id, &task),
+            Call::Kill(task) => self.cluster.kill(id, &task),
             Call::Request(request) => {
                 if let Request::Respond(answer) = &request {
                     for offer in answer.offers.iter().filter(|offer| !offer.as_ref().ends_with(b")")) {
@@ -484,9 +518,16 @@ impl World {
             self.trace.effect(self.now, &effect);
             match effect {
                 Effect::Show(session, views) => self.later(Duration::ZERO, Step::Show(session, views)),
-                Effect::TaskFailed(session, _) => {
+                Effect::ShowTrial(session, trial) => {
+                    let (id, agent, host) = (trial.id, trial.agent, trial.host);
+                    let offer =
+                        Offer { id, agent, host, resources: trial.resources.into(), ..Offer::default() };
+                    self.player(session).inspect(|player| self.players[*player].trials += 1);
+                    self.later(Duration::ZERO, Step::Show(session, vec![View::whole(&offer.into())]));
+                }
+                Effect::TaskFailed(session, failed) => {
                     let Some(player) = self.player(session) else { continue };
-                    self.players[player].job.updated(Progress::Rejected);
+                    self.players[player].hear(&failed.task, Progress::Rejected);
                     *self.cut.entry(player).or_default() += 1;
                 }
                 Effect::SnapshotWanted(wanted) => {
@@ -505,7 +546,7 @@ impl World {
                 Effect::CallReady(session) => self.may_call.extend(self.player(session)),
                 Effect::Rescind(session, id) => self.later(self.longest_delay, Step::Rescind(session, id)),
                 Effect::Steered { .. } => self.gate_runs += 1,
-                Effect::OperationFailed(..) | Effect::Held(_) => {}
+                Effect::OperationFailed(..) | Effect::TaskStaging(..) | Effect::Held(_) => {}
             }
         }
         for (id, notice) in std::mem::take(&mut self.cluster.notices) {
@@ -528,27 +569,47 @@ impl World {
             self.trace.note(self.now, format_args!("call {player} {own:?}"));
         }
         let call = match own {
-            Some(GateCall::Decline { offers, refuse }) => {
-                Call::Request(Request::Respond(OfferResponse { offers, operations: vec![], refuse }))
-            }
-            Some(GateCall::Suppress { roles }) => Call::Request(Request::Suppress(roles)),
-            Some(GateCall::Revive { roles }) => Call::Request(Request::Revive(roles)),
-            Some(GateCall::Kill { task, .. }) => Call::Kill(task),
-            Some(GateCall::Shutdown { .. } | GateCall::AnswerInverse(_)) => {
-                unreachable!("the simulation has no executors or maintenance")
+            Some(NextCall::Own(own)) => self.own_call(own),
+            Some(NextCall::Held(source, changes)) => {
+                let position: usize = str::from_utf8(&source.body).unwrap().parse().unwrap();
+                Call::Request(rewrite(Request::Respond(self.held_calls[position].1.clone()), changes))
             }
             None => {
-                let Some(request) = self.players[player].calls.pop_front() else { return };
+                let Some(mut request) = self.players[player].calls.pop_front() else { return };
+                if let Request::Respond(answer) = &mut request {
+                    answer.source = Source { media_type: "", body: self.held_calls.len().to_string().into() };
+                }
                 let verdict = self.tell(session, SessionInput::Request(request.clone())).verdict();
                 self.trace.note(self.now, format_args!("verdict {player} {verdict:?}"));
-                match verdict {
-                    Verdict::Forward(changes) => Call::Request(rewrite(request, changes)),
-                    Verdict::Absorb | Verdict::Stale => return self.next_call(player),
+                match (verdict, request) {
+                    (Verdict::Forward(changes), request) => Call::Request(rewrite(request, changes)),
+                    (Verdict::Hold, Request::Respond(answer)) => {
+                        self.held_calls.push((self.now, answer));
+                        return self.next_call(player);
+                    }
+                    _ => return self.next_call(player),
                 }
             }
         };
         self.players[player].is_busy = true;
         self.later(Duration::ZERO, Step::Arrive(session, call));
+    }
+
+    fn own_call(&mut self, own: GateCall) -> Call {
+        match own {
+            GateCall::Decline { offers, refuse } => {
+                Call::Request(Request::Respond(OfferResponse { offers, refuse, ..OfferResponse::default() }))
+            }
+            GateCall::Suppress { roles } => Call::Request(Request::Suppress(roles)),
+            GateCall::Revive { roles } => Call::Request(Request::Revive(roles)),
+            GateCall::Kill { task, agent, .. } => {
+                self.kills.push((self.now, agent));
+                Call::Kill(task)
+            }
+            GateCall::Shutdown { .. } | GateCall::AnswerInverse(_) => {
+                unreachable!("the simulation has no executors or maintenance")
+            }
+        }
     }
 
     fn player(&self, session: SessionId) -> Option<usize> {

@@ -6,7 +6,8 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use crate::model::{
-    AgentId, AgentState, ExecutorState, FrameworkId, FrameworkState, Resource, Snapshot, TaskId, TaskState,
+    AgentId, AgentProfile, AgentState, ExecutorState, FrameworkId, FrameworkState, Resource, Snapshot,
+    TaskId, TaskState,
 };
 use crate::wire::event::is_live;
 use crate::wire::parts::{read_executor, read_framework, read_host};
@@ -15,6 +16,7 @@ use crate::wire::schema::{
     Field, agent_entry, agent_info, agent_list, executor_entry, executor_info, executor_list,
     framework_entry, framework_list, operator_response, state, task, task_list, task_status, time_info,
 };
+use crate::wire::trial::read_profile;
 use crate::wire::{Encoding, Error, Message, Result};
 
 /// A message of the answer that is entered, and not held whole.
@@ -68,6 +70,7 @@ pub(crate) struct Reader {
     /// One copy of each does for all the tasks that have it.
     agents: HashSet<AgentId>,
     resources: HashSet<Arc<[Resource]>>,
+    profiles: HashSet<Arc<AgentProfile>>,
 }
 
 impl Reader {
@@ -138,11 +141,13 @@ impl Reader {
         }
         let times = entry.list(task::STATUSES, |status| status.double(task_status::TIMESTAMP))?;
         let started = times.into_iter().flatten().fold(f64::INFINITY, f64::min);
+        let (resources, ports) = entry.resources_and_ports(task::RESOURCES)?;
         let task = TaskState {
             id,
             agent: share(&mut self.agents, entry.required_id(task::AGENT_ID)?),
             executor: entry.id(task::EXECUTOR_ID)?,
-            resources: share(&mut self.resources, entry.resources(task::RESOURCES)?.into()),
+            resources: share(&mut self.resources, resources.into()),
+            ports,
         };
         self.tasks.entry(owner).or_default().push((started, task));
         Ok(())
@@ -173,9 +178,12 @@ impl Reader {
 
     fn read_agent(&mut self, entry: Message<'_>) -> Result<()> {
         let info = entry.required(agent_entry::AGENT_INFO)?;
+        let pid = entry.string(agent_entry::PID)?.unwrap_or_default();
+        let (process, address) = pid.split_once('@').unwrap_or_default();
         let agent = AgentState {
             host: read_host(&info, agent_info::HOSTNAME, agent_info::ATTRIBUTES)?,
-            address: entry.string(agent_entry::PID)?.and_then(|pid| pid.split_once('@')?.1.parse().ok()),
+            profile: share(&mut self.profiles, read_profile(&entry, process)?.into()),
+            address: address.parse().ok(),
             resources: share(&mut self.resources, entry.resources(agent_entry::TOTAL_RESOURCES)?.into()),
             active: entry.flag(agent_entry::ACTIVE) && !entry.flag(agent_entry::DEACTIVATED),
             is_busy: !entry.list(agent_entry::ALLOCATED_RESOURCES, |_| Ok(()))?.is_empty(),

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 
 use super::{Charge, ChargeState, Ledger, Released, is_alike};
 use crate::engine::ids::Tick;
-use crate::model::{AgentId, FrameworkState, Name, Process, Quantities, Resource, TaskId};
+use crate::model::{
+    AgentId, Executor, ExecutorState, FrameworkState, Name, Process, Quantities, Resource, TaskId, TaskState,
+};
 
 impl Ledger {
     /// Starts noting what a snapshot that is asked for now could be out of date about.
@@ -55,25 +57,26 @@ impl Ledger {
         last_tick: &mut Tick,
     ) {
         let released = self.released.take().unwrap_or_default().processes;
-        let tasks = listed
-            .tasks
-            .into_iter()
-            .map(|task| (Process::Task(task.id), task.agent, task.resources, task.executor));
-        let executors = listed.executors.into_iter().map(|entry| {
-            (
-                Process::Executor(entry.agent.clone(), entry.executor.id),
-                entry.agent,
-                entry.executor.resources.into(),
-                None,
-            )
+        let running = |agent, resources, ports| Charge {
+            ports,
+            state: ChargeState::Running,
+            ..Charge::launching(agent, resources, asked)
+        };
+        let tasks = listed.tasks.into_iter().map(|TaskState { id, agent, executor, resources, ports }| {
+            (Process::Task(id), Charge { executor, ..running(agent, resources, ports) })
+        });
+        let executors = listed.executors.into_iter().map(|ExecutorState { agent, executor }| {
+            let Executor { id, resources, ports, runs_groups, .. } = executor;
+            let process = Process::Executor(agent.clone(), id);
+            (process, Charge { runs_groups, ..running(agent, resources.into(), ports) })
         });
 
         let mut confirmed = Vec::new();
-        for (process, agent, resources, executor) in tasks.chain(executors) {
+        for (process, found) in tasks.chain(executors) {
             let is_same = |charge: &&mut Charge| {
                 charge.state != ChargeState::Invalid
-                    && charge.agent == agent
-                    && is_alike(&charge.resources, &resources)
+                    && charge.agent == found.agent
+                    && is_alike(&charge.resources, &found.resources)
             };
             if let Some(charge) = self.charges.get_mut(&process).into_iter().flatten().find(is_same) {
                 if charge.settled.is_some_and(|at| at < asked) {
@@ -82,17 +85,7 @@ impl Ledger {
                 confirmed.push(charge.started);
             } else if !released.contains(&process) {
                 let started = last_tick.next();
-                self.add(
-                    process,
-                    Charge {
-                        agent,
-                        resources,
-                        executor,
-                        state: ChargeState::Running,
-                        started,
-                        settled: Some(started),
-                    },
-                );
+                self.add(process, Charge { started, settled: Some(started), ..found });
             }
         }
         if listed.connected {

@@ -63,7 +63,7 @@ impl Session {
                 return self.resubscribe(upstream, inbound.with_call(body), registration, force).await;
             }
             Kind::Request(request) => Some(request),
-            Kind::Reconcile | Kind::Other | Kind::Unknown => None,
+            Kind::Kill(_) | Kind::Reconcile | Kind::Other | Kind::Unknown => None,
         };
         self.answered = None;
         match request {

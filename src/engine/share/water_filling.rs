@@ -1,8 +1,8 @@
-//! The shares that weights and guarantees come to, for display. The engine needs no such figure: it
-//! only ever asks who is next.
+//! The shares that weights and guarantees come to, for display and for preemption. Dividing offers needs
+//! no such figure: it only ever asks who is next.
 
 /// A group or a framework. All amounts are dominant shares.
-pub(super) struct Claimant {
+pub(crate) struct Claimant {
     /// An earlier one.
     pub parent: Option<usize>,
     pub weight: f64,
@@ -12,7 +12,7 @@ pub(super) struct Claimant {
     pub demand: f64,
 }
 
-pub(super) fn divide(mut claimants: Vec<Claimant>, capacity: f64) -> Vec<f64> {
+pub(crate) fn divide(mut claimants: Vec<Claimant>, capacity: f64) -> Vec<f64> {
     let (mut children, mut top) = (vec![Vec::new(); claimants.len()], Vec::new());
     for index in (0..claimants.len()).rev() {
         let Claimant { parent, cap, demand, .. } = claimants[index];
@@ -40,7 +40,7 @@ fn fill(claimants: &[Claimant], members: &[usize], capacity: f64, shares: &mut [
     };
     let lightest = members.iter().map(|index| claimants[*index].weight).fold(1.0, f64::min);
     let (mut low, mut high) = (0.0, capacity / lightest);
-    for _ in 0..40 {
+    for _ in 0..50 {
         let level = f64::midpoint(low, high);
         if members.iter().map(|index| at(level, index)).sum::<f64>() > capacity {
             high = level
@@ -48,7 +48,7 @@ fn fill(claimants: &[Claimant], members: &[usize], capacity: f64, shares: &mut [
             low = level
         }
     }
-    members.iter().for_each(|index| shares[*index] = (at(high, index) * 1e6).round() / 1e6);
+    members.iter().for_each(|index| shares[*index] = (at(high, index) * 1e9).round() / 1e9);
 }
 
 #[cfg(test)]

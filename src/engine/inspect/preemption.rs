@@ -1,0 +1,75 @@
+//! What preemption has done for a framework and to it, in plain sentences.
+
+use super::words::{amounts, seconds};
+use crate::engine::state::{Basis, Framework, State};
+use crate::model::{AgentId, Name, Quantities};
+use crate::text::counted;
+
+pub(super) fn describe(state: &State, framework: &Framework) -> Vec<String> {
+    let (now, trials) = (state.now(), &framework.trials);
+    let host =
+        |id: &AgentId| state.agents().get(id).map(|agent| agent.host.name().into_owned()).unwrap_or_default();
+    let launches = trials.launches().iter().map(|launch| {
+        let (need, host) = (amounts(&launch.need.pools.total()), host(&launch.trial.agent));
+        format!("It has accepted {need} on {host:?}, and its launch waits while that room is freed.")
+    });
+    let open = trials.open.iter().map(|trial| {
+        format!("It holds a trial offer of {} on {:?}.", amounts(&trial.amounts), host(&trial.agent))
+    });
+    let declined = trials.search.refusals.back().filter(|_| trials.search.declines > 0).map(|last| {
+        format!(
+            "It has declined {} of room that could be freed, the last with {} on {:?}, so nobody was killed for it.",
+            counted(trials.search.declines as usize, "trial offer"),
+            amounts(&last.trial.amounts),
+            host(&last.trial.agent),
+        )
+    });
+    let setback = trials.search.setback_ends.filter(|ends| now < *ends).map(|ends| {
+        format!(
+            "Its last launch on a trial offer failed, so it gets none for another {}.",
+            seconds(ends - now)
+        )
+    });
+    let lost = framework.losses.last.iter().map(|last| {
+        let count = counted(framework.losses.count as usize, "task");
+        format!("It has lost {count} to preemption, the last {} ago {}.", seconds(now - last.at), last.cause)
+    });
+    due(state, framework)
+        .into_iter()
+        .chain(launches)
+        .chain(open)
+        .chain(declined)
+        .chain(setback)
+        .chain(lost)
+        .collect()
+}
+
+fn due(state: &State, framework: &Framework) -> Option<String> {
+    let (now, trials) = (state.now(), &framework.trials);
+    let (entitlement, since) = trials.entitlements.first()?;
+    let node = state.groups().lineage(framework.node()).nth(entitlement.depth)?;
+    let (what, after) = match entitlement.basis {
+        Basis::Guarantee => ("guarantee", node.preempt_after?),
+        Basis::FairShare => {
+            ("fair share", node.share_preempt_after.unwrap_or(framework.rule.settings.share_preempt_after))
+        }
+    };
+    let who = if node.is_group() { format!("Its group \"{}\"", node.group) } else { "It".into() };
+    let is_named =
+        |name: &Name| entitlement.basis == Basis::Guarantee || matches!(name, Name::Cpus | Name::Mem);
+    let due: Quantities =
+        trials.due.iter().filter(|(name, _)| is_named(name)).map(|(name, due)| (name.clone(), due)).collect();
+    let is_stuck = trials.open.is_none() && trials.launches().is_empty() && trials.search.declines == 0;
+    let next = match (*since + after).checked_duration_since(now) {
+        Some(wait) => format!(" Tasks may be preempted for it in {}.", seconds(wait)),
+        None if is_stuck && framework.is_enforced() => {
+            " It gets a trial offer once no free room will do, and the tasks that may be preempted would make room.".into()
+        }
+        None => String::new(),
+    };
+    Some(format!(
+        "{who} has been under its {what} for {}, now by {}.{next}",
+        seconds(now - *since),
+        amounts(&due)
+    ))
+}

@@ -1,0 +1,156 @@
+//! Picks the agents on which room is kept free for groups. Others are then shown only the rest of those agents.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::share::Fraction;
+use super::state::{Agent, Edit, State};
+use super::tuning::SCAN;
+use crate::model::{AgentId, IndexMap, Name, Quantities, Role};
+use crate::policy::{Budget, GroupPath, Policy};
+
+#[derive(Default)]
+pub(super) struct FreeRoom {
+    /// The policy that the groups were last read from.
+    policy: Option<Arc<Policy>>,
+    groups: BTreeMap<GroupPath, Kept>,
+}
+
+#[derive(Default)]
+struct Kept {
+    wanted: Budget,
+    limits: Budget,
+    places: Vec<(AgentId, Quantities)>,
+}
+
+/// Offers that have come, and that nobody has been shown.
+type Arrivals = IndexMap<AgentId, Quantities>;
+
+impl FreeRoom {
+    /// Groups and agents come and go.
+    pub(super) fn review(&mut self, state: &mut State) {
+        self.read_groups(state);
+        self.place_all(state, &Arrivals::default());
+    }
+
+    /// Comes before the framework's new offers are dispatched.
+    pub(super) fn take_from_offers(&mut self, edit: &mut Edit<'_>) {
+        if self.policy.as_ref().is_none_or(|policy| !Arc::ptr_eq(policy, edit.policy())) {
+            self.read_groups(edit);
+        }
+        if self.groups.is_empty() {
+            return;
+        }
+        let mut arrivals = Arrivals::default();
+        for held in &edit.framework().offers.held_back {
+            *arrivals.entry(held.offer.agent.clone()).or_default() +=
+                &held.offer.resources.supply().usable_by(&anyone());
+        }
+        self.place_all(edit, &arrivals);
+    }
+
+    /// A group that is named in full has its room even while it has no framework.
+    fn read_groups(&mut self, state: &mut State) {
+        let policy = self.policy.insert(state.policy().clone());
+        let mut earlier = std::mem::take(&mut self.groups);
+        let named = policy.groups.iter().filter(|rule| rule.name.is_exact()).map(|rule| &rule.name.path);
+        let paths = named.chain(state.groups().groups().map(|node| &node.group));
+        for path in policy.keeps_free().then_some(paths).into_iter().flatten() {
+            let settings = policy.group(path);
+            if !settings.keep_free.is_empty() && !self.groups.contains_key(path) {
+                let places = earlier.remove(path).unwrap_or_default().places;
+                self.groups.insert(
+                    path.clone(),
+                    Kept { wanted: settings.keep_free, limits: settings.limits, places },
+                );
+            }
+        }
+        for (path, mut kept) in earlier {
+            kept.move_to(state, &path, Vec::new());
+        }
+    }
+
+    fn place_all(&mut self, state: &mut State, arrivals: &Arrivals) {
+        for (path, kept) in &mut self.groups {
+            let places = kept.best_places(state, path, arrivals);
+            if places != kept.places {
+                kept.move_to(state, path, places);
+            }
+        }
+    }
+}
+
+impl Kept {
+    /// The agents with the most room come first, so scattered room gathers as tasks end.
+    fn best_places(
+        &self,
+        state: &State,
+        path: &GroupPath,
+        arrivals: &Arrivals,
+    ) -> Vec<(AgentId, Quantities)> {
+        let total = state.groups().total();
+        let used = state.groups().group(path).map(|node| node.load.used.clone()).unwrap_or_default();
+        let wanted = self.wanted.resolve(total).within(&(self.limits.resolve(total) - &used));
+        let room_on = |id: &AgentId| {
+            let agent = state.agents().get(id).filter(|agent| suits(agent, path, &wanted))?;
+            let (own, others) =
+                (amounts_kept(agent, |keeper| keeper == path), amounts_kept(agent, |keeper| keeper != path));
+            let unshown =
+                agent.idle().usable_by(&anyone()) + arrivals.get(id).unwrap_or(&Quantities::default());
+            let room = (unshown - &others).max(&own);
+            Some((id.clone(), room.within(&(agent.unused().usable_by(&anyone()) - &others))))
+        };
+        let mut rooms: Arrivals = self.places.iter().filter_map(|(id, _)| room_on(id)).collect();
+        if !rooms.values().any(|room| room.contains(&wanted)) {
+            let open = state.agents().open_agents().take(SCAN).map(|(id, _)| id);
+            rooms.extend(arrivals.keys().chain(open).filter_map(room_on));
+        }
+        rooms.sort_by_cached_key(|_, room| Reverse(Fraction::from(part_of(&wanted, room))));
+
+        let (mut left, mut places) = (wanted, Vec::new());
+        for (id, room) in rooms {
+            let taken = left.scaled(part_of(&left, &room)).within(&room);
+            if !taken.is_zero() {
+                left -= &taken;
+                places.push((id, taken));
+            }
+        }
+        places
+    }
+
+    fn move_to(&mut self, state: &mut State, path: &GroupPath, places: Vec<(AgentId, Quantities)>) {
+        let earlier = std::mem::replace(&mut self.places, places);
+        for (id, _) in &earlier {
+            if let Some(agent) = state.agents_mut().get_mut(id) {
+                agent.kept_free.retain(|(keeper, _)| keeper != path);
+            }
+        }
+        for (id, amounts) in &self.places {
+            if let Some(agent) = state.agents_mut().get_mut(id) {
+                agent.kept_free.push((path.clone(), amounts.clone()));
+            }
+        }
+        state.note_freed(earlier.into_iter().map(|(id, _)| id));
+    }
+}
+
+/// The master keeps agents with GPUs or in other regions from most frameworks.
+fn suits(agent: &Agent, path: &GroupPath, wanted: &Quantities) -> bool {
+    let is_special = agent.is_remote || agent.has_gpus() && wanted.get(&Name::Gpus).is_zero();
+    agent.is_active() && agent.admits(path) && (!is_special || agent.keepers.is_some())
+}
+
+fn amounts_kept(agent: &Agent, is_counted: impl Fn(&GroupPath) -> bool) -> Quantities {
+    let counted = agent.kept_free.iter().filter(|(keeper, _)| is_counted(keeper));
+    counted.fold(Quantities::default(), |sum, (_, amounts)| sum + amounts)
+}
+
+/// How much of `wanted`, in its proportions, fits in `room`: from 0 to 1.
+fn part_of(wanted: &Quantities, room: &Quantities) -> f64 {
+    1.0 - (wanted.clone() - room).dominant_fraction(wanted)
+}
+
+fn anyone() -> Role {
+    Role::DEFAULT.into()
+}

@@ -1,0 +1,68 @@
+//! What a framework is due, by the guarantees and fair shares above it.
+
+use std::time::Duration;
+
+use super::outlook::{Outlook, Party};
+use crate::engine::share;
+use crate::engine::state::{Basis, Entitlement, NodeKey};
+use crate::model::{Name, Quantities, Scalar};
+use crate::policy::units::NEVER;
+
+pub(super) struct Due {
+    pub entitlement: Entitlement,
+    /// How long it must have been due before anything is killed for it.
+    pub after: Duration,
+    /// What has too little. Victims come from outside it, and from within `scope`.
+    pub node: NodeKey,
+    pub scope: NodeKey,
+    /// As a bound.
+    pub amount: Quantities,
+}
+
+impl Outlook<'_> {
+    /// Guarantees first, and the lower in the tree before the higher.
+    pub(super) fn dues(&self) -> Vec<Due> {
+        let depths = || (1..self.path().len()).rev();
+        let guarantees = depths().filter_map(|depth| self.by_guarantee(depth));
+        guarantees.chain(depths().filter_map(|depth| self.by_fair_share(depth))).collect()
+    }
+
+    fn by_guarantee(&self, depth: usize) -> Option<Due> {
+        let key = self.path()[depth];
+        let node = self.state.groups().node(key);
+        let (after, held) = (node.preempt_after?, self.held(Party::Node(key)));
+        node.unmet_guarantee(&held, self.seeker.need().as_ref().unwrap_or(&node.guarantees))?;
+        let guaranteed = node.guarantees.iter().filter(|(name, amount)| *amount > held.get(name));
+        let amount = guaranteed.map(|(name, amount)| (name.clone(), amount - held.get(name))).collect();
+        let entitlement = Entitlement { basis: Basis::Guarantee, depth };
+        Some(Due { entitlement, after, node: key, scope: self.path()[0], amount })
+    }
+
+    /// Victims come from as far up as each node on the way has too little too.
+    fn by_fair_share(&self, depth: usize) -> Option<Due> {
+        let key = self.path()[depth];
+        let node = self.state.groups().node(key);
+        let own = Some(self.seeker.rule.settings.share_preempt_after).filter(|after| *after < NEVER);
+        let after = if node.is_group() { node.share_preempt_after } else { own }?;
+        let (mut amount, mut top) = (self.under_fair_share(key)?, depth);
+        while let Some(above) = Some(top - 1).filter(|above| *above > 0)
+            && let Some(missing) = self.under_fair_share(self.path()[above])
+        {
+            amount.tighten(&missing);
+            top = above;
+        }
+        let entitlement = Entitlement { basis: Basis::FairShare, depth };
+        Some(Due { entitlement, after, node: key, scope: self.path()[top - 1], amount })
+    }
+
+    /// By how much, if a task might fit in that. Whether one does, a trial shows.
+    fn under_fair_share(&self, key: NodeKey) -> Option<Quantities> {
+        let held = self.held(Party::Node(key));
+        let is_under = share::dominant(&held, self.state.groups().total()) < self.fair_fraction(key);
+        let missing = self.fair_share(key) - &held;
+        let least_cpus =
+            self.seeker.need().map_or(Scalar::ONE, |need| need.get(&Name::Cpus).min(Scalar::ONE));
+        let least = Quantities::of(Name::Cpus, least_cpus).max(&self.seeker.rule.min_offer);
+        (is_under && missing.can_run_a_task() && missing.contains(&least)).then_some(missing)
+    }
+}

@@ -1,0 +1,305 @@
+//! A launch in hand, from the kills until the master gets it or its tasks fail. The framework hears of each task once.
+
+use std::collections::BTreeSet;
+use std::mem::take;
+use std::time::Duration;
+
+use super::outlook::is_running;
+use crate::engine::ids::FrameworkKey;
+use crate::engine::offers;
+use crate::engine::output::Effect;
+use crate::engine::reason::Reason;
+use crate::engine::state::{Edit, Framework, HeldBackOffer, LaunchInHand, ShownOffer, State};
+use crate::engine::steering::Steering;
+use crate::engine::tuning::{LAUNCH_REVIVE_PAUSE, REVIVES_BEFORE_CLEARING, SETBACK};
+use crate::model::{
+    Action, AgentId, Failure, GateCall, OfferResponse, Quantities, Scalar, StateRecord, Supply, Task,
+    TaskFailure, TaskId, View,
+};
+
+/// Looks at the launches on whose agents something has changed.
+pub(in crate::engine) fn follow_up(state: &mut State, steering: &Steering) {
+    while let Some(key) = state.agents_mut().pop_stirred() {
+        if state.get(key).is_some() {
+            review(&mut state.edit(key), steering);
+        }
+    }
+}
+
+pub(super) fn review(edit: &mut Edit<'_>, steering: &Steering) {
+    for id in agents_promised(edit.framework()) {
+        let (now, framework) = (edit.now(), edit.framework());
+        let Some(launch) = framework.trials.launch_on(&id) else { continue };
+        let is_ready = is_ready(edit, framework, launch);
+        match obstacle(edit, framework, launch).filter(|_| !is_ready) {
+            Some(cause) => fail(edit, steering, &id, cause),
+            None if is_ready => edit.framework_mut().calls.wake(),
+            None => ask_for_room(edit, steering, &id),
+        }
+        if let Some(launch) = edit.framework_mut().trials.launch_mut(&id) {
+            let times = [launch.next_revive, launch.deadline].into_iter().filter(|at| now < *at);
+            launch.next_look = times.fold(now + LAUNCH_REVIVE_PAUSE.longest, std::cmp::min);
+        }
+    }
+}
+
+/// A call that is ready, on the master's own offers, which then count as shown.
+pub(in crate::engine) fn release(state: &mut State, key: FrameworkKey) -> Option<OfferResponse> {
+    let ready = state[key].trials.launches().iter().find(|launch| is_ready(state, &state[key], launch));
+    let (id, now) = (ready?.trial.agent.clone(), state.now());
+    let mut edit = state.edit(key);
+    let real =
+        Vec::from_iter(real_offers(edit.framework(), edit.framework().trials.launch_on(&id)?).cloned());
+    let LaunchInHand { mut call, trial, need, .. } = finish(&mut edit, &id)?;
+    persist_tasks(&mut edit, &call, false);
+    edit.catch_up();
+
+    call.offers = real.iter().map(|held| held.offer.id.clone()).collect();
+    // The framework's filter is about what it saw.
+    call.refuse = Duration::ZERO;
+    let (mut unseen, mut cost) = (trial.amounts, need.pools.total());
+    for HeldBackOffer { offer, .. } in real {
+        let amounts: Vec<Scalar> =
+            offer.resources.iter().map(|entry| unseen.take(&entry.name, entry.amount)).collect();
+        let (view, cost) = (View::new(offer, amounts), take(&mut cost));
+        let expected = cost.clone();
+        let shown = ShownOffer {
+            view,
+            since: now,
+            cost,
+            expected,
+            is_share: true,
+            has_next_view: false,
+            is_reported: false,
+        };
+        edit.show(shown, now);
+    }
+    let framework = edit.framework_mut();
+    framework.offers.held_back.retain(|held| !call.offers.contains(&held.offer.id));
+    let search = &mut framework.trials.search;
+    // A setback forgets the last release, so this one follows one that the master took.
+    if search.released_at.replace(now).is_some() {
+        search.setbacks = 0;
+    }
+    Some(call)
+}
+
+/// Returns the tasks that the gate has answered for, since the master does not know them.
+pub(in crate::engine) fn kill(
+    state: &mut State,
+    steering: &Steering,
+    key: FrameworkKey,
+    task: &TaskId,
+) -> BTreeSet<TaskId> {
+    let holding =
+        state[key].trials.launches().iter().find(|launch| launch.call.tasks().any(|held| held.id == *task));
+    let Some(id) = holding.map(|launch| launch.trial.agent.clone()) else { return BTreeSet::new() };
+    let mut edit = state.edit(key);
+    let mut call =
+        edit.framework_mut().trials.launch_mut(&id).map(|launch| take(&mut launch.call)).unwrap_or_default();
+    let is_named = |tasks: &[Task]| tasks.iter().any(|held| held.id == *task);
+    withdraw(
+        &mut edit,
+        &mut call,
+        is_named,
+        Failure::KilledInHand,
+        "offergate: killed while room was being made for it",
+    );
+    let only_launches =
+        call.operations.iter().all(|one| matches!(one.action, Action::Launch(_) | Action::LaunchGroup(..)));
+    if only_launches && call.tasks().next().is_none() {
+        finish(&mut edit, &id);
+        suffer_setback(&mut edit);
+        offers::dispatch(&mut edit, steering);
+    } else if let Some(launch) = edit.framework_mut().trials.launch_mut(&id) {
+        launch.call = call;
+    }
+    [task.clone()].into()
+}
+
+/// The same. With no task named, it is about all.
+pub(in crate::engine) fn reconcile(
+    state: &mut State,
+    key: FrameworkKey,
+    named: &BTreeSet<TaskId>,
+) -> BTreeSet<TaskId> {
+    let held = state[key].trials.launches().iter().flat_map(|launch| launch.call.tasks());
+    let asked = held.filter(|task| named.is_empty() || named.contains(&task.id));
+    let asked = Vec::from_iter(asked.map(|task| (task.id.clone(), task.agent.clone())));
+    for (task, agent) in asked.clone() {
+        state.tell(key, |session| Effect::TaskStaging(session, task, agent));
+    }
+    asked.into_iter().map(|(task, _)| task).collect()
+}
+
+/// The master has dropped its offers, and the framework can be told nothing until it is back.
+pub(in crate::engine) fn end_session(edit: &mut Edit<'_>) {
+    for id in agents_promised(edit.framework()) {
+        let Some(launch) = edit.take_launch(&id) else { continue };
+        let tasks = launch.call.tasks().map(|task| (task.id.clone(), task.agent.clone()));
+        edit.framework_mut().trials.unreported.extend(tasks);
+        edit.decide(Reason::PreemptionFailed, "fail a launch in hand, since its subscription has ended");
+        suffer_setback(edit);
+    }
+    let trials = &mut edit.framework_mut().trials;
+    (trials.open, trials.entitlements, trials.due) = Default::default();
+    trials.search.refusals.clear();
+}
+
+pub(in crate::engine) fn report_earlier_launches(edit: &mut Edit<'_>) {
+    for (task, agent) in take(&mut edit.framework_mut().trials.unreported) {
+        let message = "offergate: the subscription ended while room was being made for it".into();
+        report(edit, TaskFailure { task, agent, failure: Failure::KilledLate, message });
+    }
+}
+
+/// Tasks would otherwise be killed without end for launches that the master turns down.
+pub(in crate::engine) fn note_rejected_launch(edit: &mut Edit<'_>) {
+    let (now, search) = (edit.now(), &mut edit.framework_mut().trials.search);
+    if search.released_at.take_if(|at| now < *at + SETBACK.shortest).is_some() {
+        suffer_setback(edit);
+    }
+}
+
+/// Ends the launches of a call that `is_picked`, each of them a task or a task group.
+pub(super) fn withdraw(
+    edit: &mut Edit<'_>,
+    call: &mut OfferResponse,
+    mut is_picked: impl FnMut(&[Task]) -> bool,
+    failure: Failure,
+    message: &str,
+) {
+    for task in call.launches_mut().filter(|(_, tasks)| is_picked(tasks)).flat_map(|(_, tasks)| tasks) {
+        task.is_withdrawn = true;
+        report(edit, task.failure(failure, message));
+    }
+}
+
+pub(super) fn fail_operations(edit: &mut Edit<'_>, call: &OfferResponse, message: &str) {
+    let key = edit.key();
+    for id in call.operations.iter().filter_map(|operation| operation.id.clone()) {
+        edit.tell(key, |session| Effect::OperationFailed(session, id, message.into()));
+    }
+}
+
+pub(super) fn persist_tasks(edit: &mut Edit<'_>, call: &OfferResponse, are_held: bool) {
+    let key = edit.key();
+    for task in call.tasks() {
+        edit.persist(key, StateRecord::HeldTask(task.id.clone(), are_held.then(|| task.agent.clone())));
+    }
+}
+
+fn report(edit: &mut Edit<'_>, failure: TaskFailure) {
+    let key = edit.key();
+    edit.persist(key, StateRecord::HeldTask(failure.task.clone(), None));
+    edit.tell(key, |session| Effect::TaskFailed(session, failure));
+}
+
+fn agents_promised(framework: &Framework) -> Vec<AgentId> {
+    framework.trials.launches().iter().map(|launch| launch.trial.agent.clone()).collect()
+}
+
+fn real_offers<'a>(
+    framework: &'a Framework,
+    launch: &'a LaunchInHand,
+) -> impl Iterator<Item = &'a HeldBackOffer> {
+    let trial = &launch.trial;
+    framework
+        .offers
+        .held_back
+        .iter()
+        .filter(|held| held.offer.agent == trial.agent && framework.role_of(&held.offer) == trial.role)
+}
+
+fn is_ready(state: &State, framework: &Framework, launch: &LaunchInHand) -> bool {
+    let offered =
+        Supply::of_ordinary(real_offers(framework, launch).flat_map(|held| held.offer.resources.iter()));
+    // The gate does not read the ports of offers, so it waits for all that the agent has.
+    let has_ports = || {
+        let stock =
+            state.agents().get(&launch.trial.agent).map(|agent| agent.unused().usable_by(&launch.trial.role));
+        let all = real_offers(framework, launch)
+            .fold(Quantities::default(), |sum, held| sum + held.offer.resources.total());
+        let is_whole =
+            |stock: Quantities| !(stock - &all).can_run_a_task() || launch.revives > REVIVES_BEFORE_CLEARING;
+        !launch.victims.iter().any(|victim| is_running(state, victim)) && stock.is_some_and(is_whole)
+    };
+    let within_limits = state.groups().lineage(framework.node()).all(|node| {
+        let room = node.limits.clone() - &node.load.used - &node.load.shown;
+        launch.need.amounts.is_within(&room)
+    });
+    launch.need.pools.beyond(&offered).is_zero()
+        && (launch.need.ports.is_empty() || has_ports())
+        && within_limits
+        && framework.is_enforced()
+        && state.exclusion(framework).is_none()
+        && !state.is_regrouping()
+}
+
+fn obstacle(state: &State, framework: &Framework, launch: &LaunchInHand) -> Option<&'static str> {
+    if state.agents().get(&launch.trial.agent).is_none_or(|agent| !agent.is_active()) {
+        Some("its agent is gone")
+    } else if !framework.is_enforced() || state.exclusion(framework).is_some() {
+        Some("the policy for its framework has changed")
+    } else if state.now() < launch.deadline {
+        None
+    } else if launch.victims.iter().any(|victim| is_running(state, victim)) {
+        Some("the tasks in its way did not end in time")
+    } else {
+        Some("the master did not offer the room in time")
+    }
+}
+
+/// Each REVIVE starts a run. Whoever else gets the room in it sends it back, with a filter.
+fn ask_for_room(edit: &mut Edit<'_>, steering: &Steering, id: &AgentId) {
+    let (now, key) = (edit.now(), edit.key());
+    let Some((agent, launch)) = edit.agents().get(id).zip(edit.framework().trials.launch_on(id)) else {
+        return;
+    };
+    let is_at_master = launch.need.pools.beyond(&agent.unused()).is_zero() && !agent.idle().total().is_zero();
+    let (role, revives) = (launch.trial.role.clone(), launch.revives);
+    if !is_at_master || now < launch.next_revive {
+        return;
+    }
+    if revives == REVIVES_BEFORE_CLEARING {
+        steering.clear_the_way(edit, key);
+    }
+    let framework = edit.framework_mut();
+    framework.calls.revive_for_launch(&role);
+    if let Some(launch) = framework.trials.launch_mut(id) {
+        launch.revives += 1;
+        launch.next_revive = now + LAUNCH_REVIVE_PAUSE.doubled(revives).max(steering.budget().latency * 3);
+    }
+}
+
+fn fail(edit: &mut Edit<'_>, steering: &Steering, id: &AgentId, cause: &str) {
+    let Some(LaunchInHand { mut call, trial, .. }) = finish(edit, id) else { return };
+    let message = format!("offergate: no room could be made for it, since {cause}");
+    withdraw(edit, &mut call, |_| true, Failure::KilledLate, &message);
+    fail_operations(edit, &call, &message);
+    edit.decide(Reason::PreemptionFailed, format_args!("fail a launch in hand, since {cause}"));
+    let (now, pause) = (edit.now(), suffer_setback(edit));
+    edit.framework_mut().declines.entry(id, &trial.role, now).no_earmark_until = now + pause * 2;
+    edit.catch_up();
+    offers::dispatch(edit, steering);
+}
+
+/// Frees the agent, and suppresses again what the framework had suppressed.
+fn finish(edit: &mut Edit<'_>, id: &AgentId) -> Option<LaunchInHand> {
+    let launch = edit.take_launch(id)?;
+    let (framework, role) = (edit.framework_mut(), &launch.trial.role);
+    if framework.calls.suppressed.contains(role) {
+        framework.calls.push(GateCall::Suppress { roles: vec![role.clone()] });
+    }
+    Some(launch)
+}
+
+/// Returns for how long it gets no trial.
+fn suffer_setback(edit: &mut Edit<'_>) -> Duration {
+    let (now, search) = (edit.now(), &mut edit.framework_mut().trials.search);
+    let pause = SETBACK.doubled(search.setbacks);
+    (search.setbacks, search.setback_ends, search.released_at) =
+        (search.setbacks.saturating_add(1), Some(now + pause), None);
+    search.review_at(now);
+    pause
+}

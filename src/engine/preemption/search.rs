@@ -1,0 +1,306 @@
+//! Looks for a trial offer that a framework takes: agent by agent and size by size, and ever more slowly.
+
+use std::cmp::Reverse;
+use std::time::{Duration, Instant};
+
+use super::due::Due;
+use super::outlook::Outlook;
+use super::plan::{Plan, Site, Terms};
+use super::victims::BusyExecutors;
+use crate::engine::fairness::is_offered;
+use crate::engine::output::Effect;
+use crate::engine::reason::Reason;
+use crate::engine::share::{self, Fraction, VictimRank};
+use crate::engine::state::{Agent, Edit, Entitlement, Need, OfferOutcome, Refusal, Trial, is_exhausted};
+use crate::engine::tuning::{
+    FREE_ROOM_WAIT, FRESH_DECLINE, LEAST_CPUS, LONGEST_TRIAL, MOST_QUICK_TRIALS, MOST_REMEMBERED,
+    OBSERVED_TRIAL_GAP, REVIEW_INTERVAL, SCAN, TRIAL_GAP, TRIAL_WINDOW,
+};
+use crate::model::{AgentId, Name, OfferId, Ports, Process, Quantities, Resource, Role, Scalar, TrialOffer};
+use crate::text::counted;
+
+/// In the order in which they are tried on one agent.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Size {
+    /// Just what is due, without the first victims that will do.
+    Modest,
+    /// Without all that may go, so with more of the other resources, and with their ports.
+    Whole,
+    WithExecutors,
+}
+
+struct Proposal {
+    rank: ProposalRank,
+    entitlement: Entitlement,
+    agent: AgentId,
+    role: Role,
+    resources: Vec<Resource>,
+    ports: Ports,
+}
+
+/// The lower is shown first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct ProposalRank {
+    size: Size,
+    losses: u8,
+    room: Reverse<Fraction>,
+    harm: u64,
+    first_victim: VictimRank,
+}
+
+enum Finding {
+    NotYet(Instant),
+    /// Among the agents that the search is at.
+    Nothing,
+    Found(Proposal),
+}
+
+/// Notes what the framework is due, and shows it a trial if it is time. Returns the effort that this took.
+pub(super) fn review(edit: &mut Edit<'_>) -> u32 {
+    let (now, seeker) = (edit.now(), edit.framework());
+    let outlook = Outlook::new(edit, seeker);
+    let may_ask = seeker.is_listening() && edit.exclusion(seeker).is_none() && !seeker.penalty.is_running();
+    let dues = if may_ask && seeker.fits_in(&seeker.own_headroom()) { outlook.dues() } else { Vec::new() };
+    let since = |due: &Due| {
+        let earlier = seeker.trials.entitlements.iter().find(|(earlier, _)| *earlier == due.entitlement);
+        (due.entitlement, earlier.map_or(now, |(_, since)| *since))
+    };
+    let entitlements = Vec::from_iter(dues.iter().map(since));
+    let finding = find(&outlook, dues.iter().zip(entitlements.iter().map(|(_, since)| *since)));
+    let effort = outlook.effort();
+
+    let trials = &mut edit.framework_mut().trials;
+    trials.entitlements = entitlements;
+    trials.due = dues.into_iter().next().map(|due| due.amount).unwrap_or_default();
+    match finding {
+        Finding::NotYet(at) => trials.search.review_at(at),
+        Finding::Nothing => move_on(edit),
+        Finding::Found(proposal) if edit.framework().is_enforced() => show(edit, proposal),
+        Finding::Found(proposal) => observe(edit, &proposal),
+    }
+    effort
+}
+
+/// The framework has declined its trial with this filter.
+pub(super) fn note_decline(edit: &mut Edit<'_>, trial: Trial, refuse: Duration) {
+    let (now, framework) = (edit.now(), edit.framework_mut());
+    let until = now + refuse.min(framework.rule.settings.max_refuse);
+    let search = &mut framework.trials.search;
+    search.refusals.retain(|refusal| refusal.is_current || now < refusal.until);
+    search.refusals.drain(..search.refusals.len().saturating_sub(MOST_REMEMBERED));
+    search.refusals.push_back(Refusal { trial, until, is_current: true });
+    search.declines = search.declines.saturating_add(1);
+    search.slow_declines = match search.slow_declines {
+        Some(count) => Some(count.saturating_add(1)),
+        None => (search.declines >= MOST_QUICK_TRIALS).then_some(0),
+    };
+    search.review_at(now + search.slow_declines.map_or(Duration::ZERO, |count| TRIAL_GAP.doubled(count)));
+}
+
+/// It costs no strike, since nobody was kept from anything. But others wait to try that agent.
+pub(super) fn expire_trial(edit: &mut Edit<'_>) {
+    let (now, key, framework) = (edit.now(), edit.key(), edit.framework_mut());
+    let Some(trial) = framework.trials.open.take_if(|trial| trial.expires <= now) else { return };
+    let (id, held_for) = (trial.id.clone(), framework.contended_hold().min(LONGEST_TRIAL));
+    framework.offers.retire(id.clone(), OfferOutcome::Reclaimed);
+    framework.trials.search.slow_declines.get_or_insert(0);
+    note_decline(edit, trial, Duration::ZERO);
+    edit.framework_mut().trials.search.review_at(now + held_for.max(TRIAL_GAP.longest));
+    edit.tell(key, |session| Effect::Rescind(session, id));
+}
+
+fn find<'a>(outlook: &Outlook<'_>, dues: impl Iterator<Item = (&'a Due, Instant)>) -> Finding {
+    let (now, seeker) = (outlook.state.now(), outlook.seeker);
+    let (ripe, waiting): (Vec<_>, Vec<_>) =
+        dues.map(|(due, since)| (due, since + due.after)).partition(|(_, ripens)| *ripens <= now);
+    let Some(ripe_since) = ripe.iter().map(|(_, ripened)| *ripened).min() else {
+        let ripens = waiting.into_iter().map(|(_, ripens)| ripens);
+        return Finding::NotYet(ripens.fold(now + REVIEW_INTERVAL.longest, Instant::min));
+    };
+    if awaits_free_room(outlook, ripe_since) || !seeker.is_enforced() && !seeker.wants_more() {
+        return Finding::NotYet(now + REVIEW_INTERVAL.shortest);
+    }
+    let best = ripe.into_iter().find_map(|(due, _)| {
+        let each_role =
+            seeker.open_roles().filter_map(|role| best_in_window(&Terms::new(outlook, due, role)));
+        each_role.min_by(|one, other| one.rank.cmp(&other.rank))
+    });
+    best.map_or(Finding::Nothing, Finding::Found)
+}
+
+/// Nobody is killed while room lies free that the framework might take.
+fn awaits_free_room(outlook: &Outlook<'_>, ripe_since: Instant) -> bool {
+    let (state, seeker, now) = (outlook.state, outlook.seeker, outlook.state.now());
+    if seeker.trials.search.declined_room_at.is_some_and(|at| now < at + FRESH_DECLINE) {
+        return false;
+    }
+    let is_in_time = now < seeker.offers.last_shown.unwrap_or(ripe_since).max(ripe_since) + FREE_ROOM_WAIT;
+    let mut bound = state.offer_bound(seeker);
+    if let Some(own) = seeker.offers.has_shown().then(|| seeker.offers.cost()) {
+        bound = bound.map(|name, most| most + own.get(name));
+    }
+    let a_cpu = || [(Name::Cpus, Scalar::ONE), (Name::Mem, Scalar::ONE)].into_iter().collect();
+    let (need, agents) = (seeker.need().unwrap_or_else(a_cpu), state.agents());
+    outlook.spend(agents.roomy_count().min(4 * SCAN));
+    !is_exhausted(&bound)
+        && agents.roomy_agents().take(4 * SCAN).any(|(id, agent)| {
+            seeker.open_roles().filter(|role| may_try(outlook, role, id, agent)).any(|role| {
+                let room =
+                    (agent.unused().usable_by(role) - &agent.kept_from(&seeker.rule.group)).within(&bound);
+                let is_filtered = seeker.declines.get(id, role).is_some_and(|last| last.refuses(&room, now));
+                room.contains(&need) && (is_in_time || is_filtered)
+            })
+        })
+}
+
+fn may_try(outlook: &Outlook<'_>, role: &Role, id: &AgentId, agent: &Agent) -> bool {
+    let seeker = outlook.seeker;
+    agent.is_active()
+        && agent.promised_to().is_none()
+        && agent.admits(&seeker.rule.group)
+        && is_offered(seeker, role, id, agent)
+}
+
+fn best_in_window(terms: &Terms<'_>) -> Option<Proposal> {
+    let Outlook { state, seeker, .. } = *terms.outlook;
+    // Others may yet accept theirs.
+    let open =
+        Vec::from_iter(state.with_trials().filter_map(|other| Some((other, other.trials.open.as_ref()?))));
+    let shared = open.iter().filter(|(other, _)| state.groups().path(other.node()).contains(&terms.due.node));
+    let amount = shared.fold(terms.due.amount.clone(), |amount, (_, trial)| amount - &trial.amounts);
+    if amount.iter().any(|(name, left)| left.is_zero() && !terms.due.amount.get(name).is_zero()) {
+        return None;
+    }
+    let window = state.agents().window(seeker.trials.search.cursor, TRIAL_WINDOW).filter(|(id, agent)| {
+        let has_failed =
+            seeker.declines.get(id, terms.role).is_some_and(|last| state.now() < last.no_earmark_until);
+        let is_on_trial = open.iter().any(|(_, trial)| trial.agent == **id);
+        !has_failed && !is_on_trial && may_try(terms.outlook, terms.role, id, agent)
+    });
+    window
+        .filter_map(|(id, agent)| next_size(terms, &amount, id, agent))
+        .min_by(|one, other| one.rank.cmp(&other.rank))
+}
+
+fn next_size(terms: &Terms<'_>, amount: &Quantities, id: &AgentId, agent: &Agent) -> Option<Proposal> {
+    let (modest, whole) = (terms.bound(amount, false), terms.bound(amount, true));
+    let site = terms.site(id, agent, BusyExecutors::Stay)?;
+    let of_size = |size, site: &Site<'_>, plan: Plan, bound| propose(terms, id, size, site, &plan, bound);
+    of_size(Size::Modest, &site, site.toward(&aim(terms, &modest)), &modest)
+        .or_else(|| of_size(Size::Whole, &site, site.largest(), &whole))
+        .or_else(|| {
+            let has_executors =
+                agent.occupants().values().any(|one| matches!(one.process, Process::Executor(..)));
+            let site = has_executors.then(|| terms.site(id, agent, BusyExecutors::Go))??;
+            of_size(Size::WithExecutors, &site, site.largest(), &whole)
+        })
+}
+
+/// The cpus of a bound, unless it is about other resources alone.
+fn chiefly(bound: &Quantities) -> Quantities {
+    bound.bound(&Name::Cpus).map_or_else(|| bound.clone(), |cpus| Quantities::of(Name::Cpus, cpus))
+}
+
+/// What is chiefly due, and enough of the rest for one task.
+fn aim(terms: &Terms<'_>, bound: &Quantities) -> Need {
+    let least = [(Name::Cpus, LEAST_CPUS), (Name::Mem, Scalar::ONE), (Name::Tasks, Scalar::ONE)];
+    let task = terms.outlook.seeker.need().unwrap_or_default().max(&least.into_iter().collect());
+    Need { amounts: chiefly(bound).max(&task).within(bound), ..Need::default() }
+}
+
+/// `None` if the plan needs no victim, or gives nothing that is worth showing.
+fn propose(
+    terms: &Terms<'_>,
+    id: &AgentId,
+    size: Size,
+    site: &Site<'_>,
+    plan: &Plan,
+    bound: &Quantities,
+) -> Option<Proposal> {
+    let (Outlook { state, seeker, .. }, role) = (terms.outlook, terms.role);
+    let first_victim = site.victims(plan).next()?.0.rank;
+    // It may combine the trial with the offers that it holds there.
+    let held = seeker.offers.shown().filter(|shown| shown.view.offer.agent == *id);
+    let amounts = held.fold(site.room(plan), |room, shown| room - shown.view.quantities()).within(bound);
+    let amounts = amounts.map(|name, amount| if *name == Name::Gpus { amount.floor() } else { amount });
+    let is_refused = seeker.trials.search.refusals.iter().any(|Refusal { trial, until, is_current }| {
+        (*is_current || state.now() < *until)
+            && (&trial.agent, &trial.role) == (id, role)
+            && trial.amounts.contains(&amounts)
+            && plan.ports.clone().without(&trial.ports).is_empty()
+    });
+    let is_of_use = seeker.could_start(id, &amounts)
+        && site.headroom(plan).most_tasks() != Some(0)
+        && amounts.contains(&seeker.rule.min_offer)
+        && seeker.info.offer_filters.allow(role, &amounts);
+    (is_of_use && !is_refused).then(|| Proposal {
+        rank: ProposalRank {
+            size,
+            losses: site.victims(plan).map(|(victim, _)| victim.rank.losses).max().unwrap_or_default(),
+            room: Reverse(share::dominant(&amounts, &chiefly(bound)).into()),
+            harm: site.harm(plan),
+            first_victim,
+        },
+        entitlement: terms.due.entitlement,
+        agent: id.clone(),
+        role: role.clone(),
+        resources: plan.supply.entries_for(role, &amounts),
+        ports: plan.ports.clone(),
+    })
+}
+
+/// Leaves these agents for the next few, and rests once it has been round them all.
+fn move_on(edit: &mut Edit<'_>) {
+    let (now, agents) = (edit.now(), edit.agents().size());
+    let search = &mut edit.framework_mut().trials.search;
+    search.cursor = (search.cursor + TRIAL_WINDOW) % agents.max(1);
+    search.refusals.iter_mut().for_each(|refusal| refusal.is_current = false);
+    search.fruitless += TRIAL_WINDOW;
+    search.passed += if search.declines > 0 { TRIAL_WINDOW } else { 0 };
+    if search.passed >= agents.max(1) {
+        search.slow_declines.get_or_insert(0);
+    }
+    let has_been_round = search.fruitless >= agents;
+    search.fruitless *= usize::from(!has_been_round);
+    search.review_at(if has_been_round {
+        now + TRIAL_GAP.doubled(search.slow_declines.unwrap_or(0))
+    } else {
+        now
+    });
+}
+
+fn show(edit: &mut Edit<'_>, Proposal { entitlement, agent, role, resources, ports, .. }: Proposal) {
+    let (id, key, now) = (OfferId::of_trial(&agent, edit.tick().number()), edit.key(), edit.now());
+    let (framework, amounts) = (edit.framework(), Resource::sum(&resources));
+    let Some(Agent { host, address, profile: Some(profile), .. }) = edit.agents().get(&agent) else { return };
+    let action = format!("offer {amounts} on {} that could be freed", host.name().escape_debug());
+    let offer = TrialOffer {
+        id: id.clone(),
+        framework: framework.id.clone(),
+        role: role.clone(),
+        is_multi_role: framework.info.is_multi_role,
+        refines_reservations: framework.info.refines_reservations,
+        agent: agent.clone(),
+        host: host.clone(),
+        address: *address,
+        profile: profile.clone(),
+        resources,
+        ports: ports.clone(),
+        executors: framework.ledger.executors_on(&agent).cloned().collect(),
+    };
+    let expires = now + framework.contended_hold().min(LONGEST_TRIAL);
+    let trials = &mut edit.framework_mut().trials;
+    trials.open = Some(Trial { id, agent, role, amounts, ports, entitlement, expires });
+    trials.search.fruitless = 0;
+    edit.tell(key, |session| Effect::ShowTrial(session, offer.into()));
+    edit.decide(Reason::TrialOffer, action);
+}
+
+fn observe(edit: &mut Edit<'_>, proposal: &Proposal) {
+    let host = edit.agents().get(&proposal.agent).map(|agent| agent.host.name().escape_debug().to_string());
+    let (amounts, tasks) = (Resource::sum(&proposal.resources), counted(proposal.rank.harm as usize, "task"));
+    let action = format!("offer {amounts} on {}, and kill up to {tasks} for it", host.unwrap_or_default());
+    let next = edit.now() + OBSERVED_TRIAL_GAP;
+    edit.framework_mut().trials.search.review_at(next);
+    edit.decide(Reason::TrialOffer, action);
+}

@@ -1,0 +1,177 @@
+//! What could be killed, in the units in which it dies.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::due::Due;
+use super::outlook::{Outlook, Party, parties_of};
+use crate::engine::ids::{FrameworkKey, Tick};
+use crate::engine::share::{self, VictimRank};
+use crate::engine::state::{Agent, Charge, ChargeState, Framework, Occupant};
+use crate::engine::tuning::MOST_KILLS;
+use crate::model::{AgentId, ExecutorId, Name, Ports, Process, Quantities, Scalar, Supply};
+
+/// What becomes of a custom executor that has tasks.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum BusyExecutors {
+    Stay,
+    Go,
+}
+
+/// A task, an idle executor, or an executor with all its tasks.
+#[derive(Clone)]
+pub(super) struct Victim {
+    pub owner: FrameworkKey,
+    pub parties: Vec<Party>,
+    pub agent: AgentId,
+    pub members: Vec<Member>,
+    /// Whether its executor ends by itself with its tasks.
+    pub is_pod: bool,
+    pub supply: Supply,
+    /// With the number of tasks.
+    pub amounts: Quantities,
+    pub ports: Ports,
+    pub rank: VictimRank,
+    /// Whether its owner is likely to launch a smaller one in what is left of its room.
+    pub may_shrink: bool,
+}
+
+#[derive(Clone)]
+pub(super) struct Member {
+    pub process: Process,
+    pub started: Tick,
+    pub amounts: Quantities,
+}
+
+impl Victim {
+    /// Each loss of the same work is twice as bad as the last, since frameworks give up after a few.
+    pub(super) fn harm(&self) -> u64 {
+        self.amounts.most_tasks().unwrap_or_default() << self.rank.losses.min(16)
+    }
+}
+
+type Entry<'a> = (&'a Occupant, &'a Charge);
+
+impl<'a> Outlook<'a> {
+    pub(super) fn occupants_of(&self, agent: &'a Agent) -> impl Iterator<Item = Entry<'a>> {
+        let state = self.state;
+        self.spend(agent.occupants().len());
+        agent.occupants().iter().filter_map(move |(started, occupant)| {
+            Some((occupant, state.get(occupant.owner)?.ledger.charge(&occupant.process, *started)?))
+        })
+    }
+
+    /// In the order in which they should go.
+    pub(super) fn victims_on(&self, agent: &'a Agent, due: &Due, busy: BusyExecutors) -> Vec<Victim> {
+        let mut units: Vec<Vec<Entry<'_>>> = Vec::new();
+        let mut by_executor: BTreeMap<(FrameworkKey, &ExecutorId), Vec<Entry<'_>>> = BTreeMap::new();
+        for entry @ (occupant, charge) in self.occupants_of(agent) {
+            match (&occupant.process, &charge.executor) {
+                _ if !self.may_lose(&self.state[occupant.owner], due) => {}
+                (Process::Executor(_, id), _) | (_, Some(id)) => {
+                    by_executor.entry((occupant.owner, id)).or_default().push(entry)
+                }
+                (Process::Task(_), None) => units.push(vec![entry]),
+            }
+        }
+        for unit in by_executor.into_values() {
+            if busy == BusyExecutors::Go
+                || unit.len() == 1
+                || unit.iter().any(|(_, charge)| charge.runs_groups)
+            {
+                units.push(unit);
+            } else {
+                units.extend(
+                    unit.into_iter().filter(|(_, charge)| charge.executor.is_some()).map(|task| vec![task]),
+                );
+            }
+        }
+        let free_to_go = units.iter().filter(|unit| unit.iter().all(|entry| self.may_go(*entry)));
+        let mut victims = Vec::from_iter(free_to_go.filter_map(|unit| self.victim(unit, agent)));
+        victims.sort_by_key(|victim| victim.rank);
+        victims
+    }
+
+    /// Some from anywhere in a party, for the sake of its limit.
+    pub(super) fn victims_in(&self, party: Party, due: &Due) -> Vec<Victim> {
+        self.spend(self.state.framework_count());
+        let is_member = |owner: &Framework| parties_of(self.state, owner).any(|own| own == party);
+        let owners = self.state.frameworks().filter(|owner| self.may_lose(owner, due) && is_member(owner));
+        let mut agents = Vec::from_iter(
+            owners.flat_map(|owner| owner.ledger.charges().take(MOST_KILLS)).map(|(_, charge)| &charge.agent),
+        );
+        agents.sort();
+        agents.dedup();
+        let agents = agents.into_iter().filter_map(|id| self.state.agents().get(id)).take(MOST_KILLS);
+        let victims = agents.flat_map(|agent| self.victims_on(agent, due, BusyExecutors::Stay));
+        let mut victims =
+            Vec::from_iter(victims.filter(|victim| victim.parties.contains(&party)).take(2 * MOST_KILLS));
+        victims.sort_by_key(|victim| victim.rank);
+        victims
+    }
+
+    /// The KILL goes out in the owner's name, so it needs a session.
+    fn may_lose(&self, owner: &Framework, due: &Due) -> bool {
+        let path = self.state.groups().path(owner.node());
+        owner.rule.settings.preemptible
+            && owner.session().is_some()
+            && path.contains(&due.scope)
+            && !path.contains(&due.node)
+    }
+
+    fn may_go(&self, (occupant, charge): Entry<'_>) -> bool {
+        let (owner, now) = (&self.state[occupant.owner], self.state.now());
+        occupant.since + owner.rule.settings.min_run_time <= now
+            && charge.state != ChargeState::Ending
+            && !owner.losses.is_ending(&occupant.process, now)
+    }
+
+    fn victim(&self, unit: &[Entry<'_>], agent: &Agent) -> Option<Victim> {
+        let (first, first_charge) = unit.first()?;
+        let (owner, groups) = (&self.state[first.owner], self.state.groups());
+        let (mut supply, mut ports, mut members) = (Supply::default(), Ports::default(), Vec::new());
+        for (occupant, charge) in unit {
+            let own = Supply::of_ordinary(charge.resources.iter());
+            let count = Scalar::ONE * u64::from(matches!(occupant.process, Process::Task(_)));
+            let amounts = own.total() + &Quantities::of(Name::Tasks, count);
+            members.push(Member { process: occupant.process.clone(), started: charge.started, amounts });
+            supply += &own;
+            ports.add(&charge.ports);
+        }
+        let amounts = members.iter().fold(Quantities::default(), |sum, member| sum + &member.amounts);
+        let weight = groups.lineage(owner.node()).map(|node| node.weight).product();
+        let rank = VictimRank {
+            is_task: !amounts.get(&Name::Tasks).is_zero(),
+            losses: unit.iter().map(|(occupant, _)| occupant.losses).max()?,
+            owner_share: Reverse(share::weighted(
+                &self.held(Party::Node(owner.node())),
+                groups.total(),
+                weight,
+            )),
+            started: Reverse(members.iter().map(|member| member.started).max()?),
+        };
+        // After a restart of the gate, a second one beside it is all that shows its size to be fixed.
+        let has_twin = || {
+            agent.occupants().iter().any(|(started, other)| {
+                let is_other = other.owner == first.owner && *started != first_charge.started;
+                is_other
+                    && owner
+                        .ledger
+                        .charge(&other.process, *started)
+                        .is_some_and(|twin| twin.resources == first_charge.resources)
+            })
+        };
+        Some(Victim {
+            owner: owner.key,
+            parties: parties_of(self.state, owner).collect(),
+            agent: first_charge.agent.clone(),
+            is_pod: unit.iter().any(|(_, charge)| charge.runs_groups),
+            may_shrink: !owner.demand.is_rigid && unit.len() == 1 && !has_twin(),
+            members,
+            supply,
+            amounts,
+            ports,
+            rank,
+        })
+    }
+}

@@ -1,0 +1,164 @@
+//! A framework's side of preemption: what it is due, its trial offer, and the launches that the gate holds for it.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Instant;
+
+use crate::engine::ids::{FrameworkKey, Tick};
+use crate::engine::tuning::SEARCH_RESTART;
+use crate::model::{AgentId, OfferId, OfferResponse, Ports, Quantities, Role, Supply, TaskId};
+
+#[derive(Default)]
+pub(in crate::engine) struct Trials {
+    /// With since when, as of its last review.
+    pub entitlements: Vec<(Entitlement, Instant)>,
+    /// What the first of them comes to.
+    pub due: Quantities,
+    pub search: Search,
+    pub open: Option<Trial>,
+    /// Tasks whose launch ended with its session. It hears of them in the next.
+    pub unreported: BTreeMap<TaskId, AgentId>,
+    /// The agents are promised to it, so only the state changes this.
+    pub(super) launches: Vec<LaunchInHand>,
+}
+
+/// Why a framework is due room.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(in crate::engine) struct Entitlement {
+    pub basis: Basis,
+    /// Where on its path from the root the node stands that has too little.
+    pub depth: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(in crate::engine) enum Basis {
+    Guarantee,
+    FairShare,
+}
+
+/// How far the search has come for an offer that the framework takes.
+#[derive(Default)]
+pub(in crate::engine) struct Search {
+    /// `None` while no preemption could be for it.
+    pub next_review: Option<Instant>,
+    /// The end of the pause after a launch that failed, and how many in a row have.
+    pub setback_ends: Option<Instant>,
+    pub setbacks: u32,
+    /// The first of the few agents that are being tried.
+    pub cursor: usize,
+    /// How many agents the search has left behind since its last trial, and since its first decline.
+    pub fruitless: usize,
+    pub passed: usize,
+    pub declines: u32,
+    /// How many of those came after it had seen every agent.
+    pub slow_declines: Option<u32>,
+    pub refusals: VecDeque<Refusal>,
+    pub restarted_at: Option<Instant>,
+    /// When it last declined a real offer that it could have used.
+    pub declined_room_at: Option<Instant>,
+    /// When a launch of its last went to the master.
+    pub released_at: Option<Instant>,
+}
+
+/// A trial that was declined, or left unanswered.
+pub(in crate::engine) struct Refusal {
+    pub trial: Trial,
+    /// The end of the framework's filter.
+    pub until: Instant,
+    /// Whether the search is still at that agent, so that it would repeat itself.
+    pub is_current: bool,
+}
+
+pub(in crate::engine) struct Trial {
+    pub id: OfferId,
+    pub agent: AgentId,
+    pub role: Role,
+    pub amounts: Quantities,
+    pub ports: Ports,
+    pub entitlement: Entitlement,
+    pub expires: Instant,
+}
+
+/// An ACCEPT of a trial offer. It waits for its victims to end, and for the master's own offer.
+pub(in crate::engine) struct LaunchInHand {
+    pub call: OfferResponse,
+    pub trial: Trial,
+    pub need: Need,
+    pub victims: Vec<Leaving>,
+    pub deadline: Instant,
+    pub next_look: Instant,
+    /// How often the master has been asked for the room, and when it may be asked again.
+    pub revives: u32,
+    pub next_revive: Instant,
+}
+
+/// What some launches take.
+#[derive(Clone, Default)]
+pub(in crate::engine) struct Need {
+    /// With the number of tasks.
+    pub amounts: Quantities,
+    pub pools: Supply,
+    pub ports: Ports,
+}
+
+/// A task or an executor that has been told to end.
+pub(in crate::engine) struct Leaving {
+    pub owner: FrameworkKey,
+    pub agent: AgentId,
+    pub started: Tick,
+    pub amounts: Quantities,
+}
+
+impl Trials {
+    pub(in crate::engine) fn launches(&self) -> &[LaunchInHand] {
+        &self.launches
+    }
+
+    pub(in crate::engine) fn launch_mut(&mut self, agent: &AgentId) -> Option<&mut LaunchInHand> {
+        self.launches.iter_mut().find(|launch| launch.trial.agent == *agent)
+    }
+
+    pub(in crate::engine) fn launch_on(&self, agent: &AgentId) -> Option<&LaunchInHand> {
+        self.launches.iter().find(|launch| launch.trial.agent == *agent)
+    }
+
+    pub(in crate::engine) fn promised(&self) -> Quantities {
+        self.launches.iter().fold(Quantities::default(), |sum, launch| sum + &launch.need.amounts)
+    }
+
+    pub(super) fn is_under_way(&self) -> bool {
+        self.open.is_some() || !self.launches.is_empty()
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Instant> {
+        let launches = self.launches.iter().map(|launch| launch.next_look);
+        launches.chain(self.open.as_ref().map(|trial| trial.expires)).min()
+    }
+}
+
+impl Search {
+    /// Whether it has declined all that could be freed for it.
+    pub(in crate::engine) fn is_exhausted(&self) -> bool {
+        self.slow_declines.is_some()
+    }
+
+    /// It may have work, so the search goes at full speed again.
+    pub(in crate::engine) fn restart(&mut self, now: Instant) {
+        (self.fruitless, self.passed, self.declines, self.slow_declines) = (0, 0, 0, None);
+        self.refusals.iter_mut().for_each(|refusal| refusal.is_current = false);
+        self.review_at(now);
+    }
+
+    pub(in crate::engine) fn review_at(&mut self, at: Instant) {
+        if let Some(next) = &mut self.next_review {
+            *next = self.setback_ends.map_or(at, |ends| ends.max(at));
+        }
+    }
+
+    pub(super) fn note_revive(&mut self, now: Instant) {
+        self.refusals.iter_mut().for_each(|refusal| refusal.until = now);
+        if self.restarted_at.is_none_or(|at| at + SEARCH_RESTART <= now) {
+            self.restarted_at = Some(now);
+            self.restart(now);
+        }
+    }
+}

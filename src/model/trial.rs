@@ -1,0 +1,49 @@
+//! Offers of the gate's own making, for room that it would preempt for.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use super::{AgentId, ExecutorId, FrameworkId, Host, OfferId, Ports, Resource, Role, Supply};
+
+const ID_PREFIX: &str = "offergate-trial-";
+
+/// What it takes to make an offer from an agent as the master would. Like agents share one.
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct AgentProfile {
+    /// Its [ordinary](Resource::is_ordinary) resources.
+    pub stock: Supply,
+    /// Those that are not reserved.
+    pub ports: Ports,
+    pub region: Option<Vec<u8>>,
+    /// Its name in libprocess, such as `slave(1)`.
+    pub process: String,
+    /// Its attributes and its fault domain. Only `wire` looks inside.
+    pub traits: Vec<u8>,
+}
+
+#[derive(Debug)]
+pub(crate) struct TrialOffer {
+    pub id: OfferId,
+    pub framework: FrameworkId,
+    pub role: Role,
+    pub is_multi_role: bool,
+    pub refines_reservations: bool,
+    pub agent: AgentId,
+    pub host: Host,
+    pub address: Option<SocketAddr>,
+    pub profile: Arc<AgentProfile>,
+    pub resources: Vec<Resource>,
+    pub ports: Ports,
+    /// The framework's own, on that agent.
+    pub executors: Vec<ExecutorId>,
+}
+
+impl OfferId {
+    pub(crate) fn of_trial(agent: &AgentId, number: u64) -> Self {
+        format!("{ID_PREFIX}{}-{number}", agent.text()).as_str().into()
+    }
+
+    pub(crate) fn is_trial(&self) -> bool {
+        self.as_ref().starts_with(ID_PREFIX.as_bytes())
+    }
+}
