@@ -5,6 +5,7 @@ import resource
 import calls
 import offers
 import outcomes
+import preemption
 import scale
 import size
 import soak
@@ -16,6 +17,7 @@ PARTS = {
     "scale": scale.run,
     "outcomes": outcomes.run,
     "size": size.run,
+    "preemption": preemption.run,
     "soak": soak.run,
     "turnover": soak.run_turnover,
 }

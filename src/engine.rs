@@ -187,7 +187,7 @@ impl Engine {
             SessionInput::Reconcile(tasks) => {
                 return Reply::Answered(preemption::reconcile(state, key, &tasks));
             }
-            SessionInput::Ready => preemption::report_earlier_launches(&mut state.edit(key)),
+            SessionInput::Ready => preemption::begin_session(&mut state.edit(key)),
             // These may free resources, which are then steered at once.
             SessionInput::Update(update) => events::on_update(state, steering, key, &update),
             SessionInput::Failure(agent, executor) => {

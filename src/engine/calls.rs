@@ -19,10 +19,13 @@ pub(super) fn request(
 ) -> Verdict {
     let call = match request {
         Request::Respond(mut response) => {
+            let named = response.offers.len();
             if let Some(verdict) = preemption::answer(state, steering, key, &mut response) {
                 return verdict;
             }
-            return Verdict::Forward(accept::respond(state, steering, key, &response));
+            let rewrite = accept::respond(state, steering, key, &response);
+            let without_trial = (response.offers.len() < named).then_some(response.offers);
+            return Verdict::Forward(Rewrite { offers: rewrite.offers.or(without_trial), ..rewrite });
         }
         Request::Revive(roles) => return revive(&mut state.edit(key), &roles),
         Request::Suppress(roles) => InFlightCall::Suppress(state[key].info.roles_named(&roles)),

@@ -68,12 +68,17 @@ impl FreeRoom {
         }
         for (path, mut kept) in earlier {
             kept.move_to(state, &path, Vec::new());
+            state.keep_headroom_free(&path, &Quantities::default());
         }
     }
 
     fn place_all(&mut self, state: &mut State, arrivals: &Arrivals) {
         for (path, kept) in &mut self.groups {
-            let places = kept.best_places(state, path, arrivals);
+            let total = state.groups().total();
+            let used = state.groups().group(path).map(|node| node.load.used.clone()).unwrap_or_default();
+            let wanted = kept.wanted.resolve(total).within(&(kept.limits.resolve(total) - &used));
+            state.keep_headroom_free(path, &wanted);
+            let places = kept.best_places(state, path, wanted, arrivals);
             if places != kept.places {
                 kept.move_to(state, path, places);
             }
@@ -87,11 +92,9 @@ impl Kept {
         &self,
         state: &State,
         path: &GroupPath,
+        wanted: Quantities,
         arrivals: &Arrivals,
     ) -> Vec<(AgentId, Quantities)> {
-        let total = state.groups().total();
-        let used = state.groups().group(path).map(|node| node.load.used.clone()).unwrap_or_default();
-        let wanted = self.wanted.resolve(total).within(&(self.limits.resolve(total) - &used));
         let room_on = |id: &AgentId| {
             let agent = state.agents().get(id).filter(|agent| suits(agent, path, &wanted))?;
             let (own, others) =

@@ -16,7 +16,7 @@ use std::time::Instant;
 
 pub(super) use accept::answer;
 pub(super) use launch::{
-    end_session, follow_up, kill, note_rejected_launch, reconcile, release, report_earlier_launches,
+    begin_session, end_session, follow_up, kill, note_rejected_launch, reconcile, release,
 };
 
 use super::state::{Edit, State};
@@ -26,11 +26,13 @@ use super::tuning::REVIEW_PAUSE;
 /// Reviews one framework at a time, and then rests in proportion to what that took.
 pub(super) struct Preemptor {
     rests_until: Instant,
+    /// The two lines take turns, so that neither holds up the other.
+    is_second_line_next: bool,
 }
 
 impl Preemptor {
     pub(super) fn new(now: Instant) -> Self {
-        Self { rests_until: now }
+        Self { rests_until: now, is_second_line_next: false }
     }
 
     pub(super) fn next_deadline(&self, state: &State) -> Option<Instant> {
@@ -39,8 +41,11 @@ impl Preemptor {
 
     pub(super) fn review_if_due(&mut self, state: &mut State) {
         let now = state.now();
-        let next = state.indexes().next_reviews().find(|(at, _)| self.rests_until.max(*at) <= now);
+        let mut due = state.indexes().next_reviews().filter(|(at, _)| self.rests_until.max(*at) <= now);
+        let next = if self.is_second_line_next { due.next_back() } else { due.next() };
+        drop(due);
         if let Some((_, key)) = next {
+            self.is_second_line_next = !self.is_second_line_next;
             self.rests_until = now + REVIEW_PAUSE * search::review(&mut state.edit(key));
         }
     }

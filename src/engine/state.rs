@@ -47,7 +47,7 @@ pub(super) use ledger::{Certainty, Charge, ChargeState, Ledger};
 pub(super) use losses::Loss;
 pub(super) use offers::{HeldBackOffer, OfferOutcome, OutstandingOffers, Reclaiming, ShownOffer};
 pub(super) use pending_calls::Booking;
-pub(super) use trials::{Basis, Entitlement, LaunchInHand, Leaving, Need, Refusal, Trial};
+pub(super) use trials::{Basis, Comeback, Entitlement, LaunchInHand, Leaving, Need, Refusal, Trial};
 
 use super::ids::{FrameworkKey, SessionId, Tick};
 use super::output::{Decision, Effect};
@@ -143,8 +143,8 @@ impl State {
         self.indexes.with_earmark.iter().map(|key| &self[*key])
     }
 
-    pub(super) fn with_trials(&self) -> impl Iterator<Item = &Framework> {
-        self.indexes.with_trials.iter().map(|key| &self[*key])
+    pub(super) fn in_preemption(&self) -> impl Iterator<Item = &Framework> {
+        self.indexes.in_preemption.iter().map(|key| &self[*key])
     }
 
     pub(super) fn undecided(&self) -> impl Iterator<Item = &Framework> {
@@ -194,6 +194,11 @@ impl State {
         let mut bound = self.headroom(framework);
         bound.tighten(&framework.rule.max_offer);
         bound
+    }
+
+    /// The launch in hand that an agent is promised to.
+    pub(super) fn launch_on(&self, id: &AgentId) -> Option<&LaunchInHand> {
+        self.get(self.agents.get(id)?.promised_to()?)?.trials.launch_on(id)
     }
 
     /// Whether a framework has a claim on anything, leaving aside the limits of its groups.
@@ -344,6 +349,11 @@ impl State {
 
     pub(super) fn apply_group_settings(&mut self, group: NodeKey) {
         self.groups.apply_settings(group, &self.policy);
+    }
+
+    /// Keeps this much for a group under the limits of the groups above it.
+    pub(super) fn keep_headroom_free(&mut self, group: &GroupPath, amounts: &Quantities) {
+        self.groups.keep_free(group, amounts);
     }
 
     /// They keep their own indexes.

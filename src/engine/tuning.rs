@@ -204,6 +204,8 @@ pub(super) const TRIAL_WINDOW: usize = 16;
 /// Trials follow each other at once until a framework has declined every agent or this many, and then ever more slowly.
 pub(super) const MOST_QUICK_TRIALS: u32 = 512;
 pub(super) const TRIAL_GAP: Span = Span::new(millis(500), seconds(4));
+/// After a round of all agents with nothing to show, the search rests this long for each, within the same span.
+pub(super) const REST_PER_AGENT: Duration = millis(10);
 /// How often a REVIVE makes them quick again, since some frameworks revive all the time.
 pub(super) const SEARCH_RESTART: Duration = seconds(60);
 /// No other framework can try the agent while a trial is open.
@@ -221,7 +223,9 @@ pub(super) const MOST_KILLS: usize = 64;
 pub(super) const MOST_LAUNCHES_IN_HAND: usize = 16;
 /// How long a launch waits for its room, beyond the victims' `preempt_grace`.
 pub(super) const LAUNCH_TIMEOUT: Duration = seconds(20);
-/// The pause between revives for that room, and after how many the frameworks in the way are suppressed.
+/// How long it waits for an owner to take back the part of its task that it could not spare.
+pub(super) const LONGEST_COMEBACK: Duration = seconds(2);
+/// The pause between revives for the room, and after how many the frameworks in the way are suppressed.
 pub(super) const LAUNCH_REVIVE_PAUSE: Span = Span::new(millis(50), seconds(1));
 pub(super) const REVIVES_BEFORE_CLEARING: u32 = 3;
 /// How long a framework gets no trial after a launch that failed, since its tasks were killed for nothing.

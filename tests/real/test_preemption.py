@@ -9,18 +9,16 @@ from lab import Codec, Driver, Framework, Protobuf, idle, ignore, resources, rul
 from lab.drivers import SPARK
 
 GUARANTEE = '[groups.prod]\nguarantees = { cpus = 4 }\npreempt_after = "1s"\n'
-# Its shell ignores SIGTERM, so it ends only when its grace period does.
-STUBBORN = {"value": "trap '' TERM; while :; do sleep 1; done"}
 
 
 def start_gate(lab, batch="", **gate):
     lab.gate(rule("batch", f"preemptible = true\n{batch}") + rule("prod", 'group = "prod"') + GUARANTEE, **gate)
 
 
-def fill(lab, cpus=2, tasks=4, **more):
+def fill(lab, cpus=2, tasks=4):
     batch = Framework(lab, "batch", idle(0))
     offer = batch.next_offer()
-    batch.launch(offer, [batch.task(offer, cpus, 64, **more) for _ in range(tasks)])
+    batch.launch(offer, [batch.task(offer, cpus, 64) for _ in range(tasks)])
     batch.on_offer = idle()
     assert wait(lambda: batch.count("TASK_RUNNING") == tasks)
     return batch
@@ -142,7 +140,7 @@ def test_trials_keep_to_the_masters_quota(lab):
 def test_a_launch_in_hand_is_reconciled_and_killed_at_the_gate(lab):
     lab.cluster(1)
     start_gate(lab, 'preempt_grace = "6s"')
-    batch = fill(lab, command=STUBBORN)
+    batch = fill(lab)
     prod = Framework(lab, "prod", ignore)
     trial = prod.next_offer(is_trial)
     prod.launch(trial, [prod.task(trial, 1, 64), prod.task(trial, 1, 64)])
@@ -154,6 +152,21 @@ def test_a_launch_in_hand_is_reconciled_and_killed_at_the_gate(lab):
     assert wait(lambda: prod.count("TASK_RUNNING"))
     assert [updates(prod, task) for task in ("1", "stranger")] == [["TASK_KILLED"], ["TASK_LOST"]]
     assert updates(prod, "0")[0] == "TASK_STAGING" and not prod.failed_calls
+
+
+@pytest.mark.parametrize(("cpus", "kills"), [(2, 0), (6, 2)])
+def test_a_trial_offer_combines_with_a_real_one(lab, cpus, kills):
+    lab.cluster(1)
+    patient = rule("prod", 'group = "prod"\nhold = "1m"\ncontended_hold = "1m"')
+    lab.gate(rule("batch", "preemptible = true") + patient + GUARANTEE)
+    batch = fill(lab, tasks=3)
+    prod = Framework(lab, "prod", ignore)
+    assert wait(lambda: any(map(is_trial, prod.offers)), 30)
+    offers = list(prod.offers)
+    launch = {"type": "LAUNCH", "launch": {"task_infos": [prod.task(offers[0], cpus, 64)]}}
+    prod.call("ACCEPT", {"offer_ids": [offer["id"] for offer in offers], "operations": [launch]})
+    assert wait(lambda: prod.count("TASK_RUNNING"))
+    assert batch.count("TASK_KILLED") == kills
 
 
 def test_a_malformed_launch_kills_nobody(lab):
@@ -171,7 +184,7 @@ def test_a_malformed_launch_kills_nobody(lab):
 def test_a_crash_of_the_gate_fails_a_drivers_launch_in_hand_once(lab):
     lab.cluster(1)
     start_gate(lab, 'preempt_grace = "30s"')
-    fill(lab, command=STUBBORN)
+    fill(lab)
     prod = Driver(lab, "prod", tasks=0, hoards=True)
     prod.launch(prod.next_offer(is_trial), "executor", SPARK)
     assert wait(lambda: "its launch waits" in lab.cli("explain", prod.id).stdout)

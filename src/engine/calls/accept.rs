@@ -123,9 +123,11 @@ fn validate(edit: &mut Edit<'_>, agent: &AgentId, offers: &[ShownOffer], call: &
     let (node, is_enforced) = (framework.node(), framework.is_enforced());
     let (cost, headroom) = (sum(offers, |shown| &shown.cost), groups.headroom(node));
     let own = sum(offers, |shown| shown.view.quantities()) - &cost;
+    // Only a launch in hand has its tasks counted beforehand.
+    let counted_tasks = cost.most_tasks().unwrap_or_default();
     let allowance = Allowance {
         resources: (is_enforced && offers.iter().any(|shown| shown.view.is_trimmed())).then_some(cost),
-        tasks: headroom.most_tasks().filter(|_| is_enforced),
+        tasks: headroom.most_tasks().filter(|_| is_enforced).map(|left| left + counted_tasks),
         // An UNRESERVE can fail unseen, so what it frees must fit the limits on top of the reservation.
         own: own.within(&headroom),
         is_strict: is_enforced && groups.is_limited(node),

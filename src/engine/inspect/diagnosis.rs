@@ -78,9 +78,10 @@ pub(super) fn policy_obstacle(state: &State, framework: &Framework) -> Option<Ob
     let own = &state.groups().node(framework.node()).load;
     let limit = state.groups().path(framework.node()).iter().rev().find_map(|place| {
         let node = state.groups().node(*place);
+        let kept = state.groups().kept_within(*place, framework.node());
         let name = lacking(
             framework,
-            &(node.limits.clone() - &node.load.used - &(node.load.shown.clone() - &own.shown)),
+            &(node.limits.clone() - &node.load.used - &(node.load.shown.clone() - &own.shown) - &kept),
         )?;
         Some(if node.is_group() { Obstacle::GroupAtLimit(*place, name) } else { Obstacle::AtLimit(name) })
     });

@@ -82,8 +82,10 @@ impl Words<'_> {
                 let members = self.state.frameworks().filter(|other| other.rule.group.is_within(&node.group));
                 let largest = members.max_by_key(|other| other.ledger.usage().get(name) + other.offers.cost().get(name));
                 let largest = largest.map(|other| format!(" {} has the largest part.", title(other)));
+                let kept = Some(self.state.groups().kept_within(*place, framework.node()).get(name)).filter(|kept| !kept.is_zero());
+                let kept = kept.map(|kept| format!(" It keeps {} free for groups in it.", amount(name, kept))).unwrap_or_default();
                 (
-                    format!("Its group \"{}\" {}{}", node.group, describe_limit(framework, node, name), largest.unwrap_or_default()),
+                    format!("Its group \"{}\" {}{kept}{}", node.group, describe_limit(framework, node, name), largest.unwrap_or_default()),
                     format!("It gets more when tasks in the group end, or when the group's limits.{name} is raised."),
                 )
             }

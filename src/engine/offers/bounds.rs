@@ -7,7 +7,7 @@ use super::views::next_view;
 use crate::engine::fairness::is_kept_from_hoarder;
 use crate::engine::reason::Reason;
 use crate::engine::state::{Framework, Holdings, State, is_exhausted};
-use crate::model::{Offer, Quantities, View};
+use crate::model::{Name, Offer, Quantities, View};
 
 #[derive(Clone, Copy)]
 pub(super) struct Bounds<'a> {
@@ -22,7 +22,9 @@ impl Bounds<'_> {
         if let Some(reason) = self.barred(offer) {
             return Err(reason);
         }
-        if state.agents().get(&offer.agent).is_some_and(|agent| agent.is_earmarked_against(framework.key)) {
+        if state.agents().get(&offer.agent).is_some_and(|agent| agent.is_earmarked_against(framework.key))
+            && self.comeback(offer).is_none()
+        {
             return Err(Reason::RoomKept);
         }
         if framework.penalty.strikes() > 0
@@ -59,6 +61,7 @@ impl Bounds<'_> {
             return Err(Reason::RoomKept);
         }
         bound.tighten(&spare);
+        bound.tighten(&self.comeback(offer).unwrap_or_default());
         if let Some(share) = share {
             bound.tighten(share);
         }
@@ -87,6 +90,15 @@ impl Bounds<'_> {
         let kept =
             self.state.agents().get(&offer.agent).map(|agent| agent.kept_from(&self.framework.rule.group));
         kept.unwrap_or_default().map(|name, kept| offer.resources.total().get(name) - kept)
+    }
+
+    /// The bound on what it may take back of the room that it has lost to a launch in hand.
+    fn comeback(self, offer: &Offer) -> Option<Quantities> {
+        let launch = self.state.launch_on(&offer.agent).filter(|launch| launch.comebacks_began.is_some())?;
+        let comeback = launch.comebacks.iter().find(|comeback| comeback.owner == self.framework.key)?;
+        let mut bound = launch.need.pools.total().map(|name, need| offer.resources.total().get(name) - need);
+        bound.tighten(&Quantities::of(Name::Cpus, comeback.cpus));
+        Some(bound).filter(|bound| !is_exhausted(bound))
     }
 
     pub(super) fn view(self, offer: &Arc<Offer>, bound: &Quantities) -> Trimmed {
@@ -120,7 +132,11 @@ impl Bounds<'_> {
         if framework.fits_in(&own) && !framework.fits_in(&all) || wanted.within(&own) != wanted.within(&all) {
             Reason::GroupAtLimit
         } else if framework.fits_in(&own) && wanted.is_within(&own) {
-            if wanted.is_within(&self.spare(offer)) { Reason::MaxOffer } else { Reason::RoomKept }
+            if wanted.is_within(&self.spare(offer)) && self.comeback(offer).is_none() {
+                Reason::MaxOffer
+            } else {
+                Reason::RoomKept
+            }
         } else {
             Reason::AtLimit
         }

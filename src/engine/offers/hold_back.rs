@@ -39,7 +39,8 @@ impl HoldBack {
         held: &HeldBackOffer,
         reason: Reason,
     ) -> Option<Instant> {
-        let launch = framework.trials.launch_on(&held.offer.agent);
+        let launch =
+            framework.trials.launch_on(&held.offer.agent).filter(|launch| launch.comebacks.is_empty());
         if let Some(launch) = launch.filter(|launch| launch.trial.role == framework.role_of(&held.offer)) {
             return Some(launch.deadline.max(self.now) + HOLD_BACK.shortest);
         }

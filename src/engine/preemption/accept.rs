@@ -8,14 +8,14 @@ use std::time::Duration;
 use super::launch::{fail_operations, persist_tasks, withdraw};
 use super::outlook::{Outlook, Party};
 use super::plan::{Site, Terms};
-use super::search::note_decline;
+use super::search::{may_try, note_decline};
 use super::victims::{BusyExecutors, Victim};
 use crate::engine::ids::FrameworkKey;
 use crate::engine::input::Verdict;
 use crate::engine::offers;
 use crate::engine::reason::Reason;
 use crate::engine::state::{
-    Basis, Edit, Framework, LaunchInHand, Leaving, Loss, Need, OfferOutcome, State, Trial,
+    Basis, Comeback, Edit, Framework, LaunchInHand, Leaving, Loss, Need, OfferOutcome, State, Trial,
 };
 use crate::engine::steering::Steering;
 use crate::engine::tuning::{LAUNCH_TIMEOUT, REVIEW_INTERVAL, TRIAL_WINDOW};
@@ -34,12 +34,12 @@ struct Grant {
     /// Whether each of its launches fits.
     fits: Vec<bool>,
     need: Need,
-    /// With whether each is more than its owner can spare.
-    victims: Vec<(Victim, bool)>,
+    /// With the part of each that its owner can spare.
+    victims: Vec<(Victim, f64)>,
     harm: u64,
 }
 
-/// `None` if the master is to get the call, which has other offers to decline, or none that it could accept.
+/// `None` if the master is to get the call after all. The trial's id is then taken out of it, or fails it.
 pub(in crate::engine) fn answer(
     state: &mut State,
     steering: &Steering,
@@ -50,33 +50,27 @@ pub(in crate::engine) fn answer(
     let mut edit = state.edit(key);
     let framework = edit.framework_mut();
     let mut trial = framework.trials.open.take()?;
-    if call.operations.is_empty() {
-        framework.offers.retire(trial.id.clone(), OfferOutcome::Spent);
-        note_decline(&mut edit, trial, call.refuse);
-        return (call.offers.len() == 1).then_some(Verdict::Absorb);
-    }
-    let is_beside = |id| {
-        let offer = framework.offers.get(id).map(|shown| &shown.view.offer);
-        *id == trial.id
-            || offer.is_some_and(|offer| offer.agent == trial.agent && framework.role_of(offer) == trial.role)
-    };
-    let is_valid = call.offers.iter().all(is_beside);
     framework.offers.retire(trial.id.clone(), OfferOutcome::Reclaimed);
-    if !is_valid {
+    let Some(real) = real_part(framework, &trial, call) else {
         note_decline(&mut edit, trial, Duration::ZERO);
         return None;
+    };
+    if !needs_trial(framework, &trial, call, &real) {
+        call.offers.retain(|id| *id != trial.id);
+        note_decline(&mut edit, trial, call.refuse);
+        return call.offers.is_empty().then_some(Verdict::Absorb);
     }
     // The master offers these again, together with what is freed.
     for id in &call.offers {
         let Some(shown) = framework.offers.take(id) else { continue };
-        trial.amounts += shown.view.quantities();
         framework.offers.retire(id.clone(), OfferOutcome::Reclaimed);
         framework.calls.decline(shown.view.offer, Duration::ZERO);
     }
+    trial.amounts += &real;
     edit.catch_up();
 
     let (agent, mut call) = (trial.agent.clone(), take(call));
-    let Some(grant) = grant(&edit, edit.framework(), &trial, &mut call) else {
+    let Some(grant) = grant(&edit, edit.framework(), &trial, &mut call, &real) else {
         withdraw(&mut edit, &mut call, |_| true, Failure::KilledLate, NO_ROOM);
         fail_operations(&mut edit, &call, NO_ROOM);
         edit.decide(Reason::PreemptionFailed, "fail a launch that no allowed victims would make room for");
@@ -89,38 +83,85 @@ pub(in crate::engine) fn answer(
     Some(Verdict::Hold)
 }
 
+/// What the call's other offers have. `None` if it launches on some that the master would not combine.
+fn real_part(seeker: &Framework, trial: &Trial, call: &OfferResponse) -> Option<Quantities> {
+    let mut others = call.offers.iter().filter(|id| **id != trial.id && !call.operations.is_empty());
+    others.try_fold(Quantities::default(), |sum, id| {
+        let view = &seeker.offers.get(id)?.view;
+        (view.offer.agent == trial.agent && seeker.role_of(&view.offer) == trial.role)
+            .then(|| sum + view.quantities())
+    })
+}
+
+fn needs_trial(seeker: &Framework, trial: &Trial, call: &mut OfferResponse, real: &Quantities) -> bool {
+    if real.is_zero() {
+        return !call.operations.is_empty();
+    }
+    let (reserved, none) = (reserved_by(call), BTreeSet::new());
+    let all = call.launches_mut().fold(reserved, |need, (executor, tasks)| {
+        with_launch(
+            need,
+            executor.filter(|executor| is_new(seeker, &trial.agent, executor, &none)).as_ref(),
+            tasks,
+        )
+    });
+    let pools = all.pools.total();
+    !real.contains(&pools) || !pools.is_zero() && all.ports.overlaps(&trial.ports)
+}
+
 /// Goes by how things stand now, which may not be as they stood for the trial.
-fn grant(state: &State, seeker: &Framework, trial: &Trial, call: &mut OfferResponse) -> Option<Grant> {
+fn grant(
+    state: &State,
+    seeker: &Framework,
+    trial: &Trial,
+    call: &mut OfferResponse,
+    real: &Quantities,
+) -> Option<Grant> {
+    let outlook = Outlook::new(state, seeker);
     let agent = state
         .agents()
         .get(&trial.agent)
-        .filter(|agent| agent.is_active() && agent.promised_to().is_none())?;
+        .filter(|agent| may_try(&outlook, &trial.role, &trial.agent, agent))?;
     let may_launch =
-        seeker.is_enforced() && state.exclusion(seeker).is_none() && agent.admits(&seeker.rule.group);
-    let outlook = Outlook::new(state, seeker);
+        seeker.is_enforced() && state.exclusion(seeker).is_none() && seeker.info.roles.contains(&trial.role);
     let due = outlook.dues().into_iter().find(|due| due.entitlement == trial.entitlement);
     let due = due.filter(|_| may_launch && !state.is_regrouping())?;
     let terms = Terms::new(&outlook, &due, &trial.role);
     let grants = [BusyExecutors::Stay, BusyExecutors::Go].into_iter().filter_map(|busy| {
         let site = terms.site(&trial.agent, agent, busy)?;
-        let (fits, need) = fit(&terms, &site, trial, call);
+        let (fits, need) = fit(&terms, &site, trial, call, real);
         let plan = site.fewest(&need).filter(|_| !need.pools.total().is_zero())?;
-        let victims = site.victims(&plan).map(|(victim, part)| (victim.clone(), part < 1.0)).collect();
+        let victims = site.victims(&plan).map(|(victim, part)| (victim.clone(), part)).collect();
         Some(Grant { fits, need, victims, harm: site.harm(&plan) })
     });
     grants.min_by_key(|grant| (grant.fits.iter().filter(|fits| !**fits).count(), grant.harm))
 }
 
-/// Takes the launches in order, as long as they are within the offer, what is due, and what can be freed.
-fn fit(terms: &Terms<'_>, site: &Site<'_>, trial: &Trial, call: &mut OfferResponse) -> (Vec<bool>, Need) {
+/// Takes the launches in order, as long as they are within the offers, what is due on top of the `real`
+/// ones, and what can be freed.
+fn fit(
+    terms: &Terms<'_>,
+    site: &Site<'_>,
+    trial: &Trial,
+    call: &mut OfferResponse,
+    real: &Quantities,
+) -> (Vec<bool>, Need) {
     let (outlook, due, largest) = (terms.outlook, terms.due, site.largest());
     let held = outlook.held(Party::Node(due.node));
-    let is_due = |before: &Need, after: &Need| match due.entitlement.basis {
-        Basis::FairShare => after.amounts.is_within(&due.amount),
-        Basis::Guarantee => {
-            let (held, more) = (held.clone() + &before.amounts, after.amounts.clone() - &before.amounts);
-            more.is_within(&Quantities::of(Name::Cpus, Scalar::ZERO))
-                || outlook.state.groups().node(due.node).unmet_guarantee(&held, &more).is_some()
+    let is_due = |before: &Need, after: &Need| {
+        let (before, after) = (before.pools.total() - real, after.pools.total() - real);
+        let more = after.clone() - &before;
+        match due.entitlement.basis {
+            Basis::FairShare => after.is_within(&due.amount),
+            Basis::Guarantee => {
+                more.is_zero()
+                    || outlook
+                        .state
+                        .groups()
+                        .node(due.node)
+                        .unmet_guarantee(&(before + &held), &more)
+                        .is_some()
+            }
         }
     };
     let is_granted = |before: &Need, after: &Need| {
@@ -128,12 +169,7 @@ fn fit(terms: &Terms<'_>, site: &Site<'_>, trial: &Trial, call: &mut OfferRespon
             && is_due(before, after)
             && site.suffices(&largest, after)
     };
-    let (mut need, mut executors) = (Need::default(), BTreeSet::<ExecutorId>::new());
-    for operation in &call.operations {
-        if let Action::Reserve(resources) = &operation.action {
-            add(&mut need, &Supply::unreserved(Resource::sum(resources)), &Ports::default());
-        }
-    }
+    let (mut need, mut executors) = (reserved_by(call), BTreeSet::new());
     if !is_granted(&Need::default(), &need) {
         return Default::default();
     }
@@ -148,6 +184,17 @@ fn fit(terms: &Terms<'_>, site: &Site<'_>, trial: &Trial, call: &mut OfferRespon
         fits
     });
     (fits.collect(), need)
+}
+
+/// A reservation takes its room as a launch does.
+fn reserved_by(call: &OfferResponse) -> Need {
+    let mut need = Need::default();
+    for operation in &call.operations {
+        if let Action::Reserve(resources) = &operation.action {
+            add(&mut need, &Supply::unreserved(Resource::sum(resources)), &Ports::default());
+        }
+    }
+    need
 }
 
 fn is_new(seeker: &Framework, agent: &AgentId, executor: &Executor, launched: &BTreeSet<ExecutorId>) -> bool {
@@ -175,9 +222,9 @@ fn hold(edit: &mut Edit<'_>, trial: Trial, mut call: OfferResponse, grant: Grant
     persist_tasks(edit, &call, true);
 
     let (cause, mut victims, mut grace) = (cause(edit, &trial), Vec::new(), Duration::ZERO);
-    for (victim, is_oversize) in &grant.victims {
+    for (victim, part) in &grant.victims {
         grace = grace.max(edit[victim.owner].rule.settings.preempt_grace.unwrap_or_default());
-        kill(&mut edit.edit(victim.owner), victim, *is_oversize, Loss { at: now, cause: cause.clone() });
+        kill(&mut edit.edit(victim.owner), victim, *part < 1.0, &cause);
         victims.extend(victim.members.iter().map(|member| Leaving {
             owner: victim.owner,
             agent: victim.agent.clone(),
@@ -189,12 +236,21 @@ fn hold(edit: &mut Edit<'_>, trial: Trial, mut call: OfferResponse, grant: Grant
     // The next losses fall elsewhere.
     search.cursor += TRIAL_WINDOW;
     search.restart(now);
+    // One that came back first might take the ports.
+    let oversize = grant.victims.iter().filter(|(_, part)| *part < 1.0 && grant.need.ports.is_empty());
+    let comeback = |(victim, part): &(Victim, f64)| Comeback {
+        owner: victim.owner,
+        cpus: victim.amounts.scaled(1.0 - part).get(&Name::Cpus),
+    };
+    let comebacks = oversize.map(comeback).collect();
     let (need, deadline) = (grant.need, now + grace + LAUNCH_TIMEOUT);
     edit.hold_launch(LaunchInHand {
         call,
         trial,
         need,
         victims,
+        comebacks,
+        comebacks_began: None,
         deadline,
         next_look: now,
         revives: 0,
@@ -212,11 +268,14 @@ fn cause(edit: &Edit<'_>, trial: &Trial) -> Arc<str> {
     format!("for {:?} ({}), toward {whose}", clip(&seeker.info.name, LONGEST_NAME), seeker.id).into()
 }
 
-fn kill(edit: &mut Edit<'_>, victim: &Victim, is_oversize: bool, loss: Loss) {
-    let (agent, is_idle) = (&victim.agent, !victim.rank.is_task);
+fn kill(edit: &mut Edit<'_>, victim: &Victim, is_oversize: bool, cause: &Arc<str>) {
+    let (at, agent, is_idle) = (edit.now(), &victim.agent, !victim.rank.is_task);
     for member in &victim.members {
         let owner = edit.framework_mut();
-        owner.losses.note_kill(member.process.clone(), loss.clone());
+        owner.losses.note_kill(
+            member.process.clone(),
+            Loss { at, amounts: member.amounts.clone(), cause: cause.clone() },
+        );
         let (what, call) = match member.process.clone() {
             Process::Executor(..) if victim.is_pod && !is_idle => continue,
             Process::Executor(_, executor) => (
@@ -231,7 +290,7 @@ fn kill(edit: &mut Edit<'_>, victim: &Victim, is_oversize: bool, loss: Loss) {
         owner.calls.push(call);
         owner.losses.count += 1;
         let amounts = member.amounts.within(&Quantities::of(Name::Tasks, Scalar::ZERO));
-        edit.decide(Reason::Preempted, format_args!("{what} ({amounts}) {}", loss.cause));
+        edit.decide(Reason::Preempted, format_args!("{what} ({amounts}) {cause}"));
     }
     if is_oversize {
         let owner = edit.framework_mut();

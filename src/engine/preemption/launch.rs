@@ -9,9 +9,9 @@ use crate::engine::ids::FrameworkKey;
 use crate::engine::offers;
 use crate::engine::output::Effect;
 use crate::engine::reason::Reason;
-use crate::engine::state::{Edit, Framework, HeldBackOffer, LaunchInHand, ShownOffer, State};
+use crate::engine::state::{Comeback, Edit, Framework, HeldBackOffer, LaunchInHand, ShownOffer, State};
 use crate::engine::steering::Steering;
-use crate::engine::tuning::{LAUNCH_REVIVE_PAUSE, REVIVES_BEFORE_CLEARING, SETBACK};
+use crate::engine::tuning::{LAUNCH_REVIVE_PAUSE, LONGEST_COMEBACK, REVIVES_BEFORE_CLEARING, SETBACK};
 use crate::model::{
     Action, AgentId, Failure, GateCall, OfferResponse, Quantities, Scalar, StateRecord, Supply, Task,
     TaskFailure, TaskId, View,
@@ -28,6 +28,7 @@ pub(in crate::engine) fn follow_up(state: &mut State, steering: &Steering) {
 
 pub(super) fn review(edit: &mut Edit<'_>, steering: &Steering) {
     for id in agents_promised(edit.framework()) {
+        review_comebacks(edit, steering, &id);
         let (now, framework) = (edit.now(), edit.framework());
         let Some(launch) = framework.trials.launch_on(&id) else { continue };
         let is_ready = is_ready(edit, framework, launch);
@@ -57,7 +58,7 @@ pub(in crate::engine) fn release(state: &mut State, key: FrameworkKey) -> Option
     call.offers = real.iter().map(|held| held.offer.id.clone()).collect();
     // The framework's filter is about what it saw.
     call.refuse = Duration::ZERO;
-    let (mut unseen, mut cost) = (trial.amounts, need.pools.total());
+    let (mut unseen, mut cost) = (trial.amounts, need.amounts);
     for HeldBackOffer { offer, .. } in real {
         let amounts: Vec<Scalar> =
             offer.resources.iter().map(|entry| unseen.take(&entry.name, entry.amount)).collect();
@@ -77,8 +78,8 @@ pub(in crate::engine) fn release(state: &mut State, key: FrameworkKey) -> Option
     let framework = edit.framework_mut();
     framework.offers.held_back.retain(|held| !call.offers.contains(&held.offer.id));
     let search = &mut framework.trials.search;
-    // A setback forgets the last release, so this one follows one that the master took.
-    if search.released_at.replace(now).is_some() {
+    // A setback forgets the last release, so one that has stood for a while is one that the master took.
+    if search.released_at.replace(now).is_some_and(|last| last + SETBACK.shortest <= now) {
         search.setbacks = 0;
     }
     Some(call)
@@ -144,9 +145,11 @@ pub(in crate::engine) fn end_session(edit: &mut Edit<'_>) {
     let trials = &mut edit.framework_mut().trials;
     (trials.open, trials.entitlements, trials.due) = Default::default();
     trials.search.refusals.clear();
+    trials.may_be_shown = false;
 }
 
-pub(in crate::engine) fn report_earlier_launches(edit: &mut Edit<'_>) {
+pub(in crate::engine) fn begin_session(edit: &mut Edit<'_>) {
+    edit.framework_mut().trials.may_be_shown = true;
     for (task, agent) in take(&mut edit.framework_mut().trials.unreported) {
         let message = "offergate: the subscription ended while room was being made for it".into();
         report(edit, TaskFailure { task, agent, failure: Failure::KilledLate, message });
@@ -230,6 +233,7 @@ fn is_ready(state: &State, framework: &Framework, launch: &LaunchInHand) -> bool
     });
     launch.need.pools.beyond(&offered).is_zero()
         && (launch.need.ports.is_empty() || has_ports())
+        && launch.comebacks.is_empty()
         && within_limits
         && framework.is_enforced()
         && state.exclusion(framework).is_none()
@@ -250,6 +254,29 @@ fn obstacle(state: &State, framework: &Framework, launch: &LaunchInHand) -> Opti
     }
 }
 
+/// Once the victims have ended, each owner with a comeback gets a moment to answer an offer there.
+fn review_comebacks(edit: &mut Edit<'_>, steering: &Steering, id: &AgentId) {
+    let now = edit.now();
+    let Some(launch) = edit.launch_on(id).filter(|launch| !launch.comebacks.is_empty()) else { return };
+    let has_room = || !launch.victims.iter().any(|victim| is_running(edit, victim));
+    let began = launch.comebacks_began.or_else(|| has_room().then_some(now));
+    let is_open = |comeback: &Comeback| {
+        let owner = edit.get(comeback.owner).filter(|owner| owner.is_listening() && owner.is_enforced());
+        owner.is_some_and(|owner| {
+            let mut answers = owner.open_roles().filter_map(|role| owner.declines.get(id, role));
+            began.is_none_or(|began| now < began + LONGEST_COMEBACK && answers.all(|last| last.at <= began))
+        })
+    };
+    let open = Vec::from_iter(launch.comebacks.iter().copied().filter(is_open));
+    let are_over = open.is_empty();
+    let Some(launch) = edit.framework_mut().trials.launch_mut(id) else { return };
+    (launch.comebacks, launch.comebacks_began) = (open, began);
+    if are_over {
+        (launch.revives, launch.next_revive) = (0, now);
+        offers::clear_agent(edit, steering, id);
+    }
+}
+
 /// Each REVIVE starts a run. Whoever else gets the room in it sends it back, with a filter.
 fn ask_for_room(edit: &mut Edit<'_>, steering: &Steering, id: &AgentId) {
     let (now, key) = (edit.now(), edit.key());
@@ -258,15 +285,18 @@ fn ask_for_room(edit: &mut Edit<'_>, steering: &Steering, id: &AgentId) {
     };
     let is_at_master = launch.need.pools.beyond(&agent.unused()).is_zero() && !agent.idle().total().is_zero();
     let (role, revives) = (launch.trial.role.clone(), launch.revives);
+    let next = launch.comebacks.first().map(|comeback| comeback.owner);
     if !is_at_master || now < launch.next_revive {
         return;
     }
-    if revives == REVIVES_BEFORE_CLEARING {
+    if revives == REVIVES_BEFORE_CLEARING && next.is_none() {
         steering.clear_the_way(edit, key);
     }
-    let framework = edit.framework_mut();
-    framework.calls.revive_for_launch(&role);
-    if let Some(launch) = framework.trials.launch_mut(id) {
+    match next {
+        Some(owner) => edit.edit(owner).framework_mut().revive_open_roles(),
+        None => edit.framework_mut().calls.revive_for_launch(&role),
+    }
+    if let Some(launch) = edit.framework_mut().trials.launch_mut(id) {
         launch.revives += 1;
         launch.next_revive = now + LAUNCH_REVIVE_PAUSE.doubled(revives).max(steering.budget().latency * 3);
     }

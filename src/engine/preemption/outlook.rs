@@ -22,7 +22,9 @@ pub(super) enum Party {
 pub(super) struct Outlook<'a> {
     pub state: &'a State,
     pub seeker: &'a Framework,
+    /// What launches in hand wait for, and all that has been told to end, which may take longer.
     leaving: BTreeMap<Party, Quantities>,
+    ending: BTreeMap<Party, Quantities>,
     under_quotas: OnceCell<Vec<Quantities>>,
     fair_shares: OnceCell<SecondaryMap<NodeKey, f64>>,
     /// About how many frameworks and tasks have been looked at.
@@ -31,17 +33,21 @@ pub(super) struct Outlook<'a> {
 
 impl<'a> Outlook<'a> {
     pub(super) fn new(state: &'a State, seeker: &'a Framework) -> Self {
-        let (under_quotas, fair_shares) = Default::default();
-        let mut outlook =
-            Self { state, seeker, leaving: BTreeMap::new(), under_quotas, fair_shares, effort: 1.into() };
-        let launches = state.with_trials().flat_map(|framework| framework.trials.launches());
-        for victim in launches.flat_map(|launch| &launch.victims).filter(|victim| is_running(state, victim)) {
-            outlook.spend(1);
-            for party in parties_of(state, &state[victim.owner]) {
-                *outlook.leaving.entry(party).or_default() += &victim.amounts;
+        let (mut leaving, mut ending) = (BTreeMap::new(), BTreeMap::new());
+        let mut effort = 1;
+        let mut add = |sums: &mut BTreeMap<Party, Quantities>, owner: &Framework, amounts: &Quantities| {
+            effort += 1;
+            parties_of(state, owner).for_each(|party| *sums.entry(party).or_default() += amounts);
+        };
+        for framework in state.in_preemption() {
+            let victims = framework.trials.launches().iter().flat_map(|launch| &launch.victims);
+            for victim in victims.filter(|victim| is_running(state, victim)) {
+                add(&mut leaving, &state[victim.owner], &victim.amounts);
             }
+            framework.losses.ending().for_each(|loss| add(&mut ending, framework, &loss.amounts));
         }
-        outlook
+        let (under_quotas, fair_shares) = Default::default();
+        Self { state, seeker, leaving, ending, under_quotas, fair_shares, effort: effort.into() }
     }
 
     pub(super) fn spend(&self, effort: usize) {
@@ -58,6 +64,15 @@ impl<'a> Outlook<'a> {
     }
 
     pub(super) fn held(&self, party: Party) -> Quantities {
+        self.held_without(party, &self.leaving)
+    }
+
+    /// The least that it may be left with by the kills so far.
+    pub(super) fn surely_held(&self, party: Party) -> Quantities {
+        self.held_without(party, &self.ending)
+    }
+
+    fn held_without(&self, party: Party, gone: &BTreeMap<Party, Quantities>) -> Quantities {
         let held = match party {
             Party::Node(key) => {
                 let load = &self.state.groups().node(key).load;
@@ -67,7 +82,7 @@ impl<'a> Outlook<'a> {
                 self.under_quotas.get_or_init(|| self.sum_under_quotas())[position].clone()
             }
         };
-        self.leaving.get(&party).into_iter().fold(held, |held, leaving| held - leaving)
+        gone.get(&party).into_iter().fold(held, |held, gone| held - gone)
     }
 
     /// What the node is due of each resource, were it its dominant one, if the seeker wants more.

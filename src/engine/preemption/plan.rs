@@ -5,10 +5,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::due::Due;
-use super::outlook::{Outlook, Party};
+use super::outlook::{Outlook, Party, parties_of};
 use super::victims::{BusyExecutors, Victim};
 use crate::engine::share::Fraction;
-use crate::engine::state::{Agent, Basis, Need};
+use crate::engine::state::{Agent, Basis, Framework, Need};
 use crate::engine::tuning::MOST_KILLS;
 use crate::model::{AgentId, Name, Ports, Quantities, Role, Scalar, Supply};
 
@@ -46,7 +46,11 @@ impl<'a> Terms<'a> {
         let state = outlook.state;
         let nodes = outlook.path().iter().map(|key| {
             let node = state.groups().node(*key);
-            (Party::Node(*key), &node.limits, node.load.shown.clone())
+            (
+                Party::Node(*key),
+                &node.limits,
+                state.groups().kept_within(*key, outlook.seeker.node()) + &node.load.shown,
+            )
         });
         let quotas = state.quotas().iter().enumerate().filter(|(_, quota)| role.inherits(&quota.role));
         let quotas =
@@ -80,7 +84,6 @@ impl<'a> Terms<'a> {
         }
         supply -= &Supply::unreserved(agent.kept_from(&outlook.seeker.rule.group));
         let mut candidates = outlook.victims_on(agent, self.due, busy);
-        // An executor may stand in either list with its tasks, so the agent's own come from the first alone.
         candidates.extend(self.elsewhere().iter().filter(|victim| victim.agent != *id).cloned());
         Some(Site { terms: self, id, candidates, untouched: Plan { supply, ports, ..Plan::default() } })
     }
@@ -93,7 +96,13 @@ impl<'a> Terms<'a> {
                     && !(drawn.clone() + &wanted).is_within(limits)
             };
             let tightest = self.ceilings.iter().rfind(is_tight);
-            tightest.map(|(party, ..)| self.outlook.victims_in(*party, self.due)).unwrap_or_default()
+            let has_spare = |owner: &Framework| {
+                self.spare_part(&Plan::default(), parties_of(self.outlook.state, owner), owner.ledger.usage())
+                    > 0.0
+            };
+            tightest
+                .map(|(party, ..)| self.outlook.victims_in(*party, self.due, has_spare))
+                .unwrap_or_default()
         })
     }
 
@@ -113,6 +122,20 @@ impl<'a> Terms<'a> {
             .filter(|(_, amount)| !amount.is_zero())
             .map(|(name, _)| (name.clone(), own.get(name)))
             .collect()
+    }
+
+    /// How much of `amounts` is above every floor of these parties, which one of its resources must be.
+    fn spare_part(&self, plan: &Plan, parties: impl Iterator<Item = Party>, amounts: &Quantities) -> f64 {
+        let parts = parties.flat_map(|party| {
+            self.floors(party).into_iter().filter(|floor| floor.overlaps(amounts)).map(move |floor| {
+                let held = plan.relieve(party, self.outlook.surely_held(party));
+                let guarded = floor.iter().filter(|(_, least)| !least.is_zero());
+                let above =
+                    guarded.map(|(name, least)| (held.get(name) - least).fraction_of(amounts.get(name)));
+                above.fold(0.0, f64::max)
+            })
+        });
+        parts.fold(1.0, f64::min)
     }
 
     /// What a party that the seeker is not in may not be taken below.
@@ -220,20 +243,8 @@ impl Site<'_> {
         plan
     }
 
-    /// How much of the victim is above every floor of its owner, which one of its resources must be.
     fn spare_part(&self, plan: &Plan, victim: &Victim) -> f64 {
-        let parts = victim.parties.iter().flat_map(|party| {
-            let floors =
-                self.terms.floors(*party).into_iter().filter(|floor| floor.overlaps(&victim.amounts));
-            floors.map(|floor| {
-                let held = plan.relieve(*party, self.terms.outlook.held(*party));
-                let guarded = floor.iter().filter(|(_, least)| !least.is_zero());
-                let above = guarded
-                    .map(|(name, least)| (held.get(name) - least).fraction_of(victim.amounts.get(name)));
-                above.fold(0.0, f64::max)
-            })
-        });
-        parts.fold(1.0, f64::min)
+        self.terms.spare_part(plan, victim.parties.iter().copied(), &victim.amounts)
     }
 
     fn add(&self, plan: &mut Plan, position: usize, part: f64) {

@@ -14,7 +14,7 @@ use crate::engine::share::{self, Fraction, VictimRank};
 use crate::engine::state::{Agent, Edit, Entitlement, Need, OfferOutcome, Refusal, Trial, is_exhausted};
 use crate::engine::tuning::{
     FREE_ROOM_WAIT, FRESH_DECLINE, LEAST_CPUS, LONGEST_TRIAL, MOST_QUICK_TRIALS, MOST_REMEMBERED,
-    OBSERVED_TRIAL_GAP, REVIEW_INTERVAL, SCAN, TRIAL_GAP, TRIAL_WINDOW,
+    OBSERVED_TRIAL_GAP, REST_PER_AGENT, REVIEW_INTERVAL, SCAN, TRIAL_GAP, TRIAL_WINDOW,
 };
 use crate::model::{AgentId, Name, OfferId, Ports, Process, Quantities, Resource, Role, Scalar, TrialOffer};
 use crate::text::counted;
@@ -60,7 +60,12 @@ pub(super) fn review(edit: &mut Edit<'_>) -> u32 {
     let (now, seeker) = (edit.now(), edit.framework());
     let outlook = Outlook::new(edit, seeker);
     let may_ask = seeker.is_listening() && edit.exclusion(seeker).is_none() && !seeker.penalty.is_running();
-    let dues = if may_ask && seeker.fits_in(&seeker.own_headroom()) { outlook.dues() } else { Vec::new() };
+    let is_known = edit.knows_all_agents() && seeker.sync.is_usage_known;
+    let dues = if may_ask && is_known && seeker.fits_in(&seeker.own_headroom()) {
+        outlook.dues()
+    } else {
+        Vec::new()
+    };
     let since = |due: &Due| {
         let earlier = seeker.trials.entitlements.iter().find(|(earlier, _)| *earlier == due.entitlement);
         (due.entitlement, earlier.map_or(now, |(_, since)| *since))
@@ -153,7 +158,7 @@ fn awaits_free_room(outlook: &Outlook<'_>, ripe_since: Instant) -> bool {
         })
 }
 
-fn may_try(outlook: &Outlook<'_>, role: &Role, id: &AgentId, agent: &Agent) -> bool {
+pub(super) fn may_try(outlook: &Outlook<'_>, role: &Role, id: &AgentId, agent: &Agent) -> bool {
     let seeker = outlook.seeker;
     agent.is_active()
         && agent.promised_to().is_none()
@@ -165,7 +170,7 @@ fn best_in_window(terms: &Terms<'_>) -> Option<Proposal> {
     let Outlook { state, seeker, .. } = *terms.outlook;
     // Others may yet accept theirs.
     let open =
-        Vec::from_iter(state.with_trials().filter_map(|other| Some((other, other.trials.open.as_ref()?))));
+        Vec::from_iter(state.in_preemption().filter_map(|other| Some((other, other.trials.open.as_ref()?))));
     let shared = open.iter().filter(|(other, _)| state.groups().path(other.node()).contains(&terms.due.node));
     let amount = shared.fold(terms.due.amount.clone(), |amount, (_, trial)| amount - &trial.amounts);
     if amount.iter().any(|(name, left)| left.is_zero() && !terms.due.amount.get(name).is_zero()) {
@@ -262,11 +267,10 @@ fn move_on(edit: &mut Edit<'_>) {
     }
     let has_been_round = search.fruitless >= agents;
     search.fruitless *= usize::from(!has_been_round);
-    search.review_at(if has_been_round {
-        now + TRIAL_GAP.doubled(search.slow_declines.unwrap_or(0))
-    } else {
-        now
-    });
+    let rest = TRIAL_GAP
+        .clamp(REST_PER_AGENT * agents as u32)
+        .max(TRIAL_GAP.doubled(search.slow_declines.unwrap_or(0)));
+    search.review_at(if has_been_round { now + rest } else { now });
 }
 
 fn show(edit: &mut Edit<'_>, Proposal { entitlement, agent, role, resources, ports, .. }: Proposal) {

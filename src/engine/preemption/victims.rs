@@ -1,7 +1,7 @@
 //! What could be killed, in the units in which it dies.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::due::Due;
 use super::outlook::{Outlook, Party, parties_of};
@@ -93,19 +93,25 @@ impl<'a> Outlook<'a> {
     }
 
     /// Some from anywhere in a party, for the sake of its limit.
-    pub(super) fn victims_in(&self, party: Party, due: &Due) -> Vec<Victim> {
+    pub(super) fn victims_in(
+        &self,
+        party: Party,
+        due: &Due,
+        has_spare: impl Fn(&Framework) -> bool,
+    ) -> Vec<Victim> {
         self.spend(self.state.framework_count());
         let is_member = |owner: &Framework| parties_of(self.state, owner).any(|own| own == party);
-        let owners = self.state.frameworks().filter(|owner| self.may_lose(owner, due) && is_member(owner));
-        let mut agents = Vec::from_iter(
-            owners.flat_map(|owner| owner.ledger.charges().take(MOST_KILLS)).map(|(_, charge)| &charge.agent),
-        );
-        agents.sort();
-        agents.dedup();
+        let owners = self
+            .state
+            .frameworks()
+            .filter(|owner| self.may_lose(owner, due) && is_member(owner) && has_spare(owner));
+        let owners: BTreeSet<FrameworkKey> = owners.map(|owner| owner.key).take(MOST_KILLS).collect();
+        let charges = owners.iter().flat_map(|owner| self.state[*owner].ledger.charges().take(MOST_KILLS));
+        let agents: BTreeSet<&AgentId> = charges.map(|(_, charge)| &charge.agent).collect();
         let agents = agents.into_iter().filter_map(|id| self.state.agents().get(id)).take(MOST_KILLS);
         let victims = agents.flat_map(|agent| self.victims_on(agent, due, BusyExecutors::Stay));
         let mut victims =
-            Vec::from_iter(victims.filter(|victim| victim.parties.contains(&party)).take(2 * MOST_KILLS));
+            Vec::from_iter(victims.filter(|victim| owners.contains(&victim.owner)).take(2 * MOST_KILLS));
         victims.sort_by_key(|victim| victim.rank);
         victims
     }

@@ -51,7 +51,7 @@ pub(in crate::engine) struct Agent {
     pub is_remote: bool,
     /// What frameworks outside each of these groups must leave free there.
     pub kept_free: Vec<(GroupPath, Quantities)>,
-    /// The framework whose launch in hand waits for it. Nobody is shown its offers meanwhile.
+    /// The framework whose launch in hand waits for it. Only a comeback is shown its offers meanwhile.
     pub(super) promised_to: Option<FrameworkKey>,
     /// By when they started.
     pub(super) occupants: BTreeMap<Tick, Occupant>,

@@ -279,7 +279,7 @@ impl Framework {
     pub(in crate::engine) fn note_revive(&mut self, roles: &BTreeSet<Role>, now: Instant) {
         self.declines.clear_filters(roles, now);
         self.inverse_offers.clear_filters();
-        self.trials.search.note_revive(now);
+        self.trials.note_revive(self.demand.is_satisfied, now);
         self.demand.activate();
     }
 
@@ -317,8 +317,12 @@ impl Framework {
     /// Its place in the line of those that want more, and in that of the rest.
     pub(super) fn next_review(&self) -> [Option<Instant>; 2] {
         let is_free = self.trials.open.is_none() && self.trials.launches.len() < MOST_LAUNCHES_IN_HAND;
-        let at = self.trials.search.next_review.filter(|_| is_free && self.session().is_some());
+        let at = self.trials.search.next_review.filter(|_| is_free && self.trials.may_be_shown);
         if at.is_some() && self.wants_more() { [at, None] } else { [None, at] }
+    }
+
+    pub(super) fn is_in_preemption(&self) -> bool {
+        self.trials.open.is_some() || !self.trials.launches.is_empty() || self.losses.has_ending()
     }
 
     pub(super) fn is_queued(&self) -> bool {

@@ -54,6 +54,14 @@ impl Load {
     }
 }
 
+/// What `keep_free` keeps under a group's limits.
+#[derive(Clone, Default)]
+struct KeptFree {
+    own: Quantities,
+    /// For the groups below it.
+    below: Quantities,
+}
+
 #[derive(Default)]
 pub(in crate::engine) struct Node {
     /// `None` for a group.
@@ -70,6 +78,7 @@ pub(in crate::engine) struct Node {
     /// How long a group may stay under its guarantee, and under its fair share.
     pub preempt_after: Option<Duration>,
     pub share_preempt_after: Option<Duration>,
+    kept_free: KeptFree,
     pub load: Load,
     /// The limits less what is used, shown and promised, kept because every claim asks for it.
     headroom: Quantities,
@@ -143,6 +152,8 @@ pub(in crate::engine) struct GroupTree {
     root: NodeKey,
     unmanaged_root: NodeKey,
     total: Quantities,
+    /// Also for groups that have no node at present.
+    kept_free: BTreeMap<GroupPath, KeptFree>,
 }
 
 impl Default for GroupTree {
@@ -156,6 +167,7 @@ impl Default for GroupTree {
             nodes,
             groups: BTreeMap::new(),
             total: Quantities::default(),
+            kept_free: BTreeMap::new(),
         }
     }
 }
@@ -177,6 +189,7 @@ impl GroupTree {
         node.limits = settings.limits.resolve(&self.total);
         node.guarantees = settings.guarantees.resolve(&self.total);
         node.weight = settings.weight;
+        node.kept_free = self.kept_free.get(&node.group).cloned().unwrap_or_default();
         node.preempt_after = Some(settings.preempt_after).filter(|after| *after < NEVER);
         node.share_preempt_after = Some(settings.share_preempt_after).filter(|after| *after < NEVER);
         node.max_frameworks = Some(settings.max_frameworks).filter(|most| *most < usize::MAX);
@@ -303,13 +316,34 @@ impl GroupTree {
     /// The bound on what a framework may still be shown.
     pub(in crate::engine) fn headroom(&self, leaf: NodeKey) -> Quantities {
         let mut headroom = Quantities::default();
-        for node in self.lineage(leaf).filter(|node| !node.limits.is_unbounded()) {
-            match node.load.earmarked.is_zero() {
+        for key in self.path(leaf).iter().filter(|key| !self.nodes[**key].limits.is_unbounded()) {
+            let node = &self.nodes[*key];
+            match node.load.earmarked.is_zero() && node.kept_free.below.is_zero() {
                 true => headroom.tighten(&node.headroom),
-                false => headroom.tighten(&node.headroom_for(&self.nodes[leaf].load)),
+                false => headroom
+                    .tighten(&(node.headroom_for(&self.nodes[leaf].load) - &self.kept_within(*key, leaf))),
             }
         }
         headroom
+    }
+
+    /// What a framework must leave of the limits of a group above it, for the groups there that it is not in.
+    pub(in crate::engine) fn kept_within(&self, group: NodeKey, leaf: NodeKey) -> Quantities {
+        let own = self.lineage(leaf).skip(self.path(group).len());
+        own.fold(self.nodes[group].kept_free.below.clone(), |kept, node| kept - &node.kept_free.own)
+    }
+
+    pub(super) fn keep_free(&mut self, path: &GroupPath, amounts: &Quantities) {
+        let before = self.kept_free.get(path).map(|kept| kept.own.clone()).unwrap_or_default();
+        for group in path.lineage().take_while(|_| before != *amounts) {
+            let mut kept = self.kept_free.remove(&group).unwrap_or_default();
+            let sum = if group == *path { &mut kept.own } else { &mut kept.below };
+            *sum = sum.clone() - &before + amounts;
+            if let Some(key) = self.groups.get(&(Side::Managed, group.clone())) {
+                self.nodes[*key].kept_free = kept.clone();
+            }
+            self.kept_free.extend((!kept.own.is_zero() || !kept.below.is_zero()).then_some((group, kept)));
+        }
     }
 
     pub(in crate::engine) fn is_limited(&self, leaf: NodeKey) -> bool {

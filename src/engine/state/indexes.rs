@@ -20,9 +20,9 @@ pub(in crate::engine) struct Indexes {
     pub undecided: BTreeSet<FrameworkKey>,
     /// Those that are to be revived in the next round.
     pub booked: BTreeSet<FrameworkKey>,
-    /// Those with a trial offer or a launch in hand.
-    pub with_trials: BTreeSet<FrameworkKey>,
-    /// Those that tasks may be preempted for, by their next review: first those that want more, then the rest.
+    /// Those with a trial offer, a launch in hand, or a victim that has yet to end.
+    pub in_preemption: BTreeSet<FrameworkKey>,
+    /// Those that tasks may be preempted for, by their next review: those that want more, and the rest.
     reviews: [BTreeSet<(Instant, FrameworkKey)>; 2],
     deadlines: BTreeSet<(Instant, FrameworkKey)>,
 }
@@ -37,7 +37,7 @@ impl Indexes {
         for (line, review) in framework.next_review().into_iter().enumerate() {
             relist(&mut self.reviews[line], key, &mut framework.listed_review[line], review);
         }
-        set_membership(&mut self.with_trials, key, framework.trials.is_under_way());
+        set_membership(&mut self.in_preemption, key, framework.is_in_preemption());
         set_membership(&mut self.unmanaged, key, framework.is_unmanaged());
         set_membership(&mut self.with_earmark, key, framework.earmark.is_some());
         set_membership(&mut self.undecided, key, framework.is_undecided());
@@ -63,7 +63,7 @@ impl Indexes {
     }
 
     /// The first of each line.
-    pub(in crate::engine) fn next_reviews(&self) -> impl Iterator<Item = (Instant, FrameworkKey)> {
+    pub(in crate::engine) fn next_reviews(&self) -> impl DoubleEndedIterator<Item = (Instant, FrameworkKey)> {
         self.reviews.iter().filter_map(|line| line.first().copied())
     }
 
@@ -86,7 +86,7 @@ impl Indexes {
             rebuilt.unmanaged.extend(framework.is_unmanaged().then_some(key));
             rebuilt.admission_queue.extend(framework.is_queued().then_some((framework.arrived, key)));
             rebuilt.with_earmark.extend(framework.earmark.is_some().then_some(key));
-            rebuilt.with_trials.extend(framework.trials.is_under_way().then_some(key));
+            rebuilt.in_preemption.extend(framework.is_in_preemption().then_some(key));
             for (line, review) in rebuilt.reviews.iter_mut().zip(framework.next_review()) {
                 line.extend(review.map(|at| (at, key)));
             }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::recent::push_recent;
 use crate::engine::tuning::STUBBORN_VICTIM_PAUSE;
-use crate::model::{Process, Scalar};
+use crate::model::{Process, Quantities, Scalar};
 
 #[derive(Default)]
 pub(in crate::engine) struct Losses {
@@ -23,6 +23,7 @@ pub(in crate::engine) struct Losses {
 #[derive(Clone)]
 pub(in crate::engine) struct Loss {
     pub at: Instant,
+    pub amounts: Quantities,
     /// Whom it was for, and why.
     pub cause: Arc<str>,
 }
@@ -35,6 +36,14 @@ impl Losses {
     /// One that ignores its KILL is no use as a victim.
     pub(in crate::engine) fn is_ending(&self, process: &Process, now: Instant) -> bool {
         self.ending.get(process).is_some_and(|loss| now < loss.at + STUBBORN_VICTIM_PAUSE)
+    }
+
+    pub(super) fn has_ending(&self) -> bool {
+        !self.ending.is_empty()
+    }
+
+    pub(in crate::engine) fn ending(&self) -> impl Iterator<Item = &Loss> {
+        self.ending.values()
     }
 
     pub(in crate::engine) fn note_kill(&mut self, process: Process, loss: Loss) {

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use crate::engine::ids::{FrameworkKey, Tick};
 use crate::engine::tuning::SEARCH_RESTART;
-use crate::model::{AgentId, OfferId, OfferResponse, Ports, Quantities, Role, Supply, TaskId};
+use crate::model::{AgentId, OfferId, OfferResponse, Ports, Quantities, Role, Scalar, Supply, TaskId};
 
 #[derive(Default)]
 pub(in crate::engine) struct Trials {
@@ -14,6 +14,8 @@ pub(in crate::engine) struct Trials {
     /// What the first of them comes to.
     pub due: Quantities,
     pub search: Search,
+    /// Whether its session is ready for events.
+    pub may_be_shown: bool,
     pub open: Option<Trial>,
     /// Tasks whose launch ended with its session. It hears of them in the next.
     pub unreported: BTreeMap<TaskId, AgentId>,
@@ -52,7 +54,9 @@ pub(in crate::engine) struct Search {
     /// How many of those came after it had seen every agent.
     pub slow_declines: Option<u32>,
     pub refusals: VecDeque<Refusal>,
-    pub restarted_at: Option<Instant>,
+    /// Its last REVIVE, and the last that made the search quick again.
+    revived_at: Option<Instant>,
+    restarted_at: Option<Instant>,
     /// When it last declined a real offer that it could have used.
     pub declined_room_at: Option<Instant>,
     /// When a launch of its last went to the master.
@@ -84,11 +88,20 @@ pub(in crate::engine) struct LaunchInHand {
     pub trial: Trial,
     pub need: Need,
     pub victims: Vec<Leaving>,
+    /// Owners that have lost more than they could spare. They get that part of the room first, and since when.
+    pub comebacks: Vec<Comeback>,
+    pub comebacks_began: Option<Instant>,
     pub deadline: Instant,
     pub next_look: Instant,
     /// How often the master has been asked for the room, and when it may be asked again.
     pub revives: u32,
     pub next_revive: Instant,
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::engine) struct Comeback {
+    pub owner: FrameworkKey,
+    pub cpus: Scalar,
 }
 
 /// What some launches take.
@@ -125,8 +138,18 @@ impl Trials {
         self.launches.iter().fold(Quantities::default(), |sum, launch| sum + &launch.need.amounts)
     }
 
-    pub(super) fn is_under_way(&self) -> bool {
-        self.open.is_some() || !self.launches.is_empty()
+    pub(super) fn note_revive(&mut self, was_satisfied: bool, now: Instant) {
+        let search = &mut self.search;
+        let is_long_ago = |at: Option<Instant>| at.is_none_or(|at| at + SEARCH_RESTART <= now);
+        // Its work is new, so tasks get the usual time to end by themselves.
+        if is_long_ago(search.revived_at.replace(now)) && (was_satisfied || search.is_exhausted()) {
+            self.entitlements.clear();
+        }
+        search.refusals.iter_mut().for_each(|refusal| refusal.until = now);
+        if is_long_ago(search.restarted_at) {
+            search.restarted_at = Some(now);
+            search.restart(now);
+        }
     }
 
     pub(super) fn next_deadline(&self) -> Option<Instant> {
@@ -151,14 +174,6 @@ impl Search {
     pub(in crate::engine) fn review_at(&mut self, at: Instant) {
         if let Some(next) = &mut self.next_review {
             *next = self.setback_ends.map_or(at, |ends| ends.max(at));
-        }
-    }
-
-    pub(super) fn note_revive(&mut self, now: Instant) {
-        self.refusals.iter_mut().for_each(|refusal| refusal.until = now);
-        if self.restarted_at.is_none_or(|at| at + SEARCH_RESTART <= now) {
-            self.restarted_at = Some(now);
-            self.restart(now);
         }
     }
 }

@@ -79,6 +79,16 @@ fn an_idle_framework_costs_nothing_and_is_served_when_it_has_work() {
 }
 
 #[test]
+fn the_wait_counts_from_the_revive_of_one_that_was_idle() {
+    let (mut world, _) = full_cluster("", 8);
+    let prod = world.join(Job::greedy("prod", 2.0, 256.0).wanting(0));
+    world.pass(100.0);
+    world.players[prod].job.wanted = 1;
+    world.request(prod, Request::Revive(Vec::new()));
+    assert!((5.0..6.0).contains(&world.wait(9.0, |world| world.cpus(prod) == 2.0).unwrap()));
+}
+
+#[test]
 fn new_work_takes_free_room_and_kills_nobody() {
     for seed in 0..20 {
         let config = rule("prod", "group = 'prod'") + &rule("batch", "preemptible = true") + GUARANTEE;
@@ -145,6 +155,19 @@ fn jobs_as_large_as_their_offers_get_a_third_each() {
             ([4.0; 3], kills),
             "{cluster:?}, seed {seed}"
         );
+    }
+}
+
+#[test]
+fn an_owner_has_its_due_back_before_the_launch_goes_on() {
+    for seed in 0..10 {
+        let mut world = World::new(&agents(1, 12.0, 8192.0), FAIR, seed);
+        let [first, second] = ["first", "second"].map(|name| {
+            world.pass(2.0);
+            world.join(Job { is_elastic: true, ..Job::greedy(name, 1.0, 1024.0) })
+        });
+        world.wait(3.0, |world| world.cpus(second) > 0.0).unwrap();
+        assert_eq!([first, second].map(|job| world.cpus(job)), [6.0, 6.0], "seed {seed}");
     }
 }
 
@@ -291,4 +314,43 @@ fn room_is_kept_free_on_one_agent_while_small_tasks_churn() {
         world.request(web, Request::Revive(Vec::new()));
         world.wait(2.0, |world| world.cpus(web) == 4.0 * tasks as f64).unwrap();
     }
+}
+
+#[test]
+fn room_is_kept_free_under_a_parents_limit_too() {
+    let groups = "[groups.team]\nlimits = { cpus = 12 }\n[groups.'team/web']\nkeep_free = { cpus = 4 }";
+    let mut world = World::new(&agents(3, 8.0, 16384.0), &(rule("*", "group = 'team/{name}'") + groups), 5);
+    let batch = world.join(Job::greedy("batch", 1.0, 256.0));
+    world.pass(10.0);
+    let web = world.join(Job::greedy("web", 4.0, 256.0));
+    world.pass(2.0);
+    assert_eq!([batch, web].map(|player| world.cpus(player)), [8.0, 4.0]);
+}
+
+#[test]
+fn victims_that_outlast_their_launch_still_count_against_their_guarantee() {
+    let (mut world, [large, small]) = full_cluster(
+        "[groups.batch-large]\nguarantees = { cpus = 14 }\n[groups.batch-small]\nguarantees = { cpus = 8 }",
+        8,
+    );
+    world.cluster.frameworks.values_mut().for_each(|framework| framework.kill_time = seconds(100.0));
+    let prod = world.join(Job::greedy("prod", 2.0, 256.0));
+    world.pass(200.0);
+    assert_eq!(
+        ([prod, large, small].map(|player| world.cpus(player)), world.kills.len()),
+        ([2.0, 14.0, 8.0], 2)
+    );
+}
+
+#[test]
+fn launches_in_hand_share_a_limit_on_tasks() {
+    let groups = "[groups.team]\nlimits = { tasks = 4 }\n[groups.'team/new']\nguarantees = { cpus = 16 }\npreempt_after = '1s'";
+    let config = rule("*", "group = 'team/{name}'\npreemptible = true") + groups;
+    let mut world = World::new(&agents(4, 8.0, 16384.0), &config, 3);
+    world.join(Job::greedy("old", 8.0, 256.0));
+    world.pass(3.0);
+    world.cluster.frameworks.values_mut().for_each(|framework| framework.kill_time = seconds(2.0));
+    let new = world.join(Job::greedy("new", 8.0, 256.0));
+    world.pass(20.0);
+    assert_eq!((world.cpus(new), world.kills.len(), world.players[new].job.refused), (16.0, 2, 0));
 }

@@ -76,13 +76,17 @@ impl Session {
     /// It is never sent twice. Unless the master takes it, reconciling finds out what became of its tasks.
     async fn send_answer(&mut self, upstream: &mut Upstream, body: Bytes, answer: &OfferResponse) {
         self.state.answer(answer);
-        match upstream.call(body).await {
-            Ok(reply) if reply.status().is_success() => return,
-            Ok(reply) => self.warn_of_refusal(&describe(reply).await),
-            Err(_) => {}
-        }
-        for task in answer.operations.iter().flat_map(|operation| operation.action.tasks()) {
-            self.unheard.insert(task.id.clone());
+        let is_taken = match upstream.call(body).await {
+            Ok(reply) if reply.status().is_success() => true,
+            Ok(reply) => {
+                self.warn_of_refusal(&describe(reply).await);
+                false
+            }
+            Err(_) => false,
+        };
+        // A launch on a trial offer goes to the master only later.
+        for task in answer.tasks().filter(|_| !is_taken || answer.accepts_trial()) {
+            self.unheard.extend((!is_taken).then(|| task.id.clone()));
             self.unsure_executors.extend(task.is_spark_executor.then(|| task.id.clone()));
         }
     }
