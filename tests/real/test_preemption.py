@@ -154,7 +154,7 @@ def test_a_launch_in_hand_is_reconciled_and_killed_at_the_gate(lab):
     assert updates(prod, "0")[0] == "TASK_STAGING" and not prod.failed_calls
 
 
-@pytest.mark.parametrize(("cpus", "kills"), [(2, 0), (6, 2)])
+@pytest.mark.parametrize(("cpus", "kills"), [(2, 0), (4, 1)])
 def test_a_trial_offer_combines_with_a_real_one(lab, cpus, kills):
     lab.cluster(1)
     patient = rule("prod", 'group = "prod"\nhold = "1m"\ncontended_hold = "1m"')
