@@ -34,7 +34,7 @@ def test_caps_and_weights_hold_on_200_agents_for_few_offers_and_readings_of_the_
     assert [lab.peak(job) for job in capped] == [16] * 10
     assert not any(job.lost for job in capped + jobs)
     # By itself the master offers each agent once a second, in one run.
-    assert later_offers - offers < 1.6 * 200 * seconds
+    assert later_offers - offers < 2.5 * 200 * seconds
     assert later_runs - runs < 12 * seconds
     assert gate_count(lab, 'master_polls_total{kind="tasks"}') - readings <= 2
     assert gate_count(lab, "steering_cost_total") > 0

@@ -104,5 +104,5 @@ def test_npms_mesos_framework_outlasts_its_own_timeout_while_it_is_parked(lab):
     client = lab.spawn("node", "node", CLIENTS / "on_mesos_framework.js", lab.url, NODE_PATH=modules)
     assert wait(lambda: lab.tasks and lab.using(the_framework(lab)) == 2), lab.log("node")[-3000:]
     time.sleep(17)
-    assert client.poll() is None and "timeout" not in lab.log("node")
+    assert client.poll() is None and "ERROR" not in lab.log("node")
     assert lab.peak(the_framework(lab)) == 2

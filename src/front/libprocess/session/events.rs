@@ -40,9 +40,8 @@ impl Session {
 
     async fn tell_update(&mut self, TaskUpdate { task, agent, progress, uuid }: TaskUpdate, record: Bytes) {
         // Its agent tells of that end too, and Spark would count two failures against the agent.
-        // So it would if the driver has heard of it since the gate asked.
-        let is_told = || !self.state.tasks.contains_key(&task) || event::is_of_known_task(Protobuf, &record);
-        if self.is_catching_up && progress == Progress::Doubtful && is_told() {
+        if self.is_catching_up && progress == Progress::Doubtful && event::is_of_known_task(Protobuf, &record)
+        {
             return;
         }
         self.unheard.remove(&task);
