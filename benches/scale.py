@@ -17,7 +17,6 @@ MOST_AT_REST, MOST_FOR_A_SUBSCRIPTION, MOST_MEMORY = 16e6, 128 * 1024, 768e6
 # Linear, give or take what an allocator rounds up.
 MOST_MEMORY_GROWTH = GROWTH * 1.1
 MOST_STALL = 0.010
-POLLS = 20, 20, 1
 POLLS = ("GET_STATE", "GET_AGENTS", "GET_FRAMEWORKS", "GET_MASTER", "leader check")
 
 

@@ -32,9 +32,8 @@ impl Fairness<'_> {
 
     /// The claims of those whose turn is due, the longest due first.
     pub(in crate::engine) fn turn_claims(self, resources: AgentResources<'_>) -> impl Iterator<Item = Claim> {
-        let due =
-            self.state.indexes().round_robin.iter().take_while(move |(due, _)| *due <= self.state.now());
-        due.filter_map(move |(_, key)| self.turn_claim(*key, resources))
+        let due = self.state.indexes().turns_due_by(self.state.now());
+        due.filter_map(move |key| self.turn_claim(key, resources))
     }
 
     pub(in crate::engine) fn turn_claim(
@@ -45,7 +44,7 @@ impl Fairness<'_> {
         let framework = self.state.get(key)?;
         let is_ranked = framework.is_candidate()
             && (framework.calls.ahead_of.is_some() || self.demand_claim(key, resources).is_some());
-        self.claim(key, resources, ClaimKind::Turn).filter(|_| !is_ranked)
+        if is_ranked { None } else { self.claim(key, resources, ClaimKind::Turn) }
     }
 
     /// A framework's claim in any of its roles, whatever its demand.

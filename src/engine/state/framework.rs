@@ -57,6 +57,7 @@ pub(in crate::engine) struct Framework {
     pub(super) node: NodeKey,
     pub(super) earmark: Option<Earmark>,
     pub(super) listed_position: Option<Instant>,
+    pub(super) listed_turn: Option<Instant>,
     pub(super) candidate_since: Option<Instant>,
     pub(super) listed_deadline: Option<Instant>,
     pub(super) listed_review: [Option<Instant>; 2],
@@ -171,6 +172,11 @@ impl Framework {
 
     pub(in crate::engine) fn is_candidate(&self) -> bool {
         self.candidate_since.is_some()
+    }
+
+    /// Whether there may be agents with room for its task on which its demand gives it no claim.
+    pub(super) fn depends_on_turns(&self) -> bool {
+        !self.is_candidate() || self.demand.is_choosy()
     }
 
     /// Whether the policy orders the two as the master does, by their shares alone.

@@ -6,11 +6,14 @@ use std::time::Instant;
 use super::framework::Framework;
 use super::groups::relist;
 use crate::engine::ids::{FrameworkKey, Tick};
+use crate::engine::tuning::SCAN;
 
 #[derive(Debug, Default, PartialEq)]
 pub(in crate::engine) struct Indexes {
     /// The eligible frameworks. By when their turn is due.
     pub round_robin: BTreeSet<(Instant, FrameworkKey)>,
+    /// Those of them that only a turn brings to some agents.
+    depending_on_turns: BTreeSet<(Instant, FrameworkKey)>,
     /// Observed and bypassing frameworks, which may want offers but cannot be steered.
     pub unmanaged: BTreeSet<FrameworkKey>,
     /// Frameworks that wait to be admitted to their group, by arrival.
@@ -32,6 +35,8 @@ impl Indexes {
         let key = framework.key;
         let position = framework.turn.due().filter(|_| is_eligible);
         relist(&mut self.round_robin, key, &mut framework.listed_position, position);
+        let position = position.filter(|_| framework.depends_on_turns());
+        relist(&mut self.depending_on_turns, key, &mut framework.listed_turn, position);
         let deadline = framework.next_deadline();
         relist(&mut self.deadlines, key, &mut framework.listed_deadline, deadline);
         for (line, review) in framework.next_review().into_iter().enumerate() {
@@ -62,6 +67,15 @@ impl Indexes {
         self.deadlines.iter().take_while(move |(at, _)| *at <= now).map(|(_, key)| *key)
     }
 
+    /// Those whose turn is due, the longest due first. To one that is ranked on every agent a turn adds only a
+    /// look at what is too small for it, so a crowd of those is not searched to its end.
+    pub(in crate::engine) fn turns_due_by(&self, now: Instant) -> impl Iterator<Item = FrameworkKey> {
+        let beyond = self.round_robin.iter().skip(SCAN).take(1);
+        let beyond = beyond.flat_map(|from| self.depending_on_turns.range(from..));
+        let line = self.round_robin.iter().take(SCAN).chain(beyond);
+        line.take_while(move |(due, _)| *due <= now).map(|(_, key)| *key)
+    }
+
     /// The first of each line.
     pub(in crate::engine) fn next_reviews(&self) -> impl DoubleEndedIterator<Item = (Instant, FrameworkKey)> {
         self.reviews.iter().filter_map(|line| line.first().copied())
@@ -78,9 +92,9 @@ impl Indexes {
         let mut rebuilt = Self::default();
         for framework in frameworks {
             let key = framework.key;
-            rebuilt
-                .round_robin
-                .extend(framework.turn.due().filter(|_| framework.takes_turns()).map(|due| (due, key)));
+            let position = framework.turn.due().filter(|_| framework.takes_turns()).map(|due| (due, key));
+            rebuilt.round_robin.extend(position);
+            rebuilt.depending_on_turns.extend(position.filter(|_| framework.depends_on_turns()));
             rebuilt.undecided.extend(framework.is_undecided().then_some(key));
             rebuilt.booked.extend(framework.calls.booking().map(|_| key));
             rebuilt.unmanaged.extend(framework.is_unmanaged().then_some(key));
