@@ -231,7 +231,7 @@ fn a_slower_master_gets_fewer_runs_from_the_gate_and_caps_still_hold() {
     assert!(runs.is_sorted_by(|fast, slow| slow <= fast) && runs[3] <= 8, "{runs:?}");
 }
 
-/// `AGENTS=50000 cargo test --release --lib largest -- --nocapture` prints the figures in docs/performance.md.
+/// `AGENTS=50000 cargo test --lib largest_cluster -- --nocapture` prints the figures in docs/performance.md.
 #[test]
 fn the_largest_cluster_costs_the_master_little_more_than_it_spends_alone() {
     let machines: usize = std::env::var("AGENTS").map_or(500, |agents| agents.parse().unwrap());
