@@ -22,6 +22,17 @@ def rule(name: str, settings: str) -> str:
     return f'[[frameworks]]\nmatch = {{ name = "{name}" }}\n{settings}\n'
 
 
+def _is_zookeeper_serving(address: str) -> bool:
+    """It listens a while before it serves."""
+    host, port = address.split(":")
+    try:
+        with socket.create_connection((host, int(port)), timeout=1) as connection, connection.makefile("rb") as answer:
+            connection.sendall(b"srvr")
+            return b"Mode: standalone" in answer.read()
+    except OSError:
+        return False
+
+
 class Lab(Usage):
     """Frameworks go to `url`, which is the master until a gate is started."""
 
@@ -67,6 +78,7 @@ class Lab(Usage):
             "org.apache.zookeeper.server.ZooKeeperServerMain",
             config,
         )
+        assert wait(lambda: _is_zookeeper_serving(address)), self.log("zookeeper")
         return address
 
     def cluster(self, agents: int | list[str] = 2, *flags: str, masters: int = 1) -> None:
