@@ -1,0 +1,313 @@
+//! Carries events, calls and snapshots between the jobs, the engine and the cluster, each after a seeded delay.
+
+use std::time::{Duration, Instant};
+
+use super::{Habit, Player, World, seconds};
+use crate::engine::{Decision, Effect, Input, NextCall, Outcome, SessionId, SessionInput, Verdict, Wanted};
+use crate::model::{
+    Action, FrameworkId, GateCall, Offer, OfferId, OfferResponse, Progress, Registration, Request, Rewrite,
+    Snapshot, Source, TaskId, View,
+};
+use crate::sim::cluster::Notice;
+
+pub(super) enum Step {
+    Subscribe(usize),
+    Assign(usize),
+    Rescind(SessionId, OfferId),
+    Event(SessionId, Notice),
+    Show(SessionId, Vec<View>),
+    Request(SessionId, Request),
+    Arrive(SessionId, Call),
+    Settle(SessionId),
+    AskSnapshot,
+    Work,
+    TakeSnapshot { run: u32, is_survey: bool },
+    Snapshot(u32, Box<Snapshot>),
+    AgentsReturn,
+}
+
+#[expect(clippy::large_enum_variant, reason = "a simulation has few calls in flight")]
+pub(super) enum Call {
+    Request(Request),
+    Kill(TaskId),
+}
+
+impl World {
+    pub(super) fn take(&mut self, step: Step) {
+        match step {
+            Step::Subscribe(player) => {
+                let registration =
+                    Registration { info: self.players[player].job.info.clone(), ..Registration::default() };
+                let id = self.cluster.subscribe(registration.clone());
+                let session = self.handle(Input::Subscribed(id.clone(), registration.into())).session();
+                self.players[player].session = Some(session);
+                self.by_session.insert(session, player);
+                self.by_id.insert(id.clone(), player);
+                self.players[player].job.live =
+                    self.cluster.frameworks[&id].used.count(&self.players[player].job.shape);
+                self.players[player].job.info.id = Some(id);
+                self.tell(session, SessionInput::Ready);
+            }
+            Step::Event(session, Notice::Offers(offers)) => {
+                self.tell(session, SessionInput::Offers(offers.into_iter().map(Into::into).collect()));
+            }
+            Step::Event(session, Notice::Update(update)) => {
+                self.tell(session, SessionInput::Update(update.clone()));
+                self.player(session)
+                    .inspect(|player| self.players[*player].hear(&update.task, update.progress));
+            }
+            Step::Event(session, Notice::Removed) => _ = self.tell(session, SessionInput::Closed),
+            Step::Show(session, views) => {
+                let Some(player) = self.player(session) else { return };
+                let Player { job, habit, held, .. } = &mut self.players[player];
+                let (mut due, mut declined, refuse) = (Vec::new(), Vec::new(), job.refuse);
+                for view in views {
+                    let is_new_host = held.iter().all(|other| other.offer.agent != view.offer.agent);
+                    match habit {
+                        Habit::Rounds(_) => held.push(view),
+                        Habit::Gang(_)
+                            if job.live == 0 && is_new_host && view.quantities().contains(&job.shape) =>
+                        {
+                            held.push(view)
+                        }
+                        Habit::Gang(_) => declined.push(view.offer.id.clone()),
+                        Habit::AtOnce => due.push(view),
+                    }
+                }
+                if matches!(habit, Habit::Gang(hosts) if held.len() >= *hosts) {
+                    due.append(held);
+                }
+                self.answer(player, due);
+                if !declined.is_empty() {
+                    let decline = OfferResponse { offers: declined, refuse, ..OfferResponse::default() };
+                    self.later(Duration::ZERO, Step::Request(session, Request::Respond(decline)));
+                }
+            }
+            Step::Assign(player) => {
+                let held = std::mem::take(&mut self.players[player].held);
+                self.players[player].held = self.answer(player, held);
+                if let Habit::Rounds(period) = self.players[player].habit {
+                    self.at(self.now + period, Step::Assign(player));
+                }
+            }
+            Step::Rescind(session, id) => {
+                let Some(player) = self.player(session) else { return };
+                self.players[player].held.retain(|view| view.offer.id != id);
+                self.players[player].rescinds += 1;
+            }
+            Step::Request(session, request) => {
+                let Some(player) = self.player(session) else { return };
+                self.players[player].calls.push_back(request);
+                self.may_call.insert(player);
+            }
+            Step::Arrive(session, call) => {
+                let Some(player) = self.player(session) else { return };
+                self.deliver(&self.players[player].job.info.id.clone().unwrap(), call);
+                self.later(Duration::ZERO, Step::Settle(session));
+            }
+            Step::Settle(session) => {
+                self.tell(session, SessionInput::CallCompleted(Outcome::Taken));
+                let Some(player) = self.player(session) else { return };
+                self.players[player].is_busy = false;
+                self.may_call.insert(player);
+            }
+            Step::AskSnapshot => {
+                self.is_polling = true;
+                self.trace.view(self.now, self.engine.inspect());
+                self.handle(Input::SnapshotRequested);
+                let is_survey = !std::mem::take(&mut self.wants_tasks);
+                self.task_polls += u32::from(!is_survey);
+                self.later(Duration::ZERO, Step::TakeSnapshot { run: self.run, is_survey });
+            }
+            Step::TakeSnapshot { run, is_survey } => {
+                self.later(self.longest_delay, Step::Snapshot(run, self.cluster.snapshot(is_survey).into()))
+            }
+            // Other steps come between those of the engine's pending work.
+            Step::Work => {
+                self.handle(Input::Work);
+                if self.engine.has_pending_work() {
+                    self.work_soon();
+                }
+            }
+            Step::Snapshot(run, snapshot) => {
+                assert_eq!(run, self.run);
+                self.is_polling = false;
+                self.next_poll = self.now + seconds(2.0);
+                self.handle(Input::Snapshot(Some(snapshot)));
+                self.work_soon();
+            }
+            Step::AgentsReturn => {
+                self.cluster.agents.values_mut().for_each(|agent| agent.is_recovering = false)
+            }
+        }
+    }
+
+    /// Returns the offers that the job sits on.
+    fn answer(&mut self, player: usize, mut views: Vec<View>) -> Vec<View> {
+        views.retain(|view| {
+            let Player { job, session: Some(session), latency, .. } = &mut self.players[player] else {
+                return false;
+            };
+            let Some(answer) = job.answer(&view.offer, view.quantities()) else { return true };
+            let (latency, session) = (*latency, *session);
+            self.later(latency, Step::Request(session, Request::Respond(answer)));
+            false
+        });
+        views
+    }
+
+    pub(super) fn deliver(&mut self, id: &FrameworkId, call: Call) {
+        match call {
+            Call::Kill(task) => self.cluster.kill(id, &task),
+            Call::Request(request) => {
+                if let Request::Respond(answer) = &request {
+                    for offer in answer.offers.iter().filter(|offer| !offer.as_ref().ends_with(b")")) {
+                        assert!(self.answered.insert(offer.clone()), "{offer} was answered twice");
+                        self.open_offers.remove(offer);
+                    }
+                }
+                self.cluster.call(id, request);
+            }
+        }
+    }
+
+    /// Sends on what the engine and the cluster have to say.
+    pub(super) fn dispatch(&mut self) {
+        loop {
+            let Some(effect) = self.engine.poll_effect() else {
+                let Some(player) = self.may_call.pop_first() else { break };
+                self.next_call(player);
+                continue;
+            };
+            self.trace.effect(self.now, &effect);
+            match effect {
+                Effect::Show(session, views) => self.later(Duration::ZERO, Step::Show(session, views)),
+                Effect::ShowTrial(session, trial) => {
+                    let (id, agent, host) = (trial.id, trial.agent, trial.host);
+                    let offer =
+                        Offer { id, agent, host, resources: trial.resources.into(), ..Offer::default() };
+                    self.player(session).inspect(|player| self.players[*player].trials += 1);
+                    self.later(Duration::ZERO, Step::Show(session, vec![View::whole(&offer.into())]));
+                }
+                Effect::TaskFailed(session, failed) => {
+                    let Some(player) = self.player(session) else { continue };
+                    self.players[player].hear(&failed.task, Progress::Rejected);
+                    *self.cut.entry(player).or_default() += 1;
+                }
+                Effect::SnapshotWanted(wanted) => {
+                    self.wants_tasks |= wanted != Wanted::Survey;
+                    if wanted != Wanted::TasksSometime {
+                        self.next_poll = self.next_poll.min(self.now + seconds(0.1));
+                    }
+                }
+                Effect::Persist(framework, record) => self.records.push((framework, record)),
+                Effect::Decided(decision) => {
+                    // A test that fails shows these.
+                    let Decision { name, reason, action, .. } = &decision;
+                    println!("{:.3} {name} {reason}: {action}", (self.now - self.started).as_secs_f64());
+                    self.decisions.push(decision);
+                }
+                Effect::CallReady(session) => self.may_call.extend(self.player(session)),
+                Effect::Rescind(session, id) => self.later(self.longest_delay, Step::Rescind(session, id)),
+                Effect::Steered { .. } => self.gate_runs += 1,
+                Effect::OperationFailed(..) | Effect::TaskStaging(..) | Effect::Held(_) => {}
+            }
+        }
+        for (id, notice) in std::mem::take(&mut self.cluster.notices) {
+            let delay = self.delay();
+            let Some(player) = self.by_id.get(&id).map(|player| &mut self.players[*player]) else { continue };
+            let Some(session) = player.session else { continue };
+            if let Notice::Offers(offers) = &notice {
+                self.open_offers.extend(offers.iter().map(|offer| (offer.id.clone(), self.now)));
+            }
+            player.stream_clear = player.stream_clear.max(self.now + delay);
+            let arrival = player.stream_clear;
+            self.at(arrival, Step::Event(session, notice));
+        }
+    }
+
+    fn next_call(&mut self, player: usize) {
+        let Player { session: Some(session), is_busy: false, .. } = self.players[player] else { return };
+        let own = self.tell(session, SessionInput::NextCall).call();
+        if let Some(own) = &own {
+            self.trace.note(self.now, format_args!("call {player} {own:?}"));
+        }
+        let call = match own {
+            Some(NextCall::Own(own)) => self.own_call(own),
+            Some(NextCall::Held(source, changes)) => {
+                let position: usize = str::from_utf8(&source.body).unwrap().parse().unwrap();
+                Call::Request(rewrite(Request::Respond(self.held_calls[position].1.clone()), changes))
+            }
+            None => {
+                let Some(mut request) = self.players[player].calls.pop_front() else { return };
+                if let Request::Respond(answer) = &mut request {
+                    answer.source = Source { media_type: "", body: self.held_calls.len().to_string().into() };
+                }
+                let verdict = self.tell(session, SessionInput::Request(request.clone())).verdict();
+                self.trace.note(self.now, format_args!("verdict {player} {verdict:?}"));
+                match (verdict, request) {
+                    (Verdict::Forward(changes), request) => Call::Request(rewrite(request, changes)),
+                    (Verdict::Hold, Request::Respond(answer)) => {
+                        self.held_calls.push((self.now, answer));
+                        return self.next_call(player);
+                    }
+                    _ => return self.next_call(player),
+                }
+            }
+        };
+        self.players[player].is_busy = true;
+        self.later(Duration::ZERO, Step::Arrive(session, call));
+    }
+
+    fn own_call(&mut self, own: GateCall) -> Call {
+        match own {
+            GateCall::Decline { offers, refuse } => {
+                Call::Request(Request::Respond(OfferResponse { offers, refuse, ..OfferResponse::default() }))
+            }
+            GateCall::Suppress { roles } => Call::Request(Request::Suppress(roles)),
+            GateCall::Revive { roles } => Call::Request(Request::Revive(roles)),
+            GateCall::Kill { task, agent, .. } => {
+                self.kills.push((self.now, agent));
+                Call::Kill(task)
+            }
+            GateCall::Shutdown { .. } | GateCall::AnswerInverse(_) => {
+                unreachable!("the simulation has no executors or maintenance")
+            }
+        }
+    }
+
+    fn player(&self, session: SessionId) -> Option<usize> {
+        self.by_session.get(&session).copied().filter(|player| self.players[*player].session == Some(session))
+    }
+
+    fn delay(&mut self) -> Duration {
+        self.longest_delay.mul_f64(0.1 + 0.9 * self.random.f64().powi(2))
+    }
+
+    fn later(&mut self, after: Duration, step: Step) {
+        let at = self.now + after + self.delay();
+        self.at(at, step);
+    }
+
+    pub(super) fn work_soon(&mut self) {
+        let at = self.now + self.delay() / 8;
+        self.at(at, Step::Work);
+    }
+
+    pub(super) fn at(&mut self, at: Instant, step: Step) {
+        self.serial += 1;
+        self.steps.insert((at, self.serial), step);
+    }
+}
+
+fn rewrite(request: Request, changes: Rewrite) -> Request {
+    let Request::Respond(mut answer) = request else { return request };
+    for (index, operation) in answer.operations.iter_mut().enumerate() {
+        if let Action::Launch(tasks) = &mut operation.action {
+            let mut positions = 0..;
+            tasks.retain(|_| !changes.removes(index, positions.next()));
+        }
+    }
+    let (offers, refuse) = (changes.offers.unwrap_or(answer.offers), changes.refuse.unwrap_or(answer.refuse));
+    Request::Respond(OfferResponse { offers, refuse, ..answer })
+}
