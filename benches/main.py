@@ -9,6 +9,7 @@ import preemption
 import scale
 import size
 import soak
+import usage
 from rig import options, report
 
 PARTS = {
@@ -18,6 +19,7 @@ PARTS = {
     "outcomes": outcomes.run,
     "size": size.run,
     "preemption": preemption.run,
+    "usage": usage.run,
     "soak": soak.run,
     "turnover": soak.run_turnover,
 }

@@ -120,3 +120,9 @@ groups:
         labels: { severity: info }
         annotations:
           summary: "{{ $labels.group }} is over its limit of {{ $labels.resource }}, and has not drained."
+
+      - alert: OffergateBudgetNearlySpent
+        expr: offergate_group_budget_spent_ratio >= 0.8
+        labels: { severity: info }
+        annotations:
+          summary: "{{ $labels.group }} has spent {{ $value | humanizePercentage }} of its budget."

@@ -3,6 +3,7 @@
 mod active_state;
 mod assets;
 mod explain;
+mod finished;
 mod guard;
 mod history;
 mod labels;
@@ -13,14 +14,18 @@ mod overview;
 mod parent_task;
 mod routes;
 mod status;
+mod usage;
 
 use std::sync::Arc;
 
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{DefaultBodyLimit, Query, State};
 use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
+use serde::Serialize;
 use tokio::task::spawn_blocking;
 
 pub(crate) use active_state::ActiveState;
@@ -42,6 +47,8 @@ struct Refusal(StatusCode, Failure);
 
 type Result<T> = std::result::Result<T, Refusal>;
 
+type Parameters<T> = std::result::Result<Query<T>, QueryRejection>;
+
 pub(crate) fn router(node: Arc<NodeState>, active: Option<Arc<ActiveState>>) -> Router {
     let admin = Admin { node, active };
     Router::new()
@@ -53,6 +60,10 @@ pub(crate) fn router(node: Arc<NodeState>, active: Option<Arc<ActiveState>>) -> 
         .route("/api/v1/offers", get(routes::offers))
         .route("/api/v1/history", get(routes::history))
         .route("/api/v1/log", get(routes::log))
+        .route("/api/v1/usage", get(usage::rows))
+        .route("/api/v1/usage/csv", get(usage::csv))
+        .route("/api/v1/usage/series", get(usage::series))
+        .route("/api/v1/usage/coverage", get(usage::coverage))
         .route("/api/v1/mode", post(routes::mode))
         .route("/api/v1/check", post(routes::check))
         .route("/metrics", get(metrics::scrape))
@@ -82,6 +93,11 @@ async fn ready(State(admin): State<Admin>) -> (StatusCode, String) {
     }
 }
 
+fn json(value: &(impl Serialize + ?Sized)) -> Result<Response> {
+    Ok(([(CONTENT_TYPE, "application/json")], serde_json::to_vec(value).map_err(Refusal::internal)?)
+        .into_response())
+}
+
 impl Admin {
     fn active(&self) -> Result<Arc<ActiveState>> {
         let standing_by = || {
@@ -100,13 +116,17 @@ impl Admin {
     ) -> Result<T> {
         let (admin, turn) = (self.clone(), self.node.workers.clone().acquire_owned().await);
         let done = spawn_blocking(move || (work(&admin), turn).0).await;
-        done.map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
+        done.map_err(Refusal::internal)?
     }
 }
 
 impl Refusal {
     fn new(status: StatusCode, error: impl Into<String>) -> Self {
         Self(status, Failure { error: error.into(), candidates: Vec::new() })
+    }
+
+    fn internal(error: impl ToString) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
     }
 
     fn bad_request(error: impl ToString) -> Self {

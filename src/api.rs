@@ -2,9 +2,15 @@
 //!
 //! Times are seconds since 1970, and amounts are by resource name with `mem` and `disk` in MiB.
 
+mod usage;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+
+pub(crate) use usage::{
+    Budget, By, Coverage, Elsewhere, Finished, UsageQuery, UsageRow, UsageStep, Used, usage_csv,
+};
 
 pub(crate) use crate::model::Entry;
 
@@ -114,6 +120,8 @@ pub(crate) struct Framework {
     pub limits: Amounts,
     pub measured: Option<Measured>,
     pub weight: f64,
+    /// The same, lowered for past use.
+    pub effective_weight: f64,
     /// The largest part of the cluster that it uses of any resource, from 0 to 1.
     pub share: f64,
     /// The part that weights and guarantees give it at present.
@@ -127,6 +135,7 @@ pub(crate) struct Framework {
     pub oldest_offer_seconds: Option<f64>,
     /// For how long it has wanted more and been shown nothing.
     pub waiting_seconds: Option<f64>,
+    pub finished: Option<Finished>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -225,7 +234,12 @@ pub(crate) struct Group {
     pub limits: Amounts,
     pub guarantees: Amounts,
     pub keep_free: Amounts,
+    pub budget: Option<Budget>,
+    /// The share that its past use comes to, if `half_life` is set.
+    pub past_share: Option<f64>,
     pub weight: f64,
+    /// The same, lowered for past use.
+    pub effective_weight: f64,
     pub share: f64,
     pub fair_share: f64,
 }
@@ -280,6 +294,12 @@ pub(crate) struct LogQuery {
     /// The id of an entry.
     pub after: Option<i64>,
     pub limit: Option<usize>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct FrameworksQuery {
+    /// How many that have finished are listed too, the latest first.
+    pub finished: Option<usize>,
 }
 
 #[derive(Debug, Deserialize)]

@@ -29,6 +29,7 @@ use crate::policy::{ProxyConfig, Report};
 use crate::server::{self, Capacity, Connections, Server, Socket, serve_connection};
 use crate::store::{self, Store};
 use crate::throttle::{LastFault, Throttle};
+use crate::usage::UsageStore;
 use serving_mode::ServingMode;
 use term::{DRAIN, Term};
 
@@ -81,6 +82,7 @@ impl App {
     pub(crate) fn start(setup: Setup, inherited: Option<TcpListener>) -> Result<Self, Error> {
         let config = setup.config.proxy.clone();
         let store = config.state_dir.as_deref().map(Store::open).transpose()?.unwrap_or_default();
+        let usage = UsageStore::new(config.state_dir.as_deref());
         let bind_front = || {
             let socket = inherited.map_or_else(|| server::listen(config.listen), Ok)?;
             Ok((Server::new(socket.try_clone()?, Capacity::FRAMEWORKS)?, socket))
@@ -100,7 +102,8 @@ impl App {
 
         let own = config.advertise.clone().unwrap_or(listen.to_string());
         let election = config.election.clone().map(|address| Election::new(address, own));
-        let node = Arc::new(NodeState::new(Master::new(setup.access.clone()), store, election, admin));
+        let node = Arc::new(NodeState::new(Master::new(setup.access.clone()), store, usage, election, admin));
+        node.usage.set_retention(config.keep_usage);
         node.configure(setup.file.as_deref(), setup.digest.clone(), setup.admin_token.clone());
         let stop = CancellationToken::new();
         let serving_mode = Mutex::new(ServingMode::new(&node, None, stop.child_token()));
@@ -149,6 +152,7 @@ impl App {
         }
         node.master.set_access(setup.access.clone());
         node.configure(setup.file.as_deref(), setup.digest.clone(), setup.admin_token.clone());
+        node.usage.set_retention(new.keep_usage);
         node.note_reload(None);
         if let Some(term) = &term {
             term.reconfigure(&setup);

@@ -13,7 +13,9 @@ mod log;
 mod print;
 mod run;
 mod status;
+mod time;
 mod upgrade;
+mod usage;
 
 use std::error::Error;
 use std::io::{Write, stdout};
@@ -50,11 +52,13 @@ enum Command {
     /// Show the gate, the cluster, what observe mode left undone, and who depends on the gate
     Status,
     /// List frameworks with what they use, and why they wait
-    Frameworks,
+    Frameworks(frameworks::Arguments),
     /// List groups against their limits and fair shares
     Groups,
     /// Say why a framework is not getting resources, and what it runs
     Explain(Named),
+    /// Report who used what, in resource-time
+    Usage(usage::Arguments),
     /// Show the decision log
     Log(log::Arguments),
     /// Take back all offers that a framework holds, with no strike
@@ -91,9 +95,10 @@ pub fn main() -> ExitCode {
         Command::Demo(arguments) => demo::run(arguments),
         Command::Init(arguments) => init::run(arguments),
         Command::Status => status::run(target),
-        Command::Frameworks => frameworks::run(target),
+        Command::Frameworks(arguments) => frameworks::run(target, arguments),
         Command::Groups => groups::run(target),
         Command::Explain(named) => explain::run(target, named),
+        Command::Usage(arguments) => usage::run(target, arguments),
         Command::Log(arguments) => log::run(target, arguments),
         Command::Reclaim(named) => commands::give(target, named, "reclaim", None),
         Command::Revive(named) => commands::give(target, named, "revive", None),

@@ -4,6 +4,7 @@
 //! and arrange for an [`Input::Timeout`] at [`Engine::poll_timeout`]. [`Engine::inspect`] only reads.
 //! `docs/architecture.md` lists the modules, and what each may change.
 
+mod accounting;
 mod calls;
 mod commands;
 mod events;
@@ -22,6 +23,7 @@ pub(crate) mod share;
 mod state;
 mod steering;
 mod sync;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod tuning;
@@ -33,11 +35,11 @@ pub(crate) use ids::SessionId;
 pub(crate) use input::{
     AdminCommand, CommandRefused, Input, NextCall, Outcome, Reply, SessionInput, Verdict,
 };
-pub(crate) use inspect::{Diagnosis, FrameworkStatus, GroupStatus, Inspector};
+pub(crate) use inspect::{BudgetStanding, Diagnosis, FrameworkStatus, GroupStatus, Inspector};
 pub(crate) use output::{Decision, Effect, Wanted};
 pub(crate) use reason::Reason;
 
-use crate::model::{Offer, Request};
+use crate::model::{Offer, Request, StateRecord};
 use crate::policy::Policy;
 use ids::FrameworkKey;
 use keep_free::FreeRoom;
@@ -46,6 +48,7 @@ use reload::PolicyRollout;
 use state::State;
 use steering::Steering;
 use sync::SnapshotSync;
+use tally::Tally;
 
 pub(crate) struct Engine {
     state: State,
@@ -54,6 +57,7 @@ pub(crate) struct Engine {
     free_room: FreeRoom,
     sync: SnapshotSync,
     rollout: PolicyRollout,
+    tally: Tally,
 }
 
 impl Engine {
@@ -65,13 +69,15 @@ impl Engine {
             free_room: FreeRoom::default(),
             sync: SnapshotSync::default(),
             rollout: PolicyRollout::default(),
+            tally: Tally::default(),
         }
     }
 
     /// Does what has come due by `now`, and then takes the input.
     pub(crate) fn handle(&mut self, now: Instant, input: Input) -> Reply {
         // A step of pending work must stay short, so it leaves the timers to the next input.
-        if !matches!(input, Input::Work) {
+        // After a freeze they would read meters as if nothing had been missed.
+        if !matches!(input, Input::Work | Input::Thawed(_)) {
             self.handle_timeouts(now);
         }
         let reply = self.take(input);
@@ -84,16 +90,16 @@ impl Engine {
     }
 
     pub(crate) fn poll_timeout(&self) -> Option<Instant> {
-        let review = self.preemptor.next_deadline(&self.state).filter(|_| !self.has_pending_work());
+        let review = self.preemptor.next_deadline(&self.state).filter(|_| !self.is_in_flux());
         [self.state.next_deadline(), self.steering.next_deadline(&self.state), review]
             .into_iter()
             .flatten()
             .min()
     }
 
-    /// Whether a snapshot or a new policy still needs [`Input::Work`].
+    /// Whether a snapshot, a new policy or a tally still needs [`Input::Work`].
     pub(crate) fn has_pending_work(&self) -> bool {
-        self.sync.is_pending() || self.rollout.is_pending()
+        self.is_in_flux() || self.tally.is_pending()
     }
 
     pub(crate) fn inspect(&self) -> Inspector<'_> {
@@ -103,13 +109,28 @@ impl Engine {
     /// Panics unless every index is what a rebuild from the frameworks gives.
     #[cfg(test)]
     pub(crate) fn check_invariants(&self) {
-        self.state.check_invariants(self.has_pending_work());
+        self.state.check_invariants(self.is_in_flux());
+    }
+
+    /// Whether a snapshot or a policy is only partly taken in.
+    fn is_in_flux(&self) -> bool {
+        self.sync.is_pending() || self.rollout.is_pending()
     }
 
     fn take(&mut self, input: Input) -> Reply {
         let Self { state, steering, sync, rollout, .. } = self;
         match input {
             Input::Timeout => {}
+            Input::Clock(time) => {
+                let (now, zone) = (state.now(), state.policy().sharing.time_zone.clone());
+                state.history_mut().calendar.set(now, time, &zone);
+            }
+            Input::Tally { with_checkpoint } => self.tally.start(state, with_checkpoint),
+            Input::Thawed(since) => {
+                for key in state.keys() {
+                    state.meter_mut(key).lose_sight(since);
+                }
+            }
             Input::Work => self.do_pending_work(),
             Input::Subscribed(id, registration) => {
                 return Reply::Session(lifecycle::subscribe(state, steering, &id, *registration));
@@ -127,6 +148,7 @@ impl Engine {
                 return Reply::Command(commands::execute(state, steering, &id, command));
             }
             Input::RestorePause(id, duration) => commands::pause(state, steering, &id, duration),
+            Input::Restore(_, StateRecord::Checkpoint(Some(last))) => accounting::restore(state, &last),
             Input::Restore(id, record) => lifecycle::restore(state, steering, &id, &record),
         }
         Reply::None
@@ -141,7 +163,7 @@ impl Engine {
         if self.steering.sweep_if_due(&mut self.state) {
             self.free_room.review(&mut self.state);
         }
-        if !self.has_pending_work() {
+        if !self.is_in_flux() {
             self.preemptor.review_if_due(&mut self.state);
         }
         self.steering.steer_freed(&mut self.state);
@@ -165,8 +187,10 @@ impl Engine {
     fn do_pending_work(&mut self) {
         if self.rollout.is_pending() {
             self.rollout.step(&mut self.state, &mut self.steering);
-        } else {
+        } else if self.sync.is_pending() {
             self.sync.step(&mut self.state, &mut self.steering, &mut self.rollout);
+        } else {
+            self.tally.step(&mut self.state);
         }
         self.steering.steer_freed(&mut self.state);
     }

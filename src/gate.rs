@@ -1,6 +1,7 @@
 //! Runs the engine: owns its lock and its timers, gives it inputs, and carries out its effects.
 
 mod absent_agents;
+mod accounts;
 mod broadcasts;
 mod calls_ready;
 mod commands;
@@ -27,6 +28,7 @@ pub(crate) use failover::{Awaited, Failover};
 pub(crate) use outbox::{Ending, Item, SessionChannels};
 pub(crate) use session::SessionHandle;
 
+use crate::clock::unix_time;
 use crate::election::Leadership;
 use crate::engine::{Effect, Engine, Input, Inspector, Reply, SessionId};
 use crate::master::Master;
@@ -34,6 +36,7 @@ use crate::observe::Observers;
 use crate::policy::{FailoverConfig, Policy};
 use crate::store::Store;
 use crate::throttle::LastFault;
+use crate::usage::{Event, UsageStore};
 use fuse::Fused;
 use snapshots::Polled;
 
@@ -49,6 +52,9 @@ pub(crate) struct Gate {
     observers: Arc<Observers>,
     master: Arc<Master>,
     store: Arc<Store>,
+    usage: Arc<UsageStore>,
+    continuity: accounts::Continuity,
+    started: Instant,
     leadership: Option<Arc<Leadership>>,
     fault: Arc<LastFault>,
     timer_moved: Notify,
@@ -64,6 +70,7 @@ pub(crate) struct Gate {
 pub(crate) struct GateDeps {
     pub master: Arc<Master>,
     pub store: Arc<Store>,
+    pub usage: Arc<UsageStore>,
     pub fault: Arc<LastFault>,
     /// `None` without an election.
     pub leadership: Option<Arc<Leadership>>,
@@ -89,15 +96,19 @@ pub(crate) struct Deposed;
 
 impl Gate {
     pub(crate) fn new(policy: Policy, failover: FailoverConfig, deps: GateDeps) -> Self {
-        let (GateDeps { master, store, fault, leadership }, now) = (deps, Instant::now());
-        let core =
-            Core { engine: Engine::new(policy, now), channels: HashMap::new(), timer_due: now + PULSE };
+        let (GateDeps { master, store, usage, fault, leadership }, now) = (deps, Instant::now());
+        let mut engine = Engine::new(policy, now);
+        engine.handle(now, Input::Clock(unix_time()));
+        let core = Core { engine, channels: HashMap::new(), timer_due: now + PULSE };
         Self {
             core: core.into(),
             failover: Failover::new(failover, store.clone()),
             observers: Observers::new(store.clone()).into(),
             master,
             store,
+            usage,
+            continuity: accounts::Continuity::default(),
+            started: now,
             leadership,
             fault,
             timer_moved: Notify::new(),
@@ -114,6 +125,7 @@ impl Gate {
         tokio::select! {
             never = self.keep_time() => never,
             never = self.keep_working() => never,
+            never = self.keep_accounts() => never,
             never = self.poll_snapshots() => never,
             never = self.observers.run(&self.master) => never,
         }
@@ -161,7 +173,12 @@ impl Gate {
         let unmirrored = self.leadership.as_ref().and_then(|leadership| leadership.mirror.trouble());
         Health {
             obstacle,
-            warnings: no_usage.into_iter().chain(self.store.trouble()).chain(unmirrored).collect(),
+            warnings: no_usage
+                .into_iter()
+                .chain(self.store.trouble())
+                .chain(self.usage.trouble())
+                .chain(unmirrored)
+                .collect(),
         }
     }
 
@@ -188,6 +205,9 @@ impl Gate {
         let now = Instant::now();
         if now > core.timer_due + FREEZE {
             self.fault.note();
+            self.note_lost_sight();
+            let frozen_since = core.timer_due;
+            core.engine.handle(now, Input::Thawed(frozen_since));
         }
         let had_work = core.engine.has_pending_work();
         let result = input(&mut core, now);
@@ -228,6 +248,11 @@ impl Gate {
                     self.observers.metrics.steering_cost.inc_by(cost);
                 }
                 Effect::Persist(framework, record) => self.persist(framework, record),
+                Effect::AccountOpened(account, time) => self.usage.note(Event::AccountOpened(account, time)),
+                Effect::Used(posting) => self.post(*posting),
+                Effect::Departed(id, departure, time) => {
+                    self.usage.note(Event::Departed(id, departure, time))
+                }
                 Effect::Held(time) => self.observers.metrics.holds.observe(time.as_secs_f64()),
                 Effect::Decided(decision) => decisions.push(decision),
             }

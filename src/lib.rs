@@ -26,10 +26,12 @@ mod policy;
 mod seeded;
 mod server;
 mod sim;
+mod sqlite;
 mod store;
 mod text;
 mod throttle;
 mod tls;
+mod usage;
 mod wire;
 
 pub use cli::main;

@@ -26,6 +26,8 @@ pub(crate) const SCHEDULER_PATH: &str = "/api/v1/scheduler";
 const LAST_LOOK: Duration = Duration::from_secs(1);
 const OPERATOR_PATH: &str = "/api/v1";
 const LARGEST_SNAPSHOT: usize = 2 << 30;
+const LARGEST_JSON: usize = 64 << 20;
+const JSON_DEADLINE: Duration = Duration::from_secs(5);
 const OPERATOR_DEADLINE: Duration = Duration::from_secs(120);
 
 /// The masters to ask, or why there are none.
@@ -161,6 +163,20 @@ impl Master {
             }
         };
         tokio::join!(self.operate_into(leader, call, pieces), gather).0.map(|()| whole.into())
+    }
+
+    /// Asks one of the master's older JSON endpoints.
+    pub(crate) async fn get(&self, leader: &MasterAddress, target: PathAndQuery) -> Result<Bytes, Error> {
+        let access = self.access.borrow().clone();
+        let headers =
+            access.authorization.iter().map(|credential| (AUTHORIZATION, credential.clone())).collect();
+        let request = Outgoing { method: Method::GET, target, headers, body: Bytes::new() };
+        let response = access.client.fetch(leader, request, LARGEST_JSON, JSON_DEADLINE).await?;
+        if response.status().is_success() {
+            Ok(response.into_body())
+        } else {
+            Err(Error::Status(response.status()))
+        }
     }
 
     /// Hands over the answer as it arrives, for as long as anyone takes it.

@@ -1,5 +1,7 @@
 //! The nouns that every layer shares: ids, fixed-point resources, offers, tasks and snapshots.
 
+mod account;
+mod checkpoint;
 mod command;
 mod constraints;
 mod entry;
@@ -11,6 +13,7 @@ mod operation;
 mod ports;
 mod quantities;
 mod resource;
+mod resource_time;
 mod scalar;
 pub(crate) mod secrets;
 mod snapshot;
@@ -19,6 +22,8 @@ mod supply;
 mod task;
 mod trial;
 
+pub(crate) use account::{Account, Departure, Oversight, Owner, Posting, Usage};
+pub(crate) use checkpoint::{Allocation, Balance, Checkpoint, Payer};
 pub(crate) use command::{Command, Launched, Process};
 pub(crate) use constraints::{Constraint, OfferConstraints, OfferFilters, Test};
 pub(crate) use entry::Entry;
@@ -32,8 +37,9 @@ pub(crate) use operation::{Action, Cut, OfferResponse, Operation, Rewrite, Sourc
 pub(crate) use ports::Ports;
 pub(crate) use quantities::{Name, Quantities};
 pub(crate) use resource::{Reservation, Resource};
+pub(crate) use resource_time::ResourceTime;
 pub(crate) use scalar::Scalar;
-pub(crate) use snapshot::{AgentState, ExecutorState, FrameworkState, Quota, Snapshot, TaskState};
+pub(crate) use snapshot::{AgentState, ExecutorState, FrameworkState, Quota, Snapshot, TaskRun, TaskState};
 pub(crate) use state_record::{DriverRecord, Lease, RecordKey, StateRecord, Way};
 pub(crate) use supply::Supply;
 pub(crate) use task::{Executor, Failure, Progress, Task, TaskFailure, TaskUpdate};

@@ -3,6 +3,7 @@
 mod agent_usage;
 mod decision_log;
 mod directory;
+mod group_totals;
 mod metrics;
 mod registrations;
 mod task_commands;
@@ -20,10 +21,11 @@ pub(crate) use registrations::{Attempt, Pending, RegistrationStep, Timeline};
 
 use crate::engine::{Decision, Reason};
 use crate::master::Master;
-use crate::model::{FrameworkId, Mode, Snapshot, StateRecord};
+use crate::model::{FrameworkId, Snapshot, StateRecord};
 use crate::store::Store;
 use agent_usage::AgentUsage;
 use decision_log::DecisionLog;
+use group_totals::GroupTotals;
 use metrics::Metrics;
 use registrations::Registrations;
 use task_commands::TaskCommands;
@@ -35,6 +37,7 @@ pub(crate) struct Observers {
     pub registrations: Arc<Registrations>,
     pub task_commands: Arc<TaskCommands>,
     pub agent_usage: AgentUsage,
+    pub group_totals: GroupTotals,
     pub metrics: Metrics,
     directory: Mutex<Arc<Directory>>,
     store: Arc<Store>,
@@ -47,6 +50,7 @@ impl Observers {
             registrations: Arc::default(),
             task_commands: TaskCommands::new(store.clone()).into(),
             agent_usage: AgentUsage::default(),
+            group_totals: GroupTotals::default(),
             metrics: Metrics::default(),
             directory: Mutex::default(),
             store,
@@ -79,8 +83,7 @@ impl Observers {
 
     /// Logs a change to the whole gate.
     pub(crate) fn note_change(&self, reason: Reason, action: &str) {
-        let (framework, name) = Default::default();
-        self.note_decision(&Decision { framework, name, mode: Mode::Enforce, reason, action: action.into() });
+        self.note_decision(&Decision::for_gate(reason, action.into()));
     }
 
     /// Takes the commands of executors out of a snapshot that was asked for at the time `asked`.

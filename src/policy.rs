@@ -1,6 +1,7 @@
 //! The config file, turned into validated rules.
 
 mod address;
+mod amounts;
 mod budget;
 mod diagnostic;
 mod file;
@@ -18,9 +19,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ipnet::IpNet;
+use jiff::tz::TimeZone;
 
 pub(crate) use address::{MasterAddress, Masters, ZooKeeperAddress};
-pub(crate) use budget::Budget;
+pub(crate) use amounts::Amounts;
+pub(crate) use budget::{Budget, Period, WhenSpent};
 pub(crate) use diagnostic::Report;
 pub(crate) use file::read;
 pub(crate) use group::{GroupPath, GroupSettings};
@@ -32,6 +35,9 @@ pub(crate) use crate::model::Mode;
 use crate::model::{FrameworkInfo, Host};
 use group::{GroupRule, Template};
 use rule::Overrides;
+
+/// So that a month can be compared with the same one a year before.
+const THIRTEEN_MONTHS: Duration = Duration::from_secs(13 * 2_630_016);
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Config {
@@ -62,6 +68,8 @@ pub(crate) struct ProxyConfig {
     pub election: Option<ZooKeeperAddress>,
     /// How often agents are asked what their tasks really use.
     pub measure_interval: Duration,
+    /// For how long reports of use can be made.
+    pub keep_usage: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -97,6 +105,7 @@ impl Default for ProxyConfig {
             admin_token_file: None,
             election: None,
             measure_interval: Duration::from_secs(10),
+            keep_usage: THIRTEEN_MONTHS,
         }
     }
 }
@@ -118,6 +127,20 @@ pub(crate) struct Policy {
     pub rules: Vec<Rule>,
     pub groups: Vec<GroupRule>,
     pub agents: Vec<AgentRule>,
+    pub sharing: Sharing,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Sharing {
+    /// In how long past use fades by half. `None` if it does not count.
+    pub half_life: Option<Duration>,
+    pub time_zone: TimeZone,
+}
+
+impl Default for Sharing {
+    fn default() -> Self {
+        Self { half_life: None, time_zone: TimeZone::UTC }
+    }
 }
 
 /// Keeps the agents that match for some groups and those below them.
@@ -167,6 +190,10 @@ impl Policy {
 
     pub(crate) fn keeps_free(&self) -> bool {
         self.groups.iter().any(|rule| !rule.keep_free.is_empty())
+    }
+
+    pub(crate) fn has_budgets(&self) -> bool {
+        self.groups.iter().any(GroupRule::has_budget)
     }
 
     fn all_settings(&self) -> impl Iterator<Item = &Settings> {

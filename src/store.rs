@@ -1,5 +1,6 @@
 //! Keeps state records in SQLite. Writing happens on a thread of its own, and never stops the gate.
 
+pub(crate) mod checkpoint;
 mod database;
 mod rows;
 #[cfg(test)]
@@ -17,6 +18,7 @@ use tracing::error;
 
 use crate::commit::WriteProgress;
 use crate::model::{FrameworkId, RecordKey, StateRecord};
+use crate::sqlite;
 use crate::throttle::Throttle;
 use writer::Writer;
 
@@ -28,8 +30,8 @@ const DROP_WARNING: Duration = Duration::from_secs(900);
 pub(crate) enum Error {
     #[error("{} is in use by another offergate; each gate needs a state_dir of its own", .0.display())]
     Held(PathBuf),
-    #[error("{file} has format {1}, from a newer offergate; upgrade, or move the file away", file = .0.display())]
-    Newer(PathBuf, u32),
+    #[error(transparent)]
+    Unreadable(sqlite::Error),
     #[error("cannot start the thread that writes state: {0}")]
     Thread(std::io::Error),
 }

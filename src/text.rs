@@ -9,3 +9,12 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
 pub(crate) fn clip(text: &str, longest: usize) -> &str {
     &text[..text.floor_char_boundary(longest)]
 }
+
+/// Writes out what could move the cursor or reorder a line, since frameworks choose much of the text.
+pub(crate) fn safe(text: &str) -> String {
+    let is_unsafe = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.into() }).collect()
+}

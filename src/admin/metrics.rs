@@ -1,9 +1,11 @@
 //! Prometheus metrics. Gauges are made afresh for each scrape, so a framework's series leave with it.
 
+mod counters;
+mod label;
+
 use std::fmt;
 
 use axum::extract::State;
-use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use prometheus_client::collector::Collector;
@@ -17,14 +19,12 @@ use super::{ActiveState, Admin, Refusal, Result};
 use crate::engine::{FrameworkStatus, Reason};
 use crate::logging;
 use crate::model::{Mode, Name, Quantities};
-use crate::text::clip;
+use counters::GroupCounters;
+use label::{Labels, label};
 
 const MOST_FRAMEWORKS: usize = 10_000;
 const MOST_GROUPS: usize = 2_000;
 const MOST_RESOURCES: usize = 16;
-const LONGEST_LABEL: usize = 200;
-
-type Labels = Vec<(&'static str, String)>;
 
 type Samples = Vec<(Labels, f64)>;
 
@@ -49,10 +49,11 @@ pub(super) async fn scrape(State(admin): State<Admin>) -> Result<Response> {
             gauges.of_cluster(active, &overview);
             gauges.of_frameworks(&overview);
             gauges.of_groups(&overview);
+            gauges.of_measured(active, &overview);
+            registry.register_collector(Box::new(GroupCounters(active.gate.observers().group_totals.read())));
         }
         registry.register_collector(Box::new(gauges));
-        text::encode(&mut body, &registry)
-            .map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+        text::encode(&mut body, &registry).map_err(Refusal::internal)?;
         Ok(body)
     });
     Ok(([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], body.await?)
@@ -115,7 +116,11 @@ impl Gauges {
                 "Whether the last save of the config is in force",
                 node.config.lock().error.is_none(),
             ),
-            ("store_healthy", "Whether state is reaching the disk", node.store.trouble().is_none()),
+            (
+                "store_healthy",
+                "Whether state is reaching the disk",
+                node.store.trouble().or(node.usage.trouble()).is_none(),
+            ),
             (
                 "policies_differ",
                 "Whether the gates of the election have different policies",
@@ -248,6 +253,26 @@ impl Gauges {
             "The share that weights and guarantees give it",
             keyed().map(|(key, g)| (vec![key], g.row.fair_share)),
         );
+        let weights = keyed().map(|(key, g)| (vec![key], g.row.effective_weight));
+        self.add("group_effective_weight", "Its weight, lowered for past use", weights);
+        let budgets = || keyed().filter_map(|(key, g)| Some((vec![key], g.row.budget.as_ref()?)));
+        let parts = budgets().map(|(labels, budget)| (labels, budget.part));
+        self.add("group_budget_spent_ratio", "The largest part that it has spent of its budget", parts);
+        let renewals = budgets().map(|(labels, budget)| (labels, budget.renews));
+        self.add("group_budget_renewal_timestamp_seconds", "When its budget is renewed", renewals);
+    }
+
+    fn of_measured(&mut self, active: &ActiveState, overview: &Overview) {
+        let totals = active.gate.observers().agent_usage.totals();
+        let measured =
+            overview.statuses.iter().take(MOST_FRAMEWORKS).filter_map(|s| Some((s, totals.get(&s.id)?)));
+        let samples = measured.flat_map(|(status, measured)| {
+            let amounts = measured.cpus.map(|cpus| ("cpus", cpus)).into_iter().chain([("mem", measured.mem)]);
+            amounts.map(|(name, amount)| {
+                (vec![label("framework", &status.id.text()), label("resource", name)], amount)
+            })
+        });
+        self.add("framework_measured", "What its tasks really use on the agents", samples);
     }
 
     /// Only resources that the cluster has, since a framework can make up names.
@@ -290,10 +315,4 @@ impl Collector for Gauges {
         }
         Ok(())
     }
-}
-
-/// The format escapes newlines, but has no way to write other line breaks.
-fn label(name: &'static str, value: &str) -> (&'static str, String) {
-    let is_break = |c: char| c.is_control() && c != '\n' || matches!(c, '\u{2028}' | '\u{2029}');
-    (name, clip(value, LONGEST_LABEL).replace(is_break, "\u{fffd}"))
 }

@@ -15,12 +15,14 @@ use crate::clock::unix_time;
 use crate::election::Election;
 use crate::master::Master;
 use crate::store::Store;
+use crate::usage::UsageStore;
 
 const WORKERS: usize = 2;
 
 pub(crate) struct NodeState {
     pub master: Arc<Master>,
     pub store: Arc<Store>,
+    pub usage: Arc<UsageStore>,
     pub election: Option<Election>,
     pub(super) started: f64,
     pub(super) config: Mutex<ConfigStatus>,
@@ -31,7 +33,13 @@ pub(crate) struct NodeState {
 }
 
 impl NodeState {
-    pub(crate) fn new(master: Master, store: Store, election: Option<Election>, address: SocketAddr) -> Self {
+    pub(crate) fn new(
+        master: Master,
+        store: Store,
+        usage: UsageStore,
+        election: Option<Election>,
+        address: SocketAddr,
+    ) -> Self {
         let reloads = Family::default();
         for result in ["ok", "error"] {
             reloads.get_or_create_owned(&[("result", result)]);
@@ -39,6 +47,7 @@ impl NodeState {
         Self {
             master: master.into(),
             store: store.into(),
+            usage: usage.into(),
             election,
             started: unix_time(),
             config: Mutex::default(),

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::usage::resource_seconds;
 use crate::api::{self, Amounts};
 use crate::engine::share::{self, Claimant, divide};
-use crate::engine::{FrameworkStatus, GroupStatus, Reason};
+use crate::engine::{BudgetStanding, FrameworkStatus, GroupStatus, Reason};
 use crate::gate::Gate;
 use crate::model::{FrameworkId, Quantities};
 use crate::observe::Pending;
@@ -68,7 +69,7 @@ impl Overview {
                 None => overview.newcomers.push(attempt),
             }
         }
-        overview.sum_groups();
+        overview.sum_groups(gate);
         overview.work_out_fair_shares();
         overview
     }
@@ -113,6 +114,8 @@ impl Overview {
             limits: amounts(&status.limits),
             measured: None,
             weight: status.weight,
+            effective_weight: status.effective_weight,
+            finished: None,
             share: self.share(&status.used),
             fair_share: self.fair_shares[index],
             strikes: status.strikes,
@@ -124,7 +127,7 @@ impl Overview {
         }
     }
 
-    fn sum_groups(&mut self) {
+    fn sum_groups(&mut self, gate: &Gate) {
         let declared =
             self.policy.groups.iter().filter(|rule| rule.name.is_exact()).map(|rule| &rule.name.path);
         let paths: BTreeSet<&GroupPath> =
@@ -134,7 +137,7 @@ impl Overview {
             let (used, offered, row) = Default::default();
             (
                 path.clone(),
-                GroupSum { settings: GroupStatus::new(path, &self.policy, &self.total), used, offered, row },
+                GroupSum { settings: gate.inspect(|engine| engine.group(path)), used, offered, row },
             )
         });
         let mut groups: BTreeMap<GroupPath, GroupSum> = sums.collect();
@@ -150,6 +153,9 @@ impl Overview {
         for GroupSum { settings, used, offered, row } in groups.values_mut() {
             row.name = settings.path.text();
             row.weight = settings.weight;
+            row.effective_weight = settings.effective_weight;
+            row.past_share = settings.past_share;
+            row.budget = settings.budget.as_ref().map(budget);
             row.share = self.share(used);
             row.used = amounts(used);
             row.offered = amounts(offered);
@@ -165,14 +171,14 @@ impl Overview {
             |path: &GroupPath| self.groups.binary_search_by(|group| group.settings.path.cmp(path)).ok();
         let groups = self.groups.iter().map(|GroupSum { settings, used, .. }| Claimant {
             parent: settings.path.parent().as_ref().and_then(place),
-            weight: settings.weight,
+            weight: settings.effective_weight,
             guarantee: self.share(&settings.guarantees),
             cap: self.cap(&settings.limits, used).unwrap_or(f64::INFINITY),
             demand: 0.0,
         });
         let frameworks = self.statuses.iter().map(|status| Claimant {
             parent: place(&status.group),
-            weight: status.weight,
+            weight: status.effective_weight,
             guarantee: 0.0,
             cap: self.cap(&status.limits, &status.used).unwrap_or(1.0),
             demand: match (status.is_enforced, status.wants_more) {
@@ -189,6 +195,19 @@ impl Overview {
         let mut shares = divide(groups.chain(frameworks).collect(), (1.0 - held(false)).max(held(true)));
         self.fair_shares = shares.split_off(self.groups.len());
         self.groups.iter_mut().zip(shares).for_each(|(group, share)| group.row.fair_share = share);
+    }
+}
+
+fn budget(standing: &BudgetStanding) -> api::Budget {
+    let BudgetStanding { budget, spent, renews } = standing;
+    let spent = budget.allowed.iter().map(|(name, _)| (name.as_str().into(), spent.get(name).max(0.0)));
+    api::Budget {
+        allowed: resource_seconds(&budget.allowed),
+        spent: spent.collect(),
+        part: standing.part(),
+        per: budget.per.as_str().into(),
+        then: budget.then.as_str().into(),
+        renews: *renews,
     }
 }
 

@@ -2,18 +2,15 @@
 
 use std::time::Duration;
 
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, State};
 use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use bytes::Bytes;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::history::Subject;
-use super::{Admin, Refusal, Result};
-use crate::api::{Change, Done, Entry, HistoryQuery, LogQuery, ModeBody, PauseBody};
+use super::{Admin, Parameters, Refusal, Result, json};
+use crate::api::{Change, Done, Entry, FrameworksQuery, HistoryQuery, LogQuery, ModeBody, PauseBody};
 use crate::engine::{AdminCommand, Reason};
 use crate::model::Mode;
 use crate::policy::units::NEVER;
@@ -21,15 +18,27 @@ use crate::policy::{self, Masters};
 
 const LOG_LIMIT: usize = 100;
 
-type Parameters<T> = std::result::Result<Query<T>, QueryRejection>;
-
 pub(super) async fn status(State(admin): State<Admin>) -> Result<Response> {
     admin.work(|admin| json(&admin.status())).await
 }
 
-pub(super) async fn frameworks(State(admin): State<Admin>) -> Result<Response> {
+pub(super) async fn frameworks(
+    State(admin): State<Admin>,
+    query: Parameters<FrameworksQuery>,
+) -> Result<Response> {
+    let finished = query.map_err(Refusal::bad_request)?.finished;
+    if finished.is_some() {
+        admin.save_accounts().await;
+    }
     admin
-        .work(|admin| admin.active().and_then(|active| json(&active.rows(&active.overview(), |_| true))))
+        .work(move |admin| {
+            let active = admin.active()?;
+            let mut rows = active.rows(&active.overview(), |_| true);
+            if let Some(most) = finished {
+                rows.extend(admin.finished_rows(&rows, most)?);
+            }
+            json(&rows)
+        })
         .await
 }
 
@@ -44,11 +53,15 @@ pub(super) async fn offers(State(admin): State<Admin>) -> Result<Response> {
 }
 
 pub(super) async fn explain(State(admin): State<Admin>, Path(name): Path<String>) -> Result<Response> {
+    let (file, text) = (admin.node.config.lock().file.clone(), name.clone());
+    let unknown = match admin.work(move |admin| json(&admin.active()?.explain(&text, file)?)).await {
+        Err(unknown @ Refusal(StatusCode::NOT_FOUND, _)) => unknown,
+        answer => return answer,
+    };
+    admin.save_accounts().await;
+    let policy = admin.active()?.gate.inspect(|engine| engine.policy());
     admin
-        .work(move |admin| {
-            let file = admin.node.config.lock().file.clone();
-            json(&admin.active()?.explain(&name, file)?)
-        })
+        .work(move |admin| json(&admin.explain_finished(&name, &policy.sharing.time_zone)?.ok_or(unknown)?))
         .await
 }
 
@@ -155,10 +168,4 @@ pub(super) async fn check(State(admin): State<Admin>, body: Bytes) -> Result<Res
 /// An empty body is an empty object.
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
     serde_json::from_slice(if body.is_empty() { b"{}" } else { body }).map_err(Refusal::bad_request)
-}
-
-fn json(value: &(impl Serialize + ?Sized)) -> Result<Response> {
-    let body = serde_json::to_vec(value)
-        .map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
-    Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
 }

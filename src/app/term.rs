@@ -42,11 +42,14 @@ impl Term {
             }
         };
         tokio::select! {
-            () = drained => self.gate.commit_all().await,
-            never = self.restore_late() => match never {},
-            never = self.gate.run() => match never {},
-            never = self.active.keep_history() => match never {},
+                    () = drained => {
+        self.gate.save_accounts().await;
+        self.gate.commit_all().await;
         }
+                    never = self.restore_late() => match never {},
+                    never = self.gate.run() => match never {},
+                    never = self.active.keep_history() => match never {},
+                }
     }
 
     /// For a disk that could not be used at the start.

@@ -2,7 +2,7 @@
 
 use super::client::{Client, Target, encode};
 use super::commands::Named;
-use super::print::{amounts, facts, moment, nonzero, percent, safe, section, span, table};
+use super::print::{amounts, facts, moment, nonzero, percent, safe, section, span, table, weight};
 use super::{Result, frameworks};
 use crate::api::{Command, Explanation, Parent};
 use crate::text::counted;
@@ -64,7 +64,7 @@ fn resources(Explanation { framework, .. }: &Explanation) -> String {
     let share = format!(
         "{} of the cluster; its fair share at weight {} is {}",
         percent(framework.share),
-        framework.weight,
+        weight(framework.weight, framework.effective_weight),
         percent(framework.fair_share)
     );
     facts([

@@ -1,17 +1,33 @@
 //! `offergate frameworks`
 
+use clap::Args;
+
 use super::Result;
 use super::client::{Client, Target};
-use super::print::{against, amount, percent, span, table};
+use super::print::{against, amount, hours, moment, percent, section, span, table};
 use crate::api::{Framework, Measured};
 use crate::text::counted;
 
 const SHORTEST_SUFFIX: usize = 4;
 const LONGEST_NAME: usize = 40;
 
-pub(super) fn run(target: Target) -> Result {
+#[derive(Args)]
+pub(super) struct Arguments {
+    /// Also list those that have finished, the latest first
+    #[arg(long, short)]
+    all: bool,
+    /// At most this many finished ones
+    #[arg(long, short = 'n', value_name = "COUNT", default_value_t = 1000, requires = "all")]
+    limit: usize,
+}
+
+pub(super) fn run(target: Target, Arguments { all, limit }: Arguments) -> Result {
     let client = Client::new(target)?;
-    client.show(&client.get::<Vec<Framework>>("frameworks")?, |rows| list(rows))
+    let route = if all { format!("frameworks?finished={limit}") } else { "frameworks".into() };
+    client.show(&client.get::<Vec<Framework>>(&route)?, |rows| {
+        let (present, finished) = rows.split_at(rows.partition_point(|row| row.finished.is_none()));
+        format!("{}\n{}", list(present), section("Finished", &list_finished(finished)))
+    })
 }
 
 pub(super) fn measured(Measured { cpus, mem }: Measured) -> String {
@@ -61,6 +77,28 @@ fn list(rows: &[Framework]) -> String {
         ],
         cells,
     )
+}
+
+/// With whole ids, since the end of one may fit many that are not listed.
+fn list_finished(rows: &[Framework]) -> String {
+    let cells = rows.iter().filter_map(|row| {
+        let finished = row.finished.as_ref()?;
+        Some([
+            row.id.clone(),
+            row.name.clone(),
+            row.user.clone(),
+            row.group.clone().unwrap_or_default(),
+            moment(finished.ended),
+            span((finished.ended - finished.started).max(0.0)),
+            hours(finished.used.allocated.get("cpus").copied().unwrap_or_default()),
+            finished.how.clone(),
+        ])
+    });
+    if rows.is_empty() {
+        String::new()
+    } else {
+        table(["ID", "NAME", "USER", "GROUP", "ENDED", "RAN FOR", "CPU-HOURS", "HOW"], cells)
+    }
 }
 
 /// The end of each id, long enough to name that framework in a command.

@@ -2,8 +2,8 @@
 
 use super::Result;
 use super::client::{Client, Target};
-use super::print::{against, amounts, percent, table};
-use crate::api::Group;
+use super::print::{against, amounts, moment, percent, table, weight};
+use crate::api::{Budget, Group};
 
 pub(super) fn run(target: Target) -> Result {
     let client = Client::new(target)?;
@@ -24,10 +24,12 @@ fn list(groups: &[Group]) -> String {
             against("cpus", &group.used, &group.limits),
             against("mem", &group.used, &group.limits),
             against("tasks", &group.used, &group.limits),
-            group.weight.to_string(),
+            weight(group.weight, group.effective_weight),
+            group.past_share.map(percent).unwrap_or_default(),
             format!("{} / {}", percent(group.share), percent(group.fair_share)),
             amounts(&group.guarantees),
             amounts(&other_limits),
+            group.budget.as_ref().map(budget).unwrap_or_default(),
         ]
     });
     table(
@@ -39,10 +41,16 @@ fn list(groups: &[Group]) -> String {
             "MEM",
             "TASKS",
             "WEIGHT",
+            "PAST SHARE",
             "SHARE / FAIR",
             "GUARANTEES",
             "OTHER LIMITS",
+            "BUDGET",
         ],
         cells,
     )
+}
+
+fn budget(budget: &Budget) -> String {
+    format!("{} spent, until {}", percent(budget.part), moment(budget.renews))
 }

@@ -2,7 +2,7 @@
 
 use std::io::{Write, stdout};
 use std::thread::sleep;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use clap::Args;
 use clap::builder::PossibleValuesParser;
@@ -10,10 +10,9 @@ use clap::builder::PossibleValuesParser;
 use super::Result;
 use super::client::{Client, Target, Unreachable};
 use super::print::{moment, safe, span};
+use super::time::parse_time;
 use crate::api::{Entry, LogQuery};
-use crate::clock::unix_time;
 use crate::engine::Reason;
-use crate::policy::units;
 
 const BEFORE_FOLLOWING: usize = 100;
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(500);
@@ -90,15 +89,4 @@ fn line(entry: &Entry) -> String {
         subject.unwrap_or_default(),
         repeats.unwrap_or_default()
     ))
-}
-
-fn parse_time(text: &str) -> std::result::Result<f64, String> {
-    let moment = humantime::parse_rfc3339_weak(text)
-        .or_else(|_| humantime::parse_rfc3339_weak(&format!("{text} 00:00:00")));
-    match moment {
-        Ok(moment) => Ok(moment.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()),
-        Err(_) => units::duration(text)
-            .map(|age| unix_time() - age.as_secs_f64())
-            .map_err(|_| "give an age such as 10m, or a time in UTC such as 2026-01-31T09:00:00Z".into()),
-    }
 }

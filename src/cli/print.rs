@@ -5,28 +5,23 @@ use std::time::{Duration, UNIX_EPOCH};
 use comfy_table::{Table, presets};
 
 use crate::api::Amounts;
+pub(super) use crate::text::safe;
 
-/// Writes out what could move the cursor or reorder a line, since frameworks choose much of the text.
-pub(super) fn safe(text: &str) -> String {
-    let is_unsafe = |c: char| {
-        c.is_control()
-            || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.into() }).collect()
-}
-
-/// Leaves out the columns that are empty throughout, and with no titles the header.
 pub(super) fn table<const N: usize>(
     titles: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
-    let rows: Vec<[String; N]> = rows.into_iter().collect();
+    grid(titles.map(String::from).into(), rows.into_iter().map(Vec::from).collect())
+}
+
+/// Leaves out the columns that are empty throughout, and with no titles the header. Each row has a cell for each title.
+pub(super) fn grid(titles: Vec<String>, rows: Vec<Vec<String>>) -> String {
     let columns: Vec<usize> =
-        (0..N).filter(|column| rows.iter().any(|row| !row[*column].is_empty())).collect();
+        (0..titles.len()).filter(|column| rows.iter().any(|row| !row[*column].is_empty())).collect();
     let mut table = Table::new();
     table.load_style(presets::NOTHING);
     if titles.iter().any(|title| !title.is_empty()) {
-        table.set_header(columns.iter().map(|column| titles[*column]));
+        table.set_header(columns.iter().map(|column| &titles[*column]));
     }
     table.add_rows(rows.iter().map(|row| columns.iter().map(|column| safe(&row[*column]))));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
@@ -73,6 +68,25 @@ pub(super) fn against(name: &str, used: &Amounts, limits: &Amounts) -> String {
 
 pub(super) fn percent(fraction: f64) -> String {
     format!("{:.*}%", usize::from(fraction > 0.0 && fraction < 0.095), fraction * 100.0)
+}
+
+/// With three digits or more, so that a minute does not read as nothing.
+pub(super) fn hours(seconds: f64) -> String {
+    match seconds / 3600.0 {
+        ..0.0005 => "0".into(),
+        hours @ ..1.0 => format!("{hours:.3}"),
+        hours @ ..100.0 => format!("{hours:.1}"),
+        hours => format!("{hours:.0}"),
+    }
+}
+
+/// "2", or with past use "2 (now 0.5)".
+pub(super) fn weight(stated: f64, effective: f64) -> String {
+    if effective > 0.0 && effective < stated {
+        format!("{stated} (now {effective:.2})")
+    } else {
+        stated.to_string()
+    }
 }
 
 pub(super) fn span(seconds: f64) -> String {

@@ -10,6 +10,7 @@ use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 use prost::Message as _;
 use tokio::sync::Notify;
+use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 use tracing::error;
 use zookeeper_client::{Acls, Client, CreateMode, Error};
@@ -128,12 +129,12 @@ impl Mirror {
         leadership: &str,
         number: u32,
     ) -> Result<(), Box<dyn std::error::Error>> {
-        let list = {
-            let state = self.state.lock();
-            let records = state.nodes.get(&number).into_iter().flatten();
-            records.map(|((framework, _), record)| SharedRecord::new(framework, record)).collect()
+        let records = self.state.lock().nodes.get(&number).cloned().unwrap_or_default();
+        let encode = move || {
+            let list = records.iter().map(|((framework, _), record)| SharedRecord::new(framework, record));
+            SharedRecords { list: list.collect() }.encode_to_vec()
         };
-        let (node, data) = (format!("{}/{number}", self.path), SharedRecords { list }.encode_to_vec());
+        let (node, data) = (format!("{}/{number}", self.path), spawn_blocking(encode).await?);
         if data.len() > LARGEST_NODE {
             return Err("there are more reservations than ZooKeeper has room for".into());
         }
@@ -147,6 +148,10 @@ impl Mirror {
 }
 
 fn node_of(framework: &FrameworkId, record: &StateRecord) -> u32 {
+    // It changes every few seconds, and may fill a node.
+    if matches!(record, StateRecord::Checkpoint(_)) {
+        return NODES;
+    }
     let mut checksum = flate2::Crc::new();
     checksum.update(framework.as_ref());
     if let StateRecord::Reservations(agent, _) = record {

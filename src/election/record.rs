@@ -6,6 +6,10 @@ use std::sync::Arc;
 use prost::{Message, Oneof};
 
 use crate::model::{FrameworkId, Mode, Reservation, Resource, Scalar, StateRecord};
+use crate::store::checkpoint;
+
+/// In bytes. It has a node to itself, which ZooKeeper limits to a megabyte.
+const LARGEST_CHECKPOINT: usize = 850_000;
 
 #[derive(Message)]
 pub(super) struct SharedRecords {
@@ -17,7 +21,7 @@ pub(super) struct SharedRecords {
 pub(super) struct SharedRecord {
     #[prost(bytes, tag = "1")]
     framework: Vec<u8>,
-    #[prost(oneof = "Fact", tags = "2, 3, 4, 5, 6, 7")]
+    #[prost(oneof = "Fact", tags = "2, 3, 4, 5, 6, 7, 8")]
     fact: Option<Fact>,
 }
 
@@ -35,6 +39,8 @@ enum Fact {
     Reservations(Reservations),
     #[prost(message, tag = "7")]
     HeldTask(HeldTask),
+    #[prost(message, tag = "8")]
+    Checkpoint(checkpoint::Stored),
 }
 
 #[derive(Message)]
@@ -80,6 +86,7 @@ pub(crate) fn is_shared(record: &StateRecord) -> bool {
             | StateRecord::Served(_)
             | StateRecord::Reservations(..)
             | StateRecord::HeldTask(..)
+            | StateRecord::Checkpoint(_)
     )
 }
 
@@ -97,6 +104,11 @@ impl SharedRecord {
             StateRecord::HeldTask(task, Some(agent)) => {
                 Some(Fact::HeldTask(HeldTask { task: task.as_ref().into(), agent: agent.as_ref().into() }))
             }
+            StateRecord::Checkpoint(Some(checkpoint)) => {
+                let mut stored = checkpoint::Stored::new(checkpoint);
+                stored.shrink_to(LARGEST_CHECKPOINT);
+                Some(Fact::Checkpoint(stored))
+            }
             _ => None,
         };
         Self { framework: framework.as_ref().into(), fact }
@@ -112,6 +124,7 @@ impl SharedRecord {
             Fact::HeldTask(HeldTask { task, agent }) => {
                 StateRecord::HeldTask(task.as_slice().into(), Some(agent.as_slice().into()))
             }
+            Fact::Checkpoint(stored) => StateRecord::Checkpoint(Some(stored.into_checkpoint().into())),
             Fact::ServedBy(gate) => StateRecord::Served(Some(gate)),
             Fact::Reservations(Reservations { agent, parts }) => StateRecord::Reservations(
                 agent.as_slice().into(),

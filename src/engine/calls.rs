@@ -9,7 +9,7 @@ use super::reason::Reason;
 use super::state::{Edit, InFlightCall, State};
 use super::steering::Steering;
 use super::{lifecycle, offers, preemption};
-use crate::model::{Registration, Request, Rewrite, Role};
+use crate::model::{Departure, Registration, Request, Rewrite, Role};
 
 pub(super) fn request(
     state: &mut State,
@@ -74,7 +74,7 @@ pub(super) fn complete(state: &mut State, steering: &mut Steering, key: Framewor
         (Some(InFlightCall::Update(registration)), Outcome::Taken) => {
             lifecycle::update(state, steering, key, *registration);
         }
-        (Some(InFlightCall::Teardown), Outcome::Taken) => lifecycle::remove(state, key),
+        (Some(InFlightCall::Teardown), Outcome::Taken) => lifecycle::remove(state, key, Departure::TornDown),
         _ => {}
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::ids::SessionId;
 use crate::model::{
@@ -14,7 +14,15 @@ use crate::policy::Policy;
 pub(crate) enum Input {
     /// Only time has passed.
     Timeout,
-    /// One step of what a snapshot or a new policy has left to do. Other inputs may come between steps.
+    /// What the wall clock says, in seconds since 1970.
+    Clock(f64),
+    /// Starts a round of accounting.
+    Tally {
+        with_checkpoint: bool,
+    },
+    /// The process has been frozen since then, so what its streams tell next is old.
+    Thawed(Instant),
+    /// One step of what a snapshot, a new policy or a tally has left to do. Other inputs may come between steps.
     Work,
     /// The master has sent SUBSCRIBED, which ends any earlier session. The reply is the new one.
     Subscribed(FrameworkId, Box<Registration>),

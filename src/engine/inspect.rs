@@ -1,6 +1,7 @@
 //! A read-only view of the engine, for the operator. A caller reads frameworks a few at a time.
 
 mod diagnosis;
+mod history;
 mod preemption;
 mod words;
 
@@ -8,13 +9,18 @@ use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::accounting::unseen;
 use super::ids::SessionId;
 use super::state::{Framework, Presence, State};
 use super::steering::{BudgetStatus, Steering};
+use super::tally;
 use super::tuning::{MOST_EXPLAINED_AGENTS, SCAN};
-use crate::model::{FrameworkId, FrameworkInfo, Mode, OfferId, Process, Quantities, TaskId};
+use crate::model::{
+    FrameworkId, FrameworkInfo, FrameworkState, Mode, OfferId, Payer, Process, Quantities, TaskId,
+};
 use crate::policy::{GroupPath, Policy};
 use diagnosis::diagnose;
+pub(crate) use history::BudgetStanding;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Inspector<'a> {
@@ -42,6 +48,8 @@ pub(crate) struct FrameworkStatus {
     pub offered: Quantities,
     pub limits: Quantities,
     pub weight: f64,
+    /// The same, lowered for past use.
+    pub effective_weight: f64,
     pub strikes: u32,
     pub due: Quantities,
     pub preempted: u64,
@@ -61,7 +69,12 @@ pub(crate) struct GroupStatus {
     pub limits: Quantities,
     pub guarantees: Quantities,
     pub keep_free: Quantities,
+    pub budget: Option<BudgetStanding>,
+    /// The share that its past use comes to, if that counts.
+    pub past_share: Option<f64>,
     pub weight: f64,
+    /// The same, lowered for past use.
+    pub effective_weight: f64,
 }
 
 pub(crate) struct HeldOffer {
@@ -97,6 +110,7 @@ impl<'a> Inspector<'a> {
         let framework = self.framework(id)?;
         let obstacle = diagnose(self.state, framework, MOST_EXPLAINED_AGENTS);
         let mut sentences = words::describe(self.state, framework, &obstacle);
+        sentences.extend(history::describe(self.state, framework, &obstacle));
         sentences.extend(preemption::describe(self.state, framework));
         Some(Diagnosis { reason: obstacle.as_str(), sentences })
     }
@@ -120,6 +134,30 @@ impl<'a> Inspector<'a> {
     pub(crate) fn frameworks(&self, after: Option<&FrameworkId>) -> Vec<FrameworkStatus> {
         let rest = self.state.by_id().range::<FrameworkId, _>((after.map_or(Unbounded, Excluded), Unbounded));
         rest.take(SCAN / 2).map(|(_, key)| self.status_of(&self.state[*key])).collect()
+    }
+
+    pub(crate) fn group(&self, path: GroupPath) -> GroupStatus {
+        let (settings, total) = (self.state.policy().group(&path), self.state.agents().total());
+        GroupStatus {
+            limits: settings.limits.resolve(total),
+            guarantees: settings.guarantees.resolve(total),
+            keep_free: settings.keep_free.resolve(total),
+            weight: settings.weight,
+            effective_weight: self.state.groups().group(&path).map_or(settings.weight, |node| node.weight),
+            budget: settings.budget.map(|budget| BudgetStanding::of(self.state, &path, budget)),
+            past_share: history::past_share(self.state, &Payer::Group(path.text())),
+            path,
+        }
+    }
+
+    /// How long to wait between rounds of accounting, and between those with a checkpoint.
+    pub(crate) fn tally_intervals(&self) -> (Duration, Duration) {
+        tally::intervals(self.state)
+    }
+
+    /// Whether the tasks of a framework that the master has removed would correct its account.
+    pub(crate) fn wants_tasks_of(&self, id: &FrameworkId, gone: &FrameworkState) -> bool {
+        unseen::is_unsettled(self.state, id, gone)
     }
 
     pub(crate) fn has_limits(&self) -> bool {
@@ -164,12 +202,15 @@ impl<'a> Inspector<'a> {
             mode: framework.rule.settings.mode,
             is_enforced: framework.is_enforced(),
             is_connected: framework.session().is_some(),
-            wants_more: wants_more && self.state.exclusion(framework).is_none(),
+            wants_more: wants_more
+                && self.state.exclusion(framework).is_none()
+                && framework.over_budget.is_none(),
             reason: diagnose(self.state, framework, SCAN).as_str(),
             used: framework.ledger.usage().clone(),
             offered: offers.cost(),
             limits: framework.rule.limits.clone(),
             weight: framework.rule.settings.weight,
+            effective_weight: self.state.groups().node(framework.node()).weight,
             strikes: framework.penalty.strikes(),
             due: framework.trials.due.clone(),
             preempted: framework.losses.count,
@@ -177,20 +218,6 @@ impl<'a> Inspector<'a> {
             oldest_offer: offers.shown().map(|shown| self.state.now() - shown.since).max(),
             waiting: waiting.map(|since| self.state.now() - since),
             has_had_offer: stats.first_offer.is_some(),
-        }
-    }
-}
-
-impl GroupStatus {
-    pub(crate) fn new(path: GroupPath, policy: &Policy, total: &Quantities) -> Self {
-        let settings = policy.group(&path);
-        let (limits, guarantees) = (settings.limits.resolve(total), settings.guarantees.resolve(total));
-        Self {
-            path,
-            limits,
-            guarantees,
-            keep_free: settings.keep_free.resolve(total),
-            weight: settings.weight,
         }
     }
 }

@@ -8,7 +8,7 @@ use super::share::Fraction;
 use super::state::{Agent, Edit, State};
 use super::tuning::SCAN;
 use crate::model::{AgentId, IndexMap, Name, Quantities, Role};
-use crate::policy::{Budget, GroupPath, Policy};
+use crate::policy::{Amounts, GroupPath, Policy};
 
 #[derive(Default)]
 pub(super) struct FreeRoom {
@@ -19,8 +19,8 @@ pub(super) struct FreeRoom {
 
 #[derive(Default)]
 struct Kept {
-    wanted: Budget,
-    limits: Budget,
+    wanted: Amounts,
+    limits: Amounts,
     places: Vec<(AgentId, Quantities)>,
 }
 
@@ -77,6 +77,8 @@ impl FreeRoom {
             let total = state.groups().total();
             let used = state.groups().group(path).map(|node| node.load.used.clone()).unwrap_or_default();
             let wanted = kept.wanted.resolve(total).within(&(kept.limits.resolve(total) - &used));
+            let is_spent = |path| state.groups().group(&path).is_some_and(|node| node.over_budget.is_some());
+            let wanted = if path.lineage().any(is_spent) { Quantities::default() } else { wanted };
             state.keep_headroom_free(path, &wanted);
             let places = kept.best_places(state, path, wanted, arrivals);
             if places != kept.places {

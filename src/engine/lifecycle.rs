@@ -7,8 +7,9 @@ use super::output::{Effect, Wanted};
 use super::reason::Reason;
 use super::state::{Declines, Edit, Holdings, InFlightCall, InverseOffers, Presence, SessionStats, State};
 use super::steering::Steering;
-use super::{offers, preemption};
-use crate::model::{FrameworkId, FrameworkInfo, Registration, StateRecord};
+use super::tuning::NEGLIGIBLE_GAP;
+use super::{accounting, offers, preemption};
+use crate::model::{Departure, FrameworkId, FrameworkInfo, Registration, StateRecord};
 
 pub(super) fn subscribe(
     state: &mut State,
@@ -33,6 +34,7 @@ pub(super) fn subscribe(
     framework.sync.was_served = true;
     framework.sync.unlisted_since = None;
     framework.sync.is_new = is_new;
+    framework.meter.unseen.take_if(|unseen| is_new || unseen.is_shorter_than(NEGLIGIBLE_GAP, now));
     framework.sync.is_usage_known = is_usage_known;
     framework.demand.note_subscribe();
     framework.turn.bring_forward(now);
@@ -63,9 +65,10 @@ pub(super) fn close(state: &mut State, key: FrameworkKey) {
 }
 
 /// The master has removed the framework, and its tasks with it.
-pub(super) fn remove(state: &mut State, key: FrameworkKey) {
+pub(super) fn remove(state: &mut State, key: FrameworkKey, departure: Departure) {
     end_session(&mut state.edit(key));
     let mut edit = state.edit(key);
+    accounting::close_account(&mut edit, departure);
     let framework = edit.framework_mut();
     framework.ledger.release_all(|_, _| true);
     for agent in framework.ledger.agents_with_reservations() {
@@ -117,6 +120,7 @@ pub(super) fn find_or_add(state: &mut State, steering: &mut Steering, id: &Frame
 pub(super) fn apply_rule(edit: &mut Edit<'_>, steering: &mut Steering) {
     let was_enforced = edit.framework().is_enforced();
     edit.apply_rule();
+    accounting::review_account(edit);
     if was_enforced && !edit.framework().is_enforced() && edit.framework().calls.has_steered {
         steering.revive_all_roles(edit);
     }
@@ -154,9 +158,10 @@ fn review_after_registration(state: &mut State, key: FrameworkKey) {
 
 fn end_session(edit: &mut Edit<'_>) {
     preemption::end_session(edit);
-    let changed = edit.tick();
+    let (now, changed) = (edit.now(), edit.tick());
     let framework = edit.framework_mut();
     framework.presence = Presence::Away;
+    framework.meter.lose_sight(now);
     framework.sync.changed = changed;
     let in_flight = match framework.in_flight.take() {
         // It may have arrived, so its charges stay until a snapshot says otherwise.

@@ -1,11 +1,13 @@
 //! What the engine asks the gate to do.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::ids::SessionId;
 use super::reason::Reason;
 use crate::model::{
-    AgentId, FrameworkId, Mode, OfferId, OperationId, StateRecord, TaskFailure, TaskId, TrialOffer, View,
+    Account, AgentId, Departure, FrameworkId, Mode, OfferId, OperationId, Posting, StateRecord, TaskFailure,
+    TaskId, TrialOffer, View,
 };
 
 #[derive(Debug)]
@@ -24,6 +26,10 @@ pub(crate) enum Effect {
     /// Keep this, to restore it after a restart.
     Persist(FrameworkId, StateRecord),
     Decided(Decision),
+    /// Times here are in seconds since 1970.
+    AccountOpened(Arc<Account>, f64),
+    Used(Box<Posting>),
+    Departed(FrameworkId, Departure, f64),
     /// Offers were answered or taken back after this long.
     Held(Duration),
     /// A round of revives has gone out. Its cost is in what one offer costs the master.
@@ -53,4 +59,11 @@ pub(crate) struct Decision {
     pub reason: Reason,
     /// In the imperative, such as "take back 3 offers".
     pub action: String,
+}
+
+impl Decision {
+    /// One that is about no framework.
+    pub(crate) fn for_gate(reason: Reason, action: String) -> Self {
+        Self { framework: FrameworkId::default(), name: String::new(), mode: Mode::Enforce, reason, action }
+    }
 }

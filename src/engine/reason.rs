@@ -48,6 +48,9 @@ reasons! {
     LateAccept = "late_accept", Notable;
     Overreach = "overreach", Notable;
     OverLimit = "over_limit", Notable;
+    OverBudget = "over_budget", Notable;
+    BudgetLow = "budget_low", Notable;
+    BudgetRenewed = "budget_renewed", Routine;
     PolicyChanged = "policy_changed", Routine;
     HasClaim = "has_claim", Routine;
     Turn = "turn", Routine;

@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 pub(crate) use water_filling::{Claimant, divide};
 
 use super::ids::Tick;
+use super::tuning::{MOST_HALVINGS, STEPS_PER_HALVING};
 use crate::model::{Name, Quantities};
 
 /// The largest part of any one resource of `total` that `held` is.
@@ -28,6 +29,11 @@ pub(crate) fn cap(limits: &Quantities, used: &Quantities, total: &Quantities) ->
 
 pub(super) fn weighted(held: &Quantities, total: &Quantities, weight: f64) -> Fraction {
     (dominant(held, total) / weight).into()
+}
+
+/// What a weight is multiplied by for a `lead` in past use over the lightest sibling, which is from 0 to 1.
+pub(super) fn past_factor(lead: f64) -> f64 {
+    (-(lead * MOST_HALVINGS * STEPS_PER_HALVING).round() / STEPS_PER_HALVING).exp2()
 }
 
 /// How much of `guarantees` is met by `held`, going by the resources in `wanted`. `None` once it is met
@@ -56,6 +62,7 @@ impl From<f64> for Fraction {
 /// Who is considered first for an agent. It is rough, since it knows of no offer and no task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct CandidateRank {
+    pub is_over_budget: bool,
     /// The least that is met of its own guarantee and those below it.
     pub guarantee_met: Fraction,
     pub share: Fraction,
@@ -67,6 +74,7 @@ pub(super) struct CandidateRank {
 pub(super) struct ClaimRank {
     /// Whether its only claim is that the master made it the offer.
     pub is_only_holder: bool,
+    pub is_over_budget: bool,
     pub guarantee_met: f64,
     pub holding: Holding,
 }

@@ -3,12 +3,14 @@
 //! Anyone may read it. A framework changes only through [`State::edit`], which keeps the indexes true.
 
 mod agents;
+mod calendar;
 mod declines;
 mod demand;
 mod earmark;
 mod edit;
 mod framework;
 mod groups;
+mod history;
 mod holdings;
 mod in_flight;
 mod indexes;
@@ -17,10 +19,12 @@ mod invariants;
 mod inverse_offers;
 mod ledger;
 mod losses;
+mod meter;
 mod offers;
 mod penalty;
 mod pending_calls;
 mod recent;
+mod sight;
 mod trials;
 mod turn;
 
@@ -33,20 +37,24 @@ use std::time::Instant;
 use slotmap::SlotMap;
 
 pub(super) use agents::{Agent, Agents, Change, Occupant, PendingRevive};
+pub(super) use calendar::Calendar;
 pub(super) use declines::Declines;
 pub(super) use demand::Launch;
 pub(super) use earmark::{Earmark, Purpose};
 pub(super) use edit::Edit;
 pub(super) use framework::{Framework, Presence, SessionStats};
 pub(super) use groups::{GroupTree, Node, NodeKey, is_exhausted};
+pub(super) use history::{History, Spending};
 pub(super) use holdings::Holdings;
 pub(super) use in_flight::{InFlightCall, InFlightResponse, Validated};
 pub(super) use indexes::Indexes;
 pub(super) use inverse_offers::InverseOffers;
 pub(super) use ledger::{Certainty, Charge, ChargeState, Ledger};
 pub(super) use losses::Loss;
+pub(super) use meter::{Meter, Unseen};
 pub(super) use offers::{HeldBackOffer, OfferOutcome, OutstandingOffers, Reclaiming, ShownOffer};
 pub(super) use pending_calls::Booking;
+pub(super) use sight::{Outage, Sight};
 pub(super) use trials::{Basis, Comeback, Entitlement, LaunchInHand, Leaving, Need, Refusal, Trial};
 
 use super::ids::{FrameworkKey, SessionId, Tick};
@@ -54,7 +62,7 @@ use super::output::{Decision, Effect};
 use super::reason::Reason;
 use super::tuning::{MOST_YIELDED, YIELD_BURST};
 use crate::model::{AgentId, FrameworkId, GateCall, IndexSet, Mode, Offer, Quantities, Quota, StateRecord};
-use crate::policy::{GroupPath, Policy};
+use crate::policy::{GroupPath, Policy, WhenSpent};
 
 pub(super) struct State {
     now: Instant,
@@ -74,6 +82,8 @@ pub(super) struct State {
     indexes: Indexes,
     groups: GroupTree,
     agents: Agents,
+    history: History,
+    sight: Sight,
     /// Agents that have had resources returned since they were last steered.
     freed: IndexSet<AgentId>,
     /// How many tasks' worth has lately gone back for rivals, less a part of what has ended since.
@@ -93,6 +103,11 @@ impl Index<FrameworkKey> for State {
 impl State {
     pub(super) fn now(&self) -> Instant {
         self.now
+    }
+
+    /// By the wall clock, in seconds since 1970.
+    pub(super) fn time(&self) -> f64 {
+        self.history.calendar.time_at(self.now)
     }
 
     pub(super) fn policy(&self) -> &Arc<Policy> {
@@ -176,6 +191,14 @@ impl State {
         &self.agents
     }
 
+    pub(super) fn history(&self) -> &History {
+        &self.history
+    }
+
+    pub(super) fn sight(&self) -> &Sight {
+        &self.sight
+    }
+
     pub(super) fn next_deadline(&self) -> Option<Instant> {
         self.indexes.next_deadline()
     }
@@ -194,6 +217,14 @@ impl State {
         let mut bound = self.headroom(framework);
         bound.tighten(&framework.rule.max_offer);
         bound
+    }
+
+    /// Whether the policy orders the two as the master does, by their shares alone.
+    pub(super) fn are_peers(&self, one: &Framework, other: &Framework) -> bool {
+        let weight = |framework: &Framework| self.groups.node(framework.node()).weight;
+        one.rule.group == other.rule.group
+            && weight(one) == weight(other)
+            && one.info.roles == other.info.roles
     }
 
     /// The launch in hand that an agent is promised to.
@@ -215,6 +246,8 @@ impl State {
         let is_known = self.has_snapshot && framework.sync.is_usage_known && knows_group;
         if framework.paused_until.is_some() {
             Some(Reason::Paused)
+        } else if framework.over_budget == Some(WhenSpent::Stop) {
+            Some(Reason::OverBudget)
         } else if !is_known && framework.rule.needs_usage {
             Some(Reason::UsageUnknown)
         } else {
@@ -241,6 +274,8 @@ impl State {
             indexes: Indexes::default(),
             groups: GroupTree::default(),
             agents: Agents::default(),
+            history: History::new(now),
+            sight: Sight::default(),
             freed: IndexSet::default(),
             yielded: 0.0,
             effects: VecDeque::new(),
@@ -255,6 +290,11 @@ impl State {
     /// No index depends on a framework's declines.
     pub(super) fn declines_mut(&mut self, key: FrameworkKey) -> &mut Declines {
         &mut self.frameworks[key].declines
+    }
+
+    /// Nor on its meter.
+    pub(super) fn meter_mut(&mut self, key: FrameworkKey) -> &mut Meter {
+        &mut self.frameworks[key].meter
     }
 
     /// Nor on the call that it has at the master.
@@ -274,8 +314,10 @@ impl State {
     pub(super) fn insert(&mut self, id: &FrameworkId) -> Edit<'_> {
         let arrived = self.tick();
         let key = self.frameworks.insert_with_key(|key| Framework::new(key, id.clone(), arrived));
+        self.frameworks[key].meter.unseen = Some(self.sight.before_meeting(id, self.now));
         if self.removed_since_poll.is_some() {
             self.frameworks[key].ledger.expect_snapshot();
+            self.frameworks[key].meter.expect_snapshot(self.now);
         }
         self.by_id.insert(id.clone(), key);
         self.edit(key)
@@ -297,6 +339,7 @@ impl State {
         self.removed_since_poll = Some(BTreeSet::new());
         for framework in self.frameworks.values_mut() {
             framework.ledger.expect_snapshot();
+            framework.meter.expect_snapshot(self.now);
         }
     }
 
@@ -349,6 +392,24 @@ impl State {
 
     pub(super) fn apply_group_settings(&mut self, group: NodeKey) {
         self.groups.apply_settings(group, &self.policy);
+    }
+
+    pub(super) fn set_past_factor(&mut self, node: NodeKey, factor: f64) {
+        self.groups.set_past_factor(node, factor);
+    }
+
+    /// Returns the strictest that follows from the budgets down to a node.
+    pub(super) fn review_budgets(&mut self, node: NodeKey) -> Option<WhenSpent> {
+        self.groups.review_budgets(node, &self.history)
+    }
+
+    /// It takes effect in the next round of accounting.
+    pub(super) fn history_mut(&mut self) -> &mut History {
+        &mut self.history
+    }
+
+    pub(super) fn sight_mut(&mut self) -> &mut Sight {
+        &mut self.sight
     }
 
     /// Keeps this much for a group under the limits of the groups above it.

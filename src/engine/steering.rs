@@ -187,7 +187,7 @@ impl Steering {
             Reason::AtLimit | Reason::GroupAtLimit => {
                 !framework.is_churning(edit.now()) && !framework.offers.has_shown()
             }
-            Reason::Paused | Reason::Queued | Reason::UsageUnknown => true,
+            Reason::Paused | Reason::Queued | Reason::UsageUnknown | Reason::OverBudget => true,
             _ => false,
         };
         if is_parked {

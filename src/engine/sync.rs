@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
 use std::time::Instant;
 
+use super::accounting::unseen;
 use super::ids::{FrameworkKey, Tick};
 use super::lifecycle;
 use super::output::{Effect, Wanted};
@@ -124,7 +125,10 @@ impl SnapshotSync {
             Phase::Frameworks(_) => {
                 reservations::merge(state, snapshot, with_reservations, *asked, &mut self.absent_agents);
                 // What ran on an agent that has yet to come back is known only if the gate saw it start.
-                state.note_snapshot(snapshot.recovering.is_empty() && !snapshot.is_survey);
+                state.note_snapshot(snapshot.is_complete());
+                if snapshot.recovering.is_empty() {
+                    state.sight_mut().saw_all = Some(state.now());
+                }
                 if snapshot.recovering.is_empty() && !state.knows_all_agents() {
                     state.emit(Effect::SnapshotWanted(Wanted::Tasks));
                 }
@@ -140,6 +144,9 @@ impl SnapshotSync {
                 }
             }
             Phase::Excess(_) => *phase = Phase::Free,
+            Phase::Free if snapshot.recovering.is_empty() && unseen::has_departed(state, snapshot) => {
+                unseen::settle_next_departed(state, snapshot);
+            }
             Phase::Free if snapshot.agents.is_empty() => self.intake = None,
             Phase::Free => snapshot.agents.truncate(snapshot.agents.len().saturating_sub(STRIDE)),
         }

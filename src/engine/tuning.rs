@@ -240,3 +240,27 @@ pub(super) const SUBSCRIBE_LAG: Duration = seconds(3);
 /// How long reservations keep their owner while the master lists not it, or not their agent. Either may
 /// just be on its way to a new leader.
 pub(super) const LONGEST_ABSENCE: Duration = seconds(3600);
+
+// Accounting
+
+/// Between rounds of accounting, while shares or budgets depend on them. A budget is overspent by as much.
+pub(super) const TALLY_INTERVAL: Span = Span::new(millis(500), seconds(10));
+/// What a crash loses of this is worked out from the master's account.
+pub(super) const CHECKPOINT_INTERVAL: Span = Span::new(seconds(5), seconds(30));
+/// For each framework and balance, so that rounds take a small part of the gate's time.
+pub(super) const TALLY_PAUSE_PER_ITEM: Duration = millis(1);
+/// Beyond this many groups and jobs, the past of idle ones is forgotten. A group with a budget is spared far longer.
+pub(super) const MOST_BALANCES: usize = 10_000;
+/// How many times past use can halve a weight.
+pub(super) const MOST_HALVINGS: f64 = 3.0;
+/// A weight changes in so many steps for each halving, so that equals stay equal and are seldom ranked anew.
+pub(super) const STEPS_PER_HALVING: f64 = 8.0;
+pub(super) const BUDGET_WARNING: f64 = 0.8;
+/// In seconds. A scheduler that is away for less has missed too little to ask the master for all its tasks.
+pub(super) const NEGLIGIBLE_GAP: f64 = 1.0;
+/// In seconds. The gate's idea of when a task began or ended may be so far from its agent's.
+pub(super) const LAUNCH_SLACK: f64 = 5.0;
+/// The master itself remembers only 50 by default.
+pub(super) const MOST_DEPARTED: usize = 1000;
+/// Frameworks choose their names, and each is stored.
+pub(super) const LONGEST_ACCOUNT_TEXT: usize = 200;

@@ -18,6 +18,9 @@ impl Gate {
             if let StateRecord::Lease(Some(lease)) = record {
                 self.failover.restore(framework, *lease, Instant::now());
             }
+            if let StateRecord::Checkpoint(Some(checkpoint)) = record {
+                self.carry_on_from(checkpoint);
+            }
             self.handle(match record {
                 StateRecord::Switch(mode) => Input::ModeSwitch(*mode),
                 StateRecord::Pause(Some(until)) => {
@@ -45,7 +48,10 @@ impl Gate {
         self.commit().await;
     }
 
-    pub(super) fn persist(&self, framework: FrameworkId, record: StateRecord) {
+    pub(super) fn persist(&self, framework: FrameworkId, mut record: StateRecord) {
+        if let StateRecord::Checkpoint(Some(checkpoint)) = &mut record {
+            self.add_terms(checkpoint);
+        }
         if let Some(leadership) = &self.leadership {
             leadership.mirror.persist(&framework, &record);
         }

@@ -13,13 +13,15 @@ use tracing::{info, warn};
 use super::Gate;
 use super::absent_agents::Elected;
 use super::snapshot_reader::{Reader, Reading};
+use crate::clock::unix_time;
 use crate::engine::{Decision, Input, Reason, Wanted};
-use crate::master;
-use crate::model::{AgentId, FrameworkId, Mode, Quota, Snapshot};
+use crate::model::{AgentId, Departure, FrameworkId, Mode, Quota, Snapshot, TaskRun};
 use crate::policy::MasterAddress;
 use crate::throttle::Throttle;
-use crate::wire::snapshot::{MasterState, Query};
+use crate::usage::Event;
+use crate::wire::snapshot::{MasterState, Query, departed};
 use crate::wire::{self, snapshot};
+use crate::{master, offload};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
@@ -110,6 +112,7 @@ impl Gate {
             let leader = self.master.leader().await;
             if followed.replace(leader.clone()).is_some_and(|before| before != leader) {
                 self.observers.metrics.leader_changes.inc();
+                self.note_lost_sight();
                 self.want_snapshot(Wanted::Tasks);
             }
             if reader.has_died() {
@@ -139,6 +142,7 @@ impl Gate {
             };
             self.poll_schedule.lock().note(with_tasks, asked, Instant::now());
             let serving = self.master.status().answering_since.unwrap_or_else(Instant::now).max(last_fault);
+            self.note_sight(self.master.status().answering_since);
             let overdue = self.failover.review(&snapshot, asked, serving);
             self.take_in(snapshot, asked).await;
             for framework in &overdue {
@@ -198,7 +202,20 @@ impl Gate {
         }
         _ = elected.send(elected_time);
         let quotas = self.fetch_quotas(leader).await;
-        Ok(Some(Snapshot { region, quotas, ..read.await.map_err(|_| PollError::NoReader)?? }))
+        let mut snapshot = Snapshot { region, quotas, ..read.await.map_err(|_| PollError::NoReader)?? };
+        for (id, gone) in &mut snapshot.completed {
+            if self.inspect(|engine| engine.wants_tasks_of(id, gone)) {
+                // Without them its last use is estimated. A master that fails once is not asked again.
+                let Some(runs) = self.fetch_runs(leader, id).await else { break };
+                gone.runs = runs;
+            }
+        }
+        Ok(Some(snapshot))
+    }
+
+    async fn fetch_runs(&self, leader: &MasterAddress, framework: &FrameworkId) -> Option<Vec<TaskRun>> {
+        let answer = self.master.get(leader, departed::target(framework).parse().ok()?).await.ok()?;
+        offload::in_proportion(answer.len(), move || departed::read(&answer).ok()).await
     }
 
     /// Only trial offers depend on them. Without them a launch on one may fail, which the gate survives.
@@ -235,6 +252,7 @@ impl Gate {
 
     fn note_failed_poll(&self, trouble: String, asked: Instant) {
         self.handle(Input::Snapshot(None));
+        self.note_lost_sight();
         let before = self.usage_trouble();
         if before.as_ref() != Some(&trouble) {
             warn!("{trouble}; a capped framework gets no offers while its usage is unknown");
@@ -247,13 +265,16 @@ impl Gate {
 
     async fn tear_down(&self, leader: &MasterAddress, framework: &FrameworkId, refusals: &Throttle) {
         match self.master.operate(leader, snapshot::teardown(framework)).await {
-            Ok(_) => self.observers.note_decision(&Decision {
-                framework: framework.clone(),
-                name: self.inspect(|engine| engine.name(framework)),
-                mode: Mode::Enforce,
-                reason: Reason::NotReturned,
-                action: "remove a framework that did not come back in time".into(),
-            }),
+            Ok(_) => {
+                self.usage.note(Event::Departed(framework.clone(), Departure::NotReturned, unix_time()));
+                self.observers.note_decision(&Decision {
+                    framework: framework.clone(),
+                    name: self.inspect(|engine| engine.name(framework)),
+                    mode: Mode::Enforce,
+                    reason: Reason::NotReturned,
+                    action: "remove a framework that did not come back in time".into(),
+                });
+            }
             Err(cause) => {
                 refusals
                     .then(|| warn!(%framework, "cannot remove a framework that did not come back: {cause}"));

@@ -14,6 +14,8 @@ pub(crate) struct Snapshot {
     /// A survey has no tasks or executors, only each framework's total.
     pub is_survey: bool,
     pub frameworks: BTreeMap<FrameworkId, FrameworkState>,
+    /// The last few that the master has removed.
+    pub completed: BTreeMap<FrameworkId, FrameworkState>,
     pub agents: IndexMap<AgentId, AgentState>,
     /// Agents that have yet to come back after a master failover. What runs on them is not listed.
     pub recovering: BTreeSet<AgentId>,
@@ -21,6 +23,13 @@ pub(crate) struct Snapshot {
     pub region: Option<Vec<u8>>,
     /// Read only for a policy that preempts.
     pub quotas: Vec<Quota>,
+}
+
+impl Snapshot {
+    /// Whether it has every task of the cluster.
+    pub(crate) fn is_complete(&self) -> bool {
+        !self.is_survey && self.recovering.is_empty()
+    }
 }
 
 /// What the master itself holds a role to, with the roles below it.
@@ -37,6 +46,8 @@ pub(crate) struct FrameworkState {
     pub connected: bool,
     /// When it first subscribed at this leader, in seconds since 1970.
     pub registered: Option<f64>,
+    /// When the master removed it.
+    pub unregistered: Option<f64>,
     /// Known only from its agents, after a master failover. The master never times these out.
     pub recovered: bool,
     /// The master's own sum of its tasks and executors.
@@ -46,6 +57,8 @@ pub(crate) struct FrameworkState {
     /// Tasks whose end it has not acknowledged, and may not have heard of.
     pub ended: Vec<TaskId>,
     pub executors: Vec<ExecutorState>,
+    /// Its live tasks and the last that have ended, as far as their updates say when.
+    pub runs: Vec<TaskRun>,
 }
 
 impl FrameworkState {
@@ -65,6 +78,15 @@ pub(crate) struct TaskState {
     pub executor: Option<ExecutorId>,
     pub resources: Arc<[Resource]>,
     pub ports: Ports,
+}
+
+/// When a task ran by its agent's clock, in seconds since 1970.
+#[derive(Clone, Debug)]
+pub(crate) struct TaskRun {
+    pub resources: Arc<[Resource]>,
+    pub started: f64,
+    /// Infinite for one that is live.
+    pub ended: f64,
 }
 
 #[derive(Debug)]

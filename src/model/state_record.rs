@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use super::{AgentId, Entry, Launched, Mode, OfferId, Process, Resource, TaskId};
+use super::{AgentId, Checkpoint, Entry, Launched, Mode, OfferId, Process, Resource, TaskId};
 
 /// One fact about a framework, or under the empty id about the gate. It replaces the last in its [`RecordKey`].
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +28,7 @@ pub(crate) enum StateRecord {
     /// The emergency switch.
     Switch(Option<Mode>),
     Entry(i64, Option<Arc<Entry>>),
+    Checkpoint(Option<Arc<Checkpoint>>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,6 +45,7 @@ pub(crate) enum RecordKey {
     Command(Process),
     Switch,
     Entry(i64),
+    Checkpoint,
 }
 
 impl RecordKey {
@@ -62,6 +64,7 @@ impl RecordKey {
             Self::Command(process) => StateRecord::Command(process, None),
             Self::Switch => StateRecord::Switch(None),
             Self::Entry(id) => StateRecord::Entry(id, None),
+            Self::Checkpoint => StateRecord::Checkpoint(None),
         }
     }
 }
@@ -93,6 +96,7 @@ impl StateRecord {
             Self::Command(process, _) => RecordKey::Command(process.clone()),
             Self::Switch(_) => RecordKey::Switch,
             Self::Entry(id, _) => RecordKey::Entry(*id),
+            Self::Checkpoint(_) => RecordKey::Checkpoint,
         }
     }
 

@@ -20,7 +20,7 @@ use tracing::warn;
 use super::directory::Directory;
 use crate::api::Measured;
 use crate::master::{self, Master, Outgoing};
-use crate::model::{AgentId, FrameworkId};
+use crate::model::{AgentId, FrameworkId, Name, ResourceTime};
 use crate::policy::MasterAddress;
 use crate::policy::units::NEVER;
 use crate::throttle::Throttle;
@@ -36,6 +36,8 @@ const BACK_OFF: u32 = 3;
 pub(crate) struct AgentUsage {
     interval: Mutex<Duration>,
     readings: DashMap<AgentId, Reading>,
+    /// What each framework was measured to use since that was last taken.
+    untaken: DashMap<FrameworkId, ResourceTime>,
 }
 
 struct Reading {
@@ -49,6 +51,8 @@ struct Use {
     executor: String,
     timestamp: f64,
     cpu_seconds: f64,
+    /// Those since the reading before, or all if it was not in that.
+    new_cpu_seconds: f64,
     measured: Measured,
 }
 
@@ -87,6 +91,10 @@ impl AgentUsage {
         totals
     }
 
+    pub(crate) fn take_measured(&self, framework: &FrameworkId) -> ResourceTime {
+        self.untaken.remove(framework).map(|(_, measured)| measured).unwrap_or_default()
+    }
+
     fn is_due(&self, agent: &AgentId, interval: Duration) -> bool {
         let wait =
             |reading: &Reading| if reading.executors.is_some() { interval } else { interval * BACK_OFF };
@@ -95,11 +103,19 @@ impl AgentUsage {
 
     /// Returns whether the agent has just stopped answering.
     fn record(&self, agent: &AgentId, reports: Option<Vec<Report>>) -> bool {
-        let before = self.readings.remove(agent).map(|(_, reading)| reading.executors);
-        let has_stopped = reports.is_none() && !matches!(before, Some(None));
-        let before = before.flatten().unwrap_or_default();
-        let executors =
-            reports.map(|reports| reports.into_iter().map(|report| Use::new(report, &before)).collect());
+        let last = self.readings.remove(agent).map(|(_, reading)| reading);
+        let has_stopped = reports.is_none() && last.as_ref().is_none_or(|last| last.executors.is_some());
+        let last = last.and_then(|last| Some((last.executors?, last.at.elapsed().as_secs_f64())));
+        let before = last.as_ref().map_or(&[][..], |(before, _)| before);
+        let executors: Option<Vec<Use>> =
+            reports.map(|reports| reports.into_iter().map(|report| Use::new(report, before)).collect());
+        if let Some(((_, seconds), executors)) = last.as_ref().zip(executors.as_ref()) {
+            for executor in executors {
+                let mut untaken = self.untaken.entry(executor.framework.clone()).or_default();
+                untaken.add_to(&Name::Cpus, executor.new_cpu_seconds);
+                untaken.add_to(&Name::Mem, executor.measured.mem * seconds);
+            }
+        }
         self.readings.insert(agent.clone(), Reading { at: Instant::now(), executors });
         has_stopped
     }
@@ -113,7 +129,8 @@ impl Use {
         let rate = last.map(|last| (cpu_seconds - last.cpu_seconds) / (timestamp - last.timestamp));
         let cpus = rate.filter(|rate| rate.is_finite()).map(|rate| rate.max(0.0));
         let measured = Measured { cpus, mem: statistics.mem_rss_bytes / f64::from(1 << 20) };
-        Self { framework, executor, timestamp, cpu_seconds, measured }
+        let new_cpu_seconds = (cpu_seconds - last.map_or(0.0, |last| last.cpu_seconds)).max(0.0);
+        Self { framework, executor, timestamp, cpu_seconds, new_cpu_seconds, measured }
     }
 }
 
@@ -124,6 +141,7 @@ impl AgentUsage {
             sleep(Duration::from_secs(1)).await;
             let (directory, interval) = (directory(), *self.interval.lock());
             self.readings.retain(|agent, _| interval < NEVER && directory.site(agent).is_some());
+            self.untaken.retain(|framework, _| directory.registered.contains_key(framework));
             let (done, rest) = directory.busy.split_at(cursor.min(directory.busy.len()));
             let sites = rest.iter().chain(done).enumerate().filter(|_| interval < NEVER);
             let reachable = sites.filter_map(|(step, site)| Some((step, &site.agent, site.address?)));

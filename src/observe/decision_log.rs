@@ -84,7 +84,8 @@ impl State {
     fn record(&mut self, decision: &Decision) -> Option<u64> {
         let Decision { framework, mode, reason, action, .. } = decision;
         let now = unix_time();
-        if reason.is_operators() || matches!(reason, Reason::Preempted | Reason::NotReturned) {
+        let is_one_off = reason.is_operators() || matches!(reason, Reason::Preempted | Reason::NotReturned);
+        if is_one_off || *framework == FrameworkId::default() {
             self.add(decision, now);
             return Some(0);
         }

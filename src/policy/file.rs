@@ -1,5 +1,6 @@
 //! Reads the tables of a config file, and reports every fault in one pass.
 
+mod budget;
 mod table;
 mod text;
 mod values;
@@ -13,7 +14,7 @@ use super::group::{GroupName, GroupRule, Template};
 use super::matcher::{Conditions, Subject};
 use super::{
     AgentMatch, AgentRule, Config, FailoverConfig, FrameworkMatch, GroupPath, Identity, Masters, MesosConfig,
-    Overrides, Policy, ProxyConfig, Report, Rule, Settings, lint,
+    Overrides, Policy, ProxyConfig, Report, Rule, Settings, Sharing, lint,
 };
 
 /// Returns the config with its warnings. `masters` replaces the file's list.
@@ -37,7 +38,7 @@ pub(crate) fn read(file: &Path, bytes: &[u8], masters: Option<&Masters>) -> Resu
     };
     let mut report = source.into_report();
     if let Some(config) = config.as_ref().filter(|_| !report.has_errors()) {
-        lint::check(&config.policy, &mut report);
+        lint::check(config, &mut report);
     }
     match config {
         Some(config) if !report.has_errors() => Ok((config, report)),
@@ -60,7 +61,15 @@ fn read_config(root: &mut Table<'_>, masters: Option<&Masters>) -> Config {
     });
     let groups = root.section("groups", |table| table.entries().iter().filter_map(read_group).collect());
     let agents = root.sections("agents", read_agents);
-    Config { proxy, mesos, policy: Policy { defaults, rules, groups, agents } }
+    let sharing = root.section("sharing", read_sharing);
+    Config { proxy, mesos, policy: Policy { defaults, rules, groups, agents, sharing } }
+}
+
+fn read_sharing(table: &mut Table<'_>) -> Sharing {
+    Sharing {
+        half_life: table.value("half_life", values::half_life).flatten(),
+        time_zone: table.value("time_zone", values::time_zone).unwrap_or(Sharing::default().time_zone),
+    }
 }
 
 fn read_proxy(table: &mut Table<'_>, masters: &Masters) -> ProxyConfig {
@@ -90,6 +99,7 @@ fn read_proxy(table: &mut Table<'_>, masters: &Masters) -> ProxyConfig {
         measure_interval: table
             .value("measure_interval", values::positive_duration)
             .unwrap_or(default.measure_interval),
+        keep_usage: table.value("keep_usage", values::positive_duration).unwrap_or(default.keep_usage),
     };
     if proxy.listen == proxy.admin && proxy.listen.port() != 0 {
         table.error("`listen` and `admin` are the same address");
@@ -189,6 +199,7 @@ fn read_group(item: &Item<'_>) -> Option<GroupRule> {
             preempt_after: table.value("preempt_after", values::duration),
             share_preempt_after: table.value("share_preempt_after", values::duration),
             keep_free: table.value("keep_free", values::resources).unwrap_or_default(),
+            budget: table.value("budget", budget::read),
         }
     })
 }

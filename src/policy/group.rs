@@ -3,10 +3,10 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::Budget;
 use super::diagnostic::nearest;
 use super::matcher::Pattern;
 use super::units::{NEVER, show_duration};
+use super::{Amounts, Budget};
 use crate::model::FrameworkInfo;
 
 /// Roles nest, and frameworks choose them, so the depth of the tree needs a bound.
@@ -167,26 +167,28 @@ impl GroupName {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct GroupSettings {
-    pub limits: Budget,
+    pub limits: Amounts,
     /// How many frameworks get offers at a time.
     pub max_frameworks: usize,
-    pub guarantees: Budget,
+    pub guarantees: Amounts,
     pub weight: f64,
     pub preempt_after: Duration,
     pub share_preempt_after: Duration,
-    pub keep_free: Budget,
+    pub keep_free: Amounts,
+    pub budget: Option<Budget>,
 }
 
 impl Default for GroupSettings {
     fn default() -> Self {
         Self {
-            limits: Budget::default(),
+            limits: Amounts::default(),
             max_frameworks: usize::MAX,
-            guarantees: Budget::default(),
+            guarantees: Amounts::default(),
             weight: 1.0,
             preempt_after: NEVER,
             share_preempt_after: NEVER,
-            keep_free: Budget::default(),
+            keep_free: Amounts::default(),
+            budget: None,
         }
     }
 }
@@ -203,6 +205,7 @@ impl GroupSettings {
             ("preempt_after", show_duration(self.preempt_after)),
             ("share_preempt_after", show_duration(self.share_preempt_after)),
             ("keep_free", self.keep_free.to_string()),
+            ("budget", self.budget.as_ref().map_or("none".into(), ToString::to_string)),
         ]
     }
 }
@@ -212,16 +215,22 @@ impl GroupSettings {
 pub(crate) struct GroupRule {
     pub line: usize,
     pub name: GroupName,
-    pub(super) limits: Budget,
+    pub(super) limits: Amounts,
     pub(super) max_frameworks: Option<usize>,
-    pub(super) guarantees: Budget,
+    pub(super) guarantees: Amounts,
     pub(super) weight: Option<f64>,
     pub(super) preempt_after: Option<Duration>,
     pub(super) share_preempt_after: Option<Duration>,
-    pub keep_free: Budget,
+    pub keep_free: Amounts,
+    /// `Some(None)` cancels that of a pattern.
+    pub(super) budget: Option<Option<Budget>>,
 }
 
 impl GroupRule {
+    pub(super) fn has_budget(&self) -> bool {
+        matches!(self.budget, Some(Some(_)))
+    }
+
     pub(super) fn apply_to(&self, base: GroupSettings) -> GroupSettings {
         GroupSettings {
             limits: base.limits.overridden_by(&self.limits),
@@ -231,6 +240,7 @@ impl GroupRule {
             preempt_after: self.preempt_after.unwrap_or(base.preempt_after),
             share_preempt_after: self.share_preempt_after.unwrap_or(base.share_preempt_after),
             keep_free: base.keep_free.overridden_by(&self.keep_free),
+            budget: self.budget.clone().unwrap_or(base.budget),
         }
     }
 }

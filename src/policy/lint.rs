@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::budget::Amount;
+use super::amounts::Amount;
 use super::group::GroupName;
 use super::matcher::Conditions;
 use super::units::NEVER;
-use super::{Budget, GroupPath, Policy, Report, Settings};
+use super::{Amounts, Config, GroupPath, Policy, Report, Settings};
 use crate::model::Name;
 
-pub(super) fn check(policy: &Policy, report: &mut Report) {
+pub(super) fn check(Config { proxy, policy, .. }: &Config, report: &mut Report) {
     shadowed(policy.rules.iter().map(|rule| (rule.line, &rule.matcher.0)).collect(), report);
     shadowed(policy.agents.iter().map(|rule| (rule.line, &rule.matcher.0)).collect(), report);
     for rule in &policy.rules {
@@ -18,6 +18,10 @@ pub(super) fn check(policy: &Policy, report: &mut Report) {
     unreachable_groups(policy, report);
     guarantees(policy, report);
     idle_preemption(policy, report);
+    let is_forgetful = proxy.state_dir.is_none() && proxy.election.is_none();
+    for rule in policy.groups.iter().filter(|rule| is_forgetful && rule.has_budget()) {
+        report.warn(rule.line, "each restart renews this budget, since proxy.state_dir is not set");
+    }
 }
 
 fn shadowed(rules: Vec<(usize, &Conditions)>, report: &mut Report) {
@@ -50,7 +54,7 @@ fn unreachable_groups(policy: &Policy, report: &mut Report) {
 
 /// Guarantees must fit the group's own limits, and those of siblings must fit what is above them.
 fn guarantees(policy: &Policy, report: &mut Report) {
-    let mut promised: BTreeMap<GroupPath, (usize, Vec<Budget>)> = BTreeMap::new();
+    let mut promised: BTreeMap<GroupPath, (usize, Vec<Amounts>)> = BTreeMap::new();
     let mut rules: Vec<_> = policy.groups.iter().map(|rule| (rule.line, &rule.name.path)).collect();
     rules.sort_by_key(|(_, path)| *path);
     for &(line, path) in &rules {
@@ -64,21 +68,21 @@ fn guarantees(policy: &Policy, report: &mut Report) {
             let covers = rules.iter().any(|(_, path)| **path == ancestor)
                 && !policy.group(&ancestor).guarantees.is_empty();
             above = ancestor.parent().filter(|_| !covers);
-            let (last_line, budgets) = promised.entry(ancestor).or_default();
+            let (last_line, parts) = promised.entry(ancestor).or_default();
             *last_line = line.max(*last_line);
-            budgets.push(group.guarantees.clone());
+            parts.push(group.guarantees.clone());
         }
     }
-    for (path, (line, budgets)) in promised {
+    for (path, (line, parts)) in promised {
         let group = policy.group(&path);
-        let everything = budgets.iter().flat_map(|b| b.0.keys()).map(|n| (n.clone(), Amount::Percent(100.0)));
+        let everything = parts.iter().flat_map(|b| b.0.keys()).map(|n| (n.clone(), Amount::Percent(100.0)));
         let bounds = [
-            (Budget(everything.collect()), "the whole cluster".to_owned()),
+            (Amounts(everything.collect()), "the whole cluster".to_owned()),
             (group.limits, format!("the limit of \"{path}\"")),
             (group.guarantees, format!("the guarantee of \"{path}\"")),
         ];
         if let Some((name, bound)) =
-            bounds.iter().find_map(|(most, what)| Some((excess(&budgets, most)?, what)))
+            bounds.iter().find_map(|(most, what)| Some((excess(&parts, most)?, what)))
         {
             report.warn(
                 line,
@@ -105,7 +109,7 @@ fn idle_preemption(policy: &Policy, report: &mut Report) {
 }
 
 /// A resource of which the parts add up to more than `most`, whatever the size of the cluster.
-fn excess<'a>(parts: impl IntoIterator<Item = &'a Budget> + Clone, most: &Budget) -> Option<&Name> {
+fn excess<'a>(parts: impl IntoIterator<Item = &'a Amounts> + Clone, most: &Amounts) -> Option<&Name> {
     let exceeded = |(name, most): &(&Name, &Amount)| {
         let (mut absolute, mut percent) = (0.0, 0.0);
         for part in parts.clone().into_iter().filter_map(|part| part.0.get(name)) {

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::group::Template;
 use super::units::{NEVER, show_duration};
-use super::{Budget, FrameworkMatch, Mode};
+use super::{Amounts, FrameworkMatch, GroupPath, Mode};
+use crate::model::FrameworkInfo;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Rule {
@@ -17,9 +18,9 @@ pub(crate) struct Rule {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Settings {
     pub mode: Mode,
-    pub limits: Budget,
-    pub min_offer: Budget,
-    pub max_offer: Budget,
+    pub limits: Amounts,
+    pub min_offer: Amounts,
+    pub max_offer: Amounts,
     pub hold: Duration,
     pub contended_hold: Duration,
     /// Whether the file says so, and it is not the gate's default.
@@ -40,9 +41,9 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             mode: Mode::Enforce,
-            limits: Budget::default(),
-            min_offer: Budget::default(),
-            max_offer: Budget::default(),
+            limits: Amounts::default(),
+            min_offer: Amounts::default(),
+            max_offer: Amounts::default(),
             hold: Duration::from_secs(30),
             contended_hold: Duration::from_secs(5),
             is_hold_stated: false,
@@ -60,6 +61,11 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// The root for a framework in no group.
+    pub(crate) fn group_of(&self, framework: &FrameworkInfo) -> GroupPath {
+        self.group.as_ref().map(|group| group.expand(framework)).unwrap_or_default()
+    }
+
     /// Each key with its value, for people to read.
     pub(crate) fn describe(&self) -> Vec<(&'static str, String)> {
         vec![
@@ -85,9 +91,9 @@ impl Settings {
 #[derive(Debug, Default)]
 pub(super) struct Overrides {
     pub mode: Option<Mode>,
-    pub limits: Budget,
-    pub min_offer: Budget,
-    pub max_offer: Budget,
+    pub limits: Amounts,
+    pub min_offer: Amounts,
+    pub max_offer: Amounts,
     pub hold: Option<Duration>,
     pub contended_hold: Option<Duration>,
     pub max_refuse: Option<Duration>,

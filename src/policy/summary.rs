@@ -3,17 +3,27 @@
 use md5::{Digest, Md5};
 
 use super::group::GroupSettings;
-use super::{Policy, Settings};
+use super::units::show_duration;
+use super::{Policy, Settings, Sharing};
 use crate::model::FrameworkInfo;
 
 /// Keys that the first release lacked. They count toward the digest only once they are set, so that gates
 /// of different releases agree about one file.
-const LATER_KEYS: [&str; 4] = ["min_run_time", "preempt_grace", "share_preempt_after", "keep_free"];
+const LATER_KEYS: [&str; 5] = ["min_run_time", "preempt_grace", "share_preempt_after", "keep_free", "budget"];
 
 pub(crate) struct Section {
     pub title: String,
     pub line: Option<usize>,
     pub rows: Vec<(&'static str, String)>,
+}
+
+impl Sharing {
+    fn describe(&self) -> Vec<(&'static str, String)> {
+        vec![
+            ("half_life", self.half_life.map_or("none".into(), show_duration)),
+            ("time_zone", self.time_zone.iana_name().unwrap_or("UTC").into()),
+        ]
+    }
 }
 
 impl Policy {
@@ -31,10 +41,12 @@ impl Policy {
             let only = rule.only.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
             section(format!("Agents where {}", rule.matcher), Some(rule.line), vec![("only", only)])
         });
+        let sharing = Some(&self.sharing).filter(|sharing| **sharing != Sharing::default());
         rules
             .chain([section(others.into(), None, self.defaults.describe())])
             .chain(groups)
             .chain(agents)
+            .chain(sharing.map(|sharing| section("Sharing".into(), None, sharing.describe())))
             .collect()
     }
 
@@ -65,6 +77,7 @@ impl Policy {
         let settings = self.settings_for(framework);
         let mut terms = vec![("rule".to_owned(), rule)];
         terms.extend(settings.describe().into_iter().map(|(key, value)| (key.into(), value)));
+        terms.extend(self.sharing.describe().into_iter().map(|(key, value)| (key.into(), value)));
         for path in settings.group.iter().flat_map(|group| Vec::from_iter(group.expand(framework).lineage()))
         {
             let rows = self.group(&path).describe().into_iter();

@@ -155,6 +155,7 @@ fn the_schema_has_just_the_keys_that_the_reader_knows() {
         ("[proxy]", "/properties/proxy"),
         ("[proxy.tls]", "/properties/proxy/properties/tls"),
         ("[mesos]", "/properties/mesos"),
+        ("[sharing]", "/properties/sharing"),
         ("[defaults]", "/properties/defaults"),
         ("[[frameworks]]", "/properties/frameworks/items"),
         ("[[frameworks]]\n[frameworks.match]", "/properties/frameworks/items/properties/match"),

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use super::budget::Amount;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::amounts::Amount;
 use super::diagnostic::nearest;
 use crate::model::{Name, Scalar};
 
@@ -76,6 +79,12 @@ pub(crate) fn duration(text: &str) -> Result<Duration, String> {
     if text.eq_ignore_ascii_case("never") {
         return Ok(NEVER);
     }
+    any_duration(text).map(|duration| duration.min(NEVER))
+}
+
+/// Without "never", and of any length.
+pub(super) fn any_duration(text: &str) -> Result<Duration, String> {
+    let text = text.trim();
     if text.parse::<f64>().is_ok_and(|number| number > 0.0) {
         return Err(format!("{text} has no unit; write \"{text}s\" or \"{text}m\""));
     }
@@ -83,12 +92,31 @@ pub(crate) fn duration(text: &str) -> Result<Duration, String> {
         return Err(format!("{text:?} could be minutes or months; write \"m\" for minutes"));
     }
     let plain = text.to_lowercase().replace(char::is_whitespace, " ");
-    humantime::parse_duration(&plain).map(|duration| duration.min(NEVER)).map_err(|_| {
-        match nearest(text, ["never"]) {
+    humantime::parse_duration(&plain).map_err(|_| {
+        match nearest(text, ["never"]).filter(|never| *never != plain) {
             Some(_) => format!("{text:?} is not a duration; did you mean \"never\"?"),
-            None => format!("{text:?} is not a duration such as \"30s\", \"5mins\" or \"never\""),
+            None => format!("{text:?} is not a duration such as \"30s\", \"5mins\" or \"2d\""),
         }
     })
+}
+
+/// Such as "12.5 cpu-hours".
+pub(crate) fn show_resource_time(name: &Name, seconds: f64) -> String {
+    let (unit, seconds) = match name {
+        Name::Cpus => ("cpu".into(), seconds),
+        Name::Gpus => ("gpu".into(), seconds),
+        Name::Mem | Name::Disk => (format!("{name} GiB"), seconds / 1024.0),
+        other => (other.to_string(), seconds),
+    };
+    let (time, amount) = if seconds < 3600.0 { ("seconds", seconds) } else { ("hours", seconds / 3600.0) };
+    format!("{} {unit}-{time}", (amount.max(0.0) * 10.0).round() / 10.0)
+}
+
+/// Such as "Fri 2027-01-08 18:00 CET", from seconds since 1970.
+pub(crate) fn show_time(time: f64, zone: &TimeZone) -> String {
+    let Ok(time) = Timestamp::from_second(time as i64) else { return "never".into() };
+    let time = time.to_zoned_datetime(zone.clone());
+    time.strftime(if time.second() == 0 { "%a %F %R %Z" } else { "%a %F %T %Z" }).to_string()
 }
 
 pub(crate) fn show_duration(duration: Duration) -> String {

@@ -1,5 +1,6 @@
 //! Tests on the simulator: of the engine in virtual time, and of the whole gate over loopback.
 
+mod accounting;
 mod at_size;
 mod end_to_end;
 mod fairness;

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use prost::Message;
 use rusqlite::types::Type;
 use rusqlite::{Connection, Row, Transaction, params};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
+use super::checkpoint::Stored;
 use crate::model::{
     Command, DriverRecord, Entry, FrameworkId, Launched, Lease, Mode, Process, Reservation, Resource, Scalar,
     StateRecord, Way,
@@ -17,7 +19,7 @@ const LABEL: &str = "=";
 
 pub(super) fn read(connection: &Connection) -> rusqlite::Result<Vec<(FrameworkId, StateRecord)>> {
     type Reader = fn(&Row<'_>) -> rusqlite::Result<StateRecord>;
-    let tables: [(&str, Reader); 11] = [
+    let tables: [(&str, Reader); 12] = [
         ("SELECT * FROM strikes", |row| Ok(StateRecord::Strikes(row.get("strikes")?))),
         ("SELECT * FROM property", |row| {
             Ok(StateRecord::Reservations(id(row, "agent")?, vec![resource(row)?]))
@@ -43,6 +45,12 @@ pub(super) fn read(connection: &Connection) -> rusqlite::Result<Vec<(FrameworkId
         }),
         ("SELECT x'' AS framework, * FROM decisions", |row| {
             Ok(StateRecord::Entry(row.get("id")?, Some(entry(row)?.into())))
+        }),
+        ("SELECT x'' AS framework, * FROM checkpoint", |row| {
+            let stored = Stored::decode(row.get::<_, Vec<u8>>("message")?.as_slice());
+            let stored = stored
+                .map_err(|error| rusqlite::Error::FromSqlConversionFailure(0, Type::Blob, error.into()))?;
+            Ok(StateRecord::Checkpoint(Some(stored.into_checkpoint().into())))
         }),
     ];
     let mut records = Vec::new();
@@ -121,6 +129,10 @@ pub(super) fn write(
         StateRecord::Switch(None) => run("DELETE FROM switch", params![]),
         StateRecord::Switch(Some(mode)) => {
             run("REPLACE INTO switch VALUES (1, ?)", params![*mode == Mode::Enforce])
+        }
+        StateRecord::Checkpoint(None) => run("DELETE FROM checkpoint", params![]),
+        StateRecord::Checkpoint(Some(checkpoint)) => {
+            run("REPLACE INTO checkpoint VALUES (1, ?)", params![Stored::new(checkpoint).encode_to_vec()])
         }
         StateRecord::Entry(id, None) => run("DELETE FROM decisions WHERE id = ?", params![id]),
         StateRecord::Entry(id, Some(entry)) => {

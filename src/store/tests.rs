@@ -3,7 +3,8 @@ use std::sync::Arc;
 
 use super::*;
 use crate::model::{
-    Command, DriverRecord, Entry, Launched, Lease, Mode, Name, Process, Reservation, Resource, Scalar, Way,
+    Allocation, Balance, Checkpoint, Command, DriverRecord, Entry, Launched, Lease, Mode, Name, Oversight,
+    Payer, Process, Reservation, Resource, ResourceTime, Scalar, Way,
 };
 
 fn open(folder: &Path) -> Result<(Store, Vec<(FrameworkId, StateRecord)>), Error> {
@@ -58,6 +59,35 @@ fn records() -> Vec<(FrameworkId, StateRecord)> {
     of_gate.into_iter().chain(records.map(|record| (framework.clone(), record))).collect()
 }
 
+fn checkpoint(jobs: usize) -> Checkpoint {
+    let time = ResourceTime::from_iter([(Name::Cpus, 2.5), ("licences".into(), 7.0)]);
+    let balance = Balance { past: time.clone(), spent: [ResourceTime::default(), time.clone(), time] };
+    let job = |number| Payer::Job { group: "team".into(), user: "ana".into(), name: format!("job {number}") };
+    let payers = (0..jobs).map(job).chain([Payer::Group("team".into())]);
+    let mut amounts: crate::model::Quantities = [("cpus", 4.0)].into();
+    amounts.set(&Name::Tasks, Scalar::ONE);
+    Checkpoint {
+        time: 1e9,
+        periods: [1.0..2.0, 3.0..4.0, 5.0..6.0],
+        balances: payers.map(|payer| (payer, balance.clone())).collect(),
+        allocations: vec![Allocation { framework: "job".into(), oversight: Oversight::Bypassing, amounts }],
+        terms: vec![("10.0.0.2:5055".into(), 9e8)],
+    }
+}
+
+#[test]
+fn a_checkpoint_comes_back_and_one_that_is_too_large_keeps_its_groups() {
+    let (folder, record) =
+        (tempfile::tempdir().unwrap(), StateRecord::Checkpoint(Some(checkpoint(1).into())));
+    open(folder.path()).unwrap().0.persist(FrameworkId::default(), record.clone());
+    assert_eq!(open(folder.path()).unwrap().1, [(FrameworkId::default(), record)]);
+
+    let mut stored = checkpoint::Stored::new(&checkpoint(1000));
+    stored.shrink_to(5000);
+    assert!(prost::Message::encoded_len(&stored) <= 5000);
+    assert_eq!(stored.into_checkpoint().balances[0].0, Payer::Group("team".into()));
+}
+
 fn persist_all(store: &Store) {
     records().into_iter().for_each(|(framework, record)| store.persist(framework, record));
 }
@@ -109,6 +139,30 @@ fn a_file_of_format_1_opens_whole() {
 }
 
 #[test]
+fn a_file_that_the_first_release_wrote_opens_whole() {
+    let found = opened_from(&[include_str!("format1_b4f3c99.sql")]);
+    let count = |is_it: fn(&StateRecord) -> bool| found.iter().filter(|(_, record)| is_it(record)).count();
+    let rows = |table: &str| {
+        include_str!("format1_b4f3c99.sql").matches(&format!("INSERT INTO \"{table}\"")).count()
+    };
+    assert_eq!(count(|record| matches!(record, StateRecord::Entry(..))), rows("decisions"));
+    assert_eq!(count(|record| matches!(record, StateRecord::Lease(_))), rows("leases"));
+    assert_eq!(count(|record| matches!(record, StateRecord::Command(..))), rows("commands"));
+    assert_eq!(count(|record| matches!(record, StateRecord::Pause(_) | StateRecord::Switch(_))), 2);
+}
+
+#[test]
+fn a_migration_that_fails_leaves_the_file_as_it_was() {
+    let mut file = rusqlite::Connection::open_in_memory().unwrap();
+    file.execute_batch(FORMAT_1).unwrap();
+    assert!(
+        sqlite::migrate(&mut file, Path::new("f"), &["", include_str!("format2.sql"), "NOT SQL"]).is_err()
+    );
+    assert_eq!(file.pragma_query_value(None, "user_version", |row| row.get(0)), Ok(1));
+    assert_eq!(file.table_exists(None, "held_tasks"), Ok(false));
+}
+
+#[test]
 fn a_file_of_format_2_opens_whole() {
     assert_eq!(
         opened_from(&[FORMAT_1, include_str!("format2.sql"), include_str!("format2_sample.sql")]),
@@ -155,7 +209,7 @@ fn a_newer_format_or_a_folder_in_use_is_refused() {
     drop(first);
     let file = rusqlite::Connection::open(folder.path().join(database::FILE)).unwrap();
     file.pragma_update(None, "user_version", 99).unwrap();
-    assert!(matches!(open(folder.path()), Err(Error::Newer(_, 99))));
+    assert!(matches!(open(folder.path()), Err(Error::Unreadable(sqlite::Error::Newer(_, 99)))));
 }
 
 #[tokio::test]

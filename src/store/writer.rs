@@ -7,12 +7,33 @@ use std::time::Duration;
 
 use tracing::{error, info};
 
-use super::database::{self, Database, Fault};
+use super::database::Database;
 use super::{Batch, Error, Shared};
 use crate::model::{FrameworkId, StateRecord};
+use crate::sqlite;
 
 /// How long records that nobody waits for are collected, and how soon a failed write is tried again.
 const BATCH: Duration = Duration::from_millis(250);
+
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error(transparent)]
+    Fatal(Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error(transparent)]
+    Sqlite(#[from] rusqlite::Error),
+}
+
+impl From<sqlite::Error> for Fault {
+    fn from(error: sqlite::Error) -> Self {
+        match error {
+            sqlite::Error::Io(error) => Self::Io(error),
+            sqlite::Error::Sqlite(error) => Self::Sqlite(error),
+            newer @ sqlite::Error::Newer(..) => Self::Fatal(Error::Unreadable(newer)),
+        }
+    }
+}
 
 pub(super) struct Writer {
     folder: PathBuf,
@@ -76,7 +97,7 @@ impl Writer {
         let records = all.iter().flatten().chain(batch).map(|((framework, _), record)| (framework, record));
         let result = self.open.as_mut().map_or(Ok(()), |(database, _)| database.write(records));
         // Opening it again sets it aside.
-        self.open.take_if(|_| result.as_ref().is_err_and(|error| is_reopened || database::is_damage(error)));
+        self.open.take_if(|_| result.as_ref().is_err_and(|error| is_reopened || sqlite::is_damage(error)));
         Ok(result?)
     }
 

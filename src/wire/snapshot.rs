@@ -1,5 +1,6 @@
 //! The calls that the gate makes to the operator API, always in protobuf.
 
+pub(crate) mod departed;
 mod reader;
 
 use prost::Message as _;

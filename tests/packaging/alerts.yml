@@ -102,6 +102,8 @@ tests:
       - { series: 'offergate_framework_limit{framework="2", resource="cpus"}', values: 4x70 }
       - { series: 'offergate_group_used{group="a", resource="cpus"}', values: 5x70 }
       - { series: 'offergate_group_limit{group="a", resource="cpus"}', values: 4x70 }
+      - { series: 'offergate_group_budget_spent_ratio{group="a"}', values: 0.5+0.01x70 }
+      - { series: 'offergate_group_budget_spent_ratio{group="b"}', values: 0.7x70 }
       - { series: 'offergate_group_used{group="b", resource="cpus"}', values: 4x70 }
       - { series: 'offergate_group_limit{group="b", resource="cpus"}', values: 4x70 }
     promql_expr_test:
@@ -109,6 +111,7 @@ tests:
       - expr: count by (alertname, name, group) (ALERTS{alertstate="firing"})
         eval_time: 70m
         exp_samples:
+          - { labels: '{alertname="OffergateBudgetNearlySpent", group="a"}', value: 1 }
           - { labels: '{alertname="OffergateFrameworkHoarding", name="troubled"}', value: 1 }
           - { labels: '{alertname="OffergateFrameworkOverLimit", name="troubled"}', value: 1 }
           - { labels: '{alertname="OffergateFrameworkStarved", name="troubled"}', value: 1 }

@@ -10,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from lab import Framework, idle, ignore, request, rule, wait, worker
 
-PAGES = ["Overview", "Frameworks", "Groups", "Offers", "Log", "Gate"]
+PAGES = ["Overview", "Frameworks", "Groups", "Offers", "Usage", "Log", "Gate"]
 PATIENT = '[defaults]\nhold = "never"\ncontended_hold = "never"\n'
 expect.set_options(timeout=30_000)
 
@@ -181,6 +181,25 @@ def test_what_frameworks_write_stays_text_on_every_page_in_both_schemes_and_on_a
     assert brightness("color") < 60 and brightness("backgroundColor") > 200
     page.emulate_media(color_scheme="dark")
     assert brightness("color") > 200 and brightness("backgroundColor") < 60
+
+
+def test_use_is_charted_and_downloaded_and_a_framework_that_has_gone_keeps_its_page(lab, page):
+    lab.cluster(1)
+    lab.gate(rule("*", 'group = "team/{name}"'))
+    job = Framework(lab, "=job", worker(tasks=2))
+    assert wait(lambda: lab.using(job) == 2)
+    job.call("TEARDOWN")
+    page.goto(f"http://{lab.admin}/#/usage")
+    expect(page.locator(".legend")).to_have_text("team")
+    expect(page.locator("tbody .name")).to_have_text(["team", "team/=job"])
+    page.get_by_label("Period").select_option("Last month")
+    page.get_by_label("By", exact=True).select_option("By framework")
+    expect(page.locator(".plot rect")).to_contain_text("=job: ")
+    with page.expect_download() as saved:
+        press(page, "Download CSV")
+    assert f"\n'=job,{job.id}," in saved.value.path().read_text()
+    page.get_by_role("link", name="=job").click()
+    expect(page.locator(".explanation")).to_contain_text("It ended itself")
 
 
 def test_it_asks_for_the_token_and_keeps_it_for_the_tab(lab, page, faults):

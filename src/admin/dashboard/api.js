@@ -20,15 +20,24 @@ async function call(path, { headers = {}, ...options } = {}) {
   const signal = AbortSignal.timeout(PATIENCE_MS);
   const reply = await fetch(`api/v1/${path}`, { ...options, headers, signal, cache: "no-store" });
   if (!reply.ok) throw new Refusal(reply.status, await reply.json().catch(() => ({})));
-  return reply.json();
+  return reply;
 }
 
-export function get(path, query = {}) {
+function withQuery(path, query) {
   const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value)).toString();
-  return call(search ? `${path}?${search}` : path);
+  return search ? `${path}?${search}` : path;
 }
 
-export function post(path, body) {
+export const get = async (path, query = {}) => (await call(withQuery(path, query))).json();
+
+/** A plain link would lack the token. */
+export async function download(path, query, file) {
+  const href = URL.createObjectURL(await (await call(withQuery(path, query))).blob());
+  Object.assign(document.createElement("a"), { href, download: file }).click();
+  setTimeout(() => URL.revokeObjectURL(href), PATIENCE_MS);
+}
+
+export async function post(path, body) {
   const headers = { "Content-Type": "application/json" };
-  return call(path, { method: "POST", headers, body: JSON.stringify(body) });
+  return (await call(path, { method: "POST", headers, body: JSON.stringify(body) })).json();
 }

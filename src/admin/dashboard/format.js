@@ -12,6 +12,10 @@ export const percent = (part) => `${number(part * 100)}%`;
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const words = (name) => name.replaceAll("_", " ");
 
+export function weight({ weight: stated, effective_weight: effective }) {
+  return effective > 0 && effective < stated ? `${number(stated)} (now ${number(effective)})` : number(stated);
+}
+
 /** Several amounts of one resource in one unit, as in "3 / 12 GiB". */
 export function amount(resource, ...values) {
   if (resource !== "mem" && resource !== "disk") return values.map(number).join(" / ");

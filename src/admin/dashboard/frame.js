@@ -10,6 +10,7 @@ const TABS = {
   frameworks: "Frameworks",
   groups: "Groups",
   offers: "Offers",
+  usage: "Usage",
   log: "Log",
   gate: "Gate",
 };

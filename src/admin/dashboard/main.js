@@ -1,6 +1,7 @@
 // Polls the gate for what the present page needs, and draws it.
 //
 // A page exports `load(query)`, `view(data, query, status)` and, if `load` reads the query, `LOADS_BY`.
+// One that is dear to load exports a longer `POLL_MS`.
 
 import { get, Refusal } from "./api.js";
 import { h } from "./dom.js";
@@ -13,12 +14,13 @@ import * as groups from "./page-groups.js";
 import * as log from "./page-log.js";
 import * as offers from "./page-offers.js";
 import * as overview from "./page-overview.js";
+import * as usage from "./page-usage.js";
 import { empty, frameworkLink } from "./parts.js";
 import { patch } from "./patch.js";
 import { route } from "./route.js";
 import { tokenPrompt } from "./token.js";
 
-const PAGES = new Map(Object.entries({ framework, frameworks, gate, group, groups, log, offers, overview }));
+const PAGES = new Map(Object.entries({ framework, frameworks, gate, group, groups, log, offers, overview, usage }));
 const POLL_MS = 2000;
 const main = document.querySelector("main");
 
@@ -52,7 +54,7 @@ async function poll() {
   if (number !== polls) return;
   state = fetched;
   // A gate that is slow to answer is asked less often.
-  const pause = state.outage ? POLL_MS : Math.max(POLL_MS, 2 * (performance.now() - start));
+  const pause = state.outage ? POLL_MS : Math.max(wanted.page.POLL_MS ?? POLL_MS, 2 * (performance.now() - start));
   if (!document.hidden && !state.locked) timer = setTimeout(poll, pause);
   draw();
   if (state.locked) main.querySelector("input").focus();

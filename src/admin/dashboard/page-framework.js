@@ -5,7 +5,7 @@ import { get } from "./api.js";
 import { chart } from "./chart.js";
 import { entryColumns, newestFirst, offerColumns, resourceTable } from "./columns.js";
 import { h } from "./dom.js";
-import { counted, duration, moment, number, words } from "./format.js";
+import { counted, duration, moment, weight, words } from "./format.js";
 import { card, empty, facts, frameworkLink, groupLink, link } from "./parts.js";
 import { stateBadge } from "./reasons.js";
 import { pagedTable, table } from "./table.js";
@@ -14,12 +14,29 @@ export const LOADS_BY = ["id"];
 
 export async function load({ id = "" }) {
   const framework = await get(`frameworks/${encodeURIComponent(id)}`);
+  if (framework.finished) return { framework };
   const only = { framework: framework.id };
   const [history, log] = await Promise.all([get("history", only), get("log", { ...only, limit: 20 })]);
   return { framework, history, log };
 }
 
+function record(framework) {
+  return [
+    h("div.title", h("h1", framework.name || framework.id), stateBadge(framework.reason)),
+    explanation(framework),
+    card("Identity", null, identity(framework), facts([["Group", framework.group]])),
+  ];
+}
+
+function explanation(framework) {
+  return h(
+    "section.card.explanation",
+    framework.explanation.map((sentence) => h("p", sentence)),
+  );
+}
+
 export function view({ framework, history, log }, query) {
+  if (framework.finished) return record(framework);
   const { id, name, reason, mode, used, offered, limits, due, measured, commands, held_offers } = framework;
   const offer = offerColumns(held_offers);
   const { time, reason: why, action } = entryColumns;
@@ -31,10 +48,7 @@ export function view({ framework, history, log }, query) {
       mode === "observe" && h("span.tag", "observed"),
       frameworkActions(framework),
     ),
-    h(
-      "section.card.explanation",
-      framework.explanation.map((sentence) => h("p", sentence)),
-    ),
+    explanation(framework),
     h(
       "div.split.wide-first",
       card("Share of the cluster", null, chart(history)),
@@ -62,11 +76,12 @@ export function view({ framework, history, log }, query) {
   ];
 }
 
-function treatment({ rule, group, weight, strikes, preempted, waiting_seconds }) {
+function treatment(framework) {
+  const { rule, group, strikes, preempted, waiting_seconds } = framework;
   return facts([
     ["Rule", rule ? [h("code", rule.matches), h("p.faint", `${rule.file ?? "line"}:${rule.line}`)] : "the defaults"],
     ["Group", group && groupLink(group)],
-    ["Weight", number(weight)],
+    ["Weight", weight(framework)],
     ["Strikes", strikes],
     ["Lost to preemption", preempted > 0 && counted(preempted, "task")],
     ["Waiting", waiting_seconds != null && duration(waiting_seconds)],

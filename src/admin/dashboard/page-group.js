@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { chart } from "./chart.js";
 import { resourceTable } from "./columns.js";
 import { h } from "./dom.js";
-import { number } from "./format.js";
+import { moment, number, percent, weight } from "./format.js";
 import { frameworkList } from "./page-frameworks.js";
 import { card, empty, facts, groupLink } from "./parts.js";
 
@@ -22,7 +22,7 @@ export async function load({ name }) {
 
 export function view({ group, members, history }, query, { cluster }) {
   if (!group) return empty("There is no such group at present.");
-  const { name, used, offered, guarantees, keep_free, limits } = group;
+  const { name, used, offered, guarantees, keep_free, limits, budget } = group;
   const parent = name.split("/").slice(0, -1).join("/");
   const resources = {
     Used: { ...used, frameworks: group.frameworks },
@@ -33,7 +33,9 @@ export function view({ group, members, history }, query, { cluster }) {
   };
   const more = facts([
     ["Part of", parent && groupLink(parent)],
-    ["Weight", number(group.weight)],
+    ["Weight", weight(group)],
+    ["Past share", group.past_share != null && percent(group.past_share)],
+    ["Budget", budget && `${percent(budget.part)} spent, until ${moment(budget.renews)}`],
     ["Queued", number(group.queued)],
   ]);
   return [

@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { shareColumn, usedColumn } from "./columns.js";
 import { h } from "./dom.js";
-import { amounts, number } from "./format.js";
+import { amounts, number, percent, weight } from "./format.js";
 import { shareLegend } from "./meter.js";
 import { empty, link, matches, searchBox } from "./parts.js";
 import { refine } from "./route.js";
@@ -33,11 +33,17 @@ export function view(groups, query, { cluster }) {
     },
     { title: "Frameworks", kind: "number", sort: (g) => g.frameworks, cell: members },
     { title: "Queued", kind: "number", sort: (g) => g.queued, cell: (g) => g.queued > 0 && number(g.queued) },
-    { title: "Weight", kind: "number", sort: (g) => g.weight, cell: (g) => number(g.weight) },
+    { title: "Weight", kind: "number", sort: (g) => g.weight, cell: weight },
     usedColumn("CPUs", "cpus"),
     usedColumn("Memory", "mem"),
     shareColumn(shown, cluster.total),
     { title: "Guarantee", cell: (g) => amounts(g.guarantees) },
+    {
+      title: "Budget spent",
+      kind: "number",
+      sort: (g) => g.budget?.part ?? -1,
+      cell: (g) => g.budget && percent(g.budget.part),
+    },
   ];
   return [
     h("div.title", h("h1", "Groups"), h("span.faint", `${number(groups.length)} in all`)),

@@ -15,12 +15,14 @@ const STATES = new Map([
   ["below_min_offer", ["waits", "What is free is less than its min_offer"]],
   ["agent_kept", ["waits", "The free agents are kept for other groups"]],
   ["room_kept", ["waits", "What is free is kept for other groups"]],
+  ["over_budget", ["capped", "Its group has spent its budget"]],
   ["group_at_limit", ["capped", "Its group has reached a limit"]],
   ["at_limit", ["capped", "It has reached its own limit"]],
   ["receiving_offers", ["good", "Nothing is in its way"]],
   ["filtered", ["quiet", "It declined what is free"]],
   ["suppressed", ["quiet", "It asked for no offers"]],
   ["bypassing", ["quiet", "At the master, but not through the gate"]],
+  ["finished", ["quiet", "The master has removed it"]],
 ]);
 const USUAL_WAIT_SECONDS = 10;
 const ORDER = [...STATES.keys()];
@@ -29,6 +31,8 @@ const COSTLY = new Set([
   "late_accept",
   "overreach",
   "over_limit",
+  "over_budget",
+  "budget_low",
   "preempted",
   "preemption_failed",
   "hidden",

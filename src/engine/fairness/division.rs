@@ -140,6 +140,7 @@ impl<'a> Division<'a> {
         };
         ClaimRank {
             is_only_holder: claim.kind == ClaimKind::Fallback,
+            is_over_budget: branch.iter().any(|key| self.groups.node(*key).over_budget.is_some()),
             guarantee_met: unmet.fold(1.0, f64::min),
             holding,
         }

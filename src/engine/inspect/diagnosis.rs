@@ -15,6 +15,7 @@ pub(super) enum Obstacle {
     Suppressed,
     UsageUnknown,
     Queued,
+    OverBudget(NodeKey),
     AtLimit(Name),
     GroupAtLimit(NodeKey, Name),
     Penalised,
@@ -38,6 +39,7 @@ impl Obstacle {
             Self::Paused => Reason::Paused.as_str(),
             Self::UsageUnknown => Reason::UsageUnknown.as_str(),
             Self::Queued => Reason::Queued.as_str(),
+            Self::OverBudget(_) => Reason::OverBudget.as_str(),
             Self::AtLimit(_) => Reason::AtLimit.as_str(),
             Self::GroupAtLimit(..) => Reason::GroupAtLimit.as_str(),
             Self::Penalised => Reason::Penalised.as_str(),
@@ -64,14 +66,26 @@ pub(super) fn diagnose(state: &State, framework: &Framework, most_agents: usize)
         _ if !framework.is_listening() => Obstacle::Suppressed,
         Some(obstacle) => obstacle,
         None if framework.offers.has_shown() => Obstacle::None,
-        None => supply_obstacle(state, framework, most_agents),
+        None => match supply_obstacle(state, framework, most_agents) {
+            taken @ (Obstacle::ClusterFull | Obstacle::Yielding(_)) if framework.is_enforced() => {
+                spent_budget(state, framework).unwrap_or(taken)
+            }
+            obstacle => obstacle,
+        },
     }
+}
+
+fn spent_budget(state: &State, framework: &Framework) -> Option<Obstacle> {
+    let strictest = Some(framework.over_budget?);
+    let mut path = state.groups().path(framework.node()).iter();
+    path.find(|key| state.groups().node(**key).over_budget == strictest).copied().map(Obstacle::OverBudget)
 }
 
 pub(super) fn policy_obstacle(state: &State, framework: &Framework) -> Option<Obstacle> {
     match state.exclusion(framework) {
         Some(Reason::Paused) => return Some(Obstacle::Paused),
         Some(Reason::Queued) => return Some(Obstacle::Queued),
+        Some(Reason::OverBudget) => return spent_budget(state, framework),
         Some(_) => return Some(Obstacle::UsageUnknown),
         None => {}
     }

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::diagnosis::{Obstacle, policy_obstacle};
+use super::history::describe_budget;
 use crate::engine::share;
 use crate::engine::state::{Framework, Node, State};
 use crate::engine::tuning::SCAN;
@@ -73,6 +74,10 @@ impl Words<'_> {
                 "If this lasts, `offergate status` says why; the gate may lack operator credentials.".into(),
             ),
             Obstacle::Queued => (self.describe_queue(framework), "It gets offers when one of them leaves.".into()),
+            Obstacle::OverBudget(place) => (
+                describe_budget(self.state, self.state.groups().node(*place)).unwrap_or_default(),
+                "Its tasks run on. A higher budget takes effect at once.".into(),
+            ),
             Obstacle::AtLimit(name) => (
                 format!("It {}", describe_limit(framework, self.state.groups().node(framework.node()), name)),
                 format!("It gets more when its tasks end, or when its rule's limits.{name} is raised."),

@@ -70,7 +70,7 @@ impl Verdict {
                 // What the holder's tasks free elsewhere is of no use to it.
                 other if other.demand.is_choosy() => Some(0.0),
                 other
-                    if other.is_peer_of(framework)
+                    if state.are_peers(other, framework)
                         && other.calls.gate_suppressed.is_empty()
                         && division.is_masters_choice(rival, holder) =>
                 {

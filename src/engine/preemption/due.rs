@@ -20,9 +20,9 @@ pub(super) struct Due {
 }
 
 impl Outlook<'_> {
-    /// Guarantees first, and the lower in the tree before the higher.
+    /// Guarantees first, and the lower in the tree before the higher. Nothing is due beyond a budget.
     pub(super) fn dues(&self) -> Vec<Due> {
-        let depths = || (1..self.path().len()).rev();
+        let depths = || (1..self.path().len()).rev().filter(|_| self.seeker.over_budget.is_none());
         let guarantees = depths().filter_map(|depth| self.by_guarantee(depth));
         guarantees.chain(depths().filter_map(|depth| self.by_fair_share(depth))).collect()
     }

@@ -73,7 +73,7 @@ impl<'a> Edit<'a> {
 
     /// Gives the framework the settings and the group that the policy has for it as it now is.
     pub(in crate::engine) fn apply_rule(&mut self) {
-        let State { frameworks, groups, policy, mode_switch, now, .. } = &mut *self.state;
+        let State { frameworks, groups, policy, mode_switch, now, history, .. } = &mut *self.state;
         let framework = &mut frameworks[self.key];
         let was_enforced = framework.is_enforced();
         let mut rule = Rule::new(policy, &framework.info, groups.total());
@@ -88,6 +88,10 @@ impl<'a> Edit<'a> {
             groups.attach(self.key, parent, framework.rule.limits.clone(), framework.rule.settings.weight);
         let old_node = std::mem::replace(&mut framework.node, node);
         groups.note_launch(node, framework.demand.last_launch);
+        if let Some(old) = groups.get(old_node).filter(|_| stays && policy.sharing.half_life.is_some()) {
+            groups.set_past_factor(node, old.past_factor());
+        }
+        framework.over_budget = groups.review_budgets(node, history);
         framework.rule.needs_usage =
             groups.is_limited(node) || framework.info.principal.is_none() && policy.reads_principals();
 
@@ -162,6 +166,7 @@ impl<'a> Edit<'a> {
         let is_candidate = is_eligible && framework.wants_more_and_may();
         framework.candidate_since = is_candidate.then(|| framework.candidate_since.unwrap_or(self.state.now));
         self.state.groups.set_load(framework.node, framework.load(is_eligible));
+        framework.meter.set_rates(framework.rates(), self.state.now);
         self.state.indexes.update(framework, is_eligible);
     }
 

@@ -11,6 +11,7 @@ use super::in_flight::InFlightCall;
 use super::inverse_offers::InverseOffers;
 use super::ledger::Ledger;
 use super::losses::Losses;
+use super::meter::{Meter, Rates};
 use super::offers::OutstandingOffers;
 use super::penalty::Penalty;
 use super::pending_calls::PendingCalls;
@@ -21,7 +22,7 @@ use crate::engine::tuning::{CHURN_PERIOD, LARGEST_LEAD, LEAD, MOST_LAUNCHES_IN_H
 use crate::model::{
     AgentId, FrameworkId, FrameworkInfo, Mode, Name, Offer, OfferConstraints, Quantities, Role, Scalar,
 };
-use crate::policy::{GroupPath, Policy, Settings};
+use crate::policy::{GroupPath, Policy, Settings, WhenSpent};
 
 #[derive(Default)]
 pub(in crate::engine) struct Framework {
@@ -37,8 +38,11 @@ pub(in crate::engine) struct Framework {
     /// Whether it has a place in the groups that limit their number of frameworks.
     pub is_admitted: bool,
     pub paused_until: Option<Instant>,
+    /// Set while a group above it has spent its budget.
+    pub over_budget: Option<WhenSpent>,
 
     pub ledger: Ledger,
+    pub meter: Meter,
     pub demand: Demand,
     pub turn: Turn,
     pub declines: Declines,
@@ -123,7 +127,7 @@ impl Rule {
     pub(super) fn new(policy: &Policy, info: &FrameworkInfo, total: &Quantities) -> Self {
         let settings = policy.settings_for(info);
         Self {
-            group: settings.group.as_ref().map(|group| group.expand(info)).unwrap_or_default(),
+            group: settings.group_of(info),
             limits: settings.limits.resolve(total),
             min_offer: settings.min_offer.resolve(total).max(&info.offer_filters.least(&info.roles)),
             max_offer: settings.max_offer.resolve(total),
@@ -177,13 +181,6 @@ impl Framework {
     /// Whether there may be agents with room for its task on which its demand gives it no claim.
     pub(super) fn depends_on_turns(&self) -> bool {
         !self.is_candidate() || self.demand.is_choosy()
-    }
-
-    /// Whether the policy orders the two as the master does, by their shares alone.
-    pub(in crate::engine) fn is_peer_of(&self, other: &Self) -> bool {
-        self.rule.group == other.rule.group
-            && self.rule.settings.weight == other.rule.settings.weight
-            && self.info.roles == other.info.roles
     }
 
     /// By how many tasks it may be ahead of its rivals, since so many will soon have ended.
@@ -240,7 +237,7 @@ impl Framework {
 
     /// Whether it is worth earmarking or preempting for.
     pub(in crate::engine) fn may_want_room(&self) -> bool {
-        !self.demand.is_satisfied && !self.penalty.is_running()
+        !self.demand.is_satisfied && !self.penalty.is_running() && self.over_budget.is_none()
     }
 
     /// How long it may hold an offer that another framework might use.
@@ -317,7 +314,10 @@ impl Framework {
 
     /// Whether it may well take more if it gets the chance.
     pub(in crate::engine) fn wants_more(&self) -> bool {
-        self.is_listening() && self.demand.is_present() && !self.trials.search.is_exhausted()
+        self.is_listening()
+            && self.demand.is_present()
+            && !self.trials.search.is_exhausted()
+            && self.over_budget.is_none()
     }
 
     /// Its place in the line of those that want more, and in that of the rest.
@@ -355,6 +355,15 @@ impl Framework {
             with_demand: (is_eligible && self.demand.is_present() && !self.is_restricted()).into(),
             candidates: self.is_candidate().into(),
             admitted: self.is_admitted.into(),
+        }
+    }
+
+    pub(super) fn rates(&self) -> Rates {
+        let wants_more = self.is_listening() && self.demand.is_present() && !self.demand.is_satisfied;
+        Rates {
+            allocated: self.ledger.usage().clone(),
+            held: self.offers.cost(),
+            is_waiting: wants_more && !self.offers.has_shown(),
         }
     }
 

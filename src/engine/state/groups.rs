@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use slotmap::SlotMap;
 
+use super::history::History;
 use crate::engine::ids::{FrameworkKey, Tick};
 use crate::engine::share::{self, CandidateRank};
 use crate::engine::tuning::LEAST_CPUS;
 use crate::model::{Name, Quantities, Scalar};
 use crate::policy::units::NEVER;
-use crate::policy::{GroupPath, Policy};
+use crate::policy::{Budget, GroupPath, Policy, WhenSpent};
 
 slotmap::new_key_type! {
     pub(in crate::engine) struct NodeKey;
@@ -73,7 +74,11 @@ pub(in crate::engine) struct Node {
     children: usize,
     pub limits: Quantities,
     pub guarantees: Quantities,
+    pub stated_weight: f64,
+    /// The same, lowered for past use.
     pub weight: f64,
+    pub budget: Option<Budget>,
+    pub over_budget: Option<WhenSpent>,
     pub max_frameworks: Option<usize>,
     /// How long a group may stay under its guarantee, and under its fair share.
     pub preempt_after: Option<Duration>,
@@ -93,6 +98,10 @@ pub(in crate::engine) struct Node {
 impl Node {
     pub(in crate::engine) fn is_group(&self) -> bool {
         self.framework.is_none()
+    }
+
+    pub(in crate::engine) fn past_factor(&self) -> f64 {
+        if self.stated_weight > 0.0 { self.weight / self.stated_weight } else { 1.0 }
     }
 
     pub(in crate::engine) fn is_overfull(&self) -> bool {
@@ -182,13 +191,41 @@ impl GroupTree {
         self.groups.values().copied().collect()
     }
 
+    /// Those of groups and frameworks alike.
+    pub(in crate::engine) fn managed_keys(&self) -> Vec<NodeKey> {
+        self.nodes.iter().filter(|(_, node)| node.path[0] == self.root).map(|(key, _)| key).collect()
+    }
+
+    pub(super) fn set_past_factor(&mut self, key: NodeKey, factor: f64) {
+        if let Some(node) = self.nodes.get_mut(key).filter(|node| node.weight != node.stated_weight * factor)
+        {
+            node.weight = node.stated_weight * factor;
+            self.rank_lineage(key);
+        }
+    }
+
+    /// Notes which groups down to a node have spent their budgets, and returns the strictest that follows.
+    pub(super) fn review_budgets(&mut self, lowest: NodeKey, history: &History) -> Option<WhenSpent> {
+        for key in self.path(lowest).to_vec() {
+            let node = &mut self.nodes[key];
+            let verdict = node.budget.as_ref().and_then(|budget| history.verdict(&node.group, budget));
+            if std::mem::replace(&mut node.over_budget, verdict) != verdict {
+                self.rank_lineage(key);
+            }
+        }
+        self.lineage(lowest).filter_map(|node| node.over_budget).max()
+    }
+
     /// Gives a group, if it still exists, the settings that the policy has for it.
     pub(super) fn apply_settings(&mut self, group: NodeKey, policy: &Policy) {
         let Some(node) = self.nodes.get_mut(group) else { return };
         let settings = policy.group(&node.group);
         node.limits = settings.limits.resolve(&self.total);
         node.guarantees = settings.guarantees.resolve(&self.total);
-        node.weight = settings.weight;
+        let past_factor = if policy.sharing.half_life.is_some() { node.past_factor() } else { 1.0 };
+        node.stated_weight = settings.weight;
+        node.weight = settings.weight * past_factor;
+        node.budget = settings.budget;
         node.kept_free = self.kept_free.get(&node.group).cloned().unwrap_or_default();
         node.preempt_after = Some(settings.preempt_after).filter(|after| *after < NEVER);
         node.share_preempt_after = Some(settings.share_preempt_after).filter(|after| *after < NEVER);
@@ -208,6 +245,11 @@ impl GroupTree {
 
     pub(in crate::engine) fn node(&self, key: NodeKey) -> &Node {
         &self.nodes[key]
+    }
+
+    /// `None` if it has been removed.
+    pub(in crate::engine) fn get(&self, key: NodeKey) -> Option<&Node> {
+        self.nodes.get(key)
     }
 
     /// All nodes below a root, parents first.
@@ -251,7 +293,14 @@ impl GroupTree {
     ) -> NodeKey {
         self.insert(
             parent,
-            Node { framework: Some(framework), headroom: limits.clone(), limits, weight, ..Node::default() },
+            Node {
+                framework: Some(framework),
+                headroom: limits.clone(),
+                limits,
+                weight,
+                stated_weight: weight,
+                ..Node::default()
+            },
         )
     }
 
@@ -335,7 +384,10 @@ impl GroupTree {
 
     pub(super) fn keep_free(&mut self, path: &GroupPath, amounts: &Quantities) {
         let before = self.kept_free.get(path).map(|kept| kept.own.clone()).unwrap_or_default();
-        for group in path.lineage().take_while(|_| before != *amounts) {
+        if before == *amounts {
+            return;
+        }
+        for group in path.lineage() {
             let mut kept = self.kept_free.remove(&group).unwrap_or_default();
             let sum = if group == *path { &mut kept.own } else { &mut kept.below };
             *sum = sum.clone() - &before + amounts;
@@ -405,7 +457,9 @@ impl GroupTree {
         let node = Some(&self.nodes[key]).filter(|node| node.can_take_an_offer())?;
         let held = node.load.used.clone() + &node.load.expected + &node.load.promised;
         let own = node.unmet_guarantee(&held, &node.guarantees).unwrap_or(1.0).into();
+        let is_all_below_spent = node.candidates.first().is_some_and(|(best, _)| best.is_over_budget);
         Some(CandidateRank {
+            is_over_budget: node.over_budget.is_some() || is_all_below_spent,
             guarantee_met: node.candidates.first().map_or(own, |(below, _)| below.guarantee_met.min(own)),
             share: share::weighted(&held, &self.total, node.weight),
             last_launch: node.last_launch,

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use crate::engine::accounting::unseen;
 use crate::engine::ids::{FrameworkKey, Tick};
 use crate::engine::output::{Effect, Wanted};
 use crate::engine::reason::Reason;
@@ -9,7 +10,7 @@ use crate::engine::state::{Edit, Presence, State};
 use crate::engine::steering::Steering;
 use crate::engine::tuning::{LONGEST_ABSENCE, SUBSCRIBE_LAG};
 use crate::engine::{lifecycle, offers};
-use crate::model::{FrameworkState, Name, Resource, Snapshot};
+use crate::model::{Departure, FrameworkState, Name, Resource, Snapshot};
 
 /// Takes the framework's entry out of the snapshot, and returns how many tasks that had.
 pub(super) fn merge(
@@ -32,7 +33,11 @@ pub(super) fn merge(
         }
         return 0;
     };
-    let tasks = listed.tasks.len().max(framework.ledger.usage().get(&Name::Tasks).to_f64() as usize);
+    let tasks = listed
+        .tasks
+        .len()
+        .max(listed.runs.len())
+        .max(framework.ledger.usage().get(&Name::Tasks).to_f64() as usize);
     merge_listed(&mut state.edit(key), steering, listed, snapshot, asked);
     tasks
 }
@@ -61,7 +66,8 @@ fn merge_listed(
     let (is_connected, is_partial) = (listed.connected, !snapshot.is_survey && listed.is_partial());
     let is_confirmed =
         if snapshot.is_survey { check_total(edit, &listed, snapshot, asked) } else { !is_partial };
-    let info = std::mem::take(&mut listed.info);
+    let (info, runs) = (std::mem::take(&mut listed.info), std::mem::take(&mut listed.runs));
+    let stale = edit.framework().ledger.usage().clone();
     let (framework, _, last_tick) = edit.split();
     framework.sync.unlisted_since = None;
     if let Some(newest) = listed.tasks.last().filter(|_| framework.demand.shape().is_none()) {
@@ -95,6 +101,14 @@ fn merge_listed(
     }
     if before != (framework.info.clone(), framework.presence) {
         lifecycle::apply_rule(edit, steering);
+    }
+    if is_partial {
+        // Its stream is all that there is to go by.
+        edit.framework_mut().meter.unseen = None;
+    } else if snapshot.is_complete() {
+        unseen::settle(edit, &runs, &stale);
+    } else if snapshot.recovering.is_empty() {
+        unseen::ask_to_settle(edit);
     }
     if is_partial {
         note_hidden(edit);
@@ -131,7 +145,8 @@ fn merge_unlisted(state: &mut State, key: FrameworkKey) {
         || framework.paused_until.is_some()
         || !framework.trials.unreported.is_empty();
     if !is_worth_keeping || since + LONGEST_ABSENCE <= now {
-        return lifecycle::remove(state, key);
+        let has_left = framework.stats.subscribed.is_some();
+        return lifecycle::remove(state, key, if has_left { Departure::Left } else { Departure::Unlisted });
     }
     let mut edit = state.edit(key);
     let framework = edit.framework_mut();

@@ -5,28 +5,48 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ipnet::IpNet;
+use jiff::tz::{self, TimeZone};
 use toml::de::DeValue;
 
 use super::table::{Item, Table};
 use crate::model::{Name, Scalar};
-use crate::policy::budget::Amount;
+use crate::policy::amounts::Amount;
 use crate::policy::diagnostic::nearest;
 use crate::policy::matcher::Pattern;
-use crate::policy::{Budget, GroupPath, MasterAddress, Masters, Mode, ZooKeeperAddress, units};
+use crate::policy::{Amounts, GroupPath, MasterAddress, Masters, Mode, ZooKeeperAddress, units};
 
 type Result<T> = std::result::Result<T, String>;
 
 const FRAMEWORKS: &str = "frameworks";
 
 pub(super) fn mode(item: &Item<'_>) -> Result<Mode> {
-    let text = item.text()?;
-    match text.trim().to_lowercase().as_str() {
-        "enforce" => Ok(Mode::Enforce),
-        "observe" => Ok(Mode::Observe),
-        other => Err(match nearest(other, ["enforce", "observe"]) {
-            Some(mode) => format!("{text:?} is not a mode; did you mean {mode:?}?"),
-            None => format!("{text:?} is not a mode; use \"enforce\" or \"observe\""),
-        }),
+    one_of(item, &[Mode::Enforce, Mode::Observe].map(|mode| (mode.as_str(), mode)))
+}
+
+/// The value that goes with a word.
+pub(super) fn one_of<T: Copy>(item: &Item<'_>, choices: &[(&str, T)]) -> Result<T> {
+    let (text, words) = (item.text()?, || choices.iter().map(|(word, _)| *word));
+    let chosen = choices.iter().find(|(word, _)| text.trim().eq_ignore_ascii_case(word));
+    chosen.map(|(_, value)| *value).ok_or_else(|| match nearest(text.trim(), words()) {
+        Some(word) => format!("{text:?} is not a choice; did you mean {word:?}?"),
+        None => format!("{text:?} is not a choice; use one of {}", Vec::from_iter(words()).join(", ")),
+    })
+}
+
+pub(super) fn time_zone(item: &Item<'_>) -> Result<TimeZone> {
+    let text = item.text()?.trim();
+    TimeZone::get(text).map_err(|_| {
+        let names = Vec::from_iter(tz::db().available().map(|name| name.to_string()));
+        let meant = nearest(text, names.iter().map(String::as_str)).unwrap_or("Europe/Berlin");
+        format!("{text:?} is not the name of a time zone, such as {meant:?}")
+    })
+}
+
+/// `None` for 0, with which the past does not count.
+pub(super) fn half_life(item: &Item<'_>) -> Result<Option<Duration>> {
+    match duration(item)? {
+        units::NEVER => Err("past use must fade; to leave it out of shares write \"0s\"".into()),
+        half_life => Ok(Some(half_life).filter(|half_life| !half_life.is_zero())),
     }
 }
 
@@ -131,45 +151,45 @@ fn number(item: &Item<'_>) -> Option<f64> {
 }
 
 /// Resources alone, as in an offer.
-pub(super) fn resources(item: &Item<'_>) -> Result<Budget> {
-    let budget = limits(item)?;
-    if budget.0.contains_key(&Name::Tasks) { Err("`tasks` can only be a limit".into()) } else { Ok(budget) }
+pub(super) fn resources(item: &Item<'_>) -> Result<Amounts> {
+    let given = limits(item)?;
+    if given.0.contains_key(&Name::Tasks) { Err("`tasks` can only be a limit".into()) } else { Ok(given) }
 }
 
-pub(super) fn limits(item: &Item<'_>) -> Result<Budget> {
+pub(super) fn limits(item: &Item<'_>) -> Result<Amounts> {
     match group_limits(item)? {
-        (budget, None) => Ok(budget),
+        (given, None) => Ok(given),
         _ => Err("`frameworks` can only be a limit of a group".into()),
     }
 }
 
 /// The limits on resources and tasks, and the one on frameworks.
-pub(super) fn group_limits(item: &Item<'_>) -> Result<(Budget, Option<usize>)> {
-    let mut budget = amounts(item)?;
-    let frameworks = match budget.0.remove(&FRAMEWORKS.into()) {
+pub(super) fn group_limits(item: &Item<'_>) -> Result<(Amounts, Option<usize>)> {
+    let mut given = amounts(item)?;
+    let frameworks = match given.0.remove(&FRAMEWORKS.into()) {
         None => None,
         Some(Amount::Unlimited) => Some(usize::MAX),
         Some(Amount::Absolute(count)) if count == count.floor() => Some(count.to_f64() as usize),
         Some(_) => return Err("`frameworks` must be a whole number".into()),
     };
-    Ok((budget, frameworks))
+    Ok((given, frameworks))
 }
 
 /// A table, or Mesos's own `cpus:4;mem:8192`.
-fn amounts(item: &Item<'_>) -> Result<Budget> {
-    let mut budget = Budget::default();
+fn amounts(item: &Item<'_>) -> Result<Amounts> {
+    let mut given = Amounts::default();
     if let Some(list) = item.value.as_str() {
         for pair in list.split(';').filter(|pair| !pair.trim().is_empty()) {
             let (key, text) = pair.split_once(':').ok_or(format!("{pair:?} is not like \"cpus:4\""))?;
             let (name, amount) = amount(item, key.trim(), |name| units::amount(name, text))?;
-            if budget.0.insert(name, amount).is_some() {
+            if given.0.insert(name, amount).is_some() {
                 return Err(format!("`{}` is given twice", key.trim()));
             }
         }
-        return Ok(budget);
+        return Ok(given);
     }
     for entry in item.table(Table::entries).unwrap_or_default() {
-        budget.0.extend(entry.read(|entry| {
+        given.0.extend(entry.read(|entry| {
             amount(entry, entry.key, |name| match (number(entry), entry.value.as_str()) {
                 (Some(number), _) => units::absolute(name, number),
                 (_, Some(text)) => units::amount(name, text),
@@ -177,10 +197,15 @@ fn amounts(item: &Item<'_>) -> Result<Budget> {
             })
         }));
     }
-    Ok(budget)
+    Ok(given)
 }
 
-fn amount(item: &Item<'_>, key: &str, read: impl FnOnce(&Name) -> Result<Amount>) -> Result<(Name, Amount)> {
+/// The resource that `key` names, with what `read` makes of its value.
+pub(super) fn scalar<T>(
+    item: &Item<'_>,
+    key: &str,
+    read: impl FnOnce(&Name) -> Result<T>,
+) -> Result<(Name, T)> {
     if key == "ports" || key.contains('(') || key.is_empty() {
         return Err(format!("`{key}` is not the name of a scalar resource, such as cpus or mem"));
     }
@@ -193,6 +218,11 @@ fn amount(item: &Item<'_>, key: &str, read: impl FnOnce(&Name) -> Result<Amount>
     if let Some(suggestion) = suggestion {
         item.warn(&format!("`{key}` is taken for a custom resource; {suggestion}"));
     }
+    Ok((name, amount))
+}
+
+fn amount(item: &Item<'_>, key: &str, read: impl FnOnce(&Name) -> Result<Amount>) -> Result<(Name, Amount)> {
+    let (name, amount) = scalar(item, key, read)?;
     if let (Name::Mem, Amount::Absolute(size)) = (&name, amount) {
         if !size.is_zero() && size < Scalar::ONE * 32 {
             item.warn(&format!("this is {size} MiB; for gigabytes write \"{size}GiB\""));

@@ -9,7 +9,7 @@ use super::trace::Trace;
 use crate::engine::{AdminCommand, Decision, Engine, Input, Reason, Reply, SessionId, SessionInput};
 use crate::model::{
     AgentId, FrameworkId, Mode, Name, OfferId, OfferResponse, Progress, Quantities, Request, StateRecord,
-    TaskId, View,
+    TaskId, Usage, View,
 };
 use crate::policy::Policy;
 use crate::policy::tests::policy;
@@ -79,6 +79,10 @@ pub(super) struct World {
     pub cluster: Cluster,
     pub players: Vec<Player>,
     pub decisions: Vec<Decision>,
+    /// What has been posted, by the name of the job.
+    pub usage: BTreeMap<String, Usage>,
+    /// The wall clock at the start, which a test may move. It is noon on a Monday.
+    pub epoch: f64,
     /// Tasks that the gate cut from an ACCEPT, by player.
     pub cut: BTreeMap<usize, u64>,
     /// When each offer that is out was made.
@@ -122,6 +126,8 @@ impl World {
             cluster: Cluster::new(agents, seed, now),
             players: Vec::new(),
             decisions: Vec::new(),
+            usage: BTreeMap::new(),
+            epoch: 1_799_064_000.0,
             cut: BTreeMap::new(),
             open_offers: BTreeMap::new(),
             longest_delay: Duration::from_millis(3),
@@ -150,8 +156,23 @@ impl World {
             measured_from: now,
             sampled: now,
         };
+        world.handle(Input::Clock(world.time()));
         world.pass(0.05);
         world
+    }
+
+    /// Has the engine tally from now on, as the gate does.
+    pub(super) fn with_accounting(mut self) -> Self {
+        self.at(self.now, Step::Tally);
+        self
+    }
+
+    pub(super) fn time(&self) -> f64 {
+        self.epoch + (self.now - self.started).as_secs_f64()
+    }
+
+    pub(super) fn reason(&self, player: usize) -> &'static str {
+        self.engine.inspect().explain(self.players[player].job.info.id.as_ref().unwrap()).unwrap().reason
     }
 
     pub(super) fn join(&mut self, mut job: Job) -> usize {
@@ -294,8 +315,9 @@ impl World {
 
     pub(super) fn crash_gate(&mut self) {
         (0..self.players.len()).for_each(|player| self.cut_off(player));
-        self.steps.retain(|_, step| matches!(step, Step::Subscribe(_) | Step::AgentsReturn));
+        self.steps.retain(|_, step| matches!(step, Step::Subscribe(_) | Step::AgentsReturn | Step::Tally));
         self.engine = Engine::new(self.policy.clone(), self.now);
+        self.handle(Input::Clock(self.time()));
         self.is_polling = false;
         self.wants_tasks = true;
         self.run += 1;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::model::{
     AgentId, AgentProfile, AgentState, ExecutorState, FrameworkId, FrameworkState, Resource, Snapshot,
-    TaskId, TaskState,
+    TaskId, TaskRun, TaskState,
 };
 use crate::wire::event::is_live;
 use crate::wire::parts::{read_executor, read_framework, read_host};
@@ -37,7 +37,7 @@ enum Treatment {
 }
 
 /// All other fields are skipped.
-const FIELDS: [(Part, Field, Treatment); 13] = [
+const FIELDS: [(Part, Field, Treatment); 15] = [
     (Part::Response, operator_response::GET_AGENTS, Treatment::Enter(Part::Agents)),
     (Part::Response, operator_response::GET_FRAMEWORKS, Treatment::Enter(Part::Frameworks)),
     (Part::Response, operator_response::GET_STATE, Treatment::Enter(Part::State)),
@@ -47,8 +47,14 @@ const FIELDS: [(Part, Field, Treatment); 13] = [
     (Part::State, state::GET_AGENTS, Treatment::Enter(Part::Agents)),
     (Part::Tasks, task_list::TASKS, Treatment::Read(Reader::read_task)),
     (Part::Tasks, task_list::PENDING_TASKS, Treatment::Read(Reader::read_task)),
+    (Part::Tasks, task_list::COMPLETED_TASKS, Treatment::Read(Reader::read_completed_task)),
     (Part::Executors, executor_list::EXECUTORS, Treatment::Read(Reader::read_executor)),
     (Part::Frameworks, framework_list::FRAMEWORKS, Treatment::Read(Reader::read_framework)),
+    (
+        Part::Frameworks,
+        framework_list::COMPLETED_FRAMEWORKS,
+        Treatment::Read(Reader::read_completed_framework),
+    ),
     (Part::Agents, agent_list::AGENTS, Treatment::Read(Reader::read_agent)),
     (Part::Agents, agent_list::RECOVERED_AGENTS, Treatment::Read(Reader::read_recovering)),
 ];
@@ -67,6 +73,7 @@ pub(crate) struct Reader {
     tasks: HashMap<FrameworkId, Vec<(f64, TaskState)>>,
     ended: Vec<(FrameworkId, TaskId)>,
     executors: Vec<(FrameworkId, ExecutorState)>,
+    runs: HashMap<FrameworkId, Vec<TaskRun>>,
     /// One copy of each does for all the tasks that have it.
     agents: HashSet<AgentId>,
     resources: HashSet<Arc<[Resource]>>,
@@ -86,7 +93,7 @@ impl Reader {
     }
 
     pub(crate) fn finish(self) -> Result<Snapshot> {
-        let Self { mut snapshot, tasks, ended, executors, .. } = self;
+        let Self { mut snapshot, tasks, ended, executors, runs, .. } = self;
         if !self.open.is_empty() || !self.unread.is_empty() || self.next != self.start {
             return Err(Error::Protobuf);
         }
@@ -100,6 +107,9 @@ impl Reader {
         }
         for (owner, executor) in executors {
             snapshot.frameworks.entry(owner).and_modify(|framework| framework.executors.push(executor));
+        }
+        for (owner, runs) in runs {
+            snapshot.frameworks.entry(owner).and_modify(|framework| framework.runs = runs);
         }
         snapshot.is_survey = !self.entered.contains(&Part::State);
         let is_whole = !snapshot.is_survey
@@ -137,10 +147,9 @@ impl Reader {
         let (owner, id) = (entry.required_id(task::FRAMEWORK_ID)?, entry.required_id(task::TASK_ID)?);
         if !entry.enumeration(task::STATE)?.is_none_or(is_live) {
             self.ended.push((owner, id));
-            return Ok(());
+            return self.read_completed_task(entry);
         }
-        let times = entry.list(task::STATUSES, |status| status.double(task_status::TIMESTAMP))?;
-        let started = times.into_iter().flatten().fold(f64::INFINITY, f64::min);
+        let (started, _) = start_and_end(&entry)?;
         let (resources, ports) = entry.resources_and_ports(task::RESOURCES)?;
         let task = TaskState {
             id,
@@ -149,7 +158,21 @@ impl Reader {
             resources: share(&mut self.resources, resources.into()),
             ports,
         };
+        if started.is_finite() {
+            let run = TaskRun { resources: task.resources.clone(), started, ended: f64::INFINITY };
+            self.runs.entry(owner.clone()).or_default().push(run);
+        }
         self.tasks.entry(owner).or_default().push((started, task));
+        Ok(())
+    }
+
+    fn read_completed_task(&mut self, entry: Message<'_>) -> Result<()> {
+        let (started, ended) = start_and_end(&entry)?;
+        if ended.is_finite() {
+            let resources = share(&mut self.resources, entry.resources(task::RESOURCES)?.into());
+            let runs = self.runs.entry(entry.required_id(task::FRAMEWORK_ID)?).or_default();
+            runs.push(TaskRun { resources, started, ended });
+        }
         Ok(())
     }
 
@@ -162,17 +185,12 @@ impl Reader {
     }
 
     fn read_framework(&mut self, entry: Message<'_>) -> Result<()> {
-        let registered =
-            entry.message_or_empty(framework_entry::REGISTERED_TIME)?.long(time_info::NANOSECONDS);
-        let state = FrameworkState {
-            info: read_framework(&entry.required(framework_entry::FRAMEWORK_INFO)?)?,
-            connected: entry.flag(framework_entry::CONNECTED),
-            registered: registered.map(|nanoseconds| nanoseconds as f64 / 1e9),
-            recovered: entry.flag(framework_entry::RECOVERED),
-            allocated: Resource::sum(&entry.resources(framework_entry::ALLOCATED_RESOURCES)?),
-            ..FrameworkState::default()
-        };
-        self.snapshot.frameworks.insert(state.info.id.clone().unwrap_or_default(), state);
+        self.snapshot.frameworks.extend([framework_state(&entry)?]);
+        Ok(())
+    }
+
+    fn read_completed_framework(&mut self, entry: Message<'_>) -> Result<()> {
+        self.snapshot.completed.extend([framework_state(&entry)?]);
         Ok(())
     }
 
@@ -196,6 +214,38 @@ impl Reader {
         self.snapshot.recovering.insert(info.required_id(agent_info::ID)?);
         Ok(())
     }
+}
+
+fn framework_state(entry: &Message<'_>) -> Result<(FrameworkId, FrameworkState)> {
+    let time = |field| -> Result<Option<f64>> {
+        Ok(entry
+            .message_or_empty(field)?
+            .long(time_info::NANOSECONDS)
+            .map(|nanoseconds| nanoseconds as f64 / 1e9))
+    };
+    let state = FrameworkState {
+        info: read_framework(&entry.required(framework_entry::FRAMEWORK_INFO)?)?,
+        connected: entry.flag(framework_entry::CONNECTED),
+        registered: time(framework_entry::REGISTERED_TIME)?,
+        unregistered: time(framework_entry::UNREGISTERED_TIME)?,
+        recovered: entry.flag(framework_entry::RECOVERED),
+        allocated: Resource::sum(&entry.resources(framework_entry::ALLOCATED_RESOURCES)?),
+        ..FrameworkState::default()
+    };
+    Ok((state.info.id.clone().unwrap_or_default(), state))
+}
+
+/// The times of a task's first update and of its terminal one. Each is infinite if there is none.
+fn start_and_end(task: &Message<'_>) -> Result<(f64, f64)> {
+    let updates = task.list(task::STATUSES, |status| {
+        let is_terminal = !status.enumeration(task_status::STATE)?.is_none_or(is_live);
+        Ok((status.double(task_status::TIMESTAMP)?.unwrap_or(f64::INFINITY), is_terminal))
+    })?;
+    let first = |only_terminal: bool| {
+        let wanted = updates.iter().filter(|(_, is_terminal)| *is_terminal || !only_terminal);
+        wanted.fold(f64::INFINITY, |first, (time, _)| first.min(*time))
+    };
+    Ok((first(false), first(true)))
 }
 
 fn share<T: Clone + Eq + Hash>(known: &mut HashSet<T>, value: T) -> T {

@@ -6,7 +6,7 @@ use super::{Habit, Player, World, seconds};
 use crate::engine::{Decision, Effect, Input, NextCall, Outcome, SessionId, SessionInput, Verdict, Wanted};
 use crate::model::{
     Action, FrameworkId, GateCall, Offer, OfferId, OfferResponse, Progress, Registration, Request, Rewrite,
-    Snapshot, Source, TaskId, View,
+    Snapshot, Source, StateRecord, TaskId, View,
 };
 use crate::sim::cluster::Notice;
 
@@ -24,6 +24,7 @@ pub(super) enum Step {
     TakeSnapshot { run: u32, is_survey: bool },
     Snapshot(u32, Box<Snapshot>),
     AgentsReturn,
+    Tally,
 }
 
 #[expect(clippy::large_enum_variant, reason = "a simulation has few calls in flight")]
@@ -136,6 +137,12 @@ impl World {
                 self.handle(Input::Snapshot(Some(snapshot)));
                 self.work_soon();
             }
+            Step::Tally => {
+                self.handle(Input::Clock(self.time()));
+                self.handle(Input::Tally { with_checkpoint: true });
+                self.work_soon();
+                self.at(self.now + self.engine.inspect().tally_intervals().0, Step::Tally);
+            }
             Step::AgentsReturn => {
                 self.cluster.agents.values_mut().for_each(|agent| agent.is_recovering = false)
             }
@@ -200,7 +207,16 @@ impl World {
                         self.next_poll = self.next_poll.min(self.now + seconds(0.1));
                     }
                 }
-                Effect::Persist(framework, record) => self.records.push((framework, record)),
+                Effect::Persist(framework, record) => {
+                    if matches!(record, StateRecord::Checkpoint(_)) {
+                        self.records.retain(|(_, earlier)| earlier.key() != record.key());
+                    }
+                    self.records.push((framework, record));
+                }
+                Effect::Used(posting) => {
+                    *self.usage.entry(posting.account.name.clone()).or_default() += &posting.usage
+                }
+                Effect::AccountOpened(..) | Effect::Departed(..) => {}
                 Effect::Decided(decision) => {
                     // A test that fails shows these.
                     let Decision { name, reason, action, .. } = &decision;

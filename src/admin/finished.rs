@@ -1,0 +1,107 @@
+//! Frameworks that have gone, from the records of use.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+
+use super::usage::used;
+use super::{Admin, Result};
+use crate::api::{self, Explanation, Finished};
+use crate::model::{Departure, Name, Oversight, ResourceTime};
+use crate::policy::units::{show_duration, show_resource_time, show_time};
+use crate::usage::FrameworkRecord;
+
+const FINISHED: &str = "finished";
+const MOST_LISTED: usize = 100_000;
+
+impl Admin {
+    /// The latest that are not among the `present` ones.
+    pub(super) fn finished_rows(
+        &self,
+        present: &[api::Framework],
+        most: usize,
+    ) -> Result<Vec<api::Framework>> {
+        let present: HashSet<&str> = present.iter().map(|row| row.id.as_str()).collect();
+        let most = most.min(MOST_LISTED);
+        let latest = self.node.usage.read(|records| records.latest_frameworks(most + present.len()))?;
+        Ok(latest.iter().filter(|record| !present.contains(record.id.as_str())).take(most).map(row).collect())
+    }
+
+    /// Of several that `text` fits, the latest.
+    pub(super) fn explain_finished(&self, text: &str, zone: &TimeZone) -> Result<Option<Explanation>> {
+        let found = self.node.usage.read(|records| records.find_frameworks(text, 2))?;
+        let Some(record) = found.first() else { return Ok(None) };
+        let mut explanation = describe(record, zone);
+        if found.len() > 1 {
+            explanation.push(format!(
+                "It is the latest that {text:?} fits. `offergate frameworks --all` lists others."
+            ));
+        }
+        Ok(Some(Explanation {
+            framework: row(record),
+            explanation,
+            started: Some(record.first_seen),
+            ..Explanation::default()
+        }))
+    }
+}
+
+fn row(
+    FrameworkRecord { id, name, owner, first_seen, last_seen, departure, usage }: &FrameworkRecord,
+) -> api::Framework {
+    let optional = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
+    let how = departure.map_or("unknown", Departure::as_str).into();
+    api::Framework {
+        id: id.clone(),
+        name: name.clone(),
+        user: owner.user.clone(),
+        principal: optional(&owner.principal),
+        roles: owner.roles.split_terminator(',').map(String::from).collect(),
+        group: optional(&owner.group),
+        mode: if owner.oversight == Oversight::Observed { "observe" } else { "enforce" }.into(),
+        reason: FINISHED.into(),
+        finished: Some(Finished { started: *first_seen, ended: *last_seen, how, used: used(usage) }),
+        ..api::Framework::default()
+    }
+}
+
+fn describe(
+    FrameworkRecord { owner, first_seen, last_seen, departure, usage, .. }: &FrameworkRecord,
+    zone: &TimeZone,
+) -> Vec<String> {
+    let length = |seconds: f64| show_duration(Duration::from_secs(seconds.round() as u64));
+    let ending = match departure {
+        Some(Departure::TornDown) => "It ended itself, with TEARDOWN.",
+        Some(Departure::Left) => "Its scheduler disconnected, and the master removed it.",
+        Some(Departure::NotReturned) => {
+            "The gate removed it, since it was cut off and did not come back in time."
+        }
+        Some(Departure::Unlisted) => "The master removed it while it was not subscribed through this gate.",
+        None => "This gate did not see it end.",
+    };
+    let (since, until) = (show_time(*first_seen, zone), show_time(*last_seen, zone));
+    let mut sentences = vec![
+        format!("It ran from {since} to {until}, for {}. {ending}", length(last_seen - first_seen)),
+        format!(
+            "It was allocated {}, and waited {} for resources.",
+            list(&usage.allocated),
+            length(usage.waiting)
+        ),
+    ];
+    if !usage.measured.is_empty() {
+        sentences.push(format!("On the agents it was measured to use {}.", list(&usage.measured)));
+    }
+    if let held @ 1.0.. = usage.held.get(&Name::Cpus) {
+        sentences.push(format!("It held {} in offers.", show_resource_time(&Name::Cpus, held)));
+    }
+    if owner.oversight == Oversight::Bypassing {
+        sentences.push("It went around the gate.".into());
+    }
+    sentences
+}
+
+fn list(time: &ResourceTime) -> String {
+    let parts = Vec::from_iter(time.iter().map(|(name, seconds)| show_resource_time(name, seconds)));
+    if parts.is_empty() { "nothing".into() } else { parts.join(" and ") }
+}

@@ -1,0 +1,167 @@
+//! Reports of use, as JSON and as CSV. Amounts are in resource-seconds.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::Amounts;
+use crate::text::safe;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum By {
+    #[default]
+    Group,
+    User,
+    Principal,
+    Role,
+    Framework,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct UsageQuery {
+    pub by: Option<By>,
+    pub since: Option<f64>,
+    pub until: Option<f64>,
+    pub limit: Option<usize>,
+    /// Into how many equal parts a series is cut.
+    pub steps: Option<usize>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Used {
+    pub allocated: Amounts,
+    pub measured: Amounts,
+    pub held: Amounts,
+    pub waiting_seconds: f64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct UsageRow {
+    pub name: String,
+    /// Only a framework has one.
+    pub id: Option<String>,
+    #[serde(flatten)]
+    pub used: Used,
+    /// The parts of `allocated` that went to observed frameworks, and to those that go around the gate.
+    pub observed: Amounts,
+    pub bypassing: Amounts,
+}
+
+/// How far a report can be relied on.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Coverage {
+    /// When this gate's records begin.
+    pub recorded_since: Option<f64>,
+    pub estimated_seconds: f64,
+    pub elsewhere: Vec<Elsewhere>,
+    /// The same in sentences.
+    pub notes: Vec<String>,
+}
+
+/// A stretch whose use another gate has recorded.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Elsewhere {
+    pub gate: String,
+    pub since: f64,
+    pub until: f64,
+}
+
+/// One step of a series. It has the top level of groups only, so that its rows add up.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct UsageStep {
+    pub since: f64,
+    pub until: f64,
+    /// The largest, and what was allocated to all.
+    pub rows: Vec<UsageRow>,
+    pub total: Amounts,
+}
+
+/// What is known of a framework that has gone.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Finished {
+    pub started: f64,
+    /// Or when it was last seen, if its end was not.
+    pub ended: f64,
+    /// `torn_down`, `left`, `not_returned`, `unlisted` or `unknown`.
+    pub how: String,
+    #[serde(flatten)]
+    pub used: Used,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Budget {
+    pub allowed: Amounts,
+    pub spent: Amounts,
+    /// The largest part that is spent of any resource.
+    pub part: f64,
+    pub per: String,
+    pub then: String,
+    pub renews: f64,
+}
+
+pub(crate) fn usage_csv(rows: &[UsageRow]) -> Result<Vec<u8>, csv::Error> {
+    type Kind = (&'static str, fn(&UsageRow) -> &Amounts);
+    const KINDS: [Kind; 5] = [
+        ("allocated", |row| &row.used.allocated),
+        ("measured", |row| &row.used.measured),
+        ("held", |row| &row.used.held),
+        ("observed", |row| &row.observed),
+        ("bypassing", |row| &row.bypassing),
+    ];
+    let named = rows.iter().flat_map(|row| row.used.allocated.keys().chain(row.used.held.keys()));
+    let resources: BTreeSet<&str> = named.map(String::as_str).chain(["cpus", "mem"]).collect();
+    let columns = || KINDS.iter().flat_map(|kind| resources.iter().map(move |resource| (kind, *resource)));
+
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    let titles = columns().map(|((kind, _), resource)| format!("{kind}_{}_seconds", safe(resource)));
+    writer.write_record(["name", "id", "waiting_seconds"].map(String::from).into_iter().chain(titles))?;
+    for row in rows {
+        let amounts =
+            columns().map(|((_, amounts), resource)| amounts(row).get(resource).copied().unwrap_or_default());
+        let figures = [row.used.waiting_seconds].into_iter().chain(amounts).map(|figure| figure.to_string());
+        writer.write_record(
+            [&row.name, row.id.as_deref().unwrap_or_default()].map(as_text).into_iter().chain(figures),
+        )?;
+    }
+    writer.into_inner().map_err(|error| error.into_error().into())
+}
+
+/// A spreadsheet reads a cell that starts with a sign as a formula, unless an apostrophe comes first.
+/// Some also end a cell at a semicolon.
+fn as_text(name: &str) -> String {
+    let guard = |part: &str| match part
+        .trim_start_matches([' ', '"'])
+        .starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+    {
+        true => format!("'{part}"),
+        false => part.into(),
+    };
+    Vec::from_iter(safe(name).split(';').map(guard)).join(";")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_name_in_a_csv_reads_as_a_formula() {
+        let names = ["=1+1", " @a", "-2", "\t=3", "a;=4", "a,\"b\"\n=5", "plain"];
+        let csv =
+            usage_csv(&names.map(|name| UsageRow { name: name.into(), ..UsageRow::default() })).unwrap();
+        let cells =
+            csv::Reader::from_reader(csv.as_slice()).into_records().map(|row| row.unwrap()[0].to_owned());
+        assert_eq!(
+            Vec::from_iter(cells),
+            ["'=1+1", "' @a", "'-2", "\\t=3", "a;'=4", "a,\"b\"\\n=5", "plain"]
+        );
+    }
+}

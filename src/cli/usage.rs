@@ -1,0 +1,107 @@
+//! `offergate usage`
+
+use std::collections::BTreeSet;
+use std::io::{Write, stdout};
+
+use clap::{Args, ValueEnum};
+
+use super::Result;
+use super::client::{Client, Target};
+use super::print::{grid, hours, percent, safe};
+use super::time::parse_time;
+use crate::api::{Amounts, By, Coverage, UsageQuery, UsageRow, usage_csv};
+
+#[derive(Args)]
+pub(super) struct Arguments {
+    /// What each row is for
+    #[arg(long, value_enum, default_value_t)]
+    by: By,
+    /// From this time on: an age such as 30d, or a time in UTC such as 2026-01-01 [default: 7d before the end]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    since: Option<f64>,
+    /// Up to this time [default: now]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    until: Option<f64>,
+    /// At most this many rows, those with the most cpu-time; groups are always listed in full
+    #[arg(long, short = 'n', value_name = "COUNT", default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    limit: u32,
+    /// Print CSV, in resource-seconds
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
+}
+
+pub(super) fn run(target: Target, Arguments { by, since, until, limit, csv }: Arguments) -> Result {
+    let (client, limit) = (Client::new(target)?, limit as usize);
+    let query = serde_urlencoded::to_string(UsageQuery {
+        by: Some(by),
+        since,
+        until,
+        limit: Some(limit),
+        steps: None,
+    })?;
+    let rows: Vec<UsageRow> = client.get(&format!("usage?{query}"))?;
+    let Coverage { mut notes, .. } = client.get(&format!("usage/coverage?{query}"))?;
+    if by != By::Group && rows.len() == limit {
+        notes.push(format!("These are the {limit} with the most cpu-time. --limit shows more."));
+    }
+    if csv {
+        stdout().write_all(&usage_csv(&rows)?)?;
+    } else {
+        client.show(&rows, |rows| list(rows, by))?;
+    }
+    for note in notes {
+        eprintln!("note: {}", safe(&note));
+    }
+    Ok(())
+}
+
+fn list(rows: &[UsageRow], by: By) -> String {
+    if rows.is_empty() {
+        return "Nothing was used in that time.".into();
+    }
+    let named = rows.iter().flat_map(|row| row.used.allocated.keys().map(String::as_str));
+    let others: BTreeSet<&str> = named.filter(|name| !["cpus", "mem"].contains(name)).collect();
+    let subject = by.to_possible_value().map(|value| value.get_name().to_uppercase()).unwrap_or_default();
+    let titles =
+        [&subject, "ID", "CPU-HOURS", "MEASURED", "MEM GiB-HOURS", "MEASURED"].map(String::from).into_iter();
+    let unit = |name: &&str| {
+        if *name == "disk" { "DISK GiB-HOURS".into() } else { format!("{}-HOURS", safe(name).to_uppercase()) }
+    };
+    let titles = titles
+        .chain(others.iter().map(unit))
+        .chain(["HELD CPU-HOURS", "HOURS WAITED", "NOT ENFORCED"].map(String::from));
+    let cells = rows.iter().map(|row| {
+        let (allocated, measured) = (&row.used.allocated, &row.used.measured);
+        let against = |name: &str| match (measured.get(name), allocated.get(name)) {
+            (Some(part), Some(whole)) => format!("{} ({})", in_hours(measured, name), percent(part / whole)),
+            _ => String::new(),
+        };
+        let first = [row.name.clone(), row.id.clone().unwrap_or_default()];
+        let usual = ["cpus", "mem"].into_iter().flat_map(|name| [in_hours(allocated, name), against(name)]);
+        let last = [in_hours(&row.used.held, "cpus"), hours(row.used.waiting_seconds), marks(row)];
+        first
+            .into_iter()
+            .chain(usual)
+            .chain(others.iter().map(|name| in_hours(allocated, name)))
+            .chain(last)
+            .collect()
+    });
+    grid(titles.collect(), cells.collect())
+}
+
+fn in_hours(amounts: &Amounts, name: &str) -> String {
+    hours(
+        amounts.get(name).copied().unwrap_or_default()
+            / if matches!(name, "mem" | "disk") { 1024.0 } else { 1.0 },
+    )
+}
+
+/// The parts of its cpu-time that the gate had no say in.
+fn marks(row: &UsageRow) -> String {
+    let marks = [("observed", &row.observed), ("bypassing", &row.bypassing)].into_iter().filter_map(
+        |(mark, amounts)| {
+            Some(format!("{} {mark}", percent(amounts.get("cpus")? / row.used.allocated.get("cpus")?)))
+        },
+    );
+    Vec::from_iter(marks).join(", ")
+}

@@ -1,0 +1,114 @@
+//! Posts what frameworks have used to their accounts, and to the history that shares and budgets go by.
+
+pub(super) mod unseen;
+
+use std::sync::Arc;
+
+use super::output::Effect;
+use super::state::{Edit, Framework, Outage, State};
+use super::tuning::LONGEST_ACCOUNT_TEXT;
+use crate::model::{
+    Account, Checkpoint, Departure, FrameworkId, FrameworkInfo, Name, Oversight, Owner, Payer, Posting,
+    ResourceTime, Usage,
+};
+use crate::policy::GroupPath;
+use crate::text::clip;
+
+/// Opens a new account if the framework is no longer who it was. What it has used so far stays with the old one.
+pub(super) fn review_account(edit: &mut Edit<'_>) {
+    let framework = edit.framework();
+    if framework.info.id.is_none() {
+        return;
+    }
+    let account = account_of(&framework.id, &framework.info, &framework.rule.group, oversight_of(framework));
+    if framework.meter.account.as_deref() == Some(&account) {
+        return;
+    }
+    post(edit);
+    let (account, time) = (Arc::new(account), edit.time());
+    edit.framework_mut().meter.account = Some(account.clone());
+    edit.emit(Effect::AccountOpened(account, time));
+}
+
+/// Posts all that the framework's meter has counted.
+pub(super) fn post(edit: &mut Edit<'_>) {
+    let Some(account) = edit.framework().meter.account.clone() else { return };
+    let now = edit.now();
+    let (usage, seconds) = edit.framework_mut().meter.take(now);
+    let during = edit.time() - seconds..edit.time();
+    book(edit, Posting { account, during, usage, is_correction: false });
+}
+
+/// The framework is about to be removed.
+pub(super) fn close_account(edit: &mut Edit<'_>, departure: Departure) {
+    post(edit);
+    unseen::keep_for_settling(edit);
+    let departed = Effect::Departed(edit.framework().id.clone(), departure, edit.time());
+    edit.emit(departed);
+}
+
+/// Carries on from where an earlier gate left off.
+pub(super) fn restore(state: &mut State, checkpoint: &Checkpoint) {
+    let (now, time, sharing) = (state.now(), state.time(), state.policy().sharing.clone());
+    let (history, seconds) = (state.history_mut(), (time - checkpoint.time).max(0.0));
+    history.calendar.restore(&checkpoint.periods);
+    for balance in &checkpoint.balances {
+        history.restore(balance, seconds, sharing.half_life, now);
+    }
+    history.calendar.set(now, time, &sharing.time_zone);
+    // It comes from a disk that was unusable at the start, and meters have been running since.
+    if state.has_snapshot() {
+        return;
+    }
+    let before = checkpoint.allocations.iter().map(|before| (before.framework.clone(), before.clone()));
+    state.sight_mut().outage = Some(Outage { ended: now, seconds, before: before.collect() });
+    for key in state.keys() {
+        let unseen = state.sight().before_meeting(&state[key].id, now);
+        state.meter_mut(key).begin_anew(Some(unseen), now);
+    }
+}
+
+/// Puts right what was posted for a stretch.
+fn correct(state: &mut State, account: Arc<Account>, since: f64, allocated: ResourceTime) {
+    let usage = Usage { allocated, ..Usage::default() };
+    book(state, Posting { account, during: since..state.time(), usage, is_correction: true });
+}
+
+fn book(state: &mut State, mut posting: Posting) {
+    // A launch is counted before the master has checked it, and may name any resource.
+    let is_real =
+        |name: &Name| !matches!(name, Name::Custom(_)) || state.agents().total().bound(name).is_some();
+    posting.usage.allocated.retain(|name, _| is_real(name));
+    if posting.usage.is_empty() {
+        return;
+    }
+    let (now, half_life) = (state.now(), state.policy().sharing.half_life);
+    let used = (&posting.usage.allocated, posting.during.end - posting.during.start);
+    if !posting.usage.allocated.is_empty() {
+        let groups = posting.account.owner.groups().map(|group| Payer::Group(group.into()));
+        for payer in groups.chain(half_life.map(|_| posting.account.job())) {
+            state.history_mut().add(&payer, used, half_life, now);
+        }
+    }
+    state.emit(Effect::Used(posting.into()));
+}
+
+fn oversight_of(framework: &Framework) -> Oversight {
+    match (framework.sync.was_served, framework.is_enforced()) {
+        (false, _) => Oversight::Bypassing,
+        (true, false) => Oversight::Observed,
+        (true, true) => Oversight::Enforced,
+    }
+}
+
+fn account_of(id: &FrameworkId, info: &FrameworkInfo, group: &GroupPath, oversight: Oversight) -> Account {
+    let short = |text: &str| clip(text, LONGEST_ACCOUNT_TEXT).to_owned();
+    let owner = Owner {
+        group: group.text(),
+        user: short(&info.user),
+        principal: short(info.principal.as_deref().unwrap_or_default()),
+        roles: short(&Vec::from_iter(info.roles.iter().map(|role| role.text())).join(",")),
+        oversight,
+    };
+    Account { framework: id.clone(), name: short(&info.name), owner }
+}

@@ -1,0 +1,151 @@
+//! Puts right what was metered while the gate could not see a framework's tasks: in an outage of the gate or
+//! the master, while its scheduler was away, or because it goes around the gate.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::{account_of, correct};
+use crate::engine::output::{Effect, Wanted};
+use crate::engine::state::{Calendar, ChargeState, Edit, Outage, State, Unseen};
+use crate::engine::tuning::{LAUNCH_SLACK, MOST_DEPARTED, NEGLIGIBLE_GAP};
+use crate::model::{
+    Departure, FrameworkId, FrameworkState, Name, Oversight, Process, Quantities, Resource, ResourceTime,
+    Scalar, Snapshot, TaskRun,
+};
+
+/// A snapshot has just corrected the framework's ledger, whose usage was `stale`.
+pub(in crate::engine) fn settle(edit: &mut Edit<'_>, runs: &[TaskRun], stale: &Quantities) {
+    let (now, framework) = (edit.now(), edit.framework());
+    let Some((account, unseen)) = framework.meter.account.clone().zip(framework.meter.unseen.as_ref()) else {
+        return;
+    };
+    let Some((asked, _)) = unseen.asked else { return };
+    let (usage, mut beside_tasks) = (framework.ledger.usage().clone(), framework.ledger.usage().clone());
+    let mut stays_unseen = framework.session().is_none();
+    for (_, charge) in framework.ledger.charges().filter(|(process, _)| matches!(process, Process::Task(_))) {
+        beside_tasks -= &Resource::sum(charge.resources.iter());
+        stays_unseen |= charge.state == ChargeState::Ending;
+    }
+    beside_tasks.set(&Name::Tasks, Scalar::ZERO);
+    let (since, mut error) = error_in(unseen, runs, &beside_tasks, &edit.history().calendar);
+    error.accrue(&usage, (now - asked).as_secs_f64());
+    error.accrue(stale, -(now - asked).as_secs_f64());
+    edit.framework_mut().meter.begin_anew(stays_unseen.then(|| Unseen::new(now, 0.0, usage)), now);
+    correct(edit, account, since, error);
+}
+
+/// A snapshot has not settled the framework's stretch. If its stream is back, one soon should: the master
+/// remembers only so many tasks.
+pub(in crate::engine) fn ask_to_settle(edit: &mut Edit<'_>) {
+    let has_session = edit.framework().session().is_some();
+    let unseen = &mut edit.framework_mut().meter.unseen;
+    unseen.take_if(|unseen| has_session && unseen.is_without_use());
+    if has_session && unseen.is_some() {
+        edit.emit(Effect::SnapshotWanted(Wanted::TasksSometime));
+    }
+}
+
+/// The framework is about to be removed.
+pub(in crate::engine) fn keep_for_settling(edit: &mut Edit<'_>) {
+    let (now, has_room) = (edit.now(), edit.sight().departed.len() < MOST_DEPARTED);
+    let meter = &mut edit.framework_mut().meter;
+    meter.expect_snapshot(now);
+    let unseen = meter.unseen.take().filter(|unseen| has_room && is_worth_settling(unseen, now));
+    if let Some((account, unseen)) = meter.account.clone().zip(unseen) {
+        edit.sight_mut().departed.insert(account.framework.clone(), (account, unseen));
+    }
+}
+
+/// Whether the tasks of a framework that the master has removed would correct its account.
+pub(in crate::engine) fn is_unsettled(state: &State, id: &FrameworkId, gone: &FrameworkState) -> bool {
+    let unseen = state.by_id().get(id).and_then(|key| state[*key].meter.unseen.as_ref());
+    unseen.is_some_and(|unseen| is_worth_settling(unseen, state.now()))
+        || state.sight().departed.contains_key(id)
+        || outage_with(state, gone).is_some()
+}
+
+fn is_worth_settling(unseen: &Unseen, now: Instant) -> bool {
+    // One that turned up in the last survey has had nothing metered yet.
+    (!unseen.is_without_use() || unseen.unmetered > 0.0) && !unseen.is_shorter_than(NEGLIGIBLE_GAP, now)
+}
+
+/// The outage before this gate's start, if it is yet to be settled and the framework was there in it.
+fn outage_with<'a>(state: &'a State, gone: &FrameworkState) -> Option<&'a Outage> {
+    state.sight().outage.as_ref().filter(|outage| {
+        let until = state.history().calendar.time_at(outage.ended);
+        gone.unregistered >= Some(until - outage.seconds) && gone.registered <= Some(until)
+    })
+}
+
+/// Whether a snapshot has more to say about frameworks that are gone.
+pub(in crate::engine) fn has_departed(state: &State, snapshot: &Snapshot) -> bool {
+    next_departed(state, snapshot).is_some() || snapshot.is_complete() && state.sight().outage.is_some()
+}
+
+pub(in crate::engine) fn settle_next_departed(state: &mut State, snapshot: &mut Snapshot) {
+    if let Some(id) = next_departed(state, snapshot)
+        && let Some((account, unseen)) = state.sight_mut().departed.remove(&id)
+    {
+        let runs = snapshot.completed.remove(&id).map(|gone| gone.runs).unwrap_or_default();
+        let (since, error) = error_in(&unseen, &runs, &Quantities::default(), &state.history().calendar);
+        correct(state, account, since, error);
+    } else if let Some((id, gone)) = snapshot.completed.pop_first() {
+        settle_stranger(state, id, &gone);
+    } else {
+        state.sight_mut().outage = None;
+    }
+}
+
+/// One that the snapshot still lists has gone since it was taken.
+fn next_departed(state: &State, snapshot: &Snapshot) -> Option<FrameworkId> {
+    state.sight().departed.keys().find(|id| !snapshot.frameworks.contains_key(id)).cloned()
+}
+
+/// This gate never met a framework that ran in the outage before it, and ended before its first snapshot.
+fn settle_stranger(state: &mut State, id: FrameworkId, gone: &FrameworkState) {
+    let Some(outage) = outage_with(state, gone) else { return };
+    let before = outage.before.get(&id);
+    let oversight = before.map_or(Oversight::Bypassing, |before| before.oversight);
+    let mut unseen = state.sight().before_meeting(&id, outage.ended);
+    unseen.asked = Some((outage.ended, ResourceTime::default()));
+    let (since, error) = error_in(&unseen, &gone.runs, &Quantities::default(), &state.history().calendar);
+    let group = state.policy().settings_for(&gone.info).group_of(&gone.info);
+    let account = Arc::new(account_of(&id, &gone.info, &group, oversight));
+    state.emit(Effect::AccountOpened(account.clone(), gone.registered.unwrap_or(since)));
+    correct(state, account, since, error);
+    state.emit(Effect::Departed(id, Departure::Unlisted, gone.unregistered.unwrap_or(since)));
+}
+
+/// When the stretch began, and what is to be added to what was metered in it. Tasks count for as long as their
+/// updates say. What has no such times is taken to have changed evenly from before to `after`.
+fn error_in(
+    unseen: &Unseen,
+    runs: &[TaskRun],
+    after: &Quantities,
+    calendar: &Calendar,
+) -> (f64, ResourceTime) {
+    let since = calendar.time_at(unseen.opened) - unseen.unmetered;
+    let Some((asked, metered)) = &unseen.asked else { return (since, ResourceTime::default()) };
+    let until = calendar.time_at(*asked);
+    let (mut used, mut untimed) = (ResourceTime::default(), unseen.before.clone());
+    for run in runs.iter().filter(|run| run.ended >= since - LAUNCH_SLACK) {
+        let amounts = Resource::sum(run.resources.iter());
+        used.accrue(&amounts, (run.ended.min(until) - run.started.max(since)).max(0.0));
+        if run.started <= since + LAUNCH_SLACK {
+            untimed -= &(amounts + &Quantities::of(Name::Tasks, Scalar::ONE));
+        }
+    }
+    let lasting = after.map(|name, amount| amount.min(unseen.before.get(name)));
+    used.accrue(&(untimed.max(&lasting) + after), (until - since) / 2.0);
+
+    // The master has forgotten some tasks, so what it remembers is too little.
+    if !untimed.get(&Name::Tasks).is_zero() {
+        let live = runs.iter().filter(|run| run.ended > until).flat_map(|run| run.resources.iter());
+        let mut guess = metered.clone();
+        guess.accrue(&(Resource::sum(live) + after + &unseen.before), unseen.unmetered / 2.0);
+        used.raise_to(&guess);
+    }
+    used.add_scaled(metered, -1.0);
+    used.retain(|_, seconds| seconds.abs() >= 1.0e-3);
+    (since, used)
+}

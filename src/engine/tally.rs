@@ -1,0 +1,146 @@
+//! A round of accounting, step by step: it reads each meter, and then lets past use and budgets take effect.
+
+mod budgets;
+mod weights;
+
+use std::time::Duration;
+
+use super::accounting;
+use super::ids::FrameworkKey;
+use super::output::Effect;
+use super::state::{NodeKey, State};
+use super::tuning::{CHECKPOINT_INTERVAL, MOST_BALANCES, STRIDE, TALLY_INTERVAL, TALLY_PAUSE_PER_ITEM};
+use crate::model::{Allocation, Balance, Checkpoint, FrameworkId, Payer, StateRecord};
+use weights::PastWeights;
+
+/// A framework or a group costs about as much as eight agents.
+const FEW: usize = STRIDE / 8;
+
+#[derive(Default)]
+pub(super) struct Tally {
+    round: Option<Box<Round>>,
+}
+
+struct Round {
+    phase: Phase,
+    /// Filled on the way, if the round is to end with one.
+    checkpoint: Option<Checkpoint>,
+    weights: PastWeights,
+}
+
+/// In order, each with what it has left to do.
+enum Phase {
+    Meters(Vec<FrameworkKey>),
+    Balances { after: Option<Payer> },
+    Weighing(Vec<NodeKey>),
+    Applying(Vec<NodeKey>),
+}
+
+/// How long the gate should wait between rounds, and between those with a checkpoint.
+pub(super) fn intervals(state: &State) -> (Duration, Duration) {
+    let pause = TALLY_PAUSE_PER_ITEM * (state.framework_count() + state.history().size()) as u32;
+    let checkpoints = CHECKPOINT_INTERVAL.clamp(2 * pause);
+    (if decides_by_history(state) { TALLY_INTERVAL.clamp(pause) } else { checkpoints }, checkpoints)
+}
+
+impl Tally {
+    pub(super) fn is_pending(&self) -> bool {
+        self.round.is_some()
+    }
+
+    /// Replaces a round that is under way.
+    pub(super) fn start(&mut self, state: &State, with_checkpoint: bool) {
+        let with_checkpoint =
+            with_checkpoint || self.round.as_ref().is_some_and(|last| last.checkpoint.is_some());
+        // While nothing is being counted, the last checkpoint still says where the outage began.
+        let is_counting =
+            || state.has_snapshot() || state.frameworks().any(|one| one.meter.account.is_some());
+        let checkpoint = (with_checkpoint && is_counting())
+            .then(|| Checkpoint { time: state.time(), ..Checkpoint::default() });
+        let (phase, weights) = (Phase::Meters(state.keys()), PastWeights::default());
+        self.round = Some(Round { phase, checkpoint, weights }.into());
+    }
+
+    pub(super) fn step(&mut self, state: &mut State) {
+        let Some(round) = &mut self.round else { return };
+        let Round { phase, checkpoint, weights } = &mut **round;
+        match phase {
+            Phase::Meters(keys) if !keys.is_empty() => {
+                for key in next_few(keys) {
+                    let Some(framework) = state.get(key) else { continue };
+                    let (Some(account), amounts) = (&framework.meter.account, framework.ledger.usage())
+                    else {
+                        continue;
+                    };
+                    weights.count(state, framework);
+                    if let Some(checkpoint) = checkpoint.as_mut().filter(|_| !amounts.is_zero()) {
+                        let (framework, oversight) = (framework.id.clone(), account.owner.oversight);
+                        checkpoint.allocations.push(Allocation {
+                            framework,
+                            oversight,
+                            amounts: amounts.clone(),
+                        });
+                    }
+                    accounting::post(&mut state.edit(key));
+                }
+            }
+            Phase::Meters(_) => *phase = Phase::Balances { after: None },
+            Phase::Balances { after } => {
+                let payers = Vec::from_iter(state.history().payers_after(after.as_ref()).take(FEW).cloned());
+                *after = payers.last().cloned();
+                let balances = payers.into_iter().filter_map(|payer| review_balance(state, payer));
+                let balances = Vec::from_iter(balances);
+                if let Some(checkpoint) = checkpoint {
+                    checkpoint.balances.extend(balances);
+                }
+                if after.is_none() {
+                    let has_effect = decides_by_history(state);
+                    *phase =
+                        Phase::Weighing(if has_effect { state.groups().managed_keys() } else { Vec::new() });
+                }
+            }
+            Phase::Weighing(nodes) if !nodes.is_empty() => {
+                for node in next_few(nodes) {
+                    weights.weigh(state, node);
+                }
+            }
+            Phase::Weighing(_) => *phase = Phase::Applying(weights.nodes()),
+            Phase::Applying(nodes) if !nodes.is_empty() => {
+                for node in next_few(nodes) {
+                    state.set_past_factor(node, weights.factor_of(node));
+                    budgets::enforce(state, node);
+                }
+            }
+            Phase::Applying(_) => {
+                if let Some(checkpoint) = checkpoint.take() {
+                    let checkpoint = Checkpoint { periods: state.history().calendar.periods(), ..checkpoint };
+                    let record = StateRecord::Checkpoint(Some(checkpoint.into()));
+                    state.emit(Effect::Persist(FrameworkId::default(), record));
+                }
+                self.round = None;
+            }
+        }
+    }
+}
+
+fn decides_by_history(state: &State) -> bool {
+    state.policy().sharing.half_life.is_some() || state.policy().has_budgets()
+}
+
+/// Returns the balance, or forgets it if it no longer matters.
+fn review_balance(state: &mut State, payer: Payer) -> Option<(Payer, Balance)> {
+    let has_budget = matches!(&payer, Payer::Group(group) if budgets::report(state, group));
+    let (now, half_life) = (state.now(), state.policy().sharing.half_life);
+    let is_crowded = state.history().size() > if has_budget { 10 * MOST_BALANCES } else { MOST_BALANCES };
+    let entry = state.history_mut().entry(&payer, half_life, now);
+    let (balance, is_idle) = (entry.balance().clone(), now - entry.last_use > CHECKPOINT_INTERVAL.longest);
+    if balance == Balance::default() || is_crowded && is_idle {
+        state.history_mut().forget(&payer);
+        return None;
+    }
+    Some((payer, balance))
+}
+
+fn next_few<T>(rest: &mut Vec<T>) -> Vec<T> {
+    rest.split_off(rest.len().saturating_sub(FEW))
+}

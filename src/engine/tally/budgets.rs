@@ -1,0 +1,61 @@
+//! Holds groups to their budgets, and says in the log how those stand.
+
+use crate::engine::offers;
+use crate::engine::output::{Decision, Effect};
+use crate::engine::reason::Reason;
+use crate::engine::state::{NodeKey, Spending, State};
+use crate::engine::tuning::BUDGET_WARNING;
+use crate::model::Payer;
+use crate::policy::units::{show_resource_time, show_time};
+use crate::policy::{GroupPath, WhenSpent};
+
+/// Brings a group or a framework in step with the budgets above it.
+pub(super) fn enforce(state: &mut State, node: NodeKey) {
+    let Some(framework) = state.groups().get(node).map(|node| node.framework) else { return };
+    let verdict = state.review_budgets(node);
+    let Some(key) = framework.filter(|key| state[*key].over_budget != verdict) else { return };
+    let mut edit = state.edit(key);
+    let (now, framework) = (edit.now(), edit.framework_mut());
+    framework.over_budget = verdict;
+    framework.assume_demand(now);
+    drop(edit);
+    offers::reclaim_excess(state, key, Reason::OverBudget);
+}
+
+/// Logs a change in how the group's budget stands. Returns whether it has one.
+pub(super) fn report(state: &mut State, group: &str) -> bool {
+    let (policy, now) = (state.policy().clone(), state.now());
+    let Some(path) = policy.has_budgets().then(|| GroupPath::parse(group).ok()).flatten() else {
+        return false;
+    };
+    let Some(budget) = policy.group(&path).budget else { return false };
+    let spent = state.history().spent(&path, &budget);
+    let Some((name, part)) = budget.most_spent(&spent) else { return false };
+    let spending = match part {
+        1.0.. => Spending::Spent,
+        BUDGET_WARNING.. => Spending::NearlySpent,
+        _ => Spending::Within,
+    };
+    let entry = state.history_mut().entry(&Payer::Group(group.into()), policy.sharing.half_life, now);
+    let before = std::mem::replace(&mut entry.logged, spending);
+    if before == spending {
+        return true;
+    }
+    let renewal =
+        show_time(state.history().calendar.periods()[budget.per as usize].end, &policy.sharing.time_zone);
+    let allowed = show_resource_time(name, budget.allowed.get(name));
+    let standing =
+        format!("the group \"{path}\" has spent {:.0}% of its {allowed} until {renewal}", part * 100.0);
+    let (reason, action) = match (spending, budget.then) {
+        (Spending::Spent, WhenSpent::Stop) => (Reason::OverBudget, "show no more offers"),
+        (Spending::Spent, WhenSpent::Yield) => (Reason::OverBudget, "show only what nobody else wants"),
+        (Spending::NearlySpent, _) => (Reason::BudgetLow, "warn"),
+        (Spending::Within, _) => (Reason::BudgetRenewed, "show offers as usual"),
+    };
+    let mode = state.mode_switch().unwrap_or(policy.defaults.mode);
+    state.emit(Effect::Decided(Decision {
+        mode,
+        ..Decision::for_gate(reason, format!("{action}: {standing}"))
+    }));
+    true
+}

@@ -1,0 +1,113 @@
+//! Who used what. Times are in seconds since 1970.
+
+use std::ops::{AddAssign, Range};
+use std::sync::Arc;
+
+use super::{FrameworkId, Payer, ResourceTime};
+
+/// Who a framework is while it uses something. It gets a new account when any of this changes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Account {
+    pub framework: FrameworkId,
+    pub name: String,
+    pub owner: Owner,
+}
+
+/// What is missing is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Owner {
+    pub group: String,
+    pub user: String,
+    pub principal: String,
+    /// With commas between them. Use is not told apart by role within one framework.
+    pub roles: String,
+    pub oversight: Oversight,
+}
+
+/// The numbers are stored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) enum Oversight {
+    #[default]
+    Enforced = 0,
+    Observed = 1,
+    Bypassing = 2,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Usage {
+    pub allocated: ResourceTime,
+    pub measured: ResourceTime,
+    /// In offers that it was shown and had yet to answer.
+    pub held: ResourceTime,
+    /// The seconds for which it wanted more and had no offer.
+    pub waiting: f64,
+}
+
+/// What an account used, evenly over a stretch of time.
+#[derive(Clone, Debug)]
+pub(crate) struct Posting {
+    pub account: Arc<Account>,
+    pub during: Range<f64>,
+    pub usage: Usage,
+    /// Whether it puts right what was posted for a stretch that the gate could not see.
+    pub is_correction: bool,
+}
+
+/// How a framework came to an end.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Departure {
+    TornDown,
+    /// Its scheduler left, and the master then removed it.
+    Left,
+    /// The gate removed it, since it was cut off and did not come back.
+    NotReturned,
+    /// It was not subscribed through the gate when the master stopped listing it.
+    Unlisted,
+}
+
+impl Account {
+    pub(crate) fn job(&self) -> Payer {
+        Payer::Job { group: self.owner.group.clone(), user: self.owner.user.clone(), name: self.name.clone() }
+    }
+}
+
+impl Owner {
+    /// Its group and those above it, from the top down.
+    pub(crate) fn groups(&self) -> impl Iterator<Item = &str> {
+        let above = self.group.match_indices('/').map(|(end, _)| &self.group[..end]);
+        above.chain(Some(self.group.as_str()).filter(|group| !group.is_empty()))
+    }
+}
+
+impl Oversight {
+    pub(crate) const ALL: [Self; 3] = [Self::Enforced, Self::Observed, Self::Bypassing];
+}
+
+impl Usage {
+    pub(crate) fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+impl AddAssign<&Self> for Usage {
+    fn add_assign(&mut self, other: &Self) {
+        self.allocated += &other.allocated;
+        self.measured += &other.measured;
+        self.held += &other.held;
+        self.waiting += other.waiting;
+    }
+}
+
+impl Departure {
+    pub(crate) const ALL: [Self; 4] = [Self::TornDown, Self::Left, Self::NotReturned, Self::Unlisted];
+
+    /// The names are released, and stored.
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::TornDown => "torn_down",
+            Self::Left => "left",
+            Self::NotReturned => "not_returned",
+            Self::Unlisted => "unlisted",
+        }
+    }
+}

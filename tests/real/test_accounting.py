@@ -1,0 +1,98 @@
+"""Reports of use against the master's own events, and budgets that outlast the gate."""
+
+import signal
+import time
+
+import pytest
+
+from lab import Contender, Framework, Job, hollow_cluster, now, request, rule, wait, worker
+
+BY_USER = rule("*", 'group = "team/{user}"')
+
+
+def cpu_seconds(lab, start, *jobs):
+    return lab.mean(*jobs, since=start) * (now() - start)
+
+
+def end(lab, *jobs):
+    for job in jobs:
+        job.call("TEARDOWN")
+        job.disconnect()
+    assert wait(lambda: lab.using(*jobs) == 0)
+
+
+def usage(lab, by, **where):
+    return {row["name"]: row for row in lab.ask("usage", "--by", by, "--since", "1h", **where)}
+
+
+def is_close(row, due, error=0.02):
+    return row["allocated"]["cpus"] == pytest.approx(due, rel=error)
+
+
+@pytest.mark.parametrize("fault", ["crash", "freeze"])
+def test_use_adds_up_across_an_outage_also_for_those_that_go_around_the_gate_or_end_in_it(lab, fault):
+    hollow_cluster(lab, 4)
+    lab.gate(BY_USER + "contended_hold = '1s'")
+    start = now()
+    jobs = {
+        "through": Job(lab, "through", cpus=2.5, seconds=3, wanted=4, user="through"),
+        "around": Job(lab, "around", cpus=1, seconds=2, wanted=6, user="around", url=lab.leader()),
+        "brief": Job(lab, "brief", cpus=2, seconds=3, wanted=3, user="brief", url=lab.leader()),
+    }
+    time.sleep(8)
+    lab.stop_gate() if fault == "crash" else lab.process.send_signal(signal.SIGSTOP)
+    time.sleep(3)
+    end(lab, jobs["brief"])
+    time.sleep(2)
+    lab.start_gate() if fault == "crash" else lab.process.send_signal(signal.SIGCONT)
+    time.sleep(7)
+    end(lab, jobs["through"], jobs["around"])
+
+    due = {name: cpu_seconds(lab, start, job) for name, job in jobs.items()}
+    wait(lambda: all(is_close(row, due[name]) for name, row in usage(lab, "user").items()), 20)
+    rows = usage(lab, "user")
+    assert {name: row["allocated"]["cpus"] for name, row in rows.items()} == pytest.approx(due, rel=0.02)
+    assert is_close(usage(lab, "group")["team"], sum(due.values()))
+    assert rows["around"]["bypassing"] == rows["around"]["allocated"] and not rows["through"]["bypassing"]
+    assert "is estimated, for 1 outage" in lab.cli("usage").stderr
+    endings = {row["name"]: row["finished"]["how"] for row in lab.ask("frameworks", "--all")}
+    assert endings == {"through": "torn_down", "around": "unlisted", "brief": "unlisted"}
+    assert "It ended itself, with TEARDOWN." in lab.cli("explain", "through").stdout
+
+
+def test_use_adds_up_across_a_failover_of_the_master_and_is_measured_on_the_agents(lab):
+    lab.cluster(1, masters=3)
+    lab.gate(BY_USER, proxy='measure_interval = "1s"')
+    job = Framework(lab, "job", worker(tasks=3), failover_timeout=600, checkpoint=True)
+    assert wait(lambda: lab.using(job) == 3)
+    before, start = usage(lab, "framework")["job"]["allocated"]["cpus"], now()
+    lab.kill_leader()
+    assert wait(lambda: job.subscriptions == 2 and "is estimated" in lab.cli("usage").stderr, 90)
+    time.sleep(5)
+    assert is_close(usage(lab, "framework")["job"], before + 3 * (now() - start))
+    metrics = request(lab.admin, "GET", "/metrics")[2].decode()
+    assert 'offergate_group_allocated_seconds_total{group="team",resource="cpus"}' in metrics
+    assert "offergate_framework_measured{" in metrics
+
+
+def test_a_standby_carries_on_a_budget_and_says_where_the_earlier_use_is(lab):
+    path = f"zk://{lab.zookeeper()}/offergate"
+    hollow_cluster(lab, 1)
+    policy = BY_USER + '[groups.team]\nlimits = { cpus = 4 }\nbudget = { cpus = "50s", per = "month" }\n'
+    first, second = Contender(lab, policy, path), Contender(lab, policy, path)
+    assert wait(first.is_active)
+    start, job = now(), Job(lab, "job", cpus=1, seconds=1, url=first.listen)
+    assert wait(lambda: cpu_seconds(lab, start, job) > 30)
+    first.stop(signal.SIGKILL)
+    job.url = second.listen
+    assert wait(second.is_active)
+    assert wait(lambda: lab.ask("explain", job.id, admin=second.admin)["reason"] == "over_budget" and not job.running)
+    spent = cpu_seconds(lab, start, job)
+    assert 48 <= spent <= 60 and not job.lost
+    assert "budget_low" in second.log()
+
+    first.start()
+    parts = [usage(lab, "group", admin=gate.admin)["team"]["allocated"]["cpus"] for gate in (first, second)]
+    assert sum(parts) == pytest.approx(spent, rel=0.02)
+    assert f"The gate at {first.listen} has it." in lab.cli("usage", admin=second.admin).stderr
+    assert f"the active gate is {second.listen}" in lab.cli("usage", admin=first.admin).stderr
