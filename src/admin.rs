@@ -1,7 +1,9 @@
 //! The admin port: health, the JSON API, metrics and the dashboard.
 
 mod active_state;
+mod agents;
 mod assets;
+mod check;
 mod explain;
 mod finished;
 mod guard;
@@ -10,6 +12,7 @@ mod labels;
 mod lookup;
 mod metrics;
 mod node_state;
+mod overrides;
 mod overview;
 mod parent_task;
 mod routes;
@@ -26,13 +29,16 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::task::spawn_blocking;
 
 pub(crate) use active_state::ActiveState;
+pub(crate) use guard::Token;
 pub(crate) use node_state::NodeState;
 
-use crate::api::Failure;
+use crate::api::{Failure, Rule};
 use crate::gate::Health;
+use crate::policy::Place;
 
 const LARGEST_BODY: usize = 16 << 20;
 
@@ -65,7 +71,11 @@ pub(crate) fn router(node: Arc<NodeState>, active: Option<Arc<ActiveState>>) -> 
         .route("/api/v1/usage/series", get(usage::series))
         .route("/api/v1/usage/coverage", get(usage::coverage))
         .route("/api/v1/mode", post(routes::mode))
-        .route("/api/v1/check", post(routes::check))
+        .route("/api/v1/agents", get(agents::list))
+        .route("/api/v1/overrides", get(overrides::list).post(overrides::add))
+        .route("/api/v1/overrides/{id}/cancel", post(overrides::cancel))
+        .route("/api/v1/check", post(check::one_file))
+        .route("/api/v1/check/files", post(check::files))
         .route("/metrics", get(metrics::scrape))
         .route_layer(middleware::from_fn_with_state(admin.clone(), guard::admit))
         .route("/healthz", get(alive))
@@ -91,6 +101,17 @@ async fn ready(State(admin): State<Admin>) -> (StatusCode, String) {
         Some(obstacle) => (StatusCode::SERVICE_UNAVAILABLE, format!("not ready: {obstacle}\n{warnings}")),
         None => (StatusCode::OK, format!("ready\n{warnings}")),
     }
+}
+
+/// An empty body is an empty object.
+fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+    serde_json::from_slice(if body.is_empty() { b"{}" } else { body }).map_err(Refusal::bad_request)
+}
+
+/// `main` is the config file.
+fn rule_at(place: &Place, main: Option<&str>, matches: &impl ToString) -> Rule {
+    let file = place.file.as_ref().map(|file| file.display().to_string()).or(main.map(String::from));
+    Rule { file, line: place.line.unwrap_or_default(), matches: matches.to_string() }
 }
 
 fn json(value: &(impl Serialize + ?Sized)) -> Result<Response> {

@@ -2,12 +2,16 @@
 //!
 //! Times are seconds since 1970, and amounts are by resource name with `mem` and `disk` in MiB.
 
+mod agents;
+mod config;
 mod usage;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use agents::{Agent, AgentsQuery, Earmark, Tenant};
+pub(crate) use config::{Change, CheckBody, Checked, ConfigFile, Override, OverrideBody};
 pub(crate) use usage::{
     Budget, By, Coverage, Elsewhere, Finished, UsageQuery, UsageRow, UsageStep, Used, usage_csv,
 };
@@ -118,6 +122,8 @@ pub(crate) struct Framework {
     pub used: Amounts,
     pub offered: Amounts,
     pub limits: Amounts,
+    /// Those that it shares with the other frameworks of its user.
+    pub user_limits: Amounts,
     pub measured: Option<Measured>,
     pub weight: f64,
     /// The same, lowered for past use.
@@ -235,6 +241,8 @@ pub(crate) struct Group {
     pub guarantees: Amounts,
     pub keep_free: Amounts,
     pub budget: Option<Budget>,
+    /// Those in force. The last wins.
+    pub overrides: Vec<Override>,
     /// The share that its past use comes to, if `half_life` is set.
     pub past_share: Option<f64>,
     pub weight: f64,
@@ -253,15 +261,6 @@ pub(crate) struct Sample {
     pub with_offers: f32,
     pub fair_share: f32,
     pub cap: Option<f32>,
-}
-
-/// A framework that a config file would treat differently.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Change {
-    pub id: String,
-    pub name: String,
-    pub changes: Vec<String>,
 }
 
 /// The answer to an action.

@@ -28,6 +28,7 @@ use crate::master::Master;
 use crate::policy::{ProxyConfig, Report};
 use crate::server::{self, Capacity, Connections, Server, Socket, serve_connection};
 use crate::store::{self, Store};
+use crate::text::safe;
 use crate::throttle::{LastFault, Throttle};
 use crate::usage::UsageStore;
 use serving_mode::ServingMode;
@@ -104,7 +105,7 @@ impl App {
         let election = config.election.clone().map(|address| Election::new(address, own));
         let node = Arc::new(NodeState::new(Master::new(setup.access.clone()), store, usage, election, admin));
         node.usage.set_retention(config.keep_usage);
-        node.configure(setup.file.as_deref(), setup.digest.clone(), setup.admin_token.clone());
+        node.configure(setup.file.as_deref(), setup.digest.clone(), setup.tokens.clone());
         let stop = CancellationToken::new();
         let serving_mode = Mutex::new(ServingMode::new(&node, None, stop.child_token()));
         let shared = Arc::new(Shared {
@@ -151,11 +152,15 @@ impl App {
             warn!("proxy.{key} has changed, which takes a restart");
         }
         node.master.set_access(setup.access.clone());
-        node.configure(setup.file.as_deref(), setup.digest.clone(), setup.admin_token.clone());
+        node.configure(setup.file.as_deref(), setup.digest.clone(), setup.tokens.clone());
         node.usage.set_retention(new.keep_usage);
         node.note_reload(None);
+        let changes = in_force.config.changes_in(&setup.config);
+        for change in &changes {
+            info!("the config has changed: {}", safe(change));
+        }
         if let Some(term) = &term {
-            term.reconfigure(&setup);
+            term.reconfigure(&setup, &changes);
         }
         *in_force = setup;
     }

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod agents;
 mod check;
 mod client;
 mod commands;
@@ -10,6 +11,7 @@ mod groups;
 mod health;
 mod init;
 mod log;
+mod overrides;
 mod print;
 mod run;
 mod status;
@@ -55,6 +57,8 @@ enum Command {
     Frameworks(frameworks::Arguments),
     /// List groups against their limits and fair shares
     Groups,
+    /// List agents with what is free and who may use them, or show one in full
+    Agents(agents::Arguments),
     /// Say why a framework is not getting resources, and what it runs
     Explain(Named),
     /// Report who used what, in resource-time
@@ -71,6 +75,10 @@ enum Command {
     Resume(Named),
     /// Clear a framework's strikes for hoarding
     Forgive(Named),
+    /// Change a group's limits, guarantees, weight or keep_free for a time
+    Override(overrides::Arguments),
+    /// List the overrides in the config and those given by command
+    Overrides,
     /// Set the emergency switch, which overrides the mode of every rule
     Mode(commands::Switch),
     /// Exit with 0 if the gate is alive
@@ -105,6 +113,9 @@ pub fn main() -> ExitCode {
         Command::Pause(pause) => commands::give(target, pause.named, "pause", pause.duration),
         Command::Resume(named) => commands::give(target, named, "resume", None),
         Command::Forgive(named) => commands::give(target, named, "forgive", None),
+        Command::Agents(arguments) => agents::run(target, arguments),
+        Command::Override(arguments) => overrides::give(target, arguments),
+        Command::Overrides => overrides::list(target),
         Command::Mode(switch) => commands::switch(target, switch),
         Command::Health(arguments) => health::run(target, arguments),
         Command::Completions { shell } => print_completions(shell),

@@ -8,6 +8,7 @@ mod commands;
 mod failover;
 mod fuse;
 mod outbox;
+mod overrides;
 mod persist;
 mod poll_schedule;
 mod session;
@@ -48,6 +49,8 @@ const WORK_SLICE: Duration = Duration::from_micros(200);
 
 pub(crate) struct Gate {
     core: Mutex<Core>,
+    /// Taken before `core`, if both are.
+    timetable: Mutex<overrides::Timetable>,
     failover: Failover,
     observers: Arc<Observers>,
     master: Arc<Master>,
@@ -97,11 +100,13 @@ pub(crate) struct Deposed;
 impl Gate {
     pub(crate) fn new(policy: Policy, failover: FailoverConfig, deps: GateDeps) -> Self {
         let (GateDeps { master, store, usage, fault, leadership }, now) = (deps, Instant::now());
+        let (timetable, policy) = overrides::Timetable::new(&policy);
         let mut engine = Engine::new(policy, now);
         engine.handle(now, Input::Clock(unix_time()));
         let core = Core { engine, channels: HashMap::new(), timer_due: now + PULSE };
         Self {
             core: core.into(),
+            timetable: timetable.into(),
             failover: Failover::new(failover, store.clone()),
             observers: Observers::new(store.clone()).into(),
             master,
@@ -125,6 +130,7 @@ impl Gate {
         tokio::select! {
             never = self.keep_time() => never,
             never = self.keep_working() => never,
+            never = self.keep_timetable() => never,
             never = self.keep_accounts() => never,
             never = self.poll_snapshots() => never,
             never = self.observers.run(&self.master) => never,
@@ -153,10 +159,6 @@ impl Gate {
         let seen = look(core.engine.inspect());
         MutexGuard::unlock_fair(core);
         seen
-    }
-
-    pub(crate) fn set_policy(&self, policy: Policy) {
-        self.handle(Input::Policy(policy.into()));
     }
 
     /// Whether the gate has just been frozen, or has had to turn connections away.

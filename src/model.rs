@@ -10,6 +10,7 @@ mod host;
 mod ids;
 mod offer;
 mod operation;
+mod override_order;
 mod ports;
 mod quantities;
 mod resource;
@@ -34,12 +35,15 @@ pub(crate) use ids::{
 };
 pub(crate) use offer::{Envelope, InverseAnswer, InverseOffer, Offer, Place, View};
 pub(crate) use operation::{Action, Cut, OfferResponse, Operation, Rewrite, Source};
+pub(crate) use override_order::OverrideOrder;
 pub(crate) use ports::Ports;
 pub(crate) use quantities::{Name, Quantities};
 pub(crate) use resource::{Reservation, Resource};
 pub(crate) use resource_time::ResourceTime;
 pub(crate) use scalar::Scalar;
-pub(crate) use snapshot::{AgentState, ExecutorState, FrameworkState, Quota, Snapshot, TaskRun, TaskState};
+pub(crate) use snapshot::{
+    AgentCondition, AgentState, ExecutorState, FrameworkState, Quota, Snapshot, TaskRun, TaskState,
+};
 pub(crate) use state_record::{DriverRecord, Lease, RecordKey, StateRecord, Way};
 pub(crate) use supply::Supply;
 pub(crate) use task::{Executor, Failure, Progress, Task, TaskFailure, TaskUpdate};

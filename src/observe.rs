@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
-pub(crate) use directory::Directory;
+pub(crate) use directory::{Directory, Site};
 pub(crate) use registrations::{Attempt, Pending, RegistrationStep, Timeline};
 
 use crate::engine::{Decision, Reason};
@@ -76,9 +76,18 @@ impl Observers {
     }
 
     pub(crate) fn note_decision(&self, decision: &Decision) {
+        self.note(decision, None);
+    }
+
+    /// `actor` is the name of the token that it was given with.
+    pub(crate) fn note_order(&self, decision: &Decision, actor: &str) {
+        self.note(decision, Some(actor));
+    }
+
+    fn note(&self, decision: &Decision, actor: Option<&str>) {
         let labels = [("reason", decision.reason.as_str()), ("mode", decision.mode.as_str())];
         self.metrics.interventions.get_or_create(&labels).inc();
-        self.decision_log.write(decision);
+        self.decision_log.write(decision, actor);
     }
 
     /// Logs a change to the whole gate.
@@ -89,7 +98,7 @@ impl Observers {
     /// Takes the commands of executors out of a snapshot that was asked for at the time `asked`.
     pub(crate) fn note_snapshot(&self, snapshot: &mut Snapshot, asked: f64) {
         self.task_commands.sync(snapshot, asked);
-        let fresh = Arc::new(Directory::of(snapshot));
+        let fresh = Arc::new(self.directory().updated_by(snapshot, asked));
         let _freed_after_the_lock = std::mem::replace(&mut *self.directory.lock(), fresh);
     }
 

@@ -8,11 +8,14 @@ mod file;
 mod group;
 mod lint;
 mod matcher;
+mod overrides;
 mod rule;
+mod schedule;
 mod summary;
 #[cfg(test)]
 pub(crate) mod tests;
 pub(crate) mod units;
+mod user;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
@@ -24,17 +27,20 @@ use jiff::tz::TimeZone;
 pub(crate) use address::{MasterAddress, Masters, ZooKeeperAddress};
 pub(crate) use amounts::Amounts;
 pub(crate) use budget::{Budget, Period, WhenSpent};
-pub(crate) use diagnostic::Report;
-pub(crate) use file::read;
+pub(crate) use diagnostic::{Place, Report};
+pub(crate) use file::{ADMIN_TOKEN, Files, read, read_order, read_with_includes};
 pub(crate) use group::{GroupPath, GroupSettings};
+pub(crate) use lint::check_against_cluster;
 pub(crate) use matcher::{AgentMatch, FrameworkMatch};
+pub(crate) use overrides::Override;
 pub(crate) use rule::{Rule, Settings};
+pub(crate) use schedule::coming_moment;
 
 pub(crate) use crate::model::Mode;
 
 use crate::model::{FrameworkInfo, Host};
-use group::{GroupRule, Template};
-use rule::Overrides;
+use group::{GroupName, GroupRule, Template};
+use user::UserRule;
 
 /// So that a month can be compared with the same one a year before.
 const THIRTEEN_MONTHS: Duration = Duration::from_secs(13 * 2_630_016);
@@ -65,6 +71,7 @@ pub(crate) struct ProxyConfig {
     pub driver_credentials: Option<PathBuf>,
     pub driver_networks: Vec<IpNet>,
     pub admin_token_file: Option<PathBuf>,
+    pub tokens: Vec<TokenFile>,
     pub election: Option<ZooKeeperAddress>,
     /// How often agents are asked what their tasks really use.
     pub measure_interval: Duration,
@@ -80,11 +87,42 @@ pub(crate) struct FailoverConfig {
     pub grace: Duration,
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct TokenFile {
+    pub name: String,
+    pub file: PathBuf,
+    pub may: Permission,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Permission {
+    Read,
+    Operate,
+}
+
+impl Permission {
+    pub(crate) fn as_str(self) -> &'static str {
+        if self == Self::Read { "read" } else { "operate" }
+    }
+}
+
 /// The files of a TLS certificate.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Identity {
     pub cert_file: PathBuf,
     pub key_file: PathBuf,
+}
+
+impl ProxyConfig {
+    /// With that in `admin_token_file` first.
+    pub(crate) fn all_tokens(&self) -> Vec<TokenFile> {
+        let admin = |file: &PathBuf| TokenFile {
+            name: ADMIN_TOKEN.into(),
+            file: file.clone(),
+            may: Permission::Operate,
+        };
+        self.admin_token_file.iter().map(admin).chain(self.tokens.clone()).collect()
+    }
 }
 
 impl Default for ProxyConfig {
@@ -103,6 +141,7 @@ impl Default for ProxyConfig {
             driver_credentials: None,
             driver_networks: Vec::new(),
             admin_token_file: None,
+            tokens: Vec::new(),
             election: None,
             measure_interval: Duration::from_secs(10),
             keep_usage: THIRTEEN_MONTHS,
@@ -127,7 +166,11 @@ pub(crate) struct Policy {
     pub rules: Vec<Rule>,
     pub groups: Vec<GroupRule>,
     pub agents: Vec<AgentRule>,
+    pub users: Vec<UserRule>,
     pub sharing: Sharing,
+    /// Those in files, and then those given by command. None applies before [`Self::as_of`].
+    pub overrides: Vec<Override>,
+    in_force: Vec<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -146,7 +189,7 @@ impl Default for Sharing {
 /// Keeps the agents that match for some groups and those below them.
 #[derive(Clone, Debug)]
 pub(crate) struct AgentRule {
-    pub line: usize,
+    pub place: Place,
     pub matcher: AgentMatch,
     pub only: Vec<GroupPath>,
 }
@@ -160,11 +203,26 @@ impl Policy {
         self.rules.iter().find(|rule| rule.matcher.matches(framework))
     }
 
-    /// Patterns apply in file order, and the exact name last.
+    /// Patterns apply in file order, then the exact name, and overrides last.
     pub(crate) fn group(&self, path: &GroupPath) -> GroupSettings {
         let (exact, patterns): (Vec<_>, Vec<_>) =
             self.groups.iter().filter(|rule| rule.name.covers(path)).partition(|r| r.name.is_exact());
-        patterns.into_iter().chain(exact).fold(GroupSettings::default(), |sum, rule| rule.apply_to(sum))
+        let rules = patterns.into_iter().chain(exact).chain(self.overrides_of(path).map(|one| &one.rule));
+        rules.fold(GroupSettings::default(), |sum, rule| rule.apply_to(sum))
+    }
+
+    /// The groups that are named in full, which are there even while they have no framework. Some may come twice.
+    pub(crate) fn named_groups(&self) -> impl Iterator<Item = &GroupPath> {
+        self.group_rules().filter(|rule| rule.name.is_exact()).map(|rule| &rule.name.path)
+    }
+
+    fn group_rules(&self) -> impl Iterator<Item = &GroupRule> {
+        self.groups.iter().chain(self.overrides_in_force().map(|one| &one.rule))
+    }
+
+    /// Whether some framework could land in such a group, or below it.
+    fn may_fill(&self, name: &GroupName) -> bool {
+        self.all_settings().filter_map(|settings| settings.group.as_ref()).any(|group| group.may_reach(name))
     }
 
     /// Whether a framework's principal can change what applies to it.
@@ -179,7 +237,9 @@ impl Policy {
     /// Whether any limit is enforced, which takes usage from the operator API.
     pub(crate) fn has_limits(&self) -> bool {
         let has_limit = |settings: &Settings| {
-            !settings.limits.is_empty() || settings.group.is_some() && !self.groups.is_empty()
+            !settings.limits.is_empty()
+                || !self.users.is_empty()
+                || settings.group.is_some() && self.group_rules().next().is_some()
         };
         self.all_settings().any(|settings| settings.mode == Mode::Enforce && has_limit(settings))
     }
@@ -189,7 +249,7 @@ impl Policy {
     }
 
     pub(crate) fn keeps_free(&self) -> bool {
-        self.groups.iter().any(|rule| !rule.keep_free.is_empty())
+        self.group_rules().any(|rule| !rule.keep_free.is_empty())
     }
 
     pub(crate) fn has_budgets(&self) -> bool {
@@ -200,8 +260,8 @@ impl Policy {
         self.rules.iter().map(|rule| &rule.settings).chain([&self.defaults])
     }
 
-    /// The groups that an agent is kept for, or `None` if anyone may use it.
-    pub(crate) fn keepers_of(&self, host: &Host) -> Option<&[GroupPath]> {
-        self.agents.iter().find(|rule| rule.matcher.matches(host)).map(|rule| &*rule.only)
+    /// `None` if anyone may use the agent.
+    pub(crate) fn agent_rule(&self, host: &Host) -> Option<&AgentRule> {
+        self.agents.iter().find(|rule| rule.matcher.matches(host))
     }
 }

@@ -24,6 +24,8 @@ const FILES: &[(&str, &str)] = files![
     "layout.css",
     "main.js",
     "meter.js",
+    "overrides.js",
+    "page-agents.js",
     "page-framework.js",
     "page-frameworks.js",
     "page-gate.js",

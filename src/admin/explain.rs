@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::overview::{Overview, SUBSCRIBING, amounts, newcomer_id};
-use super::{ActiveState, Result};
+use super::{ActiveState, Result, overrides, rule_at};
 use crate::api::{self, Explanation, Step};
 use crate::clock::unix_time_of;
 use crate::engine::{Diagnosis, FrameworkStatus};
@@ -70,14 +70,18 @@ impl ActiveState {
                 .explanation
                 .insert(0, format!("Nobody gets offers at present, since there is {obstacle}."));
         }
-        let rule = overview.policy.rule_for(&status.info);
-        let sentence = rule.map_or("No rule matches it, so the defaults apply.".into(), |rule| {
-            let place = file.as_ref().map(|file| format!(" at {file}:{},", rule.line)).unwrap_or_default();
-            format!("Its rule is the one{place} for frameworks where {}.", rule.matcher)
+        explanation.explanation.extend(overrides::describe(&status.group, &overview.policy, file.as_deref()));
+        let rule = overview
+            .policy
+            .rule_for(&status.info)
+            .map(|rule| rule_at(&rule.place, file.as_deref(), &rule.matcher));
+        let sentence = rule.as_ref().map_or("No rule matches it, so the defaults apply.".into(), |rule| {
+            let place =
+                rule.file.as_ref().map(|file| format!(" at {file}:{},", rule.line)).unwrap_or_default();
+            format!("Its rule is the one{place} for frameworks where {}.", rule.matches)
         });
         explanation.explanation.extend((explanation.framework.reason != "bypassing").then_some(sentence));
-        explanation.rule =
-            rule.map(|rule| api::Rule { file, line: rule.line, matches: rule.matcher.to_string() });
+        explanation.rule = rule;
     }
 
     fn identify(&self, status: &FrameworkStatus, explanation: &mut Explanation) {

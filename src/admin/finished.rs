@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 
+use super::overview::SUBSCRIBING;
 use super::usage::used;
 use super::{Admin, Result};
 use crate::api::{self, Explanation, Finished};
@@ -22,10 +23,16 @@ impl Admin {
         present: &[api::Framework],
         most: usize,
     ) -> Result<Vec<api::Framework>> {
-        let present: HashSet<&str> = present.iter().map(|row| row.id.as_str()).collect();
+        let (trying, present): (Vec<_>, Vec<_>) = present.iter().partition(|row| row.reason == SUBSCRIBING);
+        let [trying, present]: [HashSet<&str>; 2] =
+            [trying, present].map(|rows| rows.iter().map(|row| row.id.as_str()).collect());
+        let is_gone = |record: &&FrameworkRecord| {
+            !present.contains(record.id.as_str())
+                && (record.departure.is_some() || !trying.contains(record.id.as_str()))
+        };
         let most = most.min(MOST_LISTED);
         let latest = self.node.usage.read(|records| records.latest_frameworks(most + present.len()))?;
-        Ok(latest.iter().filter(|record| !present.contains(record.id.as_str())).take(most).map(row).collect())
+        Ok(latest.iter().filter(is_gone).take(most).map(row).collect())
     }
 
     /// Of several that `text` fits, the latest.

@@ -14,15 +14,32 @@ use axum::response::{IntoResponse, Response};
 use subtle::ConstantTimeEq;
 
 use super::{Admin, Refusal};
+use crate::policy::Permission;
 
-pub(super) async fn admit(State(admin): State<Admin>, request: Request, next: Next) -> Response {
-    let (headers, token) = (request.headers(), admin.node.token.lock().clone());
-    let forbidden = |cause| Refusal::new(StatusCode::FORBIDDEN, cause).into_response();
-    match token {
-        Some(token) if !bears(headers, &token) => {
-            let refusal =
-                Refusal::new(StatusCode::UNAUTHORIZED, "this needs the token in proxy.admin_token_file");
-            ([(WWW_AUTHENTICATE, "Bearer")], refusal).into_response()
+/// Who gives an order to a gate that has no tokens.
+const ANONYMOUS: &str = "anonymous";
+/// These take a POST, and change nothing.
+const READ_ONLY_POSTS: [&str; 2] = ["/api/v1/check", "/api/v1/check/files"];
+
+#[derive(Clone)]
+pub(crate) struct Token {
+    pub name: String,
+    pub secret: String,
+    pub may: Permission,
+}
+
+/// The name of the token that a request came with.
+#[derive(Clone)]
+pub(super) struct Actor(pub String);
+
+pub(super) async fn admit(State(admin): State<Admin>, mut request: Request, next: Next) -> Response {
+    let (headers, tokens) = (request.headers(), admin.node.tokens.lock().clone());
+    let forbidden = |cause: &str| Refusal::new(StatusCode::FORBIDDEN, cause).into_response();
+    let is_order = !request.method().is_safe() && !READ_ONLY_POSTS.contains(&request.uri().path());
+    match tokens.iter().find(|token| bears(headers, &token.secret)) {
+        None if !tokens.is_empty() => {
+            let cause = "this needs the token in proxy.admin_token_file, or one of [[tokens]]";
+            ([(WWW_AUTHENTICATE, "Bearer")], Refusal::new(StatusCode::UNAUTHORIZED, cause)).into_response()
         }
         None if !names_no_site(headers) => {
             forbidden("without a token, use localhost or an IP address as the host")
@@ -30,7 +47,13 @@ pub(super) async fn admit(State(admin): State<Admin>, request: Request, next: Ne
         _ if !request.method().is_safe() && is_cross_site(headers) => {
             forbidden("another site's page may take no action")
         }
-        _ => next.run(request).await,
+        Some(Token { name, may: Permission::Read, .. }) if is_order => {
+            forbidden(&format!("the token {name:?} may only read"))
+        }
+        token => {
+            request.extensions_mut().insert(Actor(token.map_or(ANONYMOUS, |token| &token.name).into()));
+            next.run(request).await
+        }
     }
 }
 

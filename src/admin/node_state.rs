@@ -10,6 +10,7 @@ use prometheus_client::metrics::family::Family;
 use tokio::sync::Semaphore;
 use tracing::warn;
 
+use super::Token;
 use crate::api::ConfigStatus;
 use crate::clock::unix_time;
 use crate::election::Election;
@@ -26,7 +27,7 @@ pub(crate) struct NodeState {
     pub election: Option<Election>,
     pub(super) started: f64,
     pub(super) config: Mutex<ConfigStatus>,
-    pub(super) token: Mutex<Option<String>>,
+    pub(super) tokens: Mutex<Arc<[Token]>>,
     pub(super) reloads: Family<[(&'static str, &'static str); 1], Counter>,
     pub(super) workers: Arc<Semaphore>,
     address: SocketAddr,
@@ -51,7 +52,7 @@ impl NodeState {
             election,
             started: unix_time(),
             config: Mutex::default(),
-            token: Mutex::default(),
+            tokens: Mutex::default(),
             reloads,
             workers: Semaphore::new(WORKERS).into(),
             address,
@@ -59,17 +60,16 @@ impl NodeState {
     }
 
     /// `policy` is its digest.
-    pub(crate) fn configure(&self, file: Option<&Path>, policy: String, token: Option<String>) {
+    pub(crate) fn configure(&self, file: Option<&Path>, policy: String, tokens: Vec<Token>) {
         let file = file.map(|file| file.display().to_string());
         if let Some(election) = &self.election {
             election.set_policy(policy.clone());
         }
         *self.config.lock() = ConfigStatus { file, loaded: unix_time(), policy, error: None };
-        match token {
-            None if !self.address.ip().is_loopback() => {
-                warn!("the admin port keeps its token while it listens on {}", self.address)
-            }
-            token => *self.token.lock() = token.map(|token| token.trim().into()),
+        if tokens.is_empty() && !self.address.ip().is_loopback() {
+            warn!("the admin port keeps its tokens while it listens on {}", self.address);
+        } else {
+            *self.tokens.lock() = tokens.into();
         }
     }
 

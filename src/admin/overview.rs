@@ -112,6 +112,7 @@ impl Overview {
             used: amounts(&status.used),
             offered: amounts(&status.offered),
             limits: amounts(&status.limits),
+            user_limits: amounts(&status.user_limits),
             measured: None,
             weight: status.weight,
             effective_weight: status.effective_weight,
@@ -128,10 +129,8 @@ impl Overview {
     }
 
     fn sum_groups(&mut self, gate: &Gate) {
-        let declared =
-            self.policy.groups.iter().filter(|rule| rule.name.is_exact()).map(|rule| &rule.name.path);
         let paths: BTreeSet<&GroupPath> =
-            declared.chain(self.statuses.iter().map(|status| &status.group)).collect();
+            self.policy.named_groups().chain(self.statuses.iter().map(|status| &status.group)).collect();
         let paths: BTreeSet<GroupPath> = paths.into_iter().flat_map(GroupPath::lineage).collect();
         let sums = paths.into_iter().map(|path| {
             let (used, offered, row) = Default::default();
@@ -180,7 +179,10 @@ impl Overview {
             parent: place(&status.group),
             weight: status.effective_weight,
             guarantee: 0.0,
-            cap: self.cap(&status.limits, &status.used).unwrap_or(1.0),
+            cap: [&status.limits, &status.user_limits]
+                .into_iter()
+                .filter_map(|limits| self.cap(limits, &status.used))
+                .fold(1.0, f64::min),
             demand: match (status.is_enforced, status.wants_more) {
                 (false, _) => 0.0,
                 (true, false) => self.share(&status.used),

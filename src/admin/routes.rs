@@ -2,19 +2,22 @@
 
 use std::time::Duration;
 
+use axum::Extension;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::response::Response;
 use bytes::Bytes;
-use serde::de::DeserializeOwned;
 
+use super::guard::Actor;
 use super::history::Subject;
-use super::{Admin, Parameters, Refusal, Result, json};
-use crate::api::{Change, Done, Entry, FrameworksQuery, HistoryQuery, LogQuery, ModeBody, PauseBody};
+use super::overview::{Overview, SUBSCRIBING};
+use super::{Admin, Parameters, Refusal, Result, json, overrides, parse};
+use crate::api::{
+    Done, Entry, Explanation, FrameworksQuery, Group, HistoryQuery, LogQuery, ModeBody, PauseBody,
+};
 use crate::engine::{AdminCommand, Reason};
 use crate::model::Mode;
 use crate::policy::units::NEVER;
-use crate::policy::{self, Masters};
 
 const LOG_LIMIT: usize = 100;
 
@@ -44,7 +47,18 @@ pub(super) async fn frameworks(
 
 pub(super) async fn groups(State(admin): State<Admin>) -> Result<Response> {
     admin
-        .work(|admin| json(&Vec::from_iter(admin.active()?.overview().groups.iter().map(|group| &group.row))))
+        .work(|admin| {
+            let (Overview { groups, policy, .. }, file) =
+                (admin.active()?.overview(), admin.node.config.lock().file.clone());
+            let rows = groups.into_iter().map(|group| {
+                let in_force = policy.overrides_of(&group.settings.path);
+                Group {
+                    overrides: in_force.map(|one| overrides::row(one, &policy, file.as_deref())).collect(),
+                    ..group.row
+                }
+            });
+            json(&Vec::from_iter(rows))
+        })
         .await
 }
 
@@ -54,15 +68,28 @@ pub(super) async fn offers(State(admin): State<Admin>) -> Result<Response> {
 
 pub(super) async fn explain(State(admin): State<Admin>, Path(name): Path<String>) -> Result<Response> {
     let (file, text) = (admin.node.config.lock().file.clone(), name.clone());
-    let unknown = match admin.work(move |admin| json(&admin.active()?.explain(&text, file)?)).await {
-        Err(unknown @ Refusal(StatusCode::NOT_FOUND, _)) => unknown,
-        answer => return answer,
+    let present = admin.work(move |admin| admin.active()?.explain(&text, file)).await;
+    let name = match &present {
+        Err(Refusal(StatusCode::NOT_FOUND, _)) => name,
+        // The scheduler of a framework that has been removed may go on trying.
+        Ok(Explanation { framework, timeline, .. })
+            if framework.reason == SUBSCRIBING
+                && timeline.iter().any(|step| step.detail.as_deref().is_some_and(is_removal)) =>
+        {
+            framework.id.clone()
+        }
+        _ => return json(&present?),
     };
     admin.save_accounts().await;
     let policy = admin.active()?.gate.inspect(|engine| engine.policy());
-    admin
-        .work(move |admin| json(&admin.explain_finished(&name, &policy.sharing.time_zone)?.ok_or(unknown)?))
-        .await
+    let finished = admin.work(move |admin| admin.explain_finished(&name, &policy.sharing.time_zone)).await?;
+    let Some(mut finished) = finished else { return json(&present?) };
+    finished.explanation.extend(present.map(|attempt| attempt.explanation).unwrap_or_default());
+    json(&finished)
+}
+
+fn is_removal(refusal: &str) -> bool {
+    refusal.contains("Framework has been removed")
 }
 
 pub(super) async fn history(State(admin): State<Admin>, query: Parameters<HistoryQuery>) -> Result<Response> {
@@ -108,6 +135,7 @@ pub(super) async fn log(State(admin): State<Admin>, query: Parameters<LogQuery>)
 
 pub(super) async fn act(
     State(admin): State<Admin>,
+    Extension(Actor(actor)): Extension<Actor>,
     Path((name, action)): Path<(String, String)>,
     body: Bytes,
 ) -> Result<Response> {
@@ -131,41 +159,24 @@ pub(super) async fn act(
         }
     };
     let (id, name) = admin.work(move |admin| admin.active()?.find_subscribed(&name)).await?;
-    let done = admin.active()?.gate.execute(&id, &name, command).await;
+    let done = admin.active()?.gate.execute(&id, &name, command, &actor).await;
     let message = done
         .map_err(|cause| Refusal::new(StatusCode::CONFLICT, format!("cannot {action} {name:?}: {cause}")))?;
     let warning = matches!(command, AdminCommand::Pause(_)).then(|| admin.unsaved()).flatten();
     json(&Done { id: Some(id.text()), message, warning })
 }
 
-pub(super) async fn mode(State(admin): State<Admin>, body: Bytes) -> Result<Response> {
+pub(super) async fn mode(
+    State(admin): State<Admin>,
+    Extension(Actor(actor)): Extension<Actor>,
+    body: Bytes,
+) -> Result<Response> {
     let switch = match parse::<ModeBody>(&body)?.mode.as_str() {
         "observe" => Some(Mode::Observe),
         "enforce" => Some(Mode::Enforce),
         "config" => None,
         _ => return Err(Refusal::bad_request("`mode` is observe, enforce or config")),
     };
-    let message = admin.active()?.gate.set_mode_switch(switch).await;
+    let message = admin.active()?.gate.set_mode_switch(switch, &actor).await;
     json(&Done { id: None, message, warning: switch.and_then(|_| admin.unsaved()) })
-}
-
-pub(super) async fn check(State(admin): State<Admin>, body: Bytes) -> Result<Response> {
-    admin
-        .work(move |admin| {
-            let (config, _) = policy::read("config".as_ref(), &body, Some(&Masters::default()))
-                .map_err(Refusal::bad_request)?;
-            let overview = admin.active()?.overview();
-            let changes = overview.statuses.iter().map(|status| Change {
-                id: status.id.text(),
-                name: status.info.name.clone(),
-                changes: overview.policy.changes_for(&config.policy, &status.info),
-            });
-            json(&Vec::from_iter(changes.filter(|change| !change.changes.is_empty())))
-        })
-        .await
-}
-
-/// An empty body is an empty object.
-fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
-    serde_json::from_slice(if body.is_empty() { b"{}" } else { body }).map_err(Refusal::bad_request)
 }

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use hyper::header::HeaderValue;
 use rustls::ServerConfig;
 
+use crate::admin::Token;
 use crate::front::libprocess::{self, Credentials};
 use crate::master::{Access, Client, basic_authorization};
-use crate::policy::{Config, MesosConfig};
+use crate::policy::{Config, MesosConfig, ProxyConfig, TokenFile};
 use crate::tls;
 
 #[derive(Debug, thiserror::Error)]
@@ -25,7 +26,7 @@ pub(crate) struct Setup {
     /// `None` if there is no config file.
     pub(super) file: Option<PathBuf>,
     pub(super) digest: String,
-    pub(super) admin_token: Option<String>,
+    pub(super) tokens: Vec<Token>,
     pub access: Access,
     pub(super) drivers: Arc<libprocess::Settings>,
     pub(super) tls: Option<Arc<ServerConfig>>,
@@ -45,11 +46,10 @@ impl Setup {
             networks: config.proxy.driver_networks.clone(),
             credentials: config.proxy.driver_credentials.as_deref().map(read_credentials).transpose()?,
         };
-        let admin_token = config.proxy.admin_token_file.as_deref().map(read_secret).transpose()?;
         Ok(Self {
             file: None,
             digest: config.policy.digest(),
-            admin_token,
+            tokens: read_tokens(&config.proxy)?,
             access,
             drivers: drivers.into(),
             tls: tls::server(&config.proxy)?,
@@ -70,7 +70,24 @@ pub(super) fn files_of(Config { proxy, mesos, .. }: &Config) -> Vec<PathBuf> {
     ]
     .into_iter()
     .flatten();
-    identities.flat_map(|identity| [&identity.cert_file, &identity.key_file]).chain(others).cloned().collect()
+    identities
+        .flat_map(|identity| [&identity.cert_file, &identity.key_file])
+        .chain(others)
+        .chain(proxy.tokens.iter().map(|token| &token.file))
+        .cloned()
+        .collect()
+}
+
+fn read_tokens(proxy: &ProxyConfig) -> Result<Vec<Token>, Error> {
+    let mut tokens = Vec::<Token>::new();
+    for TokenFile { name, file, may } in proxy.all_tokens() {
+        let secret = read_secret(&file)?.trim().to_owned();
+        if let Some(twin) = tokens.iter().find(|other| other.secret == secret) {
+            return Err(Error::Secret(file, format!("it is the same as that of the token {:?}", twin.name)));
+        }
+        tokens.push(Token { name, secret, may });
+    }
+    Ok(tokens)
 }
 
 fn authorization(mesos: &MesosConfig) -> Result<Option<HeaderValue>, Error> {

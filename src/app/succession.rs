@@ -43,7 +43,7 @@ impl Shared {
         let active = Arc::new(ActiveState::new(gate.clone(), libprocess.clone()));
         let front = Arc::new(Front::new(v1, libprocess));
         let term = Arc::new(Term { gate, front, active, stop: stop.clone() });
-        term.configure(&setup);
+        term.configure(&setup, &[]);
         term.front.libprocess.restore(records);
         self.enter(ServingMode::new(&self.node, Some(term.clone()), stop));
         term

@@ -28,8 +28,8 @@ pub(super) struct Term {
 }
 
 impl Term {
-    pub(super) fn reconfigure(&self, setup: &Setup) {
-        self.configure(setup);
+    pub(super) fn reconfigure(&self, setup: &Setup, changes: &[String]) {
+        self.configure(setup, changes);
         self.gate.set_policy(setup.config.policy.clone());
     }
 
@@ -63,14 +63,15 @@ impl Term {
         }
     }
 
-    pub(super) fn configure(&self, Setup { config, drivers, digest, .. }: &Setup) {
+    pub(super) fn configure(&self, Setup { config, drivers, digest, .. }: &Setup, changes: &[String]) {
         self.front.v1.set_advertise(config.proxy.advertise.clone());
         self.front.libprocess.configure(drivers.clone());
         self.gate.failover().configure(config.proxy.failover);
         self.gate.observers().agent_usage.set_interval(config.proxy.measure_interval);
         let rules = counted(config.policy.rules.len(), "rule");
+        let changed: String = changes.iter().map(|change| format!("; {change}")).collect();
         self.gate
             .observers()
-            .note_change(Reason::ConfigLoaded, &format!("apply policy {digest}, with {rules}"));
+            .note_change(Reason::ConfigLoaded, &format!("apply policy {digest}, with {rules}{changed}"));
     }
 }

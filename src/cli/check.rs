@@ -4,15 +4,20 @@ use std::io::{Write, stdout};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use clap::Args;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::client::{Client, Target, Unreachable};
 use super::print::{safe, section};
 use super::{Result, parse_masters};
-use crate::api::Change;
+use crate::api::{Change, CheckBody, Checked, ConfigFile};
 use crate::app::{Setup, Source};
-use crate::policy::{Config, ProxyConfig};
+use crate::clock::unix_time;
+use crate::model::{Quantities, Scalar};
+use crate::policy::units::{self, show_time};
+use crate::policy::{Amounts, Config, Files, GroupPath, Policy, ProxyConfig};
 use crate::text::counted;
 
 #[derive(Args)]
@@ -22,57 +27,138 @@ pub(super) struct Arguments {
     /// As for `run`, for a file that has no mesos.masters
     #[arg(long, value_name = "ADDR")]
     master: Option<String>,
-    /// Do not ask the gate at the file's proxy.admin what would change
+    /// Do not ask a running gate what would change, and what matches nothing there
     #[arg(long)]
     offline: bool,
+    /// Exit with 1 on a warning too
+    #[arg(long)]
+    strict: bool,
+    /// Show the policy with the overrides that are in force at this time, such as 2027-01-04T20:30:00Z
+    #[arg(long, value_name = "TIME")]
+    at: Option<String>,
 }
 
-pub(super) fn run(target: Target, Arguments { file, master, offline }: Arguments) -> Result {
-    let (config, report) = Source::new(file.clone(), parse_masters(master)?).parse()?;
-    let mut warnings: Vec<String> = report.lines().collect();
-    // Only a warning, since a file is often checked away from the machine that has the secrets.
-    if let Err(error) = Setup::load(config.clone()) {
-        warnings.push(format!("{}: warning: the gate would not start here: {error}", file.display()));
-    }
+pub(super) fn run(target: Target, Arguments { file, master, offline, strict, at }: Arguments) -> Result {
+    let mut source = Source::new(file.clone(), parse_masters(master)?);
+    let (mut config, report) = source.parse()?;
+    let at = at
+        .map(|text| units::moment(&text, &config.policy.sharing.time_zone))
+        .transpose()
+        .map_err(|cause| format!("--at: {cause}"))?;
+    let time = at.unwrap_or_else(unix_time);
+    config.policy = config.policy.as_of(time);
+
     let (as_json, is_named) = (target.json, target.admin.is_some());
-    let changes = match (!offline).then(|| ask_gate(target, &config.proxy, &file)) {
+    let checked = match (!offline).then(|| ask_gate(target, &config.proxy, source.files(), at)) {
         Some(Err(error)) if is_named || !error.is::<Unreachable>() => {
             eprintln!("note: cannot tell what would change: {error}");
             None
         }
-        changes => changes.and_then(Result::ok),
+        checked => checked.and_then(Result::ok),
     };
-    let mut out = stdout().lock();
-    if as_json {
-        return Ok(writeln!(out, "{:#}", json!({ "warnings": warnings, "changes": changes }))?);
+    let mut warnings =
+        Vec::from_iter(report.lines().chain(checked.iter().flat_map(|at_gate| at_gate.warnings.clone())));
+    let is_refused = strict && !warnings.is_empty();
+    // It never fails the check, since a file is often checked away from the machine that has the secrets.
+    if let Err(error) = Setup::load(config.clone()) {
+        warnings.push(format!("{}: warning: the gate would not start here: {error}", file.display()));
     }
-    write!(out, "{}{}", describe(&config), changes.as_deref().map(describe_changes).unwrap_or_default())?;
-    warnings.iter().for_each(|warning| eprintln!("{warning}"));
-    let count = if warnings.is_empty() {
-        String::new()
+
+    let (mut out, changes) = (stdout().lock(), checked.as_ref().map(|checked| checked.changes.as_slice()));
+    let count = counted(warnings.len(), "warning");
+    if as_json {
+        let groups = groups_as_json(&config.policy, checked.as_ref());
+        writeln!(out, "{:#}", json!({ "warnings": warnings, "changes": changes, "groups": groups }))?;
     } else {
-        format!(", with {}", counted(warnings.len(), "warning"))
-    };
-    Ok(writeln!(out, "\n{} is valid{count}", file.display())?)
+        let in_force = describe_overrides(&config.policy, time, &file);
+        write!(out, "{}{in_force}{}", describe(&config), changes.map(describe_changes).unwrap_or_default())?;
+        warnings.iter().for_each(|warning| eprintln!("{}", safe(warning)));
+        if !is_refused {
+            let count = if warnings.is_empty() { String::new() } else { format!(", with {count}") };
+            writeln!(out, "\n{} is valid{count}", file.display())?;
+        }
+    }
+    if is_refused {
+        Err(format!("{} has {count}, and --strict allows none", file.display()).into())
+    } else {
+        Ok(())
+    }
 }
 
 fn ask_gate(
     Target { admin, token_file, json }: Target,
     proxy: &ProxyConfig,
-    file: &Path,
-) -> Result<Vec<Change>> {
+    files: &Files,
+    at: Option<f64>,
+) -> Result<Checked> {
     let ip = if proxy.admin.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { proxy.admin.ip() };
     let admin = admin.or(Some(SocketAddr::new(ip, proxy.admin.port()).to_string()));
-    let token_file = token_file.or(proxy.admin_token_file.clone().filter(|file| file.exists()));
-    Client::new(Target { admin, token_file, json })?.post("check", std::fs::read(file)?)
+    let readable = || {
+        proxy.all_tokens().into_iter().map(|token| token.file).find(|file| std::fs::File::open(file).is_ok())
+    };
+    let files = files.iter().map(|(name, bytes)| ConfigFile {
+        name: name.display().to_string(),
+        base64: BASE64_STANDARD.encode(bytes.as_deref().unwrap_or_default()),
+    });
+    let body = serde_json::to_vec(&CheckBody { files: files.collect(), at })?;
+    Client::new(Target { admin, token_file: token_file.or_else(readable), json })?.post("check/files", body)
 }
 
-fn describe(Config { proxy, mesos, policy }: &Config) -> String {
-    let sections = policy.sections().into_iter().map(|part| {
-        let rows: String = part.rows.iter().map(|(key, value)| format!("{key:<15} {value}\n")).collect();
-        section(&(part.title + &part.line.map(|line| format!(" (line {line})")).unwrap_or_default()), &rows)
+/// A percentage stays text, unless a gate has said what the cluster has.
+fn groups_as_json(policy: &Policy, checked: Option<&Checked>) -> Vec<Value> {
+    let known = checked.iter().flat_map(|checked| &checked.total);
+    let total: Quantities =
+        known.map(|(name, amount)| (name.as_str().into(), Scalar::from_f64(*amount))).collect();
+    let amounts = |stated: &Amounts| {
+        let resolved = stated.resolve(&total);
+        let numbers = resolved.iter().map(|(name, amount)| (name.as_str().into(), json!(amount.to_f64())));
+        let unresolved = stated.percentages().filter(|_| total.is_zero());
+        Value::Object(
+            numbers
+                .chain(unresolved.map(|(name, part)| (name.as_str().into(), json!(format!("{part}%")))))
+                .collect(),
+        )
+    };
+    let rows = policy.declared_groups().into_iter().map(|path: &GroupPath| {
+        let group = policy.group(path);
+        let [limits, guarantees, keep_free] = [&group.limits, &group.guarantees, &group.keep_free].map(amounts);
+        json!({ "name": path.text(), "limits": limits, "guarantees": guarantees, "keep_free": keep_free, "weight": group.weight })
     });
-    format!("Listens on {} for {}\n{}", proxy.listen, mesos.masters, String::from_iter(sections))
+    rows.collect()
+}
+
+fn describe(config: &Config) -> String {
+    let sections = config.gate_sections().into_iter().chain(config.policy.sections()).map(|part| {
+        let rows: String =
+            part.rows.iter().map(|(key, value)| format!("{key:<15} {}\n", safe(value))).collect();
+        let place = part.place.map(|place| match &place.file {
+            Some(file) => format!(" ({})", place.within(file)),
+            None => format!(" (line {})", place.line.unwrap_or_default()),
+        });
+        section(&safe(&(part.title + &place.unwrap_or_default())), &rows)
+    });
+    format!(
+        "Listens on {} for {}\n{}",
+        config.proxy.listen,
+        config.mesos.masters,
+        String::from_iter(sections)
+    )
+}
+
+fn describe_overrides(policy: &Policy, time: f64, main: &Path) -> String {
+    if policy.overrides.is_empty() {
+        return String::new();
+    }
+    let zone = &policy.sharing.time_zone;
+    let lines = policy.overrides_in_force().map(|one| {
+        let end = show_time(one.schedule.end_after(time, zone).unwrap_or(time), zone);
+        safe(&format!("{}: {one}; it ends {end}", one.rule.place.within(main))) + "\n"
+    });
+    let lines = Some(String::from_iter(lines)).filter(|lines| !lines.is_empty()).unwrap_or("none".into());
+    section(
+        &format!("Overrides in force on {}, which the groups above include", show_time(time.floor(), zone)),
+        &lines,
+    )
 }
 
 fn describe_changes(changes: &[Change]) -> String {

@@ -16,7 +16,7 @@ use tokio::runtime::{Builder, Runtime};
 use super::Result;
 use super::print::{safe, table};
 use crate::api;
-use crate::api::Failure;
+use crate::api::{Amounts, Failure, Status};
 use crate::app::read_secret;
 use crate::master::{self, Outgoing};
 use crate::policy::{MasterAddress, Masters, MesosConfig, ProxyConfig};
@@ -31,7 +31,7 @@ pub(super) struct Target {
     /// The gate's admin port [default: 127.0.0.1:5056]
     #[arg(long, global = true, value_name = "ADDR", env = "OFFERGATE_ADMIN")]
     pub admin: Option<String>,
-    /// The file with its token, if it has proxy.admin_token_file
+    /// The file with its token, if it has tokens
     #[arg(long, global = true, value_name = "FILE", env = "OFFERGATE_TOKEN_FILE")]
     pub token_file: Option<PathBuf>,
     /// Print JSON instead of text
@@ -84,6 +84,20 @@ impl Client {
 
     pub(super) fn post<T: DeserializeOwned>(&self, route: &str, body: Vec<u8>) -> Result<T> {
         self.decode(&self.send(Method::POST, &format!("/api/v1/{route}"), body)?)
+    }
+
+    /// The resources that a table has a column for: those of the cluster, with disk only if it is used or limited.
+    pub(super) fn resources<'a>(&self, mut shown: impl Iterator<Item = &'a Amounts>) -> Result<Vec<String>> {
+        let mut others = if self.json { Amounts::new() } else { self.get::<Status>("status")?.cluster.total };
+        let has_disk = shown.any(|amounts| amounts.contains_key("disk"));
+        others.retain(|name, total| {
+            *total > 0.0 && !["cpus", "mem"].contains(&name.as_str()) && (has_disk || name != "disk")
+        });
+        Ok(["cpus".into(), "mem".into()]
+            .into_iter()
+            .chain(others.into_keys())
+            .chain(["tasks".into()])
+            .collect())
     }
 
     /// Prints `value` as JSON if that was asked for, and otherwise as `text` words it.

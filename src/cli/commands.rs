@@ -47,19 +47,25 @@ pub(super) fn switch(target: Target, Switch { mode }: Switch) -> Result {
     post(target, "mode", serde_json::to_vec(&ModeBody { mode })?)
 }
 
-fn post(target: Target, route: &str, body: Vec<u8>) -> Result {
+pub(super) fn post(target: Target, route: &str, body: Vec<u8>) -> Result {
     let client = Client::new(target)?;
     let done: Done = client.post(route, body)?;
     if let Some(warning) = &done.warning {
         eprintln!("warning: {}", safe(warning));
     }
     client.show(&done, |Done { id, message, .. }| {
-        safe(&format!("Done{}: {message}.", id.as_ref().map(|id| format!(" for {id}")).unwrap_or_default()))
+        safe(&format!(
+            "Done{}: {message}.",
+            id.as_ref()
+                .filter(|_| route.starts_with("frameworks/"))
+                .map(|id| format!(" for {id}"))
+                .unwrap_or_default()
+        ))
     })
 }
 
-fn parse_span(text: &str) -> std::result::Result<Duration, String> {
+pub(super) fn parse_span(text: &str) -> std::result::Result<Duration, String> {
     Some(units::duration(text)?)
         .filter(|duration| !duration.is_zero())
-        .ok_or("a pause must be longer than 0".into())
+        .ok_or("it must be longer than 0".into())
 }

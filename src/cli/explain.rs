@@ -72,6 +72,7 @@ fn resources(Explanation { framework, .. }: &Explanation) -> String {
         ("measured", framework.measured.map(frameworks::measured).unwrap_or_default()),
         ("on offer", nonzero(&framework.offered)),
         ("limits", amounts(&framework.limits)),
+        ("user limits", amounts(&framework.user_limits)),
         ("share", if framework.weight > 0.0 { share } else { String::new() }),
         ("strikes", if framework.strikes > 0 { framework.strikes.to_string() } else { String::new() }),
     ])

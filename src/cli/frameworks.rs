@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::Result;
 use super::client::{Client, Target};
-use super::print::{against, amount, hours, moment, percent, section, span, table};
+use super::print::{against, amount, hours, moment, percent, section, span, table, table_with_resources};
 use crate::api::{Framework, Measured};
 use crate::text::counted;
 
@@ -24,9 +24,11 @@ pub(super) struct Arguments {
 pub(super) fn run(target: Target, Arguments { all, limit }: Arguments) -> Result {
     let client = Client::new(target)?;
     let route = if all { format!("frameworks?finished={limit}") } else { "frameworks".into() };
-    client.show(&client.get::<Vec<Framework>>(&route)?, |rows| {
+    let rows: Vec<Framework> = client.get(&route)?;
+    let resources = client.resources(rows.iter().flat_map(|row| [&row.used, &row.limits]))?;
+    client.show(&rows, |rows| {
         let (present, finished) = rows.split_at(rows.partition_point(|row| row.finished.is_none()));
-        format!("{}\n{}", list(present), section("Finished", &list_finished(finished)))
+        format!("{}\n{}", list(present, &resources), section("Finished", &list_finished(finished)))
     })
 }
 
@@ -35,7 +37,7 @@ pub(super) fn measured(Measured { cpus, mem }: Measured) -> String {
     cpus.unwrap_or_default() + &amount("mem", mem)
 }
 
-fn list(rows: &[Framework]) -> String {
+fn list(rows: &[Framework], resources: &[String]) -> String {
     if rows.is_empty() {
         return "No frameworks.".into();
     }
@@ -45,38 +47,23 @@ fn list(rows: &[Framework]) -> String {
             format!("{} for {}", cpus.unwrap_or_else(|| counted(row.offers, "offer")), span(age))
         });
         let end = row.name.char_indices().nth(LONGEST_NAME).map(|(end, _)| end);
-        [
+        let first = [
             id,
             end.map_or(row.name.clone(), |end| format!("{}…", &row.name[..end])),
             row.group.clone().unwrap_or_default(),
             row.reason.clone() + if row.mode == "observe" { " (observed)" } else { "" },
-            against("cpus", &row.used, &row.limits),
-            against("mem", &row.used, &row.limits),
-            against("tasks", &row.used, &row.limits),
+        ];
+        let rest = [
             format!("{} / {}", percent(row.share), percent(row.fair_share)),
             row.measured.map(measured).unwrap_or_default(),
             held.unwrap_or_default(),
             if row.strikes > 0 { row.strikes.to_string() } else { String::new() },
             row.distinction.clone().unwrap_or_default(),
-        ]
+        ];
+        (first, resources.iter().map(|name| against(name, &row.used, &row.limits)).collect(), rest)
     });
-    table(
-        [
-            "ID",
-            "NAME",
-            "GROUP",
-            "STATE",
-            "CPUS",
-            "MEM",
-            "TASKS",
-            "SHARE / FAIR",
-            "MEASURED",
-            "HOLDS",
-            "STRIKES",
-            "DIFFERS BY",
-        ],
-        cells,
-    )
+    let rest = ["SHARE / FAIR", "MEASURED", "HOLDS", "STRIKES", "DIFFERS BY"];
+    table_with_resources((["ID", "NAME", "GROUP", "STATE"], resources, rest), cells)
 }
 
 /// With whole ids, since the end of one may fit many that are not listed.

@@ -84,9 +84,10 @@ fn line(entry: &Entry) -> String {
         .then(|| format!(" ({} times in {})", entry.count, span(entry.last_time - entry.time)));
     let (would, reason, action) = (if entry.observed { "would " } else { "" }, &entry.reason, &entry.action);
     safe(&format!(
-        "{}  {reason:<15}  {}{would}{action}{}",
+        "{}  {reason:<15}  {}{would}{action}{}{}",
         moment(entry.time),
         subject.unwrap_or_default(),
-        repeats.unwrap_or_default()
+        repeats.unwrap_or_default(),
+        entry.actor.as_ref().map(|actor| format!(" (by {actor})")).unwrap_or_default()
     ))
 }

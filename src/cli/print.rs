@@ -14,6 +14,16 @@ pub(super) fn table<const N: usize>(
     grid(titles.map(String::from).into(), rows.into_iter().map(Vec::from).collect())
 }
 
+/// With a column for each resource between the first titles and the rest.
+pub(super) fn table_with_resources<const M: usize, const N: usize>(
+    (first, resources, rest): ([&str; M], &[String], [&str; N]),
+    rows: impl Iterator<Item = ([String; M], Vec<String>, [String; N])>,
+) -> String {
+    let resources = Vec::from_iter(resources.iter().map(|name| safe(name).to_uppercase()));
+    let titles = [&first.map(String::from)[..], &resources, &rest.map(String::from)].concat();
+    grid(titles, rows.map(|(first, amounts, rest)| [&first[..], &amounts, &rest].concat()).collect())
+}
+
 /// Leaves out the columns that are empty throughout, and with no titles the header. Each row has a cell for each title.
 pub(super) fn grid(titles: Vec<String>, rows: Vec<Vec<String>>) -> String {
     let columns: Vec<usize> =

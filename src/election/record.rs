@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use prost::{Message, Oneof};
 
-use crate::model::{FrameworkId, Mode, Reservation, Resource, Scalar, StateRecord};
+use crate::model::{FrameworkId, Mode, OverrideOrder, Reservation, Resource, Scalar, StateRecord};
 use crate::store::checkpoint;
 
 /// In bytes. It has a node to itself, which ZooKeeper limits to a megabyte.
@@ -21,7 +21,7 @@ pub(super) struct SharedRecords {
 pub(super) struct SharedRecord {
     #[prost(bytes, tag = "1")]
     framework: Vec<u8>,
-    #[prost(oneof = "Fact", tags = "2, 3, 4, 5, 6, 7, 8")]
+    #[prost(oneof = "Fact", tags = "2, 3, 4, 5, 6, 7, 8, 9")]
     fact: Option<Fact>,
 }
 
@@ -41,6 +41,9 @@ enum Fact {
     HeldTask(HeldTask),
     #[prost(message, tag = "8")]
     Checkpoint(checkpoint::Stored),
+    /// As JSON.
+    #[prost(string, tag = "9")]
+    Override(String),
 }
 
 #[derive(Message)]
@@ -87,6 +90,7 @@ pub(crate) fn is_shared(record: &StateRecord) -> bool {
             | StateRecord::Reservations(..)
             | StateRecord::HeldTask(..)
             | StateRecord::Checkpoint(_)
+            | StateRecord::Override(..)
     )
 }
 
@@ -109,6 +113,7 @@ impl SharedRecord {
                 stored.shrink_to(LARGEST_CHECKPOINT);
                 Some(Fact::Checkpoint(stored))
             }
+            StateRecord::Override(_, Some(order)) => serde_json::to_string(&**order).ok().map(Fact::Override),
             _ => None,
         };
         Self { framework: framework.as_ref().into(), fact }
@@ -125,6 +130,10 @@ impl SharedRecord {
                 StateRecord::HeldTask(task.as_slice().into(), Some(agent.as_slice().into()))
             }
             Fact::Checkpoint(stored) => StateRecord::Checkpoint(Some(stored.into_checkpoint().into())),
+            Fact::Override(json) => {
+                let order: OverrideOrder = serde_json::from_str(&json).ok()?;
+                StateRecord::Override(order.id, Some(order.into()))
+            }
             Fact::ServedBy(gate) => StateRecord::Served(Some(gate)),
             Fact::Reservations(Reservations { agent, parts }) => StateRecord::Reservations(
                 agent.as_slice().into(),

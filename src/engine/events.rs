@@ -95,7 +95,7 @@ fn resolve_doubt(state: &mut State, key: FrameworkKey, certainty: Certainty) {
     }
     state.emit(Effect::SnapshotWanted(Wanted::Survey));
     let is_overdrawn = |node: &Node| !(node.load.used.clone() + &node.load.shown).is_within(&node.limits);
-    if state.groups().lineage(state[key].node()).any(is_overdrawn) {
+    if state.groups().ceilings(state[key].node()).any(is_overdrawn) {
         for other in state.keys() {
             offers::reclaim_excess(state, other, Reason::OverLimit);
         }

@@ -1,5 +1,6 @@
 //! A read-only view of the engine, for the operator. A caller reads frameworks a few at a time.
 
+mod agents;
 mod diagnosis;
 mod history;
 mod preemption;
@@ -16,9 +17,11 @@ use super::steering::{BudgetStatus, Steering};
 use super::tally;
 use super::tuning::{MOST_EXPLAINED_AGENTS, SCAN};
 use crate::model::{
-    FrameworkId, FrameworkInfo, FrameworkState, Mode, OfferId, Payer, Process, Quantities, TaskId,
+    AgentId, FrameworkId, FrameworkInfo, FrameworkState, IndexSet, Mode, OfferId, Payer, Process, Quantities,
+    TaskId,
 };
 use crate::policy::{GroupPath, Policy};
+pub(crate) use agents::AgentStatus;
 use diagnosis::diagnose;
 pub(crate) use history::BudgetStanding;
 
@@ -47,6 +50,8 @@ pub(crate) struct FrameworkStatus {
     pub used: Quantities,
     pub offered: Quantities,
     pub limits: Quantities,
+    /// Those that it shares with the other frameworks of its user.
+    pub user_limits: Quantities,
     pub weight: f64,
     /// The same, lowered for past use.
     pub effective_weight: f64,
@@ -160,6 +165,25 @@ impl<'a> Inspector<'a> {
         unseen::is_unsettled(self.state, id, gone)
     }
 
+    pub(crate) fn agent(&self, id: &AgentId) -> AgentStatus {
+        agents::status(self.state, id)
+    }
+
+    /// What a framework is shown of these agents.
+    pub(crate) fn offered_on(
+        &self,
+        id: &FrameworkId,
+        agents: &IndexSet<AgentId>,
+    ) -> Vec<(AgentId, Quantities)> {
+        let views = self
+            .framework(id)
+            .into_iter()
+            .flat_map(|framework| framework.offers.shown())
+            .map(|shown| &shown.view);
+        let there = views.filter(|view| agents.contains(&view.offer.agent));
+        there.map(|view| (view.offer.agent.clone(), view.quantities().clone())).collect()
+    }
+
     pub(crate) fn has_limits(&self) -> bool {
         self.state.policy().has_limits()
     }
@@ -209,6 +233,12 @@ impl<'a> Inspector<'a> {
             used: framework.ledger.usage().clone(),
             offered: offers.cost(),
             limits: framework.rule.limits.clone(),
+            user_limits: self
+                .state
+                .groups()
+                .user_of(framework.node())
+                .map(|user| user.limits.clone())
+                .unwrap_or_default(),
             weight: framework.rule.settings.weight,
             effective_weight: self.state.groups().node(framework.node()).weight,
             strikes: framework.penalty.strikes(),

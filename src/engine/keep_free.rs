@@ -54,8 +54,7 @@ impl FreeRoom {
     fn read_groups(&mut self, state: &mut State) {
         let policy = self.policy.insert(state.policy().clone());
         let mut earlier = std::mem::take(&mut self.groups);
-        let named = policy.groups.iter().filter(|rule| rule.name.is_exact()).map(|rule| &rule.name.path);
-        let paths = named.chain(state.groups().groups().map(|node| &node.group));
+        let paths = policy.named_groups().chain(state.groups().groups().map(|node| &node.group));
         for path in policy.keeps_free().then_some(paths).into_iter().flatten() {
             let settings = policy.group(path);
             if !settings.keep_free.is_empty() && !self.groups.contains_key(path) {

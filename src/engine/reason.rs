@@ -34,6 +34,7 @@ macro_rules! reasons {
 reasons! {
     AtLimit = "at_limit", Routine;
     GroupAtLimit = "group_at_limit", Routine;
+    UserAtLimit = "user_at_limit", Routine;
     MaxOffer = "max_offer", Routine;
     BelowMinOffer = "below_min_offer", Routine;
     UsageUnknown = "usage_unknown", Routine;
@@ -66,6 +67,9 @@ reasons! {
     Revived = "revived", Operators;
     Forgiven = "forgiven", Operators;
     ModeSwitched = "mode_switched", Operators;
+    Overridden = "overridden", Operators;
+    OverrideBegan = "override_began", Operators;
+    OverrideEnded = "override_ended", Operators;
     ConfigLoaded = "config_loaded", Operators;
     ConfigRejected = "config_rejected", Operators;
 }
@@ -73,6 +77,11 @@ reasons! {
 impl Reason {
     pub(crate) fn named(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|reason| reason.as_str() == name)
+    }
+
+    /// Whether it is a lack of headroom, which the framework's own answers and the ends of tasks relieve.
+    pub(super) fn is_limit(self) -> bool {
+        matches!(self, Self::AtLimit | Self::GroupAtLimit | Self::UserAtLimit)
     }
 
     pub(crate) fn is_operators(self) -> bool {

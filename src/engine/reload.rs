@@ -118,13 +118,13 @@ fn review_offers(state: &mut State, steering: &Steering, key: FrameworkKey, reas
 
 /// Where a group has more frameworks than it may, the last of those that run nothing queue up again.
 fn requeue_surplus(state: &mut State) {
-    if !state.groups().groups().any(Node::is_overfull) {
+    if !state.groups().has_overfull() {
         return;
     }
     let is_surplus = |state: &State, framework: &Framework| {
         framework.is_admitted
             && framework.ledger.usage().is_zero()
-            && state.groups().lineage(framework.node()).any(Node::is_overfull)
+            && state.groups().ceilings(framework.node()).any(Node::is_overfull)
     };
     for key in latest_first(state.frameworks().filter(|framework| is_surplus(state, framework))) {
         if is_surplus(state, &state[key]) {

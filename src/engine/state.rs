@@ -20,6 +20,7 @@ mod inverse_offers;
 mod ledger;
 mod losses;
 mod meter;
+mod node;
 mod offers;
 mod penalty;
 mod pending_calls;
@@ -43,7 +44,7 @@ pub(super) use demand::Launch;
 pub(super) use earmark::{Earmark, Purpose};
 pub(super) use edit::Edit;
 pub(super) use framework::{Framework, Presence, SessionStats};
-pub(super) use groups::{GroupTree, Node, NodeKey, is_exhausted};
+pub(super) use groups::GroupTree;
 pub(super) use history::{History, Spending};
 pub(super) use holdings::Holdings;
 pub(super) use in_flight::{InFlightCall, InFlightResponse, Validated};
@@ -52,6 +53,7 @@ pub(super) use inverse_offers::InverseOffers;
 pub(super) use ledger::{Certainty, Charge, ChargeState, Ledger};
 pub(super) use losses::Loss;
 pub(super) use meter::{Meter, Unseen};
+pub(super) use node::{Node, NodeKey, is_exhausted};
 pub(super) use offers::{HeldBackOffer, OfferOutcome, OutstandingOffers, Reclaiming, ShownOffer};
 pub(super) use pending_calls::Booking;
 pub(super) use sight::{Outage, Sight};
@@ -242,7 +244,10 @@ impl State {
 
     /// Why a framework gets no offers at all, whatever its usage.
     pub(super) fn exclusion(&self, framework: &Framework) -> Option<Reason> {
-        let knows_group = self.knows_all_agents || framework.rule.group == GroupPath::default();
+        let stands_alone = || {
+            framework.rule.group == GroupPath::default() && self.groups.user_of(framework.node()).is_none()
+        };
+        let knows_group = self.knows_all_agents || stands_alone();
         let is_known = self.has_snapshot && framework.sync.is_usage_known && knows_group;
         if framework.paused_until.is_some() {
             Some(Reason::Paused)

@@ -184,9 +184,7 @@ impl Steering {
         };
         let is_parked = match reason {
             // With a task about to end it would miss a run, and one that sits on its headroom soon has it back.
-            Reason::AtLimit | Reason::GroupAtLimit => {
-                !framework.is_churning(edit.now()) && !framework.offers.has_shown()
-            }
+            _ if reason.is_limit() => !framework.is_churning(edit.now()) && !framework.offers.has_shown(),
             Reason::Paused | Reason::Queued | Reason::UsageUnknown | Reason::OverBudget => true,
             _ => false,
         };

@@ -49,11 +49,8 @@ fn state(tasks: Vec<Task>, more: Vec<Resource>) -> Snapshot {
     });
     let framework =
         FrameworkState { info: info(), connected: true, tasks: tasks.collect(), ..FrameworkState::default() };
-    let agent = AgentState {
-        resources: [plain(100.0, 100_000.0), more].concat().into(),
-        active: true,
-        ..AgentState::default()
-    };
+    let agent =
+        AgentState { resources: [plain(100.0, 100_000.0), more].concat().into(), ..AgentState::default() };
     Snapshot {
         is_survey: false,
         frameworks: [("job".into(), framework)].into(),

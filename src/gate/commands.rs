@@ -13,6 +13,7 @@ impl Gate {
         framework: &FrameworkId,
         name: &str,
         command: AdminCommand,
+        actor: &str,
     ) -> Result<String, CommandRefused> {
         let done = self.with_core(|core, now| {
             let done = core.engine.handle(now, Input::Command(framework.clone(), command)).action();
@@ -34,18 +35,21 @@ impl Gate {
             AdminCommand::Resume => (Reason::Resumed, done),
             AdminCommand::Forgive => (Reason::Forgiven, done),
         };
-        self.observers.note_decision(&Decision {
-            framework: framework.clone(),
-            name: name.into(),
-            mode: Mode::Enforce,
-            reason,
-            action: action.clone(),
-        });
+        self.observers.note_order(
+            &Decision {
+                framework: framework.clone(),
+                name: name.into(),
+                mode: Mode::Enforce,
+                reason,
+                action: action.clone(),
+            },
+            actor,
+        );
         self.commit_all().await;
         Ok(action)
     }
 
-    pub(crate) async fn set_mode_switch(&self, mode: Option<Mode>) -> String {
+    pub(crate) async fn set_mode_switch(&self, mode: Option<Mode>, actor: &str) -> String {
         self.with_core(|core, now| {
             core.engine.handle(now, Input::ModeSwitch(mode));
             self.persist(FrameworkId::default(), StateRecord::Switch(mode));
@@ -55,7 +59,7 @@ impl Gate {
             Some(mode) => format!("{mode} for every framework, whatever the config says"),
             None => "give each framework the mode that the config says".into(),
         };
-        self.observers.note_change(Reason::ModeSwitched, &action);
+        self.observers.note_order(&Decision::for_gate(Reason::ModeSwitched, action.clone()), actor);
         self.commit_all().await;
         action
     }

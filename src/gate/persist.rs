@@ -18,6 +18,10 @@ impl Gate {
             if let StateRecord::Lease(Some(lease)) = record {
                 self.failover.restore(framework, *lease, Instant::now());
             }
+            if let StateRecord::Override(_, Some(order)) = record {
+                self.restore_override(order);
+                continue;
+            }
             if let StateRecord::Checkpoint(Some(checkpoint)) = record {
                 self.carry_on_from(checkpoint);
             }

@@ -17,4 +17,6 @@ pub(crate) struct Entry {
     pub action: String,
     /// Whether it was left undone, in observe mode.
     pub observed: bool,
+    /// For an order, the name of the token that it was given with.
+    pub actor: Option<String>,
 }

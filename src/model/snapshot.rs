@@ -101,8 +101,47 @@ pub(crate) struct AgentState {
     pub profile: Arc<AgentProfile>,
     pub address: Option<SocketAddr>,
     pub resources: Arc<[Resource]>,
-    /// Whether the master makes offers from it.
-    pub active: bool,
+    pub condition: AgentCondition,
     /// Whether anything runs on it.
     pub is_busy: bool,
+}
+
+/// The master makes offers only from one that is active.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum AgentCondition {
+    #[default]
+    Active,
+    /// Its connection to the master has broken.
+    Disconnected,
+    Deactivated,
+    Draining,
+    Drained,
+    /// It has yet to come back after a failover of the master.
+    Recovering,
+    /// The master has stopped listing it.
+    Unreachable,
+}
+
+impl AgentCondition {
+    pub(crate) const ALL: [Self; 7] = [
+        Self::Active,
+        Self::Disconnected,
+        Self::Deactivated,
+        Self::Draining,
+        Self::Drained,
+        Self::Recovering,
+        Self::Unreachable,
+    ];
+
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Active => "active",
+            Self::Disconnected => "disconnected",
+            Self::Deactivated => "deactivated",
+            Self::Draining => "draining",
+            Self::Drained => "drained",
+            Self::Recovering => "recovering",
+            Self::Unreachable => "unreachable",
+        }
+    }
 }

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use super::{AgentId, Checkpoint, Entry, Launched, Mode, OfferId, Process, Resource, TaskId};
+use super::{AgentId, Checkpoint, Entry, Launched, Mode, OfferId, OverrideOrder, Process, Resource, TaskId};
 
 /// One fact about a framework, or under the empty id about the gate. It replaces the last in its [`RecordKey`].
 #[derive(Clone, Debug, PartialEq)]
@@ -29,6 +29,7 @@ pub(crate) enum StateRecord {
     Switch(Option<Mode>),
     Entry(i64, Option<Arc<Entry>>),
     Checkpoint(Option<Arc<Checkpoint>>),
+    Override(u64, Option<Arc<OverrideOrder>>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,6 +47,7 @@ pub(crate) enum RecordKey {
     Switch,
     Entry(i64),
     Checkpoint,
+    Override(u64),
 }
 
 impl RecordKey {
@@ -65,6 +67,7 @@ impl RecordKey {
             Self::Switch => StateRecord::Switch(None),
             Self::Entry(id) => StateRecord::Entry(id, None),
             Self::Checkpoint => StateRecord::Checkpoint(None),
+            Self::Override(id) => StateRecord::Override(id, None),
         }
     }
 }
@@ -97,6 +100,7 @@ impl StateRecord {
             Self::Switch(_) => RecordKey::Switch,
             Self::Entry(id, _) => RecordKey::Entry(*id),
             Self::Checkpoint(_) => RecordKey::Checkpoint,
+            Self::Override(id, _) => RecordKey::Override(*id),
         }
     }
 

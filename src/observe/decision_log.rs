@@ -19,6 +19,8 @@ const MOST_ENTRIES: usize = 10_000;
 /// An entry takes in repeats for this long.
 const FOLD: f64 = Duration::from_secs(600).as_secs_f64();
 const LONGEST_TEXT: usize = 500;
+/// A reload lists what it has changed.
+const LONGEST_CHANGES: usize = 4000;
 
 #[derive(Default)]
 pub(crate) struct DecisionLog(Mutex<State>);
@@ -48,16 +50,16 @@ impl DecisionLog {
             .or_insert(entry.clone());
     }
 
-    pub(super) fn write(&self, decision: &Decision) {
-        let repeats = self.0.lock().record(decision);
+    pub(super) fn write(&self, decision: &Decision, actor: Option<&str>) {
+        let repeats = self.0.lock().record(decision, actor);
         let Decision { framework, name, mode, reason, action } = decision;
         let would = if *mode == Mode::Observe { "would " } else { "" };
         match repeats {
             // Reloading has said so in its own words.
             _ if matches!(reason, Reason::ConfigLoaded | Reason::ConfigRejected) => {}
-            _ if *reason == Reason::ModeSwitched => warn!(%reason, "{action}"),
+            _ if *reason == Reason::ModeSwitched => warn!(%reason, actor, "{action}"),
             _ if reason.is_notable() => warn!(%framework, ?name, %reason, "{would}{action}"),
-            Some(0) => info!(%framework, ?name, %reason, "{would}{action}"),
+            Some(0) => info!(%framework, ?name, %reason, actor, "{would}{action}"),
             Some(repeats) => info!(%framework, ?name, %reason, repeats, "{would}{action}"),
             None => debug!(%framework, ?name, %reason, "{would}{action}"),
         }
@@ -81,12 +83,12 @@ impl DecisionLog {
 
 impl State {
     /// Returns how many lines went unlogged before this one, or `None` if it is to go unlogged itself.
-    fn record(&mut self, decision: &Decision) -> Option<u64> {
+    fn record(&mut self, decision: &Decision, actor: Option<&str>) -> Option<u64> {
         let Decision { framework, mode, reason, action, .. } = decision;
         let now = unix_time();
         let is_one_off = reason.is_operators() || matches!(reason, Reason::Preempted | Reason::NotReturned);
         if is_one_off || *framework == FrameworkId::default() {
-            self.add(decision, now);
+            self.add(decision, actor, now);
             return Some(0);
         }
         let key = (framework.clone(), *reason, *mode);
@@ -109,11 +111,16 @@ impl State {
         if self.runs.len() >= 2 * MOST_ENTRIES {
             self.runs.clear();
         }
-        let run = Run { entry: self.add(decision, now), logged: Instant::now(), unlogged: 0 };
+        let run = Run { entry: self.add(decision, actor, now), logged: Instant::now(), unlogged: 0 };
         Some(self.runs.insert(key, run).map_or(0, |old| old.unlogged))
     }
 
-    fn add(&mut self, Decision { framework, name, mode, reason, action }: &Decision, now: f64) -> i64 {
+    fn add(
+        &mut self,
+        Decision { framework, name, mode, reason, action }: &Decision,
+        actor: Option<&str>,
+        now: f64,
+    ) -> i64 {
         self.last_id += 1;
         let has_framework = *framework != FrameworkId::default();
         let entry = Entry {
@@ -124,7 +131,12 @@ impl State {
             framework: has_framework.then(|| clip(&framework.text())),
             name: has_framework.then(|| clip(name)),
             reason: reason.as_str().into(),
-            action: clip(action),
+            action: if *reason == Reason::ConfigLoaded {
+                text::clip(action, LONGEST_CHANGES).into()
+            } else {
+                clip(action)
+            },
+            actor: actor.map(clip),
             observed: *mode == Mode::Observe,
         };
         let shelf = &mut self.shelves[shelf_of(*reason)];
@@ -163,10 +175,10 @@ mod tests {
     fn repeats_are_folded_and_routine_never_pushes_an_operators_action_out() {
         let decision_log = DecisionLog::default();
         for reason in [Reason::Paused, Reason::Hoarding, Reason::Paused, Reason::Hoarding] {
-            decision_log.write(&decision("one", reason));
+            decision_log.write(&decision("one", reason), None);
         }
         (0..MOST_ENTRIES + 5)
-            .for_each(|number| decision_log.write(&decision(&number.to_string(), Reason::Turn)));
+            .for_each(|number| decision_log.write(&decision(&number.to_string(), Reason::Turn), None));
         let entries = decision_log.entries();
         let first: Vec<_> = entries[..4].iter().map(|entry| (entry.reason.as_str(), entry.count)).collect();
         assert_eq!(first, [("paused", 1), ("hoarding", 2), ("paused", 1), ("turn", 1)]);

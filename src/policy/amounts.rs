@@ -29,6 +29,13 @@ impl Amounts {
         self.0.iter().filter_map(resolve).collect()
     }
 
+    /// The percentage for each resource that has one.
+    pub(crate) fn percentages(&self) -> impl Iterator<Item = (&Name, f64)> {
+        self.0.iter().filter_map(
+            |(name, amount)| if let Amount::Percent(part) = amount { Some((name, *part)) } else { None },
+        )
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.values().all(|amount| *amount == Amount::Unlimited)
     }

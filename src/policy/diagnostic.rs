@@ -1,30 +1,51 @@
 //! What is wrong with a config file, and where.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// Where something stands in the config.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Place {
+    /// `None` for the main file.
+    pub file: Option<Arc<Path>>,
+    /// From 1. Missing for the whole file.
+    pub line: Option<usize>,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Diagnostic {
     pub is_error: bool,
-    /// From 1. Missing for a fault of the whole file.
-    pub line: Option<usize>,
+    pub place: Place,
     pub message: String,
 }
 
-/// The diagnostics of one file, in line order. It never quotes a line, which could hold a secret.
+/// The diagnostics of a file and those that it includes, in order. It never quotes a line, which could hold a secret.
 #[derive(Clone, Debug, Default, thiserror::Error)]
 pub(crate) struct Report {
     pub file: PathBuf,
     pub diagnostics: Vec<Diagnostic>,
 }
 
+impl Place {
+    /// As `file:line`.
+    pub(crate) fn within(&self, main: &Path) -> String {
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        format!("{}{line}", self.file.as_deref().unwrap_or(main).display())
+    }
+}
+
 impl Report {
-    pub(crate) fn error(&mut self, line: Option<usize>, message: impl Into<String>) {
-        self.add(Diagnostic { is_error: true, line, message: message.into() });
+    pub(crate) fn new(file: &Path) -> Self {
+        Self { file: file.into(), diagnostics: Vec::new() }
     }
 
-    pub(super) fn warn(&mut self, line: usize, message: impl Into<String>) {
-        self.add(Diagnostic { is_error: false, line: Some(line), message: message.into() });
+    pub(crate) fn error(&mut self, place: &Place, message: impl Into<String>) {
+        self.add(Diagnostic { is_error: true, place: place.clone(), message: message.into() });
+    }
+
+    pub(super) fn warn(&mut self, place: &Place, message: impl Into<String>) {
+        self.add(Diagnostic { is_error: false, place: place.clone(), message: message.into() });
     }
 
     pub(crate) fn has_errors(&self) -> bool {
@@ -32,17 +53,15 @@ impl Report {
     }
 
     pub(crate) fn lines(&self) -> impl Iterator<Item = String> {
-        self.diagnostics.iter().map(|Diagnostic { is_error, line, message }| {
-            let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+        self.diagnostics.iter().map(|Diagnostic { is_error, place, message }| {
             let severity = if *is_error { "error" } else { "warning" };
-            let message = message.replace(char::is_control, " ");
-            format!("{}{line}: {severity}: {message}", self.file.display())
+            format!("{}: {severity}: {message}", place.within(&self.file)).replace(char::is_control, " ")
         })
     }
 
     fn add(&mut self, diagnostic: Diagnostic) {
         if !self.diagnostics.contains(&diagnostic) {
-            let after = self.diagnostics.partition_point(|earlier| earlier.line <= diagnostic.line);
+            let after = self.diagnostics.partition_point(|earlier| earlier.place <= diagnostic.place);
             self.diagnostics.insert(after, diagnostic);
         }
     }

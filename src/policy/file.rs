@@ -1,68 +1,160 @@
 //! Reads the tables of a config file, and reports every fault in one pass.
 
+mod amounts;
 mod budget;
+mod rules;
 mod table;
 mod text;
 mod values;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use table::{Item, Source, Table};
+use table::{Source, Table};
 use toml::de::DeTable;
 
-use super::group::{GroupName, GroupRule, Template};
-use super::matcher::{Conditions, Subject};
 use super::{
-    AgentMatch, AgentRule, Config, FailoverConfig, FrameworkMatch, GroupPath, Identity, Masters, MesosConfig,
-    Overrides, Policy, ProxyConfig, Report, Rule, Settings, Sharing, lint,
+    Config, FailoverConfig, Identity, Masters, MesosConfig, Override, Permission, Place, Policy, ProxyConfig,
+    Report, Settings, Sharing, TokenFile, lint,
 };
+use crate::model::OverrideOrder;
 
-/// Returns the config with its warnings. `masters` replaces the file's list.
+/// The name of the token in `admin_token_file`.
+pub(crate) const ADMIN_TOKEN: &str = "admin";
+/// What holds for everybody is not left to one team's file.
+const ONLY_IN_THE_MAIN_FILE: [&str; 6] = ["include", "proxy", "mesos", "defaults", "sharing", "tokens"];
+
+/// Files with their contents, or why those cannot be had.
+pub(crate) type Files = Vec<(PathBuf, Result<Vec<u8>, String>)>;
+
+/// For a config that is whole in itself.
 pub(crate) fn read(file: &Path, bytes: &[u8], masters: Option<&Masters>) -> Result<(Config, Report), Report> {
-    let mut report = Report { file: file.into(), ..Report::default() };
-    let text = match text::decode(bytes) {
-        Ok(text) => text,
-        Err((line, cause)) => {
-            report.error(Some(line), cause);
-            return Err(report);
+    read_with_includes(file, bytes, masters, |_| Err("only this one file was given".into()))
+}
+
+/// Returns the config with its warnings. `masters` replaces the file's list, and `load` gets the globs of `include`.
+pub(crate) fn read_with_includes(
+    file: &Path,
+    bytes: &[u8],
+    masters: Option<&Masters>,
+    load: impl FnOnce(&[String]) -> Result<Files, String>,
+) -> Result<(Config, Report), Report> {
+    let mut report = Report::new(file);
+    let main = parse(None, bytes, &mut report, |root| {
+        (
+            root.value("include", |item| load(&values::globs(item)?)).unwrap_or_default(),
+            read_config(root, masters),
+        )
+    });
+    let Some((included, mut config)) = main else { return Err(report) };
+    for (file, contents) in included {
+        let file = Some(Arc::from(file));
+        match contents {
+            Ok(bytes) => _ = parse(file, &bytes, &mut report, |root| read_included(root, &mut config.policy)),
+            Err(cause) => report.error(&Place { file, line: None }, format!("cannot read the file: {cause}")),
         }
-    };
-    let source = Source::new(&text, report);
-    let config = match DeTable::parse(&text) {
-        Ok(document) => Some(source.root(document.get_ref(), |root| read_config(root, masters))),
+    }
+    rules::refuse_duplicates(&config.policy, &mut report);
+    if report.has_errors() {
+        return Err(report);
+    }
+    lint::check(&config, &mut report);
+    Ok((config, report))
+}
+
+/// An override that was given by command means what the same keys would in a file. Warnings come second.
+pub(crate) fn read_order(order: &OverrideOrder) -> Result<(Override, Vec<String>), String> {
+    let OverrideOrder { id, group, limits, guarantees, weight, keep_free, from, until, note, actor } = order;
+    let texts = [
+        ("group", &Some(group.clone())),
+        ("limits", limits),
+        ("guarantees", guarantees),
+        ("keep_free", keep_free),
+        ("note", note),
+    ];
+    let mut keys = toml::Table::from_iter(
+        texts.into_iter().filter_map(|(key, text)| Some((key.into(), text.clone()?.into()))),
+    );
+    keys.extend(weight.map(|weight| ("weight".into(), weight.into())));
+    for (key, time) in [("from", from), ("until", until)] {
+        let time =
+            jiff::Timestamp::from_second(*time as i64).map_err(|_| format!("`{key}` is out of range"))?;
+        keys.insert(key.into(), time.to_string().into());
+    }
+    let mut report = Report::default();
+    let read = parse(None, keys.to_string().as_bytes(), &mut report, |table| {
+        rules::read_override(table, &Policy::default())
+    });
+    let messages =
+        Vec::from_iter(report.diagnostics.iter().map(|one| one.message.trim_start_matches(": ").to_owned()));
+    let read = read.flatten().filter(|_| !report.has_errors()).ok_or_else(|| messages.join("; "))?;
+    Ok((Override { order: Some((*id, actor.clone())), ..read }, messages))
+}
+
+fn parse<T>(
+    file: Option<Arc<Path>>,
+    bytes: &[u8],
+    report: &mut Report,
+    read: impl FnOnce(&mut Table<'_>) -> T,
+) -> Option<T> {
+    let text = text::decode(bytes);
+    let text = text
+        .map_err(|(line, cause)| report.error(&Place { file: file.clone(), line: Some(line) }, cause))
+        .ok()?;
+    let source = Source::new(file, &text, std::mem::take(report));
+    let outcome = match DeTable::parse(&text) {
+        Ok(document) => Some(source.root(document.get_ref(), read)),
         Err(error) => {
             let line = error.span().map(|span| source.line_at(span.start));
             source.error(line, text::explain_syntax(&text, line, error.message()));
             None
         }
     };
-    let mut report = source.into_report();
-    if let Some(config) = config.as_ref().filter(|_| !report.has_errors()) {
-        lint::check(config, &mut report);
-    }
-    match config {
-        Some(config) if !report.has_errors() => Ok((config, report)),
-        _ => Err(report),
-    }
+    *report = source.into_report();
+    outcome
 }
 
 fn read_config(root: &mut Table<'_>, masters: Option<&Masters>) -> Config {
-    let mut base = Settings::default();
+    let (mut base, has_tokens) = (Settings::default(), root.has("tokens"));
     let mesos = root.section("mesos", |table| read_mesos(table, masters));
-    let proxy = root.section("proxy", |table| {
+    let mut proxy = root.section("proxy", |table| {
         base.mode = table.value("mode", values::mode).unwrap_or(base.mode);
-        read_proxy(table, &mesos.masters)
+        read_proxy(table, &mesos.masters, has_tokens)
     });
-    let defaults = root.section("defaults", read_overrides).apply_to(base);
-    let rules = root.sections("frameworks", |table| Rule {
-        line: table.line(),
-        matcher: FrameworkMatch(table.section("match", read_framework_match)),
-        settings: read_overrides(table).apply_to(defaults.clone()),
+    root.sections("tokens", |table| read_token(table, &mut proxy));
+    let defaults = root.section("defaults", rules::read_settings).apply_to(base);
+    let mut policy = Policy { defaults, sharing: root.section("sharing", read_sharing), ..Policy::default() };
+    rules::read_into(root, &mut policy);
+    Config { proxy, mesos, policy }
+}
+
+fn read_included(root: &mut Table<'_>, policy: &mut Policy) {
+    for key in ONLY_IN_THE_MAIN_FILE {
+        root.refuse(key, "this belongs in the main file, and not in one that it includes");
+    }
+    rules::read_into(root, policy);
+}
+
+fn read_token(table: &mut Table<'_>, proxy: &mut ProxyConfig) {
+    table.require("name", "name = \"grafana\"");
+    table.require("file", "file = \"grafana.token\"");
+    table.require("may", "may = \"read\"");
+    let name = table.value("name", |item| match item.text()?.trim() {
+        "" => Err("a token needs a name, for the log".into()),
+        ADMIN_TOKEN if proxy.admin_token_file.is_some() => {
+            Err("this is the name of the token in admin_token_file".into())
+        }
+        name if proxy.tokens.iter().any(|token| token.name == name) => {
+            Err(format!("two tokens are named {name:?}"))
+        }
+        name => Ok(name.to_owned()),
     });
-    let groups = root.section("groups", |table| table.entries().iter().filter_map(read_group).collect());
-    let agents = root.sections("agents", read_agents);
-    let sharing = root.section("sharing", read_sharing);
-    Config { proxy, mesos, policy: Policy { defaults, rules, groups, agents, sharing } }
+    let permissions = [Permission::Read, Permission::Operate].map(|may| (may.as_str(), may));
+    let (file, may) =
+        (table.value("file", values::path), table.value("may", |item| values::one_of(item, &permissions)));
+    if let (Some(name), Some(file), Some(may)) = (name, file, may) {
+        proxy.tokens.push(TokenFile { name, file, may });
+    }
 }
 
 fn read_sharing(table: &mut Table<'_>) -> Sharing {
@@ -72,7 +164,7 @@ fn read_sharing(table: &mut Table<'_>) -> Sharing {
     }
 }
 
-fn read_proxy(table: &mut Table<'_>, masters: &Masters) -> ProxyConfig {
+fn read_proxy(table: &mut Table<'_>, masters: &Masters, has_tokens: bool) -> ProxyConfig {
     let default = ProxyConfig::default();
     let has_tls = table.has("tls");
     let (identity, client_ca_file) = table.section("tls", |tls| {
@@ -95,6 +187,7 @@ fn read_proxy(table: &mut Table<'_>, masters: &Masters) -> ProxyConfig {
         driver_credentials: table.value("driver_credentials", values::path),
         driver_networks: table.value("driver_networks", values::networks).unwrap_or_default(),
         admin_token_file: table.value("admin_token_file", values::path),
+        tokens: Vec::new(),
         election: table.value("election", |item| values::election(item, masters)),
         measure_interval: table
             .value("measure_interval", values::positive_duration)
@@ -104,8 +197,8 @@ fn read_proxy(table: &mut Table<'_>, masters: &Masters) -> ProxyConfig {
     if proxy.listen == proxy.admin && proxy.listen.port() != 0 {
         table.error("`listen` and `admin` are the same address");
     }
-    if !proxy.admin.ip().is_loopback() && !table.has("admin_token_file") {
-        table.error("`admin` is not a loopback address, so it needs `admin_token_file`");
+    if !proxy.admin.ip().is_loopback() && !table.has("admin_token_file") && !has_tokens {
+        table.error("`admin` is not a loopback address, so it needs `admin_token_file` or [[tokens]]");
     }
     if proxy.election.is_some() && proxy.listen.ip().is_unspecified() && !table.has("advertise") {
         table.error(
@@ -135,83 +228,4 @@ fn read_identity(table: &mut Table<'_>) -> Option<Identity> {
     let (cert_file, key_file) =
         (table.value("cert_file", values::path), table.value("key_file", values::path));
     Some(Identity { cert_file: cert_file?, key_file: key_file? })
-}
-
-fn read_overrides(table: &mut Table<'_>) -> Overrides {
-    Overrides {
-        limits: table.value("limits", values::limits).unwrap_or_default(),
-        min_offer: table.value("min_offer", values::resources).unwrap_or_default(),
-        max_offer: table.value("max_offer", values::resources).unwrap_or_default(),
-        hold: table.value("hold", values::positive_duration),
-        contended_hold: table.value("contended_hold", values::positive_duration),
-        max_refuse: table.value("max_refuse", values::positive_duration),
-        keep_room: table.value("keep_room", values::duration),
-        weight: table.value("weight", values::weight),
-        group: table.value("group", |item| Template::parse(item.text()?)),
-        preemptible: table.value("preemptible", values::flag),
-        min_run_time: table.value("min_run_time", values::duration),
-        preempt_grace: table.value("preempt_grace", values::grace),
-        share_preempt_after: table.value("share_preempt_after", values::duration),
-        mode: table.value("mode", values::mode),
-    }
-}
-
-fn read_framework_match(table: &mut Table<'_>) -> Conditions {
-    let plain = [
-        ("name", Subject::Name),
-        ("role", Subject::Role),
-        ("principal", Subject::Principal),
-        ("user", Subject::User),
-        ("hostname", Subject::Hostname),
-        ("id", Subject::Id),
-    ];
-    read_conditions(table, plain, ("labels", Subject::Label))
-}
-
-fn read_conditions<const N: usize>(
-    table: &mut Table<'_>,
-    plain: [(&'static str, Subject); N],
-    (pairs_key, pair_subject): (&'static str, fn(String) -> Subject),
-) -> Conditions {
-    let mut conditions = Conditions::default();
-    for (key, subject) in plain {
-        conditions.0.extend(table.value(key, values::pattern).map(|pattern| (subject, pattern)));
-    }
-    for pair in table.section(pairs_key, Table::entries) {
-        conditions
-            .0
-            .extend(pair.read(values::pattern).map(|pattern| (pair_subject(pair.key.into()), pattern)));
-    }
-    conditions
-}
-
-fn read_group(item: &Item<'_>) -> Option<GroupRule> {
-    let name = item.read(|item| GroupName::new(GroupPath::parse(item.key)?))?;
-    item.table(|table| {
-        let (limits, max_frameworks) = table.value("limits", values::group_limits).unwrap_or_default();
-        GroupRule {
-            line: table.line(),
-            name,
-            limits,
-            max_frameworks,
-            guarantees: table.value("guarantees", values::resources).unwrap_or_default(),
-            weight: table.value("weight", values::weight),
-            preempt_after: table.value("preempt_after", values::duration),
-            share_preempt_after: table.value("share_preempt_after", values::duration),
-            keep_free: table.value("keep_free", values::resources).unwrap_or_default(),
-            budget: table.value("budget", budget::read),
-        }
-    })
-}
-
-fn read_agents(table: &mut Table<'_>) -> AgentRule {
-    table.require("only", "only = [\"ml\"]");
-    let matcher = table.section("match", |table| {
-        read_conditions(table, [("hostname", Subject::Hostname)], ("attributes", Subject::Attribute))
-    });
-    AgentRule {
-        line: table.line(),
-        matcher: AgentMatch(matcher),
-        only: table.value("only", values::group_paths).unwrap_or_default(),
-    }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::diagnostic::nearest;
 use super::matcher::Pattern;
 use super::units::{NEVER, show_duration};
-use super::{Amounts, Budget};
+use super::{Amounts, Budget, Place};
 use crate::model::FrameworkInfo;
 
 /// Roles nest, and frameworks choose them, so the depth of the tree needs a bound.
@@ -89,6 +89,18 @@ impl Template {
         self.pieces.contains(&Piece::Principal)
     }
 
+    /// Why it may not make the groups that its author meant.
+    pub(super) fn doubt(&self) -> Option<String> {
+        if self.text.contains('$') {
+            return Some(
+                "the gate fills in no shell variables; write {user} for the framework's user".into(),
+            );
+        }
+        let meant = self.text.replace(".{", "/{").replace("}.", "}/").replace("\\{", "/{");
+        (meant != self.text)
+            .then(|| format!("only a slash makes a group below another; did you mean {meant:?}?"))
+    }
+
     /// Whether some framework could land in a group called `name`, or below it.
     pub(super) fn may_reach(&self, name: &GroupName) -> bool {
         let own: Vec<&str> = self.text.split('/').map(str::trim).collect();
@@ -156,7 +168,7 @@ impl GroupName {
         self.is_exact
     }
 
-    pub(super) fn covers(&self, path: &GroupPath) -> bool {
+    pub(crate) fn covers(&self, path: &GroupPath) -> bool {
         if self.is_exact {
             return self.path == *path;
         }
@@ -213,7 +225,7 @@ impl GroupSettings {
 /// The keys that one `[groups.…]` table sets.
 #[derive(Clone, Debug)]
 pub(crate) struct GroupRule {
-    pub line: usize,
+    pub place: Place,
     pub name: GroupName,
     pub(super) limits: Amounts,
     pub(super) max_frameworks: Option<usize>,
@@ -227,6 +239,22 @@ pub(crate) struct GroupRule {
 }
 
 impl GroupRule {
+    /// One that sets nothing.
+    pub(super) fn new(place: Place, name: GroupName) -> Self {
+        Self {
+            place,
+            name,
+            limits: Amounts::default(),
+            max_frameworks: None,
+            guarantees: Amounts::default(),
+            weight: None,
+            preempt_after: None,
+            share_preempt_after: None,
+            keep_free: Amounts::default(),
+            budget: None,
+        }
+    }
+
     pub(super) fn has_budget(&self) -> bool {
         matches!(self.budget, Some(Some(_)))
     }

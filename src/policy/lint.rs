@@ -4,63 +4,136 @@ use std::collections::BTreeMap;
 
 use super::amounts::Amount;
 use super::group::GroupName;
-use super::matcher::Conditions;
+use super::matcher::{Conditions, Subject};
 use super::units::NEVER;
-use super::{Amounts, Config, GroupPath, Policy, Report, Settings};
-use crate::model::Name;
+use super::{Amounts, Config, GroupPath, Place, Policy, Report, Settings};
+use crate::model::{FrameworkInfo, Host, Name, Quantities};
 
 pub(super) fn check(Config { proxy, policy, .. }: &Config, report: &mut Report) {
-    shadowed(policy.rules.iter().map(|rule| (rule.line, &rule.matcher.0)).collect(), report);
-    shadowed(policy.agents.iter().map(|rule| (rule.line, &rule.matcher.0)).collect(), report);
+    let rules = policy.rules.iter().map(|rule| (&rule.place, &rule.matcher.0));
+    shadowed(rules.collect(), &[Subject::Name, Subject::User, Subject::Id, Subject::Role], report);
+    shadowed(
+        policy.agents.iter().map(|rule| (&rule.place, &rule.matcher.0)).collect(),
+        &[Subject::Hostname],
+        report,
+    );
     for rule in &policy.rules {
-        unusable_offers(rule.line, &rule.settings, report);
+        unusable_offers(&rule.place, &rule.settings, report);
     }
     unreachable_groups(policy, report);
     guarantees(policy, report);
     idle_preemption(policy, report);
     let is_forgetful = proxy.state_dir.is_none() && proxy.election.is_none();
     for rule in policy.groups.iter().filter(|rule| is_forgetful && rule.has_budget()) {
-        report.warn(rule.line, "each restart renews this budget, since proxy.state_dir is not set");
+        report.warn(&rule.place, "each restart renews this budget, since proxy.state_dir is not set");
     }
 }
 
-fn shadowed(rules: Vec<(usize, &Conditions)>, report: &mut Report) {
-    for (index, (line, conditions)) in rules.iter().enumerate() {
-        if let Some((first, _)) = rules[..index].iter().find(|(_, earlier)| earlier.shadows(conditions)) {
-            report.warn(*line, format!("this rule can never match: the one on line {first} comes first"));
+/// Warns of what matches nothing in a running cluster.
+pub(crate) fn check_against_cluster(
+    policy: &Policy,
+    (frameworks, hosts, total): (&[FrameworkInfo], &[&Host], &Quantities),
+    report: &mut Report,
+) {
+    for rule in policy.rules.iter().filter(|rule| !frameworks.iter().any(|info| rule.matcher.matches(info))) {
+        report.warn(&rule.place, "this rule matches no framework that the gate has, or has had lately");
+    }
+    for rule in
+        policy.users.iter().filter(|rule| !frameworks.iter().any(|info| rule.name.matches(&info.user)))
+    {
+        report.warn(
+            &rule.place,
+            format!("no framework that the gate has, or has had lately, runs as {}", rule.name),
+        );
+    }
+    // A gate that has yet to hear from the master knows no agent.
+    if hosts.is_empty() {
+        return;
+    }
+    for rule in policy.agents.iter().filter(|rule| !hosts.iter().any(|host| rule.matcher.matches(host))) {
+        report.warn(&rule.place, "this rule matches no agent");
+    }
+    let mut warned = Vec::new();
+    for (place, name) in named_resources(policy) {
+        if name != Name::Tasks && total.get(&name).is_zero() && !warned.contains(&name) {
+            report.warn(&place, format!("no agent has the resource `{name}`"));
+            warned.push(name);
         }
     }
 }
 
-fn unusable_offers(line: usize, settings: &Settings, report: &mut Report) {
+/// Those of `[defaults]` first, which rules inherit.
+fn named_resources(policy: &Policy) -> Vec<(Place, Name)> {
+    let mut named = Vec::new();
+    let mut add = |place: &Place, all: &[&Amounts]| {
+        named.extend(
+            all.iter().flat_map(|amounts| amounts.0.keys()).map(|name| (place.clone(), name.clone())),
+        );
+    };
+    let rules = policy.rules.iter().map(|rule| (&rule.place, &rule.settings));
+    for (place, settings) in [(&Place::default(), &policy.defaults)].into_iter().chain(rules) {
+        add(place, &[&settings.limits, &settings.min_offer, &settings.max_offer]);
+    }
+    for rule in policy.groups.iter().chain(policy.overrides.iter().map(|one| &one.rule)) {
+        add(&rule.place, &[&rule.limits, &rule.guarantees, &rule.keep_free]);
+    }
+    for rule in &policy.users {
+        add(&rule.place, &[&rule.limits]);
+    }
+    for rule in &policy.groups {
+        let budgeted = rule.budget.iter().flatten().flat_map(|budget| budget.allowed.iter());
+        named.extend(budgeted.map(|(name, _)| (rule.place.clone(), name.clone())));
+    }
+    named
+}
+
+fn shadowed(rules: Vec<(&Place, &Conditions)>, always_there: &[Subject], report: &mut Report) {
+    for (index, (place, conditions)) in rules.iter().enumerate() {
+        if let Some((first, _)) =
+            rules[..index].iter().find(|(_, earlier)| earlier.shadows(conditions, always_there))
+        {
+            let first = match first.line.filter(|_| first.file == place.file) {
+                Some(line) => format!("on line {line}"),
+                None => format!("at {}", first.within(&report.file)),
+            };
+            report.warn(place, format!("this rule can never match: the one {first} comes first"));
+        }
+    }
+}
+
+fn unusable_offers(place: &Place, settings: &Settings, report: &mut Report) {
     for (key, most) in [("limits", &settings.limits), ("max_offer", &settings.max_offer)] {
         if let Some(name) = excess([&settings.min_offer], most) {
-            report.warn(line, format!("min_offer has more {name} than {key}, so no offer would be shown"));
+            report.warn(place, format!("min_offer has more {name} than {key}, so no offer would be shown"));
         }
     }
 }
 
 fn unreachable_groups(policy: &Policy, report: &mut Report) {
-    let declared = policy.groups.iter().map(|rule| (rule.line, rule.name.clone()));
+    let declared = policy
+        .groups
+        .iter()
+        .chain(policy.overrides.iter().map(|one| &one.rule))
+        .map(|rule| (&rule.place, rule.name.clone()));
     let keepers = policy.agents.iter().flat_map(|rule| {
-        rule.only.iter().filter_map(|path| Some((rule.line, GroupName::new(path.clone()).ok()?)))
+        rule.only.iter().filter_map(|path| Some((&rule.place, GroupName::new(path.clone()).ok()?)))
     });
-    for (line, name) in declared.chain(keepers) {
-        if !policy.all_settings().filter_map(|s| s.group.as_ref()).any(|group| group.may_reach(&name)) {
-            report.warn(line, format!("no rule puts a framework in the group \"{}\"", name.path));
+    for (place, name) in declared.chain(keepers) {
+        if !policy.may_fill(&name) {
+            report.warn(place, format!("no rule puts a framework in the group \"{}\"", name.path));
         }
     }
 }
 
 /// Guarantees must fit the group's own limits, and those of siblings must fit what is above them.
 fn guarantees(policy: &Policy, report: &mut Report) {
-    let mut promised: BTreeMap<GroupPath, (usize, Vec<Amounts>)> = BTreeMap::new();
-    let mut rules: Vec<_> = policy.groups.iter().map(|rule| (rule.line, &rule.name.path)).collect();
+    let mut promised: BTreeMap<GroupPath, (&Place, Vec<Amounts>)> = BTreeMap::new();
+    let mut rules: Vec<_> = policy.groups.iter().map(|rule| (&rule.place, &rule.name.path)).collect();
     rules.sort_by_key(|(_, path)| *path);
-    for &(line, path) in &rules {
+    for &(place, path) in &rules {
         let group = policy.group(path);
         if let Some(name) = excess([&group.guarantees], &group.limits) {
-            report.warn(line, format!("\"{path}\" is guaranteed more {name} than its limit allows"));
+            report.warn(place, format!("\"{path}\" is guaranteed more {name} than its limit allows"));
         }
         // Count it toward each ancestor, up to the first that has a guarantee to cover it.
         let mut above = path.parent();
@@ -68,12 +141,12 @@ fn guarantees(policy: &Policy, report: &mut Report) {
             let covers = rules.iter().any(|(_, path)| **path == ancestor)
                 && !policy.group(&ancestor).guarantees.is_empty();
             above = ancestor.parent().filter(|_| !covers);
-            let (last_line, parts) = promised.entry(ancestor).or_default();
-            *last_line = line.max(*last_line);
+            let (last, parts) = promised.entry(ancestor).or_insert((place, Vec::new()));
+            *last = place.max(*last);
             parts.push(group.guarantees.clone());
         }
     }
-    for (path, (line, parts)) in promised {
+    for (path, (place, parts)) in promised {
         let group = policy.group(&path);
         let everything = parts.iter().flat_map(|b| b.0.keys()).map(|n| (n.clone(), Amount::Percent(100.0)));
         let bounds = [
@@ -85,7 +158,7 @@ fn guarantees(policy: &Policy, report: &mut Report) {
             bounds.iter().find_map(|(most, what)| Some((excess(&parts, most)?, what)))
         {
             report.warn(
-                line,
+                place,
                 format!("guarantees cannot all be met: their {name} add up to more than {bound}"),
             );
         }
@@ -95,16 +168,17 @@ fn guarantees(policy: &Policy, report: &mut Report) {
 fn idle_preemption(policy: &Policy, report: &mut Report) {
     for rule in policy.groups.iter().filter(|rule| rule.preempt_after.is_some_and(|after| after < NEVER)) {
         if rule.name.is_exact() && policy.group(&rule.name.path).guarantees.is_empty() {
-            report.warn(rule.line, "preempt_after does nothing for a group without guarantees");
+            report.warn(&rule.place, "preempt_after does nothing for a group without guarantees");
         } else if !policy.may_preempt() {
-            report.warn(rule.line, "preempt_after does nothing, since no rule is preemptible");
+            report.warn(&rule.place, "preempt_after does nothing, since no rule is preemptible");
         }
     }
-    let groups = policy.groups.iter().filter_map(|rule| Some((rule.line, rule.share_preempt_after?)));
-    let rules = policy.rules.iter().map(|rule| (rule.line, rule.settings.share_preempt_after));
-    let mut afters = groups.chain(rules).chain([(1, policy.defaults.share_preempt_after)]);
-    if let Some((line, _)) = afters.find(|(_, after)| *after < NEVER && !policy.may_preempt()) {
-        report.warn(line, "share_preempt_after does nothing, since no rule is preemptible");
+    let groups = policy.groups.iter().filter_map(|rule| Some((&rule.place, rule.share_preempt_after?)));
+    let rules = policy.rules.iter().map(|rule| (&rule.place, rule.settings.share_preempt_after));
+    let top = Place::default();
+    let mut afters = groups.chain(rules).chain([(&top, policy.defaults.share_preempt_after)]);
+    if let Some((place, _)) = afters.find(|(_, after)| *after < NEVER && !policy.may_preempt()) {
+        report.warn(place, "share_preempt_after does nothing, since no rule is preemptible");
     }
 }
 

@@ -28,8 +28,38 @@ impl Pattern {
         self.globs.is_match(text)
     }
 
+    pub(super) fn first(&self) -> &str {
+        self.texts.first().map_or("", String::as_str)
+    }
+
     pub(super) fn is_literal(&self) -> bool {
         self.texts.iter().all(|text| !text.contains(['*', '?', '[', '{', '\\']))
+    }
+
+    /// Why it may not match what its author meant.
+    pub(super) fn doubt(&self) -> Option<String> {
+        self.texts.iter().find_map(|text| {
+            let outside_braces = || text.split('{').enumerate().map(|(index, part)| match index {
+                0 => part,
+                _ => part.split_once('}').map_or("", |(_, after)| after),
+            });
+            // In a name such as com.example.* the last dot is like the others.
+            let is_any_text = text.matches('.').count() == text.matches(".*").count() && text.replace("\\.", "").contains(".*")
+                || text.contains("-.*") || text.contains("_.*");
+            let is_regex = is_any_text
+                || text.starts_with('^')
+                || text.ends_with('$')
+                || [".+", "]+", "\\d", "\\w"].iter().any(|sign| text.contains(sign))
+                || text.replace("\\|", "").contains('|');
+            if is_regex {
+                Some(format!("{text:?} is read as a glob, and not as a regular expression; write * for any text, and {{a,b}} for either"))
+            } else if outside_braces().any(|part| part.replace("\\,", "").contains(',')) {
+                let names = Vec::from_iter(text.split(',').map(str::trim));
+                Some(format!("{text:?} is read as one name with a comma in it; for several write {names:?}"))
+            } else {
+                text.starts_with('$').then(|| format!("{text:?} is read as it stands, since the gate fills in no shell variables"))
+            }
+        })
     }
 
     /// Whether this is sure to match all that `other` does. With no wildcard but `*`, it does
@@ -68,11 +98,10 @@ pub(super) enum Subject {
 pub(super) struct Conditions(pub(super) BTreeMap<Subject, Pattern>);
 
 impl Conditions {
-    /// Whether this is sure to match all that `later` does.
-    pub(super) fn shadows(&self, later: &Self) -> bool {
+    /// Whether this is sure to match all that `later` does. Nothing lacks the subjects in `always_there`.
+    pub(super) fn shadows(&self, later: &Self, always_there: &[Subject]) -> bool {
         self.0.iter().all(|(subject, pattern)| {
-            let always_there = matches!(subject, Subject::Name | Subject::User | Subject::Id);
-            always_there && pattern.texts.iter().any(|text| text == "*")
+            always_there.contains(subject) && pattern.texts.iter().any(|text| text == "*")
                 || later.0.get(subject).is_some_and(|other| pattern.includes(other))
         })
     }
@@ -122,7 +151,7 @@ impl FrameworkMatch {
 pub(crate) struct AgentMatch(pub(super) Conditions);
 
 impl AgentMatch {
-    pub(super) fn matches(&self, host: &Host) -> bool {
+    pub(crate) fn matches(&self, host: &Host) -> bool {
         self.0.0.iter().all(|(subject, pattern)| match subject {
             Subject::Hostname => pattern.matches(&host.name()),
             Subject::Attribute(key) => {

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use super::group::Template;
 use super::units::{NEVER, show_duration};
-use super::{Amounts, FrameworkMatch, GroupPath, Mode};
+use super::{Amounts, FrameworkMatch, GroupPath, Mode, Place};
 use crate::model::FrameworkInfo;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Rule {
-    pub line: usize,
+    pub place: Place,
     pub matcher: FrameworkMatch,
     /// With the defaults filled in.
     pub settings: Settings,
@@ -89,7 +89,7 @@ impl Settings {
 
 /// The keys that one table sets.
 #[derive(Debug, Default)]
-pub(super) struct Overrides {
+pub(super) struct StatedSettings {
     pub mode: Option<Mode>,
     pub limits: Amounts,
     pub min_offer: Amounts,
@@ -106,7 +106,7 @@ pub(super) struct Overrides {
     pub share_preempt_after: Option<Duration>,
 }
 
-impl Overrides {
+impl StatedSettings {
     /// Key by key, and resource by resource.
     pub(super) fn apply_to(self, base: Settings) -> Settings {
         Settings {

@@ -160,6 +160,9 @@ fn the_schema_has_just_the_keys_that_the_reader_knows() {
         ("[[frameworks]]", "/properties/frameworks/items"),
         ("[[frameworks]]\n[frameworks.match]", "/properties/frameworks/items/properties/match"),
         ("[groups.g]", "/properties/groups/additionalProperties"),
+        ("[users.u]", "/properties/users/additionalProperties"),
+        ("[[overrides]]", "/properties/overrides/items"),
+        ("[[tokens]]", "/properties/tokens/items"),
         ("[[agents]]", "/properties/agents/items"),
         ("[[agents]]\n[agents.match]", "/properties/agents/items/properties/match"),
     ] {
@@ -178,4 +181,101 @@ fn a_file_cut_off_anywhere_is_read_or_refused() {
     let refused =
         (0..example.len()).step_by(7).filter(|end| report(&example[..*end]).contains("error")).count();
     assert!(refused > 0);
+}
+
+fn with_included(main: &str, files: &[(&str, &str)]) -> Result<(Config, Report), Report> {
+    let files = files.iter().map(|(name, text)| (name.into(), Ok(text.as_bytes().into()))).collect();
+    let text = format!("include = 'teams/*.toml'\n{main}");
+    read_with_includes(Path::new("f"), text.as_bytes(), Some(&Masters::default()), |_| Ok(files))
+}
+
+#[test]
+fn included_rules_follow_the_main_files_and_take_its_defaults() {
+    let main = "[defaults]\nweight = 3\n[[frameworks]]\nmatch.name = 'a*'\nhold = '1s'";
+    let team = "\u{feff}[[frameworks]]\r\nmatch.name = 'ab'\r\n[[frameworks]]\r\ngroup = 'ml'\r\n[groups.ml]\r\nweight = 2";
+    let (Config { policy, .. }, warnings) = with_included(main, &[("ml.toml", team)]).unwrap();
+    assert_eq!(
+        warnings.to_string(),
+        "ml.toml:1: warning: this rule can never match: the one at f:4 comes first"
+    );
+    let settings = policy.settings_for(&framework("b"));
+    assert_eq!((settings.weight, policy.group(&settings.group_of(&framework("b"))).weight), (3.0, 2.0));
+}
+
+#[test]
+fn a_fault_in_an_included_file_names_that_file() {
+    for (text, expected) in [
+        ("[groups.web]\nlimit = 3", "web.toml:2: error: unknown key `limit`"),
+        ("\n[groups.ml]", "web.toml:2: error: the group \"ml\" is also defined at ml.toml:1"),
+        ("[users.'*']", "web.toml:1: error: the user \"*\" is also defined at f:2"),
+        ("[defaults]\nweight = 9", "web.toml:1: error: defaults: this belongs in the main file"),
+        ("[groups", "web.toml:1: error: "),
+    ] {
+        let report =
+            with_included("[users.'*']", &[("ml.toml", "[groups.ml]"), ("web.toml", text)]).unwrap_err();
+        assert!(report.to_string().starts_with(expected), "{report}");
+    }
+}
+
+#[test]
+fn the_last_override_in_force_wins_resource_by_resource() {
+    let policy = policy(
+        "[defaults]\ngroup = 'a/b'\n[groups.'a/b']\nlimits = { cpus = 1, mem = 64 }\n\
+         [[overrides]]\ngroup = 'a/b'\nfrom = 1970-01-01T00:00:10Z\nlimits.cpus = 2\n\
+         [[overrides]]\ngroup = 'a/*'\nfrom = 1970-01-01T00:00:20\nuntil = '1970-01-01 00:01'\nlimits.cpus = 3",
+    );
+    for (time, cpus) in [(9.0, 1.0), (10.0, 2.0), (20.0, 3.0), (60.0, 2.0)] {
+        let limits = policy.as_of(time).group(&GroupPath::parse("a/b").unwrap()).limits;
+        assert_eq!(limits.resolve(&Quantities::default()), [("cpus", cpus), ("mem", 64.0)].into());
+    }
+}
+
+#[test]
+fn new_tables_say_what_is_wrong_and_slips_are_warned_of() {
+    for (text, expected) in [
+        ("[[overrides]]\ngroup = 'a'\nweight = 2", "f:1: error: overrides: say when"),
+        (
+            "[[overrides]]\ngroup = 'a'\nweight = 2\nwhen = 'Mon 8-17'",
+            "f:4: error: overrides.when: \"8\" is not a time",
+        ),
+        (
+            "[[tokens]]\nname = 'a'\nfile = 'b'\nmay = 'write'",
+            "f:4: error: tokens.may: \"write\" is not a choice",
+        ),
+        ("[sharing]\ntime_zone = 'Europe/Berln'", "such as \"Europe/Berlin\""),
+        (
+            "[groups.a]\nbudget = { cpus = 500, per = 'week' }",
+            "f:2: error: groups.a.budget.cpus: expected a time",
+        ),
+        ("[groups.a]\nbudget = { cpus = '1h', per = 'day' }", "each restart renews this budget"),
+        ("[[frameworks]]\nmatch.name = 'etl.*'", "not as a regular expression"),
+        ("[[frameworks]]\nmatch.user = 'a,b'", "for several write [\"a\", \"b\"]"),
+        ("[users.'$USER']", "no shell variables"),
+        ("[defaults]\ngroup = 'a.{user}'", "did you mean \"a/{user}\"?"),
+    ] {
+        assert!(report(text.as_bytes()).contains(expected), "{}", report(text.as_bytes()));
+    }
+    for glob in ["com.example.*", "{a,b}-*", "Spark (prod)", "a\\,b", "web\\.*", "*.example.org"] {
+        assert_eq!(report(format!("[[frameworks]]\nmatch.name = '{glob}'").as_bytes()), "");
+    }
+}
+
+#[test]
+fn a_reload_says_what_it_changes_and_no_secret() {
+    let config = |text: &str| read(Path::new("f"), text.as_bytes(), None).unwrap().0;
+    let old = config("mesos.masters = 'zk://a:secret@z/mesos'\n[groups.a]\nweight = 2\n[groups.b]");
+    let new = config(
+        "mesos.masters = 'zk://a:other@y/mesos'\nproxy.return_grace = '5s'\n[groups.c]\n[groups.a]\nweight = 3",
+    );
+    let expected = [
+        "Proxy: return_grace 1m 30s -> 5s",
+        "Mesos: masters zk://z/mesos -> zk://y/mesos",
+        "added Group \"c\"",
+        "Group \"a\": weight 2 -> 3",
+        "removed Group \"b\"",
+    ];
+    assert_eq!(
+        Vec::from_iter(old.changes_in(&new).iter().map(|change| change.replace(":2181", ""))),
+        expected
+    );
 }

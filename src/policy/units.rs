@@ -100,6 +100,14 @@ pub(super) fn any_duration(text: &str) -> Result<Duration, String> {
     })
 }
 
+/// In seconds since 1970. A time with no offset is in `zone`, and a date alone means its start.
+pub(crate) fn moment(text: &str, zone: &TimeZone) -> Result<f64, String> {
+    let local = || zone.to_timestamp(text.trim().parse()?);
+    let moment = text.trim().parse::<Timestamp>().or_else(|_| local());
+    let refusal = |_| format!("{text:?} is not a time such as 2027-01-04T08:00:00Z or \"2027-01-04 09:00\"");
+    Ok(moment.map_err(refusal)?.as_duration().as_secs_f64())
+}
+
 /// Such as "12.5 cpu-hours".
 pub(crate) fn show_resource_time(name: &Name, seconds: f64) -> String {
     let (unit, seconds) = match name {

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use super::job::run_time;
 use super::spent::Spent;
 use crate::model::{
-    AgentId, AgentProfile, AgentState, FrameworkId, FrameworkInfo, FrameworkState, Host, Offer, OfferId,
-    OfferResponse, Ports, Progress, Quantities, Registration, Request, Resource, Role, Snapshot, Supply,
-    Task, TaskId, TaskState, TaskUpdate,
+    AgentCondition, AgentId, AgentProfile, AgentState, FrameworkId, FrameworkInfo, FrameworkState, Host,
+    Offer, OfferId, OfferResponse, Ports, Progress, Quantities, Registration, Request, Resource, Role,
+    Snapshot, Supply, Task, TaskId, TaskState, TaskUpdate,
 };
 
 const ALLOCATION_INTERVAL: Duration = Duration::from_secs(1);
@@ -237,7 +237,7 @@ impl Cluster {
                     }
                     .into(),
                     resources: Resource::list(&agent.total).into(),
-                    active: true,
+                    condition: AgentCondition::Active,
                     is_busy: agent.tasks > 0,
                 },
             )

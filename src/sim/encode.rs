@@ -3,8 +3,8 @@
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
 use crate::model::{
-    FrameworkId, FrameworkInfo, Name, Offer, OfferResponse, Progress, Quantities, Resource, Scalar, Snapshot,
-    TaskUpdate,
+    AgentCondition, FrameworkId, FrameworkInfo, Name, Offer, OfferResponse, Progress, Quantities, Resource,
+    Scalar, Snapshot, TaskUpdate,
 };
 use crate::wire::event::build;
 use crate::wire::schema::pb::{self, StatusReason, TaskState};
@@ -132,7 +132,7 @@ pub(super) fn state(snapshot: &Snapshot, query: Query) -> Vec<u8> {
             [(agent_info::HOSTNAME, Value::text(agent.host.raw_name())), (agent_info::ID, Value::id(id))];
         Value::message([
             (agent_entry::AGENT_INFO, Value::message(info)),
-            (agent_entry::ACTIVE, Value::Flag(agent.active)),
+            (agent_entry::ACTIVE, Value::Flag(agent.condition == AgentCondition::Active)),
             (agent_entry::TOTAL_RESOURCES, resources(&agent.resources)),
             (
                 agent_entry::ALLOCATED_RESOURCES,

@@ -11,4 +11,5 @@ mod promises;
 mod reference;
 mod steering;
 mod trace;
+mod users;
 mod world;

@@ -10,8 +10,8 @@ use serde_json::json;
 
 use super::checkpoint::Stored;
 use crate::model::{
-    Command, DriverRecord, Entry, FrameworkId, Launched, Lease, Mode, Process, Reservation, Resource, Scalar,
-    StateRecord, Way,
+    Command, DriverRecord, Entry, FrameworkId, Launched, Lease, Mode, OverrideOrder, Process, Reservation,
+    Resource, Scalar, StateRecord, Way,
 };
 
 /// A task's labels are stored among its variables, with this in front, as no variable's name has it.
@@ -19,7 +19,7 @@ const LABEL: &str = "=";
 
 pub(super) fn read(connection: &Connection) -> rusqlite::Result<Vec<(FrameworkId, StateRecord)>> {
     type Reader = fn(&Row<'_>) -> rusqlite::Result<StateRecord>;
-    let tables: [(&str, Reader); 12] = [
+    let tables: [(&str, Reader); 13] = [
         ("SELECT * FROM strikes", |row| Ok(StateRecord::Strikes(row.get("strikes")?))),
         ("SELECT * FROM property", |row| {
             Ok(StateRecord::Reservations(id(row, "agent")?, vec![resource(row)?]))
@@ -45,6 +45,10 @@ pub(super) fn read(connection: &Connection) -> rusqlite::Result<Vec<(FrameworkId
         }),
         ("SELECT x'' AS framework, * FROM decisions", |row| {
             Ok(StateRecord::Entry(row.get("id")?, Some(entry(row)?.into())))
+        }),
+        ("SELECT x'' AS framework, * FROM overrides", |row| {
+            let order: OverrideOrder = from_json(&row.get::<_, String>("json")?)?;
+            Ok(StateRecord::Override(order.id, Some(order.into())))
         }),
         ("SELECT x'' AS framework, * FROM checkpoint", |row| {
             let stored = Stored::decode(row.get::<_, Vec<u8>>("message")?.as_slice());
@@ -130,16 +134,21 @@ pub(super) fn write(
         StateRecord::Switch(Some(mode)) => {
             run("REPLACE INTO switch VALUES (1, ?)", params![*mode == Mode::Enforce])
         }
+        StateRecord::Override(id, None) => run("DELETE FROM overrides WHERE id = ?", params![*id as i64]),
+        StateRecord::Override(id, Some(order)) => {
+            run("REPLACE INTO overrides VALUES (?, ?)", params![*id as i64, json!(**order).to_string()])
+        }
         StateRecord::Checkpoint(None) => run("DELETE FROM checkpoint", params![]),
         StateRecord::Checkpoint(Some(checkpoint)) => {
             run("REPLACE INTO checkpoint VALUES (1, ?)", params![Stored::new(checkpoint).encode_to_vec()])
         }
         StateRecord::Entry(id, None) => run("DELETE FROM decisions WHERE id = ?", params![id]),
         StateRecord::Entry(id, Some(entry)) => {
-            let Entry { time, last_time, count, framework, name, reason, action, observed, .. } = &**entry;
+            let Entry { time, last_time, count, framework, name, reason, action, observed, actor, .. } =
+                &**entry;
             let values =
-                params![id, time, last_time, *count as i64, framework, name, reason, action, observed];
-            run("REPLACE INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
+                params![id, time, last_time, *count as i64, framework, name, reason, action, observed, actor];
+            run("REPLACE INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)
         }
         StateRecord::Command(process, launched) => {
             let (id, executor_agent) = match process {
@@ -235,6 +244,7 @@ fn entry(row: &Row<'_>) -> rusqlite::Result<Entry> {
         reason: row.get("reason")?,
         action: row.get("action")?,
         observed: row.get("observed")?,
+        actor: row.get("actor")?,
     })
 }
 

@@ -33,6 +33,7 @@ fn records() -> Vec<(FrameworkId, StateRecord)> {
         reason: "hoarding".into(),
         action: "take back".into(),
         observed: true,
+        actor: None,
     };
     let way = Way { host: [10, 0, 0, 1].into(), gate: ([10, 0, 0, 2], 5055).into() };
     let of_gate = [StateRecord::Switch(Some(Mode::Observe)), StateRecord::Entry(7, Some(entry.into()))];
@@ -168,6 +169,36 @@ fn a_file_of_format_2_opens_whole() {
         opened_from(&[FORMAT_1, include_str!("format2.sql"), include_str!("format2_sample.sql")]),
         records()
     );
+}
+
+#[test]
+fn a_file_of_format_3_opens_whole() {
+    let formats = [
+        FORMAT_1,
+        include_str!("format2.sql"),
+        include_str!("format2_sample.sql"),
+        include_str!("format3.sql"),
+    ];
+    let found = opened_from(&[&formats.concat(), include_str!("format3_sample.sql")]);
+    let of_gate = Vec::from_iter(found.iter().map(|(_, record)| record).skip(1).take(3));
+    let [
+        StateRecord::Entry(_, Some(entry)),
+        StateRecord::Checkpoint(Some(checkpoint)),
+        StateRecord::Override(4, Some(order)),
+    ] = of_gate[..]
+    else {
+        panic!("{of_gate:?}")
+    };
+    assert_eq!(
+        (entry.actor.as_deref(), order.limits.as_deref(), order.until),
+        (Some("oncall"), Some("cpus:40"), 2e9)
+    );
+    let (payer, balance) = &checkpoint.balances[0];
+    assert_eq!(
+        (checkpoint.time, payer, balance.spent[0].get(&Name::Cpus)),
+        (1.0, &Payer::Group("g".into()), 2.0)
+    );
+    assert_eq!(found.len(), records().len() + 2);
 }
 
 #[test]

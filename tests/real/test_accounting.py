@@ -25,8 +25,8 @@ def usage(lab, by, **where):
     return {row["name"]: row for row in lab.ask("usage", "--by", by, "--since", "1h", **where)}
 
 
-def is_close(row, due, error=0.02):
-    return row["allocated"]["cpus"] == pytest.approx(due, rel=error)
+def is_close(row, due):
+    return row["allocated"]["cpus"] == pytest.approx(due, rel=0.02)
 
 
 @pytest.mark.parametrize("fault", ["crash", "freeze"])
@@ -39,7 +39,7 @@ def test_use_adds_up_across_an_outage_also_for_those_that_go_around_the_gate_or_
         "around": Job(lab, "around", cpus=1, seconds=2, wanted=6, user="around", url=lab.leader()),
         "brief": Job(lab, "brief", cpus=2, seconds=3, wanted=3, user="brief", url=lab.leader()),
     }
-    time.sleep(8)
+    time.sleep(18)
     lab.stop_gate() if fault == "crash" else lab.process.send_signal(signal.SIGSTOP)
     time.sleep(3)
     end(lab, jobs["brief"])
@@ -55,8 +55,11 @@ def test_use_adds_up_across_an_outage_also_for_those_that_go_around_the_gate_or_
     assert is_close(usage(lab, "group")["team"], sum(due.values()))
     assert rows["around"]["bypassing"] == rows["around"]["allocated"] and not rows["through"]["bypassing"]
     assert "is estimated, for 1 outage" in lab.cli("usage").stderr
-    endings = {row["name"]: row["finished"]["how"] for row in lab.ask("frameworks", "--all")}
-    assert endings == {"through": "torn_down", "around": "unlisted", "brief": "unlisted"}
+
+    def endings():
+        return {row["name"]: row["finished"]["how"] for row in lab.ask("frameworks", "--all") if row["finished"]}
+
+    assert wait(lambda: endings() == {"through": "torn_down", "around": "unlisted", "brief": "unlisted"}), endings()
     assert "It ended itself, with TEARDOWN." in lab.cli("explain", "through").stdout
 
 
@@ -64,7 +67,7 @@ def test_use_adds_up_across_a_failover_of_the_master_and_is_measured_on_the_agen
     lab.cluster(1, masters=3)
     lab.gate(BY_USER, proxy='measure_interval = "1s"')
     job = Framework(lab, "job", worker(tasks=3), failover_timeout=600, checkpoint=True)
-    assert wait(lambda: lab.using(job) == 3)
+    assert wait(lambda: job.count("TASK_RUNNING") == 3)
     before, start = usage(lab, "framework")["job"]["allocated"]["cpus"], now()
     lab.kill_leader()
     assert wait(lambda: job.subscriptions == 2 and "is estimated" in lab.cli("usage").stderr, 90)
@@ -86,7 +89,9 @@ def test_a_standby_carries_on_a_budget_and_says_where_the_earlier_use_is(lab):
     first.stop(signal.SIGKILL)
     job.url = second.listen
     assert wait(second.is_active)
-    assert wait(lambda: lab.ask("explain", job.id, admin=second.admin)["reason"] == "over_budget" and not job.running)
+    assert wait(
+        lambda: lab.ask("explain", job.id, admin=second.admin)["reason"] == "over_budget" and not lab.using(job)
+    )
     spent = cpu_seconds(lab, start, job)
     assert 48 <= spent <= 60 and not job.lost
     assert "budget_low" in second.log()

@@ -8,9 +8,9 @@ import signal
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from lab import Framework, idle, ignore, request, rule, wait, worker
+from lab import Framework, hollow_cluster, idle, ignore, request, rule, wait, worker
 
-PAGES = ["Overview", "Frameworks", "Groups", "Offers", "Usage", "Log", "Gate"]
+PAGES = ["Overview", "Frameworks", "Groups", "Agents", "Offers", "Usage", "Log", "Gate"]
 PATIENT = '[defaults]\nhold = "never"\ncontended_hold = "never"\n'
 expect.set_options(timeout=30_000)
 
@@ -163,7 +163,7 @@ def test_what_frameworks_write_stays_text_on_every_page_in_both_schemes_and_on_a
 
     for tab in PAGES:
         visit(page, tab)
-        if tab != "Gate":
+        if tab not in ("Agents", "Gate"):
             expect(page.locator("main")).to_contain_text("<img src=x")
         assert_sound()
     for tab in ("Groups", "Frameworks"):
@@ -200,6 +200,31 @@ def test_use_is_charted_and_downloaded_and_a_framework_that_has_gone_keeps_its_p
     assert f"\n'=job,{job.id}," in saved.value.path().read_text()
     page.get_by_role("link", name="=job").click()
     expect(page.locator(".explanation")).to_contain_text("It ended itself")
+
+
+def test_agents_are_searched_and_paged_and_an_override_is_given_and_ended(lab, page):
+    hollow_cluster(lab, 60)
+    lab.gate(rule("job", 'group = "ml"'))
+    job = Framework(lab, "job", worker(tasks=1))
+    assert wait(lambda: lab.using(job))
+    page.goto(f"http://{lab.admin}/#/agents")
+    expect(page.locator("tbody tr")).to_have_count(50)
+    press(page, "Next")
+    expect(page.locator("tbody tr")).to_have_count(10)
+    [busy] = [agent for agent in api(lab, "agents") if agent["used"]]
+    page.get_by_role("searchbox").fill(busy["hostname"])
+    expect(page.get_by_role("link", name="job")).to_be_visible()
+
+    visit(page, "Groups")
+    press(page, "Override…")
+    for label, text in {"group": "ml", "limits": "cpus:7", "note": "<b>paper"}.items():
+        page.get_by_role("dialog").get_by_label(label, exact=True).fill(text)
+    press(page, "Override")
+    expect(page.get_by_role("row").filter(has_text="<b>paper")).to_contain_text("limits cpus 7")
+    expect(page.get_by_role("row").filter(has_text="1 / 7")).to_be_visible()
+    press(page, "End…")
+    press(page, "End it")
+    expect(page.get_by_role("row").filter(has_text="<b>paper")).to_have_count(0)
 
 
 def test_it_asks_for_the_token_and_keeps_it_for_the_tab(lab, page, faults):

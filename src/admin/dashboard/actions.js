@@ -14,9 +14,9 @@ const MODES = {
 
 let outcomeTimer;
 
-async function send(path, body = {}) {
+export async function send(path, body = {}) {
   const outcome = await post(path, body).then(
-    ({ message }) => h("p", message),
+    ({ message, warning }) => h("p", message, warning && h("strong", ` Warning: ${warning}.`)),
     (error) =>
       h("p.bad", error instanceof Refusal ? error.message : "The gate did not answer. Check whether this took effect."),
   );
@@ -27,7 +27,7 @@ async function send(path, body = {}) {
   reload();
 }
 
-function confirmThen(proceed, verb, question, ...details) {
+export function confirmThen(proceed, verb, question, ...details) {
   const dialog = document.querySelector("dialog");
   const cancel = h("button", { type: "button", autofocus: true, onclick: () => dialog.close() }, "Cancel");
   const buttons = h("div.buttons", cancel, h("button.primary", verb));

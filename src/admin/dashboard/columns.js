@@ -7,6 +7,8 @@ import { frameworkLink } from "./parts.js";
 import { decisionBadge, rank, stateBadge } from "./reasons.js";
 import { table } from "./table.js";
 
+const TITLES = new Map(Object.entries({ cpus: "CPUs", mem: "Memory", gpus: "GPUs", disk: "Disk" }));
+
 export const nameColumn = {
   title: "Framework",
   sort: (framework) => framework.name,
@@ -27,13 +29,20 @@ export function secondsColumn(title, field) {
   return { title, kind: "number", sort: (row) => row[field] ?? -1, cell };
 }
 
-export function usedColumn(title, resource) {
+function usedColumn(title, resource) {
   const cell = ({ used, limits }) => {
     const now = used[resource] ?? 0;
     if (!(resource in limits)) return now ? amount(resource, now) : h("span.faint", "0");
     return h(now >= limits[resource] ? "span.reached" : "span", amount(resource, now, limits[resource]));
   };
   return { title, kind: "number", sort: (row) => row.used[resource] ?? 0, cell };
+}
+
+/** A column for each resource of the cluster, with disk only where it is used or limited. */
+export function usedColumns(rows, total) {
+  const hasDisk = rows.some(({ used, limits }) => used.disk > 0 || "disk" in limits);
+  const names = resourcesOf({ cpus: 0, mem: 0 }, total).filter((name) => hasDisk || name !== "disk");
+  return names.map((name) => usedColumn(TITLES.get(name) ?? name, name));
 }
 
 /** All bars of a table have one scale. */
@@ -61,8 +70,9 @@ export const entryColumns = {
   action: {
     title: "Action",
     kind: "prose",
-    cell: ({ action, observed, count, time }) => [
+    cell: ({ action, actor, observed, count, time }) => [
       action,
+      actor && h("small", ` · by ${actor}`),
       observed && h("span.tag", "observed only"),
       count > 1 && h("small", ` · ${number(count)} times since ${moment(time)}`),
     ],

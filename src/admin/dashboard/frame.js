@@ -9,6 +9,7 @@ const TABS = {
   overview: "Overview",
   frameworks: "Frameworks",
   groups: "Groups",
+  agents: "Agents",
   offers: "Offers",
   usage: "Usage",
   log: "Log",

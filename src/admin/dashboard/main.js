@@ -6,6 +6,7 @@
 import { get, Refusal } from "./api.js";
 import { h } from "./dom.js";
 import { header, notices } from "./frame.js";
+import * as agents from "./page-agents.js";
 import * as framework from "./page-framework.js";
 import * as frameworks from "./page-frameworks.js";
 import * as gate from "./page-gate.js";
@@ -20,7 +21,9 @@ import { patch } from "./patch.js";
 import { route } from "./route.js";
 import { tokenPrompt } from "./token.js";
 
-const PAGES = new Map(Object.entries({ framework, frameworks, gate, group, groups, log, offers, overview, usage }));
+const PAGES = new Map(
+  Object.entries({ agents, framework, frameworks, gate, group, groups, log, offers, overview, usage }),
+);
 const POLL_MS = 2000;
 const main = document.querySelector("main");
 

@@ -55,7 +55,14 @@ export function view({ framework, history, log }, query) {
       card(
         "Resources",
         null,
-        resourceTable({ Used: used, Measured: measured ?? {}, Offered: offered, Due: due, Limit: limits }),
+        resourceTable({
+          Used: used,
+          Measured: measured ?? {},
+          Offered: offered,
+          Due: due,
+          Limit: limits,
+          "User's limit": framework.user_limits,
+        }),
         treatment(framework),
       ),
     ),

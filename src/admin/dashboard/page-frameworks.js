@@ -1,7 +1,7 @@
 // All frameworks, or those of one group.
 
 import { get } from "./api.js";
-import { nameColumn, secondsColumn, shareColumn, stateColumn, usedColumn } from "./columns.js";
+import { nameColumn, secondsColumn, shareColumn, stateColumn, usedColumns } from "./columns.js";
 import { h } from "./dom.js";
 import { amount, number, words } from "./format.js";
 import { shareLegend } from "./meter.js";
@@ -33,8 +33,7 @@ export function frameworkList(frameworks, query, total) {
     nameColumn,
     stateColumn,
     { title: "Group", kind: "clipped", sort: (f) => f.group ?? "", cell: (f) => f.group && groupLink(f.group) },
-    usedColumn("CPUs", "cpus"),
-    usedColumn("Memory", "mem"),
+    ...usedColumns(frameworks, total),
     { title: "Measured", kind: "number faint", sort: (f) => f.measured?.cpus ?? -1, cell: measured },
     shareColumn(shown, total),
     secondsColumn("Oldest offer", "oldest_offer_seconds"),

@@ -5,6 +5,7 @@ import { chart } from "./chart.js";
 import { resourceTable } from "./columns.js";
 import { h } from "./dom.js";
 import { moment, number, percent, weight } from "./format.js";
+import { overridesCard } from "./overrides.js";
 import { frameworkList } from "./page-frameworks.js";
 import { card, empty, facts, groupLink } from "./parts.js";
 
@@ -45,6 +46,7 @@ export function view({ group, members, history }, query, { cluster }) {
       card("Share of the cluster", null, chart(history)),
       card("Resources", null, resourceTable(resources), more),
     ),
+    overridesCard(group.overrides, name),
     frameworkList(members, query, cluster.total),
   ];
 }

@@ -1,15 +1,16 @@
 // The tree of groups.
 
 import { get } from "./api.js";
-import { shareColumn, usedColumn } from "./columns.js";
+import { shareColumn, usedColumns } from "./columns.js";
 import { h } from "./dom.js";
 import { amounts, number, percent, weight } from "./format.js";
 import { shareLegend } from "./meter.js";
+import { overridesCard } from "./overrides.js";
 import { empty, link, matches, searchBox } from "./parts.js";
 import { refine } from "./route.js";
 import { pagedTable } from "./table.js";
 
-export const load = () => get("groups");
+export const load = () => Promise.all([get("groups"), get("overrides")]);
 
 function branch({ name }) {
   const levels = name.split("/");
@@ -20,7 +21,7 @@ function members({ frameworks, limits }) {
   return "frameworks" in limits ? `${number(frameworks)} / ${number(limits.frameworks)}` : number(frameworks);
 }
 
-export function view(groups, query, { cluster }) {
+export function view([groups, overrides], query, { cluster }) {
   const shown = groups.filter(({ name }) => matches(query.search, [name]));
   // Indenting makes sense only while each group is below its parent.
   const isTree = !query.search && !query.sort;
@@ -34,8 +35,7 @@ export function view(groups, query, { cluster }) {
     { title: "Frameworks", kind: "number", sort: (g) => g.frameworks, cell: members },
     { title: "Queued", kind: "number", sort: (g) => g.queued, cell: (g) => g.queued > 0 && number(g.queued) },
     { title: "Weight", kind: "number", sort: (g) => g.weight, cell: weight },
-    usedColumn("CPUs", "cpus"),
-    usedColumn("Memory", "mem"),
+    ...usedColumns(groups, cluster.total),
     shareColumn(shown, cluster.total),
     { title: "Guarantee", cell: (g) => amounts(g.guarantees) },
     {
@@ -58,5 +58,6 @@ export function view(groups, query, { cluster }) {
         ? pagedTable(columns, shown, query)
         : empty(groups.length ? "None matches." : "No framework is in a group."),
     ),
+    overridesCard(overrides),
   ];
 }

@@ -10,7 +10,7 @@ import {
   secondsColumn,
   shareColumn,
   stateColumn,
-  usedColumn,
+  usedColumns,
 } from "./columns.js";
 import { h } from "./dom.js";
 import { amount, counted, number, percent, resourcesOf } from "./format.js";
@@ -91,8 +91,7 @@ function largestCard(largest, total) {
   const columns = [
     nameColumn,
     stateColumn,
-    usedColumn("CPUs", "cpus"),
-    usedColumn("Memory", "mem"),
+    ...usedColumns(largest, total),
     shareColumn(largest, total),
     { title: "Over time", cell: (framework) => sparkline(framework.history) },
   ];

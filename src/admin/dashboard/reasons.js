@@ -17,6 +17,7 @@ const STATES = new Map([
   ["room_kept", ["waits", "What is free is kept for other groups"]],
   ["over_budget", ["capped", "Its group has spent its budget"]],
   ["group_at_limit", ["capped", "Its group has reached a limit"]],
+  ["user_at_limit", ["capped", "Its user has reached a limit"]],
   ["at_limit", ["capped", "It has reached its own limit"]],
   ["receiving_offers", ["good", "Nothing is in its way"]],
   ["filtered", ["quiet", "It declined what is free"]],

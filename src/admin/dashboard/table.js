@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { number } from "./format.js";
 import { refine } from "./route.js";
 
-const PAGE_SIZE = 50;
+export const PAGE_SIZE = 50;
 const ALPHABET = new Intl.Collator(undefined, { numeric: true });
 
 const plainHeader = ({ title, kind }) => h("th", { scope: "col", class: kind }, title);
@@ -38,16 +38,21 @@ export function pagedTable(columns, rows, query, usualSort) {
   const pages = Math.ceil(rows.length / PAGE_SIZE);
   const page = Math.max(1, Math.min(Number.parseInt(query.page, 10) || 1, pages));
   const shown = ordered.slice((page - 1) * PAGE_SIZE, page * PAGE_SIZE);
-  return [table(columns, shown, header), pages > 1 && pager(page, pages, rows.length)];
+  const range = `${number((page - 1) * PAGE_SIZE + 1)}–${number(Math.min(page * PAGE_SIZE, rows.length))} of ${number(rows.length)}`;
+  return [table(columns, shown, header), pages > 1 && pager(page, pages, range)];
 }
 
-function pager(page, pages, count) {
+export function pager(page, pages, position) {
   const step = (text, to) => {
     const possible = to >= 1 && to <= pages;
     const onclick = () => possible && refine({ page: to });
     return h("button", { type: "button", "aria-disabled": String(!possible), onclick }, text);
   };
-  const [first, last] = [(page - 1) * PAGE_SIZE + 1, Math.min(page * PAGE_SIZE, count)];
-  const range = h("span", `${number(first)}–${number(last)} of ${number(count)}`);
-  return h("nav.pager", { "aria-label": "Pages" }, range, step("Previous", page - 1), step("Next", page + 1));
+  return h(
+    "nav.pager",
+    { "aria-label": "Pages" },
+    h("span", position),
+    step("Previous", page - 1),
+    step("Next", page + 1),
+  );
 }

@@ -147,10 +147,10 @@ fn validate(edit: &mut Edit<'_>, agent: &AgentId, offers: &[ShownOffer], call: &
 
 /// What is tightest for a resource, in words.
 fn name_limit(groups: &GroupTree, leaf: NodeKey, max_offer: &Quantities, name: &Name) -> String {
-    let limited = groups.lineage(leaf).filter_map(|node| Some((node.headroom().bound(name)?, node)));
+    let limited = groups.ceilings(leaf).filter_map(|node| Some((node.headroom().bound(name)?, node)));
     match (limited.min_by_key(|(left, _)| *left), max_offer.bound(name)) {
         (Some((_, node)), _) if node.is_group() => {
-            format!("the limit of {name}:{} of the group \"{}\"", node.limits.get(name), node.group)
+            format!("the limit of {name}:{} of the {}", node.limits.get(name), node.title())
         }
         (Some((_, node)), _) => format!("this framework's limit of {name}:{}", node.limits.get(name)),
         (None, Some(most)) => format!("this framework's max_offer of {name}:{most}"),

@@ -95,7 +95,7 @@ fn tight_groups<'a>(
     let twice = cost * 2;
     state
         .groups()
-        .lineage(holder.node())
+        .ceilings(holder.node())
         .filter(move |node| node.is_group() && !twice.is_within(&node.headroom()))
 }
 

@@ -98,8 +98,8 @@ impl<'a> Division<'a> {
 
     fn give(&mut self, claim: &Claim, tasks: u64) -> Quantities {
         let batch = &claim.task * tasks + &Quantities::of(Name::Tasks, Scalar::ONE * tasks);
-        for node in self.groups.path(claim.node) {
-            *self.dealt.entry(*node).or_default() += &batch;
+        for node in self.groups.ceiling_keys(claim.node) {
+            *self.dealt.entry(node).or_default() += &batch;
         }
         batch
     }
@@ -113,10 +113,10 @@ impl<'a> Division<'a> {
     fn fits(&self, claim: &Claim, amounts: &Quantities) -> u64 {
         let mut headroom = Quantities::default();
         for key in
-            self.groups.path(claim.node).iter().filter(|key| !self.groups.node(**key).limits.is_unbounded())
+            self.groups.ceiling_keys(claim.node).filter(|key| !self.groups.node(*key).limits.is_unbounded())
         {
-            let left = self.groups.node(*key).headroom_for(&self.groups.node(claim.node).load);
-            headroom.tighten(&self.dealt.get(key).into_iter().fold(left, |left, dealt| left - dealt));
+            let left = self.groups.node(key).headroom_for(&self.groups.node(claim.node).load);
+            headroom.tighten(&self.dealt.get(&key).into_iter().fold(left, |left, dealt| left - dealt));
         }
         amounts.within(&headroom).count(&claim.task).min(headroom.most_tasks().unwrap_or(u64::MAX))
     }

@@ -61,7 +61,7 @@ pub(in crate::engine) fn plenty(
     let capacity = agent.capacity().usable_by(role);
     let most =
         capacity.map(|name, all| if *name == Name::Gpus { all.split(2).floor() } else { all.split(4) * 3 });
-    state.groups().lineage(framework.node()).fold(most.within(&framework.rule.max_offer), |plenty, node| {
+    state.groups().ceilings(framework.node()).fold(most.within(&framework.rule.max_offer), |plenty, node| {
         plenty.within(&node.limits.map(|_, most| most.split(node.load.eligible as u64)))
     })
 }
@@ -111,12 +111,12 @@ fn claim_if_freed(state: &State, framework: &Framework, id: &AgentId, taker: &Cl
 fn lacks_headroom(state: &State, framework: &Framework, need: &Quantities, taker: &Claim) -> Option<bool> {
     let groups = state.groups();
     let own = &groups.node(framework.node()).load;
-    groups.path(framework.node()).iter().try_fold(false, |lacks, at| {
-        let node = groups.node(*at);
+    groups.ceiling_keys(framework.node()).try_fold(false, |lacks, at| {
+        let node = groups.node(at);
         if need.is_within(&node.headroom_for(own)) {
             return Some(lacks);
         }
         let attainable = node.limits.clone() - &own.used - &(node.load.earmarked.clone() - &own.earmarked);
-        (need.is_within(&attainable) && groups.path(taker.node).contains(at)).then_some(true)
+        (need.is_within(&attainable) && groups.ceiling_keys(taker.node).any(|key| key == at)).then_some(true)
     })
 }

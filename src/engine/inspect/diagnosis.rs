@@ -18,6 +18,7 @@ pub(super) enum Obstacle {
     OverBudget(NodeKey),
     AtLimit(Name),
     GroupAtLimit(NodeKey, Name),
+    UserAtLimit(NodeKey, Name),
     Penalised,
     ClusterFull,
     AgentKept,
@@ -42,6 +43,7 @@ impl Obstacle {
             Self::OverBudget(_) => Reason::OverBudget.as_str(),
             Self::AtLimit(_) => Reason::AtLimit.as_str(),
             Self::GroupAtLimit(..) => Reason::GroupAtLimit.as_str(),
+            Self::UserAtLimit(..) => Reason::UserAtLimit.as_str(),
             Self::Penalised => Reason::Penalised.as_str(),
             Self::AgentKept => Reason::AgentKept.as_str(),
             Self::RoomKept => Reason::RoomKept.as_str(),
@@ -90,14 +92,18 @@ pub(super) fn policy_obstacle(state: &State, framework: &Framework) -> Option<Ob
         None => {}
     }
     let own = &state.groups().node(framework.node()).load;
-    let limit = state.groups().path(framework.node()).iter().rev().find_map(|place| {
-        let node = state.groups().node(*place);
-        let kept = state.groups().kept_within(*place, framework.node());
+    let limit = state.groups().ceiling_keys(framework.node()).rev().find_map(|place| {
+        let node = state.groups().node(place);
+        let kept = state.groups().kept_within(place, framework.node());
         let name = lacking(
             framework,
             &(node.limits.clone() - &node.load.used - &(node.load.shown.clone() - &own.shown) - &kept),
         )?;
-        Some(if node.is_group() { Obstacle::GroupAtLimit(*place, name) } else { Obstacle::AtLimit(name) })
+        Some(match (node.is_group(), &node.user) {
+            (_, Some(_)) => Obstacle::UserAtLimit(place, name),
+            (true, None) => Obstacle::GroupAtLimit(place, name),
+            (false, None) => Obstacle::AtLimit(name),
+        })
     });
     limit.or(framework.penalty.is_running().then_some(Obstacle::Penalised))
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::diagnosis::{Obstacle, policy_obstacle};
 use super::history::describe_budget;
 use crate::engine::share;
-use crate::engine::state::{Framework, Node, State};
+use crate::engine::state::{Framework, Node, NodeKey, State};
 use crate::engine::tuning::SCAN;
 use crate::model::{AgentId, Name, Quantities, Scalar};
 use crate::policy::units::{NEVER, show_duration};
@@ -82,16 +82,17 @@ impl Words<'_> {
                 format!("It {}", describe_limit(framework, self.state.groups().node(framework.node()), name)),
                 format!("It gets more when its tasks end, or when its rule's limits.{name} is raised."),
             ),
-            Obstacle::GroupAtLimit(place, name) => {
+            Obstacle::GroupAtLimit(place, name) | Obstacle::UserAtLimit(place, name) => {
                 let node = self.state.groups().node(*place);
-                let members = self.state.frameworks().filter(|other| other.rule.group.is_within(&node.group));
+                let members = self.state.frameworks().filter(|other| self.is_under(other, *place));
+                let kind = if node.user.is_some() { "user" } else { "group" };
                 let largest = members.max_by_key(|other| other.ledger.usage().get(name) + other.offers.cost().get(name));
                 let largest = largest.map(|other| format!(" {} has the largest part.", title(other)));
                 let kept = Some(self.state.groups().kept_within(*place, framework.node()).get(name)).filter(|kept| !kept.is_zero());
                 let kept = kept.map(|kept| format!(" It keeps {} free for groups in it.", amount(name, kept))).unwrap_or_default();
                 (
-                    format!("Its group \"{}\" {}{kept}{}", node.group, describe_limit(framework, node, name), largest.unwrap_or_default()),
-                    format!("It gets more when tasks in the group end, or when the group's limits.{name} is raised."),
+                    format!("Its {} {}{kept}{}", node.title(), describe_limit(framework, node, name), largest.unwrap_or_default()),
+                    format!("It gets more when tasks of the {kind} end, or when the {kind}'s limits.{name} is raised."),
                 )
             }
             Obstacle::Penalised => (
@@ -110,7 +111,7 @@ impl Words<'_> {
                 "It gets resources when tasks end or agents join. A higher weight gives it more of what is freed.".into(),
             ),
             Obstacle::AgentKept => (
-                "The only agents with room for it are kept for other groups.".into(),
+                "The only agents with room for it are kept for other groups, or from everybody.".into(),
                 "Add its group to `only` in their [[agents]] rule.".into(),
             ),
             Obstacle::RoomKept => (
@@ -144,19 +145,19 @@ impl Words<'_> {
     }
 
     fn describe_queue(&self, framework: &Framework) -> String {
-        let is_full = |node: &&Node| node.max_frameworks.is_some_and(|most| node.load.admitted >= most);
-        let Some(node) = self.state.groups().lineage(framework.node()).rfind(is_full) else {
+        let groups = self.state.groups();
+        let is_full = |key: &NodeKey| {
+            groups.node(*key).max_frameworks.is_some_and(|most| groups.node(*key).load.admitted >= most)
+        };
+        let Some(full) = groups.ceiling_keys(framework.node()).rfind(is_full) else {
             return "It waits for a place in its group.".into();
         };
-        let ahead = self
-            .state
-            .indexes()
-            .admission_queue
-            .range(..framework.arrived)
-            .filter(|(_, key)| self.state[**key].rule.group.is_within(&node.group));
+        let (node, earlier) =
+            (groups.node(full), self.state.indexes().admission_queue.range(..framework.arrived));
+        let ahead = earlier.filter(|(_, key)| self.is_under(&self.state[**key], full));
         format!(
-            "Its group \"{}\" runs {} at a time and has {}. It is number {} in line.",
-            node.group,
+            "Its {} runs {} at a time and has {}. It is number {} in line.",
+            node.title(),
             counted(node.max_frameworks.unwrap_or_default(), "framework"),
             node.load.admitted,
             ahead.count() + 1,
@@ -200,6 +201,10 @@ impl Words<'_> {
             self.share(own) * 100.0,
             own.rule.settings.weight,
         )
+    }
+
+    fn is_under(&self, framework: &Framework, node: NodeKey) -> bool {
+        self.state.groups().ceiling_keys(framework.node()).any(|key| key == node)
     }
 
     fn share(&self, framework: &Framework) -> f64 {

@@ -128,8 +128,15 @@ impl Bounds<'_> {
     pub(super) fn limit_in_the_way(self, offer: &Offer) -> Reason {
         let framework = self.framework;
         let wanted = offer.resources.total().within(&framework.rule.max_offer);
-        let (own, all) = (framework.own_headroom(), self.state.headroom(framework));
-        if framework.fits_in(&own) && !framework.fits_in(&all) || wanted.within(&own) != wanted.within(&all) {
+        let (own, in_groups) =
+            (framework.own_headroom(), self.state.groups().headroom_in_groups(framework.node()));
+        let cuts = |wider: &Quantities, narrower: &Quantities| {
+            framework.fits_in(wider) && !framework.fits_in(narrower)
+                || wanted.within(wider) != wanted.within(narrower)
+        };
+        if cuts(&in_groups, &self.state.headroom(framework)) {
+            Reason::UserAtLimit
+        } else if cuts(&own, &in_groups) {
             Reason::GroupAtLimit
         } else if framework.fits_in(&own) && wanted.is_within(&own) {
             if wanted.is_within(&self.spare(offer)) && self.comeback(offer).is_none() {

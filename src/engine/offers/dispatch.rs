@@ -251,7 +251,7 @@ impl Pass<'_, '_> {
         let holdings = self.bounds().holdings(offer)?;
         // At a limit on cpus, it still needs memory to go with the cpus that it reserved.
         let beside = match reason {
-            Reason::AtLimit | Reason::GroupAtLimit => self.edit.offer_bound(self.edit.framework()),
+            _ if reason.is_limit() => self.edit.offer_bound(self.edit.framework()),
             _ => offer.resources.total().map(|_, _| Scalar::ZERO),
         };
         let own = trim(offer, &beside, Some(holdings), None);

@@ -24,10 +24,10 @@ impl HoldBack {
         // A spare saves the wait for a run. It is lost to the others meanwhile, so there must be plenty.
         let is_plenty = state.agents().roomy_count() > state.framework_count();
         let deserves_spare = is_plenty && !pacing.are_runs_cheap && framework.is_churning(now);
-        let usable = withheld.iter().take_while(|_| deserves_spare).filter(|(held, reason)| {
-            matches!(reason, Reason::AtLimit | Reason::GroupAtLimit)
-                && framework.can_use(held.offer.resources.total())
-        });
+        let usable = withheld
+            .iter()
+            .take_while(|_| deserves_spare)
+            .filter(|(held, reason)| reason.is_limit() && framework.can_use(held.offer.resources.total()));
         let newest = usable.map(|(held, _)| held).max_by_key(|held| held.arrival);
         let spare = newest.filter(|held| fairness.waiting_claim(framework.key, &held.offer.agent).is_none());
         Self { now, spare: spare.map(|held| held.arrival) }
@@ -49,8 +49,8 @@ impl HoldBack {
         let until = match reason {
             _ if self.spare == Some(held.arrival) => latest,
             Reason::UsageUnknown => return Some(latest).filter(|until| self.now < *until),
-            Reason::AtLimit | Reason::GroupAtLimit | Reason::Yielding | Reason::Penalised
-                if awaits_response =>
+            _ if awaits_response
+                && (reason.is_limit() || matches!(reason, Reason::Yielding | Reason::Penalised)) =>
             {
                 latest.min(framework.offers.last_shown? + HOLD_BACK.shortest)
             }

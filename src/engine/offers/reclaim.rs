@@ -176,7 +176,7 @@ fn take_back_hoard(edit: &mut Edit<'_>, steering: &Steering, hoard: &Hoard) {
 }
 
 fn is_allowed(state: &State, framework: &Framework, shown: &ShownOffer) -> bool {
-    let overdraws = state.groups().lineage(framework.node()).any(|node| {
+    let overdraws = state.groups().ceilings(framework.node()).any(|node| {
         let drawn = |name| node.load.used.get(name) + node.load.shown.get(name);
         node.limits.iter().any(|(name, most)| drawn(name) > most && !shown.cost.get(name).is_zero())
     });

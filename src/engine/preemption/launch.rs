@@ -227,7 +227,7 @@ fn is_ready(state: &State, framework: &Framework, launch: &LaunchInHand) -> bool
             |stock: Quantities| !(stock - &all).can_run_a_task() || launch.revives > REVIVES_BEFORE_CLEARING;
         !launch.victims.iter().any(|victim| is_running(state, victim)) && stock.is_some_and(is_whole)
     };
-    let within_limits = state.groups().lineage(framework.node()).all(|node| {
+    let within_limits = state.groups().ceilings(framework.node()).all(|node| {
         let room = node.limits.clone() - &node.load.used - &node.load.shown;
         launch.need.amounts.is_within(&room)
     });

@@ -12,7 +12,7 @@ use crate::model::{Quantities, Quota};
 /// Some frameworks whose usage counts together.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Party {
-    /// A group, or one framework.
+    /// A group, a user or one framework.
     Node(NodeKey),
     /// Those under one of the master's quotas, by its position.
     Quota(usize),
@@ -135,7 +135,7 @@ impl<'a> Outlook<'a> {
 
 pub(super) fn parties_of<'a>(state: &'a State, framework: &'a Framework) -> impl Iterator<Item = Party> {
     let quotas = state.quotas().iter().enumerate().filter(|(_, quota)| is_under(framework, quota));
-    let nodes = state.groups().path(framework.node()).iter().copied().map(Party::Node);
+    let nodes = state.groups().ceiling_keys(framework.node()).map(Party::Node);
     nodes.chain(quotas.map(|(position, _)| Party::Quota(position)))
 }
 

@@ -44,12 +44,12 @@ pub(super) struct Plan {
 impl<'a> Terms<'a> {
     pub(super) fn new(outlook: &'a Outlook<'a>, due: &'a Due, role: &'a Role) -> Self {
         let state = outlook.state;
-        let nodes = outlook.path().iter().map(|key| {
-            let node = state.groups().node(*key);
+        let nodes = state.groups().ceiling_keys(outlook.seeker.node()).map(|key| {
+            let node = state.groups().node(key);
             (
-                Party::Node(*key),
+                Party::Node(key),
                 &node.limits,
-                state.groups().kept_within(*key, outlook.seeker.node()) + &node.load.shown,
+                state.groups().kept_within(key, outlook.seeker.node()) + &node.load.shown,
             )
         });
         let quotas = state.quotas().iter().enumerate().filter(|(_, quota)| role.inherits(&quota.role));

@@ -9,8 +9,8 @@ use super::ledger;
 use crate::engine::ids::{FrameworkKey, Tick};
 use crate::engine::tuning::{STRIDE, TURN_DEBT, TURN_INTEREST};
 use crate::model::{
-    AgentId, AgentProfile, AgentState, Host, IndexMap, IndexSet, Name, Offer, Process, Quantities, Resource,
-    Role, Snapshot, Supply,
+    AgentCondition, AgentId, AgentProfile, AgentState, Host, IndexMap, IndexSet, Name, Offer, Process,
+    Quantities, Resource, Role, Snapshot, Supply,
 };
 use crate::policy::{GroupPath, Policy};
 
@@ -142,7 +142,7 @@ impl Agent {
 
     fn describe(&mut self, host: &Host, policy: &Policy) {
         self.host = host.clone();
-        self.keepers = policy.keepers_of(host).map(<[_]>::to_vec);
+        self.keepers = policy.agent_rule(host).map(|rule| rule.only.clone());
     }
 }
 
@@ -328,17 +328,17 @@ impl Agents {
         let total = Supply::of(state.resources.iter());
         let is_remote =
             state.profile.region.as_deref().zip(masters_region).is_some_and(|(own, other)| own != other);
+        let is_active = state.condition == AgentCondition::Active;
         let is_same = |agent: &Agent| {
             agent.total == total
-                && (agent.is_active, agent.is_remote, agent.address)
-                    == (state.active, is_remote, state.address)
+                && (agent.is_active, agent.is_remote, agent.address) == (is_active, is_remote, state.address)
                 && agent.host == state.host
                 && agent.profile.as_ref() == Some(&state.profile)
         };
         if !self.get(id).is_some_and(is_same) {
             self.alter(id, |agent| {
                 agent.total = total;
-                (agent.is_active, agent.is_remote, agent.address) = (state.active, is_remote, state.address);
+                (agent.is_active, agent.is_remote, agent.address) = (is_active, is_remote, state.address);
                 agent.profile = Some(state.profile.clone());
                 agent.describe(&state.host, policy);
             });

@@ -8,7 +8,8 @@ use super::State;
 use super::agents::Occupant;
 use super::earmark::Earmark;
 use super::framework::{Framework, Rule};
-use super::groups::{GroupTree, Node, Side};
+use super::groups::GroupTree;
+use super::node::{Node, Side};
 use super::offers::ShownOffer;
 use super::trials::LaunchInHand;
 use crate::engine::ids::{FrameworkKey, Tick};
@@ -86,6 +87,7 @@ impl<'a> Edit<'a> {
         let parent = groups.ensure_group(side, &framework.rule.group, policy);
         let node =
             groups.attach(self.key, parent, framework.rule.limits.clone(), framework.rule.settings.weight);
+        groups.attach_to_user(node, side, &framework.info.user, policy);
         let old_node = std::mem::replace(&mut framework.node, node);
         groups.note_launch(node, framework.demand.last_launch);
         if let Some(old) = groups.get(old_node).filter(|_| stays && policy.sharing.half_life.is_some()) {
@@ -106,7 +108,7 @@ impl<'a> Edit<'a> {
         }
 
         // Whoever already runs something is admitted, and the rest queue up if they have moved.
-        let is_open = groups.lineage(node).all(|node| node.max_frameworks.is_none());
+        let is_open = groups.ceilings(node).all(|node| node.max_frameworks.is_none());
         framework.is_admitted = !framework.ledger.usage().is_zero()
             || framework.session().is_some() && (is_open || stays && framework.is_admitted);
         groups.set_load(node, framework.load(false));

@@ -1,163 +1,22 @@
 //! The tree of groups with frameworks as its leaves: limits above each, and who comes first.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use slotmap::SlotMap;
+use smallvec::SmallVec;
 
 use super::history::History;
+use super::node::{KeptFree, Load, Node, NodeKey, Side};
 use crate::engine::ids::{FrameworkKey, Tick};
 use crate::engine::share::{self, CandidateRank};
-use crate::engine::tuning::LEAST_CPUS;
-use crate::model::{Name, Quantities, Scalar};
+use crate::model::Quantities;
 use crate::policy::units::NEVER;
-use crate::policy::{Budget, GroupPath, Policy, WhenSpent};
-
-slotmap::new_key_type! {
-    pub(in crate::engine) struct NodeKey;
-}
-
-/// What a framework adds to every node above it.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(in crate::engine) struct Load {
-    pub used: Quantities,
-    /// What it could add to `used` by accepting all that it was shown.
-    pub shown: Quantities,
-    /// What its launches in hand will add.
-    pub promised: Quantities,
-    /// What it is likely to add.
-    pub expected: Quantities,
-    /// Headroom that is being gathered for it.
-    pub earmarked: Quantities,
-    pub eligible: usize,
-    pub with_demand: usize,
-    pub candidates: usize,
-    pub admitted: usize,
-}
-
-impl Load {
-    fn exchange(&mut self, old: &Self, new: &Self) {
-        let amounts = [
-            (&mut self.used, &old.used, &new.used),
-            (&mut self.shown, &old.shown, &new.shown),
-            (&mut self.promised, &old.promised, &new.promised),
-            (&mut self.expected, &old.expected, &new.expected),
-            (&mut self.earmarked, &old.earmarked, &new.earmarked),
-        ];
-        for (sum, old, new) in amounts {
-            *sum -= old;
-            *sum += new;
-        }
-        self.eligible = self.eligible + new.eligible - old.eligible;
-        self.with_demand = self.with_demand + new.with_demand - old.with_demand;
-        self.candidates = self.candidates + new.candidates - old.candidates;
-        self.admitted = self.admitted + new.admitted - old.admitted;
-    }
-}
-
-/// What `keep_free` keeps under a group's limits.
-#[derive(Clone, Default)]
-struct KeptFree {
-    own: Quantities,
-    /// For the groups below it.
-    below: Quantities,
-}
-
-#[derive(Default)]
-pub(in crate::engine) struct Node {
-    /// `None` for a group.
-    pub framework: Option<FrameworkKey>,
-    side: Side,
-    pub group: GroupPath,
-    /// From the root down to this node.
-    path: Vec<NodeKey>,
-    children: usize,
-    pub limits: Quantities,
-    pub guarantees: Quantities,
-    pub stated_weight: f64,
-    /// The same, lowered for past use.
-    pub weight: f64,
-    pub budget: Option<Budget>,
-    pub over_budget: Option<WhenSpent>,
-    pub max_frameworks: Option<usize>,
-    /// How long a group may stay under its guarantee, and under its fair share.
-    pub preempt_after: Option<Duration>,
-    pub share_preempt_after: Option<Duration>,
-    kept_free: KeptFree,
-    pub load: Load,
-    /// The limits less what is used, shown and promised, kept because every claim asks for it.
-    headroom: Quantities,
-    /// When something was last launched in it.
-    pub last_launch: Tick,
-    /// Children that want more and have headroom, roughly the best claim first.
-    candidates: BTreeSet<(CandidateRank, NodeKey)>,
-    rank: Option<CandidateRank>,
-    is_out_of_rank: bool,
-}
-
-impl Node {
-    pub(in crate::engine) fn is_group(&self) -> bool {
-        self.framework.is_none()
-    }
-
-    pub(in crate::engine) fn past_factor(&self) -> f64 {
-        if self.stated_weight > 0.0 { self.weight / self.stated_weight } else { 1.0 }
-    }
-
-    pub(in crate::engine) fn is_overfull(&self) -> bool {
-        self.max_frameworks.is_some_and(|most| self.load.admitted > most)
-    }
-
-    pub(in crate::engine) fn headroom(&self) -> Quantities {
-        self.headroom.clone()
-    }
-
-    fn can_take_an_offer(&self) -> bool {
-        let wants_more = if self.is_group() { !self.candidates.is_empty() } else { self.load.candidates > 0 };
-        wants_more && !lacks_more_than_memory(&self.headroom)
-    }
-
-    fn update_headroom(&mut self) {
-        self.headroom = self.limits.clone() - &self.load.used - &self.load.shown - &self.load.promised;
-    }
-
-    /// The headroom less what is earmarked for frameworks other than the one with `own` load.
-    pub(in crate::engine) fn headroom_for(&self, own: &Load) -> Quantities {
-        if self.load.earmarked.is_zero() {
-            self.headroom()
-        } else {
-            self.headroom() - &(self.load.earmarked.clone() - &own.earmarked)
-        }
-    }
-
-    /// See [`share::unmet_guarantee`].
-    pub(in crate::engine) fn unmet_guarantee(&self, held: &Quantities, wanted: &Quantities) -> Option<f64> {
-        share::unmet_guarantee(&self.guarantees, held, wanted)
-    }
-}
-
-/// Whether no task can start within a bound.
-pub(in crate::engine) fn is_exhausted(bound: &Quantities) -> bool {
-    lacks_more_than_memory(bound) || bound.bound(&Name::Mem).is_some_and(|left| left < Scalar::ONE)
-}
-
-/// Whether not even a task on a running executor can.
-pub(super) fn lacks_more_than_memory(bound: &Quantities) -> bool {
-    let lacks = |name: Name, least: Scalar| bound.bound(&name).is_some_and(|left| left < least);
-    lacks(Name::Cpus, LEAST_CPUS) || lacks(Name::Tasks, Scalar::ONE)
-}
-
-/// Observed and bypassing frameworks have a tree of their own, which only says what would happen.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::engine) enum Side {
-    #[default]
-    Managed,
-    Unmanaged,
-}
+use crate::policy::{GroupPath, Policy, WhenSpent};
 
 pub(in crate::engine) struct GroupTree {
     nodes: SlotMap<NodeKey, Node>,
     groups: BTreeMap<(Side, GroupPath), NodeKey>,
+    users: BTreeMap<(Side, String), NodeKey>,
     root: NodeKey,
     unmanaged_root: NodeKey,
     total: Quantities,
@@ -175,6 +34,7 @@ impl Default for GroupTree {
             unmanaged_root: root(),
             nodes,
             groups: BTreeMap::new(),
+            users: BTreeMap::new(),
             total: Quantities::default(),
             kept_free: BTreeMap::new(),
         }
@@ -220,7 +80,7 @@ impl GroupTree {
     pub(super) fn apply_settings(&mut self, group: NodeKey, policy: &Policy) {
         let Some(node) = self.nodes.get_mut(group) else { return };
         let settings = policy.group(&node.group);
-        node.limits = settings.limits.resolve(&self.total);
+        node.set_limits(&settings, &self.total);
         node.guarantees = settings.guarantees.resolve(&self.total);
         let past_factor = if policy.sharing.half_life.is_some() { node.past_factor() } else { 1.0 };
         node.stated_weight = settings.weight;
@@ -229,8 +89,6 @@ impl GroupTree {
         node.kept_free = self.kept_free.get(&node.group).cloned().unwrap_or_default();
         node.preempt_after = Some(settings.preempt_after).filter(|after| *after < NEVER);
         node.share_preempt_after = Some(settings.share_preempt_after).filter(|after| *after < NEVER);
-        node.max_frameworks = Some(settings.max_frameworks).filter(|most| *most < usize::MAX);
-        node.update_headroom();
         self.rank_lineage(group);
     }
 
@@ -284,6 +142,40 @@ impl GroupTree {
         self.path(key).iter().map(|key| &self.nodes[*key])
     }
 
+    /// The keys of all whose limits hold for a framework: its user, and its path.
+    pub(in crate::engine) fn ceiling_keys(&self, leaf: NodeKey) -> impl DoubleEndedIterator<Item = NodeKey> {
+        self.nodes[leaf].user_node.into_iter().chain(self.path(leaf).iter().copied())
+    }
+
+    pub(in crate::engine) fn ceilings(&self, leaf: NodeKey) -> impl DoubleEndedIterator<Item = &Node> {
+        self.ceiling_keys(leaf).map(|key| &self.nodes[key])
+    }
+
+    pub(in crate::engine) fn user_of(&self, leaf: NodeKey) -> Option<&Node> {
+        self.nodes[leaf].user_node.map(|key| &self.nodes[key])
+    }
+
+    pub(in crate::engine) fn has_overfull(&self) -> bool {
+        self.nodes.values().any(Node::is_overfull)
+    }
+
+    /// Puts a framework that has no load yet under its user's limits, as the policy now has them.
+    pub(super) fn attach_to_user(&mut self, leaf: NodeKey, side: Side, user: &str, policy: &Policy) {
+        let Some(settings) = policy.user(user) else { return };
+        let key = *self.users.entry((side, user.into())).or_insert_with(|| {
+            self.nodes.insert_with_key(|key| Node {
+                side,
+                user: Some(user.into()),
+                path: vec![key],
+                ..Node::default()
+            })
+        });
+        let node = &mut self.nodes[key];
+        node.children += 1;
+        node.set_limits(&settings, &self.total);
+        self.nodes[leaf].user_node = Some(key);
+    }
+
     pub(super) fn attach(
         &mut self,
         framework: FrameworkKey,
@@ -310,6 +202,14 @@ impl GroupTree {
             return;
         }
         self.set_load(leaf, Load::default());
+        if let Some(key) = self.nodes[leaf].user_node {
+            self.nodes[key].children -= 1;
+            if self.nodes[key].children == 0
+                && let Some(Node { side, user: Some(user), .. }) = self.nodes.remove(key)
+            {
+                self.users.remove(&(side, user));
+            }
+        }
         for pair in self.path(leaf).to_vec().windows(2).rev() {
             if self.nodes[pair[1]].children > 0 {
                 break;
@@ -326,8 +226,7 @@ impl GroupTree {
             return;
         }
         let old = self.nodes[leaf].load.clone();
-        for depth in 0..self.path(leaf).len() {
-            let key = self.path(leaf)[depth];
+        for key in SmallVec::<[_; 12]>::from_iter(self.ceiling_keys(leaf)) {
             self.nodes[key].load.exchange(&old, &load);
             self.nodes[key].update_headroom();
         }
@@ -347,8 +246,7 @@ impl GroupTree {
     /// Takes an offer out of the headroom at once. The order of claims waits for [`Self::set_load`].
     pub(super) fn add_shown(&mut self, leaf: NodeKey, cost: &Quantities, expected: &Quantities) {
         self.nodes[leaf].is_out_of_rank = true;
-        for depth in 0..self.path(leaf).len() {
-            let key = self.path(leaf)[depth];
+        for key in SmallVec::<[_; 12]>::from_iter(self.ceiling_keys(leaf)) {
             let node = &mut self.nodes[key];
             node.load.shown += cost;
             node.load.expected += expected;
@@ -364,6 +262,15 @@ impl GroupTree {
 
     /// The bound on what a framework may still be shown.
     pub(in crate::engine) fn headroom(&self, leaf: NodeKey) -> Quantities {
+        let mut headroom = self.headroom_in_groups(leaf);
+        if let Some(user) = self.user_of(leaf) {
+            headroom.tighten(&user.headroom_for(&self.nodes[leaf].load));
+        }
+        headroom
+    }
+
+    /// The same, leaving its user aside.
+    pub(in crate::engine) fn headroom_in_groups(&self, leaf: NodeKey) -> Quantities {
         let mut headroom = Quantities::default();
         for key in self.path(leaf).iter().filter(|key| !self.nodes[**key].limits.is_unbounded()) {
             let node = &self.nodes[*key];
@@ -399,12 +306,12 @@ impl GroupTree {
     }
 
     pub(in crate::engine) fn is_limited(&self, leaf: NodeKey) -> bool {
-        self.lineage(leaf).any(|node| !node.limits.is_unbounded() || node.max_frameworks.is_some())
+        self.ceilings(leaf).any(|node| !node.limits.is_unbounded() || node.max_frameworks.is_some())
     }
 
-    /// Whether every group above a framework has room for one more.
+    /// Whether its user and every group above a framework have room for one more.
     pub(in crate::engine) fn has_vacancy(&self, leaf: NodeKey) -> bool {
-        self.lineage(leaf).all(|node| node.max_frameworks.is_none_or(|most| node.load.admitted < most))
+        self.ceilings(leaf).all(|node| node.max_frameworks.is_none_or(|most| node.load.admitted < most))
     }
 
     /// What `accept` makes of the first `most` candidates that it takes, roughly the best claim first.
@@ -483,9 +390,9 @@ impl GroupTree {
     #[cfg(test)]
     pub(super) fn check_invariants(&self) {
         let mut sums = slotmap::SecondaryMap::<NodeKey, Load>::new();
-        for leaf in self.nodes.values().filter(|node| !node.is_group()) {
-            for key in &leaf.path {
-                sums.entry(*key).unwrap().or_default().exchange(&Load::default(), &leaf.load);
+        for (own, leaf) in self.nodes.iter().filter(|(_, node)| !node.is_group()) {
+            for key in self.ceiling_keys(own) {
+                sums.entry(key).unwrap().or_default().exchange(&Load::default(), &leaf.load);
             }
         }
         let is_same = |one: &Quantities, other: &Quantities| one.contains(other) && other.contains(one);

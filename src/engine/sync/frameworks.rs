@@ -171,9 +171,9 @@ fn note_hidden(edit: &mut Edit<'_>) {
 }
 
 fn report_excess(state: &mut State, key: FrameworkKey) {
-    let excess = state.groups().lineage(state[key].node()).rev().find_map(|node| {
+    let excess = state.groups().ceilings(state[key].node()).rev().find_map(|node| {
         let name = node.load.used.excess_over(&node.limits)?;
-        let whose = if node.is_group() { format!("the group \"{}\"", node.group) } else { "it".to_owned() };
+        let whose = if node.is_group() { format!("the {}", node.title()) } else { "it".to_owned() };
         Some(format!(
             "{whose} uses {name}:{}, over the limit of {}",
             node.load.used.get(name),

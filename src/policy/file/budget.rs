@@ -1,7 +1,8 @@
 //! Reads a group's `budget`.
 
+use super::amounts;
 use super::table::{Item, Table};
-use super::values::{self, one_of};
+use super::values::one_of;
 use crate::model::{Name, ResourceTime};
 use crate::policy::budget::resource_seconds;
 use crate::policy::{Budget, Period, WhenSpent};
@@ -30,7 +31,7 @@ fn read_table(table: &mut Table<'_>) -> Option<Budget> {
 
 fn read_amount(entry: &Item<'_>) -> Result<(Name, f64), String> {
     let text = entry.value.as_str().ok_or_else(|| entry.expected("a time in quotes, such as \"500h\""))?;
-    values::scalar(entry, entry.key, |name| match name {
+    amounts::scalar(entry, entry.key, |name| match name {
         Name::Tasks => Err("`tasks` can only be a limit".into()),
         Name::Mem | Name::Disk if !text.contains(['x', '*', '×']) => {
             entry.warn(&format!("this is one MiB for {text}; give an amount too, as in \"64GiB x {text}\""));

@@ -2,20 +2,23 @@
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use toml::de::{DeTable, DeValue};
 
-use crate::policy::Report;
 use crate::policy::diagnostic::nearest;
+use crate::policy::{Place, Report};
 
 pub(super) struct Source {
+    /// `None` for the main file.
+    file: Option<Arc<Path>>,
     newlines: Vec<usize>,
     report: RefCell<Report>,
 }
 
 impl Source {
-    pub(super) fn new(text: &str, report: Report) -> Self {
-        Self { newlines: text.match_indices('\n').map(|(at, _)| at).collect(), report: report.into() }
+    pub(super) fn new(file: Option<Arc<Path>>, text: &str, report: Report) -> Self {
+        Self { file, newlines: text.match_indices('\n').map(|(at, _)| at).collect(), report: report.into() }
     }
 
     pub(super) fn root<T>(&self, document: &DeTable<'_>, read: impl FnOnce(&mut Table<'_>) -> T) -> T {
@@ -27,7 +30,11 @@ impl Source {
     }
 
     pub(super) fn error(&self, line: Option<usize>, message: impl Into<String>) {
-        self.report.borrow_mut().error(line, message);
+        self.report.borrow_mut().error(&self.place(line), message);
+    }
+
+    fn place(&self, line: Option<usize>) -> Place {
+        Place { file: self.file.clone(), line }
     }
 
     pub(super) fn into_report(self) -> Report {
@@ -53,7 +60,10 @@ impl<'a> Item<'a> {
     }
 
     pub(super) fn warn(&self, message: &str) {
-        self.source.report.borrow_mut().warn(self.line, format!("{}: {message}", self.path));
+        self.source
+            .report
+            .borrow_mut()
+            .warn(&self.source.place(Some(self.line)), format!("{}: {message}", self.path));
     }
 
     pub(super) fn text(&self) -> Result<&'a str, String> {
@@ -114,8 +124,8 @@ impl<'a> Table<'a> {
         result
     }
 
-    pub(super) fn line(&self) -> usize {
-        self.line.unwrap_or(1)
+    pub(super) fn place(&self) -> Place {
+        self.source.place(self.line)
     }
 
     pub(super) fn has(&self, key: &str) -> bool {
@@ -161,6 +171,13 @@ impl<'a> Table<'a> {
             _ => Err(format!("this is a list of rules; start each with [[{key}]], in double brackets")),
         });
         list.iter().flatten().filter_map(|item| item.table(&mut read)).collect()
+    }
+
+    /// Reports a key that is out of place here, with `cause`.
+    pub(super) fn refuse(&mut self, key: &str, cause: &str) {
+        for item in self.unread.extract_if(.., |item| item.key == key) {
+            item.read(|_| Err::<(), _>(cause.into()));
+        }
     }
 
     /// All entries, for a table whose keys the user chooses.

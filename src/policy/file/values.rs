@@ -8,16 +8,14 @@ use ipnet::IpNet;
 use jiff::tz::{self, TimeZone};
 use toml::de::DeValue;
 
-use super::table::{Item, Table};
-use crate::model::{Name, Scalar};
-use crate::policy::amounts::Amount;
+use super::table::Item;
 use crate::policy::diagnostic::nearest;
+use crate::policy::group::{GroupName, Template};
 use crate::policy::matcher::Pattern;
-use crate::policy::{Amounts, GroupPath, MasterAddress, Masters, Mode, ZooKeeperAddress, units};
+use crate::policy::schedule::Window;
+use crate::policy::{GroupPath, MasterAddress, Masters, Mode, ZooKeeperAddress, units};
 
 type Result<T> = std::result::Result<T, String>;
-
-const FRAMEWORKS: &str = "frameworks";
 
 pub(super) fn mode(item: &Item<'_>) -> Result<Mode> {
     one_of(item, &[Mode::Enforce, Mode::Observe].map(|mode| (mode.as_str(), mode)))
@@ -125,11 +123,50 @@ pub(super) fn group_paths(item: &Item<'_>) -> Result<Vec<GroupPath>> {
         true => Err(format!("{text:?} must be a plain group name, which covers the groups below it")),
         false => GroupPath::parse(text),
     };
-    texts(item)?.iter().map(path).collect()
+    if item.elements().is_empty() { Ok(Vec::new()) } else { texts(item)?.iter().map(path).collect() }
 }
 
 pub(super) fn pattern(item: &Item<'_>) -> Result<Pattern> {
-    Pattern::new(texts(item)?)
+    globs_of(item, texts(item)?)
+}
+
+pub(super) fn globs_of(item: &Item<'_>, texts: Vec<String>) -> Result<Pattern> {
+    let pattern = Pattern::new(texts)?;
+    pattern.doubt().inspect(|doubt| item.warn(doubt));
+    Ok(pattern)
+}
+
+pub(super) fn group_name(item: &Item<'_>, text: &str) -> Result<GroupName> {
+    globs_of(item, text.split('/').map(String::from).collect())?;
+    GroupName::new(GroupPath::parse(text)?)
+}
+
+pub(super) fn template(item: &Item<'_>) -> Result<Template> {
+    let template = Template::parse(item.text()?)?;
+    template.doubt().inspect(|doubt| item.warn(doubt));
+    Ok(template)
+}
+
+/// Of files. Those that are relative start at the config file.
+pub(super) fn globs(item: &Item<'_>) -> Result<Vec<String>> {
+    let folder = PathBuf::from(glob::Pattern::escape(&item.folder().to_string_lossy()));
+    let glob = |text: &String| match glob::Pattern::new(text) {
+        Ok(_) => Ok(folder.join(text).to_string_lossy().into()),
+        Err(error) => Err(format!("{text:?} is not a valid glob: {}", error.msg)),
+    };
+    if item.elements().is_empty() { Ok(Vec::new()) } else { texts(item)?.iter().map(glob).collect() }
+}
+
+pub(super) fn windows(item: &Item<'_>) -> Result<Vec<Window>> {
+    texts(item)?.iter().map(|text| text.parse()).collect()
+}
+
+/// In seconds since 1970.
+pub(super) fn moment(item: &Item<'_>, zone: &TimeZone) -> Result<f64> {
+    match item.value {
+        DeValue::Datetime(time) => units::moment(&time.to_string(), zone),
+        _ => units::moment(item.text()?, zone),
+    }
 }
 
 /// A text or a list of them. Numbers and booleans pass as their spelling.
@@ -142,105 +179,10 @@ fn texts(item: &Item<'_>) -> Result<Vec<String>> {
     if texts.is_empty() { Err("the list is empty".into()) } else { Ok(texts) }
 }
 
-fn number(item: &Item<'_>) -> Option<f64> {
+pub(super) fn number(item: &Item<'_>) -> Option<f64> {
     match item.value {
         DeValue::Integer(whole) => i128::from_str_radix(whole.as_str(), whole.radix()).ok().map(|n| n as f64),
         DeValue::Float(real) => real.as_str().parse().ok(),
-        _ => None,
-    }
-}
-
-/// Resources alone, as in an offer.
-pub(super) fn resources(item: &Item<'_>) -> Result<Amounts> {
-    let given = limits(item)?;
-    if given.0.contains_key(&Name::Tasks) { Err("`tasks` can only be a limit".into()) } else { Ok(given) }
-}
-
-pub(super) fn limits(item: &Item<'_>) -> Result<Amounts> {
-    match group_limits(item)? {
-        (given, None) => Ok(given),
-        _ => Err("`frameworks` can only be a limit of a group".into()),
-    }
-}
-
-/// The limits on resources and tasks, and the one on frameworks.
-pub(super) fn group_limits(item: &Item<'_>) -> Result<(Amounts, Option<usize>)> {
-    let mut given = amounts(item)?;
-    let frameworks = match given.0.remove(&FRAMEWORKS.into()) {
-        None => None,
-        Some(Amount::Unlimited) => Some(usize::MAX),
-        Some(Amount::Absolute(count)) if count == count.floor() => Some(count.to_f64() as usize),
-        Some(_) => return Err("`frameworks` must be a whole number".into()),
-    };
-    Ok((given, frameworks))
-}
-
-/// A table, or Mesos's own `cpus:4;mem:8192`.
-fn amounts(item: &Item<'_>) -> Result<Amounts> {
-    let mut given = Amounts::default();
-    if let Some(list) = item.value.as_str() {
-        for pair in list.split(';').filter(|pair| !pair.trim().is_empty()) {
-            let (key, text) = pair.split_once(':').ok_or(format!("{pair:?} is not like \"cpus:4\""))?;
-            let (name, amount) = amount(item, key.trim(), |name| units::amount(name, text))?;
-            if given.0.insert(name, amount).is_some() {
-                return Err(format!("`{}` is given twice", key.trim()));
-            }
-        }
-        return Ok(given);
-    }
-    for entry in item.table(Table::entries).unwrap_or_default() {
-        given.0.extend(entry.read(|entry| {
-            amount(entry, entry.key, |name| match (number(entry), entry.value.as_str()) {
-                (Some(number), _) => units::absolute(name, number),
-                (_, Some(text)) => units::amount(name, text),
-                _ => Err(entry.expected("a number, or an amount in quotes")),
-            })
-        }));
-    }
-    Ok(given)
-}
-
-/// The resource that `key` names, with what `read` makes of its value.
-pub(super) fn scalar<T>(
-    item: &Item<'_>,
-    key: &str,
-    read: impl FnOnce(&Name) -> Result<T>,
-) -> Result<(Name, T)> {
-    if key == "ports" || key.contains('(') || key.is_empty() {
-        return Err(format!("`{key}` is not the name of a scalar resource, such as cpus or mem"));
-    }
-    let name = if key == "tasks" { Name::Tasks } else { key.into() };
-    let suggestion = misspelt(&name).map(|meant| format!("did you mean `{meant}`?"));
-    let amount = match (read(&name), &suggestion) {
-        (Err(cause), Some(suggestion)) => return Err(format!("{cause}, or {suggestion}")),
-        (amount, _) => amount?,
-    };
-    if let Some(suggestion) = suggestion {
-        item.warn(&format!("`{key}` is taken for a custom resource; {suggestion}"));
-    }
-    Ok((name, amount))
-}
-
-fn amount(item: &Item<'_>, key: &str, read: impl FnOnce(&Name) -> Result<Amount>) -> Result<(Name, Amount)> {
-    let (name, amount) = scalar(item, key, read)?;
-    if let (Name::Mem, Amount::Absolute(size)) = (&name, amount) {
-        if !size.is_zero() && size < Scalar::ONE * 32 {
-            item.warn(&format!("this is {size} MiB; for gigabytes write \"{size}GiB\""));
-        } else if size >= Scalar::ONE * (1 << 30) {
-            item.warn("this is over a pebibyte; a bare number is MiB, not bytes");
-        }
-    }
-    Ok((name, amount))
-}
-
-fn misspelt(name: &Name) -> Option<&'static str> {
-    match name {
-        Name::Custom(name) => match name.to_lowercase().as_str() {
-            _ if **name == *FRAMEWORKS => None,
-            "core" | "cores" | "vcpu" | "vcpus" => Some("cpus"),
-            "ram" | "memory" => Some("mem"),
-            other => nearest(other, ["cpus", "mem", "disk", "gpus", "tasks", FRAMEWORKS]),
-        },
         _ => None,
     }
 }

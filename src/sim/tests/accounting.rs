@@ -1,5 +1,7 @@
 //! Use over time: what is posted, shares that remember, and budgets.
 
+use std::time::Duration;
+
 use super::world::{World, agents, churning, rule};
 use crate::engine::Reason;
 use crate::model::{Name, Request};
@@ -118,10 +120,10 @@ fn a_group_that_yields_gets_only_what_nobody_else_wants() {
         let mut world = world(count, &format!("{BY_NAME}{budget}"));
         let spent = world.join(greedy("spent"));
         world.pass(10.0);
-        let other = world.join(greedy("other").wanting(count as u64 * 4));
+        let other = world.join(Job { refuse: Duration::ZERO, ..greedy("other").wanting(count as u64 * 4) });
         world.pass(10.0);
         let (part, busy) = split(&mut world, spent, other, 20.0);
-        assert!((0.4..0.65).contains(&part) && busy > 0.8 * cpus, "{part} of {busy}");
+        assert!((0.4..0.6).contains(&part) && busy > 0.8 * cpus, "{part} of {busy}");
         world.players[other].job.wanted = u64::MAX;
         world.pass(15.0);
         let (part, busy) = split(&mut world, spent, other, 20.0);

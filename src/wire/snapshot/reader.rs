@@ -6,14 +6,15 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use crate::model::{
-    AgentId, AgentProfile, AgentState, ExecutorState, FrameworkId, FrameworkState, Resource, Snapshot,
-    TaskId, TaskRun, TaskState,
+    AgentCondition, AgentId, AgentProfile, AgentState, ExecutorState, FrameworkId, FrameworkState, Resource,
+    Snapshot, TaskId, TaskRun, TaskState,
 };
 use crate::wire::event::is_live;
 use crate::wire::parts::{read_executor, read_framework, read_host};
 use crate::wire::protobuf::{self, Header};
+use crate::wire::schema::pb::drain_info::DrainState;
 use crate::wire::schema::{
-    Field, agent_entry, agent_info, agent_list, executor_entry, executor_info, executor_list,
+    Field, agent_entry, agent_info, agent_list, drain_info, executor_entry, executor_info, executor_list,
     framework_entry, framework_list, operator_response, state, task, task_list, task_status, time_info,
 };
 use crate::wire::trial::read_profile;
@@ -203,7 +204,16 @@ impl Reader {
             profile: share(&mut self.profiles, read_profile(&entry, process)?.into()),
             address: address.parse().ok(),
             resources: share(&mut self.resources, entry.resources(agent_entry::TOTAL_RESOURCES)?.into()),
-            active: entry.flag(agent_entry::ACTIVE) && !entry.flag(agent_entry::DEACTIVATED),
+            condition: match entry
+                .message_or_empty(agent_entry::DRAIN_INFO)?
+                .enumeration(drain_info::STATE)?
+            {
+                Some(DrainState::Draining) => AgentCondition::Draining,
+                Some(DrainState::Drained) => AgentCondition::Drained,
+                _ if entry.flag(agent_entry::DEACTIVATED) => AgentCondition::Deactivated,
+                _ if entry.flag(agent_entry::ACTIVE) => AgentCondition::Active,
+                _ => AgentCondition::Disconnected,
+            },
             is_busy: !entry.list(agent_entry::ALLOCATED_RESOURCES, |_| Ok(()))?.is_empty(),
         };
         self.snapshot.agents.insert(share(&mut self.agents, info.required_id(agent_info::ID)?), agent);

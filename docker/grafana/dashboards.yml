@@ -1,0 +1,6 @@
+apiVersion: 1
+
+providers:
+  - name: offergate
+    options:
+      path: /etc/grafana/dashboards

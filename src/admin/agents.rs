@@ -1,0 +1,125 @@
+//! The handler of `/api/v1/agents`. Only the agents of one page are looked up in the engine.
+
+use std::collections::BTreeMap;
+
+use axum::extract::State;
+use axum::response::Response;
+
+use super::overview::amounts;
+use super::{ActiveState, Admin, Parameters, Refusal, Result, json, rule_at};
+use crate::api::{Agent, AgentsQuery, Earmark, Tenant};
+use crate::engine::AgentStatus;
+use crate::model::{AgentCondition, AgentId, FrameworkId, IndexSet, Quantities, Resource};
+use crate::observe::Site;
+
+const USUAL_PAGE: usize = 100;
+const LARGEST_PAGE: usize = 10_000;
+
+type Parts = BTreeMap<FrameworkId, Quantities>;
+
+pub(super) async fn list(State(admin): State<Admin>, query: Parameters<AgentsQuery>) -> Result<Response> {
+    let AgentsQuery { search, state, offset, limit } = query.map_err(Refusal::bad_request)?.0;
+    let states = AgentCondition::ALL.map(AgentCondition::as_str);
+    if let Some(unknown) = state.as_deref().filter(|state| !states.contains(state)) {
+        return Err(Refusal::bad_request(format!(
+            "{unknown:?} is not a state; use one of {}",
+            states.join(", ")
+        )));
+    }
+    admin
+        .work(move |admin| {
+            let (active, file) = (admin.active()?, admin.node.config.lock().file.clone());
+            let directory = active.gate.observers().directory();
+            let in_state = directory
+                .agents()
+                .filter(|site| state.as_ref().is_none_or(|state| state == site.condition.as_str()));
+            let mut sites = matching(in_state.collect(), search.as_deref().unwrap_or_default());
+            sites.sort_by_cached_key(|site| (site.host.raw_name(), &site.agent));
+            let page = sites
+                .into_iter()
+                .skip(offset.unwrap_or(0))
+                .take(limit.unwrap_or(USUAL_PAGE).min(LARGEST_PAGE));
+            json(&active.agent_rows(&Vec::from_iter(page), file.as_deref()))
+        })
+        .await
+}
+
+/// A whole hostname or id wins, so that agent1 can be asked for beside agent17.
+fn matching<'a>(mut sites: Vec<&'a Site>, search: &str) -> Vec<&'a Site> {
+    let is_it =
+        |site: &&Site| [site.host.raw_name(), site.agent.as_ref()].contains(&search.trim().as_bytes());
+    if sites.iter().any(is_it) {
+        sites.retain(is_it);
+    } else if !search.trim().is_empty() {
+        let search = search.to_lowercase();
+        sites.retain(|site| {
+            let attributes: String =
+                site.host.attributes().map(|(name, value)| format!(" {name}={value}")).collect();
+            let text = format!("{} {}{attributes}", site.host.name(), site.agent.text()).to_lowercase();
+            search.split_whitespace().all(|word| text.contains(word))
+        });
+    }
+    sites
+}
+
+impl ActiveState {
+    fn agent_rows(&self, sites: &[&Site], file: Option<&str>) -> Vec<Agent> {
+        let (overview, ids) =
+            (self.overview(), IndexSet::from_iter(sites.iter().map(|site| site.agent.clone())));
+        let mut offers = BTreeMap::<AgentId, Parts>::new();
+        for holder in overview.statuses.iter().filter(|status| status.offers > 0) {
+            for (agent, amounts) in self.gate.inspect(|engine| engine.offered_on(&holder.id, &ids)) {
+                *offers.entry(agent).or_default().entry(holder.id.clone()).or_default() += &amounts;
+            }
+        }
+        let name_of = |id: &FrameworkId| {
+            overview.index_of(id).map(|index| overview.statuses[index].info.name.clone()).unwrap_or_default()
+        };
+        let rows = sites.iter().map(|site| {
+            let AgentStatus { used, earmark, kept_free } =
+                self.gate.inspect(|engine| engine.agent(&site.agent));
+            let (offered, rule) =
+                (offers.remove(&site.agent).unwrap_or_default(), overview.policy.agent_rule(&site.host));
+            let sum = |parts: &Parts| parts.values().fold(Quantities::default(), |sum, part| sum + part);
+            let part = |parts: &Parts, id| parts.get(id).map(amounts).unwrap_or_default();
+            let tenants = used.keys().chain(offered.keys().filter(|id| !used.contains_key(id)));
+            let tenants = tenants.map(|id| Tenant {
+                id: id.text(),
+                name: name_of(id),
+                used: part(&used, id),
+                offered: part(&offered, id),
+            });
+            let gathered = earmark.iter().map(|(id, room)| Earmark {
+                framework: Some(id.text()),
+                name: name_of(id),
+                resources: amounts(room),
+            });
+            let kept = kept_free.iter().map(|(group, room)| Earmark {
+                framework: None,
+                name: group.text(),
+                resources: amounts(room),
+            });
+            let total = Resource::sum(site.resources.iter().filter(|resource| !resource.revocable));
+            let free = if site.condition == AgentCondition::Active {
+                total.clone() - &sum(&used) - &sum(&offered)
+            } else {
+                total.scaled(0.0)
+            };
+            Agent {
+                id: site.agent.text(),
+                hostname: site.host.name().into(),
+                attributes: site.host.attributes().map(|(name, value)| (name.into(), value.into())).collect(),
+                state: site.condition.as_str().into(),
+                total: amounts(&total),
+                used: amounts(&sum(&used)),
+                offered: amounts(&sum(&offered)),
+                free: amounts(&free),
+                frameworks: tenants.collect(),
+                earmarks: gathered.chain(kept).collect(),
+                only: rule.map(|rule| rule.only.iter().map(|group| group.text()).collect()),
+                rule: rule.map(|rule| rule_at(&rule.place, file, &rule.matcher)),
+            }
+        });
+        rows.collect()
+    }
+}

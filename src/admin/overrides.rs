@@ -1,0 +1,120 @@
+//! The handlers of `/api/v1/overrides`.
+
+use axum::Extension;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::response::Response;
+use bytes::Bytes;
+
+use super::guard::Actor;
+use super::{Admin, Refusal, Result, json, parse};
+use crate::api::{self, Done, OverrideBody};
+use crate::clock::unix_time;
+use crate::model::OverrideOrder;
+use crate::policy::units::{NEVER, show_time};
+use crate::policy::{GroupPath, Override, Policy, coming_moment};
+
+const LARGEST_ORDER: usize = 2000;
+
+pub(super) async fn list(State(admin): State<Admin>) -> Result<Response> {
+    let (policy, file) =
+        (admin.active()?.gate.inspect(|engine| engine.policy()), admin.node.config.lock().file.clone());
+    json(&Vec::from_iter(policy.overrides.iter().map(|one| row(one, &policy, file.as_deref()))))
+}
+
+pub(super) async fn add(
+    State(admin): State<Admin>,
+    Extension(Actor(actor)): Extension<Actor>,
+    body: Bytes,
+) -> Result<Response> {
+    if body.len() > LARGEST_ORDER {
+        return Err(Refusal::bad_request(format!(
+            "an override with its note may have at most {LARGEST_ORDER} bytes"
+        )));
+    }
+    let OverrideBody { group, limits, guarantees, weight, keep_free, seconds, from, until, note } =
+        parse(&body)?;
+    let (gate, now) = (admin.active()?.gate.clone(), unix_time());
+    let zone = gate.inspect(|engine| engine.policy()).sharing.time_zone.clone();
+    let moment = |text: &str, after: f64| coming_moment(text, after, &zone).map_err(Refusal::bad_request);
+    let from = from.map_or(Ok(now), |from| moment(&from, now))?;
+    let until = match (seconds, until) {
+        (Some(seconds), None) if seconds < NEVER.as_secs_f64() => from + seconds,
+        (None, Some(until)) => moment(&until, from)?,
+        _ => {
+            return Err(Refusal::bad_request(
+                "an override must end; say either for how long it holds, or until when",
+            ));
+        }
+    };
+    if until <= now {
+        return Err(Refusal::bad_request(format!(
+            "it would end in the past, on {}",
+            show_time(until, &zone)
+        )));
+    }
+    let order = OverrideOrder {
+        id: 0,
+        group,
+        limits,
+        guarantees,
+        weight,
+        keep_free,
+        from: from.floor(),
+        until: until.ceil(),
+        note,
+        actor,
+    };
+    let (id, message, warnings) = gate.add_override(order).await.map_err(Refusal::bad_request)?;
+    let warning = warnings.into_iter().chain(admin.unsaved()).reduce(|all, next| format!("{all}; {next}"));
+    json(&Done { id: Some(id.to_string()), message, warning })
+}
+
+pub(super) async fn cancel(
+    State(admin): State<Admin>,
+    Extension(Actor(actor)): Extension<Actor>,
+    Path(id): Path<String>,
+) -> Result<Response> {
+    let unknown = || {
+        Refusal::new(
+            StatusCode::NOT_FOUND,
+            format!("no override that was given by command has the id {id:?}"),
+        )
+    };
+    let cancelled = admin.active()?.gate.cancel_override(id.parse().map_err(|_| unknown())?, &actor).await;
+    json(&Done { message: cancelled.ok_or_else(unknown)?, id: Some(id), warning: None })
+}
+
+pub(super) fn row(one: &Override, policy: &Policy, file: Option<&str>) -> api::Override {
+    let (zone, (id, actor)) = (&policy.sharing.time_zone, one.order.clone().unzip());
+    let end = one.schedule.end_after(unix_time(), zone);
+    api::Override {
+        id,
+        actor,
+        place: id.is_none().then(|| one.rule.place.within(file.unwrap_or_default().as_ref())),
+        group: one.rule.name.path.text(),
+        changes: one.changes().into_iter().map(|(key, value)| (key.into(), value)).collect(),
+        when: one.schedule.describe(zone),
+        note: one.note.clone(),
+        in_force: end.is_some(),
+        ends: end.filter(|end| end.is_finite()),
+    }
+}
+
+/// A sentence for each that is in force for the group, or for one above it.
+pub(super) fn describe(group: &GroupPath, policy: &Policy, file: Option<&str>) -> Vec<String> {
+    let applying =
+        policy.overrides_in_force().filter(|one| group.lineage().any(|path| one.rule.name.covers(&path)));
+    let sentences = applying.map(|one| {
+        let api::Override { id, place, ends, .. } = row(one, policy, file);
+        let which = id.map_or_else(
+            || format!("The override at {}", place.unwrap_or_default()),
+            |id| format!("Override {id}"),
+        );
+        let end = ends.map_or("with no end".into(), |end| {
+            format!("until {}", show_time(end, &policy.sharing.time_zone))
+        });
+        format!("{which} sets {one}, {end}.")
+    });
+    sentences.collect()
+}

@@ -1,0 +1,56 @@
+//! Agents, and what is on them.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Amounts, Rule};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct AgentsQuery {
+    /// Words that must each be in its hostname, its id or an attribute, as in `rack=r1`.
+    pub search: Option<String>,
+    pub state: Option<String>,
+    pub offset: Option<usize>,
+    pub limit: Option<usize>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Agent {
+    pub id: String,
+    pub hostname: String,
+    pub attributes: BTreeMap<String, String>,
+    /// `active`, `disconnected`, `deactivated`, `draining`, `drained`, `recovering` or `unreachable`.
+    pub state: String,
+    pub total: Amounts,
+    pub used: Amounts,
+    pub offered: Amounts,
+    pub free: Amounts,
+    pub frameworks: Vec<Tenant>,
+    pub earmarks: Vec<Earmark>,
+    /// The groups that may use it. `None` if all may.
+    pub only: Option<Vec<String>>,
+    pub rule: Option<Rule>,
+}
+
+/// A framework's part of an agent.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Tenant {
+    pub id: String,
+    pub name: String,
+    pub used: Amounts,
+    pub offered: Amounts,
+}
+
+/// Room that is being gathered for a framework, or kept free for a group.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Earmark {
+    /// The framework's id. `None` if `name` is that of a group.
+    pub framework: Option<String>,
+    pub name: String,
+    pub resources: Amounts,
+}

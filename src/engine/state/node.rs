@@ -1,0 +1,169 @@
+//! A group, a user or a framework in the tree: its limits, and the load on them.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use crate::engine::ids::{FrameworkKey, Tick};
+use crate::engine::share::{self, CandidateRank};
+use crate::engine::tuning::LEAST_CPUS;
+use crate::model::{Name, Quantities, Scalar};
+use crate::policy::{Budget, GroupPath, GroupSettings, WhenSpent};
+
+slotmap::new_key_type! {
+    pub(in crate::engine) struct NodeKey;
+}
+
+/// What a framework adds to every node above it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(in crate::engine) struct Load {
+    pub used: Quantities,
+    /// What it could add to `used` by accepting all that it was shown.
+    pub shown: Quantities,
+    /// What its launches in hand will add.
+    pub promised: Quantities,
+    /// What it is likely to add.
+    pub expected: Quantities,
+    /// Headroom that is being gathered for it.
+    pub earmarked: Quantities,
+    pub eligible: usize,
+    pub with_demand: usize,
+    pub candidates: usize,
+    pub admitted: usize,
+}
+
+impl Load {
+    pub(super) fn exchange(&mut self, old: &Self, new: &Self) {
+        let amounts = [
+            (&mut self.used, &old.used, &new.used),
+            (&mut self.shown, &old.shown, &new.shown),
+            (&mut self.promised, &old.promised, &new.promised),
+            (&mut self.expected, &old.expected, &new.expected),
+            (&mut self.earmarked, &old.earmarked, &new.earmarked),
+        ];
+        for (sum, old, new) in amounts {
+            *sum -= old;
+            *sum += new;
+        }
+        self.eligible = self.eligible + new.eligible - old.eligible;
+        self.with_demand = self.with_demand + new.with_demand - old.with_demand;
+        self.candidates = self.candidates + new.candidates - old.candidates;
+        self.admitted = self.admitted + new.admitted - old.admitted;
+    }
+}
+
+/// What `keep_free` keeps under a group's limits.
+#[derive(Clone, Default)]
+pub(super) struct KeptFree {
+    pub(super) own: Quantities,
+    /// For the groups below it.
+    pub(super) below: Quantities,
+}
+
+#[derive(Default)]
+pub(in crate::engine) struct Node {
+    /// `None` for a group or a user.
+    pub framework: Option<FrameworkKey>,
+    /// Set for a user that has limits. Such a node stands beside the tree, and is never ranked.
+    pub user: Option<String>,
+    /// For a framework, the node of its user.
+    pub(super) user_node: Option<NodeKey>,
+    pub(super) side: Side,
+    pub group: GroupPath,
+    /// From the root down to this node.
+    pub(super) path: Vec<NodeKey>,
+    pub(super) children: usize,
+    pub limits: Quantities,
+    pub guarantees: Quantities,
+    pub stated_weight: f64,
+    /// The same, lowered for past use.
+    pub weight: f64,
+    pub budget: Option<Budget>,
+    pub over_budget: Option<WhenSpent>,
+    pub max_frameworks: Option<usize>,
+    /// How long a group may stay under its guarantee, and under its fair share.
+    pub preempt_after: Option<Duration>,
+    pub share_preempt_after: Option<Duration>,
+    pub(super) kept_free: KeptFree,
+    pub load: Load,
+    /// The limits less what is used, shown and promised, kept because every claim asks for it.
+    pub(super) headroom: Quantities,
+    /// When something was last launched in it.
+    pub last_launch: Tick,
+    /// Children that want more and have headroom, roughly the best claim first.
+    pub(super) candidates: BTreeSet<(CandidateRank, NodeKey)>,
+    pub(super) rank: Option<CandidateRank>,
+    pub(super) is_out_of_rank: bool,
+}
+
+impl Node {
+    pub(in crate::engine) fn is_group(&self) -> bool {
+        self.framework.is_none()
+    }
+
+    /// Such as `group "a/b"`, for what is not a framework.
+    pub(in crate::engine) fn title(&self) -> String {
+        self.user
+            .as_ref()
+            .map_or_else(|| format!("group \"{}\"", self.group), |user| format!("user {user:?}"))
+    }
+
+    pub(in crate::engine) fn past_factor(&self) -> f64 {
+        if self.stated_weight > 0.0 { self.weight / self.stated_weight } else { 1.0 }
+    }
+
+    pub(in crate::engine) fn is_overfull(&self) -> bool {
+        self.max_frameworks.is_some_and(|most| self.load.admitted > most)
+    }
+
+    pub(in crate::engine) fn headroom(&self) -> Quantities {
+        self.headroom.clone()
+    }
+
+    pub(super) fn can_take_an_offer(&self) -> bool {
+        let wants_more = if self.is_group() { !self.candidates.is_empty() } else { self.load.candidates > 0 };
+        wants_more && !lacks_more_than_memory(&self.headroom)
+    }
+
+    pub(super) fn set_limits(&mut self, settings: &GroupSettings, total: &Quantities) {
+        self.limits = settings.limits.resolve(total);
+        self.max_frameworks = Some(settings.max_frameworks).filter(|most| *most < usize::MAX);
+        self.update_headroom();
+    }
+
+    pub(super) fn update_headroom(&mut self) {
+        self.headroom = self.limits.clone() - &self.load.used - &self.load.shown - &self.load.promised;
+    }
+
+    /// The headroom less what is earmarked for frameworks other than the one with `own` load.
+    pub(in crate::engine) fn headroom_for(&self, own: &Load) -> Quantities {
+        if self.load.earmarked.is_zero() {
+            self.headroom()
+        } else {
+            self.headroom() - &(self.load.earmarked.clone() - &own.earmarked)
+        }
+    }
+
+    /// See [`share::unmet_guarantee`].
+    pub(in crate::engine) fn unmet_guarantee(&self, held: &Quantities, wanted: &Quantities) -> Option<f64> {
+        share::unmet_guarantee(&self.guarantees, held, wanted)
+    }
+}
+
+/// Whether no task can start within a bound.
+pub(in crate::engine) fn is_exhausted(bound: &Quantities) -> bool {
+    lacks_more_than_memory(bound) || bound.bound(&Name::Mem).is_some_and(|left| left < Scalar::ONE)
+}
+
+/// Whether not even a task on a running executor can.
+pub(super) fn lacks_more_than_memory(bound: &Quantities) -> bool {
+    let lacks = |name: Name, least: Scalar| bound.bound(&name).is_some_and(|left| left < least);
+    lacks(Name::Cpus, LEAST_CPUS) || lacks(Name::Tasks, Scalar::ONE)
+}
+
+/// Observed and bypassing frameworks have a tree of their own, which only says what would happen.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::engine) enum Side {
+    #[default]
+    Managed,
+    Unmanaged,
+}

@@ -1,0 +1,146 @@
+//! Keeps the engine's policy in step with the config, the overrides given by command, and the clock.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use tokio::time::sleep;
+use tracing::error;
+
+use super::{Gate, PULSE};
+use crate::clock::unix_time;
+use crate::engine::{Decision, Input, Reason};
+use crate::model::{FrameworkId, OverrideOrder, StateRecord};
+use crate::policy::units::show_time;
+use crate::policy::{self, Override, Policy};
+
+/// They all go into one node of ZooKeeper.
+const MOST_ORDERS: usize = 200;
+
+pub(super) struct Timetable {
+    /// The config's policy, with the orders after its own overrides, as of the last change.
+    policy: Policy,
+    last_id: u64,
+}
+
+impl Timetable {
+    /// Also returns the policy that the engine is to start with.
+    pub(super) fn new(policy: &Policy) -> (Self, Policy) {
+        let policy = policy.as_of(unix_time());
+        (Self { policy: policy.clone(), last_id: 0 }, policy)
+    }
+
+    fn orders(&self) -> impl Iterator<Item = &Override> {
+        self.policy.overrides.iter().filter(|one| one.order.is_some())
+    }
+}
+
+impl Gate {
+    pub(crate) fn set_policy(&self, policy: Policy) {
+        self.change_policy(|_, current| *current = with_orders_of(current, policy));
+    }
+
+    /// What would be in force at `time` if the config had this policy.
+    pub(crate) fn policy_from(&self, policy: Policy, time: f64) -> Policy {
+        with_orders_of(&self.timetable.lock().policy, policy).as_of(time)
+    }
+
+    /// Gives the order its id. Returns that with what was done, in the imperative, and any warnings.
+    pub(crate) async fn add_override(
+        &self,
+        mut order: OverrideOrder,
+    ) -> Result<(u64, String, Vec<String>), String> {
+        let (mut read, mut warnings) = policy::read_order(&order)?;
+        if self.timetable.lock().orders().count() >= MOST_ORDERS {
+            return Err(format!("there are {MOST_ORDERS} overrides by command already; cancel some"));
+        }
+        let action = self.change_policy(|last_id, policy| {
+            *last_id += 1;
+            order.id = *last_id;
+            read.order = Some((order.id, order.actor.clone()));
+            warnings
+                .extend((!policy.may_apply(&read)).then(|| "no rule puts a framework in that group".into()));
+            let action = format!(
+                "set {read}, {}, as override {}",
+                read.schedule.describe(&policy.sharing.time_zone),
+                order.id
+            );
+            self.persist(FrameworkId::default(), StateRecord::Override(order.id, Some(order.clone().into())));
+            self.observers.note_order(&Decision::for_gate(Reason::Overridden, action.clone()), &order.actor);
+            policy.overrides.push(read);
+            action
+        });
+        self.finish_pending_work().await;
+        self.commit_all().await;
+        Ok((order.id, action, warnings))
+    }
+
+    /// Returns what was done, or `None` if no order has that id.
+    pub(crate) async fn cancel_override(&self, id: u64, actor: &str) -> Option<String> {
+        let is_it = |one: &Override| one.order.as_ref().is_some_and(|(own, _)| *own == id);
+        let action = format!(
+            "cancel override {id}, which set {}",
+            self.timetable.lock().orders().find(|one| is_it(one))?
+        );
+        self.observers.note_order(&Decision::for_gate(Reason::Overridden, action.clone()), actor);
+        self.change_policy(|_, policy| policy.overrides.retain(|one| !is_it(one)));
+        self.persist(FrameworkId::default(), StateRecord::Override(id, None));
+        self.finish_pending_work().await;
+        self.commit_all().await;
+        Some(action)
+    }
+
+    pub(super) fn restore_override(&self, order: &Arc<OverrideOrder>) {
+        match policy::read_order(order) {
+            Ok((read, _)) => self.change_policy(|last_id, policy| {
+                *last_id = order.id.max(*last_id);
+                policy.overrides.push(read);
+                policy.overrides.sort_by_key(|one| one.order.as_ref().map(|(id, _)| *id));
+            }),
+            Err(cause) => error!("going on without the stored override {}: {cause}", order.id),
+        }
+    }
+
+    pub(super) async fn keep_timetable(&self) -> Infallible {
+        loop {
+            sleep(PULSE).await;
+            let is_due = {
+                let (timetable, now) = (self.timetable.lock(), unix_time());
+                timetable.policy.is_outdated_at(now)
+                    || timetable.orders().any(|order| order.schedule.is_over(now))
+            };
+            if is_due {
+                self.change_policy(|_, _| ());
+            }
+        }
+    }
+
+    /// Then drops the orders that are over, gives the engine the outcome, and logs what has begun and ended.
+    fn change_policy<T>(&self, change: impl FnOnce(&mut u64, &mut Policy) -> T) -> T {
+        let (mut timetable, now) = (self.timetable.lock(), unix_time());
+        let Timetable { policy, last_id } = &mut *timetable;
+        let before = BTreeSet::from_iter(policy.overrides_in_force().map(ToString::to_string));
+        let outcome = change(last_id, policy);
+        for over in policy.overrides.extract_if(.., |one| one.order.is_some() && one.schedule.is_over(now)) {
+            over.order
+                .inspect(|(id, _)| self.persist(FrameworkId::default(), StateRecord::Override(*id, None)));
+        }
+        *policy = policy.as_of(now);
+        self.handle(Input::Policy(policy.clone().into()));
+
+        let (mut ended, zone) = (before, &policy.sharing.time_zone);
+        for one in policy.overrides_in_force().filter(|one| !ended.remove(&one.to_string())) {
+            let end = show_time(one.schedule.end_after(now, zone).unwrap_or(now), zone);
+            self.observers.note_change(Reason::OverrideBegan, &format!("apply {one}, until {end}"));
+        }
+        for one in ended {
+            self.observers.note_change(Reason::OverrideEnded, &format!("end {one}"));
+        }
+        outcome
+    }
+}
+
+fn with_orders_of(current: &Policy, mut new: Policy) -> Policy {
+    new.overrides.extend(current.overrides.iter().filter(|one| one.order.is_some()).cloned());
+    new
+}

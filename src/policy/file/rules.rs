@@ -1,0 +1,155 @@
+//! Reads the tables that the main file and those that it includes may all have.
+
+use std::collections::BTreeMap;
+
+use super::table::{Item, Table};
+use super::{amounts, budget, values};
+use crate::policy::group::GroupRule;
+use crate::policy::matcher::{Conditions, Subject};
+use crate::policy::rule::StatedSettings;
+use crate::policy::schedule::Schedule;
+use crate::policy::user::UserRule;
+use crate::policy::{AgentMatch, AgentRule, FrameworkMatch, Override, Place, Policy, Report, Rule};
+
+pub(super) fn read_into(root: &mut Table<'_>, policy: &mut Policy) {
+    let rules = root.sections("frameworks", |table| Rule {
+        place: table.place(),
+        matcher: FrameworkMatch(table.section("match", read_framework_match)),
+        settings: read_settings(table).apply_to(policy.defaults.clone()),
+    });
+    policy.rules.extend(rules);
+    policy.groups.extend(root.section("groups", Table::entries).iter().filter_map(read_group));
+    policy.users.extend(root.section("users", Table::entries).iter().filter_map(read_user));
+    policy.agents.extend(root.sections("agents", read_agents));
+    let overrides = root.sections("overrides", |table| read_override(table, policy));
+    policy.overrides.extend(overrides.into_iter().flatten());
+}
+
+/// Within one file, TOML itself refuses them.
+pub(super) fn refuse_duplicates(policy: &Policy, report: &mut Report) {
+    let groups = policy.groups.iter().map(|rule| (format!("the group \"{}\"", rule.name.path), &rule.place));
+    let users = policy.users.iter().map(|rule| (format!("the user {}", rule.name), &rule.place));
+    let mut first = BTreeMap::<String, &Place>::new();
+    for (what, place) in groups.chain(users) {
+        if let Some(earlier) = first.get(&what).filter(|earlier| earlier.file != place.file) {
+            let earlier = earlier.within(&report.file);
+            report.error(place, format!("{what} is also defined at {earlier}"));
+        }
+        first.entry(what).or_insert(place);
+    }
+}
+
+pub(super) fn read_settings(table: &mut Table<'_>) -> StatedSettings {
+    StatedSettings {
+        limits: table.value("limits", amounts::limits).unwrap_or_default(),
+        min_offer: table.value("min_offer", amounts::resources).unwrap_or_default(),
+        max_offer: table.value("max_offer", amounts::resources).unwrap_or_default(),
+        hold: table.value("hold", values::positive_duration),
+        contended_hold: table.value("contended_hold", values::positive_duration),
+        max_refuse: table.value("max_refuse", values::positive_duration),
+        keep_room: table.value("keep_room", values::duration),
+        weight: table.value("weight", values::weight),
+        group: table.value("group", values::template),
+        preemptible: table.value("preemptible", values::flag),
+        min_run_time: table.value("min_run_time", values::duration),
+        preempt_grace: table.value("preempt_grace", values::grace),
+        share_preempt_after: table.value("share_preempt_after", values::duration),
+        mode: table.value("mode", values::mode),
+    }
+}
+
+fn read_framework_match(table: &mut Table<'_>) -> Conditions {
+    let plain = [
+        ("name", Subject::Name),
+        ("role", Subject::Role),
+        ("principal", Subject::Principal),
+        ("user", Subject::User),
+        ("hostname", Subject::Hostname),
+        ("id", Subject::Id),
+    ];
+    read_conditions(table, plain, ("labels", Subject::Label))
+}
+
+fn read_conditions<const N: usize>(
+    table: &mut Table<'_>,
+    plain: [(&'static str, Subject); N],
+    (pairs_key, pair_subject): (&'static str, fn(String) -> Subject),
+) -> Conditions {
+    let mut conditions = Conditions::default();
+    for (key, subject) in plain {
+        conditions.0.extend(table.value(key, values::pattern).map(|pattern| (subject, pattern)));
+    }
+    for pair in table.section(pairs_key, Table::entries) {
+        conditions
+            .0
+            .extend(pair.read(values::pattern).map(|pattern| (pair_subject(pair.key.into()), pattern)));
+    }
+    conditions
+}
+
+fn read_group(item: &Item<'_>) -> Option<GroupRule> {
+    let name = item.read(|item| values::group_name(item, item.key))?;
+    item.table(|table| {
+        let (limits, max_frameworks) = table.value("limits", amounts::group_limits).unwrap_or_default();
+        GroupRule {
+            place: table.place(),
+            name,
+            limits,
+            max_frameworks,
+            guarantees: table.value("guarantees", amounts::resources).unwrap_or_default(),
+            weight: table.value("weight", values::weight),
+            preempt_after: table.value("preempt_after", values::duration),
+            share_preempt_after: table.value("share_preempt_after", values::duration),
+            keep_free: table.value("keep_free", amounts::resources).unwrap_or_default(),
+            budget: table.value("budget", budget::read),
+        }
+    })
+}
+
+fn read_agents(table: &mut Table<'_>) -> AgentRule {
+    table.require("only", "only = [\"ml\"]");
+    let matcher = table.section("match", |table| {
+        read_conditions(table, [("hostname", Subject::Hostname)], ("attributes", Subject::Attribute))
+    });
+    AgentRule {
+        place: table.place(),
+        matcher: AgentMatch(matcher),
+        only: table.value("only", values::group_paths).unwrap_or_default(),
+    }
+}
+
+fn read_user(item: &Item<'_>) -> Option<UserRule> {
+    let name = item.read(|item| values::globs_of(item, vec![item.key.into()]))?;
+    item.table(|table| {
+        let (limits, max_frameworks) = table.value("limits", amounts::group_limits).unwrap_or_default();
+        UserRule { place: table.place(), name, limits, max_frameworks }
+    })
+}
+
+pub(super) fn read_override(table: &mut Table<'_>, policy: &Policy) -> Option<Override> {
+    table.require("group", "group = \"batch\"");
+    let (name, zone) =
+        (table.value("group", |item| values::group_name(item, item.text()?)), &policy.sharing.time_zone);
+    let schedule = Schedule {
+        weekly: table.value("when", values::windows).unwrap_or_default(),
+        from: table.value("from", |item| values::moment(item, zone)),
+        until: table.value("until", |item| values::moment(item, zone)),
+    };
+    let (limits, max_frameworks) = table.value("limits", amounts::group_limits).unwrap_or_default();
+    let guarantees = table.value("guarantees", amounts::resources).unwrap_or_default();
+    let weight = table.value("weight", values::weight);
+    let keep_free = table.value("keep_free", amounts::resources).unwrap_or_default();
+    let note = table.value("note", |item| item.text().map(String::from));
+    if !["when", "from", "until"].iter().any(|key| table.has(key)) {
+        table.error("say when it is in force, with `when`, or with `from` and `until`");
+    }
+    if !["limits", "guarantees", "weight", "keep_free"].iter().any(|key| table.has(key)) {
+        table.error("it changes nothing; give it limits, guarantees, weight or keep_free");
+    }
+    if schedule.from.zip(schedule.until).is_some_and(|(from, until)| until <= from) {
+        table.error("`until` is not after `from`");
+    }
+    let unchanged = GroupRule::new(table.place(), name?);
+    let rule = GroupRule { limits, max_frameworks, guarantees, weight, keep_free, ..unchanged };
+    Some(Override { rule, schedule, note, order: None })
+}

@@ -1,0 +1,75 @@
+//! Changes to groups that hold for a time, and the policy that they make of a file.
+
+use std::fmt;
+
+use super::group::{GroupRule, GroupSettings};
+use super::schedule::Schedule;
+use super::{Amounts, GroupPath, Policy};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Override {
+    pub rule: GroupRule,
+    pub schedule: Schedule,
+    pub note: Option<String>,
+    /// Its number and who gave it, if it was given by command.
+    pub order: Option<(u64, String)>,
+}
+
+impl Policy {
+    /// With those overrides applied that are in force at `time`, in seconds since 1970.
+    pub(crate) fn as_of(&self, time: f64) -> Self {
+        Self { in_force: self.in_force_at(time), ..self.clone() }
+    }
+
+    /// Whether other overrides are in force at `time` than those that it has applied.
+    pub(crate) fn is_outdated_at(&self, time: f64) -> bool {
+        self.in_force != self.in_force_at(time)
+    }
+
+    /// Positions in `overrides`.
+    fn in_force_at(&self, time: f64) -> Vec<usize> {
+        let ends = self.overrides.iter().map(|one| one.schedule.end_after(time, &self.sharing.time_zone));
+        ends.enumerate().filter_map(|(position, end)| end.map(|_| position)).collect()
+    }
+
+    /// In the order in which they apply, so that the last wins.
+    pub(crate) fn overrides_in_force(&self) -> impl Iterator<Item = &Override> {
+        self.in_force.iter().filter_map(|position| self.overrides.get(*position))
+    }
+
+    pub(crate) fn overrides_of(&self, path: &GroupPath) -> impl Iterator<Item = &Override> {
+        self.overrides_in_force().filter(move |one| one.rule.name.covers(path))
+    }
+
+    /// Whether any framework could be in a group that it is for.
+    pub(crate) fn may_apply(&self, one: &Override) -> bool {
+        self.may_fill(&one.rule.name)
+    }
+}
+
+impl Override {
+    /// Each key that it sets, with its value.
+    pub(crate) fn changes(&self) -> Vec<(&'static str, String)> {
+        let GroupRule { limits, max_frameworks, guarantees, weight, keep_free, .. } = &self.rule;
+        let stated = |amounts: &Amounts| *amounts != Amounts::default();
+        let is_set = |key: &str| match key {
+            "limits" => stated(limits),
+            "frameworks" => max_frameworks.is_some(),
+            "guarantees" => stated(guarantees),
+            "weight" => weight.is_some(),
+            key => key == "keep_free" && stated(keep_free),
+        };
+        let mut rows = self.rule.apply_to(GroupSettings::default()).describe();
+        rows.retain(|(key, _)| is_set(key));
+        rows
+    }
+}
+
+/// Such as `limits cpus 40 for the group "ml" (paper deadline)`.
+impl fmt::Display for Override {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let changes = Vec::from_iter(self.changes().into_iter().map(|(key, value)| format!("{key} {value}")));
+        write!(f, "{} for the group \"{}\"", changes.join(" and "), self.rule.name.path)?;
+        self.note.iter().try_for_each(|note| write!(f, " ({})", note.escape_debug()))
+    }
+}

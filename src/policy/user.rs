@@ -1,0 +1,36 @@
+//! Limits for all frameworks of one user, in whichever groups they are.
+
+use super::matcher::Pattern;
+use super::{Amounts, GroupSettings, Place, Policy};
+
+/// The keys that one `[users.…]` table sets.
+#[derive(Clone, Debug)]
+pub(crate) struct UserRule {
+    pub(super) place: Place,
+    pub(super) name: Pattern,
+    pub(super) limits: Amounts,
+    pub(super) max_frameworks: Option<usize>,
+}
+
+impl Policy {
+    /// As for a group that has only limits. Patterns apply in file order, and the exact name last.
+    /// `None` if the user has no limit.
+    pub(crate) fn user(&self, name: &str) -> Option<GroupSettings> {
+        let matching = |is_exact| {
+            self.users
+                .iter()
+                .filter(move |rule| rule.name.is_literal() == is_exact && rule.name.matches(name))
+        };
+        let settings = matching(false)
+            .chain(matching(true))
+            .fold(GroupSettings::default(), |sum, rule| rule.apply_to(sum));
+        (!settings.limits.is_empty() || settings.max_frameworks < usize::MAX).then_some(settings)
+    }
+}
+
+impl UserRule {
+    pub(super) fn apply_to(&self, base: GroupSettings) -> GroupSettings {
+        let max_frameworks = self.max_frameworks.unwrap_or(base.max_frameworks);
+        GroupSettings { limits: base.limits.clone().overridden_by(&self.limits), max_frameworks, ..base }
+    }
+}
