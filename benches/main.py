@@ -10,6 +10,7 @@ import scale
 import size
 import soak
 import usage
+import whatif
 from rig import options, report
 
 PARTS = {
@@ -20,6 +21,7 @@ PARTS = {
     "size": size.run,
     "preemption": preemption.run,
     "usage": usage.run,
+    "whatif": whatif.run,
     "soak": soak.run,
     "turnover": soak.run_turnover,
 }

@@ -39,6 +39,7 @@ pub(crate) use node_state::NodeState;
 use crate::api::{Failure, Rule};
 use crate::gate::Health;
 use crate::policy::Place;
+use crate::sqlite;
 
 const LARGEST_BODY: usize = 16 << 20;
 
@@ -70,6 +71,7 @@ pub(crate) fn router(node: Arc<NodeState>, active: Option<Arc<ActiveState>>) -> 
         .route("/api/v1/usage/csv", get(usage::csv))
         .route("/api/v1/usage/series", get(usage::series))
         .route("/api/v1/usage/coverage", get(usage::coverage))
+        .route("/api/v1/recording", get(routes::recording))
         .route("/api/v1/mode", post(routes::mode))
         .route("/api/v1/agents", get(agents::list))
         .route("/api/v1/overrides", get(overrides::list).post(overrides::add))
@@ -152,6 +154,12 @@ impl Refusal {
 
     fn bad_request(error: impl ToString) -> Self {
         Self::new(StatusCode::BAD_REQUEST, error.to_string())
+    }
+}
+
+impl From<sqlite::Fault> for Refusal {
+    fn from(fault: sqlite::Fault) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, fault.to_string())
     }
 }
 

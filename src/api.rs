@@ -18,6 +18,9 @@ pub(crate) use usage::{
 
 pub(crate) use crate::model::Entry;
 
+/// The name of the row for frameworks that have no group, or no principal.
+pub(crate) const NO_NAME: &str = "(none)";
+
 pub(crate) type Amounts = BTreeMap<String, f64>;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -76,6 +79,31 @@ pub(crate) struct Observed {
     pub name: String,
     /// How often, by reason.
     pub would: BTreeMap<String, u64>,
+    /// The limits that are passed at present, and that its use counts toward.
+    pub over: Vec<Over>,
+    /// What would be preempted for it at present.
+    pub would_preempt: Vec<Victim>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Over {
+    /// `its own`, or such as `group "ml"` or `user "ana"`.
+    pub whose: String,
+    pub resource: String,
+    pub limit: f64,
+    /// By how much all under that limit are over it, and what this framework uses.
+    pub by: f64,
+    pub own_use: f64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Victim {
+    pub framework: String,
+    pub name: String,
+    pub task: String,
+    pub resources: Amounts,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -293,6 +321,13 @@ pub(crate) struct LogQuery {
     /// The id of an entry.
     pub after: Option<i64>,
     pub limit: Option<usize>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct RecordingQuery {
+    pub since: f64,
+    pub until: Option<f64>,
 }
 
 #[derive(Debug, Deserialize)]

@@ -30,7 +30,6 @@ use crate::server::{self, Capacity, Connections, Server, Socket, serve_connectio
 use crate::store::{self, Store};
 use crate::text::safe;
 use crate::throttle::{LastFault, Throttle};
-use crate::usage::UsageStore;
 use serving_mode::ServingMode;
 use term::{DRAIN, Term};
 
@@ -83,7 +82,6 @@ impl App {
     pub(crate) fn start(setup: Setup, inherited: Option<TcpListener>) -> Result<Self, Error> {
         let config = setup.config.proxy.clone();
         let store = config.state_dir.as_deref().map(Store::open).transpose()?.unwrap_or_default();
-        let usage = UsageStore::new(config.state_dir.as_deref());
         let bind_front = || {
             let socket = inherited.map_or_else(|| server::listen(config.listen), Ok)?;
             Ok((Server::new(socket.try_clone()?, Capacity::FRAMEWORKS)?, socket))
@@ -103,9 +101,9 @@ impl App {
 
         let own = config.advertise.clone().unwrap_or(listen.to_string());
         let election = config.election.clone().map(|address| Election::new(address, own));
-        let node = Arc::new(NodeState::new(Master::new(setup.access.clone()), store, usage, election, admin));
-        node.usage.set_retention(config.keep_usage);
-        node.configure(setup.file.as_deref(), setup.digest.clone(), setup.tokens.clone());
+        let node =
+            Arc::new(NodeState::new(Master::new(setup.access.clone()), store, election, admin, &config));
+        configure(&node, &setup);
         let stop = CancellationToken::new();
         let serving_mode = Mutex::new(ServingMode::new(&node, None, stop.child_token()));
         let shared = Arc::new(Shared {
@@ -152,8 +150,7 @@ impl App {
             warn!("proxy.{key} has changed, which takes a restart");
         }
         node.master.set_access(setup.access.clone());
-        node.configure(setup.file.as_deref(), setup.digest.clone(), setup.tokens.clone());
-        node.usage.set_retention(new.keep_usage);
+        configure(node, &setup);
         node.note_reload(None);
         let changes = in_force.config.changes_in(&setup.config);
         for change in &changes {
@@ -182,6 +179,13 @@ impl App {
         _ = (&mut self.serving).await;
         self.shared.node.store.commit().await;
     }
+}
+
+fn configure(node: &NodeState, setup: &Setup) {
+    node.configure(setup.file.as_deref(), setup.digest.clone(), setup.tokens.clone());
+    node.usage.set_retention(setup.config.proxy.keep_usage);
+    node.recorder.configure(setup.config.proxy.recording);
+    node.policy_files.lock().clone_from(&setup.policy_files);
 }
 
 impl Drop for App {

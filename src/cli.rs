@@ -18,6 +18,7 @@ mod status;
 mod time;
 mod upgrade;
 mod usage;
+mod whatif;
 
 use std::error::Error;
 use std::io::{Write, stdout};
@@ -47,6 +48,8 @@ enum Command {
     Run(run::Arguments),
     /// Validate a config file, and print each rule as it takes effect
     Check(check::Arguments),
+    /// Replay recent traffic under a proposed config, and show who would gain and lose
+    Whatif(whatif::Arguments),
     /// Run misbehaving frameworks on a simulated cluster, without the gate and with it
     Demo(demo::Arguments),
     /// Print a starter config, in observe mode, for the frameworks at a master
@@ -100,6 +103,7 @@ pub fn main() -> ExitCode {
         }
         Command::Run(arguments) => run::run(arguments),
         Command::Check(arguments) => check::run(target, arguments),
+        Command::Whatif(arguments) => whatif::run(target, arguments),
         Command::Demo(arguments) => demo::run(arguments),
         Command::Init(arguments) => init::run(arguments),
         Command::Status => status::run(target),

@@ -35,7 +35,9 @@ pub(crate) use ids::SessionId;
 pub(crate) use input::{
     AdminCommand, CommandRefused, Input, NextCall, Outcome, Reply, SessionInput, Verdict,
 };
-pub(crate) use inspect::{AgentStatus, BudgetStanding, Diagnosis, FrameworkStatus, GroupStatus, Inspector};
+pub(crate) use inspect::{
+    AgentStatus, BudgetStanding, Diagnosis, Excess, FrameworkStatus, GroupStatus, Inspector,
+};
 pub(crate) use output::{Decision, Effect, Wanted};
 pub(crate) use reason::Reason;
 

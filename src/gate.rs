@@ -35,6 +35,7 @@ use crate::engine::{Effect, Engine, Input, Inspector, Reply, SessionId};
 use crate::master::Master;
 use crate::observe::Observers;
 use crate::policy::{FailoverConfig, Policy};
+use crate::recording::Recorder;
 use crate::store::Store;
 use crate::throttle::LastFault;
 use crate::usage::{Event, UsageStore};
@@ -74,6 +75,7 @@ pub(crate) struct GateDeps {
     pub master: Arc<Master>,
     pub store: Arc<Store>,
     pub usage: Arc<UsageStore>,
+    pub recorder: Arc<Recorder>,
     pub fault: Arc<LastFault>,
     /// `None` without an election.
     pub leadership: Option<Arc<Leadership>>,
@@ -99,7 +101,7 @@ pub(crate) struct Deposed;
 
 impl Gate {
     pub(crate) fn new(policy: Policy, failover: FailoverConfig, deps: GateDeps) -> Self {
-        let (GateDeps { master, store, usage, fault, leadership }, now) = (deps, Instant::now());
+        let (GateDeps { master, store, usage, recorder, fault, leadership }, now) = (deps, Instant::now());
         let (timetable, policy) = overrides::Timetable::new(&policy);
         let mut engine = Engine::new(policy, now);
         engine.handle(now, Input::Clock(unix_time()));
@@ -108,7 +110,7 @@ impl Gate {
             core: core.into(),
             timetable: timetable.into(),
             failover: Failover::new(failover, store.clone()),
-            observers: Observers::new(store.clone()).into(),
+            observers: Observers::new(store.clone(), recorder).into(),
             master,
             store,
             usage,
@@ -179,6 +181,7 @@ impl Gate {
                 .into_iter()
                 .chain(self.store.trouble())
                 .chain(self.usage.trouble())
+                .chain(self.observers.recorder.trouble())
                 .chain(unmirrored)
                 .collect(),
         }
@@ -251,6 +254,7 @@ impl Gate {
                 }
                 Effect::Persist(framework, record) => self.persist(framework, record),
                 Effect::AccountOpened(account, time) => self.usage.note(Event::AccountOpened(account, time)),
+                Effect::Marked(mark) => self.observers.recorder.note(mark, core.engine.inspect().time()),
                 Effect::Used(posting) => self.post(*posting),
                 Effect::Departed(id, departure, time) => {
                     self.usage.note(Event::Departed(id, departure, time))

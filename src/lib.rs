@@ -11,6 +11,7 @@ mod clock;
 mod commit;
 mod election;
 mod engine;
+mod forecast;
 mod front;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
@@ -22,6 +23,7 @@ mod model;
 mod observe;
 mod offload;
 mod policy;
+mod recording;
 #[cfg(test)]
 mod seeded;
 mod server;

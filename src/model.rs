@@ -13,6 +13,7 @@ mod operation;
 mod override_order;
 mod ports;
 mod quantities;
+mod recording;
 mod resource;
 mod resource_time;
 mod scalar;
@@ -38,6 +39,7 @@ pub(crate) use operation::{Action, Cut, OfferResponse, Operation, Rewrite, Sourc
 pub(crate) use override_order::OverrideOrder;
 pub(crate) use ports::Ports;
 pub(crate) use quantities::{Name, Quantities};
+pub(crate) use recording::{Ending, Mark, RecordedAgent, RecordedFramework, Span, Subject};
 pub(crate) use resource::{Reservation, Resource};
 pub(crate) use resource_time::ResourceTime;
 pub(crate) use scalar::Scalar;

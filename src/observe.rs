@@ -5,6 +5,7 @@ mod decision_log;
 mod directory;
 mod group_totals;
 mod metrics;
+mod recorded_agents;
 mod registrations;
 mod task_commands;
 
@@ -22,11 +23,13 @@ pub(crate) use registrations::{Attempt, Pending, RegistrationStep, Timeline};
 use crate::engine::{Decision, Reason};
 use crate::master::Master;
 use crate::model::{FrameworkId, Snapshot, StateRecord};
+use crate::recording::Recorder;
 use crate::store::Store;
 use agent_usage::AgentUsage;
 use decision_log::DecisionLog;
 use group_totals::GroupTotals;
 use metrics::Metrics;
+use recorded_agents::RecordedAgents;
 use registrations::Registrations;
 use task_commands::TaskCommands;
 
@@ -39,13 +42,18 @@ pub(crate) struct Observers {
     pub agent_usage: AgentUsage,
     pub group_totals: GroupTotals,
     pub metrics: Metrics,
+    pub recorder: Arc<Recorder>,
+    recorded_agents: Mutex<RecordedAgents>,
     directory: Mutex<Arc<Directory>>,
     store: Arc<Store>,
 }
 
 impl Observers {
-    pub(crate) fn new(store: Arc<Store>) -> Self {
+    pub(crate) fn new(store: Arc<Store>, recorder: Arc<Recorder>) -> Self {
+        recorder.begin_term();
         Self {
+            recorder,
+            recorded_agents: Mutex::default(),
             decision_log: DecisionLog::default(),
             registrations: Arc::default(),
             task_commands: TaskCommands::new(store.clone()).into(),
@@ -98,6 +106,7 @@ impl Observers {
     /// Takes the commands of executors out of a snapshot that was asked for at the time `asked`.
     pub(crate) fn note_snapshot(&self, snapshot: &mut Snapshot, asked: f64) {
         self.task_commands.sync(snapshot, asked);
+        self.recorded_agents.lock().update(snapshot, &self.recorder);
         let fresh = Arc::new(self.directory().updated_by(snapshot, asked));
         let _freed_after_the_lock = std::mem::replace(&mut *self.directory.lock(), fresh);
     }

@@ -28,7 +28,7 @@ pub(crate) use address::{MasterAddress, Masters, ZooKeeperAddress};
 pub(crate) use amounts::Amounts;
 pub(crate) use budget::{Budget, Period, WhenSpent};
 pub(crate) use diagnostic::{Place, Report};
-pub(crate) use file::{ADMIN_TOKEN, Files, read, read_order, read_with_includes};
+pub(crate) use file::{ADMIN_TOKEN, Files, policy_only, read, read_order, read_with_includes};
 pub(crate) use group::{GroupPath, GroupSettings};
 pub(crate) use lint::check_against_cluster;
 pub(crate) use matcher::{AgentMatch, FrameworkMatch};
@@ -77,6 +77,15 @@ pub(crate) struct ProxyConfig {
     pub measure_interval: Duration,
     /// For how long reports of use can be made.
     pub keep_usage: Duration,
+    pub recording: RecordingConfig,
+}
+
+/// How much traffic is kept for forecasts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct RecordingConfig {
+    pub keep: Duration,
+    /// In bytes.
+    pub size: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -145,6 +154,7 @@ impl Default for ProxyConfig {
             election: None,
             measure_interval: Duration::from_secs(10),
             keep_usage: THIRTEEN_MONTHS,
+            recording: RecordingConfig { keep: Duration::from_secs(7 * 86_400), size: 512 << 20 },
         }
     }
 }

@@ -1,11 +1,15 @@
 //! Opens a SQLite file in its latest format.
 
+mod lazy;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use rusqlite::{Connection, ErrorCode};
 use tracing::error;
+
+pub(crate) use lazy::{Fault, LazyFile, Schema};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -50,7 +54,7 @@ pub(crate) fn is_damage(error: &rusqlite::Error) -> bool {
 }
 
 /// No connection to it may be open.
-pub(crate) fn set_aside(file: &Path, cause: &rusqlite::Error) -> std::io::Result<()> {
+fn set_aside(file: &Path, cause: &rusqlite::Error) -> std::io::Result<()> {
     let stamp = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
     let with_suffix = |suffix: &str| {
         let mut name = file.as_os_str().to_owned();
@@ -62,4 +66,10 @@ pub(crate) fn set_aside(file: &Path, cause: &rusqlite::Error) -> std::io::Result
     }
     error!("{0} is damaged ({cause}); moved it to {0}.damaged-{stamp} and started afresh", file.display());
     Ok(())
+}
+
+/// The bytes that hold data. A file keeps the pages that it has freed, and uses them again.
+pub(crate) fn size_in_use(connection: &Connection) -> rusqlite::Result<i64> {
+    let size = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
+    connection.query_one(size, [], |row| row.get(0))
 }

@@ -12,36 +12,28 @@ mod tests;
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
-use rusqlite::ErrorCode;
-use tracing::{error, info};
 
 pub(crate) use frameworks::FrameworkRecord;
 pub(crate) use report::{Coverage, Row};
 
-use crate::clock::unix_time;
+use crate::clock::{CautiousClock, unix_time};
 use crate::model::{Account, Departure, FrameworkId, Posting};
 use crate::policy::units::NEVER;
-use crate::sqlite;
+use crate::sqlite::{Fault, LazyFile, Schema};
 use database::Database;
 
-const FILE: &str = "usage.sqlite";
+const SCHEMA: Schema = Schema {
+    file: "usage.sqlite",
+    migrations: &[include_str!("usage/format1.sql")],
+    prepare: figures::register,
+};
 /// Of postings, and again of events. Only a disk that fails lets so many gather.
 const MOST_PENDING: usize = 100_000;
-/// So that threads do not pile up behind a disk that hangs.
-const PATIENCE: Duration = Duration::from_secs(5);
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Error {
-    #[error("the records of use are busy, or their disk does not answer")]
-    Busy,
-    #[error("cannot use the records of use: {0}")]
-    Database(#[from] sqlite::Error),
-}
 
 /// Times are in seconds since 1970.
 #[derive(Clone, Debug)]
@@ -60,14 +52,10 @@ pub(crate) struct Gap {
 }
 
 pub(crate) struct UsageStore {
-    /// `None` keeps all in memory.
-    file: Option<PathBuf>,
-    /// Opened when it is first needed, and again after a fault.
-    database: Mutex<Option<Database>>,
+    file: LazyFile,
     pending: Mutex<Pending>,
     retention: Mutex<Duration>,
-    trouble: Mutex<Option<String>>,
-    started: (Instant, f64),
+    clock: CautiousClock,
 }
 
 #[derive(Default)]
@@ -81,12 +69,10 @@ impl UsageStore {
     /// The caller must hold the lock on `folder`.
     pub(crate) fn new(folder: Option<&Path>) -> Self {
         Self {
-            file: folder.map(|folder| folder.join(FILE)),
-            database: Mutex::default(),
+            file: LazyFile::new(folder, &SCHEMA),
             pending: Mutex::default(),
             retention: NEVER.into(),
-            trouble: Mutex::default(),
-            started: (Instant::now(), unix_time()),
+            clock: CautiousClock::new(),
         }
     }
 
@@ -103,57 +89,42 @@ impl UsageStore {
     }
 
     pub(crate) fn is_on_disk(&self) -> bool {
-        self.file.is_some()
+        self.file.is_on_disk()
     }
 
     /// Why use is not being saved.
     pub(crate) fn trouble(&self) -> Option<String> {
-        self.trouble.lock().clone()
+        self.file.trouble()
     }
 
     /// Blocks while it writes what is pending. What fails is tried again the next time.
     pub(crate) fn save(&self) {
-        let trouble = self.save_at(unix_time()).err().map(|error| error.to_string());
-        match (std::mem::replace(&mut *self.trouble.lock(), trouble.clone()), trouble) {
-            (None, Some(trouble)) => error!("{trouble}; serving on, and retrying"),
-            (Some(_), None) => info!("use is being saved again"),
-            _ => {}
-        }
+        self.save_at(unix_time());
     }
 
     /// Blocks while it reads what has been saved.
-    pub(crate) fn read<T>(&self, read: impl FnOnce(&Database) -> rusqlite::Result<T>) -> Result<T, Error> {
-        self.with_database(|database| read(database))
+    pub(crate) fn read<T>(
+        &self,
+        read: impl FnOnce(&Database<'_>) -> rusqlite::Result<T>,
+    ) -> Result<T, Fault> {
+        self.file.with(|connection| read(&Database { connection }))
     }
 
-    fn save_at(&self, now: f64) -> Result<(), Error> {
-        // A clock that jumps ahead must not wipe the records.
-        let steady_now = now.min(self.started.1 + self.started.0.elapsed().as_secs_f64());
-        let oldest = steady_now - self.retention.lock().as_secs_f64();
-        self.with_database(|database| {
-            let mut batch = std::mem::take(&mut *self.pending.lock());
-            database.write(&batch, now, oldest).inspect_err(|_| {
-                let mut pending = self.pending.lock();
-                std::mem::swap(&mut *pending, &mut batch);
-                batch.events.drain(..).for_each(|event| pending.note(event));
-                batch.postings.drain().for_each(|(_, posting)| pending.post(posting));
-            })
-        })
-    }
-
-    fn with_database<T>(&self, work: impl FnOnce(&mut Database) -> rusqlite::Result<T>) -> Result<T, Error> {
-        let mut slot = self.database.try_lock_for(PATIENCE).ok_or(Error::Busy)?;
-        let mut database = slot.take().map_or_else(|| Database::open(self.file.as_deref()), Ok)?;
-        let result = work(&mut database);
-        // The file is too large to be checked when it is opened.
-        match (&result, &self.file) {
-            (Err(cause), Some(file)) if cause.sqlite_error_code() == Some(ErrorCode::DatabaseCorrupt) => {
-                drop(database);
-                sqlite::set_aside(file, cause).map_err(sqlite::Error::Io)?;
-            }
-            _ => *slot = Some(database),
+    fn save_at(&self, now: f64) {
+        let (oldest, mut batch) =
+            (self.clock.at(now) - self.retention.lock().as_secs_f64(), Pending::default());
+        let is_written = self.file.write(|connection| {
+            batch = std::mem::take(&mut *self.pending.lock());
+            let database = Database { connection };
+            let middle = if self.is_on_disk() { None } else { database.middle_if_full()? };
+            database.write(&batch, now, middle.map_or(oldest, |middle| middle.max(oldest)))
+        });
+        if !is_written {
+            let mut pending = self.pending.lock();
+            let later = std::mem::replace(&mut *pending, batch);
+            later.events.into_iter().for_each(|event| pending.note(event));
+            later.postings.into_values().for_each(|posting| pending.post(posting));
         }
-        Ok(result.map_err(sqlite::Error::Sqlite)?)
     }
 }
 

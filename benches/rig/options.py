@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Options:
     agents: int | None
     workloads: list[str]
     fleets: list[str]
+    trace: Path | None
 
 
 def parse(parts: list[str], calls: list[str], workloads: list[str], fleets: list[str]) -> Options:
@@ -34,6 +36,7 @@ def parse(parts: list[str], calls: list[str], workloads: list[str], fleets: list
     parser.add_argument("--agents", type=int, help="for scale: the size of the larger cluster")
     subset("--workloads", workloads, "for outcomes")
     subset("--fleets", fleets, "for size")
+    parser.add_argument("--trace", type=Path, help="for whatif: CSV with submit_time, duration, num_gpu and user")
     given = vars(parser.parse_args())
     if unknown := set(given["parts"]) - set(parts):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")

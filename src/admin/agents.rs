@@ -72,9 +72,6 @@ impl ActiveState {
                 *offers.entry(agent).or_default().entry(holder.id.clone()).or_default() += &amounts;
             }
         }
-        let name_of = |id: &FrameworkId| {
-            overview.index_of(id).map(|index| overview.statuses[index].info.name.clone()).unwrap_or_default()
-        };
         let rows = sites.iter().map(|site| {
             let AgentStatus { used, earmark, kept_free } =
                 self.gate.inspect(|engine| engine.agent(&site.agent));
@@ -85,13 +82,13 @@ impl ActiveState {
             let tenants = used.keys().chain(offered.keys().filter(|id| !used.contains_key(id)));
             let tenants = tenants.map(|id| Tenant {
                 id: id.text(),
-                name: name_of(id),
+                name: overview.name_of(id),
                 used: part(&used, id),
                 offered: part(&offered, id),
             });
             let gathered = earmark.iter().map(|(id, room)| Earmark {
                 framework: Some(id.text()),
-                name: name_of(id),
+                name: overview.name_of(id),
                 resources: amounts(room),
             });
             let kept = kept_free.iter().map(|(group, room)| Earmark {

@@ -15,6 +15,8 @@ use crate::api::ConfigStatus;
 use crate::clock::unix_time;
 use crate::election::Election;
 use crate::master::Master;
+use crate::policy::ProxyConfig;
+use crate::recording::Recorder;
 use crate::store::Store;
 use crate::usage::UsageStore;
 
@@ -24,6 +26,9 @@ pub(crate) struct NodeState {
     pub master: Arc<Master>,
     pub store: Arc<Store>,
     pub usage: Arc<UsageStore>,
+    pub recorder: Arc<Recorder>,
+    /// The config files with their policy alone, for recordings.
+    pub policy_files: Mutex<Vec<(String, String)>>,
     pub election: Option<Election>,
     pub(super) started: f64,
     pub(super) config: Mutex<ConfigStatus>,
@@ -37,9 +42,9 @@ impl NodeState {
     pub(crate) fn new(
         master: Master,
         store: Store,
-        usage: UsageStore,
         election: Option<Election>,
         address: SocketAddr,
+        config: &ProxyConfig,
     ) -> Self {
         let reloads = Family::default();
         for result in ["ok", "error"] {
@@ -48,7 +53,9 @@ impl NodeState {
         Self {
             master: master.into(),
             store: store.into(),
-            usage: usage.into(),
+            usage: UsageStore::new(config.state_dir.as_deref()).into(),
+            recorder: Recorder::new(config.state_dir.as_deref(), config.recording).into(),
+            policy_files: Mutex::default(),
             election,
             started: unix_time(),
             config: Mutex::default(),

@@ -86,7 +86,8 @@ pub(super) async fn cancel(
 }
 
 pub(super) fn row(one: &Override, policy: &Policy, file: Option<&str>) -> api::Override {
-    let (zone, (id, actor)) = (&policy.sharing.time_zone, one.order.clone().unzip());
+    let (zone, (id, actor)) =
+        (&policy.sharing.time_zone, one.order.as_ref().map(|order| (order.id, order.actor.clone())).unzip());
     let end = one.schedule.end_after(unix_time(), zone);
     api::Override {
         id,

@@ -78,6 +78,10 @@ impl Overview {
         self.statuses.binary_search_by(|status| status.id.cmp(id)).ok()
     }
 
+    pub(super) fn name_of(&self, id: &FrameworkId) -> String {
+        self.index_of(id).map(|index| self.statuses[index].info.name.clone()).unwrap_or_default()
+    }
+
     pub(super) fn share(&self, amounts: &Quantities) -> f64 {
         share::dominant(amounts, &self.total)
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::Extension;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 
 use super::guard::Actor;
@@ -14,10 +14,12 @@ use super::overview::{Overview, SUBSCRIBING};
 use super::{Admin, Parameters, Refusal, Result, json, overrides, parse};
 use crate::api::{
     Done, Entry, Explanation, FrameworksQuery, Group, HistoryQuery, LogQuery, ModeBody, PauseBody,
+    RecordingQuery,
 };
 use crate::engine::{AdminCommand, Reason};
 use crate::model::Mode;
 use crate::policy::units::NEVER;
+use crate::recording::file::Header;
 
 const LOG_LIMIT: usize = 100;
 
@@ -131,6 +133,25 @@ pub(super) async fn log(State(admin): State<Admin>, query: Parameters<LogQuery>)
             json(&wanted)
         })
         .await
+}
+
+pub(super) async fn recording(
+    State(admin): State<Admin>,
+    query: Parameters<RecordingQuery>,
+) -> Result<Response> {
+    let RecordingQuery { since, until } = query.map_err(Refusal::bad_request)?.0;
+    let (policy, switch) = admin.active()?.gate.inspect(|engine| (engine.policy(), engine.mode_switch()));
+    let header = Header {
+        files: admin.node.policy_files.lock().clone(),
+        overrides: policy.overrides.iter().filter_map(|one| one.order.as_deref().cloned()).collect(),
+        mode_switch: switch.map(|mode| mode.to_string()),
+        ..Header::default()
+    };
+    admin.save_accounts().await;
+    let export = move |admin: &Admin| {
+        admin.node.recorder.export(since..until.unwrap_or(f64::MAX), header)?.map_err(Refusal::internal)
+    };
+    Ok(admin.work(export).await?.into_response())
 }
 
 pub(super) async fn act(

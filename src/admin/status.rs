@@ -1,13 +1,15 @@
 //! The gate as a whole.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::overview::{Overview, amounts};
 use super::{ActiveState, Admin};
-use crate::api::{Awaited, Cluster, Driver, Observed, Status};
+use crate::api::{Awaited, Cluster, Driver, Observed, Over, Status, Victim};
 use crate::clock::{unix_time, unix_time_of};
+use crate::engine::{Excess, FrameworkStatus};
 use crate::gate::{self, Health};
-use crate::model::{FrameworkId, Name, Quantities};
+use crate::model::{Name, Quantities};
 
 const MOST_OBSERVED: usize = 200;
 
@@ -59,15 +61,17 @@ impl Admin {
         status.cluster = active.cluster(&overview);
         status.frameworks = overview.reasons();
         status.observed = active.observed(&overview);
-        let name_of = |id: &FrameworkId| {
-            overview.index_of(id).map(|index| overview.statuses[index].info.name.clone()).unwrap_or_default()
-        };
         for (id, pid) in BTreeMap::from_iter(active.drivers.dependents()) {
-            status.drivers.push(Driver { id: id.text(), name: name_of(&id), pid });
+            status.drivers.push(Driver { id: id.text(), name: overview.name_of(&id), pid });
         }
         for gate::Awaited { framework, since, removal } in active.gate.failover().awaited() {
             let (since, removal) = (unix_time_of(since), removal.map(unix_time_of));
-            status.awaited.push(Awaited { id: framework.text(), name: name_of(&framework), since, removal });
+            status.awaited.push(Awaited {
+                id: framework.text(),
+                name: overview.name_of(&framework),
+                since,
+                removal,
+            });
         }
         status.awaited.sort_by(|one, other| one.id.cmp(&other.id));
         status
@@ -88,12 +92,12 @@ impl ActiveState {
 
     /// As far back as the log goes. The most affected come first, and those now enforced are left out.
     fn observed(&self, overview: &Overview) -> Vec<Observed> {
-        let mut by_id = BTreeMap::<&str, Observed>::new();
+        let mut by_id = BTreeMap::<String, Observed>::new();
         let entries = self.gate.observers().decision_log.entries();
         for entry in entries.iter().filter(|entry| entry.observed) {
             let Some((id, name)) = entry.framework.as_deref().zip(entry.name.as_deref()) else { continue };
             if overview.index_of(&id.into()).is_none_or(|index| !overview.statuses[index].is_enforced) {
-                let observed = by_id.entry(id).or_insert_with(|| Observed {
+                let observed = by_id.entry(id.into()).or_insert_with(|| Observed {
                     id: id.into(),
                     name: name.into(),
                     ..Observed::default()
@@ -101,9 +105,35 @@ impl ActiveState {
                 *observed.would.entry(entry.reason.clone()).or_default() += entry.count;
             }
         }
+        let is_affected =
+            |status: &&FrameworkStatus| !status.excesses.is_empty() || !status.spared.is_empty();
+        for status in overview.statuses.iter().filter(|status| status.is_connected).filter(is_affected) {
+            let observed = by_id.entry(status.id.text()).or_default();
+            (observed.id, observed.name) = (status.id.text(), status.info.name.clone());
+            observed.over = status.excesses.iter().map(|excess| over(excess, status)).collect();
+            let victims = status.spared.iter().map(|task| Victim {
+                framework: task.framework.text(),
+                name: overview.name_of(&task.framework),
+                task: task.id.clone(),
+                resources: amounts(&task.amounts),
+            });
+            observed.would_preempt = victims.collect();
+        }
         let mut observed: Vec<Observed> = by_id.into_values().collect();
-        observed.sort_by_key(|framework| std::cmp::Reverse(framework.would.values().sum::<u64>()));
+        observed.sort_by_key(|one| {
+            Reverse((one.over.len() + one.would_preempt.len() > 0, one.would.values().sum::<u64>()))
+        });
         observed.truncate(MOST_OBSERVED);
         observed
+    }
+}
+
+fn over(Excess { whose, resource, used, limit }: &Excess, status: &FrameworkStatus) -> Over {
+    Over {
+        whose: whose.clone().unwrap_or("its own".into()),
+        resource: resource.as_str().into(),
+        limit: limit.to_f64(),
+        by: (*used - *limit).to_f64(),
+        own_use: status.used.get(resource).to_f64(),
     }
 }

@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::time::Duration;
 
 use axum::extract::State;
-use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 
@@ -148,12 +147,6 @@ impl Admin {
     }
 }
 
-impl From<usage::Error> for Refusal {
-    fn from(error: usage::Error) -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string())
-    }
-}
-
 pub(super) fn used(usage: &Usage) -> Used {
     let [allocated, measured, held] = [&usage.allocated, &usage.measured, &usage.held].map(resource_seconds);
     Used { allocated, measured, held, waiting_seconds: rounded(usage.waiting) }
@@ -168,7 +161,7 @@ fn rounded(seconds: f64) -> f64 {
 }
 
 fn row(Row { name, id, usage, observed, bypassing }: Row) -> UsageRow {
-    let name = if name.is_empty() { "(none)".into() } else { name };
+    let name = if name.is_empty() { api::NO_NAME.into() } else { name };
     UsageRow {
         name,
         id,

@@ -26,6 +26,8 @@ pub(crate) struct Setup {
     /// `None` if there is no config file.
     pub(super) file: Option<PathBuf>,
     pub(super) digest: String,
+    /// The files with their policy alone, for recordings.
+    pub policy_files: Vec<(String, String)>,
     pub(super) tokens: Vec<Token>,
     pub access: Access,
     pub(super) drivers: Arc<libprocess::Settings>,
@@ -48,6 +50,7 @@ impl Setup {
         };
         Ok(Self {
             file: None,
+            policy_files: Vec::new(),
             digest: config.policy.digest(),
             tokens: read_tokens(&config.proxy)?,
             access,

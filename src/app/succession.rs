@@ -28,8 +28,14 @@ impl Shared {
     ) -> Arc<Term> {
         let (setup, stop) = (self.setup.lock(), self.stop.child_token());
         let (master, store) = (self.node.master.clone(), self.node.store.clone());
-        let deps =
-            GateDeps { master, store, usage: self.node.usage.clone(), fault: self.fault.clone(), leadership };
+        let deps = GateDeps {
+            master,
+            store,
+            usage: self.node.usage.clone(),
+            recorder: self.node.recorder.clone(),
+            fault: self.fault.clone(),
+            leadership,
+        };
         let gate = Arc::new(Gate::new(setup.config.policy.clone(), setup.config.proxy.failover, deps));
         gate.restore(records);
         let v1 = Arc::new(V1Front::new(gate.clone(), stop.clone()));

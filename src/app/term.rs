@@ -68,6 +68,7 @@ impl Term {
         self.front.libprocess.configure(drivers.clone());
         self.gate.failover().configure(config.proxy.failover);
         self.gate.observers().agent_usage.set_interval(config.proxy.measure_interval);
+        self.gate.observers().recorder.note_policy(digest.clone());
         let rules = counted(config.policy.rules.len(), "rule");
         let changed: String = changes.iter().map(|change| format!("; {change}")).collect();
         self.gate

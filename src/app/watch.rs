@@ -81,7 +81,10 @@ impl Source {
         let setup = Setup::load(config).map_err(|error| self.fault(None, error.to_string()))?;
         warnings.lines().for_each(|line| warn!("{line}"));
         self.in_force = self.known.config.clone();
-        Ok(Setup { file: Some(self.file.clone()), ..setup })
+        let texts = self.in_force.iter().map(|(file, bytes)| {
+            (file.display().to_string(), policy::policy_only(bytes.as_deref().unwrap_or_default()))
+        });
+        Ok(Setup { file: Some(self.file.clone()), policy_files: texts.collect(), ..setup })
     }
 
     /// Watches from a thread of its own until the sender that it returns is dropped. Sending forces a reload.

@@ -93,11 +93,6 @@ fn describe(agent: &Agent) -> String {
         .frameworks
         .iter()
         .map(|one| [one.name.clone(), one.id.clone(), nonzero(&one.used), nonzero(&one.offered)]);
-    let tenants = if agent.frameworks.is_empty() {
-        String::new()
-    } else {
-        table(["NAME", "ID", "USED", "OFFERED"], tenants)
-    };
     let earmarks = agent.earmarks.iter().map(|Earmark { framework, name, resources }| {
         [
             framework.as_ref().map_or(format!("the group {name}"), |id| format!("{name} ({id})")),
@@ -106,7 +101,7 @@ fn describe(agent: &Agent) -> String {
     });
     [
         section(&format!("{} is {}", safe(&agent.hostname), safe(&agent.state)), &about).trim_start().into(),
-        section("Frameworks", &tenants),
+        section("Frameworks", &table(["NAME", "ID", "USED", "OFFERED"], tenants)),
         section("Room is kept for", &table([""; 2], earmarks)),
     ]
     .concat()

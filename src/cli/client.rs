@@ -47,6 +47,7 @@ pub(super) struct Client {
     pub address: MasterAddress,
     pub json: bool,
     headers: HeaderMap,
+    deadline: Duration,
     http: master::Client,
     runtime: Runtime,
 }
@@ -75,11 +76,20 @@ impl Client {
             ..MesosConfig::default()
         })?;
         let runtime = Builder::new_current_thread().enable_all().build()?;
-        Ok(Self { address, json, headers, http: master::Client::new(tls), runtime })
+        Ok(Self { address, json, headers, deadline: DEADLINE, http: master::Client::new(tls), runtime })
     }
 
     pub(super) fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
         self.decode(&self.send(Method::GET, &format!("/api/v1/{route}"), Vec::new())?)
+    }
+
+    pub(super) fn download(mut self, route: &str, deadline: Duration) -> Result<Bytes> {
+        self.deadline = deadline;
+        let response = self.send(Method::GET, &format!("/api/v1/{route}"), Vec::new())?;
+        if response.status() != StatusCode::OK {
+            self.decode::<()>(&response)?;
+        }
+        Ok(response.into_body())
     }
 
     pub(super) fn post<T: DeserializeOwned>(&self, route: &str, body: Vec<u8>) -> Result<T> {
@@ -110,7 +120,7 @@ impl Client {
         let request =
             Outgoing { method, target: target.parse()?, headers: self.headers.clone(), body: body.into() };
         let response =
-            self.runtime.block_on(self.http.fetch(&self.address, request, LARGEST_ANSWER, DEADLINE));
+            self.runtime.block_on(self.http.fetch(&self.address, request, LARGEST_ANSWER, self.deadline));
         Ok(response.map_err(|cause| Unreachable(self.address.authority.clone(), cause))?)
     }
 

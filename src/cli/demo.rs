@@ -30,7 +30,7 @@ const STAGGER: Duration = Duration::from_millis(1200);
 
 #[derive(Args)]
 pub(super) struct Arguments {
-    /// Keep the hoarding workload and its dashboard running until Ctrl-C
+    /// Keep a cluster and its gate running until Ctrl-C, to try the dashboard and the commands on
     #[arg(long)]
     keep_running: bool,
 }
@@ -78,9 +78,25 @@ async fn perform(keep_running: bool) -> Result {
     if !keep_running {
         return Ok(writeln!(out, "\nWith --keep-running, the gate and its dashboard stay up.")?);
     }
-    writeln!(out, "\nThe gate stays up until Ctrl-C. Open http://{admin}/, or try:\n")?;
-    writeln!(out, "    offergate --admin {admin} frameworks\n    offergate --admin {admin} explain hoarder")?;
     drop(bare);
+    // The victim has made its point. Its room goes to two jobs whose tasks come and go.
+    gated.jobs.pop();
+    for name in ["etl", "training"] {
+        gated.jobs.push(
+            gated.launch(Job { run_time: Some(Duration::from_secs(4)), ..Job::greedy(name, 2.0, 2048.0) })?,
+        );
+    }
+    let mut proposal = tempfile::Builder::new().prefix("offergate-demo-").suffix(".toml").tempfile()?;
+    writeln!(proposal, "{POLICY}\n\n[[frameworks]]\nmatch = {{ name = \"training\" }}\nweight = 3")?;
+    writeln!(out, "\nThe gate stays up until Ctrl-C. Open http://{admin}/, or try these.")?;
+    writeln!(
+        out,
+        "The last forecasts a weight of 3 for the job \"training\", and is best run after half a minute.\n"
+    )?;
+    let whatif = format!("whatif {} --since 30s", proposal.path().display());
+    for words in ["frameworks", "explain hoarder", "usage --by framework", &whatif] {
+        writeln!(out, "    offergate --admin {admin} {words}")?;
+    }
     Ok(tokio::signal::ctrl_c().await?)
 }
 
@@ -141,7 +157,9 @@ impl Testbed {
         let any_port = "proxy = { listen = '127.0.0.1:0', admin = '127.0.0.1:0' }";
         let text = format!("{any_port}\nmesos.masters = '{}'\n{POLICY}", master.address);
         let (config, _) = policy::read(Path::new("demo"), text.as_bytes(), None)?;
-        Ok(Self { master, gate: Some(App::start(Setup::load(config)?, None)?), jobs: Vec::new() })
+        let mut setup = Setup::load(config)?;
+        setup.policy_files = vec![("demo".into(), POLICY.into())];
+        Ok(Self { master, gate: Some(App::start(setup, None)?), jobs: Vec::new() })
     }
 
     fn launch(&self, job: Job) -> Result<Runner> {

@@ -81,11 +81,7 @@ fn list_finished(rows: &[Framework]) -> String {
             finished.how.clone(),
         ])
     });
-    if rows.is_empty() {
-        String::new()
-    } else {
-        table(["ID", "NAME", "USER", "GROUP", "ENDED", "RAN FOR", "CPU-HOURS", "HOW"], cells)
-    }
+    table(["ID", "NAME", "USER", "GROUP", "ENDED", "RAN FOR", "CPU-HOURS", "HOW"], cells)
 }
 
 /// The end of each id, long enough to name that framework in a command.

@@ -28,6 +28,9 @@ pub(super) fn table_with_resources<const M: usize, const N: usize>(
 pub(super) fn grid(titles: Vec<String>, rows: Vec<Vec<String>>) -> String {
     let columns: Vec<usize> =
         (0..titles.len()).filter(|column| rows.iter().any(|row| !row[*column].is_empty())).collect();
+    if rows.is_empty() {
+        return String::new();
+    }
     let mut table = Table::new();
     table.load_style(presets::NOTHING);
     if titles.iter().any(|title| !title.is_empty()) {

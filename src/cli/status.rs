@@ -2,7 +2,7 @@
 
 use super::Result;
 use super::client::{Client, Target};
-use super::print::{amount, facts, moment, section, span, table};
+use super::print::{amount, facts, moment, nonzero, section, span, table};
 use crate::api::{Amounts, Cluster, Status};
 use crate::text::counted;
 
@@ -12,9 +12,27 @@ pub(super) fn run(target: Target) -> Result {
 }
 
 fn describe(status: &Status) -> String {
-    let observed = status.observed.iter().map(|framework| {
+    let observed = status.observed.iter().filter(|framework| !framework.would.is_empty()).map(|framework| {
         let would = framework.would.iter().map(|(reason, count)| format!("{reason} {count}"));
         [framework.id.clone(), framework.name.clone(), Vec::from_iter(would).join(", ")]
+    });
+    let over = status.observed.iter().flat_map(|framework| {
+        framework.over.iter().map(move |over| {
+            let of = |figure: f64| amount(&over.resource, figure);
+            [
+                framework.name.clone(),
+                over.resource.clone(),
+                of(over.own_use),
+                over.whose.clone(),
+                of(over.limit),
+                of(over.by),
+            ]
+        })
+    });
+    let victims = status.observed.iter().flat_map(|framework| {
+        framework.would_preempt.iter().map(|victim| {
+            [victim.task.clone(), victim.name.clone(), nonzero(&victim.resources), framework.name.clone()]
+        })
     });
     let drivers =
         status.drivers.iter().map(|driver| [driver.id.clone(), driver.name.clone(), driver.pid.clone()]);
@@ -42,6 +60,11 @@ fn describe(status: &Status) -> String {
             &cluster(&status.cluster),
         ),
         section("What enforcement would have done, by reason", &table([""; 3], observed)),
+        section(
+            "Use that is over a limit",
+            &table(["FRAMEWORK", "RESOURCE", "USES", "LIMIT OF", "LIMIT", "OVER BY"], over),
+        ),
+        section("Tasks that preemption would take", &table(["TASK", "OF", "RESOURCES", "FOR"], victims)),
         section("Frameworks that are awaited back", &table([""; 4], awaited)),
         section("Drivers that depend on this gate", &table([""; 3], drivers)),
     ]

@@ -27,6 +27,7 @@ pub(super) fn review_account(edit: &mut Edit<'_>) {
     post(edit);
     let (account, time) = (Arc::new(account), edit.time());
     edit.framework_mut().meter.account = Some(account.clone());
+    edit.framework_mut().marked.is_rigid = None;
     edit.emit(Effect::AccountOpened(account, time));
 }
 

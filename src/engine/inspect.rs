@@ -3,6 +3,7 @@
 mod agents;
 mod diagnosis;
 mod history;
+mod observed;
 mod preemption;
 mod words;
 
@@ -12,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use super::accounting::unseen;
 use super::ids::SessionId;
-use super::state::{Framework, Presence, State};
+use super::state::{Framework, Presence, SparedTask, State};
 use super::steering::{BudgetStatus, Steering};
 use super::tally;
 use super::tuning::{MOST_EXPLAINED_AGENTS, SCAN};
@@ -24,6 +25,7 @@ use crate::policy::{GroupPath, Policy};
 pub(crate) use agents::AgentStatus;
 use diagnosis::diagnose;
 pub(crate) use history::BudgetStanding;
+pub(crate) use observed::Excess;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Inspector<'a> {
@@ -62,6 +64,9 @@ pub(crate) struct FrameworkStatus {
     pub oldest_offer: Option<Duration>,
     pub waiting: Option<Duration>,
     pub has_had_offer: bool,
+    /// These two are empty unless it is observed.
+    pub excesses: Vec<Excess>,
+    pub spared: Vec<SparedTask>,
 }
 
 pub(crate) struct Details {
@@ -92,6 +97,11 @@ pub(crate) struct HeldOffer {
 impl<'a> Inspector<'a> {
     pub(super) fn new(state: &'a State, steering: &'a Steering) -> Self {
         Self { state, steering }
+    }
+
+    /// By the wall clock as it last heard of it, in seconds since 1970.
+    pub(crate) fn time(&self) -> f64 {
+        self.state.time()
     }
 
     pub(crate) fn agent_count(&self) -> usize {
@@ -248,6 +258,8 @@ impl<'a> Inspector<'a> {
             oldest_offer: offers.shown().map(|shown| self.state.now() - shown.since).max(),
             waiting: waiting.map(|since| self.state.now() - since),
             has_had_offer: stats.first_offer.is_some(),
+            excesses: observed::excesses(self.state, framework),
+            spared: observed::spared(self.state, framework),
         }
     }
 }

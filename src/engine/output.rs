@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::ids::SessionId;
 use super::reason::Reason;
 use crate::model::{
-    Account, AgentId, Departure, FrameworkId, Mode, OfferId, OperationId, Posting, StateRecord, TaskFailure,
-    TaskId, TrialOffer, View,
+    Account, AgentId, Departure, FrameworkId, Mark, Mode, OfferId, OperationId, Posting, StateRecord,
+    TaskFailure, TaskId, TrialOffer, View,
 };
 
 #[derive(Debug)]
@@ -28,6 +28,8 @@ pub(crate) enum Effect {
     Decided(Decision),
     /// Times here are in seconds since 1970.
     AccountOpened(Arc<Account>, f64),
+    /// For the recording that forecasts are made from.
+    Marked(Mark),
     Used(Box<Posting>),
     Departed(FrameworkId, Departure, f64),
     /// Offers were answered or taken back after this long.

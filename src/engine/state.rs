@@ -19,6 +19,7 @@ mod invariants;
 mod inverse_offers;
 mod ledger;
 mod losses;
+mod marks;
 mod meter;
 mod node;
 mod offers;
@@ -57,6 +58,7 @@ pub(super) use node::{Node, NodeKey, is_exhausted};
 pub(super) use offers::{HeldBackOffer, OfferOutcome, OutstandingOffers, Reclaiming, ShownOffer};
 pub(super) use pending_calls::Booking;
 pub(super) use sight::{Outage, Sight};
+pub(crate) use trials::SparedTask;
 pub(super) use trials::{Basis, Comeback, Entitlement, LaunchInHand, Leaving, Need, Refusal, Trial};
 
 use super::ids::{FrameworkKey, SessionId, Tick};
@@ -331,6 +333,7 @@ impl State {
     /// The framework must have no session and no usage left.
     pub(super) fn remove(&mut self, key: FrameworkKey) {
         let Some(mut framework) = self.frameworks.remove(key) else { return };
+        self.effects.extend(framework.last_marks().map(Effect::Marked));
         self.indexes.remove(&mut framework);
         self.groups.detach(framework.node());
         self.by_id.remove(&framework.id);

@@ -48,12 +48,19 @@ impl Gate {
         }
     }
 
-    /// Brings the records of use up to the moment, together with the checkpoint that says so.
+    /// Brings the records of use and the recording up to the moment, together with the checkpoint that says so.
     pub(crate) async fn save_accounts(&self) {
         self.tally(true).await;
         self.store.hurry();
-        let usage = self.usage.clone();
-        _ = timeout(SAVE_TIMEOUT, spawn_blocking(move || usage.save())).await;
+        let (usage, recorder) = (self.usage.clone(), self.observers.recorder.clone());
+        _ = timeout(
+            SAVE_TIMEOUT,
+            spawn_blocking(move || {
+                usage.save();
+                recorder.save();
+            }),
+        )
+        .await;
     }
 
     pub(super) fn post(&self, mut posting: Posting) {

@@ -57,7 +57,7 @@ impl Gate {
         let action = self.change_policy(|last_id, policy| {
             *last_id += 1;
             order.id = *last_id;
-            read.order = Some((order.id, order.actor.clone()));
+            read.order = Some(order.clone().into());
             warnings
                 .extend((!policy.may_apply(&read)).then(|| "no rule puts a framework in that group".into()));
             let action = format!(
@@ -65,7 +65,7 @@ impl Gate {
                 read.schedule.describe(&policy.sharing.time_zone),
                 order.id
             );
-            self.persist(FrameworkId::default(), StateRecord::Override(order.id, Some(order.clone().into())));
+            self.persist(FrameworkId::default(), StateRecord::Override(order.id, read.order.clone()));
             self.observers.note_order(&Decision::for_gate(Reason::Overridden, action.clone()), &order.actor);
             policy.overrides.push(read);
             action
@@ -77,7 +77,7 @@ impl Gate {
 
     /// Returns what was done, or `None` if no order has that id.
     pub(crate) async fn cancel_override(&self, id: u64, actor: &str) -> Option<String> {
-        let is_it = |one: &Override| one.order.as_ref().is_some_and(|(own, _)| *own == id);
+        let is_it = |one: &Override| one.order.as_ref().is_some_and(|order| order.id == id);
         let action = format!(
             "cancel override {id}, which set {}",
             self.timetable.lock().orders().find(|one| is_it(one))?
@@ -95,7 +95,7 @@ impl Gate {
             Ok((read, _)) => self.change_policy(|last_id, policy| {
                 *last_id = order.id.max(*last_id);
                 policy.overrides.push(read);
-                policy.overrides.sort_by_key(|one| one.order.as_ref().map(|(id, _)| *id));
+                policy.overrides.sort_by_key(|one| one.order.as_ref().map(|order| order.id));
             }),
             Err(cause) => error!("going on without the stored override {}: {cause}", order.id),
         }
@@ -123,7 +123,7 @@ impl Gate {
         let outcome = change(last_id, policy);
         for over in policy.overrides.extract_if(.., |one| one.order.is_some() && one.schedule.is_over(now)) {
             over.order
-                .inspect(|(id, _)| self.persist(FrameworkId::default(), StateRecord::Override(*id, None)));
+                .inspect(|order| self.persist(FrameworkId::default(), StateRecord::Override(order.id, None)));
         }
         *policy = policy.as_of(now);
         self.handle(Input::Policy(policy.clone().into()));

@@ -48,6 +48,10 @@ pub(crate) enum Mode {
 }
 
 impl Mode {
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        [Self::Enforce, Self::Observe].into_iter().find(|mode| mode.as_str() == name)
+    }
+
     pub(crate) fn as_str(self) -> &'static str {
         if self == Self::Enforce { "enforce" } else { "observe" }
     }

@@ -1,9 +1,12 @@
 //! Amounts by resource name.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::{Add, AddAssign, Mul, Sub, SubAssign};
 use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Scalar;
 
@@ -366,6 +369,20 @@ impl fmt::Display for Quantities {
             separator = ";";
         }
         Ok(())
+    }
+}
+
+/// As an object of numbers.
+impl Serialize for Quantities {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter().map(|(name, amount)| (name.as_str(), amount.to_f64())))
+    }
+}
+
+impl<'de> Deserialize<'de> for Quantities {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let amounts = BTreeMap::<String, f64>::deserialize(deserializer)?;
+        Ok(amounts.iter().map(|(name, amount)| (name.as_str().into(), Scalar::from_f64(*amount))).collect())
     }
 }
 

@@ -15,7 +15,7 @@ use toml::de::DeTable;
 
 use super::{
     Config, FailoverConfig, Identity, Masters, MesosConfig, Override, Permission, Place, Policy, ProxyConfig,
-    Report, Settings, Sharing, TokenFile, lint,
+    RecordingConfig, Report, Settings, Sharing, TokenFile, lint,
 };
 use crate::model::OverrideOrder;
 
@@ -64,7 +64,7 @@ pub(crate) fn read_with_includes(
 
 /// An override that was given by command means what the same keys would in a file. Warnings come second.
 pub(crate) fn read_order(order: &OverrideOrder) -> Result<(Override, Vec<String>), String> {
-    let OverrideOrder { id, group, limits, guarantees, weight, keep_free, from, until, note, actor } = order;
+    let OverrideOrder { group, limits, guarantees, weight, keep_free, from, until, note, .. } = order;
     let texts = [
         ("group", &Some(group.clone())),
         ("limits", limits),
@@ -88,7 +88,18 @@ pub(crate) fn read_order(order: &OverrideOrder) -> Result<(Override, Vec<String>
     let messages =
         Vec::from_iter(report.diagnostics.iter().map(|one| one.message.trim_start_matches(": ").to_owned()));
     let read = read.flatten().filter(|_| !report.has_errors()).ok_or_else(|| messages.join("; "))?;
-    Ok((Override { order: Some((*id, actor.clone())), ..read }, messages))
+    Ok((Override { order: Some(order.clone().into()), ..read }, messages))
+}
+
+/// The text of a valid file without its comments, addresses, tokens and anything else that is not policy.
+pub(crate) fn policy_only(bytes: &[u8]) -> String {
+    let mut root: toml::Table =
+        text::decode(bytes).ok().and_then(|text| text.parse().ok()).unwrap_or_default();
+    root.retain(|key, _| !["mesos", "tokens"].contains(&key));
+    if let Some(proxy) = root.get_mut("proxy").and_then(toml::Value::as_table_mut) {
+        proxy.retain(|key, _| key == "mode");
+    }
+    root.to_string()
 }
 
 fn parse<T>(
@@ -193,6 +204,10 @@ fn read_proxy(table: &mut Table<'_>, masters: &Masters, has_tokens: bool) -> Pro
             .value("measure_interval", values::positive_duration)
             .unwrap_or(default.measure_interval),
         keep_usage: table.value("keep_usage", values::positive_duration).unwrap_or(default.keep_usage),
+        recording: RecordingConfig {
+            keep: table.value("keep_recording", values::positive_duration).unwrap_or(default.recording.keep),
+            size: table.value("recording_size", amounts::bytes).unwrap_or(default.recording.size),
+        },
     };
     if proxy.listen == proxy.admin && proxy.listen.port() != 0 {
         table.error("`listen` and `admin` are the same address");

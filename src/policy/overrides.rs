@@ -1,18 +1,20 @@
 //! Changes to groups that hold for a time, and the policy that they make of a file.
 
 use std::fmt;
+use std::sync::Arc;
 
 use super::group::{GroupRule, GroupSettings};
 use super::schedule::Schedule;
 use super::{Amounts, GroupPath, Policy};
+use crate::model::OverrideOrder;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Override {
     pub rule: GroupRule,
     pub schedule: Schedule,
     pub note: Option<String>,
-    /// Its number and who gave it, if it was given by command.
-    pub order: Option<(u64, String)>,
+    /// Set if it was given by command.
+    pub order: Option<Arc<OverrideOrder>>,
 }
 
 impl Policy {

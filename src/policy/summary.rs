@@ -39,6 +39,8 @@ impl Config {
             ("driver_networks", Some(networks).filter(|networks| !networks.is_empty())),
             ("measure_interval", Some(show_duration(proxy.measure_interval))),
             ("keep_usage", Some(show_duration(proxy.keep_usage))),
+            ("keep_recording", Some(show_duration(proxy.recording.keep))),
+            ("recording_size", Some(format!("{} MiB", proxy.recording.size >> 20))),
             ("tls.cert_file", file(proxy.identity.as_ref().map(|identity| &identity.cert_file))),
             ("tls.key_file", file(proxy.identity.as_ref().map(|identity| &identity.key_file))),
             ("tls.client_ca_file", file(proxy.client_ca_file.as_ref())),

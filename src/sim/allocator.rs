@@ -3,21 +3,92 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::cluster::{Cluster, Framework, Offered};
-use crate::model::{AgentId, FrameworkId, Name, Offer, Quantities, Resource, Role, Scalar};
+use crate::model::{AgentId, FrameworkId, IndexSet, Name, Offer, Quantities, Resource, Role, Scalar};
+
+/// About so many offers may be made in vain in one replay, though each framework may always decline two in a run.
+const SPARE_OFFERS: f64 = 4.0e6;
+const LEAST_OFFERS: usize = 2;
+/// How many agents are looked at for each offer that is wanted, since filters rule some out.
+const CHOICE: usize = 4;
 
 /// Frameworks go by their share, and then by who has had fewer offers.
 type Rank = (u64, u64, FrameworkId);
 
-impl Cluster {
-    pub(super) fn allocate(&mut self) -> BTreeMap<FrameworkId, Vec<Offer>> {
-        let total = self.agents.values().fold(Quantities::default(), |sum, agent| sum + &agent.total);
-        let available =
-            self.agents.iter().filter(|(_, agent)| !agent.is_recovering && is_allocatable(&agent.free));
-        let mut agents: Vec<AgentId> = available.map(|(id, _)| id.clone()).collect();
-        self.random.shuffle(&mut agents);
+/// An allocator for long replays. Nearly all offers of a real master are declined, and this one leaves most of
+/// those out: a framework gets only a few more than it has lately been using, and room that no task fits is skipped.
+pub(super) struct Sparing {
+    /// No task is smaller in any resource.
+    least: Quantities,
+    /// The agents that have that much free.
+    open: IndexSet<AgentId>,
+    /// How many more offers a framework gets in a run than it has lately been using.
+    extra_offers: usize,
+}
 
+impl Sparing {
+    /// `None` for a replay that is short enough to afford every offer.
+    pub(super) fn for_replay(
+        least: Quantities,
+        seconds: f64,
+        frameworks: usize,
+        agents: usize,
+    ) -> Option<Self> {
+        let extra_offers = LEAST_OFFERS.max((SPARE_OFFERS / seconds / frameworks as f64) as usize);
+        (extra_offers < agents).then(|| Self { least, open: IndexSet::default(), extra_offers })
+    }
+
+    fn offers_in_a_run(&self, framework: &Framework) -> usize {
+        (framework.appetite + self.extra_offers).min(framework.most_offers)
+    }
+}
+
+impl Framework {
+    pub(super) fn note_answer(&mut self, is_accept: bool, offers: usize) {
+        self.appetite = if is_accept {
+            self.appetite + 2 * offers
+        } else {
+            self.appetite.saturating_sub(offers).min(self.appetite / 2)
+        };
+    }
+}
+
+impl Cluster {
+    /// What is free on the agent has changed.
+    pub(super) fn note_room(&mut self, id: &AgentId) {
+        let Some((sparing, agent)) = self.sparing.as_mut().zip(self.agents.get(id)) else { return };
+        if !agent.is_retired && is_allocatable(&agent.free) && agent.free.contains(&sparing.least) {
+            sparing.open.insert(id.clone());
+        } else {
+            sparing.open.swap_remove(id);
+        }
+    }
+
+    /// In random order.
+    fn agents_to_offer(&mut self) -> Vec<AgentId> {
+        let Some(sparing @ Sparing { open, .. }) = &self.sparing else {
+            let available = self.agents.iter().filter(|(_, agent)| {
+                !agent.is_recovering && !agent.is_retired && is_allocatable(&agent.free)
+            });
+            let mut agents: Vec<AgentId> = available.map(|(id, _)| id.clone()).collect();
+            self.random.shuffle(&mut agents);
+            return agents;
+        };
+        let listening = self.frameworks.values().filter(|framework| framework.suppressed.is_empty());
+        let wanted: usize = listening
+            .take_while(|_| !open.is_empty())
+            .map(|framework| sparing.offers_in_a_run(framework))
+            .sum();
+        let (before, after) = open.as_slice().split_at(self.random.usize(..=open.len()));
+        after.iter().chain(before).take(wanted * CHOICE).cloned().collect()
+    }
+
+    pub(super) fn allocate(&mut self) -> BTreeMap<FrameworkId, Vec<Offer>> {
+        let (agents, total) = (self.agents_to_offer(), self.total.clone());
         self.spent.runs += 1;
         self.spent.agents_visited += self.agents.len() as u64;
+        if agents.is_empty() {
+            return BTreeMap::new();
+        }
         let mut roles: BTreeMap<Role, Quantities> = BTreeMap::new();
         for (framework, role) in self.frameworks.values().filter_map(|f| Some((f, f.info.roles.first()?))) {
             *roles.entry(role.clone()).or_default() += &framework.allocated;
@@ -33,6 +104,9 @@ impl Cluster {
 
         let mut batches: BTreeMap<FrameworkId, Vec<Offer>> = BTreeMap::new();
         for agent in agents {
+            if order.values().all(BTreeSet::is_empty) {
+                break;
+            }
             // Roles by their share. A framework's whole allocation counts toward its first role.
             let firsts = order.iter().filter_map(|(role, members)| {
                 let first = members.iter().find(|(.., id)| self.takes(&self.frameworks[id], role, &agent))?;
@@ -43,9 +117,14 @@ impl Cluster {
             if let Some(own) = self.frameworks[id].info.roles.first().and_then(|role| roles.get_mut(role)) {
                 *own += &self.agents[&agent].free;
             }
-            batches.entry(id.clone()).or_default().extend(self.offer(id, role, agent));
+            let batch = batches.entry(id.clone()).or_default();
+            batch.extend(self.offer(id, role, agent));
+            let takes_more = self
+                .sparing
+                .as_ref()
+                .is_none_or(|sparing| batch.len() < sparing.offers_in_a_run(&self.frameworks[id]));
             for members in order.values_mut() {
-                if members.remove(&old_rank) {
+                if members.remove(&old_rank) && takes_more {
                     members.insert(rank(id, &self.frameworks[id]));
                 }
             }
@@ -76,6 +155,7 @@ impl Cluster {
         framework.allocated += &amounts;
         framework.allocations += 1;
         framework.offers.insert(offer.id.clone(), Offered { agent: id, role, amounts });
+        self.note_room(&offer.agent);
         Some(offer)
     }
 }

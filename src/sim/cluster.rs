@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use super::allocator::Sparing;
 use super::job::run_time;
 use super::spent::Spent;
 use crate::model::{
@@ -28,6 +29,8 @@ pub(super) struct Agent {
     tasks: usize,
     /// Set while it has yet to find a new leader.
     pub is_recovering: bool,
+    /// The master makes no more offers from it, and forgets it once its tasks have ended.
+    pub is_retired: bool,
 }
 
 #[derive(Default)]
@@ -45,6 +48,9 @@ pub(super) struct Framework {
     pub used: Quantities,
     /// How long its tasks take to end after a KILL.
     pub kill_time: Duration,
+    /// How many offers it gets in a run of a [sparing](Sparing) allocator, and how many it could use at most.
+    pub appetite: usize,
+    pub most_offers: usize,
     removal: Option<Instant>,
 }
 
@@ -64,6 +70,8 @@ pub(crate) struct Cluster {
     /// What each allocation takes on top of its cost, for a master that is overloaded.
     pub(super) allocation_time: Duration,
     pub(super) spent: Spent,
+    pub(super) total: Quantities,
+    pub(super) sparing: Option<Sparing>,
     next_allocation: Instant,
     is_allocation_due: bool,
     /// The allocation in progress: when it is done, and its offers.
@@ -74,16 +82,11 @@ pub(crate) struct Cluster {
 
 impl Cluster {
     pub(super) fn new(agents: &[Quantities], seed: u64, now: Instant) -> Self {
-        let agents = agents.iter().enumerate().map(|(index, total)| {
-            let host = Host::named(format!("agent{index}").as_bytes(), &mut Vec::new());
-            (
-                host.raw_name().into(),
-                Agent { host, total: total.clone(), free: total.clone(), tasks: 0, is_recovering: false },
-            )
-        });
-        Self {
+        let mut cluster = Self {
             now,
-            agents: agents.collect(),
+            agents: BTreeMap::new(),
+            total: Quantities::default(),
+            sparing: None,
             frameworks: BTreeMap::new(),
             random: fastrand::Rng::with_seed(seed),
             notices: Vec::new(),
@@ -95,7 +98,43 @@ impl Cluster {
             allocating: None,
             removals: BTreeSet::new(),
             endings: BTreeSet::new(),
+        };
+        for (index, total) in agents.iter().enumerate() {
+            let host = Host::named(format!("agent{index}").as_bytes(), &mut Vec::new());
+            cluster.add_agent(host.raw_name().into(), host, total.clone());
         }
+        cluster
+    }
+
+    pub(super) fn add_agent(&mut self, id: AgentId, host: Host, total: Quantities) {
+        self.total += &total;
+        let agent =
+            Agent { host, free: total.clone(), total, tasks: 0, is_recovering: false, is_retired: false };
+        self.agents.insert(id.clone(), agent);
+        self.note_room(&id);
+    }
+
+    pub(super) fn retire_agent(&mut self, id: &AgentId) {
+        if let Some(agent) = self.agents.get_mut(id) {
+            agent.is_retired = true;
+            self.total -= &agent.total;
+        }
+        self.note_room(id);
+    }
+
+    /// Starts a task with no offer. Returns whether there was room for it on the agent.
+    pub(super) fn place(&mut self, id: &FrameworkId, task: &Task) -> bool {
+        let (amounts, Some(agent)) = (Resource::sum(&task.resources), self.agents.get_mut(&task.agent))
+        else {
+            return false;
+        };
+        if !agent.free.contains(&amounts) {
+            return false;
+        }
+        agent.free -= &amounts;
+        self.frameworks.entry(id.clone()).and_modify(|framework| framework.allocated += &amounts);
+        self.note_room(&task.agent);
+        self.launch(id, task, &mut Offered { agent: task.agent.clone(), role: Role::default(), amounts })
     }
 
     /// What the frameworks with this name hold in tasks, and in offers.
@@ -223,8 +262,11 @@ impl Cluster {
     }
 
     pub(super) fn snapshot(&self, is_survey: bool) -> Snapshot {
-        let (recovering, present): (Vec<_>, Vec<_>) =
-            self.agents.iter().partition(|(_, agent)| agent.is_recovering);
+        let (recovering, present): (Vec<_>, Vec<_>) = self
+            .agents
+            .iter()
+            .filter(|(_, agent)| !agent.is_retired || agent.tasks > 0)
+            .partition(|(_, agent)| agent.is_recovering);
         let agents = present.into_iter().map(|(id, agent)| {
             (
                 id.clone(),
@@ -237,7 +279,11 @@ impl Cluster {
                     }
                     .into(),
                     resources: Resource::list(&agent.total).into(),
-                    condition: AgentCondition::Active,
+                    condition: if agent.is_retired {
+                        AgentCondition::Deactivated
+                    } else {
+                        AgentCondition::Active
+                    },
                     is_busy: agent.tasks > 0,
                 },
             )
@@ -281,6 +327,7 @@ impl Cluster {
         let is_valid =
             offers.len() == answer.offers.len() && offers.iter().all(|offer| offer.agent == offers[0].agent);
         let is_accept = !answer.operations.is_empty();
+        framework.note_answer(is_accept, offers.len());
         while is_accept && is_valid && offers.len() > 1 {
             let merged = offers.remove(1);
             offers[0].amounts += &merged.amounts;
@@ -325,6 +372,7 @@ impl Cluster {
     fn recover(&mut self, id: &FrameworkId, agent: &AgentId, amounts: &Quantities) {
         self.frameworks.entry(id.clone()).and_modify(|framework| framework.allocated -= amounts);
         self.agents.entry(agent.clone()).and_modify(|agent| agent.free += amounts);
+        self.note_room(agent);
     }
 
     fn report(&mut self, id: &FrameworkId, task: &TaskId, agent: &AgentId, progress: Progress) {

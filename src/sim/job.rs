@@ -93,12 +93,8 @@ impl Job {
         self.launched += 1;
         self.live += 1;
         let spread = 0.5 + (self.launched as f64 * std::f64::consts::SQRT_2).fract();
-        let id = match self.run_time {
-            Some(time) => format!("{}@{}", self.launched, time.mul_f64(spread).as_millis()),
-            None => self.launched.to_string(),
-        };
         Task {
-            id: id.as_str().into(),
+            id: timed_task_id(self.launched, self.run_time.map(|time| time.mul_f64(spread))),
             agent: offer.agent.clone(),
             resources: Resource::list(&self.shape),
             ..Task::default()
@@ -107,6 +103,10 @@ impl Job {
 }
 
 /// A simulated task says in its id how many milliseconds it runs for.
+pub(super) fn timed_task_id(number: u64, time: Option<Duration>) -> TaskId {
+    time.map_or(number.to_string(), |time| format!("{number}@{}", time.as_millis())).as_str().into()
+}
+
 pub(super) fn run_time(task: &TaskId) -> Option<Duration> {
     Some(Duration::from_millis(str::from_utf8(task.as_ref()).ok()?.split_once('@')?.1.parse().ok()?))
 }

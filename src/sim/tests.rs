@@ -4,6 +4,7 @@ mod accounting;
 mod at_size;
 mod end_to_end;
 mod fairness;
+mod forecasts;
 mod habits;
 mod operators;
 mod preemption;

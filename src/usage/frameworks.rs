@@ -24,7 +24,7 @@ pub(crate) struct FrameworkRecord {
     pub usage: Usage,
 }
 
-impl Database {
+impl Database<'_> {
     /// The last seen first.
     pub(crate) fn latest_frameworks(&self, most: usize) -> rusqlite::Result<Vec<FrameworkRecord>> {
         self.select("ORDER BY frameworks.last_seen DESC LIMIT ?", [most.min(i64::MAX as usize) as i64])
@@ -56,7 +56,7 @@ impl Database {
     }
 
     fn select(&self, rest: &str, values: impl Params) -> rusqlite::Result<Vec<FrameworkRecord>> {
-        let resources = Resources::load(&self.connection)?;
+        let resources = Resources::load(self.connection)?;
         let mut query = self.connection.prepare_cached(&format!("{SELECT} {rest}"))?;
         let records = query.query_map(values, |row| {
             let (mut figures, departure) = (Figures::default(), row.get_ref("departure")?.as_str_or_null()?);

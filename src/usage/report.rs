@@ -37,13 +37,13 @@ pub(crate) struct Coverage {
 /// For each [`Oversight`].
 type Sums = [Figures; 3];
 
-impl Database {
+impl Database<'_> {
     /// Groups come as a tree, each with those below it. Of other rows there are at most `most`, those with the
     /// most cpus first.
     pub(crate) fn report(&self, by: By, during: &Range<f64>, most: usize) -> rusqlite::Result<Vec<Row>> {
         let Some(recorded) = self.recorded()? else { return Ok(Vec::new()) };
         let (buckets, resources) =
-            (Buckets::load(&self.connection, recorded.end)?, Resources::load(&self.connection)?);
+            (Buckets::load(self.connection, recorded.end)?, Resources::load(self.connection)?);
         let mut rows = match by {
             By::Framework => self.by_framework(&buckets, &resources, during, most)?,
             _ => self.by_owner(&buckets, &resources, during, by)?,

@@ -1,4 +1,5 @@
 use std::fs;
+use std::time::Instant;
 
 use super::*;
 use crate::api::By;
@@ -9,7 +10,7 @@ const ALWAYS: Range<f64> = 0.0..1.0e11;
 
 fn store(folder: Option<&Path>) -> UsageStore {
     // The tests' clock runs far ahead of the time since the start.
-    UsageStore { started: (Instant::now(), 1.0e11), ..UsageStore::new(folder) }
+    UsageStore { clock: CautiousClock(Instant::now(), 1.0e11), ..UsageStore::new(folder) }
 }
 
 fn account(id: &str, group: &str, oversight: Oversight) -> Arc<Account> {
@@ -43,7 +44,7 @@ fn a_group_includes_those_below_it_and_marks_what_the_gate_had_no_say_in() {
     store.post(posting(&account("2", "a/y", Oversight::Bypassing), now - 10.0..now, 2.0));
     store.post(posting(&account("3", "a-b", Oversight::Enforced), now - 10.0..now, 4.0));
     store.post(posting(&account("4", "", Oversight::Observed), now - 10.0..now, 8.0));
-    store.save_at(now).unwrap();
+    store.save_at(now);
     assert_eq!(
         cpus(&store, By::Group, ALWAYS),
         named([("", 80.0), ("a", 30.0), ("a/x", 10.0), ("a/y", 20.0), ("a-b", 40.0)])
@@ -62,7 +63,7 @@ fn any_stretch_of_steady_use_adds_up_however_it_was_saved_and_rolled_up() {
         let pause = 1.0 + 5.0 * DAY * random.f64().powi(6);
         store.post(posting(&job, now..now + pause, 2.0));
         now += pause;
-        store.save_at(now).unwrap();
+        store.save_at(now);
         // The first day's bucket is only partly used.
         let from = (now - (now - start) * random.f64().powi(4)).max(start + DAY).min(now);
         let until = if random.bool() { from + (now - from) * random.f64() } else { ALWAYS.end };
@@ -79,11 +80,11 @@ fn any_stretch_of_steady_use_adds_up_however_it_was_saved_and_rolled_up() {
 fn a_correction_reaches_buckets_that_were_rolled_up_and_a_clock_that_jumps_loses_nothing() {
     let (store, job, now) = (store(None), account("1", "a", Oversight::Enforced), 1.8e9);
     store.post(posting(&job, now - 3.0 * DAY..now, 2.0));
-    store.save_at(now).unwrap();
+    store.save_at(now);
     store.post(Posting { is_correction: true, ..posting(&job, now - 3.0 * DAY..now, -1.0) });
-    store.save_at(now + 90.0 * DAY).unwrap();
+    store.save_at(now + 90.0 * DAY);
     store.post(posting(&job, now..now + 100.0, 1.0));
-    store.save_at(now + 100.0).unwrap();
+    store.save_at(now + 100.0);
     assert_eq!(cpus(&store, By::User, ALWAYS), named([("ana", 3.0 * DAY + 100.0)]));
 }
 
@@ -93,8 +94,8 @@ fn old_records_go_but_not_because_the_clock_jumps() {
     for (store, left) in [(store(None), 0), (UsageStore::new(None), 1)] {
         store.set_retention(Duration::from_secs_f64(40.0 * DAY));
         store.post(posting(&job, now - 10.0..now, 1.0));
-        store.save_at(now).unwrap();
-        store.save_at(now + 100.0 * DAY).unwrap();
+        store.save_at(now);
+        store.save_at(now + 100.0 * DAY);
         assert_eq!(cpus(&store, By::User, ALWAYS).len(), left);
         assert_eq!(store.read(|database| database.latest_frameworks(9)).unwrap().len(), left);
     }
@@ -108,7 +109,7 @@ fn a_framework_that_has_gone_is_found_by_its_name_or_the_end_of_its_id() {
     first.post(posting(&job, 1.8e9..1.8e9 + 5.0, 2.0));
     first.note(Event::Departed(job.framework.clone(), Departure::NotReturned, 1.8e9 + 5.0));
     first.note(Event::Departed(job.framework.clone(), Departure::Unlisted, 1.8e9 + 7.0));
-    first.save_at(1.8e9 + 8.0).unwrap();
+    first.save_at(1.8e9 + 8.0);
     drop(first);
     for text in ["abc-0007", "job abc-0007", "0007"] {
         let found =
@@ -130,7 +131,7 @@ fn nothing_is_lost_while_the_disk_fails_and_a_damaged_file_is_set_aside() {
     store.save();
     assert!(store.trouble().is_some());
     fs::create_dir(&folder).unwrap();
-    fs::write(folder.join(FILE), "not a database, but somebody may want it").unwrap();
+    fs::write(folder.join(SCHEMA.file), "not a database, but somebody may want it").unwrap();
     store.save();
     assert_eq!((store.trouble(), cpus(&store, By::User, ALWAYS)), (None, named([("ana", 10.0)])));
     assert!(

@@ -1,7 +1,7 @@
 // The gate itself: its config, its standbys, and who depends on it.
 
 import { h } from "./dom.js";
-import { duration, moment, number, words } from "./format.js";
+import { amount, amounts, duration, moment, number, words } from "./format.js";
 import { card, empty, facts, frameworkLink } from "./parts.js";
 import { pagedTable, table } from "./table.js";
 
@@ -16,7 +16,19 @@ export function view(_data, query, status) {
     Object.entries(row.would)
       .map(([reason, count]) => `${words(reason)} ×${number(count)}`)
       .join(", ");
-  const observedColumns = [frameworkColumn, { title: "Interventions left undone", kind: "prose", cell: would }];
+  const over = ({ whose, resource, limit, by, own_use }) =>
+    h(
+      "p",
+      `${amount(resource, by)} ${resource} over ${amount(resource, limit)} (${whose}); it uses ${amount(resource, own_use)}`,
+    );
+  const victim = ({ framework, name, task, resources }) =>
+    h("p", h("code", task), " of ", frameworkLink(framework, name), `, with ${amounts(resources)}`);
+  const observedColumns = [
+    frameworkColumn,
+    { title: "Interventions left undone", kind: "prose", cell: would },
+    { title: "Over a limit", kind: "prose", cell: (row) => row.over.map(over) },
+    { title: "Would preempt", kind: "prose", cell: (row) => row.would_preempt.map(victim) },
+  ];
   const driverColumns = [frameworkColumn, { title: "Address", cell: (driver) => h("code", driver.pid) }];
   const fate = ({ removal }) =>
     removal ? `removed in ${duration(Math.max(0, removal - status.time))}` : "left to the master's failover timeout";

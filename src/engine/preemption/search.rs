@@ -11,7 +11,9 @@ use crate::engine::fairness::is_offered;
 use crate::engine::output::Effect;
 use crate::engine::reason::Reason;
 use crate::engine::share::{self, Fraction, VictimRank};
-use crate::engine::state::{Agent, Edit, Entitlement, Need, OfferOutcome, Refusal, Trial, is_exhausted};
+use crate::engine::state::{
+    Agent, Edit, Entitlement, Need, OfferOutcome, Refusal, SparedTask, State, Trial, is_exhausted,
+};
 use crate::engine::tuning::{
     FREE_ROOM_WAIT, FRESH_DECLINE, LEAST_CPUS, LONGEST_TRIAL, MOST_QUICK_TRIALS, MOST_REMEMBERED,
     OBSERVED_TRIAL_GAP, REST_PER_AGENT, REVIEW_INTERVAL, SCAN, TRIAL_GAP, TRIAL_WINDOW,
@@ -36,6 +38,8 @@ struct Proposal {
     role: Role,
     resources: Vec<Resource>,
     ports: Ports,
+    /// Only for a framework that is observed.
+    spared: Vec<SparedTask>,
 }
 
 /// The lower is shown first.
@@ -251,7 +255,22 @@ fn propose(
         role: role.clone(),
         resources: plan.supply.entries_for(role, &amounts),
         ports: plan.ports.clone(),
+        spared: if seeker.is_enforced() { Vec::new() } else { spared_by(state, site, plan) },
     })
+}
+
+fn spared_by(state: &State, site: &Site<'_>, plan: &Plan) -> Vec<SparedTask> {
+    let members =
+        site.victims(plan).flat_map(|(victim, _)| victim.members.iter().map(|member| (victim.owner, member)));
+    let spared = members.take(SCAN).map(|(owner, member)| SparedTask {
+        framework: state[owner].id.clone(),
+        id: match &member.process {
+            Process::Task(task) => task.text(),
+            Process::Executor(_, executor) => executor.text(),
+        },
+        amounts: member.amounts.clone(),
+    });
+    spared.collect()
 }
 
 /// Leaves these agents for the next few, and rests once it has been round them all.
@@ -303,8 +322,15 @@ fn show(edit: &mut Edit<'_>, Proposal { entitlement, agent, role, resources, por
 fn observe(edit: &mut Edit<'_>, proposal: &Proposal) {
     let host = edit.agents().get(&proposal.agent).map(|agent| agent.host.name().escape_debug().to_string());
     let (amounts, tasks) = (Resource::sum(&proposal.resources), counted(proposal.rank.harm as usize, "task"));
-    let action = format!("offer {amounts} on {}, and kill up to {tasks} for it", host.unwrap_or_default());
+    let named =
+        Vec::from_iter(proposal.spared.iter().map(|task| format!("{:?} of {}", task.id, task.framework)));
+    let action = format!(
+        "offer {amounts} on {}, and kill up to {tasks} for it: {}",
+        host.unwrap_or_default(),
+        named.join(", ")
+    );
     let next = edit.now() + OBSERVED_TRIAL_GAP;
+    edit.framework_mut().trials.spared = Some((edit.now(), proposal.spared.clone()));
     edit.framework_mut().trials.search.review_at(next);
     edit.decide(Reason::TrialOffer, action);
 }

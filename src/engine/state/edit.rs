@@ -173,9 +173,10 @@ impl<'a> Edit<'a> {
     }
 
     fn publish_changes(&mut self) {
-        let State { frameworks, agents, freed, effects, now, .. } = &mut *self.state;
+        let State { frameworks, agents, freed, effects, now, last_tick, .. } = &mut *self.state;
         let framework = &mut frameworks[self.key];
         for change in framework.ledger.take_changes() {
+            effects.push_back(Effect::Marked(framework.mark_of(&change)));
             if change.is_release {
                 let losses = agents.vacate(&change).map_or(0, |gone| gone.losses);
                 framework.losses.note_end(&change.process, losses);
@@ -186,6 +187,9 @@ impl<'a> Edit<'a> {
                 agents.occupy(&change, Occupant { owner: self.key, process, since: *now, losses });
             }
         }
+        effects.extend(
+            framework.mark_identity().into_iter().chain(framework.mark_demand(last_tick)).map(Effect::Marked),
+        );
         let records = framework.ledger.take_records().into_iter().chain(framework.penalty.take_record());
         effects.extend(records.map(|record| Effect::Persist(framework.id.clone(), record)));
         if let Some(session) = framework.session()

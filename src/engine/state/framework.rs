@@ -10,6 +10,7 @@ use super::in_flight::InFlightCall;
 use super::inverse_offers::InverseOffers;
 use super::ledger::Ledger;
 use super::losses::Losses;
+use super::marks::Marked;
 use super::meter::{Meter, Rates};
 use super::node::{Load, NodeKey, is_exhausted, lacks_more_than_memory};
 use super::offers::OutstandingOffers;
@@ -43,6 +44,7 @@ pub(in crate::engine) struct Framework {
 
     pub ledger: Ledger,
     pub meter: Meter,
+    pub marked: Marked,
     pub demand: Demand,
     pub turn: Turn,
     pub declines: Declines,
@@ -358,12 +360,16 @@ impl Framework {
         }
     }
 
+    /// Whether it has shown demand, and not since let room go that it could have used.
+    pub(super) fn seems_to_want_more(&self) -> bool {
+        self.is_listening() && self.demand.is_present() && !self.demand.is_satisfied
+    }
+
     pub(super) fn rates(&self) -> Rates {
-        let wants_more = self.is_listening() && self.demand.is_present() && !self.demand.is_satisfied;
         Rates {
             allocated: self.ledger.usage().clone(),
             held: self.offers.cost(),
-            is_waiting: wants_more && !self.offers.has_shown(),
+            is_waiting: self.seems_to_want_more() && !self.offers.has_shown(),
         }
     }
 

@@ -5,7 +5,9 @@ use std::time::Instant;
 
 use crate::engine::ids::{FrameworkKey, Tick};
 use crate::engine::tuning::SEARCH_RESTART;
-use crate::model::{AgentId, OfferId, OfferResponse, Ports, Quantities, Role, Scalar, Supply, TaskId};
+use crate::model::{
+    AgentId, FrameworkId, OfferId, OfferResponse, Ports, Quantities, Role, Scalar, Supply, TaskId,
+};
 
 #[derive(Default)]
 pub(in crate::engine) struct Trials {
@@ -17,6 +19,8 @@ pub(in crate::engine) struct Trials {
     /// Whether its session is ready for events.
     pub may_be_shown: bool,
     pub open: Option<Trial>,
+    /// What would have been killed for it lately, were it not only observed.
+    pub spared: Option<(Instant, Vec<SparedTask>)>,
     /// Tasks whose launch ended with its session. It hears of them in the next.
     pub unreported: BTreeMap<TaskId, AgentId>,
     /// The agents are promised to it, so only the state changes this.
@@ -176,4 +180,12 @@ impl Search {
             *next = self.setback_ends.map_or(at, |ends| ends.max(at));
         }
     }
+}
+
+#[derive(Clone)]
+pub(crate) struct SparedTask {
+    pub framework: FrameworkId,
+    /// That of a task, or of an executor.
+    pub id: String,
+    pub amounts: Quantities,
 }

@@ -36,6 +36,16 @@ pub(super) fn group_limits(item: &Item<'_>) -> Result<(Amounts, Option<usize>)> 
     Ok((given, frameworks))
 }
 
+/// A size, written as one of disk is.
+pub(super) fn bytes(item: &Item<'_>) -> Result<u64> {
+    match number(item)
+        .map_or_else(|| units::amount(&Name::Disk, item.text()?), |size| units::absolute(&Name::Disk, size))?
+    {
+        Amount::Absolute(size) if size >= Scalar::ONE => Ok((size.to_f64() * f64::from(1 << 20)) as u64),
+        _ => Err("expected a size of at least 1 MiB, such as \"2GiB\"".into()),
+    }
+}
+
 /// A table, or Mesos's own `cpus:4;mem:8192`.
 fn amounts(item: &Item<'_>) -> Result<Amounts> {
     let mut given = Amounts::default();

@@ -58,7 +58,7 @@ impl Trace {
             Effect::Decided(Decision { framework, mode, reason, action, .. }) => {
                 format!("decide {framework} {mode} {reason}: {action}")
             }
-            Effect::AccountOpened(..) | Effect::Used(_) | Effect::Departed(..) => return,
+            Effect::AccountOpened(..) | Effect::Used(_) | Effect::Marked(_) | Effect::Departed(..) => return,
             Effect::Held(time) => format!("held {time:?}"),
         };
         self.note(now, format_args!("{line}"));

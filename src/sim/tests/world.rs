@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use super::trace::Trace;
 use crate::engine::{AdminCommand, Decision, Engine, Input, Reason, Reply, SessionId, SessionInput};
 use crate::model::{
-    AgentId, FrameworkId, Mode, Name, OfferId, OfferResponse, Progress, Quantities, Request, StateRecord,
-    TaskId, Usage, View,
+    AgentId, FrameworkId, Mark, Mode, Name, OfferId, OfferResponse, Progress, Quantities, Request,
+    StateRecord, TaskId, Usage, View,
 };
 use crate::policy::Policy;
 use crate::policy::tests::policy;
@@ -81,6 +81,7 @@ pub(super) struct World {
     pub decisions: Vec<Decision>,
     /// What has been posted, by the name of the job.
     pub usage: BTreeMap<String, Usage>,
+    pub marks: Vec<(Mark, f64)>,
     /// The wall clock at the start, which a test may move. It is noon on a Monday.
     pub epoch: f64,
     /// Tasks that the gate cut from an ACCEPT, by player.
@@ -127,6 +128,7 @@ impl World {
             players: Vec::new(),
             decisions: Vec::new(),
             usage: BTreeMap::new(),
+            marks: Vec::new(),
             epoch: 1_799_064_000.0,
             cut: BTreeMap::new(),
             open_offers: BTreeMap::new(),

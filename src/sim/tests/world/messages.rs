@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 use super::{Habit, Player, World, seconds};
 use crate::engine::{Decision, Effect, Input, NextCall, Outcome, SessionId, SessionInput, Verdict, Wanted};
 use crate::model::{
-    Action, FrameworkId, GateCall, Offer, OfferId, OfferResponse, Progress, Registration, Request, Rewrite,
-    Snapshot, Source, StateRecord, TaskId, View,
+    FrameworkId, GateCall, OfferId, OfferResponse, Progress, Registration, Request, Snapshot, StateRecord,
+    View,
 };
+use crate::sim::calls::{Call, position_of, rewrite, source_at, view_of};
 use crate::sim::cluster::Notice;
 
 pub(super) enum Step {
@@ -25,12 +26,6 @@ pub(super) enum Step {
     Snapshot(u32, Box<Snapshot>),
     AgentsReturn,
     Tally,
-}
-
-#[expect(clippy::large_enum_variant, reason = "a simulation has few calls in flight")]
-pub(super) enum Call {
-    Request(Request),
-    Kill(TaskId),
 }
 
 impl World {
@@ -190,11 +185,8 @@ impl World {
             match effect {
                 Effect::Show(session, views) => self.later(Duration::ZERO, Step::Show(session, views)),
                 Effect::ShowTrial(session, trial) => {
-                    let (id, agent, host) = (trial.id, trial.agent, trial.host);
-                    let offer =
-                        Offer { id, agent, host, resources: trial.resources.into(), ..Offer::default() };
                     self.player(session).inspect(|player| self.players[*player].trials += 1);
-                    self.later(Duration::ZERO, Step::Show(session, vec![View::whole(&offer.into())]));
+                    self.later(Duration::ZERO, Step::Show(session, vec![view_of(*trial)]));
                 }
                 Effect::TaskFailed(session, failed) => {
                     let Some(player) = self.player(session) else { continue };
@@ -216,6 +208,7 @@ impl World {
                 Effect::Used(posting) => {
                     *self.usage.entry(posting.account.name.clone()).or_default() += &posting.usage
                 }
+                Effect::Marked(mark) => self.marks.push((mark, self.time())),
                 Effect::AccountOpened(..) | Effect::Departed(..) => {}
                 Effect::Decided(decision) => {
                     // A test that fails shows these.
@@ -249,15 +242,20 @@ impl World {
             self.trace.note(self.now, format_args!("call {player} {own:?}"));
         }
         let call = match own {
-            Some(NextCall::Own(own)) => self.own_call(own),
-            Some(NextCall::Held(source, changes)) => {
-                let position: usize = str::from_utf8(&source.body).unwrap().parse().unwrap();
-                Call::Request(rewrite(Request::Respond(self.held_calls[position].1.clone()), changes))
+            Some(NextCall::Own(own)) => {
+                if let GateCall::Kill { agent, .. } = &own {
+                    self.kills.push((self.now, agent.clone()));
+                }
+                Call::of_gate(own).expect("the simulation has no executors or maintenance")
             }
+            Some(NextCall::Held(source, changes)) => Call::Request(rewrite(
+                Request::Respond(self.held_calls[position_of(&source).unwrap()].1.clone()),
+                changes,
+            )),
             None => {
                 let Some(mut request) = self.players[player].calls.pop_front() else { return };
                 if let Request::Respond(answer) = &mut request {
-                    answer.source = Source { media_type: "", body: self.held_calls.len().to_string().into() };
+                    answer.source = source_at(self.held_calls.len());
                 }
                 let verdict = self.tell(session, SessionInput::Request(request.clone())).verdict();
                 self.trace.note(self.now, format_args!("verdict {player} {verdict:?}"));
@@ -273,23 +271,6 @@ impl World {
         };
         self.players[player].is_busy = true;
         self.later(Duration::ZERO, Step::Arrive(session, call));
-    }
-
-    fn own_call(&mut self, own: GateCall) -> Call {
-        match own {
-            GateCall::Decline { offers, refuse } => {
-                Call::Request(Request::Respond(OfferResponse { offers, refuse, ..OfferResponse::default() }))
-            }
-            GateCall::Suppress { roles } => Call::Request(Request::Suppress(roles)),
-            GateCall::Revive { roles } => Call::Request(Request::Revive(roles)),
-            GateCall::Kill { task, agent, .. } => {
-                self.kills.push((self.now, agent));
-                Call::Kill(task)
-            }
-            GateCall::Shutdown { .. } | GateCall::AnswerInverse(_) => {
-                unreachable!("the simulation has no executors or maintenance")
-            }
-        }
     }
 
     fn player(&self, session: SessionId) -> Option<usize> {
@@ -314,16 +295,4 @@ impl World {
         self.serial += 1;
         self.steps.insert((at, self.serial), step);
     }
-}
-
-fn rewrite(request: Request, changes: Rewrite) -> Request {
-    let Request::Respond(mut answer) = request else { return request };
-    for (index, operation) in answer.operations.iter_mut().enumerate() {
-        if let Action::Launch(tasks) = &mut operation.action {
-            let mut positions = 0..;
-            tasks.retain(|_| !changes.removes(index, positions.next()));
-        }
-    }
-    let (offers, refuse) = (changes.offers.unwrap_or(answer.offers), changes.refuse.unwrap_or(answer.refuse));
-    Request::Respond(OfferResponse { offers, refuse, ..answer })
 }

@@ -1,0 +1,156 @@
+//! `offergate whatif`
+
+use std::fs;
+use std::io::{Write, stdout};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::Result;
+use super::client::{Client, Target};
+use super::print::{amount, moment, percent, safe, span, table_with_resources};
+use super::time::parse_time;
+use crate::api::{NO_NAME, RecordingQuery};
+use crate::app::Source;
+use crate::clock::unix_time;
+use crate::forecast::{self, Forecast, Row};
+use crate::model::{Name, Quantities};
+use crate::policy::Masters;
+use crate::recording::file;
+
+const A_DAY: f64 = 86_400.0;
+/// The gate packs a week of a large cluster in much less.
+const DEADLINE: Duration = Duration::from_secs(300);
+const PROGRESS_STEPS: u64 = 1000;
+
+#[derive(Args)]
+pub(super) struct Arguments {
+    /// The proposed config file
+    #[arg(required_unless_present = "save")]
+    file: Option<PathBuf>,
+    /// From this time on: an age such as 2h, or a time in UTC [default: 24h, or with --from all of it]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    since: Option<f64>,
+    /// Up to this time [default: now]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    until: Option<f64>,
+    /// What each row is for [default: group, if the file has groups]
+    #[arg(long, value_enum)]
+    by: Option<By>,
+    /// Also write a page with charts, which needs no other file
+    #[arg(long, value_name = "FILE", requires = "file")]
+    html: Option<PathBuf>,
+    /// Write the recording to this file, for --from
+    #[arg(long, value_name = "FILE", conflicts_with = "from")]
+    save: Option<PathBuf>,
+    /// Replay a saved recording, and ask no gate
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum By {
+    Group,
+    Framework,
+}
+
+pub(super) fn run(
+    target: Target,
+    Arguments { file, since, until, by, html, save, from }: Arguments,
+) -> Result {
+    let proposed =
+        file.as_ref().map(|file| Source::new(file.clone(), Some(Masters::default())).parse()).transpose()?;
+    let (as_json, name) =
+        (target.json, from.as_ref().map_or("the gate's recording".into(), |from| from.display().to_string()));
+    let bytes = match &from {
+        Some(from) => fs::read(from).map_err(|error| format!("cannot read {name}: {error}"))?,
+        None => {
+            let query =
+                RecordingQuery { since: since.unwrap_or(until.unwrap_or_else(unix_time) - A_DAY), until };
+            Client::new(target)?
+                .download(&format!("recording?{}", serde_urlencoded::to_string(query)?), DEADLINE)?
+                .into()
+        }
+    };
+    let mut recording = file::read(&bytes).map_err(|error| format!("{name}: {error}"))?;
+    if let Some(save) = &save {
+        if recording.spans.is_empty() {
+            return Err(forecast::Error::NoData.into());
+        }
+        write(save, &bytes)?;
+        eprintln!("Saved the recording in {}.", save.display());
+    }
+    let Some((file, (config, warnings))) = file.zip(proposed) else { return Ok(()) };
+    warnings.lines().for_each(|warning| eprintln!("{warning}"));
+    let header = &mut recording.header;
+    (header.since, header.until) =
+        (header.since.max(since.unwrap_or(f64::MIN)), header.until.min(until.unwrap_or(f64::MAX)));
+
+    // It shows only on a terminal.
+    let bar = ProgressBar::new(PROGRESS_STEPS)
+        .with_style(ProgressStyle::with_template("Replaying {wide_bar} {percent}%")?);
+    let forecast = forecast::forecast(recording, config.policy, &|part| {
+        bar.set_position((part * PROGRESS_STEPS as f64) as u64)
+    });
+    bar.finish_and_clear();
+    let forecast = forecast?;
+    if let Some(html) = html {
+        write(&html, forecast::page(&forecast, &file.display().to_string())?.as_bytes())?;
+    }
+    let text = if as_json { serde_json::to_string_pretty(&forecast)? } else { describe(&forecast, by) };
+    Ok(writeln!(stdout(), "{text}")?)
+}
+
+fn write(file: &Path, bytes: &[u8]) -> Result {
+    Ok(fs::write(file, bytes).map_err(|error| format!("cannot write {}: {error}", file.display()))?)
+}
+
+fn describe(forecast: &Forecast, by: Option<By>) -> String {
+    let Forecast { since, until, replay_error, warnings, groups, frameworks, .. } = forecast;
+    let has_groups = groups.iter().any(|group| group.name != NO_NAME);
+    let (title, rows) = match by.unwrap_or(if has_groups { By::Group } else { By::Framework }) {
+        By::Group => ("GROUP", groups),
+        By::Framework => ("FRAMEWORK", frameworks),
+    };
+    let warnings: String = warnings.iter().map(|warning| format!("\n{}", safe(warning))).collect();
+    format!(
+        "Replayed {} up to {}. Those that lose most come first.\n\n{}\n\n\
+         Under the policy in force, the replay is within {} of the cluster of what was recorded.{warnings}",
+        span(until - since),
+        moment(*until),
+        list(title, rows),
+        percent(*replay_error),
+    )
+}
+
+fn list(title: &str, rows: &[Row]) -> String {
+    let all = rows.iter().flat_map(Row::runs).map(|(_, figures)| &figures.peak);
+    let used = all.fold(Quantities::default(), |used, peak| used.max(peak));
+    let resources = Vec::from_iter(used.iter().filter(|(_, most)| !most.is_zero()).map(|(name, _)| name));
+    let titles = Vec::from_iter(resources.iter().map(|name| format!("{name} mean / peak")));
+    let lines = rows.iter().flat_map(|row| {
+        let runs = row.runs().into_iter().zip([Some(row.name.clone()), row.id.clone(), None]);
+        runs.map(|((run, figures), name)| {
+            let both = |name: &&Name| {
+                let [mean, peak] = [&figures.mean, &figures.peak]
+                    .map(|of| amount(name.as_str(), (of.get(name).to_f64() * 10.0).round() / 10.0));
+                format!("{mean} / {peak}")
+            };
+            let unless_zero = |seconds: f64| if seconds > 0.0 { span(seconds) } else { String::new() };
+            let rest = [
+                if run == "proposed" { format!("{:+.1}%", row.change * 100.0) } else { String::new() },
+                unless_zero(figures.waiting_seconds),
+                unless_zero(figures.at_limit_seconds),
+                if figures.preempted > 0 { figures.preempted.to_string() } else { String::new() },
+                figures.budget_spent.map(percent).unwrap_or_default(),
+            ];
+            ([name.unwrap_or_default(), run.into()], resources.iter().map(both).collect(), rest)
+        })
+    });
+    table_with_resources(
+        ([title, "RUN"], &titles, ["CHANGE", "WAITING", "AT A LIMIT", "PREEMPTED", "BUDGET SPENT"]),
+        lines,
+    )
+}

@@ -1,0 +1,35 @@
+//! By how much an observed framework's use is not what enforcing would allow.
+
+use crate::engine::state::{Framework, SparedTask, State};
+use crate::engine::tuning::OBSERVED_TRIAL_GAP;
+use crate::model::{Name, Scalar};
+
+/// A limit that is passed.
+#[derive(Clone)]
+pub(crate) struct Excess {
+    /// Such as `group "ml"`. `None` for the framework's own limit.
+    pub whose: Option<String>,
+    pub resource: Name,
+    pub used: Scalar,
+    pub limit: Scalar,
+}
+
+pub(super) fn excesses(state: &State, framework: &Framework) -> Vec<Excess> {
+    let ceilings = state.groups().ceilings(framework.node()).filter(|_| !framework.is_enforced());
+    let excesses = ceilings.flat_map(|node| {
+        let passed = node.limits.iter().filter(|(name, limit)| node.load.used.get(name) > *limit);
+        let own = passed.filter(|(name, _)| !framework.ledger.usage().get(name).is_zero());
+        own.map(|(name, limit)| Excess {
+            whose: node.is_group().then(|| node.title()),
+            resource: name.clone(),
+            used: node.load.used.get(name),
+            limit,
+        })
+    });
+    excesses.collect()
+}
+
+pub(super) fn spared(state: &State, framework: &Framework) -> Vec<SparedTask> {
+    let current = framework.trials.spared.iter().filter(|(at, _)| state.now() < *at + 2 * OBSERVED_TRIAL_GAP);
+    current.filter(|_| !framework.is_enforced()).flat_map(|(_, tasks)| tasks.clone()).collect()
+}

@@ -1,0 +1,102 @@
+//! The figures of one run, recorded or replayed. All runs are measured in the same way.
+
+use std::ops::Range;
+
+use serde::Serialize;
+
+use super::ceilings::Ceilings;
+use crate::model::{Mode, Name, Quantities, ResourceTime, Scalar};
+use crate::policy::{GroupPath, Policy};
+use crate::sim::{Outcome, Workload};
+
+/// Into how many steps use is divided for a chart.
+const STEPS: usize = 100;
+
+/// A framework or a group. `jobs` are positions in the workload.
+pub(super) struct Party {
+    pub name: String,
+    pub id: Option<String>,
+    pub group: Option<GroupPath>,
+    pub jobs: Vec<usize>,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub(crate) struct Figures {
+    pub mean: Quantities,
+    pub peak: Quantities,
+    /// These two are summed over its frameworks.
+    pub waiting_seconds: f64,
+    pub at_limit_seconds: f64,
+    pub preempted: u64,
+    /// The largest part of its budget that this stretch spends, if it has one.
+    pub budget_spent: Option<f64>,
+    /// A group's mean cpus in each step.
+    #[serde(skip)]
+    pub cpus: Vec<f64>,
+}
+
+pub(super) fn measure(
+    outcome: &Outcome,
+    parties: &[Party],
+    (workload, cluster): (&Workload, &Quantities),
+    (policy, switch): (&Policy, Option<Mode>),
+) -> Vec<Figures> {
+    let mut parties_of = vec![Vec::new(); workload.jobs.len()];
+    for (index, party) in parties.iter().enumerate() {
+        party.jobs.iter().for_each(|job| parties_of[*job].push(index));
+    }
+    let (mut figures, mut used) =
+        (vec![Figures::default(); parties.len()], vec![ResourceTime::default(); parties.len()]);
+    for task in &outcome.tasks {
+        for party in &parties_of[task.job] {
+            used[*party].accrue(&task.shape, task.during.end - task.during.start);
+            figures[*party].preempted += u64::from(task.is_preempted);
+            if parties[*party].group.is_some() {
+                chart(
+                    &mut figures[*party].cpus,
+                    task.shape.get(&Name::Cpus).to_f64(),
+                    &task.during,
+                    workload.seconds,
+                );
+            }
+        }
+    }
+    for wait in &outcome.waits {
+        parties_of[wait.job]
+            .iter()
+            .for_each(|party| figures[*party].waiting_seconds += wait.during.end - wait.during.start);
+    }
+
+    let (changes, mut levels) = (outcome.changes(), vec![Quantities::default(); parties.len()]);
+    for (_, is_start, task) in &changes {
+        let task = &outcome.tasks[*task];
+        for party in &parties_of[task.job] {
+            let level = std::mem::take(&mut levels[*party]);
+            levels[*party] = if *is_start { level + &task.shape } else { level - &task.shape };
+            figures[*party].peak = figures[*party].peak.max(&levels[*party]);
+        }
+    }
+    for (job, seconds) in Ceilings::new(workload, cluster, policy, switch)
+        .time_at_limits(outcome, &changes)
+        .into_iter()
+        .enumerate()
+    {
+        parties_of[job].iter().for_each(|party| figures[*party].at_limit_seconds += seconds);
+    }
+    for ((figures, party), used) in figures.iter_mut().zip(parties).zip(used) {
+        let mean = |name: &Name| Scalar::from_f64(used.get(name) / workload.seconds);
+        figures.peak = cluster.map(|name, _| figures.peak.get(name));
+        figures.mean = cluster.map(|name, _| mean(name));
+        let budget = party.group.as_ref().and_then(|group| policy.group(group).budget);
+        figures.budget_spent = budget.and_then(|budget| Some(budget.most_spent(&used)?.1));
+    }
+    figures
+}
+
+fn chart(steps: &mut Vec<f64>, cpus: f64, during: &Range<f64>, seconds: f64) {
+    steps.resize(STEPS, 0.0);
+    let (from, to) = (during.start / seconds * STEPS as f64, during.end / seconds * STEPS as f64);
+    for (step, mean) in steps.iter_mut().enumerate().take(to.ceil() as usize).skip(from as usize) {
+        *mean += cpus * (to.min(step as f64 + 1.0) - from.max(step as f64));
+    }
+}

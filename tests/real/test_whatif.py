@@ -1,0 +1,51 @@
+"""Forecasts, held against what the real master then does."""
+
+import json
+import signal
+import time
+
+from lab import Framework, Job, hollow_cluster, rule, wait, worker
+
+BY_NAME = rule("*", 'group = "{name}"')
+
+
+def test_a_forecast_of_a_guarantee_and_a_limit_comes_true_and_needs_no_gate(lab):
+    hollow_cluster(lab, 10)
+    lab.gate(BY_NAME)
+    jobs = [Job(lab, "etl", 2, 3), Job(lab, "ml", 4, 4), Job(lab, "<b>web", 1, 3)]
+    time.sleep(28)
+    changed = BY_NAME + "[groups.ml]\nguarantees = { cpus = 100 }\n[groups.etl]\nlimits = { cpus = 16 }\n"
+    proposal, saved, page = lab.dir / "next.toml", lab.dir / "recording", lab.dir / "page.html"
+    proposal.write_text(changed)
+    forecast = lab.ask("whatif", proposal, "--since", "25s", "--save", saved)
+
+    lab.write_config(changed)
+    time.sleep(9)
+    samples = [(time.sleep(0.25), [len(job.running) * job.cpus for job in jobs])[1] for _ in range(64)]
+    told = {group["name"]: group["proposed"]["mean"]["cpus"] for group in forecast["groups"]}
+    real = {job.name: sum(cpus) / len(samples) for job, cpus in zip(jobs, zip(*samples, strict=True), strict=True)}
+    assert all(abs(told[name] - real[name]) <= 0.08 * 160 for name in real), (told, real)
+    assert forecast["groups"][0]["name"] == "etl" and forecast["groups"][0]["proposed"]["at_limit_seconds"] > 10
+
+    lab.stop_gate(signal.SIGTERM)
+    assert json.loads(lab.cli("whatif", proposal, "--from", saved, "--html", page, "--json").stdout) == forecast
+    assert "&lt;b&gt;web" in page.read_text() and "<b>" not in page.read_text()
+    assert "nothing was recorded" in lab.cli("whatif", proposal, "--from", saved, "--until", "2020-01-01").stderr
+    saved.write_bytes(saved.read_bytes()[:-30])
+    assert "damaged or cut short" in lab.cli("whatif", proposal, "--from", saved).stderr
+
+
+def test_observing_says_how_much_is_over_and_which_tasks_would_go(lab):
+    hollow_cluster(lab, 1)
+    policy = rule("hog", "limits = { cpus = 10 }\npreemptible = true")
+    policy += rule("owed", 'group = "owed"') + '[groups.owed]\nguarantees = { cpus = 4 }\npreempt_after = "1s"\n'
+    lab.gate(policy, 'mode = "observe"')
+    hog = Job(lab, "hog", cpus=1, seconds=1000)
+    assert wait(lambda: lab.using(hog) == 16)
+    Framework(lab, "owed", worker(1))
+    assert wait(lambda: any(framework["would_preempt"] for framework in lab.ask("status")["observed"]), 30)
+    overs = [over for framework in lab.ask("status")["observed"] for over in framework["over"]]
+    assert [(over["limit"], over["by"]) for over in overs] == [(10, 6)]
+    status = lab.cli("status").stdout
+    assert "OVER BY" in status and any(task in status for task in hog.running), status
+    assert lab.using(hog) == 16 and not hog.lost
