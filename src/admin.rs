@@ -9,6 +9,7 @@ mod finished;
 mod guard;
 mod history;
 mod labels;
+mod log;
 mod lookup;
 mod metrics;
 mod node_state;
@@ -66,7 +67,7 @@ pub(crate) fn router(node: Arc<NodeState>, active: Option<Arc<ActiveState>>) -> 
         .route("/api/v1/groups", get(routes::groups))
         .route("/api/v1/offers", get(routes::offers))
         .route("/api/v1/history", get(routes::history))
-        .route("/api/v1/log", get(routes::log))
+        .route("/api/v1/log", get(log::entries))
         .route("/api/v1/usage", get(usage::rows))
         .route("/api/v1/usage/csv", get(usage::csv))
         .route("/api/v1/usage/series", get(usage::series))

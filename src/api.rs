@@ -29,7 +29,7 @@ pub(crate) struct Status {
     pub version: String,
     pub time: f64,
     pub started: f64,
-    /// False while it stands by, when it knows nothing of frameworks or the switch.
+    /// False while it stands by, when it knows nothing of frameworks.
     pub active: bool,
     /// Why the gate is not ready, if it is not.
     pub obstacle: Option<String>,
@@ -37,6 +37,12 @@ pub(crate) struct Status {
     pub leader: Option<String>,
     /// The emergency switch: `observe`, `enforce`, or `config` while it is off.
     pub mode: String,
+    /// `observe` or `enforce`: the switch, or else the config's mode for a framework whose rule sets none.
+    pub mode_in_force: String,
+    /// How many rules give their frameworks the other mode. None does while the switch is on.
+    pub rules_in_other_mode: usize,
+    /// Why a pause, an override or the switch would not survive a restart.
+    pub unsaved: Option<String>,
     pub config: ConfigStatus,
     pub cluster: Cluster,
     /// How many frameworks there are for each reason.
@@ -70,6 +76,8 @@ pub(crate) struct Cluster {
     pub running: Amounts,
     pub offered: Amounts,
     pub free: Amounts,
+    /// What no task uses on agents that are deactivated, draining or disconnected.
+    pub unavailable: Amounts,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -131,6 +139,8 @@ pub(crate) struct Peer {
     pub active: bool,
     pub version: String,
     pub policy: String,
+    /// The emergency switch, if it is on. Only that of the active gate counts.
+    pub mode_switch: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -186,6 +196,8 @@ pub(crate) struct Explanation {
     pub framework: Framework,
     /// Plain sentences: what is in the way, and what would change it.
     pub explanation: Vec<String>,
+    /// The binding one first. Empty if nothing is in its way.
+    pub obstacles: Vec<Obstacle>,
     /// `None` if the defaults apply.
     pub rule: Option<Rule>,
     pub labels: BTreeMap<String, String>,
@@ -200,6 +212,18 @@ pub(crate) struct Explanation {
     pub commands: Vec<Command>,
     pub launched_by: Option<Parent>,
     pub held_offers: Vec<HeldOffer>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Obstacle {
+    pub reason: String,
+    pub cause: String,
+    pub advice: String,
+    /// The key of the config that the advice names, with its line or that of the table where it belongs.
+    pub key: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<usize>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -320,6 +344,10 @@ pub(crate) struct LogQuery {
     pub until: Option<f64>,
     /// The id of an entry.
     pub after: Option<i64>,
+    /// Words that must all be in its framework's id or name, its action or its actor, in any case.
+    pub search: Option<String>,
+    /// How many of the latest are skipped.
+    pub offset: Option<usize>,
     pub limit: Option<usize>,
 }
 

@@ -182,7 +182,7 @@ impl App {
 }
 
 fn configure(node: &NodeState, setup: &Setup) {
-    node.configure(setup.file.as_deref(), setup.digest.clone(), setup.tokens.clone());
+    node.configure(setup.file.as_deref(), &setup.config.policy, setup.digest.clone(), setup.tokens.clone());
     node.usage.set_retention(setup.config.proxy.keep_usage);
     node.recorder.configure(setup.config.proxy.recording);
     node.policy_files.lock().clone_from(&setup.policy_files);

@@ -19,7 +19,7 @@ pub(crate) use record::is_shared;
 
 use crate::api::Peer;
 use crate::master::zookeeper::{CONTENDER, connect, ensure_path};
-use crate::model::{FrameworkId, StateRecord};
+use crate::model::{FrameworkId, Mode, StateRecord};
 use crate::policy::ZooKeeperAddress;
 use crate::throttle::Throttle;
 use listing::Listing;
@@ -56,6 +56,7 @@ pub(crate) struct Election {
     /// The digest of this gate's policy, and the masters' version.
     policy: Mutex<String>,
     mesos_version: Mutex<Option<String>>,
+    mode_switch: Mutex<Option<Mode>>,
     peers: Mutex<Result<Vec<Peer>, String>>,
     /// When the last look at them began.
     looked: watch::Sender<Instant>,
@@ -95,6 +96,7 @@ impl Election {
             own,
             policy: Mutex::default(),
             mesos_version: Mutex::default(),
+            mode_switch: Mutex::default(),
             peers,
             looked: watch::Sender::new(Instant::now()),
         }
@@ -102,6 +104,10 @@ impl Election {
 
     pub(crate) fn set_policy(&self, digest: String) {
         *self.policy.lock() = digest;
+    }
+
+    pub(crate) fn set_mode_switch(&self, switch: Option<Mode>) {
+        *self.mode_switch.lock() = switch;
     }
 
     pub(crate) fn set_mesos_version(&self, version: String) {
@@ -182,6 +188,7 @@ impl Election {
     fn describe(&self, listing: Listing) -> Listing {
         Listing {
             policy: self.policy.lock().clone(),
+            mode_switch: *self.mode_switch.lock(),
             mesos_version: self.mesos_version.lock().clone(),
             ..listing
         }

@@ -29,14 +29,14 @@ mod tests;
 mod tuning;
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub(crate) use ids::SessionId;
 pub(crate) use input::{
     AdminCommand, CommandRefused, Input, NextCall, Outcome, Reply, SessionInput, Verdict,
 };
 pub(crate) use inspect::{
-    AgentStatus, BudgetStanding, Diagnosis, Excess, FrameworkStatus, GroupStatus, Inspector,
+    AgentStatus, BudgetStanding, Diagnosis, Excess, Finding, FrameworkStatus, GroupStatus, Inspector,
 };
 pub(crate) use output::{Decision, Effect, Wanted};
 pub(crate) use reason::Reason;
@@ -73,6 +73,12 @@ impl Engine {
             rollout: PolicyRollout::default(),
             tally: Tally::default(),
         }
+    }
+
+    /// For a long replay, in which looking over idle agents several times a second would take most of the time.
+    pub(crate) fn sweeping_at_most_every(mut self, interval: Duration) -> Self {
+        self.steering.sweep_interval = self.steering.sweep_interval.max(interval);
+        self
     }
 
     /// Does what has come due by `now`, and then takes the input.

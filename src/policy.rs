@@ -8,6 +8,7 @@ mod file;
 mod group;
 mod lint;
 mod matcher;
+mod origin;
 mod overrides;
 mod rule;
 mod schedule;
@@ -32,6 +33,7 @@ pub(crate) use file::{ADMIN_TOKEN, Files, policy_only, read, read_order, read_wi
 pub(crate) use group::{GroupPath, GroupSettings};
 pub(crate) use lint::check_against_cluster;
 pub(crate) use matcher::{AgentMatch, FrameworkMatch};
+pub(crate) use origin::Origin;
 pub(crate) use overrides::Override;
 pub(crate) use rule::{Rule, Settings};
 pub(crate) use schedule::coming_moment;
@@ -40,6 +42,7 @@ pub(crate) use crate::model::Mode;
 
 use crate::model::{FrameworkInfo, Host};
 use group::{GroupName, GroupRule, Template};
+use origin::KeyPlaces;
 use user::UserRule;
 
 /// So that a month can be compared with the same one a year before.
@@ -173,6 +176,7 @@ pub(crate) struct MesosConfig {
 pub(crate) struct Policy {
     /// What a framework gets that no rule matches.
     pub defaults: Settings,
+    default_keys: KeyPlaces,
     pub rules: Vec<Rule>,
     pub groups: Vec<GroupRule>,
     pub agents: Vec<AgentRule>,
@@ -200,6 +204,7 @@ impl Default for Sharing {
 #[derive(Clone, Debug)]
 pub(crate) struct AgentRule {
     pub place: Place,
+    keys: KeyPlaces,
     pub matcher: AgentMatch,
     pub only: Vec<GroupPath>,
 }
@@ -213,12 +218,18 @@ impl Policy {
         self.rules.iter().find(|rule| rule.matcher.matches(framework))
     }
 
-    /// Patterns apply in file order, then the exact name, and overrides last.
+    /// Overrides apply last.
     pub(crate) fn group(&self, path: &GroupPath) -> GroupSettings {
-        let (exact, patterns): (Vec<_>, Vec<_>) =
-            self.groups.iter().filter(|rule| rule.name.covers(path)).partition(|r| r.name.is_exact());
-        let rules = patterns.into_iter().chain(exact).chain(self.overrides_of(path).map(|one| &one.rule));
+        let rules = self.tables_of_group(path).chain(self.overrides_of(path).map(|one| &one.rule));
         rules.fold(GroupSettings::default(), |sum, rule| rule.apply_to(sum))
+    }
+
+    /// In the order in which they apply: patterns in file order, and then the exact name.
+    fn tables_of_group(&self, path: &GroupPath) -> impl DoubleEndedIterator<Item = &GroupRule> {
+        let covering = move |is_exact| {
+            self.groups.iter().filter(move |rule| rule.name.is_exact() == is_exact && rule.name.covers(path))
+        };
+        covering(false).chain(covering(true))
     }
 
     /// The groups that are named in full, which are there even while they have no framework. Some may come twice.

@@ -1,6 +1,5 @@
 //! A simulated Mesos cluster with scripted frameworks, for forecasts, the demo and the tests.
 
-mod allocator;
 mod calls;
 mod client;
 mod cluster;

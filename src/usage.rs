@@ -3,12 +3,12 @@
 //! The gate only ever adds to a buffer. Saving and reading happen on other threads, so no report holds up a call.
 
 mod buckets;
-mod database;
 mod figures;
 mod frameworks;
 mod report;
 #[cfg(test)]
 mod tests;
+mod writing;
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -25,7 +25,6 @@ use crate::clock::{CautiousClock, unix_time};
 use crate::model::{Account, Departure, FrameworkId, Posting};
 use crate::policy::units::NEVER;
 use crate::sqlite::{Fault, LazyFile, Schema};
-use database::Database;
 
 const SCHEMA: Schema = Schema {
     file: "usage.sqlite",
@@ -144,4 +143,9 @@ impl Pending {
             self.postings.insert(key, posting);
         }
     }
+}
+
+/// The records, as one reading or one transaction sees them.
+pub(crate) struct Database<'c> {
+    connection: &'c rusqlite::Connection,
 }

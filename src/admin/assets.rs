@@ -37,6 +37,7 @@ const FILES: &[(&str, &str)] = files![
     "page-usage.js",
     "parts.js",
     "patch.js",
+    "phone.css",
     "reasons.js",
     "route.js",
     "stacked-chart.js",

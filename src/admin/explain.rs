@@ -1,12 +1,13 @@
 //! All that the operator can know of one framework.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use super::overview::{Overview, SUBSCRIBING, amounts, newcomer_id};
 use super::{ActiveState, Result, overrides, rule_at};
 use crate::api::{self, Explanation, Step};
 use crate::clock::unix_time_of;
-use crate::engine::{Diagnosis, FrameworkStatus};
+use crate::engine::{Diagnosis, Finding, FrameworkStatus};
 use crate::model::{FrameworkId, Process, secrets};
 use crate::observe::{Pending, RegistrationStep, Timeline};
 
@@ -36,6 +37,7 @@ impl ActiveState {
                 "It has been trying to subscribe for {seconds:.1}s, and {}.",
                 timeline.holdup()
             )];
+            explanation.obstacles.clear();
             explanation.timeline = steps(timeline);
             explanation.source = Some(timeline.source.to_string());
             explanation.subscribe_seconds = None;
@@ -60,10 +62,15 @@ impl ActiveState {
         file: Option<String>,
         explanation: &mut Explanation,
     ) {
-        if let Some(Diagnosis { reason, sentences }) = self.gate.inspect(|engine| engine.explain(&status.id))
+        let main_file = file.as_deref().unwrap_or("the config");
+        if let Some(diagnosis) = self.gate.inspect(|engine| engine.explain(&status.id, Path::new(main_file)))
         {
-            explanation.framework.reason = reason.into();
-            explanation.explanation = sentences;
+            explanation.explanation = diagnosis.sentences();
+            explanation.obstacles =
+                diagnosis.findings.into_iter().map(|finding| obstacle(finding, main_file)).collect();
+            explanation.framework.reason =
+                explanation.obstacles.first().map(|first| first.reason.clone()).unwrap_or_default();
+            explanation.obstacles.retain(|obstacle| obstacle.reason != Diagnosis::UNHINDERED);
         }
         if let Some(obstacle) = self.gate.master().status().obstacle() {
             explanation
@@ -144,6 +151,21 @@ impl ActiveState {
             seconds: offer.age.as_secs_f64(),
         });
         offers.collect()
+    }
+}
+
+fn obstacle(Finding { reason, cause, advice }: Finding, main_file: &str) -> api::Obstacle {
+    let (file, line) = advice
+        .place
+        .map(|place| (place.file.map_or(main_file.into(), |file| file.display().to_string()), place.line))
+        .unzip();
+    api::Obstacle {
+        reason: reason.into(),
+        cause,
+        advice: advice.sentence,
+        key: advice.key,
+        file,
+        line: line.flatten(),
     }
 }
 

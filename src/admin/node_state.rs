@@ -15,7 +15,8 @@ use crate::api::ConfigStatus;
 use crate::clock::unix_time;
 use crate::election::Election;
 use crate::master::Master;
-use crate::policy::ProxyConfig;
+use crate::model::Mode;
+use crate::policy::{Policy, ProxyConfig};
 use crate::recording::Recorder;
 use crate::store::Store;
 use crate::usage::UsageStore;
@@ -32,6 +33,8 @@ pub(crate) struct NodeState {
     pub election: Option<Election>,
     pub(super) started: f64,
     pub(super) config: Mutex<ConfigStatus>,
+    /// The mode of a framework whose rule sets none, and how many rules set the other.
+    pub(super) configured_mode: Mutex<(Mode, usize)>,
     pub(super) tokens: Mutex<Arc<[Token]>>,
     pub(super) reloads: Family<[(&'static str, &'static str); 1], Counter>,
     pub(super) workers: Arc<Semaphore>,
@@ -59,6 +62,7 @@ impl NodeState {
             election,
             started: unix_time(),
             config: Mutex::default(),
+            configured_mode: Mutex::new((Mode::Enforce, 0)),
             tokens: Mutex::default(),
             reloads,
             workers: Semaphore::new(WORKERS).into(),
@@ -66,17 +70,26 @@ impl NodeState {
         }
     }
 
-    /// `policy` is its digest.
-    pub(crate) fn configure(&self, file: Option<&Path>, policy: String, tokens: Vec<Token>) {
+    pub(crate) fn configure(&self, file: Option<&Path>, policy: &Policy, digest: String, tokens: Vec<Token>) {
+        let mode = policy.defaults.mode;
+        *self.configured_mode.lock() =
+            (mode, policy.rules.iter().filter(|rule| rule.settings.mode != mode).count());
         let file = file.map(|file| file.display().to_string());
         if let Some(election) = &self.election {
-            election.set_policy(policy.clone());
+            election.set_policy(digest.clone());
         }
-        *self.config.lock() = ConfigStatus { file, loaded: unix_time(), policy, error: None };
+        *self.config.lock() = ConfigStatus { file, loaded: unix_time(), policy: digest, error: None };
         if tokens.is_empty() && !self.address.ip().is_loopback() {
             warn!("the admin port keeps its tokens while it listens on {}", self.address);
         } else {
             *self.tokens.lock() = tokens.into();
+        }
+    }
+
+    /// So that standbys can show it.
+    pub(crate) fn publish_mode_switch(&self, switch: Option<Mode>) {
+        if let Some(election) = &self.election {
+            election.set_mode_switch(switch);
         }
     }
 

@@ -169,38 +169,57 @@ impl Overview {
         self.groups = groups.into_values().collect();
     }
 
+    /// Those of observed frameworks, and of their groups, are what enforcing would give.
     fn work_out_fair_shares(&mut self) {
-        let place =
-            |path: &GroupPath| self.groups.binary_search_by(|group| group.settings.path.cmp(path)).ok();
+        let mut shares = self.divide_among(|status| status.is_enforced);
+        if self.statuses.iter().any(|status| status.is_observed) {
+            let if_enforced = self.divide_among(|status| status.is_enforced || status.is_observed);
+            for (index, status) in self.statuses.iter().enumerate().filter(|(_, status)| status.is_observed) {
+                let groups = status.group.lineage().filter_map(|path| self.index_of_group(&path));
+                for place in groups.chain([self.groups.len() + index]) {
+                    shares[place] = if_enforced[place];
+                }
+            }
+        }
+        self.fair_shares = shares.split_off(self.groups.len());
+        for (group, share) in self.groups.iter_mut().zip(shares) {
+            group.row.fair_share = share;
+        }
+    }
+
+    fn index_of_group(&self, path: &GroupPath) -> Option<usize> {
+        self.groups.binary_search_by(|group| group.settings.path.cmp(path)).ok()
+    }
+
+    /// The shares of all groups and then of all frameworks, if only those take part.
+    fn divide_among(&self, takes_part: impl Fn(&FrameworkStatus) -> bool) -> Vec<f64> {
         let groups = self.groups.iter().map(|GroupSum { settings, used, .. }| Claimant {
-            parent: settings.path.parent().as_ref().and_then(place),
+            parent: settings.path.parent().and_then(|parent| self.index_of_group(&parent)),
             weight: settings.effective_weight,
             guarantee: self.share(&settings.guarantees),
             cap: self.cap(&settings.limits, used).unwrap_or(f64::INFINITY),
             demand: 0.0,
         });
         let frameworks = self.statuses.iter().map(|status| Claimant {
-            parent: place(&status.group),
+            parent: self.index_of_group(&status.group),
             weight: status.effective_weight,
             guarantee: 0.0,
             cap: [&status.limits, &status.user_limits]
                 .into_iter()
                 .filter_map(|limits| self.cap(limits, &status.used))
                 .fold(1.0, f64::min),
-            demand: match (status.is_enforced, status.wants_more) {
+            demand: match (takes_part(status), status.wants_more) {
                 (false, _) => 0.0,
                 (true, false) => self.share(&status.used),
                 (true, true) => 1.0,
             },
         });
-        let held = |is_enforced| {
-            let side = self.statuses.iter().filter(|status| status.is_enforced == is_enforced);
+        let held = |is_in| {
+            let side = self.statuses.iter().filter(|status| takes_part(status) == is_in);
             side.map(|status| self.share(&status.used)).sum::<f64>()
         };
         // Shares of different resources can add up to more than the whole.
-        let mut shares = divide(groups.chain(frameworks).collect(), (1.0 - held(false)).max(held(true)));
-        self.fair_shares = shares.split_off(self.groups.len());
-        self.groups.iter_mut().zip(shares).for_each(|(group, share)| group.row.fair_share = share);
+        divide(groups.chain(frameworks).collect(), (1.0 - held(false)).max(held(true)))
     }
 }
 

@@ -13,15 +13,12 @@ use super::history::Subject;
 use super::overview::{Overview, SUBSCRIBING};
 use super::{Admin, Parameters, Refusal, Result, json, overrides, parse};
 use crate::api::{
-    Done, Entry, Explanation, FrameworksQuery, Group, HistoryQuery, LogQuery, ModeBody, PauseBody,
-    RecordingQuery,
+    Done, Explanation, FrameworksQuery, Group, HistoryQuery, ModeBody, PauseBody, RecordingQuery,
 };
-use crate::engine::{AdminCommand, Reason};
+use crate::engine::AdminCommand;
 use crate::model::Mode;
 use crate::policy::units::NEVER;
 use crate::recording::file::Header;
-
-const LOG_LIMIT: usize = 100;
 
 pub(super) async fn status(State(admin): State<Admin>) -> Result<Response> {
     admin.work(|admin| json(&admin.status())).await
@@ -103,38 +100,6 @@ pub(super) async fn history(State(admin): State<Admin>, query: Parameters<Histor
     admin.work(move |admin| json(&admin.active()?.history.lock().of(&subject))).await
 }
 
-pub(super) async fn log(State(admin): State<Admin>, query: Parameters<LogQuery>) -> Result<Response> {
-    let LogQuery { framework, reason, since, until, after, limit } = query.map_err(Refusal::bad_request)?.0;
-    let (framework, reason) =
-        (framework.filter(|text| !text.is_empty()), reason.filter(|text| !text.is_empty()));
-    if let Some(unknown) = reason.as_ref().filter(|reason| Reason::named(reason).is_none()) {
-        let known = Vec::from_iter(Reason::ALL.iter().map(|reason| reason.as_str())).join(", ");
-        return Err(Refusal::bad_request(format!("{unknown:?} is not a reason; use one of {known}")));
-    }
-    admin
-        .work(move |admin| {
-            let active = admin.active()?;
-            let entries = active.gate.observers().decision_log.entries();
-            let framework = framework.map(|name| active.find_in_log(&name, &entries)).transpose()?;
-            let is_wanted = |entry: &&Entry| {
-                framework
-                    .as_ref()
-                    .is_none_or(|ids| entry.framework.as_ref().is_some_and(|id| ids.contains(id)))
-                    && reason.as_ref().is_none_or(|reason| entry.reason == *reason)
-                    && since.is_none_or(|since| entry.last_time >= since)
-                    && until.is_none_or(|until| entry.time <= until)
-                    && after.is_none_or(|after| entry.id > after)
-            };
-            let mut wanted: Vec<&Entry> = entries.iter().map(|entry| &**entry).filter(is_wanted).collect();
-            // An old entry that is still repeating is among the latest.
-            wanted.sort_by(|a, b| b.last_time.total_cmp(&a.last_time).then(b.id.cmp(&a.id)));
-            wanted.truncate(limit.unwrap_or(LOG_LIMIT));
-            wanted.sort_by_key(|entry| entry.id);
-            json(&wanted)
-        })
-        .await
-}
-
 pub(super) async fn recording(
     State(admin): State<Admin>,
     query: Parameters<RecordingQuery>,
@@ -199,5 +164,6 @@ pub(super) async fn mode(
         _ => return Err(Refusal::bad_request("`mode` is observe, enforce or config")),
     };
     let message = admin.active()?.gate.set_mode_switch(switch, &actor).await;
+    admin.node.publish_mode_switch(switch);
     json(&Done { id: None, message, warning: switch.and_then(|_| admin.unsaved()) })
 }

@@ -9,7 +9,7 @@ use crate::api::{Awaited, Cluster, Driver, Observed, Over, Status, Victim};
 use crate::clock::{unix_time, unix_time_of};
 use crate::engine::{Excess, FrameworkStatus};
 use crate::gate::{self, Health};
-use crate::model::{Name, Quantities};
+use crate::model::{Mode, Name, Quantities};
 
 const MOST_OBSERVED: usize = 200;
 
@@ -40,6 +40,13 @@ impl Admin {
 
     pub(super) fn status(&self) -> Status {
         let (node, Health { obstacle, warnings }) = (&self.node, self.health());
+        let gates = node.election.as_ref().and_then(|election| election.peers().ok()).unwrap_or_default();
+        let switch = match &self.active {
+            Some(active) => active.gate.inspect(|engine| engine.mode_switch()),
+            None => gates.first().and_then(|active| Mode::named(active.mode_switch.as_deref()?)),
+        };
+        let (mode_in_force, rules_in_other_mode) =
+            switch.map_or(*node.configured_mode.lock(), |mode| (mode, 0));
         let mut status = Status {
             version: env!("CARGO_PKG_VERSION").into(),
             time: unix_time(),
@@ -48,16 +55,16 @@ impl Admin {
             obstacle,
             warnings,
             leader: node.master.status().current().map(ToString::to_string),
-            mode: "config".into(),
+            mode: switch.map_or("config", Mode::as_str).into(),
+            mode_in_force: mode_in_force.to_string(),
+            rules_in_other_mode,
+            unsaved: self.unsaved(),
             config: node.config.lock().clone(),
-            gates: node.election.as_ref().and_then(|election| election.peers().ok()).unwrap_or_default(),
+            gates,
             ..Status::default()
         };
         let Some(active) = &self.active else { return status };
         let overview = active.overview();
-        if let Some(mode) = active.gate.inspect(|engine| engine.mode_switch()) {
-            status.mode = mode.to_string();
-        }
         status.cluster = active.cluster(&overview);
         status.frameworks = overview.reasons();
         status.observed = active.observed(&overview);
@@ -81,12 +88,14 @@ impl Admin {
 impl ActiveState {
     pub(super) fn cluster(&self, Overview { total, running, offered, .. }: &Overview) -> Cluster {
         let part = |of: &Quantities| amounts(&total.map(|name: &Name, _| of.get(name)));
+        let unavailable = self.gate.inspect(|engine| engine.unavailable());
         Cluster {
             agents: self.gate.observers().directory().agent_count,
             total: amounts(total),
             running: part(running),
             offered: part(offered),
-            free: amounts(&(total.clone() - running - offered)),
+            free: amounts(&(total.clone() - running - offered - &unavailable)),
+            unavailable: part(&unavailable),
         }
     }
 

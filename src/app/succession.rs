@@ -38,6 +38,7 @@ impl Shared {
         };
         let gate = Arc::new(Gate::new(setup.config.policy.clone(), setup.config.proxy.failover, deps));
         gate.restore(records);
+        self.node.publish_mode_switch(gate.inspect(|engine| engine.mode_switch()));
         let v1 = Arc::new(V1Front::new(gate.clone(), stop.clone()));
         let libprocess = Arc::new(LibprocessFront::new(
             gate.clone(),

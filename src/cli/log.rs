@@ -25,6 +25,9 @@ pub(super) struct Arguments {
     /// Only this reason, such as hoarding or at_limit
     #[arg(long, value_parser = PossibleValuesParser::new(Reason::ALL.iter().map(|reason| reason.as_str())), hide_possible_values = true)]
     reason: Option<String>,
+    /// Only entries with all of these words in their framework, action or actor
+    #[arg(long, value_name = "WORDS")]
+    search: Option<String>,
     /// From this time on: an age such as 10m, or a time in UTC such as 2026-01-31T09:00:00Z
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     since: Option<f64>,
@@ -41,13 +44,13 @@ pub(super) struct Arguments {
 
 pub(super) fn run(
     target: Target,
-    Arguments { framework, reason, since, until, limit, follow }: Arguments,
+    Arguments { framework, reason, search, since, until, limit, follow }: Arguments,
 ) -> Result {
     let client = Client::new(target)?;
     let fetch =
         |query: &LogQuery| client.get::<Vec<Entry>>(&format!("log?{}", serde_urlencoded::to_string(query)?));
-    let mut query =
-        LogQuery { framework, reason, since, until, after: None, limit: limit.or(since.map(|_| usize::MAX)) };
+    let limit = limit.or(since.map(|_| usize::MAX));
+    let mut query = LogQuery { framework, reason, search, since, until, limit, ..LogQuery::default() };
     if !follow {
         let text = |entries: &Vec<Entry>| Vec::from_iter(entries.iter().map(line)).join("\n");
         return client.show(&fetch(&query)?, |entries| {

@@ -75,8 +75,14 @@ fn summary(status: &Status) -> String {
     let (config, reasons) =
         (&status.config, status.frameworks.iter().map(|(reason, count)| format!("{count} {reason}")));
     let mode = match status.mode.as_str() {
-        _ if !status.active => String::new(),
-        "config" => "as the config says".into(),
+        "config" if status.rules_in_other_mode > 0 => {
+            format!(
+                "{}, by the config, but not for {}",
+                status.mode_in_force,
+                counted(status.rules_in_other_mode, "rule")
+            )
+        }
+        "config" => format!("{}, by the config", status.mode_in_force),
         mode => format!("{mode}, set by the emergency switch; `offergate mode config` releases it"),
     };
     let file = config.file.as_deref().unwrap_or("no file");
@@ -97,10 +103,14 @@ fn summary(status: &Status) -> String {
     )
 }
 
-fn cluster(Cluster { total, running, offered, free, .. }: &Cluster) -> String {
+fn cluster(Cluster { total, running, offered, free, unavailable, .. }: &Cluster) -> String {
     let rows = total.keys().map(|name| {
         let part = |of: &Amounts| amount(name, of.get(name).copied().unwrap_or_default());
-        [name.clone(), part(total), part(running), part(offered), part(free)]
+        [name.clone(), part(total), part(running), part(offered), part(free), part(unavailable)]
     });
-    if total.is_empty() { String::new() } else { table(["", "TOTAL", "RUNNING", "OFFERED", "FREE"], rows) }
+    if total.is_empty() {
+        String::new()
+    } else {
+        table(["", "TOTAL", "RUNNING", "OFFERED", "FREE", "UNAVAILABLE"], rows)
+    }
 }

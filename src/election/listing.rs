@@ -7,6 +7,7 @@ use tokio::net::lookup_host;
 
 use super::Error;
 use crate::api::Peer;
+use crate::model::Mode;
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Listing {
@@ -16,6 +17,7 @@ pub(super) struct Listing {
     /// Tells clients that this is a new leader, even at the old address.
     pub id: u128,
     pub policy: String,
+    pub mode_switch: Option<Mode>,
     pub mesos_version: Option<String>,
 }
 
@@ -31,6 +33,7 @@ impl Listing {
             resolved,
             id: fastrand::u128(..),
             policy: String::new(),
+            mode_switch: None,
             mesos_version: None,
         })
     }
@@ -46,7 +49,12 @@ impl Listing {
             "ip": u32::from_le_bytes(ip.octets()),
             "port": port,
             "pid": format!("master@{}", self.resolved),
-            "offergate": { "address": self.address, "version": env!("CARGO_PKG_VERSION"), "policy": self.policy },
+            "offergate": {
+                "address": self.address,
+                "version": env!("CARGO_PKG_VERSION"),
+                "policy": self.policy,
+                "mode_switch": self.mode_switch.map(Mode::as_str),
+            },
         });
         if let Some(version) = &self.mesos_version {
             info["version"] = json!(version);

@@ -14,7 +14,11 @@ pub(super) fn on_update(state: &mut State, steering: &mut Steering, key: Framewo
     let framework = edit.framework_mut();
     let before = framework.ledger.usage().get(&Name::Tasks);
     let certainty = framework.ledger.update(update, tick);
-    let has_ended = update.progress == Progress::Ended && framework.ledger.usage().get(&Name::Tasks) < before;
+    let is_released = framework.ledger.usage().get(&Name::Tasks) < before;
+    if is_released {
+        framework.experience.note_task_end(update, now);
+    }
+    let has_ended = update.progress == Progress::Ended && is_released;
     if has_ended {
         framework.demand.note_task_end(now);
         framework.turn.bring_forward(now);
@@ -24,6 +28,7 @@ pub(super) fn on_update(state: &mut State, steering: &mut Steering, key: Framewo
         }
         steering.note_task_end();
         edit.note_task_end();
+        edit.note_peak_use();
     }
     if let Some(agent) = update.agent.as_ref().filter(|_| update.progress == Progress::Rejected) {
         steering::note_rejected_launch(&mut edit, agent);

@@ -1,29 +1,35 @@
 //! A read-only view of the engine, for the operator. A caller reads frameworks a few at a time.
 
+mod advice;
 mod agents;
 mod diagnosis;
 mod history;
 mod observed;
+mod obstacle;
 mod preemption;
+mod room;
 mod words;
 
+use std::collections::BTreeSet;
 use std::ops::Bound::{Excluded, Unbounded};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::accounting::unseen;
 use super::ids::SessionId;
-use super::state::{Framework, Presence, SparedTask, State};
+use super::state::{Experience, Framework, Presence, SparedTask, State};
 use super::steering::{BudgetStatus, Steering};
 use super::tally;
-use super::tuning::{MOST_EXPLAINED_AGENTS, SCAN};
+use super::tuning::SCAN;
 use crate::model::{
     AgentId, FrameworkId, FrameworkInfo, FrameworkState, IndexSet, Mode, OfferId, Payer, Process, Quantities,
     TaskId,
 };
 use crate::policy::{GroupPath, Policy};
+use advice::{Advice, Adviser};
 pub(crate) use agents::AgentStatus;
-use diagnosis::diagnose;
+use diagnosis::Diagnostician;
 pub(crate) use history::BudgetStanding;
 pub(crate) use observed::Excess;
 
@@ -34,8 +40,30 @@ pub(crate) struct Inspector<'a> {
 }
 
 pub(crate) struct Diagnosis {
+    /// The binding one first. With nothing in the way, there is one that says so.
+    pub findings: Vec<Finding>,
+    /// What is no obstacle, and still bears on the framework.
+    pub remarks: Vec<String>,
+}
+
+pub(crate) struct Finding {
     pub reason: &'static str,
-    pub sentences: Vec<String>,
+    pub cause: String,
+    pub advice: Advice,
+}
+
+impl Diagnosis {
+    pub(crate) const UNHINDERED: &str = obstacle::UNHINDERED;
+
+    pub(crate) fn sentences(&self) -> Vec<String> {
+        let (mut sentences, mut advised) = (Vec::new(), BTreeSet::new());
+        for Finding { cause, advice, .. } in &self.findings {
+            let is_new = advice.key.is_none() || advised.insert((&advice.key, &advice.place));
+            sentences.push(cause.clone());
+            sentences.extend((is_new && !advice.sentence.is_empty()).then(|| advice.sentence.clone()));
+        }
+        [sentences, self.remarks.clone()].concat()
+    }
 }
 
 #[derive(Clone)]
@@ -46,6 +74,8 @@ pub(crate) struct FrameworkStatus {
     pub mode: Mode,
     /// Whether it takes part in fair shares.
     pub is_enforced: bool,
+    /// Whether it would, if it were enforced.
+    pub is_observed: bool,
     pub is_connected: bool,
     pub wants_more: bool,
     pub reason: &'static str,
@@ -121,13 +151,20 @@ impl<'a> Inspector<'a> {
         self.framework(id).is_some_and(|framework| framework.presence != Presence::Away)
     }
 
-    pub(crate) fn explain(&self, id: &FrameworkId) -> Option<Diagnosis> {
-        let framework = self.framework(id)?;
-        let obstacle = diagnose(self.state, framework, MOST_EXPLAINED_AGENTS);
-        let mut sentences = words::describe(self.state, framework, &obstacle);
-        sentences.extend(history::describe(self.state, framework, &obstacle));
-        sentences.extend(preemption::describe(self.state, framework));
-        Some(Diagnosis { reason: obstacle.as_str(), sentences })
+    pub(crate) fn explain(&self, id: &FrameworkId, main_file: &Path) -> Option<Diagnosis> {
+        let (state, framework) = (self.state, self.framework(id)?);
+        let case = Diagnostician { state, framework };
+        let (obstacles, adviser) = (case.obstacles(), Adviser { case, main_file });
+        let findings = obstacles.iter().map(|obstacle| Finding {
+            reason: obstacle.as_str(),
+            cause: words::describe(case, obstacle),
+            advice: adviser.advise(obstacle),
+        });
+        let remarks = (words::describe_failures(case).into_iter())
+            .chain(words::describe_observation(case))
+            .chain(history::describe(state, framework, &obstacles))
+            .chain(preemption::describe(state, framework));
+        Some(Diagnosis { findings: findings.collect(), remarks: remarks.collect() })
     }
 
     /// What its framework is to be told, if the gate has killed the task.
@@ -143,6 +180,11 @@ impl<'a> Inspector<'a> {
     /// What the cluster has, and what of it is running.
     pub(crate) fn totals(&self) -> (Quantities, Quantities) {
         (self.state.agents().total().clone(), self.state.groups().used())
+    }
+
+    /// What no task uses on the agents from which the master makes no offers.
+    pub(crate) fn unavailable(&self) -> Quantities {
+        room::inactive_room(self.state).1
     }
 
     /// The next few frameworks in order of id. Empty at the end.
@@ -203,8 +245,8 @@ impl<'a> Inspector<'a> {
     }
 
     pub(crate) fn details(&self, id: &FrameworkId) -> Option<Details> {
-        let stats = &self.framework(id)?.stats;
-        Some(Details { first_offer: stats.first_offer, first_launch: stats.first_launch })
+        let Experience { first_offer, first_launch, .. } = self.framework(id)?.experience;
+        Some(Details { first_offer, first_launch })
     }
 
     /// The oldest first.
@@ -226,20 +268,22 @@ impl<'a> Inspector<'a> {
     }
 
     fn status_of(&self, framework: &Framework) -> FrameworkStatus {
-        let (offers, stats) = (&framework.offers, &framework.stats);
+        let Framework { offers, experience, .. } = framework;
         let wants_more = framework.is_listening() && framework.demand.is_present();
-        let waiting = offers.last_shown.or(stats.subscribed).filter(|_| wants_more && !offers.has_shown());
+        let waiting =
+            offers.last_shown.or(experience.subscribed).filter(|_| wants_more && !offers.has_shown());
         FrameworkStatus {
             id: framework.id.clone(),
             info: framework.info.clone(),
             group: framework.rule.group.clone(),
             mode: framework.rule.settings.mode,
             is_enforced: framework.is_enforced(),
+            is_observed: !framework.is_enforced() && framework.sync.was_served,
             is_connected: framework.session().is_some(),
             wants_more: wants_more
                 && self.state.exclusion(framework).is_none()
                 && framework.over_budget.is_none(),
-            reason: diagnose(self.state, framework, SCAN).as_str(),
+            reason: Diagnostician { state: self.state, framework }.binding_obstacle().as_str(),
             used: framework.ledger.usage().clone(),
             offered: offers.cost(),
             limits: framework.rule.limits.clone(),
@@ -257,7 +301,7 @@ impl<'a> Inspector<'a> {
             offers: offers.shown().len(),
             oldest_offer: offers.shown().map(|shown| self.state.now() - shown.since).max(),
             waiting: waiting.map(|since| self.state.now() - since),
-            has_had_offer: stats.first_offer.is_some(),
+            has_had_offer: experience.first_offer.is_some(),
             excesses: observed::excesses(self.state, framework),
             spared: observed::spared(self.state, framework),
         }

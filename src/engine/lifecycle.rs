@@ -5,7 +5,7 @@ use std::mem::take;
 use super::ids::{FrameworkKey, SessionId};
 use super::output::{Effect, Wanted};
 use super::reason::Reason;
-use super::state::{Declines, Edit, Holdings, InFlightCall, InverseOffers, Presence, SessionStats, State};
+use super::state::{Declines, Edit, Experience, Holdings, InFlightCall, InverseOffers, Presence, State};
 use super::steering::Steering;
 use super::tuning::NEGLIGIBLE_GAP;
 use super::{accounting, offers, preemption};
@@ -41,7 +41,7 @@ pub(super) fn subscribe(
     framework.trials.search.restart(now);
     framework.declines = Declines::default();
     framework.inverse_offers = InverseOffers::default();
-    framework.stats = SessionStats { subscribed: Some(now), ..SessionStats::default() };
+    framework.experience = Experience::starting(now);
     register(edit, steering, registration);
     review_after_registration(state, key);
     SessionId { key, since }

@@ -8,6 +8,7 @@ mod declines;
 mod demand;
 mod earmark;
 mod edit;
+mod experience;
 mod framework;
 mod groups;
 mod history;
@@ -19,7 +20,6 @@ mod invariants;
 mod inverse_offers;
 mod ledger;
 mod losses;
-mod marks;
 mod meter;
 mod node;
 mod offers;
@@ -44,7 +44,8 @@ pub(super) use declines::Declines;
 pub(super) use demand::Launch;
 pub(super) use earmark::{Earmark, Purpose};
 pub(super) use edit::Edit;
-pub(super) use framework::{Framework, Presence, SessionStats};
+pub(super) use experience::{Experience, Failures, Intervention};
+pub(super) use framework::{Framework, Presence};
 pub(super) use groups::GroupTree;
 pub(super) use history::{History, Spending};
 pub(super) use holdings::Holdings;
@@ -72,6 +73,7 @@ pub(super) struct State {
     now: Instant,
     last_tick: Tick,
     policy: Arc<Policy>,
+    policy_since: Instant,
     mode_switch: Option<Mode>,
     /// While frameworks move between groups, offers wait: a group that is half filled has too much headroom.
     is_regrouping: bool,
@@ -116,6 +118,10 @@ impl State {
 
     pub(super) fn policy(&self) -> &Arc<Policy> {
         &self.policy
+    }
+
+    pub(super) fn policy_since(&self) -> Instant {
+        self.policy_since
     }
 
     pub(super) fn mode_switch(&self) -> Option<Mode> {
@@ -270,6 +276,7 @@ impl State {
             now,
             last_tick: Tick::default(),
             policy: policy.into(),
+            policy_since: now,
             mode_switch: None,
             is_regrouping: false,
             has_snapshot: false,
@@ -378,6 +385,7 @@ impl State {
 
     /// Returns the old one. Follow it by applying each group's settings and each framework's rule.
     pub(super) fn set_policy(&mut self, policy: Policy) -> Arc<Policy> {
+        self.policy_since = self.now;
         std::mem::replace(&mut self.policy, policy.into())
     }
 

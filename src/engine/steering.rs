@@ -30,6 +30,7 @@ use rounds::{Rounds, Urgency};
 pub(super) struct Steering {
     rounds: Rounds,
     next_sweep: Instant,
+    pub sweep_interval: Duration,
 }
 
 /// The budget as an operator sees it.
@@ -42,7 +43,7 @@ pub(crate) struct BudgetStatus {
 
 impl Steering {
     pub(super) fn new(now: Instant) -> Self {
-        Self { rounds: Rounds::new(now), next_sweep: now }
+        Self { rounds: Rounds::new(now), next_sweep: now, sweep_interval: SWEEP_INTERVAL }
     }
 
     pub(super) fn fairness<'a>(&self, state: &'a State) -> Fairness<'a> {
@@ -100,7 +101,7 @@ impl Steering {
         if eligible_count(state) == 0 || state.now() < self.next_sweep {
             return false;
         }
-        self.next_sweep = state.now() + SWEEP_INTERVAL;
+        self.next_sweep = state.now() + self.sweep_interval;
         let agents = state.agents_mut().next_to_sweep(SCAN / 2);
         state.note_freed(agents);
         true

@@ -150,6 +150,7 @@ impl Fixture {
             agent: Some(AGENT.into()),
             progress,
             uuid,
+            failure: None,
         }));
     }
 

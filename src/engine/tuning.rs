@@ -43,8 +43,6 @@ pub(super) const STRIDE: usize = 128;
 pub(super) const MOST_REMEMBERED: usize = 256;
 /// Of the launches of one executor id. The master takes only one shape, so more are a flood.
 pub(super) const MOST_COMPARED_LAUNCHES: usize = 8;
-/// How many agents `explain` searches. It is asked seldom, so it can afford more than a decision.
-pub(super) const MOST_EXPLAINED_AGENTS: usize = 4096;
 
 // Offers
 
@@ -264,3 +262,14 @@ pub(super) const LAUNCH_SLACK: f64 = 5.0;
 pub(super) const MOST_DEPARTED: usize = 1000;
 /// Frameworks choose their names, and each is stored.
 pub(super) const LONGEST_ACCOUNT_TEXT: usize = 200;
+
+// Explanations
+
+/// How many agents `explain` searches. It is asked seldom, so it can afford more than a decision.
+pub(super) const MOST_EXPLAINED_AGENTS: usize = 4096;
+/// For this long a decision or an answer still explains a framework, so that the gaps between offers change nothing.
+pub(super) const LATELY: Duration = seconds(15);
+/// What a task frees in a busy cluster or under a limit is taken again within this, even after a default filter.
+pub(super) const REFILL: Duration = seconds(6);
+/// After so many revives that brought no offer, the master is taken to keep an agent from a framework.
+pub(super) const TELLING_MISSED_REVIVES: u32 = 3;

@@ -39,6 +39,8 @@ pub(crate) struct TaskUpdate {
     pub progress: Progress,
     /// Present on the updates that agents retry.
     pub uuid: Option<Vec<u8>>,
+    /// The state and the message, if it has ended without finishing or being killed. Secrets are not yet masked.
+    pub failure: Option<Box<str>>,
 }
 
 /// What a status update means for accounting.

@@ -133,8 +133,15 @@ fn read_config(root: &mut Table<'_>, masters: Option<&Masters>) -> Config {
         read_proxy(table, &mesos.masters, has_tokens)
     });
     root.sections("tokens", |table| read_token(table, &mut proxy));
-    let defaults = root.section("defaults", rules::read_settings).apply_to(base);
-    let mut policy = Policy { defaults, sharing: root.section("sharing", read_sharing), ..Policy::default() };
+    let (default_keys, stated) =
+        root.section("defaults", |table| (table.key_places(), rules::read_settings(table)));
+    let defaults = stated.apply_to(base);
+    let mut policy = Policy {
+        defaults,
+        default_keys,
+        sharing: root.section("sharing", read_sharing),
+        ..Policy::default()
+    };
     rules::read_into(root, &mut policy);
     Config { proxy, mesos, policy }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::diagnostic::nearest;
 use super::matcher::Pattern;
+use super::origin::KeyPlaces;
 use super::units::{NEVER, show_duration};
 use super::{Amounts, Budget, Place};
 use crate::model::FrameworkInfo;
@@ -226,6 +227,7 @@ impl GroupSettings {
 #[derive(Clone, Debug)]
 pub(crate) struct GroupRule {
     pub place: Place,
+    pub(super) keys: KeyPlaces,
     pub name: GroupName,
     pub(super) limits: Amounts,
     pub(super) max_frameworks: Option<usize>,
@@ -243,6 +245,7 @@ impl GroupRule {
     pub(super) fn new(place: Place, name: GroupName) -> Self {
         Self {
             place,
+            keys: KeyPlaces::default(),
             name,
             limits: Amounts::default(),
             max_frameworks: None,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::group::Template;
+use super::origin::KeyPlaces;
 use super::units::{NEVER, show_duration};
 use super::{Amounts, FrameworkMatch, GroupPath, Mode, Place};
 use crate::model::FrameworkInfo;
@@ -10,6 +11,7 @@ use crate::model::FrameworkInfo;
 #[derive(Clone, Debug)]
 pub(crate) struct Rule {
     pub place: Place,
+    pub(super) keys: KeyPlaces,
     pub matcher: FrameworkMatch,
     /// With the defaults filled in.
     pub settings: Settings,

@@ -1,30 +1,35 @@
 //! Limits for all frameworks of one user, in whichever groups they are.
 
 use super::matcher::Pattern;
+use super::origin::KeyPlaces;
 use super::{Amounts, GroupSettings, Place, Policy};
 
 /// The keys that one `[users.…]` table sets.
 #[derive(Clone, Debug)]
 pub(crate) struct UserRule {
     pub(super) place: Place,
+    pub(super) keys: KeyPlaces,
     pub(super) name: Pattern,
     pub(super) limits: Amounts,
     pub(super) max_frameworks: Option<usize>,
 }
 
 impl Policy {
-    /// As for a group that has only limits. Patterns apply in file order, and the exact name last.
-    /// `None` if the user has no limit.
+    /// As for a group that has only limits. `None` if the user has no limit.
     pub(crate) fn user(&self, name: &str) -> Option<GroupSettings> {
-        let matching = |is_exact| {
+        let settings =
+            self.tables_of_user(name).fold(GroupSettings::default(), |sum, rule| rule.apply_to(sum));
+        (!settings.limits.is_empty() || settings.max_frameworks < usize::MAX).then_some(settings)
+    }
+
+    /// In the order in which they apply: patterns in file order, and then the exact name.
+    pub(super) fn tables_of_user(&self, name: &str) -> impl DoubleEndedIterator<Item = &UserRule> {
+        let matching = move |is_exact| {
             self.users
                 .iter()
                 .filter(move |rule| rule.name.is_literal() == is_exact && rule.name.matches(name))
         };
-        let settings = matching(false)
-            .chain(matching(true))
-            .fold(GroupSettings::default(), |sum, rule| rule.apply_to(sum));
-        (!settings.limits.is_empty() || settings.max_frameworks < usize::MAX).then_some(settings)
+        matching(false).chain(matching(true))
     }
 }
 

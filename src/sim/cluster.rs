@@ -1,9 +1,10 @@
 //! A master and its agents, with no I/O. It knows plain scalar resources and command tasks.
 
+mod allocator;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use super::allocator::Sparing;
 use super::job::run_time;
 use super::spent::Spent;
 use crate::model::{
@@ -11,6 +12,8 @@ use crate::model::{
     Offer, OfferId, OfferResponse, Ports, Progress, Quantities, Registration, Request, Resource, Role,
     Snapshot, Supply, Task, TaskId, TaskState, TaskUpdate,
 };
+
+pub(super) use allocator::Sparing;
 
 const ALLOCATION_INTERVAL: Duration = Duration::from_secs(1);
 /// The rest of what an offer costs is for sending it, and for taking it back.
@@ -51,6 +54,8 @@ pub(super) struct Framework {
     /// How many offers it gets in a run of a [sparing](Sparing) allocator, and how many it could use at most.
     pub appetite: usize,
     pub most_offers: usize,
+    /// When it last declined with no appetite left.
+    pub sated_at: Option<Instant>,
     removal: Option<Instant>,
 }
 
@@ -230,6 +235,7 @@ impl Cluster {
                 let roles = named(roles);
                 framework.suppressed.retain(|role| !roles.contains(role));
                 framework.filters.retain(|(_, role), _| !roles.contains(role));
+                framework.sated_at = None;
                 self.spent.revives += 1;
                 self.is_allocation_due = true;
             }
@@ -245,6 +251,7 @@ impl Cluster {
         let Some(framework) = self.frameworks.get_mut(id) else { return };
         let Some((agent, amounts)) = framework.tasks.remove(task) else { return };
         framework.used -= &amounts;
+        framework.sated_at = None;
         self.agents.entry(agent.clone()).and_modify(|agent| agent.tasks -= 1);
         self.recover(id, &agent, &amounts);
         self.report(id, task, &agent, Progress::Ended);
@@ -327,7 +334,7 @@ impl Cluster {
         let is_valid =
             offers.len() == answer.offers.len() && offers.iter().all(|offer| offer.agent == offers[0].agent);
         let is_accept = !answer.operations.is_empty();
-        framework.note_answer(is_accept, offers.len());
+        framework.note_answer(is_accept, offers.len(), self.now);
         while is_accept && is_valid && offers.len() > 1 {
             let merged = offers.remove(1);
             offers[0].amounts += &merged.amounts;
@@ -378,7 +385,8 @@ impl Cluster {
     fn report(&mut self, id: &FrameworkId, task: &TaskId, agent: &AgentId, progress: Progress) {
         self.last_id += 1;
         let uuid = (progress != Progress::Rejected).then(|| format!("{:016}", self.last_id).into_bytes());
-        let update = TaskUpdate { task: task.clone(), agent: Some(agent.clone()), progress, uuid };
+        let update =
+            TaskUpdate { task: task.clone(), agent: Some(agent.clone()), progress, uuid, failure: None };
         self.notices.push((id.clone(), Notice::Update(update)));
     }
 }

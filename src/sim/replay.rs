@@ -5,9 +5,8 @@ mod player;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
-use super::allocator::Sparing;
 use super::calls::{Call, position_of, rewrite, source_at, view_of};
-use super::cluster::{Cluster, Notice};
+use super::cluster::{Cluster, Notice, Sparing};
 use super::workload::{Outcome, Workload};
 use crate::engine::{self, Effect, Engine, Input, NextCall, Reply, SessionId, SessionInput, Verdict, Wanted};
 use crate::model::{
@@ -20,6 +19,7 @@ use player::Player;
 /// Whatever its length, a replay has about so many rounds of accounting, and as many snapshots at most.
 const MOST_ROUNDS: f64 = 2000.0;
 const SHORTEST_ROUND: f64 = 0.5;
+const MOST_SWEEPS: f64 = 10_000.0;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
@@ -84,7 +84,8 @@ impl<'w> Replay<'w> {
             Vec::from_iter(workload.jobs.iter().enumerate().map(|(job, plan)| Player::new(job, plan)));
         Self {
             workload,
-            engine: Engine::new(policy.clone(), now),
+            engine: Engine::new(policy.clone(), now)
+                .sweeping_at_most_every(Duration::from_secs_f64(workload.seconds / MOST_SWEEPS)),
             policy,
             cluster,
             by_id: players.iter().map(|player| player.id.clone()).zip(0..).collect(),

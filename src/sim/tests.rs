@@ -1,6 +1,7 @@
 //! Tests on the simulator: of the engine in virtual time, and of the whole gate over loopback.
 
 mod accounting;
+mod advice;
 mod at_size;
 mod end_to_end;
 mod fairness;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 
-use super::database::Database;
+use super::Database;
 use super::figures::{Figures, Resources};
 use crate::model::{Account, Departure, FrameworkId, Oversight, Owner, Usage};
 

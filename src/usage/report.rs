@@ -6,9 +6,9 @@ use std::ops::Range;
 use foldhash::HashMap;
 use rusqlite::OptionalExtension;
 
+use super::Database;
 use super::Gap;
 use super::buckets::{Buckets, Series};
-use super::database::Database;
 use super::figures::{Figures, Resources, allocated_cpus};
 use crate::api::By;
 use crate::model::{Name, Oversight, Owner, ResourceTime, Usage};

@@ -16,6 +16,9 @@ use crate::model::{
     TaskFailure, TaskId, TaskUpdate,
 };
 
+/// A longer message is left out, since a secret that is cut short may not be recognised.
+const LONGEST_FAILURE: usize = 4096;
+
 #[derive(Debug)]
 pub(crate) enum Event {
     /// With the time between heartbeats.
@@ -99,11 +102,19 @@ fn read_status(status: &Message<'_>) -> Result<TaskUpdate> {
         None if from_master => Progress::Lost,
         None => Progress::Ended,
     };
+    let has_failed =
+        progress != Progress::Live && !matches!(state, TaskState::TaskFinished | TaskState::TaskKilled);
+    let failure = has_failed.then(|| {
+        let message =
+            status.string(task_status::MESSAGE).ok().flatten().filter(|text| text.len() <= LONGEST_FAILURE);
+        message.map_or(state.as_str_name().into(), |text| format!("{}: {text}", state.as_str_name()).into())
+    });
     Ok(TaskUpdate {
         task: status.required_id(task_status::TASK_ID)?,
         agent: status.id(task_status::AGENT_ID)?,
         progress,
         uuid: uuid.map(Into::into),
+        failure,
     })
 }
 

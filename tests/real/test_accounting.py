@@ -49,10 +49,17 @@ def test_use_adds_up_across_an_outage_also_for_those_that_go_around_the_gate_or_
     end(lab, jobs["through"], jobs["around"])
 
     due = {name: cpu_seconds(lab, start, job) for name, job in jobs.items()}
-    wait(lambda: all(is_close(row, due[name]) for name, row in usage(lab, "user").items()), 20)
+    # A crash loses the correction since the last reading of those that go around the gate: up to 4 s of 6 cpus.
+    slack = {name: 24 if fault == "crash" and name != "through" else 0 for name in jobs}
+    expected = {name: pytest.approx(due[name], abs=max(0.02 * due[name], slack[name])) for name in jobs}
+
+    def allocated():
+        return {name: row["allocated"]["cpus"] for name, row in usage(lab, "user").items()}
+
+    wait(lambda: allocated() == expected, 20)
+    assert allocated() == expected
     rows = usage(lab, "user")
-    assert {name: row["allocated"]["cpus"] for name, row in rows.items()} == pytest.approx(due, rel=0.02)
-    assert is_close(usage(lab, "group")["team"], sum(due.values()))
+    assert is_close(usage(lab, "group")["team"], sum(allocated().values()))
     assert rows["around"]["bypassing"] == rows["around"]["allocated"] and not rows["through"]["bypassing"]
     assert "is estimated, for 1 outage" in lab.cli("usage").stderr
 

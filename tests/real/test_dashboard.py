@@ -8,7 +8,7 @@ import signal
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from lab import Framework, hollow_cluster, idle, ignore, request, rule, wait, worker
+from lab import Contender, Framework, hollow_cluster, idle, ignore, request, rule, wait, worker
 
 PAGES = ["Overview", "Frameworks", "Groups", "Agents", "Offers", "Usage", "Log", "Gate"]
 PATIENT = '[defaults]\nhold = "never"\ncontended_hold = "never"\n'
@@ -160,6 +160,8 @@ def test_what_frameworks_write_stays_text_on_every_page_in_both_schemes_and_on_a
     def assert_sound():
         assert page.locator("main img, #injected, [href^=javascript]").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") == 375
+        hidden = page.evaluate("[...document.querySelectorAll('.scroller')].map(t => t.scrollWidth - t.clientWidth)")
+        assert max(hidden, default=0) <= 4, page.url
 
     for tab in PAGES:
         visit(page, tab)
@@ -202,6 +204,89 @@ def test_use_is_charted_and_downloaded_and_a_framework_that_has_gone_keeps_its_p
     expect(page.locator(".explanation")).to_contain_text("It ended itself")
 
 
+def test_every_page_says_which_mode_is_in_force_and_why(lab, page):
+    lab.cluster(1)
+    lab.gate(rule("job", 'mode = "enforce"'), 'mode = "observe"')
+    page.goto(f"http://{lab.admin}/")
+    for tab in PAGES:
+        visit(page, tab)
+        expect(page.locator("header .mode")).to_have_text("Only observing by the config, but not for 1 rule")
+    assert lab.ask("status")["mode_in_force"] == "observe"
+    lab.cli("mode", "enforce")
+    expect(page.locator("header .mode")).to_have_text("Enforcing by the emergency switch")
+
+
+def test_a_standby_shows_the_switch_of_the_active_gate(lab, page):
+    lab.cluster(1)
+    election = f"zk://{lab.zookeeper()}/offergate"
+    first = Contender(lab, "", election)
+    assert wait(first.is_active, 30)
+    second = Contender(lab, "", election)
+    lab.admin = second.admin
+    lab.cli("mode", "observe", admin=first.admin)
+    page.goto(f"http://{lab.admin}/#/gate")
+    expect(page.locator("header .mode")).to_have_text("Only observing by the emergency switch")
+    expect(page.locator("header .badge")).to_have_text("standby")
+
+
+def test_warnings_and_errors_of_orders_stay_until_they_are_dismissed(lab, page, faults):
+    lab.cluster(1)
+    lab.gate()
+    config = lab.dir / "offergate.toml"
+    lab.stop_gate(signal.SIGTERM)
+    config.write_text(re.sub(r"state_dir.*", "", config.read_text()))
+    lab.start_gate()
+    job = Framework(lab, "job", idle())
+    page.clock.install()
+    page.goto(f"http://{lab.admin}/#/framework?id={job.id}")
+    outcome = page.get_by_role("status")
+    press(page, "Pause…")
+    press(page, "Pause")
+    expect(outcome).to_contain_text("a restart forgets this")
+    page.route("**/revive", lambda route: route.fulfill(status=409, json={"error": "cannot revive it"}))
+    press(page, "Revive")
+    expect(outcome).to_contain_text("cannot revive it")
+    press(page, "Resume")
+    expect(outcome.locator("p")).to_have_count(3)
+    page.clock.fast_forward(60_000)
+    expect(outcome.locator("p")).to_contain_text(["a restart forgets this", "cannot revive it"])
+    for _ in range(2):
+        page.get_by_role("button", name="Dismiss").first.click()
+    expect(outcome).to_be_empty()
+    lab.cli("mode", "observe")
+    page.reload()
+    expect(page.locator("#notices")).to_contain_text("a restart forgets this")
+    excuse(faults, "409")
+
+
+def test_the_log_is_searched_and_paged_by_the_gate_and_leads_to_a_framework_that_has_gone(lab, page):
+    lab.cluster(1)
+    lab.gate()
+    early = Framework(lab, "Needle", idle())
+    lab.cli("pause", "Needle")
+    early.call("TEARDOWN")
+    for number in range(1100):
+        request(lab.admin, "POST", "/api/v1/mode", json.dumps({"mode": ["observe", "config"][number % 2]}).encode())
+    page.goto(f"http://{lab.admin}/#/log")
+    expect(page.locator("tbody tr")).to_have_count(50)
+    press(page, "Next")
+    expect(page.get_by_role("navigation", name="Pages")).to_contain_text("Page 2")
+    page.get_by_role("searchbox").fill("needle")
+    page.get_by_role("link", name="Needle").first.click()
+    expect(page.locator(".explanation")).to_contain_text("It ended itself")
+
+
+def test_the_share_bar_has_a_scale_and_points_to_a_cap_beyond_it(lab, page):
+    lab.cluster(1)
+    lab.gate(rule("job", "limits = { cpus = 7 }"))
+    job = Framework(lab, "job", worker(tasks=1))
+    assert wait(lambda: lab.using(job))
+    job.call("SUPPRESS")
+    page.goto(f"http://{lab.admin}/#/frameworks")
+    expect(page.get_by_role("columnheader", name="Share")).to_contain_text("bar: 0 to 20%")
+    expect(page.locator("tbody .beyond .cap")).to_be_visible()
+
+
 def test_agents_are_searched_and_paged_and_an_override_is_given_and_ended(lab, page):
     hollow_cluster(lab, 60)
     lab.gate(rule("job", 'group = "ml"'))
@@ -234,11 +319,14 @@ def test_it_asks_for_the_token_and_keeps_it_for_the_tab(lab, page, faults):
     lab.gate(proxy='admin_token_file = "token"')
     page.goto(f"http://{lab.admin}/")
     field = page.get_by_label("Admin token")
-    field.fill("wrong")
-    field.press("Enter")
+    expect(field).to_be_focused()
+    page.keyboard.type(token + "x")
+    press(page, "Sign in")
     expect(page.get_by_role("alert")).to_have_text("The gate refused that token.")
-    field.fill(token)
-    field.press("Enter")
+    page.evaluate("location.hash = '#/overview'")
+    expect(field).to_be_focused()
+    for key in ("End", "Backspace", "Enter"):
+        page.keyboard.press(key)
     expect(page.locator("h1")).to_have_text("Overview")
     page.reload()
     expect(page.locator(".title")).to_contain_text("1 agent")

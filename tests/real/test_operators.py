@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+from pathlib import Path
 
 from lab import JSON, Driver, Framework, idle, ignore, request, rule, scalars, status_of, wait, worker
 
@@ -83,7 +84,9 @@ def test_explain_names_what_is_in_the_way(lab):
     assert (group["name"], group["used"]["cpus"], group["queued"]) == ("team", 3, 1)
 
     Framework(lab, "big", worker(cpus=2, otherwise=idle(300)))
-    assert "declined every trimmed offer" in becomes(lab, "big", "filtered")
+    assert "trimmed to at most 1 cpus because of its limit" in becomes(lab, "big", "at_limit")
+    advised = lab.ask("explain", "big")["obstacles"][0]
+    assert advised["key"] == "limits.cpus" in Path(advised["file"]).read_text().splitlines()[advised["line"] - 1]
     Framework(lab, "quiet", idle()).call("SUPPRESS")
     becomes(lab, "quiet", "suppressed")
     Framework(lab, "outside", idle(300), url=lab.leader()).call("SUPPRESS")
@@ -95,6 +98,31 @@ def test_explain_names_what_is_in_the_way(lab):
     assert '"filler"' in becomes(lab, "late", "cluster_full")
     filler.disconnect()
     becomes(lab, "filler", "disconnected")
+
+
+def test_explain_tells_of_failed_tasks_and_of_a_deactivated_agent(lab):
+    lab.cluster(2)
+    lab.gate()
+    broken = Framework(lab, "broken", running({"value": "exit 3"}))
+    assert wait(lambda: broken.count("TASK_FAILED"))
+    assert "Its last task to end failed" in becomes(lab, "broken", "filtered")
+    broken.call("TEARDOWN")
+
+    agent = {"value": lab.get("/slaves")["slaves"][0]["id"]}
+    assert lab.operator({"type": "DEACTIVATE_AGENT", "deactivate_agent": {"agent_id": agent}}) == 200
+    job = Framework(lab, "job", worker(cpus=4))
+    assert wait(lambda: lab.using(job) == 8 and lab.ask("status")["cluster"]["free"]["cpus"] == 0)
+    assert "8 cpus and" in becomes(lab, "job", "cluster_full")
+    assert [obstacle["reason"] for obstacle in lab.ask("explain", "job")["obstacles"]][-1] == "agents_inactive"
+
+
+def test_the_fair_shares_of_observed_frameworks_are_those_that_enforcing_would_give(lab):
+    lab.cluster(1)
+    lab.gate(rule("heavy", "weight = 3"), 'mode = "observe"')
+    light = Framework(lab, "light", worker())
+    assert wait(lambda: lab.using(light) == 8)
+    Framework(lab, "heavy", worker())
+    assert wait(lambda: sorted(row["fair_share"] for row in lab.ask("frameworks")) == [0.25, 0.75])
 
 
 def test_a_hanging_registration_shows_its_stage(lab):
@@ -128,7 +156,7 @@ def test_orders_take_effect_and_pauses_and_the_switch_survive_a_crash(lab):
     assert wait(lambda: job.rescinded()) and lab.ask("explain", "job")["strikes"] == 0
     job.on_offer = idle(500)
     lab.ask("revive", "job")
-    becomes(lab, "job", "filtered")
+    becomes(lab, "job", "at_limit")
     job.on_offer, seen = ignore, len(job.offers)
     lab.ask("revive", "job")
     assert wait(lambda: len(job.offers) > seen)

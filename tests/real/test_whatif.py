@@ -12,7 +12,7 @@ BY_NAME = rule("*", 'group = "{name}"')
 def test_a_forecast_of_a_guarantee_and_a_limit_comes_true_and_needs_no_gate(lab):
     hollow_cluster(lab, 10)
     lab.gate(BY_NAME)
-    jobs = [Job(lab, "etl", 2, 3), Job(lab, "ml", 4, 4), Job(lab, "<b>web", 1, 3)]
+    jobs = {name: Job(lab, name, *task) for name, task in {"etl": (2, 3), "ml": (2, 4), "<b>web": (2, 3)}.items()}
     time.sleep(28)
     changed = BY_NAME + "[groups.ml]\nguarantees = { cpus = 100 }\n[groups.etl]\nlimits = { cpus = 16 }\n"
     proposal, saved, page = lab.dir / "next.toml", lab.dir / "recording", lab.dir / "page.html"
@@ -21,9 +21,9 @@ def test_a_forecast_of_a_guarantee_and_a_limit_comes_true_and_needs_no_gate(lab)
 
     lab.write_config(changed)
     time.sleep(9)
-    samples = [(time.sleep(0.25), [len(job.running) * job.cpus for job in jobs])[1] for _ in range(64)]
+    samples = [(time.sleep(0.25), [len(job.running) * job.cpus for job in jobs.values()])[1] for _ in range(64)]
     told = {group["name"]: group["proposed"]["mean"]["cpus"] for group in forecast["groups"]}
-    real = {job.name: sum(cpus) / len(samples) for job, cpus in zip(jobs, zip(*samples, strict=True), strict=True)}
+    real = {name: sum(cpus) / len(samples) for name, cpus in zip(jobs, zip(*samples, strict=True), strict=True)}
     assert all(abs(told[name] - real[name]) <= 0.08 * 160 for name in real), (told, real)
     assert forecast["groups"][0]["name"] == "etl" and forecast["groups"][0]["proposed"]["at_limit_seconds"] > 10
 

@@ -5,6 +5,7 @@ import { h } from "./dom.js";
 import { reload } from "./route.js";
 
 const OUTCOME_MS = 8000;
+const MOST_OUTCOMES = 5;
 const PAUSES = { "10 minutes": 600, "1 hour": 3600, "8 hours": 28800, "until resumed": "" };
 const MODES = {
   config: ["As configured", "Return to the configured modes?", "Each framework gets the mode that its rule gives it."],
@@ -12,18 +13,25 @@ const MODES = {
   enforce: ["Enforce", "Enforce for all frameworks?", "This includes those that the config file only observes."],
 };
 
-let outcomeTimer;
+function describeFailure(error) {
+  return error instanceof Refusal ? error.message : "The gate did not answer. Check whether this took effect.";
+}
+
+/** An error or a warning stays until it is dismissed, whatever comes after it. */
+function report(tone, text) {
+  const dismiss = tone && h("button", { type: "button", onclick: () => outcome.remove() }, "Dismiss");
+  const outcome = h(tone ? `p.${tone}` : "p.passing", text, dismiss);
+  const place = document.querySelector("#outcome");
+  const lasting = [...place.children].filter((old) => !old.matches(".passing") && !old.isEqualNode(outcome));
+  place.replaceChildren(...lasting.slice(1 - MOST_OUTCOMES), outcome);
+  if (!tone) setTimeout(() => outcome.remove(), OUTCOME_MS);
+}
 
 export async function send(path, body = {}) {
-  const outcome = await post(path, body).then(
-    ({ message, warning }) => h("p", message, warning && h("strong", ` Warning: ${warning}.`)),
-    (error) =>
-      h("p.bad", error instanceof Refusal ? error.message : "The gate did not answer. Check whether this took effect."),
+  await post(path, body).then(
+    ({ message, warning }) => (warning ? report("waits", `${message}. Warning: ${warning}.`) : report(null, message)),
+    (error) => report("bad", describeFailure(error)),
   );
-  const place = document.querySelector("#outcome");
-  place.replaceChildren(outcome);
-  clearTimeout(outcomeTimer);
-  outcomeTimer = setTimeout(() => place.replaceChildren(), OUTCOME_MS);
   reload();
 }
 

@@ -1,12 +1,13 @@
 // The columns that several tables share.
 
 import { h } from "./dom.js";
-import { amount, amounts, duration, moment, number, resourcesOf } from "./format.js";
+import { amount, amounts, duration, moment, number, percent, resourcesOf } from "./format.js";
 import { bar, shareBar, standing } from "./meter.js";
 import { frameworkLink } from "./parts.js";
 import { decisionBadge, rank, stateBadge } from "./reasons.js";
 import { table } from "./table.js";
 
+const SCALES = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5];
 const TITLES = new Map(Object.entries({ cpus: "CPUs", mem: "Memory", gpus: "GPUs", disk: "Disk" }));
 
 export const nameColumn = {
@@ -48,8 +49,9 @@ export function usedColumns(rows, total) {
 /** All bars of a table have one scale. */
 export function shareColumn(rows, total) {
   const largest = rows.reduce((most, row) => Math.max(most, row.share, row.fair_share), 0);
-  const scale = Math.min(1, largest * 1.25) || 1;
-  return { title: "Share", sort: (row) => row.share, cell: (row) => shareBar(standing(row, total), scale) };
+  const scale = SCALES.find((part) => part >= largest * 1.1) ?? 1;
+  const cell = (row) => shareBar(standing(row, total), scale);
+  return { title: "Share", note: `bar: 0 to ${percent(scale)}`, sort: (row) => row.share, cell };
 }
 
 export function offerColumns(offers) {

@@ -2,8 +2,8 @@
 
 const FIRST = ["cpus", "mem", "gpus", "disk"];
 const SIZES = ["MiB", "GiB", "TiB", "PiB"];
-const COARSE = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
-const FINE = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 });
+const COARSE = new Intl.NumberFormat("en", { maximumFractionDigits: 1, signDisplay: "negative" });
+const FINE = new Intl.NumberFormat("en", { maximumSignificantDigits: 2, signDisplay: "negative" });
 const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
 

@@ -2,7 +2,7 @@
 
 import { modeSwitch } from "./actions.js";
 import { h } from "./dom.js";
-import { moment } from "./format.js";
+import { counted, moment } from "./format.js";
 import { href } from "./route.js";
 
 const TABS = {
@@ -21,6 +21,13 @@ function pulse({ active }, outage) {
   return active ? h("span.badge.good", "live") : h("span.badge.waits", "standby");
 }
 
+function modeInForce({ mode, mode_in_force, rules_in_other_mode }) {
+  const source = mode === "config" ? "by the config" : "by the emergency switch";
+  const others = rules_in_other_mode > 0 && `, but not for ${counted(rules_in_other_mode, "rule")}`;
+  const [tone, doing] = mode_in_force === "enforce" ? ["good", "Enforcing"] : ["waits", "Only observing"];
+  return h(`span.mode.${tone}`, h("strong", doing), ` ${source}`, others);
+}
+
 export function header(page, { status, outage }) {
   const tabs = Object.entries(TABS).map(([name, text]) =>
     h("a", { href: href(name), "aria-current": [page, `${page}s`].includes(name) && "page" }, text),
@@ -29,7 +36,8 @@ export function header(page, { status, outage }) {
     h("span.brand", h("img", { src: "icon.svg", alt: "" }), "offergate"),
     h("nav.tabs", { "aria-label": "Main" }, tabs),
     status && pulse(status, outage),
-    status && modeSwitch(status.mode),
+    status && modeInForce(status),
+    status?.active && modeSwitch(status.mode),
   ];
 }
 
@@ -41,11 +49,17 @@ export function notices({ status, outage }) {
     return notice("bad", "The gate is unreachable.", age, `Trying again (${outage}).`);
   }
   if (!status) return [];
-  const { config, mode, obstacle, warnings } = status;
+  const { config, mode, obstacle, unsaved, warnings } = status;
   return [
     obstacle && notice("waits", "Not ready:", obstacle),
     config.error && notice("bad", "The saved config is not in force.", "The last good one is.", h("pre", config.error)),
-    mode !== "config" && notice("waits", `The mode switch is on ${mode}.`, "It overrides the config file."),
+    mode !== "config" &&
+      notice(
+        "waits",
+        `The mode switch is on ${mode}.`,
+        "It overrides the config file.",
+        unsaved && ` Warning: ${unsaved}.`,
+      ),
     warnings.map((warning) => notice("waits", "Warning:", warning)),
   ];
 }

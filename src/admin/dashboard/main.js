@@ -60,7 +60,6 @@ async function poll() {
   const pause = state.outage ? POLL_MS : Math.max(wanted.page.POLL_MS ?? POLL_MS, 2 * (performance.now() - start));
   if (!document.hidden && !state.locked) timer = setTimeout(poll, pause);
   draw();
-  if (state.locked) main.querySelector("input").focus();
 }
 
 function content({ name, page, query }) {
@@ -78,6 +77,7 @@ function draw() {
   patch(document.querySelector("header"), header(shown.name, state));
   patch(document.querySelector("#notices"), notices(state));
   patch(main, content(shown));
+  if (state.locked && !main.querySelector("form:focus-within")) main.querySelector("[type=password]").focus();
   main.classList.toggle("stale", Boolean(state.outage));
   document.title = `${main.querySelector("h1")?.textContent ?? "Dashboard"} · offergate`;
 }
@@ -85,7 +85,7 @@ function draw() {
 addEventListener("hashchange", () => {
   state = { ...state, name: null };
   draw();
-  main.focus({ preventScroll: true });
+  if (!state.locked) main.focus({ preventScroll: true });
   poll();
 });
 addEventListener("redraw", () => {

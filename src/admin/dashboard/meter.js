@@ -5,10 +5,12 @@ import { percent } from "./format.js";
 
 const at = (part) => `${Math.min(Math.max(part || 0, 0), 1) * 100}%`;
 
-/** Parts run from 0 to 1. `offered` is drawn after `running`, and the others are marks. */
+/** Parts run from 0 to 1. `offered` is drawn after `running`, and the others are marks. One past 1 is an arrow. */
 export function bar(label, { running = 0, offered = 0, fair, cap }) {
   const stretch = (kind, part) => svg("rect", { class: kind, y: "20%", height: "60%", width: at(part), rx: 2 });
-  const mark = (kind, part) => part != null && svg("line", { class: kind, x1: at(part), x2: at(part), y2: "100%" });
+  const line = (kind, part) => svg("line", { class: kind, x1: at(part), x2: at(part), y2: "100%" });
+  const arrow = (kind) => svg("svg", { x: "100%", class: "beyond" }, svg("path", { class: kind, d: "M-4 2 2 8-4 14" }));
+  const mark = (kind, part) => part != null && (part > 1 ? arrow(kind) : line(kind, part));
   return svg(
     "svg",
     { class: "bar", role: "img" },
@@ -32,8 +34,8 @@ export function standing({ used, offered, limits, share, fair_share }, total) {
 export function shareBar({ running, offered, fair, cap }, scale) {
   const capped = cap == null ? "no cap" : `cap ${percent(cap)}`;
   const label = `Running ${percent(running)}, offered ${percent(offered)}, fair share ${percent(fair)}, ${capped}`;
-  const mark = (part) => (part > 0 && part <= scale ? part / scale : null);
-  const parts = { running: running / scale, offered: offered / scale, fair: mark(fair), cap: mark(cap) };
+  const marks = { fair: fair > 0 ? fair / scale : null, cap: cap == null ? null : cap / scale };
+  const parts = { running: running / scale, offered: offered / scale, ...marks };
   return h("div.gauge", h("span", percent(running)), bar(label, parts));
 }
 

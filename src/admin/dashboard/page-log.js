@@ -3,14 +3,14 @@
 import { get } from "./api.js";
 import { entryColumns, newestFirst } from "./columns.js";
 import { h } from "./dom.js";
-import { number, words } from "./format.js";
-import { choice, empty, matches, searchBox } from "./parts.js";
+import { words } from "./format.js";
+import { choice, empty, searchBox } from "./parts.js";
+import { NOTABLE } from "./reasons.js";
 import { refine } from "./route.js";
-import { pagedTable } from "./table.js";
+import { PAGE_SIZE, pager, table } from "./table.js";
 
-export const LOADS_BY = ["framework", "reason", "within"];
+export const LOADS_BY = ["framework", "reason", "within", "search", "page"];
 
-const MOST_LOADED = 1000;
 const PERIODS = [
   ["", "Any time"],
   ["300", "Last 5 minutes"],
@@ -18,13 +18,18 @@ const PERIODS = [
   ["86400", "Last day"],
 ];
 
-/** Every reason that has come by, so that the menu does not shrink to the one chosen. */
-const reasons = new Set();
+/** The notable reasons and all that have come by, so that the menu does not shrink to the one chosen. */
+const reasons = new Set(NOTABLE);
 
-export async function load({ framework, reason, within }) {
+const pageOf = (query) => Math.max(1, Number.parseInt(query.page, 10) || 1);
+
+export async function load(query) {
+  const { framework, reason, within, search } = query;
   // By the gate's clock, which may differ from the browser's.
   const since = within && Math.floor((await get("status")).time - within);
-  const entries = await get("log", { framework, reason, since, limit: MOST_LOADED });
+  const offset = (pageOf(query) - 1) * PAGE_SIZE;
+  // One more than a page tells whether there is another.
+  const entries = await get("log", { framework, reason, since, search, offset, limit: PAGE_SIZE + 1 });
   for (const entry of entries) reasons.add(entry.reason);
   if (reason) reasons.add(reason);
   return entries;
@@ -32,15 +37,12 @@ export async function load({ framework, reason, within }) {
 
 export function view(entries, query) {
   const { framework, reason, within, search } = query;
-  const shown = newestFirst(entries.filter((entry) => matches(search, [entry.name, entry.framework, entry.action])));
+  const [shown, page] = [newestFirst(entries).slice(0, PAGE_SIZE), pageOf(query)];
+  const pages = entries.length > PAGE_SIZE ? page + 1 : page;
   const named = [...reasons].sort().map((name) => [name, words(name)]);
   const showAll = { type: "button", title: "Show all frameworks", onclick: () => refine({ framework: null }) };
   return [
-    h(
-      "div.title",
-      h("h1", "Decision log"),
-      entries.length === MOST_LOADED && h("span.faint", `the newest ${number(MOST_LOADED)}`),
-    ),
+    h("div.title", h("h1", "Decision log")),
     h(
       "section.card",
       h(
@@ -51,7 +53,8 @@ export function view(entries, query) {
         framework &&
           h("button.clipped", showAll, `✕ Only ${entries.find((e) => e.framework === framework)?.name ?? framework}`),
       ),
-      shown.length ? pagedTable(Object.values(entryColumns), shown, query) : empty("No decision matches."),
+      shown.length ? table(Object.values(entryColumns), shown) : empty("No decision matches."),
+      pages > 1 && pager(page, pages, `Page ${page}`),
     ),
   ];
 }

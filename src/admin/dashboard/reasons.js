@@ -13,12 +13,14 @@ const STATES = new Map([
   ["yielding", ["waits", "Another framework has the better claim"]],
   ["queued", ["waits", "In line for a place in its group"]],
   ["below_min_offer", ["waits", "What is free is less than its min_offer"]],
+  ["not_offered", ["waits", "The master does not offer it the agents with room"]],
   ["agent_kept", ["waits", "The free agents are kept for other groups"]],
   ["room_kept", ["waits", "What is free is kept for other groups"]],
   ["over_budget", ["capped", "Its group has spent its budget"]],
   ["group_at_limit", ["capped", "Its group has reached a limit"]],
   ["user_at_limit", ["capped", "Its user has reached a limit"]],
   ["at_limit", ["capped", "It has reached its own limit"]],
+  ["max_offer", ["capped", "Its max_offer may be less than a task"]],
   ["receiving_offers", ["good", "Nothing is in its way"]],
   ["filtered", ["quiet", "It declined what is free"]],
   ["suppressed", ["quiet", "It asked for no offers"]],
@@ -27,7 +29,7 @@ const STATES = new Map([
 ]);
 const USUAL_WAIT_SECONDS = 10;
 const ORDER = [...STATES.keys()];
-const COSTLY = new Set([
+export const NOTABLE = new Set([
   "hoarding",
   "late_accept",
   "overreach",
@@ -54,5 +56,5 @@ export function stateBadge(reason) {
 }
 
 export function decisionBadge(reason) {
-  return h(`span.badge.${COSTLY.has(reason) ? "bad" : "quiet"}`, words(reason));
+  return h(`span.badge.${NOTABLE.has(reason) ? "bad" : "quiet"}`, words(reason));
 }

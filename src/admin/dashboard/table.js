@@ -1,4 +1,4 @@
-// Tables. A column is `{ title, cell(row), kind, sort(row) }`, where `kind` holds classes such as "number".
+// Tables. A column is `{ title, note, cell(row), kind, sort(row) }`, where `kind` holds classes such as "number".
 
 import { h } from "./dom.js";
 import { number } from "./format.js";
@@ -7,14 +7,17 @@ import { refine } from "./route.js";
 export const PAGE_SIZE = 50;
 const ALPHABET = new Intl.Collator(undefined, { numeric: true });
 
-const plainHeader = ({ title, kind }) => h("th", { scope: "col", class: kind }, title);
+const noteOf = ({ note }) => note && h("small", ` (${note})`);
+const plainHeader = (column) => h("th", { scope: "col", class: column.kind }, column.title, noteOf(column));
+/** On a phone each row is a list, and each cell has its column's title beside it. */
+const labelOf = ({ title, note }) => (note ? `${title} (${note})` : title);
 
 export function table(columns, rows, header = plainHeader) {
   const line = (row) =>
     h(
       "tr",
       { "data-key": row.id ?? row.name },
-      columns.map(({ cell, kind }) => h("td", { class: kind }, cell(row))),
+      columns.map((column) => h("td", { class: column.kind, "data-label": labelOf(column) }, column.cell(row))),
     );
   return h("div.scroller", h("table", h("thead", h("tr", columns.map(header))), h("tbody", rows.map(line))));
 }
@@ -32,7 +35,7 @@ export function pagedTable(columns, rows, query, usualSort) {
     const direction = column === sorted && (isText === reverse ? "descending" : "ascending");
     const onclick = () => refine({ sort: column.title, reverse: column === sorted && !reverse });
     const button = h("button.sorter", { type: "button", onclick }, column.title);
-    return h("th", { scope: "col", class: column.kind, "aria-sort": direction }, button);
+    return h("th", { scope: "col", class: column.kind, "aria-sort": direction }, button, noteOf(column));
   };
 
   const pages = Math.ceil(rows.length / PAGE_SIZE);

@@ -14,6 +14,7 @@ export function tokenPrompt() {
   const onsubmit = (event) => {
     event.preventDefault();
     keepToken(typed.trim());
+    event.target.querySelector("[type=password]").focus();
     reload();
   };
   // A header cannot carry other characters.
@@ -33,6 +34,8 @@ export function tokenPrompt() {
       "p",
       "It is in the file that ",
       h("code", "proxy.admin_token_file"),
+      " or one of the ",
+      h("code", "[[tokens]]"),
       " names. This tab keeps it until it closes.",
     ),
     // Password managers file a secret under a user name.

@@ -84,6 +84,8 @@ pub(super) fn complete(
         // It says nothing of what the framework wants.
     } else if response.validated.launched.is_empty() && !response.validated.converts {
         for shown in &response.offers {
+            let is_of_use = edit.framework().can_use(shown.view.quantities());
+            edit.framework_mut().experience.note_decline(&shown.view, shown.is_share, is_of_use, now);
             learn_from_decline(edit, steering, shown, response.refuse);
         }
     } else {

@@ -151,8 +151,15 @@ impl Fairness<'_> {
         kind: ClaimKind,
     ) -> Option<Claim> {
         let (now, headroom) = (self.state.now(), self.state.headroom(framework));
-        let amounts = visible_within(framework, role, resources, &headroom)?;
-        let has_demand = kind == ClaimKind::Demand;
+        let (has_demand, need) = (kind == ClaimKind::Demand, framework.least_need().unwrap_or_default());
+        // Its next task may be smaller than its last.
+        let may_fit = !has_demand && framework.demand.no_slivers_until.is_none_or(|until| until <= now);
+        // Most claims that fail do so for want of headroom, which is quick to see.
+        if !may_fit && framework.is_enforced() && !need.is_within(&headroom) {
+            return None;
+        }
+        let amounts = visible_within(framework, role, resources, &headroom)
+            .filter(|amounts| may_fit || amounts.contains(&need))?;
         let decline = framework.declines.get(resources.id, role);
         if decline.is_some_and(|decline| {
             now < decline.lapses(&amounts, has_demand || framework.demand.is_present())
@@ -164,10 +171,7 @@ impl Fairness<'_> {
         {
             return None;
         }
-        let fits = framework.least_need().is_none_or(|need| amounts.contains(&need));
-        // Its next task may be smaller than its last.
-        let may_fit = !has_demand && framework.demand.no_slivers_until.is_none_or(|until| until <= now);
-        (fits || may_fit).then(|| sized_claim(framework, role, resources, &headroom, kind))
+        Some(sized_claim(framework, role, resources, &headroom, kind))
     }
 }
 

@@ -1,158 +1,239 @@
-//! Why a framework is not getting resources.
+//! Why a framework is not getting resources: every obstacle, the binding one first.
+//!
+//! It goes by the bounds that the engine decides with, by what the engine has lately done with the framework's offers,
+//! and by the framework's answers. What holds only between a task's end and the next offer does not count.
 
-use std::time::Instant;
-
-use crate::engine::fairness::is_offered;
+use super::obstacle::{Ceiling, Obstacle};
+use super::room::Room;
 use crate::engine::reason::Reason;
-use crate::engine::state::{Framework, NodeKey, Presence, State, is_exhausted};
-use crate::model::{AgentId, Name, Quantities};
+use crate::engine::state::{Framework, Intervention, NodeKey, Presence, State, is_exhausted};
+use crate::engine::tuning::{LATELY, MOST_EXPLAINED_AGENTS, REFILL, SCAN};
+use crate::model::{Name, Quantities};
 
-pub(super) enum Obstacle {
-    None,
-    Bypassing,
-    Disconnected,
-    Paused,
-    Suppressed,
-    UsageUnknown,
-    Queued,
-    OverBudget(NodeKey),
-    AtLimit(Name),
-    GroupAtLimit(NodeKey, Name),
-    UserAtLimit(NodeKey, Name),
-    Penalised,
-    ClusterFull,
-    AgentKept,
-    RoomKept,
-    /// Its own filters cover all that is free, the first of them until then.
-    Filtered(Instant),
-    /// This agent would do, but is another's for now.
-    Yielding(AgentId),
+#[derive(Clone, Copy)]
+pub(super) struct Diagnostician<'a> {
+    pub state: &'a State,
+    pub framework: &'a Framework,
 }
 
-impl Obstacle {
-    pub(super) fn as_str(&self) -> &'static str {
-        match self {
-            Self::None => "receiving_offers",
-            Self::Bypassing => "bypassing",
-            Self::Disconnected => "disconnected",
-            Self::Suppressed => "suppressed",
-            Self::ClusterFull => "cluster_full",
-            Self::Paused => Reason::Paused.as_str(),
-            Self::UsageUnknown => Reason::UsageUnknown.as_str(),
-            Self::Queued => Reason::Queued.as_str(),
-            Self::OverBudget(_) => Reason::OverBudget.as_str(),
-            Self::AtLimit(_) => Reason::AtLimit.as_str(),
-            Self::GroupAtLimit(..) => Reason::GroupAtLimit.as_str(),
-            Self::UserAtLimit(..) => Reason::UserAtLimit.as_str(),
-            Self::Penalised => Reason::Penalised.as_str(),
-            Self::AgentKept => Reason::AgentKept.as_str(),
-            Self::RoomKept => Reason::RoomKept.as_str(),
-            Self::Filtered(_) => Reason::Filtered.as_str(),
-            Self::Yielding(_) => Reason::Yielding.as_str(),
+impl<'a> Diagnostician<'a> {
+    /// Never empty.
+    pub(super) fn obstacles(self) -> Vec<Obstacle> {
+        let mut obstacles = self.before_any_offer();
+        if obstacles.is_empty() {
+            return self.in_cluster(MOST_EXPLAINED_AGENTS);
         }
-    }
-}
-
-/// Searches at most `most_agents` for one that the framework could use.
-pub(super) fn diagnose(state: &State, framework: &Framework, most_agents: usize) -> Obstacle {
-    match framework.presence {
-        Presence::Connected(_) => {}
-        Presence::Bypassing | Presence::Elsewhere(_) if !framework.sync.was_served => {
-            return Obstacle::Bypassing;
-        }
-        _ => return Obstacle::Disconnected,
-    }
-    let in_policy = framework.is_enforced().then(|| policy_obstacle(state, framework)).flatten();
-    match in_policy {
-        Some(Obstacle::Paused) => Obstacle::Paused,
-        _ if !framework.is_listening() => Obstacle::Suppressed,
-        Some(obstacle) => obstacle,
-        None if framework.offers.has_shown() => Obstacle::None,
-        None => match supply_obstacle(state, framework, most_agents) {
-            taken @ (Obstacle::ClusterFull | Obstacle::Yielding(_)) if framework.is_enforced() => {
-                spent_budget(state, framework).unwrap_or(taken)
+        // These would be next, once a limit is raised.
+        if obstacles.iter().all(|obstacle| matches!(obstacle, Obstacle::Reached(_))) {
+            let room = Room::search(self.state, self.framework, MOST_EXPLAINED_AGENTS, false);
+            if !room.has_any() {
+                obstacles.extend(self.lack_of(room, false));
             }
-            obstacle => obstacle,
-        },
+        }
+        obstacles
     }
-}
 
-fn spent_budget(state: &State, framework: &Framework) -> Option<Obstacle> {
-    let strictest = Some(framework.over_budget?);
-    let mut path = state.groups().path(framework.node()).iter();
-    path.find(|key| state.groups().node(**key).over_budget == strictest).copied().map(Obstacle::OverBudget)
-}
-
-pub(super) fn policy_obstacle(state: &State, framework: &Framework) -> Option<Obstacle> {
-    match state.exclusion(framework) {
-        Some(Reason::Paused) => return Some(Obstacle::Paused),
-        Some(Reason::Queued) => return Some(Obstacle::Queued),
-        Some(Reason::OverBudget) => return spent_budget(state, framework),
-        Some(_) => return Some(Obstacle::UsageUnknown),
-        None => {}
+    /// Cheap enough for a list of all frameworks.
+    pub(super) fn binding_obstacle(self) -> Obstacle {
+        let first = |obstacles: Vec<Obstacle>| obstacles.into_iter().next();
+        first(self.before_any_offer()).or_else(|| first(self.in_cluster(SCAN))).unwrap_or(Obstacle::None)
     }
-    let own = &state.groups().node(framework.node()).load;
-    let limit = state.groups().ceiling_keys(framework.node()).rev().find_map(|place| {
-        let node = state.groups().node(place);
-        let kept = state.groups().kept_within(place, framework.node());
-        let name = lacking(
-            framework,
-            &(node.limits.clone() - &node.load.used - &(node.load.shown.clone() - &own.shown) - &kept),
-        )?;
-        Some(match (node.is_group(), &node.user) {
-            (_, Some(_)) => Obstacle::UserAtLimit(place, name),
-            (true, None) => Obstacle::GroupAtLimit(place, name),
-            (false, None) => Obstacle::AtLimit(name),
+
+    /// What the policy holds against it, whether or not that is enforced.
+    pub(super) fn in_policy(self) -> Vec<Obstacle> {
+        let Self { state, framework } = self;
+        let exclusion = state.exclusion(framework).and_then(|reason| match reason {
+            Reason::Paused => Some(Obstacle::Paused),
+            Reason::Queued => Some(Obstacle::Queued),
+            Reason::OverBudget => self.spent_budget(),
+            _ => Some(Obstacle::UsageUnknown),
+        });
+        let largest = state.agents().largest();
+        let too_large = framework
+            .rule
+            .min_offer
+            .iter()
+            .filter(|(name, least)| !largest.is_zero() && *least > largest.get(name));
+        let is_hoarding = framework.penalty.strikes() > 0 && framework.experience.unanswered > 0;
+        (exclusion.into_iter())
+            .chain(too_large.map(|(name, _)| Obstacle::NoAgentFits(name.clone())))
+            .chain(self.reached_ceilings().map(Obstacle::Reached))
+            .chain((is_hoarding || framework.penalty.is_running()).then_some(Obstacle::Penalised))
+            .collect()
+    }
+
+    /// What the gate has done for this reason lately, and under the policy in force.
+    pub(super) fn intervention(self, reason: Reason) -> Option<&'a Intervention> {
+        let found = self.framework.experience.intervention(reason, self.state.now());
+        found.filter(|one| self.framework.is_enforced() && one.last > self.state.policy_since())
+    }
+
+    /// Whether the gate has any idea of the size of its tasks.
+    pub(super) fn knows_its_tasks(self) -> bool {
+        self.framework.experience.first_launch.is_some() || !self.framework.ledger.usage().is_zero()
+    }
+
+    /// Whether it has declined as much as any agent has.
+    pub(super) fn has_seen_the_largest_agent(self) -> bool {
+        let (seen, largest) = (&self.framework.experience.declined.largest, self.state.agents().largest());
+        [Name::Cpus, Name::Mem].iter().all(|name| seen.get(name) >= largest.get(name))
+    }
+
+    /// Of those that its tasks need, the one that the cluster uses most of.
+    pub(super) fn scarcest_resource(self) -> Name {
+        let (used, total) = (self.state.groups().used(), self.state.agents().total());
+        let need = self.framework.need().unwrap_or([("cpus", 1.0), ("mem", 1.0)].into());
+        let needed = need.iter().filter(|(name, some)| !some.is_zero() && !total.get(name).is_zero());
+        let part = |name: &Name| used.get(name).fraction_of(total.get(name));
+        needed
+            .map(|(name, _)| name.clone())
+            .reduce(|most, name| if part(&name) > part(&most) { name } else { most })
+            .unwrap_or(Name::Cpus)
+    }
+
+    /// Each that is why the offers which it declines are no larger.
+    pub(super) fn trimming_ceilings(self) -> impl Iterator<Item = Ceiling> {
+        let trimmed_to = &self.framework.experience.declined.trimmed_to.amounts;
+        trimmed_to.iter().filter(move |_| self.framework.is_enforced()).filter_map(move |(name, shown)| {
+            let bounds =
+                self.bounds().filter_map(|(reason, node, bound)| Some((bound.bound(name)?, reason, node)));
+            let (_, reason, node) = bounds.filter(|(bound, ..)| *bound <= shown).min()?;
+            Some(Ceiling { reason, node, resource: name.clone() })
         })
-    });
-    limit.or(framework.penalty.is_running().then_some(Obstacle::Penalised))
-}
+    }
 
-fn supply_obstacle(state: &State, framework: &Framework, most_agents: usize) -> Obstacle {
-    let bound = if framework.is_enforced() { state.offer_bound(framework) } else { Quantities::default() };
-    let (mut obstacle, mut filter_ends) = (Obstacle::ClusterFull, None::<Instant>);
-    for (id, agent) in state.agents().roomy_agents().take(most_agents) {
-        let (unused, idle) = (agent.unused(), agent.idle());
-        let roles = framework.open_roles().filter(|role| is_offered(framework, role, id, agent));
-        for role in roles.filter(|role| framework.can_use(&unused.usable_by(role))) {
-            let decline = framework.declines.get(id, role);
-            let spare = unused.usable_by(role) - &agent.kept_from(&framework.rule.group);
-            let seen = spare.within(&bound);
-            if framework.is_enforced() && !agent.admits(&framework.rule.group) {
-                if matches!(obstacle, Obstacle::ClusterFull) {
-                    obstacle = Obstacle::AgentKept;
-                }
-            } else if framework.is_enforced() && !framework.can_use(&spare) {
-                if matches!(obstacle, Obstacle::ClusterFull) {
-                    obstacle = Obstacle::RoomKept;
-                }
-            } else if let Some(decline) = decline.filter(|decline| decline.refuses(&seen, state.now())) {
-                filter_ends = filter_ends.into_iter().chain([decline.refused_until]).min();
-            } else if agent
-                .promised_to()
-                .or(agent.earmarked_for())
-                .or(agent.reviving())
-                .is_some_and(|other| other != framework.key)
-                || !framework.can_use(&idle.usable_by(role))
-            {
-                obstacle = Obstacle::Yielding(id.clone());
-            } else {
-                return Obstacle::None;
+    /// What a node uses, or used until a moment ago if the framework has had no chance to fill that gap.
+    pub(super) fn lasting_use(self, node: NodeKey) -> Quantities {
+        let node = self.state.groups().node(node);
+        let counts = node.peak_use.is_fresh(self.state.now())
+            && node.peak_use.at > self.framework.experience.last_left_room;
+        if counts { node.load.used.max(&node.peak_use.amounts) } else { node.load.used.clone() }
+    }
+
+    fn before_any_offer(self) -> Vec<Obstacle> {
+        let framework = self.framework;
+        match framework.presence {
+            Presence::Connected(_) => {}
+            Presence::Bypassing | Presence::Elsewhere(_) if !framework.sync.was_served => {
+                return vec![Obstacle::Bypassing];
             }
+            _ => return vec![Obstacle::Disconnected],
         }
+        let mut obstacles = if framework.is_enforced() { self.in_policy() } else { Vec::new() };
+        if !framework.is_listening() {
+            let is_paused = matches!(obstacles.first(), Some(Obstacle::Paused));
+            obstacles.insert(is_paused.into(), Obstacle::Suppressed);
+        }
+        obstacles
     }
-    match (obstacle, filter_ends) {
-        (Obstacle::Yielding(id), ends) if ends.is_none() || framework.demand.is_present() => {
-            Obstacle::Yielding(id)
+
+    fn in_cluster(self, most_agents: usize) -> Vec<Obstacle> {
+        let (Self { state, framework }, now) = (self, self.state.now());
+        let (experience, is_hungry) = (&framework.experience, framework.demand.is_hungry());
+        let is_recent = |at: Option<_>| at.is_some_and(|at| now < at + LATELY);
+        let has_left_room = experience.last_left_room > experience.last_took_all;
+        let takes_all = is_recent(experience.last_took_all) && !has_left_room;
+        let room = Room::search(state, framework, most_agents, takes_all);
+
+        // Its own choice is the obstacle for as long as there is anything to turn down.
+        if is_recent(experience.last_left_room) && !is_hungry
+            || has_left_room && room.has_any()
+            || room.is_filtered && !room.is_open && !(is_hungry && room.going_to_another.is_some())
+        {
+            return self.declining(room);
         }
-        (_, Some(ends)) => Obstacle::Filtered(ends),
-        (obstacle, None) => obstacle,
+        let mut held = framework.offers.shown().filter(|shown| !takes_all || shown.since + REFILL < now);
+        let keeps_offers = experience.unanswered > 0 && is_recent(framework.offers.last_shown);
+        if room.is_open || keeps_offers || held.any(|shown| framework.can_use(shown.view.quantities())) {
+            return vec![Obstacle::None];
+        }
+        self.lack_of(room, takes_all)
+    }
+
+    fn declining(self, room: Room) -> Vec<Obstacle> {
+        let ceilings = self.trimming_ceilings().map(Obstacle::MayBeTooLow);
+        if self.knows_its_tasks() {
+            return [Obstacle::Declining].into_iter().chain(ceilings).collect();
+        }
+        // The one agent that it can use may be among those that it never sees.
+        let unseen =
+            room.kept.map(Obstacle::AgentKept).into_iter().chain(room.not_offered.map(Obstacle::NotOffered));
+        ceilings.chain([Obstacle::Declining]).chain(unseen).collect()
+    }
+
+    /// Why there is no room that it may have.
+    fn lack_of(self, room: Room, takes_all: bool) -> Vec<Obstacle> {
+        let Self { state, framework } = self;
+        let decided_on = |reason| self.intervention(reason).and_then(|one| one.agent.clone());
+        let kept_free = decided_on(Reason::RoomKept)
+            .filter(|id| state.agents().get(id).is_some_and(|agent| !agent.kept_free.is_empty()));
+        let has_yielded = self.intervention(Reason::Yielding).is_some() || framework.calls.ahead_of.is_some();
+        let mut yielding = (has_yielded || room.going_to_another.is_some())
+            .then_some(Obstacle::Yielding(room.going_to_another));
+        let mut below_min_offer = room.is_below_min_offer.then_some(Obstacle::BelowMinOffer);
+
+        let mut obstacles = Vec::from_iter(yielding.take_if(|_| !takes_all));
+        obstacles.extend(room.kept.map(Obstacle::AgentKept));
+        obstacles.extend(room.kept_free.or(kept_free).map(Obstacle::RoomKept));
+        obstacles.extend(below_min_offer.take_if(|_| self.knows_its_tasks()));
+        obstacles.extend(room.not_offered.map(Obstacle::NotOffered));
+        obstacles.push(Obstacle::ClusterFull);
+        obstacles.extend(yielding.into_iter().chain(below_min_offer));
+        let mut inactive = state.agents().inactive_agents().take(SCAN);
+        obstacles.extend(
+            inactive
+                .any(|agent| framework.can_use(&agent.unused().total()))
+                .then_some(Obstacle::InactiveAgents),
+        );
+        // With `then = "yield"`, a spent budget is why others come first.
+        if let Some(budget) = self.spent_budget().filter(|_| framework.is_enforced()) {
+            obstacles.insert(0, budget);
+        }
+        obstacles
+    }
+
+    fn spent_budget(self) -> Option<Obstacle> {
+        let (groups, strictest) = (self.state.groups(), Some(self.framework.over_budget?));
+        let mut path = groups.path(self.framework.node()).iter().copied();
+        path.find(|key| groups.node(*key).over_budget == strictest).map(Obstacle::OverBudget)
+    }
+
+    /// Each that leaves too little for its next task, its own first.
+    fn reached_ceilings(self) -> impl Iterator<Item = Ceiling> {
+        let need = self.framework.need().unwrap_or_default();
+        self.bounds().flat_map(move |(reason, node, bound)| {
+            let is_lacking = |name: &Name, left| {
+                need.get(name) > left || is_exhausted(&Quantities::of(name.clone(), left))
+            };
+            let lacking = bound.iter().filter(|(name, left)| is_lacking(name, *left));
+            Vec::from_iter(lacking.map(|(name, _)| Ceiling { reason, node, resource: name.clone() }))
+        })
+    }
+
+    /// All that bounds one offer, if the framework held none.
+    fn bounds(self) -> impl Iterator<Item = (Reason, NodeKey, Quantities)> {
+        let (groups, leaf) = (self.state.groups(), self.framework.node());
+        let limited = groups.ceiling_keys(leaf).rev().filter(|key| !groups.node(*key).limits.is_unbounded());
+        let limits = limited.map(move |key| {
+            let node = groups.node(key);
+            let reason = match node.user {
+                Some(_) => Reason::UserAtLimit,
+                None if node.is_group() => Reason::GroupAtLimit,
+                None => Reason::AtLimit,
+            };
+            let shown_to_others = node.load.shown.clone() - &groups.node(leaf).load.shown;
+            let taken = self.lasting_use(key).max(&(shown_to_others + &node.load.used));
+            (reason, key, node.limits.clone() - &taken - &groups.kept_within(key, leaf))
+        });
+        limits.chain([(Reason::MaxOffer, leaf, self.framework.rule.max_offer.clone())])
     }
 }
 
-/// The resource of which `headroom` leaves too little for the framework's next task.
-fn lacking(framework: &Framework, headroom: &Quantities) -> Option<Name> {
-    let exhausted =
-        headroom.iter().find(|(name, left)| is_exhausted(&Quantities::of((*name).clone(), *left)));
-    exhausted.map(|(name, _)| name.clone()).or_else(|| framework.need()?.excess_over(headroom).cloned())
+/// `None` if nobody uses any of the resource.
+pub(super) fn largest_user<'f>(
+    frameworks: impl Iterator<Item = &'f Framework>,
+    name: &Name,
+) -> Option<&'f Framework> {
+    let used = |framework: &&Framework| framework.ledger.usage().get(name);
+    frameworks.filter(|framework| !used(framework).is_zero()).max_by_key(used)
 }

@@ -1,159 +1,147 @@
-//! A diagnosis in plain sentences: what is in the way, and what would change it.
+//! An obstacle in plain sentences, with amounts, and with what is not known.
 
 use std::time::{Duration, Instant};
 
-use super::diagnosis::{Obstacle, policy_obstacle};
+use super::diagnosis::{Diagnostician, largest_user};
 use super::history::describe_budget;
+use super::obstacle::{Ceiling, Obstacle};
+use super::room::inactive_room;
+use crate::engine::fairness::is_offered;
+use crate::engine::reason::Reason;
 use crate::engine::share;
-use crate::engine::state::{Framework, Node, NodeKey, State};
+use crate::engine::state::{Failures, Framework, Intervention, NodeKey, State};
 use crate::engine::tuning::SCAN;
-use crate::model::{AgentId, Name, Quantities, Scalar};
+use crate::model::{AgentId, Name, Quantities, Scalar, secrets};
 use crate::policy::units::{NEVER, show_duration};
-use crate::text::counted;
+use crate::text::{clip, counted};
 
-pub(super) fn describe(state: &State, framework: &Framework, obstacle: &Obstacle) -> Vec<String> {
-    Words { state, framework }.describe(obstacle)
+const LONGEST_FAILURE: usize = 300;
+
+pub(super) fn describe(case: Diagnostician<'_>, obstacle: &Obstacle) -> String {
+    let words = Words { case, state: case.state, framework: case.framework };
+    let decided = Reason::named(obstacle.as_str()).filter(|reason| *reason != Reason::Filtered);
+    let decided = decided.and_then(|reason| case.intervention(reason)).map(|one| words.decisions(one));
+    words.cause(obstacle) + &decided.unwrap_or_default()
+}
+
+pub(super) fn describe_failures(Diagnostician { state, framework }: Diagnostician<'_>) -> Option<String> {
+    let Failures { count, last, cause } = framework.experience.failures.as_ref()?;
+    let which = if *count == 1 {
+        "Its last task to end failed".into()
+    } else {
+        format!("Its last {count} tasks to end failed, the last")
+    };
+    Some(format!(
+        "{which} {} ago with {:?}.",
+        seconds(state.now() - *last),
+        clip(&secrets::mask(cause), LONGEST_FAILURE)
+    ))
+}
+
+pub(super) fn describe_observation(case: Diagnostician<'_>) -> Option<String> {
+    case.framework.session().filter(|_| !case.framework.is_enforced())?;
+    let would = case.in_policy().first().map(|would| format!(" Enforced, it would be {}.", would.as_str()));
+    Some(format!("It is only observed, so its offers are left as they are.{}", would.unwrap_or_default()))
 }
 
 struct Words<'a> {
+    case: Diagnostician<'a>,
     state: &'a State,
     framework: &'a Framework,
 }
 
 impl Words<'_> {
-    fn describe(&self, obstacle: &Obstacle) -> Vec<String> {
-        let framework = self.framework;
-        let mut sentences = self.describe_obstacle(obstacle);
-        if let count @ 1.. = framework.stats.declined_trimmed {
-            let place =
-                if matches!(obstacle, Obstacle::Filtered(_) | Obstacle::None) { 0 } else { sentences.len() };
-            sentences.insert(place, format!(
-                "It has declined every trimmed offer since it {} ({count} so far, the last with {}). If it has \
-                 work, its task is larger than that, and it needs a higher limit or smaller tasks.",
-                if framework.stats.first_launch.is_some() { "last launched" } else { "subscribed" },
-                amounts(&framework.stats.last_declined_trimmed),
-            ));
-        }
-        if !framework.is_enforced() && framework.session().is_some() {
-            let would = policy_obstacle(self.state, framework)
-                .map(|would| format!(" Enforced, it would be {}.", would.as_str()));
-            sentences.push(format!(
-                "It is only observed, so its offers are left as they are.{}",
-                would.unwrap_or_default()
-            ));
-        }
-        sentences.retain(|sentence| !sentence.is_empty());
-        sentences
-    }
-
-    fn describe_obstacle(&self, obstacle: &Obstacle) -> Vec<String> {
-        let framework = self.framework;
-        let (cause, cure): (String, String) = match obstacle {
-            Obstacle::None => (self.describe_offers(framework), String::new()),
-            Obstacle::Bypassing => (
-                "It is subscribed at the master, not through the gate, so no rule holds for it.".into(),
-                "Point it at the gate's address.".into(),
-            ),
-            Obstacle::Disconnected => (
-                format!("Its scheduler is not subscribed through this gate. It still uses {}.", amounts(framework.ledger.usage())),
-                "It gets offers once it subscribes again.".into(),
-            ),
-            Obstacle::Paused => (
-                match framework.paused_until.filter(|until| *until - self.state.now() < NEVER / 2) {
-                    Some(until) => format!("An operator has paused it for another {}.", self.time_until(until)),
-                    None => "An operator has paused it.".into(),
-                },
-                "`offergate resume` ends the pause.".into(),
-            ),
-            Obstacle::Suppressed => (
-                "It has told the master that it wants no offers, with SUPPRESS.".into(),
-                "Only its own REVIVE changes that.".into(),
-            ),
-            Obstacle::UsageUnknown => (
-                "It has a limit, and the gate has not yet learnt from the master what it uses.".into(),
-                "If this lasts, `offergate status` says why; the gate may lack operator credentials.".into(),
-            ),
-            Obstacle::Queued => (self.describe_queue(framework), "It gets offers when one of them leaves.".into()),
-            Obstacle::OverBudget(place) => (
-                describe_budget(self.state, self.state.groups().node(*place)).unwrap_or_default(),
-                "Its tasks run on. A higher budget takes effect at once.".into(),
-            ),
-            Obstacle::AtLimit(name) => (
-                format!("It {}", describe_limit(framework, self.state.groups().node(framework.node()), name)),
-                format!("It gets more when its tasks end, or when its rule's limits.{name} is raised."),
-            ),
-            Obstacle::GroupAtLimit(place, name) | Obstacle::UserAtLimit(place, name) => {
-                let node = self.state.groups().node(*place);
-                let members = self.state.frameworks().filter(|other| self.is_under(other, *place));
-                let kind = if node.user.is_some() { "user" } else { "group" };
-                let largest = members.max_by_key(|other| other.ledger.usage().get(name) + other.offers.cost().get(name));
-                let largest = largest.map(|other| format!(" {} has the largest part.", title(other)));
-                let kept = Some(self.state.groups().kept_within(*place, framework.node()).get(name)).filter(|kept| !kept.is_zero());
-                let kept = kept.map(|kept| format!(" It keeps {} free for groups in it.", amount(name, kept))).unwrap_or_default();
-                (
-                    format!("Its {} {}{kept}{}", node.title(), describe_limit(framework, node, name), largest.unwrap_or_default()),
-                    format!("It gets more when tasks of the {kind} end, or when the {kind}'s limits.{name} is raised."),
+    fn cause(&self, obstacle: &Obstacle) -> String {
+        let Self { state, framework, .. } = *self;
+        match obstacle {
+            Obstacle::None => self.offers(),
+            Obstacle::Bypassing => {
+                "It is subscribed at the master, not through the gate, so no rule holds for it.".into()
+            }
+            Obstacle::Disconnected => {
+                format!(
+                    "Its scheduler is not subscribed through this gate. It still uses {}.",
+                    amounts(framework.ledger.usage())
                 )
             }
-            Obstacle::Penalised => (
+            Obstacle::Paused => match framework.paused_until.filter(|until| *until - state.now() < NEVER / 2)
+            {
+                Some(until) => format!("An operator has paused it for another {}.", self.time_until(until)),
+                None => "An operator has paused it.".into(),
+            },
+            Obstacle::Suppressed => "It has told the master that it wants no offers, with SUPPRESS.".into(),
+            Obstacle::UsageUnknown => {
+                "It has a limit, and the gate has not yet learnt from the master what it uses.".into()
+            }
+            Obstacle::Queued => self.queue(),
+            Obstacle::OverBudget(group) => {
+                describe_budget(state, state.groups().node(*group)).unwrap_or_default()
+            }
+            Obstacle::Reached(ceiling) => self.reached(ceiling),
+            Obstacle::MayBeTooLow(ceiling) => self.trimming(ceiling),
+            Obstacle::NoAgentFits(name) => format!(
+                "Its min_offer is {}, and no agent has more than {}.",
+                amount(name, framework.rule.min_offer.get(name)),
+                state.agents().largest().get(name)
+            ),
+            Obstacle::BelowMinOffer => {
                 format!(
-                    "It has {} for sitting on offers, so for another {} it gets only what nobody else wants.",
-                    counted(framework.penalty.strikes() as usize, "strike"),
-                    self.time_until(framework.penalty.ends_at().unwrap_or(self.state.now())),
-                ),
-                format!(
-                    "Strikes fade if it answers offers within {}. `offergate forgive` clears them.",
-                    format_args!("{:.1}s", framework.penalty.deadline(framework.rule.settings.contended_hold).as_secs_f64()),
-                ),
+                    "Some agents have room, but less than its min_offer of {}.",
+                    amounts(&framework.rule.min_offer)
+                )
+            }
+            Obstacle::Penalised => self.hoarding(),
+            Obstacle::Declining => self.declines(),
+            Obstacle::Yielding(agent) => self.rival(agent.as_ref()),
+            Obstacle::AgentKept(id) => format!(
+                "{} has room for it, but is kept for other groups, or from everybody.",
+                self.agent(id)
             ),
-            Obstacle::ClusterFull => (
-                self.describe_shortage(),
-                "It gets resources when tasks end or agents join. A higher weight gives it more of what is freed.".into(),
-            ),
-            Obstacle::AgentKept => (
-                "The only agents with room for it are kept for other groups, or from everybody.".into(),
-                "Add its group to `only` in their [[agents]] rule.".into(),
-            ),
-            Obstacle::RoomKept => (
-                "The only room for it is kept free for other groups.".into(),
-                "It gets resources when tasks end, or when their keep_free is lowered.".into(),
-            ),
-            Obstacle::Filtered(ends) => (
-                format!("It has declined all that is free, and the first of its filters runs for another {}.", self.time_until(*ends)),
-                "`offergate revive` clears its filters.".into(),
-            ),
-            Obstacle::Yielding(agent) => (
-                self.describe_rival(agent),
-                "Its turn comes when the other has had its share or declines. A higher weight brings that sooner.".into(),
-            ),
-        };
-        vec![cause, cure]
+            Obstacle::RoomKept(id) => {
+                format!("{} has room for it, but that is kept free for other groups.", self.agent(id))
+            }
+            Obstacle::NotOffered(id) => self.not_offered(id),
+            Obstacle::InactiveAgents => {
+                let (count, room) = inactive_room(state);
+                let agents = counted(count, "deactivated, draining or disconnected agent");
+                format!("The master makes no offers of the {} on {agents}.", amounts(&cpus_and_memory(&room)))
+            }
+            Obstacle::ClusterFull => self.shortage(),
+        }
     }
 
-    fn describe_offers(&self, framework: &Framework) -> String {
-        let Some(oldest) = framework.offers.shown().map(|shown| shown.since).min() else {
+    fn decisions(&self, Intervention { sent_back, trimmed, since, .. }: &Intervention) -> String {
+        let done =
+            [("trimmed", trimmed), ("sent back", sent_back)].into_iter().filter(|(_, count)| **count > 0);
+        let done = Vec::from_iter(done.map(|(verb, count)| format!("{verb} {}", counted(*count, "offer"))));
+        format!(
+            " For this reason the gate has {} in the last {}.",
+            done.join(" and "),
+            seconds(self.state.now() - *since)
+        )
+    }
+
+    fn offers(&self) -> String {
+        let shown = || self.framework.offers.shown();
+        let Some(oldest) = shown().map(|shown| shown.since).min() else {
             return "Nothing is in its way. There is room for it, and an offer is due.".into();
         };
-        let held =
-            framework.offers.shown().fold(Quantities::default(), |sum, shown| sum + shown.view.quantities());
         format!(
             "Nothing is in its way. It holds {} with {}, the oldest for {}.",
-            counted(framework.offers.shown().len(), "offer"),
-            amounts(&held),
+            counted(shown().len(), "offer"),
+            amounts(&shown().fold(Quantities::default(), |sum, shown| sum + shown.view.quantities())),
             seconds(self.state.now() - oldest),
         )
     }
 
-    fn describe_queue(&self, framework: &Framework) -> String {
-        let groups = self.state.groups();
-        let is_full = |key: &NodeKey| {
-            groups.node(*key).max_frameworks.is_some_and(|most| groups.node(*key).load.admitted >= most)
+    fn queue(&self) -> String {
+        let Some(full) = self.state.groups().full_ceiling(self.framework.node()) else {
+            return "It is about to be let in.".into();
         };
-        let Some(full) = groups.ceiling_keys(framework.node()).rfind(is_full) else {
-            return "It waits for a place in its group.".into();
-        };
-        let (node, earlier) =
-            (groups.node(full), self.state.indexes().admission_queue.range(..framework.arrived));
+        let (node, earlier) = (
+            self.state.groups().node(full),
+            self.state.indexes().admission_queue.range(..self.framework.arrived),
+        );
         let ahead = earlier.filter(|(_, key)| self.is_under(&self.state[**key], full));
         format!(
             "Its {} runs {} at a time and has {}. It is number {} in line.",
@@ -164,42 +152,142 @@ impl Words<'_> {
         )
     }
 
-    fn describe_shortage(&self) -> String {
-        let need = self.framework.need().map_or("both cpus and memory".into(), |need| amounts(&need));
-        let (total, used) = (self.state.agents().total(), self.state.groups().used());
-        let core = |all: &Quantities| {
-            amounts(&[Name::Cpus, Name::Mem].map(|name| (name.clone(), all.get(&name))).into_iter().collect())
-        };
-        let mut sentence =
-            format!("No agent has {need} free for it. The cluster runs {} of {}.", core(&used), core(total));
-        let others = self.state.frameworks().filter(|other| other.key != self.framework.key);
-        let running = others.filter(|other| !other.ledger.usage().is_zero());
-        if let Some(largest) = running.max_by(|one, other| self.share(one).total_cmp(&self.share(other))) {
-            sentence += &format!(" {} has the most, {:.0}%.", title(largest), self.share(largest) * 100.0);
+    fn reached(&self, Ceiling { reason, node: key, resource: name }: &Ceiling) -> String {
+        let (node, need) =
+            (self.state.groups().node(*key), self.framework.need().unwrap_or_default().get(name));
+        if *reason == Reason::MaxOffer {
+            let most = amount(name, self.framework.rule.max_offer.get(name));
+            return format!(
+                "Its max_offer is {most}, which is less than the {need} that it needs for a task."
+            );
         }
-        sentence
+        let (limit, used) = (node.limits.get(name), self.case.lasting_use(*key).get(name));
+        let who = if node.is_group() { format!("Its {}", node.title()) } else { "It".into() };
+        let mut words = format!("{who} uses {used} of its limit of {}", amount(name, limit));
+        if !need.is_zero() && used < limit {
+            let offered = node.load.shown.get(name) - self.framework.offers.cost().get(name);
+            let kept = self.state.groups().kept_within(*key, self.framework.node()).get(name);
+            words.extend((!offered.is_zero()).then(|| format!(", and has {offered} more on offer")));
+            words.extend((!kept.is_zero()).then(|| format!(", and keeps {kept} free for groups in it")));
+            words += &format!(", which leaves less than the {need} that it needs for a task");
+        }
+        let members = self.state.frameworks().filter(|other| node.is_group() && self.is_under(other, *key));
+        format!("{words}.{}", self.most(members, name))
     }
 
-    fn describe_rival(&self, id: &AgentId) -> String {
-        let agent = self.state.agents().get(id);
-        let host = agent.map(|agent| agent.host.name()).unwrap_or_default();
-        let holds =
-            |other: &Framework| other.offers.shown().take(SCAN).any(|shown| shown.view.offer.agent == *id);
-        let next = agent.and_then(|agent| agent.promised_to().or(agent.earmarked_for()).or(agent.reviving()));
-        let next = next.filter(|other| *other != self.framework.key).and_then(|other| self.state.get(other));
-        let (rival, how) = match (self.state.frameworks().find(|other| holds(other)), next) {
-            (Some(holder), _) => (holder, "on offer to"),
-            (None, Some(next)) => (next, "going to"),
-            (None, None) => return format!("What is free on {host:?} is on its way to another framework."),
+    fn trimming(&self, Ceiling { reason, node, resource: name }: &Ceiling) -> String {
+        let node = self.state.groups().node(*node);
+        let cause = match reason {
+            Reason::MaxOffer => "its max_offer".into(),
+            Reason::AtLimit => format!("its limit of {}", node.limits.get(name)),
+            _ => format!("the limit of {} of its {}", node.limits.get(name), node.title()),
         };
-        let own = self.framework;
+        let shown = amount(name, self.framework.experience.declined.trimmed_to.amounts.get(name));
         format!(
-            "What is free on {host:?} is {how} {}, which has {:.0}% of the cluster at weight {}. This one has {:.0}% at weight {}.",
-            title(rival),
-            self.share(rival) * 100.0,
-            rival.rule.settings.weight,
-            self.share(own) * 100.0,
-            own.rule.settings.weight,
+            "Its offers are trimmed to at most {shown} because of {cause}, and it launches nothing on them."
+        )
+    }
+
+    fn hoarding(&self) -> String {
+        let unanswered = match self.framework.experience.unanswered {
+            0 => String::new(),
+            count => format!("It has let {} expire since it last answered one. ", counted(count, "offer")),
+        };
+        let strikes = counted(self.framework.penalty.strikes() as usize, "strike");
+        format!("{unanswered}It has {strikes} for sitting on offers, so other frameworks come first.")
+    }
+
+    /// Mesos never says why a framework declines, so this gives what speaks for one cause or another.
+    fn declines(&self) -> String {
+        let experience = &self.framework.experience;
+        let since = if experience.first_launch.is_some() { "last launched" } else { "subscribed" };
+        let answers = match experience.declined.count {
+            0 => "It left room unused when it last answered an offer.".into(),
+            count => format!(
+                "It has declined {} of up to {} since it {since}.",
+                counted(count, "offer"),
+                amounts(&experience.declined.largest)
+            ),
+        };
+        let is_running = !self.framework.ledger.usage().is_zero();
+        let meaning = match &experience.failures {
+            Some(failures) if failures.count > 1 || !is_running => {
+                "It may be avoiding the agents on which its tasks have failed."
+            }
+            _ if self.case.knows_its_tasks() => {
+                "There was room for tasks like its last, so it seems to have all that it wants."
+            }
+            _ if self.case.has_seen_the_largest_agent() => {
+                "It has launched nothing, and no agent has more than that. The gate cannot tell whether it has no work, \
+                 or tasks that fit no agent."
+            }
+            _ => {
+                "It has launched nothing. The gate cannot tell whether it has no work, or tasks that need more than that."
+            }
+        };
+        format!("{answers} {meaning}")
+    }
+
+    fn rival(&self, id: Option<&AgentId>) -> String {
+        let (state, own) = (self.state, self.framework);
+        let holds = |other: &&Framework| {
+            other.offers.shown().take(SCAN).any(|shown| Some(&shown.view.offer.agent) == id)
+        };
+        let agent = id.and_then(|id| state.agents().get(id));
+        let next = agent.and_then(|agent| agent.promised_to().or(agent.earmarked_for()).or(agent.reviving()));
+        let others = next.into_iter().chain(own.calls.ahead_of).filter_map(|key| state.get(key));
+        let rival = state.frameworks().filter(holds).chain(others).find(|other| other.key != own.key);
+        let standing = |framework: &Framework| {
+            let share = share::dominant(framework.ledger.usage(), state.agents().total());
+            format!("{:.0}% of the cluster at weight {}", share * 100.0, framework.rule.settings.weight)
+        };
+        let example = rival.map(|rival| format!(", such as {}, which has {}", title(rival), standing(rival)));
+        format!(
+            "What is free goes to other frameworks{}. This one has {}.",
+            example.unwrap_or_default(),
+            standing(own)
+        )
+    }
+
+    fn not_offered(&self, id: &AgentId) -> String {
+        let Self { state, framework, .. } = *self;
+        let cause = match state.agents().get(id) {
+            Some(agent) if framework.open_roles().any(|role| is_offered(framework, role, id, agent)) => {
+                "A quota or another framework at the master may be in the way"
+            }
+            Some(agent) if agent.has_gpus() && !framework.info.takes_gpus => {
+                "It has GPUs, and the framework lacks the GPU_RESOURCES capability"
+            }
+            Some(agent) if agent.is_remote && !framework.info.is_region_aware => {
+                "It is in another region, and the framework lacks the REGION_AWARE capability"
+            }
+            _ => "The framework's own offer constraints rule it out",
+        };
+        format!("{} has room for it, but the master does not offer it that agent. {cause}.", self.agent(id))
+    }
+
+    fn shortage(&self) -> String {
+        let need = self.framework.need().map_or("both cpus and memory".into(), |need| amounts(&need));
+        let (used, total) =
+            (cpus_and_memory(&self.state.groups().used()), cpus_and_memory(self.state.agents().total()));
+        let most = self.most(self.state.frameworks(), &self.case.scarcest_resource());
+        format!(
+            "No agent that it may use has {need} to spare. The cluster runs {} of {}.{most}",
+            amounts(&used),
+            amounts(&total)
+        )
+    }
+
+    fn most<'f>(&self, frameworks: impl Iterator<Item = &'f Framework>, name: &Name) -> String {
+        let Some(largest) = largest_user(frameworks, name) else { return String::new() };
+        let who = if largest.key == self.framework.key { "This framework".into() } else { title(largest) };
+        format!(" {who} has the most, with {}.", amount(name, largest.ledger.usage().get(name)))
+    }
+
+    fn agent(&self, id: &AgentId) -> String {
+        format!(
+            "The agent {:?}",
+            self.state.agents().get(id).map(|agent| agent.host.name()).unwrap_or_default()
         )
     }
 
@@ -207,33 +295,20 @@ impl Words<'_> {
         self.state.groups().ceiling_keys(framework.node()).any(|key| key == node)
     }
 
-    fn share(&self, framework: &Framework) -> f64 {
-        share::dominant(framework.ledger.usage(), self.state.agents().total())
-    }
-
     fn time_until(&self, moment: Instant) -> String {
         seconds(moment - self.state.now())
     }
 }
 
-fn describe_limit(framework: &Framework, node: &Node, name: &Name) -> String {
-    let mut words =
-        format!("uses {} of its limit of {}", node.load.used.get(name), amount(name, node.limits.get(name)));
-    let (offered, need) = (node.load.shown.get(name), framework.need().unwrap_or_default().get(name));
-    if !offered.is_zero() {
-        words += &format!(", and has {offered} more on offer");
-    }
-    if !need.is_zero() && node.load.used.get(name) + offered < node.limits.get(name) {
-        words += &format!(", which leaves less than the {need} that a task takes");
-    }
-    words + "."
+fn cpus_and_memory(all: &Quantities) -> Quantities {
+    [Name::Cpus, Name::Mem].map(|name| (name.clone(), all.get(&name))).into_iter().collect()
 }
 
 fn title(framework: &Framework) -> String {
     format!("{:?} ({})", framework.info.name, framework.id)
 }
 
-fn amount(name: &Name, amount: Scalar) -> String {
+pub(super) fn amount(name: &Name, amount: Scalar) -> String {
     format!("{amount} {}{name}", if matches!(name, Name::Mem | Name::Disk) { "MiB " } else { "" })
 }
 

@@ -141,7 +141,9 @@ impl Pass<'_, '_> {
             if reason != Reason::Paused {
                 self.edit.decide(reason, format_args!("send back {}", counted(offers.len(), "offer")));
             }
+            let now = self.edit.now();
             for offer in offers {
+                self.edit.framework_mut().experience.note_sent_back(reason, &offer.agent, now);
                 self.steering.send_back(self.edit, offer, reason);
             }
         }
@@ -165,6 +167,8 @@ impl Pass<'_, '_> {
         let Self { edit, mut shown, trimmed, .. } = self;
         edit.framework_mut().offers.reserve(0);
         for (reason, (count, sum)) in trimmed {
+            let now = edit.now();
+            edit.framework_mut().experience.note_trimmed(reason, count, now);
             edit.decide(reason, format_args!("trim {} to {sum}", counted(count, "offer")));
         }
         if !shown.is_empty() {
@@ -218,7 +222,7 @@ impl Pass<'_, '_> {
         let expected = expected_use(self.edit.framework(), &cost, self.edit.groups().total());
         let framework = self.edit.framework_mut();
         framework.offers.last_shown = Some(now);
-        framework.stats.first_offer.get_or_insert(now);
+        framework.experience.first_offer.get_or_insert(now);
         let due = now + framework.contended_hold();
         self.shown.push((held.arrival, view.clone()));
         let is_share = cause == TrimmedFor::Rival;

@@ -38,9 +38,14 @@ pub(in crate::engine) fn learn_from_accept(
     framework.demand.note_launch(launch, now, tick);
     let rest = if launch.used_up_offer || pacing.are_runs_cheap { Duration::ZERO } else { pacing.rest };
     framework.turn.note_seen(now, Duration::ZERO, rest);
-    framework.stats.declined_trimmed = 0;
+    framework.experience.unanswered = 0;
+    if !launch.used_up_offer {
+        framework.experience.last_left_room = Some(now);
+    } else if offers.iter().all(|shown| shown.is_share || !shown.view.is_trimmed()) {
+        framework.experience.last_took_all = Some(now);
+    }
     if !validated.launched.is_empty() {
-        framework.stats.first_launch.get_or_insert(now);
+        framework.experience.note_launch(now);
         framework.penalty.note_launch(now - shown_at, now);
     }
 
@@ -82,10 +87,6 @@ pub(in crate::engine) fn learn_from_decline(
     let framework = edit.framework_mut();
     framework.demand.is_rigid |=
         is_sliver && framework.least_need().is_some_and(|least| amounts.contains(&least));
-    if shown.view.is_trimmed() && !shown.is_share {
-        framework.stats.declined_trimmed += 1;
-        framework.stats.last_declined_trimmed = amounts.clone();
-    }
     let decline = framework.declines.entry(&offer.agent, &role, now);
     decline.at = now;
     decline.amounts = if decline.views_tried > 0 { decline.amounts.max(amounts) } else { amounts.clone() };

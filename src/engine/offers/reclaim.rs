@@ -166,6 +166,7 @@ fn take_back_hoard(edit: &mut Edit<'_>, steering: &Steering, hoard: &Hoard) {
             framework.penalty.strike(hoard.since, is_contended, now);
             action += &format!("; strike {}", framework.penalty.strikes());
         }
+        framework.experience.unanswered += ids.len();
         edit.emit(Effect::Held(age));
         let refuse = if is_contended { steering.yield_filter(edit) } else { UNCONTENDED_FILTER };
         for shown in reclaim(edit, &ids, refuse) {

@@ -48,7 +48,10 @@ fn fill(claimants: &[Claimant], members: &[usize], capacity: f64, shares: &mut [
             low = level
         }
     }
-    members.iter().for_each(|index| shares[*index] = (at(high, index) * 1e9).round() / 1e9);
+    for index in members {
+        // An empty sum is -0, which would be printed so.
+        shares[*index] = (at(high, index).abs() * 1e9).round() / 1e9;
+    }
 }
 
 #[cfg(test)]
@@ -70,5 +73,10 @@ mod tests {
             Claimant { demand: 0.0, ..greedy(None, 5.0) },
         ];
         assert_eq!(divide(claimants, 1.0), [0.6, 0.2, 0.4, 0.3, 0.1, 0.0]);
+    }
+
+    #[test]
+    fn no_share_is_minus_zero() {
+        assert!(divide(vec![Claimant { demand: -0.0, ..greedy(None, 1.0) }], -0.0)[0].is_sign_positive());
     }
 }

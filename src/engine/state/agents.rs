@@ -63,6 +63,8 @@ pub(in crate::engine) struct Agent {
     /// Until when it pays off the time that it spent on turns.
     turn_debt: Option<Instant>,
     pub change: Change,
+    /// When a task or an executor last left it.
+    pub last_vacated: Option<Instant>,
     is_active: bool,
     /// Whether it is in the indexes of these names.
     is_open: bool,
@@ -158,22 +160,42 @@ pub(in crate::engine) struct Agents {
     sweep_cursor: usize,
     /// The frameworks on whose promised agents something has changed.
     stirred: BTreeSet<FrameworkKey>,
-    total: Quantities,
-    /// Roles that have dynamic reservations or volumes, which the gate cannot tell are free.
-    roles_with_reservations: BTreeSet<Role>,
-    pending_totals: PendingTotals,
+    totals: Totals,
+    /// What they will be once the snapshot that is being taken in is complete.
+    pending_totals: Totals,
 }
 
-/// What the cluster will have once the snapshot that is being taken in is complete.
 #[derive(Default)]
-struct PendingTotals {
+struct Totals {
     total: Quantities,
+    /// The most that any one agent has of each resource.
+    largest: Quantities,
+    /// Agents that count toward the total, and from which the master makes no offers.
+    inactive: Vec<AgentId>,
+    /// Roles that have dynamic reservations or volumes, which the gate cannot tell are free.
     roles_with_reservations: BTreeSet<Role>,
+}
+
+impl Totals {
+    fn add(&mut self, agent: &Quantities) {
+        self.total += agent;
+        self.largest = self.largest.max(agent);
+    }
 }
 
 impl Agents {
     pub(in crate::engine) fn total(&self) -> &Quantities {
-        &self.total
+        &self.totals.total
+    }
+
+    /// The most that any one agent has of each resource.
+    pub(in crate::engine) fn largest(&self) -> &Quantities {
+        &self.totals.largest
+    }
+
+    /// Those that are deactivated, draining, disconnected or yet to find a new leader.
+    pub(in crate::engine) fn inactive_agents(&self) -> impl Iterator<Item = &Agent> {
+        self.totals.inactive.iter().filter_map(|id| self.agents.get(id)).filter(|agent| !agent.is_active)
     }
 
     pub(in crate::engine) fn get(&self, id: &AgentId) -> Option<&Agent> {
@@ -234,7 +256,7 @@ impl Agents {
     }
 
     pub(in crate::engine) fn has_reservations_of(&self, role: &Role) -> bool {
-        self.roles_with_reservations.iter().any(|owner| role.inherits(owner))
+        self.totals.roles_with_reservations.iter().any(|owner| role.inherits(owner))
     }
 
     pub(in crate::engine) fn note_reservations<'a>(
@@ -244,7 +266,7 @@ impl Agents {
         for role in
             resources.into_iter().filter(|resource| !resource.is_plain()).filter_map(|r| r.role.as_ref())
         {
-            self.roles_with_reservations.insert(role.clone());
+            self.totals.roles_with_reservations.insert(role.clone());
             self.pending_totals.roles_with_reservations.insert(role.clone());
         }
     }
@@ -256,9 +278,10 @@ impl Agents {
         });
     }
 
-    pub(super) fn vacate(&mut self, change: &ledger::Change) -> Option<Occupant> {
+    pub(super) fn vacate(&mut self, change: &ledger::Change, now: Instant) -> Option<Occupant> {
         self.alter(&change.agent, |agent| {
             agent.change.has_churned = true;
+            agent.last_vacated = Some(now);
             agent.used -= &change.supply;
             agent.occupants.remove(&change.started)
         })
@@ -270,7 +293,7 @@ impl Agents {
         let supply = offer.resources.supply();
         let is_new = self.get(&offer.agent).is_none_or(|agent| agent.total == Supply::default());
         if is_new {
-            self.total += &supply.total();
+            self.totals.add(&supply.total());
         }
         self.alter(&offer.agent, |agent| {
             if is_new {
@@ -312,7 +335,7 @@ impl Agents {
 
     /// Starts taking in a snapshot: [`Self::load`] each agent, [`Self::drop_unlisted`], and [`Self::end_snapshot`].
     pub(in crate::engine) fn begin_snapshot(&mut self) {
-        self.pending_totals = PendingTotals::default();
+        self.pending_totals = Totals::default();
     }
 
     pub(in crate::engine) fn load(
@@ -322,13 +345,14 @@ impl Agents {
         masters_region: Option<&[u8]>,
         policy: &Policy,
     ) {
-        self.pending_totals.total +=
-            &Resource::sum(state.resources.iter().filter(|resource| !resource.revocable));
+        self.pending_totals
+            .add(&Resource::sum(state.resources.iter().filter(|resource| !resource.revocable)));
         self.note_reservations(state.resources.iter());
         let total = Supply::of(state.resources.iter());
         let is_remote =
             state.profile.region.as_deref().zip(masters_region).is_some_and(|(own, other)| own != other);
         let is_active = state.condition == AgentCondition::Active;
+        self.pending_totals.inactive.extend((!is_active).then(|| id.clone()));
         let is_same = |agent: &Agent| {
             agent.total == total
                 && (agent.is_active, agent.is_remote, agent.address) == (is_active, is_remote, state.address)
@@ -360,7 +384,8 @@ impl Agents {
             let agent = &self.agents[id];
             // Percentages must not shrink while agents find the new leader.
             if snapshot.recovering.contains(id) {
-                self.pending_totals.total += &agent.total.total();
+                self.pending_totals.add(&agent.total.total());
+                self.pending_totals.inactive.push(id.clone());
             } else if agent.used.total().is_zero() && agent.offered.total().is_zero() {
                 self.agents.swap_remove(id);
             }
@@ -368,9 +393,7 @@ impl Agents {
     }
 
     pub(in crate::engine) fn end_snapshot(&mut self) {
-        let pending = std::mem::take(&mut self.pending_totals);
-        self.total = pending.total;
-        self.roles_with_reservations = pending.roles_with_reservations;
+        self.totals = std::mem::take(&mut self.pending_totals);
     }
 
     fn alter<T>(&mut self, id: &AgentId, change: impl FnOnce(&mut Agent) -> T) -> T {

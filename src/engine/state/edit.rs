@@ -72,6 +72,12 @@ impl<'a> Edit<'a> {
         self.state.groups.note_launch(node, tick);
     }
 
+    /// Call it as a task ends, while the groups' loads still have that task.
+    pub(in crate::engine) fn note_peak_use(&mut self) {
+        let (node, now) = (self.framework().node, self.now);
+        self.state.groups.note_peak_use(node, now);
+    }
+
     /// Gives the framework the settings and the group that the policy has for it as it now is.
     pub(in crate::engine) fn apply_rule(&mut self) {
         let State { frameworks, groups, policy, mode_switch, now, history, .. } = &mut *self.state;
@@ -178,7 +184,7 @@ impl<'a> Edit<'a> {
         for change in framework.ledger.take_changes() {
             effects.push_back(Effect::Marked(framework.mark_of(&change)));
             if change.is_release {
-                let losses = agents.vacate(&change).map_or(0, |gone| gone.losses);
+                let losses = agents.vacate(&change, *now).map_or(0, |gone| gone.losses);
                 framework.losses.note_end(&change.process, losses);
                 freed.insert(change.agent);
             } else {

@@ -1,16 +1,18 @@
 //! All that the engine knows of one framework.
 
+mod marks;
+
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::declines::Declines;
 use super::demand::Demand;
 use super::earmark::{Earmark, Purpose};
+use super::experience::Experience;
 use super::in_flight::InFlightCall;
 use super::inverse_offers::InverseOffers;
 use super::ledger::Ledger;
 use super::losses::Losses;
-use super::marks::Marked;
 use super::meter::{Meter, Rates};
 use super::node::{Load, NodeKey, is_exhausted, lacks_more_than_memory};
 use super::offers::OutstandingOffers;
@@ -24,6 +26,7 @@ use crate::model::{
     AgentId, FrameworkId, FrameworkInfo, Mode, Name, Offer, OfferConstraints, Quantities, Role, Scalar,
 };
 use crate::policy::{GroupPath, Policy, Settings, WhenSpent};
+use marks::Marked;
 
 #[derive(Default)]
 pub(in crate::engine) struct Framework {
@@ -57,7 +60,7 @@ pub(in crate::engine) struct Framework {
     pub inverse_offers: InverseOffers,
     pub calls: PendingCalls,
     pub in_flight: Option<InFlightCall>,
-    pub stats: SessionStats,
+    pub experience: Experience,
 
     // These tie it to the groups, the agents and the indexes, so only the state sets them.
     pub(super) node: NodeKey,
@@ -112,17 +115,6 @@ pub(in crate::engine) struct Rule {
     pub max_offer: Quantities,
     /// Whether a limit applies to it, or might once its principal is known.
     pub needs_usage: bool,
-}
-
-/// What its present or last subscription has come to. No decision depends on it.
-#[derive(Clone, Default)]
-pub(in crate::engine) struct SessionStats {
-    pub subscribed: Option<Instant>,
-    pub first_offer: Option<Instant>,
-    pub first_launch: Option<Instant>,
-    /// How many trimmed offers in a row it has declined, and the last of them.
-    pub declined_trimmed: usize,
-    pub last_declined_trimmed: Quantities,
 }
 
 impl Rule {

@@ -1,6 +1,7 @@
 //! The tree of groups with frameworks as its leaves: limits above each, and who comes first.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
 
 use slotmap::SlotMap;
 use smallvec::SmallVec;
@@ -260,6 +261,15 @@ impl GroupTree {
         }
     }
 
+    pub(super) fn note_peak_use(&mut self, leaf: NodeKey, now: Instant) {
+        for key in SmallVec::<[_; 12]>::from_iter(self.ceiling_keys(leaf)) {
+            let node = &mut self.nodes[key];
+            if !node.limits.is_unbounded() {
+                node.peak_use.note(&node.load.used, now);
+            }
+        }
+    }
+
     /// The bound on what a framework may still be shown.
     pub(in crate::engine) fn headroom(&self, leaf: NodeKey) -> Quantities {
         let mut headroom = self.headroom_in_groups(leaf);
@@ -309,9 +319,14 @@ impl GroupTree {
         self.ceilings(leaf).any(|node| !node.limits.is_unbounded() || node.max_frameworks.is_some())
     }
 
-    /// Whether its user and every group above a framework have room for one more.
+    /// The nearest group above a framework, or its user, that has no room for one more.
+    pub(in crate::engine) fn full_ceiling(&self, leaf: NodeKey) -> Option<NodeKey> {
+        let is_full = |node: &Node| node.max_frameworks.is_some_and(|most| node.load.admitted >= most);
+        self.ceiling_keys(leaf).rfind(|key| is_full(&self.nodes[*key]))
+    }
+
     pub(in crate::engine) fn has_vacancy(&self, leaf: NodeKey) -> bool {
-        self.ceilings(leaf).all(|node| node.max_frameworks.is_none_or(|most| node.load.admitted < most))
+        self.full_ceiling(leaf).is_none()
     }
 
     /// What `accept` makes of the first `most` candidates that it takes, roughly the best claim first.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::recent::RecentPeak;
 use crate::engine::ids::{FrameworkKey, Tick};
 use crate::engine::share::{self, CandidateRank};
 use crate::engine::tuning::LEAST_CPUS;
@@ -85,6 +86,8 @@ pub(in crate::engine) struct Node {
     pub share_preempt_after: Option<Duration>,
     pub(super) kept_free: KeptFree,
     pub load: Load,
+    /// What it used just before tasks ended, if it has limits. Only `explain` reads it.
+    pub peak_use: RecentPeak,
     /// The limits less what is used, shown and promised, kept because every claim asks for it.
     pub(super) headroom: Quantities,
     /// When something was last launched in it.

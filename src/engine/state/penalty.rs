@@ -26,10 +26,6 @@ impl Penalty {
         self.strikes
     }
 
-    pub(in crate::engine) fn ends_at(&self) -> Option<Instant> {
-        self.ends_at
-    }
-
     pub(in crate::engine) fn is_running(&self) -> bool {
         self.ends_at.is_some()
     }

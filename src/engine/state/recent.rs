@@ -1,8 +1,32 @@
 //! A short memory.
 
 use std::collections::VecDeque;
+use std::time::Instant;
 
-use crate::engine::tuning::MOST_REMEMBERED;
+use crate::engine::tuning::{MOST_REMEMBERED, REFILL};
+use crate::model::Quantities;
+
+/// The most of each resource that has been noted lately.
+#[derive(Clone, Default)]
+pub(in crate::engine) struct RecentPeak {
+    pub amounts: Quantities,
+    /// When it was last reached.
+    pub at: Option<Instant>,
+}
+
+impl RecentPeak {
+    pub(super) fn note(&mut self, amounts: &Quantities, now: Instant) {
+        if !self.is_fresh(now) || amounts.contains(&self.amounts) {
+            *self = Self { amounts: amounts.clone(), at: Some(now) };
+        } else {
+            self.amounts = self.amounts.max(amounts);
+        }
+    }
+
+    pub(in crate::engine) fn is_fresh(&self, now: Instant) -> bool {
+        self.at.is_some_and(|at| now < at + REFILL)
+    }
+}
 
 /// Adds `item`, and forgets the oldest if there are too many.
 pub(super) fn push_recent<T>(recent: &mut VecDeque<T>, item: T) {

@@ -145,7 +145,7 @@ fn merge_unlisted(state: &mut State, key: FrameworkKey) {
         || framework.paused_until.is_some()
         || !framework.trials.unreported.is_empty();
     if !is_worth_keeping || since + LONGEST_ABSENCE <= now {
-        let has_left = framework.stats.subscribed.is_some();
+        let has_left = framework.experience.subscribed.is_some();
         return lifecycle::remove(state, key, if has_left { Departure::Left } else { Departure::Unlisted });
     }
     let mut edit = state.edit(key);

@@ -14,6 +14,7 @@ use crate::policy::{AgentMatch, AgentRule, FrameworkMatch, Override, Place, Poli
 pub(super) fn read_into(root: &mut Table<'_>, policy: &mut Policy) {
     let rules = root.sections("frameworks", |table| Rule {
         place: table.place(),
+        keys: table.key_places(),
         matcher: FrameworkMatch(table.section("match", read_framework_match)),
         settings: read_settings(table).apply_to(policy.defaults.clone()),
     });
@@ -93,6 +94,7 @@ fn read_group(item: &Item<'_>) -> Option<GroupRule> {
         let (limits, max_frameworks) = table.value("limits", amounts::group_limits).unwrap_or_default();
         GroupRule {
             place: table.place(),
+            keys: table.key_places(),
             name,
             limits,
             max_frameworks,
@@ -113,6 +115,7 @@ fn read_agents(table: &mut Table<'_>) -> AgentRule {
     });
     AgentRule {
         place: table.place(),
+        keys: table.key_places(),
         matcher: AgentMatch(matcher),
         only: table.value("only", values::group_paths).unwrap_or_default(),
     }
@@ -122,7 +125,7 @@ fn read_user(item: &Item<'_>) -> Option<UserRule> {
     let name = item.read(|item| values::globs_of(item, vec![item.key.into()]))?;
     item.table(|table| {
         let (limits, max_frameworks) = table.value("limits", amounts::group_limits).unwrap_or_default();
-        UserRule { place: table.place(), name, limits, max_frameworks }
+        UserRule { place: table.place(), keys: table.key_places(), name, limits, max_frameworks }
     })
 }
 
@@ -150,6 +153,14 @@ pub(super) fn read_override(table: &mut Table<'_>, policy: &Policy) -> Option<Ov
         table.error("`until` is not after `from`");
     }
     let unchanged = GroupRule::new(table.place(), name?);
-    let rule = GroupRule { limits, max_frameworks, guarantees, weight, keep_free, ..unchanged };
+    let rule = GroupRule {
+        keys: table.key_places(),
+        limits,
+        max_frameworks,
+        guarantees,
+        weight,
+        keep_free,
+        ..unchanged
+    };
     Some(Override { rule, schedule, note, order: None })
 }

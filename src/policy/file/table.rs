@@ -7,6 +7,7 @@ use std::sync::Arc;
 use toml::de::{DeTable, DeValue};
 
 use crate::policy::diagnostic::nearest;
+use crate::policy::origin::KeyPlaces;
 use crate::policy::{Place, Report};
 
 pub(super) struct Source {
@@ -98,8 +99,8 @@ pub(super) struct Table<'a> {
     source: &'a Source,
     path: String,
     line: Option<usize>,
+    present: Vec<Item<'a>>,
     unread: Vec<Item<'a>>,
-    present: Vec<&'a str>,
     known: Vec<&'static str>,
 }
 
@@ -116,9 +117,9 @@ impl<'a> Table<'a> {
         let mut table = Self { source, path, line, unread: vec![], present: vec![], known: vec![] };
         for (key, value) in entries {
             let (line, key) = (source.line_at(key.span().start), key.get_ref().as_ref());
-            table.present.push(key);
-            table.unread.push(Item { key, value: value.get_ref(), path: table.path_to(key), line, source });
+            table.present.push(Item { key, value: value.get_ref(), path: table.path_to(key), line, source });
         }
+        table.unread.clone_from(&table.present);
         let result = read(&mut table);
         table.unread.iter().for_each(|item| source.error(Some(item.line), table.unknown(item)));
         result
@@ -128,8 +129,24 @@ impl<'a> Table<'a> {
         self.source.place(self.line)
     }
 
+    /// With the resources within each key, whether they are written as a table or as in `"cpus:4;mem:64"`.
+    pub(super) fn key_places(&self) -> KeyPlaces {
+        let mut places = KeyPlaces::default();
+        for Item { key, value, line, .. } in &self.present {
+            let in_table = value.as_table().into_iter().flat_map(|table| table.keys());
+            let in_table =
+                in_table.map(|name| (name.get_ref().as_ref(), self.source.line_at(name.span().start)));
+            let in_text = value.as_str().unwrap_or_default().split(';');
+            let in_text = in_text.filter_map(|pair| Some((pair.split_once(':')?.0.trim(), *line)));
+            let within = in_table.chain(in_text).map(|(name, line)| (format!("{key}.{name}"), line));
+            let all = within.chain([((*key).into(), *line)]);
+            places.0.extend(all.map(|(key, line)| (key, self.source.place(Some(line)))));
+        }
+        places
+    }
+
     pub(super) fn has(&self, key: &str) -> bool {
-        self.present.contains(&key)
+        self.present.iter().any(|item| item.key == key)
     }
 
     pub(super) fn error(&self, cause: &str) {

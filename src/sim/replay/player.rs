@@ -97,7 +97,7 @@ impl<'w> Player<'w> {
     }
 
     pub(super) fn most_offers(&self) -> usize {
-        if self.repeated.is_some() { usize::MAX } else { self.queue.len() + 1 }
+        if self.repeated.is_some() { usize::MAX } else { self.queue.len() }
     }
 
     pub(super) fn answer(&mut self, views: &[View]) {

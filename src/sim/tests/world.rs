@@ -6,7 +6,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use super::trace::Trace;
-use crate::engine::{AdminCommand, Decision, Engine, Input, Reason, Reply, SessionId, SessionInput};
+use crate::engine::{
+    AdminCommand, Decision, Diagnosis, Engine, Input, Reason, Reply, SessionId, SessionInput,
+};
 use crate::model::{
     AgentId, FrameworkId, Mark, Mode, Name, OfferId, OfferResponse, Progress, Quantities, Request,
     StateRecord, TaskId, Usage, View,
@@ -19,6 +21,7 @@ use messages::Step;
 
 /// Out of step with the master's runs.
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(23);
+const MONDAY_NOON: f64 = 1_799_064_000.0;
 
 pub(super) fn seconds(seconds: f64) -> Duration {
     Duration::from_secs_f64(seconds)
@@ -82,7 +85,7 @@ pub(super) struct World {
     /// What has been posted, by the name of the job.
     pub usage: BTreeMap<String, Usage>,
     pub marks: Vec<(Mark, f64)>,
-    /// The wall clock at the start, which a test may move. It is noon on a Monday.
+    /// The wall clock at the start, which a test may move.
     pub epoch: f64,
     /// Tasks that the gate cut from an ACCEPT, by player.
     pub cut: BTreeMap<usize, u64>,
@@ -122,14 +125,14 @@ pub(super) struct World {
 
 impl World {
     pub(super) fn new(agents: &[Quantities], config: &str, seed: u64) -> Self {
-        let (now, policy) = (Instant::now(), policy(config));
+        let (now, policy) = (Instant::now(), policy(config).as_of(MONDAY_NOON));
         let mut world = Self {
             cluster: Cluster::new(agents, seed, now),
             players: Vec::new(),
             decisions: Vec::new(),
             usage: BTreeMap::new(),
             marks: Vec::new(),
-            epoch: 1_799_064_000.0,
+            epoch: MONDAY_NOON,
             cut: BTreeMap::new(),
             open_offers: BTreeMap::new(),
             longest_delay: Duration::from_millis(3),
@@ -174,7 +177,7 @@ impl World {
     }
 
     pub(super) fn reason(&self, player: usize) -> &'static str {
-        self.engine.inspect().explain(self.players[player].job.info.id.as_ref().unwrap()).unwrap().reason
+        self.diagnosis(player).findings[0].reason
     }
 
     pub(super) fn join(&mut self, mut job: Job) -> usize {
@@ -220,13 +223,19 @@ impl World {
         answered.is_some_and(|answered| !answered.is_empty())
     }
 
+    pub(super) fn diagnosis(&self, player: usize) -> Diagnosis {
+        self.engine
+            .inspect()
+            .explain(self.players[player].job.info.id.as_ref().unwrap(), "config".as_ref())
+            .unwrap()
+    }
+
     pub(super) fn explain(&self, player: usize) -> String {
-        let id = self.players[player].job.info.id.as_ref().unwrap();
-        self.engine.inspect().explain(id).unwrap().sentences.join(" ")
+        self.diagnosis(player).sentences().join(" ")
     }
 
     pub(super) fn set_policy(&mut self, config: &str) {
-        self.policy = policy(config);
+        self.policy = policy(config).as_of(self.time());
         self.handle(Input::Policy(self.policy.clone().into()));
         self.work_soon();
         self.dispatch();

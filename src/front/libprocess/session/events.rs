@@ -38,7 +38,11 @@ impl Session {
         Continue(())
     }
 
-    async fn tell_update(&mut self, TaskUpdate { task, agent, progress, uuid }: TaskUpdate, record: Bytes) {
+    async fn tell_update(
+        &mut self,
+        TaskUpdate { task, agent, progress, uuid, .. }: TaskUpdate,
+        record: Bytes,
+    ) {
         // Its agent tells of that end too, and Spark would count two failures against the agent.
         if self.is_catching_up && progress == Progress::Doubtful && event::is_of_known_task(Protobuf, &record)
         {

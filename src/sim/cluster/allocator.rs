@@ -1,11 +1,12 @@
 //! Mesos's allocator: each agent goes whole to the first framework in DRF order that does not refuse it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
-use super::cluster::{Cluster, Framework, Offered};
+use super::{Cluster, Framework, Offered};
 use crate::model::{AgentId, FrameworkId, IndexSet, Name, Offer, Quantities, Resource, Role, Scalar};
 
-/// About so many offers may be made in vain in one replay, though each framework may always decline two in a run.
+/// About so many offers may be made in vain in one replay.
 const SPARE_OFFERS: f64 = 4.0e6;
 const LEAST_OFFERS: usize = 2;
 /// How many agents are looked at for each offer that is wanted, since filters rule some out.
@@ -16,39 +17,45 @@ type Rank = (u64, u64, FrameworkId);
 
 /// An allocator for long replays. Nearly all offers of a real master are declined, and this one leaves most of
 /// those out: a framework gets only a few more than it has lately been using, and room that no task fits is skipped.
-pub(super) struct Sparing {
+pub(in crate::sim) struct Sparing {
     /// No task is smaller in any resource.
     least: Quantities,
     /// The agents that have that much free.
     open: IndexSet<AgentId>,
     /// How many more offers a framework gets in a run than it has lately been using.
     extra_offers: usize,
+    /// For how long one that has no use for offers gets none, unless it revives or one of its tasks ends.
+    rest: Duration,
 }
 
 impl Sparing {
     /// `None` for a replay that is short enough to afford every offer.
-    pub(super) fn for_replay(
+    pub(in crate::sim) fn for_replay(
         least: Quantities,
         seconds: f64,
         frameworks: usize,
         agents: usize,
     ) -> Option<Self> {
-        let extra_offers = LEAST_OFFERS.max((SPARE_OFFERS / seconds / frameworks as f64) as usize);
-        (extra_offers < agents).then(|| Self { least, open: IndexSet::default(), extra_offers })
+        let in_a_second = SPARE_OFFERS / seconds / frameworks.max(1) as f64;
+        let extra_offers = LEAST_OFFERS.max(in_a_second as usize);
+        let rest = Duration::from_secs((LEAST_OFFERS as f64 / in_a_second) as u64);
+        (extra_offers < agents).then(|| Self { least, open: IndexSet::default(), extra_offers, rest })
     }
 
-    fn offers_in_a_run(&self, framework: &Framework) -> usize {
-        (framework.appetite + self.extra_offers).min(framework.most_offers)
+    fn offers_in_a_run(&self, framework: &Framework, now: Instant) -> usize {
+        let is_resting = framework.sated_at.is_some_and(|at| now < at + self.rest);
+        if is_resting { 0 } else { (framework.appetite + self.extra_offers).min(framework.most_offers) }
     }
 }
 
 impl Framework {
-    pub(super) fn note_answer(&mut self, is_accept: bool, offers: usize) {
+    pub(super) fn note_answer(&mut self, is_accept: bool, offers: usize, now: Instant) {
         self.appetite = if is_accept {
             self.appetite + 2 * offers
         } else {
             self.appetite.saturating_sub(offers).min(self.appetite / 2)
         };
+        self.sated_at = (self.appetite == 0).then_some(now);
     }
 }
 
@@ -76,7 +83,7 @@ impl Cluster {
         let listening = self.frameworks.values().filter(|framework| framework.suppressed.is_empty());
         let wanted: usize = listening
             .take_while(|_| !open.is_empty())
-            .map(|framework| sparing.offers_in_a_run(framework))
+            .map(|framework| sparing.offers_in_a_run(framework, self.now))
             .sum();
         let (before, after) = open.as_slice().split_at(self.random.usize(..=open.len()));
         after.iter().chain(before).take(wanted * CHOICE).cloned().collect()
@@ -89,17 +96,22 @@ impl Cluster {
         if agents.is_empty() {
             return BTreeMap::new();
         }
-        let mut roles: BTreeMap<Role, Quantities> = BTreeMap::new();
-        for (framework, role) in self.frameworks.values().filter_map(|f| Some((f, f.info.roles.first()?))) {
-            *roles.entry(role.clone()).or_default() += &framework.allocated;
-        }
         let share = |amounts: &Quantities| amounts.dominant_fraction(&total).to_bits();
         let mut order: BTreeMap<Role, BTreeSet<Rank>> = BTreeMap::new();
         let rank = |id: &FrameworkId, f: &Framework| (share(&f.allocated), f.allocations, id.clone());
-        for (id, framework) in self.frameworks.iter().filter(|(_, framework)| framework.is_connected) {
+        let gets_offers = |f: &Framework| {
+            self.sparing.as_ref().is_none_or(|sparing| sparing.offers_in_a_run(f, self.now) > 0)
+        };
+        for (id, framework) in self.frameworks.iter().filter(|(_, f)| f.is_connected && gets_offers(f)) {
             for role in framework.info.roles.iter().filter(|role| !framework.suppressed.contains(role)) {
                 order.entry(role.clone()).or_default().insert(rank(id, framework));
             }
+        }
+
+        let mut roles: BTreeMap<Role, Quantities> = BTreeMap::new();
+        let competing = self.frameworks.values().take_while(|_| order.len() > 1);
+        for (framework, role) in competing.filter_map(|f| Some((f, f.info.roles.first()?))) {
+            *roles.entry(role.clone()).or_default() += &framework.allocated;
         }
 
         let mut batches: BTreeMap<FrameworkId, Vec<Offer>> = BTreeMap::new();
@@ -122,7 +134,7 @@ impl Cluster {
             let takes_more = self
                 .sparing
                 .as_ref()
-                .is_none_or(|sparing| batch.len() < sparing.offers_in_a_run(&self.frameworks[id]));
+                .is_none_or(|sparing| batch.len() < sparing.offers_in_a_run(&self.frameworks[id], self.now));
             for members in order.values_mut() {
                 if members.remove(&old_rank) && takes_more {
                     members.insert(rank(id, &self.frameworks[id]));

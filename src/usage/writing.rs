@@ -1,19 +1,13 @@
 //! Writes to the records of use.
 
-use rusqlite::Connection;
-
 use super::buckets::{Buckets, Series};
 use super::figures::Resources;
-use super::{Event, Pending, frameworks};
+use super::{Database, Event, Pending, frameworks};
 use crate::model::{Oversight, Posting};
 use crate::sqlite;
 
 /// In bytes. Beyond this, records in memory lose their older half.
 const MOST_IN_MEMORY: i64 = 32 << 20;
-
-pub(crate) struct Database<'c> {
-    pub(super) connection: &'c Connection,
-}
 
 impl Database<'_> {
     /// Also drops what is from before `oldest`.

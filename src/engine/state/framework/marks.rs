@@ -1,8 +1,8 @@
 //! What the engine tells the recording about a framework. A tick is the key of each span. No decision depends on it.
 
-use super::framework::Framework;
-use super::ledger::Change;
+use super::Framework;
 use crate::engine::ids::Tick;
+use crate::engine::state::ledger::Change;
 use crate::model::{Ending, Mark, RecordedFramework, Subject};
 
 /// What the recording was last told.
@@ -15,7 +15,7 @@ pub(in crate::engine) struct Marked {
 
 impl Framework {
     /// Comes before its losses hear of the change.
-    pub(super) fn mark_of(&self, change: &Change) -> Mark {
+    pub(in crate::engine::state) fn mark_of(&self, change: &Change) -> Mark {
         let key = change.started.number();
         match change.is_release {
             true if self.losses.cause_of(&change.process).is_some() => Mark::End(key, Ending::Preempted),
@@ -27,7 +27,7 @@ impl Framework {
         }
     }
 
-    pub(super) fn mark_identity(&mut self) -> Option<Mark> {
+    pub(in crate::engine::state) fn mark_identity(&mut self) -> Option<Mark> {
         let is_rigid = self.demand.is_rigid;
         self.info.id.as_ref().filter(|_| self.marked.is_rigid.replace(is_rigid) != Some(is_rigid))?;
         let is_bypassing = !self.sync.was_served;
@@ -40,7 +40,7 @@ impl Framework {
     }
 
     /// A scheduler that is cut off wants what it wanted before.
-    pub(super) fn mark_demand(&mut self, last_tick: &mut Tick) -> Option<Mark> {
+    pub(in crate::engine::state) fn mark_demand(&mut self, last_tick: &mut Tick) -> Option<Mark> {
         match (self.marked.demand, self.seems_to_want_more()) {
             (None, true) => {
                 let key = self.marked.demand.insert(last_tick.next()).number();
@@ -51,7 +51,7 @@ impl Framework {
         }
     }
 
-    pub(super) fn last_marks(&self) -> impl Iterator<Item = Mark> {
+    pub(in crate::engine::state) fn last_marks(&self) -> impl Iterator<Item = Mark> {
         self.marked.demand.into_iter().chain([self.arrived]).map(end)
     }
 }

@@ -1,0 +1,202 @@
+//! What would remove an obstacle, with the key and the line of the config to change.
+
+use std::path::Path;
+
+use super::diagnosis::{Diagnostician, largest_user};
+use super::obstacle::{Ceiling, Obstacle};
+use super::words::amount;
+use crate::engine::reason::Reason;
+use crate::engine::state::{Node, NodeKey};
+use crate::model::AgentId;
+use crate::policy::{Origin, Place};
+
+pub(crate) struct Advice {
+    /// Empty if there is nothing to do.
+    pub sentence: String,
+    /// The key that it speaks of, and its line or that of the table where it belongs.
+    pub key: Option<String>,
+    pub place: Option<Place>,
+}
+
+/// A key of the config, with the kind of table that it belongs in.
+struct Setting {
+    key: String,
+    table: String,
+    origin: Origin,
+}
+
+pub(super) struct Adviser<'a> {
+    pub case: Diagnostician<'a>,
+    pub main_file: &'a Path,
+}
+
+impl Adviser<'_> {
+    pub(super) fn advise(&self, obstacle: &Obstacle) -> Advice {
+        let Diagnostician { state, framework } = self.case;
+        let own = |key: &str| self.setting(framework.node(), key);
+        let plain = |sentence: &str| Advice { sentence: sentence.into(), key: None, place: None };
+        match obstacle {
+            Obstacle::None => plain(""),
+            Obstacle::Bypassing => plain("Point it at the gate's address."),
+            Obstacle::Disconnected => plain("It gets offers once it subscribes again."),
+            Obstacle::Paused => plain("`offergate resume` ends the pause."),
+            Obstacle::Suppressed => plain("Only its own REVIVE changes that."),
+            Obstacle::UsageUnknown => {
+                plain("If this lasts, `offergate status` says why; the gate may lack operator credentials.")
+            }
+            Obstacle::Queued => match state.groups().full_ceiling(framework.node()) {
+                Some(full) => self.change(
+                    "It gets offers when one of them leaves, or if you raise",
+                    self.setting(full, "limits.frameworks"),
+                ),
+                None => plain(""),
+            },
+            Obstacle::OverBudget(group) => self.change(
+                "Its tasks run on. It gets more at once if you raise",
+                self.setting(*group, "budget"),
+            ),
+            Obstacle::Reached(ceiling) if ceiling.reason == Reason::MaxOffer => {
+                self.change("It can launch again if you raise", self.setting_of(ceiling))
+            }
+            Obstacle::Reached(ceiling) => self.change(
+                "It gets more when tasks under that limit end, or if you raise",
+                self.setting_of(ceiling),
+            ),
+            Obstacle::MayBeTooLow(ceiling) => self.change(
+                "If it has a task that needs more, make that task smaller or raise",
+                self.setting_of(ceiling),
+            ),
+            Obstacle::NoAgentFits(name) => match own(&format!("min_offer.{name}")) {
+                setting @ Setting { origin: Origin::Key(_), .. } => {
+                    let most = amount(name, state.agents().largest().get(name));
+                    self.change(
+                        &format!("It gets offers if you add a larger agent, or set at most {most} for"),
+                        setting,
+                    )
+                }
+                _ => plain(
+                    "That comes from its own offer_filters, so it needs a larger agent or other filters.",
+                ),
+            },
+            Obstacle::BelowMinOffer => self.change("If it can do with less, lower", own("min_offer")),
+            Obstacle::Penalised => {
+                let deadline = framework.contended_hold().as_secs_f64();
+                let start = format!(
+                    "Strikes fade if it answers offers within {deadline:.1}s, and `offergate forgive` clears them. \
+                     If it needs longer, set"
+                );
+                self.change(
+                    &start,
+                    own(if framework.contended_hold() < framework.rule.settings.hold {
+                        "contended_hold"
+                    } else {
+                        "hold"
+                    }),
+                )
+            }
+            Obstacle::Declining => self.advise_decliner(),
+            Obstacle::Yielding(_) => self.change(
+                "It comes first again once others have their share. That is sooner if you raise",
+                self.weight(),
+            ),
+            Obstacle::AgentKept(id) => {
+                self.change("It may use that agent if you put its group in", self.keeper_of(id))
+            }
+            Obstacle::RoomKept(id) => {
+                let keepers = state.agents().get(id).into_iter().flat_map(|agent| &agent.kept_free);
+                match keepers.map(|(group, _)| group).find(|group| !framework.rule.group.is_within(group)) {
+                    Some(group) => {
+                        let (table, origin) = (
+                            format!("table for the group \"{group}\""),
+                            state.policy().origin_in_group(group, "keep_free"),
+                        );
+                        self.change(
+                            "It gets that room if you lower",
+                            Setting { key: "keep_free".into(), table, origin },
+                        )
+                    }
+                    None => plain(""),
+                }
+            }
+            Obstacle::NotOffered(_) => plain("No key of the gate changes that."),
+            Obstacle::InactiveAgents => plain(
+                "`offergate agents` lists them, and the master's REACTIVATE_AGENT call ends a deactivation.",
+            ),
+            Obstacle::ClusterFull if !framework.is_enforced() => {
+                plain("It gets resources when tasks end or agents join.")
+            }
+            Obstacle::ClusterFull => self.change(
+                "It gets resources when tasks end or agents join, and more of what is freed if you raise",
+                self.weight(),
+            ),
+        }
+    }
+
+    fn advise_decliner(&self) -> Advice {
+        let Diagnostician { framework, .. } = self.case;
+        let could_see_more =
+            !self.case.has_seen_the_largest_agent() && self.case.trimming_ceilings().next().is_none();
+        if self.case.knows_its_tasks() || !could_see_more || !framework.is_enforced() {
+            let sentence = "Its own log may say more. `offergate revive` clears its filters.".into();
+            return Advice { sentence, key: None, place: None };
+        }
+        let start =
+            "If its task is larger than those offers, the gate gathers room for it once you give its size as";
+        self.change(start, self.setting(framework.node(), "min_offer"))
+    }
+
+    /// The weight that counts against the framework that runs the most: that of the level where their groups part.
+    fn weight(&self) -> Setting {
+        let (groups, leaf) = (self.case.state.groups(), self.case.framework.node());
+        let others = self.case.state.frameworks().filter(|other| other.key != self.case.framework.key);
+        let largest = largest_user(others, &self.case.scarcest_resource());
+        let rivals_path = largest.map_or(&[][..], |largest| groups.path(largest.node()));
+        let parting = groups.path(leaf).iter().skip(1).find(|key| !rivals_path.contains(key));
+        self.setting(parting.copied().unwrap_or(leaf), "weight")
+    }
+
+    fn keeper_of(&self, id: &AgentId) -> Setting {
+        let state = self.case.state;
+        let origin =
+            state.agents().get(id).map(|agent| state.policy().origin_in_agent_rule(&agent.host, "only"));
+        Setting {
+            key: "only".into(),
+            table: "[[agents]] rule".into(),
+            origin: origin.unwrap_or(Origin::Nowhere),
+        }
+    }
+
+    fn setting_of(&self, Ceiling { reason, node, resource }: &Ceiling) -> Setting {
+        self.setting(
+            *node,
+            &format!("{}.{resource}", if *reason == Reason::MaxOffer { "max_offer" } else { "limits" }),
+        )
+    }
+
+    fn setting(&self, node: NodeKey, key: &str) -> Setting {
+        let (policy, node) = (self.case.state.policy(), self.case.state.groups().node(node));
+        let (table, origin) = match node {
+            Node { user: Some(user), .. } => {
+                (format!("table for the {}", node.title()), policy.origin_in_user(user, key))
+            }
+            _ if node.is_group() => {
+                (format!("table for the {}", node.title()), policy.origin_in_group(&node.group, key))
+            }
+            _ => ("[[frameworks]] rule for it".into(), policy.origin_in_rule(&self.case.framework.info, key)),
+        };
+        Setting { key: key.into(), table, origin }
+    }
+
+    /// Ends a sentence with the setting.
+    fn change(&self, start: &str, Setting { key, table, origin }: Setting) -> Advice {
+        let (whereabouts, place) = match origin {
+            Origin::Key(place) => (format!("at {}", place.within(self.main_file)), Some(place)),
+            Origin::Table(place) => {
+                (format!("in the table at {}", place.within(self.main_file)), Some(place))
+            }
+            Origin::Order(id) => (format!("in override {id}"), None),
+            Origin::Nowhere => (format!("in a new {table}"), None),
+        };
+        Advice { sentence: format!("{start} `{key}` {whereabouts}."), key: Some(key), place }
+    }
+}

@@ -1,0 +1,72 @@
+//! What can stand between a framework and more resources.
+
+use crate::engine::reason::Reason;
+use crate::engine::state::NodeKey;
+use crate::model::{AgentId, Name};
+
+pub(super) const UNHINDERED: &str = "receiving_offers";
+
+pub(super) enum Obstacle {
+    None,
+    Bypassing,
+    Disconnected,
+    Paused,
+    Suppressed,
+    UsageUnknown,
+    Queued,
+    OverBudget(NodeKey),
+    /// Its next task does not fit within this.
+    Reached(Ceiling),
+    /// It declines what this leaves of its offers. Nobody knows whether it would take more.
+    MayBeTooLow(Ceiling),
+    /// Its `min_offer` of this resource is more than any agent has.
+    NoAgentFits(Name),
+    /// What is free would run a task, but is less than its `min_offer`.
+    BelowMinOffer,
+    Penalised,
+    /// It turns down what is free.
+    Declining,
+    /// What is free, perhaps on this agent, goes to others.
+    Yielding(Option<AgentId>),
+    AgentKept(AgentId),
+    RoomKept(AgentId),
+    /// The master does not offer it this agent, which has room.
+    NotOffered(AgentId),
+    InactiveAgents,
+    ClusterFull,
+}
+
+/// A limit or a `max_offer` on one resource.
+#[derive(PartialEq)]
+pub(super) struct Ceiling {
+    pub reason: Reason,
+    /// Whose it is.
+    pub node: NodeKey,
+    pub resource: Name,
+}
+
+impl Obstacle {
+    pub(super) fn as_str(&self) -> &'static str {
+        let reason = match self {
+            Self::None => return UNHINDERED,
+            Self::Bypassing => return "bypassing",
+            Self::Disconnected => return "disconnected",
+            Self::Suppressed => return "suppressed",
+            Self::NotOffered(_) => return "not_offered",
+            Self::InactiveAgents => return "agents_inactive",
+            Self::ClusterFull => return "cluster_full",
+            Self::Paused => Reason::Paused,
+            Self::UsageUnknown => Reason::UsageUnknown,
+            Self::Queued => Reason::Queued,
+            Self::OverBudget(_) => Reason::OverBudget,
+            Self::Reached(ceiling) | Self::MayBeTooLow(ceiling) => ceiling.reason,
+            Self::NoAgentFits(_) | Self::BelowMinOffer => Reason::BelowMinOffer,
+            Self::Penalised => Reason::Penalised,
+            Self::Declining => Reason::Filtered,
+            Self::Yielding(_) => Reason::Yielding,
+            Self::AgentKept(_) => Reason::AgentKept,
+            Self::RoomKept(_) => Reason::RoomKept,
+        };
+        reason.as_str()
+    }
+}

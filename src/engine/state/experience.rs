@@ -1,0 +1,128 @@
+//! What the gate has done with a framework's offers lately, and what came of those that it showed.
+//!
+//! `explain` is made from this. No decision depends on it.
+
+use std::time::Instant;
+
+use super::recent::RecentPeak;
+use crate::engine::reason::Reason;
+use crate::engine::tuning::LATELY;
+use crate::model::{AgentId, Progress, Quantities, TaskUpdate, View};
+
+#[derive(Default)]
+pub(in crate::engine) struct Experience {
+    pub subscribed: Option<Instant>,
+    pub first_offer: Option<Instant>,
+    pub first_launch: Option<Instant>,
+    /// When it last used up an offer that no setting of its own had made small.
+    pub last_took_all: Option<Instant>,
+    /// When it last left room that it could have used, as far as the gate knows its tasks.
+    pub last_left_room: Option<Instant>,
+    /// Since it last launched.
+    pub declined: Declined,
+    /// How many offers were taken back since it last answered one.
+    pub unanswered: usize,
+    /// Its last tasks to end, if they all failed.
+    pub failures: Option<Failures>,
+    interventions: Vec<Intervention>,
+}
+
+#[derive(Default)]
+pub(in crate::engine) struct Declined {
+    pub count: usize,
+    /// The most of each resource in any of them.
+    pub largest: Quantities,
+    /// What the latest were trimmed to, in the resources that were trimmed.
+    pub trimmed_to: RecentPeak,
+}
+
+pub(in crate::engine) struct Failures {
+    pub count: usize,
+    pub last: Instant,
+    /// The state and the message of the last.
+    pub cause: Box<str>,
+}
+
+/// An unbroken run of the gate's decisions with one reason.
+pub(in crate::engine) struct Intervention {
+    pub reason: Reason,
+    pub sent_back: usize,
+    pub trimmed: usize,
+    pub since: Instant,
+    pub last: Instant,
+    /// That of the last offer which was sent back.
+    pub agent: Option<AgentId>,
+}
+
+impl Experience {
+    pub(in crate::engine) fn starting(now: Instant) -> Self {
+        Self { subscribed: Some(now), ..Self::default() }
+    }
+
+    pub(in crate::engine) fn intervention(&self, reason: Reason, now: Instant) -> Option<&Intervention> {
+        self.interventions.iter().find(|one| one.reason == reason && now < one.last + LATELY)
+    }
+
+    pub(in crate::engine) fn note_trimmed(&mut self, reason: Reason, count: usize, now: Instant) {
+        self.intervene(reason, now).trimmed += count;
+    }
+
+    pub(in crate::engine) fn note_sent_back(&mut self, reason: Reason, agent: &AgentId, now: Instant) {
+        let intervention = self.intervene(reason, now);
+        intervention.sent_back += 1;
+        intervention.agent = Some(agent.clone());
+    }
+
+    /// `is_share` says that the view was trimmed for a rival, and `is_of_use` that a task would fit it.
+    pub(in crate::engine) fn note_decline(
+        &mut self,
+        view: &View,
+        is_share: bool,
+        is_of_use: bool,
+        now: Instant,
+    ) {
+        let (shown, declined) = (view.quantities(), &mut self.declined);
+        declined.count += 1;
+        declined.largest = declined.largest.max(shown);
+        if view.is_trimmed() && !is_share {
+            let trimmed =
+                view.offer.resources.total().iter().filter(|(name, whole)| shown.get(name) < *whole);
+            declined
+                .trimmed_to
+                .note(&trimmed.map(|(name, _)| (name.clone(), shown.get(name))).collect(), now);
+        }
+        if is_of_use && !is_share {
+            self.last_left_room = Some(now);
+        }
+        self.unanswered = 0;
+    }
+
+    pub(in crate::engine) fn note_launch(&mut self, now: Instant) {
+        self.first_launch.get_or_insert(now);
+        self.declined = Declined::default();
+    }
+
+    pub(in crate::engine) fn note_task_end(&mut self, update: &TaskUpdate, now: Instant) {
+        if update.progress != Progress::Doubtful {
+            let count = self.failures.take().map_or(1, |before| before.count + 1);
+            self.failures = update.failure.clone().map(|cause| Failures { count, last: now, cause });
+        }
+    }
+
+    fn intervene(&mut self, reason: Reason, now: Instant) -> &mut Intervention {
+        self.interventions.retain(|one| now < one.last + LATELY);
+        let index = self.interventions.iter().position(|one| one.reason == reason).unwrap_or_else(|| {
+            self.interventions.push(Intervention {
+                reason,
+                sent_back: 0,
+                trimmed: 0,
+                since: now,
+                last: now,
+                agent: None,
+            });
+            self.interventions.len() - 1
+        });
+        self.interventions[index].last = now;
+        &mut self.interventions[index]
+    }
+}
