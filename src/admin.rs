@@ -2,6 +2,7 @@
 
 mod active_state;
 mod agents;
+mod amounts;
 mod assets;
 mod check;
 mod explain;

@@ -20,6 +20,8 @@ pub(crate) use crate::model::Entry;
 
 /// The name of the row for frameworks that have no group, or no principal.
 pub(crate) const NO_NAME: &str = "(none)";
+/// The position of the mode switch in which the config decides.
+pub(crate) const SWITCH_OFF: &str = "config";
 
 pub(crate) type Amounts = BTreeMap<String, f64>;
 

@@ -24,12 +24,13 @@ pub(crate) use watch::Source;
 use crate::admin::NodeState;
 use crate::election::{self, Election};
 use crate::engine::Reason;
+use crate::fault::LastFault;
 use crate::master::Master;
 use crate::policy::{ProxyConfig, Report};
 use crate::server::{self, Capacity, Connections, Server, Socket, serve_connection};
 use crate::store::{self, Store};
 use crate::text::safe;
-use crate::throttle::{LastFault, Throttle};
+use crate::throttle::Throttle;
 use serving_mode::ServingMode;
 use term::{DRAIN, Term};
 

@@ -216,7 +216,7 @@ impl Candidacy<'_> {
         Ok((leadership.into(), records))
     }
 
-    /// Keeps the seat and its mirror, and returns with the cause once the leadership is lost.
+    /// Keeps the leadership and its mirror, and returns with the cause once it is lost.
     pub(crate) async fn hold(&mut self, leadership: &Leadership) -> Error {
         let (client, node) = (self.client.clone(), self.node.clone());
         let Err(cause) = tokio::select! {

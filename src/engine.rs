@@ -22,6 +22,7 @@ mod reload;
 pub(crate) mod share;
 mod state;
 mod steering;
+mod stride;
 mod sync;
 mod tally;
 #[cfg(test)]
@@ -183,7 +184,7 @@ impl Engine {
         edit.advance_penalty_and_demand();
         commands::expire_pause(&mut edit, steering);
         steering.send_due_revives(&mut edit);
-        steering::expire_earmark(&mut edit);
+        steering::expire_earmarks(&mut edit);
         offers::expire(&mut edit, steering);
         preemption::expire(&mut edit, steering);
         drop(edit);

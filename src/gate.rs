@@ -6,6 +6,7 @@ mod broadcasts;
 mod calls_ready;
 mod commands;
 mod failover;
+mod flags;
 mod fuse;
 mod outbox;
 mod overrides;
@@ -32,15 +33,15 @@ pub(crate) use session::SessionHandle;
 use crate::clock::unix_time;
 use crate::election::Leadership;
 use crate::engine::{Effect, Engine, Input, Inspector, Reply, SessionId};
+use crate::fault::LastFault;
 use crate::master::Master;
 use crate::observe::Observers;
 use crate::policy::{FailoverConfig, Policy};
 use crate::recording::Recorder;
 use crate::store::Store;
-use crate::throttle::LastFault;
 use crate::usage::{Event, UsageStore};
 use fuse::Fused;
-use snapshots::Polled;
+use snapshots::LastPoll;
 
 /// The timer runs at least this often, so that a longer gap shows that the process was frozen.
 const PULSE: Duration = Duration::from_millis(500);
@@ -65,10 +66,10 @@ pub(crate) struct Gate {
     work_pending: Notify,
     snapshot_wanted: Notify,
     poll_schedule: Mutex<poll_schedule::PollSchedule>,
-    flags: tokio::sync::Mutex<Option<snapshots::Flags>>,
+    flags: tokio::sync::Mutex<Option<flags::Flags>>,
     broadcasts: broadcasts::Broadcasts,
     /// `None` until the master has first been asked for a snapshot, whatever came of it.
-    last_poll: watch::Sender<Option<Polled>>,
+    last_poll: watch::Sender<Option<LastPoll>>,
 }
 
 pub(crate) struct GateDeps {

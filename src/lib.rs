@@ -11,6 +11,7 @@ mod clock;
 mod commit;
 mod election;
 mod engine;
+mod fault;
 mod forecast;
 mod front;
 #[cfg(any(test, fuzzing))]

@@ -168,8 +168,7 @@ impl Master {
     /// Asks one of the master's older JSON endpoints.
     pub(crate) async fn get(&self, leader: &MasterAddress, target: PathAndQuery) -> Result<Bytes, Error> {
         let access = self.access.borrow().clone();
-        let headers =
-            access.authorization.iter().map(|credential| (AUTHORIZATION, credential.clone())).collect();
+        let headers = access.headers();
         let request = Outgoing { method: Method::GET, target, headers, body: Bytes::new() };
         let response = access.client.fetch(leader, request, LARGEST_JSON, JSON_DEADLINE).await?;
         if response.status().is_success() {

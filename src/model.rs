@@ -24,8 +24,8 @@ mod supply;
 mod task;
 mod trial;
 
-pub(crate) use account::{Account, Departure, Oversight, Owner, Posting, Usage};
-pub(crate) use checkpoint::{Allocation, Balance, Checkpoint, Payer};
+pub(crate) use account::{Account, Departure, Oversight, Owner, Payer, Posting, Usage};
+pub(crate) use checkpoint::{Allocation, Balance, Checkpoint, Unchecked};
 pub(crate) use command::{Command, Launched, Process};
 pub(crate) use constraints::{Constraint, OfferConstraints, OfferFilters, Test};
 pub(crate) use entry::Entry;

@@ -6,7 +6,7 @@ use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
 /// Up to this size a call takes a few milliseconds at most.
-const LARGE: usize = 256 << 10;
+pub(crate) const LARGE: usize = 256 << 10;
 
 /// One at a time, since reading a call takes several times its size in memory.
 static TURN: Semaphore = Semaphore::const_new(1);

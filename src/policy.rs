@@ -41,8 +41,8 @@ pub(crate) use schedule::coming_moment;
 pub(crate) use crate::model::Mode;
 
 use crate::model::{FrameworkInfo, Host};
+use diagnostic::KeyPlaces;
 use group::{GroupName, GroupRule, Template};
-use origin::KeyPlaces;
 use user::UserRule;
 
 /// So that a month can be compared with the same one a year before.

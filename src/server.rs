@@ -28,7 +28,8 @@ pub(crate) use order::ConnectionOrder;
 pub(crate) use socket::Socket;
 pub(crate) use table::{Capacity, Connections};
 
-use crate::throttle::{LastFault, Throttle};
+use crate::fault::LastFault;
+use crate::throttle::Throttle;
 
 /// After a restart, every framework connects at once.
 const BACKLOG: i32 = 4096;

@@ -4,12 +4,13 @@ mod lazy;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use rusqlite::{Connection, ErrorCode};
 use tracing::error;
 
 pub(crate) use lazy::{Fault, LazyFile, Schema};
+
+use crate::clock::unix_time;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -55,7 +56,7 @@ pub(crate) fn is_damage(error: &rusqlite::Error) -> bool {
 
 /// No connection to it may be open.
 fn set_aside(file: &Path, cause: &rusqlite::Error) -> std::io::Result<()> {
-    let stamp = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
+    let stamp = (unix_time() * 1000.0) as u64;
     let with_suffix = |suffix: &str| {
         let mut name = file.as_os_str().to_owned();
         name.push(suffix);

@@ -1,4 +1,4 @@
-//! Remembers faults for a while.
+//! Keeps what repeats from flooding the log.
 
 use std::time::{Duration, Instant};
 
@@ -6,7 +6,6 @@ use parking_lot::Mutex;
 
 pub(crate) const QUIET: Duration = Duration::from_secs(10);
 
-/// Keeps a fault that repeats from flooding the log.
 #[derive(Default)]
 pub(crate) struct Throttle(Mutex<Option<Instant>>);
 
@@ -19,22 +18,5 @@ impl Throttle {
             drop(last);
             log();
         }
-    }
-}
-
-/// When a fault last happened.
-#[derive(Default)]
-pub(crate) struct LastFault(Mutex<Option<Instant>>);
-
-impl LastFault {
-    /// For how long after a fault a framework's leaving is put down to it.
-    const MEMORY: Duration = Duration::from_secs(30);
-
-    pub(crate) fn note(&self) {
-        *self.0.lock() = Some(Instant::now());
-    }
-
-    pub(crate) fn is_recent(&self) -> bool {
-        self.0.lock().is_some_and(|at| at.elapsed() < Self::MEMORY)
     }
 }

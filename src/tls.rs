@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hyper_rustls::ConfigBuilderExt;
 use rustls::crypto::CryptoProvider;
-use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
@@ -71,21 +71,27 @@ fn mismatch(identity: &Identity) -> impl FnOnce(rustls::Error) -> Error {
 fn read_identity(
     identity: &Identity,
 ) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), Error> {
-    let key = PrivateKeyDer::from_pem_file(&identity.key_file).map_err(|error| match error {
-        rustls::pki_types::pem::Error::Io(error) => error.to_string(),
-        // The other errors quote the file.
-        _ => "it holds no unencrypted key in PEM format".to_owned(),
-    });
+    let key = PrivateKeyDer::from_pem_file(&identity.key_file)
+        .map_err(unquoted("it holds no unencrypted key in PEM format"));
     Ok((certificates(&identity.cert_file)?, key.map_err(fault(&identity.key_file, "cannot read the key"))?))
 }
 
 fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
     let list = CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    let list = list.map_err(fault(file, "cannot read certificates"))?;
+    let list =
+        list.map_err(unquoted("it is not in PEM format")).map_err(fault(file, "cannot read certificates"))?;
     if list.is_empty() {
         Err(fault(file, "cannot read certificates")("it holds none in PEM format"))
     } else {
         Ok(list)
+    }
+}
+
+/// Errors in the format quote the file, which may hold a key.
+fn unquoted(otherwise: &str) -> impl FnOnce(pem::Error) -> String {
+    move |error| match error {
+        pem::Error::Io(error) => error.to_string(),
+        _ => otherwise.into(),
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use axum::extract::State;
 use axum::response::Response;
 
-use super::overview::amounts;
+use super::amounts::amounts;
 use super::{ActiveState, Admin, Parameters, Refusal, Result, json, rule_at};
 use crate::api::{Agent, AgentsQuery, Earmark, Tenant};
 use crate::engine::AgentStatus;

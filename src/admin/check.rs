@@ -8,7 +8,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 
-use super::overview::{Overview, amounts};
+use super::amounts::amounts;
+use super::overview::Overview;
 use super::{Admin, Refusal, Result, json, parse};
 use crate::api::{Change, CheckBody, Checked, ConfigFile};
 use crate::clock::unix_time;
@@ -75,9 +76,9 @@ fn info_of(FrameworkRecord { id, name, owner, .. }: FrameworkRecord) -> Framewor
     FrameworkInfo {
         id: Some(id.as_str().into()),
         name,
+        roles: owner.each_role().map(Into::into).collect(),
         user: owner.user,
         principal: Some(owner.principal).filter(|principal| !principal.is_empty()),
-        roles: owner.roles.split_terminator(',').map(Into::into).collect(),
         ..FrameworkInfo::default()
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::overview::{Overview, SUBSCRIBING, amounts, newcomer_id};
+use super::amounts::amounts;
+use super::overview::{Overview, SUBSCRIBING, newcomer_id};
 use super::{ActiveState, Result, overrides, rule_at};
 use crate::api::{self, Explanation, Step};
 use crate::clock::unix_time_of;
@@ -157,7 +158,7 @@ impl ActiveState {
 fn obstacle(Finding { reason, cause, advice }: Finding, main_file: &str) -> api::Obstacle {
     let (file, line) = advice
         .place
-        .map(|place| (place.file.map_or(main_file.into(), |file| file.display().to_string()), place.line))
+        .map(|place| (place.file_or(main_file.as_ref()).display().to_string(), place.line))
         .unzip();
     api::Obstacle {
         reason: reason.into(),

@@ -1,16 +1,15 @@
 //! Frameworks that have gone, from the records of use.
 
 use std::collections::HashSet;
-use std::time::Duration;
 
 use jiff::tz::TimeZone;
 
+use super::amounts::used;
 use super::overview::SUBSCRIBING;
-use super::usage::used;
 use super::{Admin, Result};
 use crate::api::{self, Explanation, Finished};
 use crate::model::{Departure, Name, Oversight, ResourceTime};
-use crate::policy::units::{show_duration, show_resource_time, show_time};
+use crate::policy::units::{show_resource_time, show_seconds, show_time};
 use crate::usage::FrameworkRecord;
 
 const FINISHED: &str = "finished";
@@ -64,7 +63,7 @@ fn row(
         name: name.clone(),
         user: owner.user.clone(),
         principal: optional(&owner.principal),
-        roles: owner.roles.split_terminator(',').map(String::from).collect(),
+        roles: owner.each_role().map(String::from).collect(),
         group: optional(&owner.group),
         mode: if owner.oversight == Oversight::Observed { "observe" } else { "enforce" }.into(),
         reason: FINISHED.into(),
@@ -77,7 +76,7 @@ fn describe(
     FrameworkRecord { owner, first_seen, last_seen, departure, usage, .. }: &FrameworkRecord,
     zone: &TimeZone,
 ) -> Vec<String> {
-    let length = |seconds: f64| show_duration(Duration::from_secs(seconds.round() as u64));
+    let length = |seconds: f64| show_seconds(seconds.round());
     let ending = match departure {
         Some(Departure::TornDown) => "It ended itself, with TEARDOWN.",
         Some(Departure::Left) => "Its scheduler disconnected, and the master removed it.",

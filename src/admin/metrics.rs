@@ -16,6 +16,7 @@ use prometheus_client::registry::Registry;
 
 use super::overview::Overview;
 use super::{ActiveState, Admin, Refusal, Result};
+use crate::api::SWITCH_OFF;
 use crate::engine::{FrameworkStatus, Reason};
 use crate::logging;
 use crate::model::{Mode, Name, Quantities};
@@ -133,9 +134,9 @@ impl Gauges {
     }
 
     fn of_cluster(&mut self, active: &ActiveState, overview: &Overview) {
-        let switch = active.gate.inspect(|engine| engine.mode_switch()).map_or("config", Mode::as_str);
-        let modes =
-            ["config", "enforce", "observe"].map(|mode| (vec![label("mode", mode)], (mode == switch).into()));
+        let switch = active.gate.inspect(|engine| engine.mode_switch()).map_or(SWITCH_OFF, Mode::as_str);
+        let modes = [SWITCH_OFF, "enforce", "observe"]
+            .map(|mode| (vec![label("mode", mode)], (mode == switch).into()));
         self.add("mode", "The position of the emergency switch", modes);
         let budget = active.gate.inspect(|engine| engine.budget());
         let figures = [

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::usage::resource_seconds;
-use crate::api::{self, Amounts};
+use super::amounts::{amounts, resource_seconds};
+use crate::api;
 use crate::engine::share::{self, Claimant, divide};
 use crate::engine::{BudgetStanding, FrameworkStatus, GroupStatus, Reason};
 use crate::gate::Gate;
@@ -24,7 +24,7 @@ pub(super) struct Overview {
     pub fair_shares: Vec<f64>,
     /// Parents come first.
     pub groups: Vec<GroupSum>,
-    /// Attempts to subscribe by frameworks that have no standing.
+    /// Attempts to subscribe by frameworks that the engine does not know.
     pub newcomers: Vec<Pending>,
     /// The others.
     pub returning: BTreeMap<FrameworkId, Pending>,
@@ -249,8 +249,4 @@ pub(super) fn newcomer_row(attempt: &Pending) -> api::Framework {
         waiting_seconds: Some(attempt.timeline.started.elapsed().as_secs_f64()),
         ..api::Framework::default()
     }
-}
-
-pub(super) fn amounts(quantities: &Quantities) -> Amounts {
-    quantities.iter().map(|(name, amount)| (name.as_str().into(), amount.to_f64())).collect()
 }

@@ -13,7 +13,7 @@ use super::history::Subject;
 use super::overview::{Overview, SUBSCRIBING};
 use super::{Admin, Parameters, Refusal, Result, json, overrides, parse};
 use crate::api::{
-    Done, Explanation, FrameworksQuery, Group, HistoryQuery, ModeBody, PauseBody, RecordingQuery,
+    Done, Explanation, FrameworksQuery, Group, HistoryQuery, ModeBody, PauseBody, RecordingQuery, SWITCH_OFF,
 };
 use crate::engine::AdminCommand;
 use crate::model::Mode;
@@ -158,10 +158,10 @@ pub(super) async fn mode(
     body: Bytes,
 ) -> Result<Response> {
     let switch = match parse::<ModeBody>(&body)?.mode.as_str() {
-        "observe" => Some(Mode::Observe),
-        "enforce" => Some(Mode::Enforce),
-        "config" => None,
-        _ => return Err(Refusal::bad_request("`mode` is observe, enforce or config")),
+        SWITCH_OFF => None,
+        name => Some(
+            Mode::named(name).ok_or_else(|| Refusal::bad_request("`mode` is observe, enforce or config"))?,
+        ),
     };
     let message = admin.active()?.gate.set_mode_switch(switch, &actor).await;
     admin.node.publish_mode_switch(switch);

@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::overview::{Overview, amounts};
+use super::amounts::amounts;
+use super::overview::Overview;
 use super::{ActiveState, Admin};
-use crate::api::{Awaited, Cluster, Driver, Observed, Over, Status, Victim};
+use crate::api::{Awaited, Cluster, Driver, Observed, Over, SWITCH_OFF, Status, Victim};
 use crate::clock::{unix_time, unix_time_of};
 use crate::engine::{Excess, FrameworkStatus};
 use crate::gate::{self, Health};
@@ -55,7 +56,7 @@ impl Admin {
             obstacle,
             warnings,
             leader: node.master.status().current().map(ToString::to_string),
-            mode: switch.map_or("config", Mode::as_str).into(),
+            mode: switch.map_or(SWITCH_OFF, Mode::as_str).into(),
             mode_in_force: mode_in_force.to_string(),
             rules_in_other_mode,
             unsaved: self.unsaved(),

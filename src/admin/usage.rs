@@ -1,17 +1,17 @@
 //! The handlers of `/api/v1/usage`. A standby answers too, for the stretches in which it was active.
 
 use std::ops::Range;
-use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 
+use super::amounts::{resource_seconds, used};
 use super::{Admin, Parameters, Refusal, Result, json};
-use crate::api::{self, Amounts, By, Elsewhere, UsageQuery, UsageRow, UsageStep, Used, usage_csv};
+use crate::api::{self, By, Elsewhere, UsageQuery, UsageRow, UsageStep, usage_csv};
 use crate::clock::unix_time;
-use crate::model::{ResourceTime, Usage};
-use crate::policy::units::{show_duration, show_time};
+use crate::model::ResourceTime;
+use crate::policy::units::{show_seconds, show_time};
 use crate::text::counted;
 use crate::usage::{self, Coverage, Row};
 
@@ -40,7 +40,7 @@ pub(super) async fn series(State(admin): State<Admin>, query: Parameters<UsageQu
     let query = query.map_err(Refusal::bad_request)?.0;
     let (during, by, steps) =
         (stretch(&query)?, query.by.unwrap_or_default(), query.steps.unwrap_or(24).clamp(1, MOST_STEPS));
-    let length = (query.until.unwrap_or_else(unix_time) - during.start) / steps as f64;
+    let length = (query.until.map_or_else(unix_time, |_| during.end) - during.start).max(0.0) / steps as f64;
     admin
         .work(move |admin| {
             let step = |index: usize| {
@@ -121,7 +121,7 @@ impl Admin {
             notes.push(format!("This gate's records begin on {}.{cause}", at(since)));
         }
         if estimates > 0 {
-            let length = show_duration(Duration::from_secs(coverage.estimated_seconds.ceil() as u64));
+            let length = show_seconds(coverage.estimated_seconds);
             let outages = counted(estimates, "outage");
             notes.push(format!("The use in {length} is estimated, for {outages} of the gate or the master."));
         }
@@ -145,19 +145,6 @@ impl Admin {
         );
         coverage
     }
-}
-
-pub(super) fn used(usage: &Usage) -> Used {
-    let [allocated, measured, held] = [&usage.allocated, &usage.measured, &usage.held].map(resource_seconds);
-    Used { allocated, measured, held, waiting_seconds: rounded(usage.waiting) }
-}
-
-pub(super) fn resource_seconds(time: &ResourceTime) -> Amounts {
-    time.iter().map(|(name, seconds)| (name.as_str().into(), rounded(seconds))).collect()
-}
-
-fn rounded(seconds: f64) -> f64 {
-    (seconds.max(0.0) * 1000.0).round() / 1000.0
 }
 
 fn row(Row { name, id, usage, observed, bypassing }: Row) -> UsageRow {

@@ -105,7 +105,7 @@ fn read_credentials(file: &Path) -> Result<Credentials, Error> {
 pub(crate) fn read_secret(file: &Path) -> Result<String, Error> {
     let text = fs::read_to_string(file).map_err(|error| Error::Secret(file.into(), error.to_string()))?;
     match text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']) {
-        "" => Err(Error::Secret(file.into(), "the file is empty".into())),
+        blank if blank.trim().is_empty() => Err(Error::Secret(file.into(), "the file is empty".into())),
         secret => Ok(secret.into()),
     }
 }

@@ -124,9 +124,13 @@ impl Client {
         Ok(response.map_err(|cause| Unreachable(self.address.authority.clone(), cause))?)
     }
 
+    pub(super) fn stranger(&self, status: StatusCode) -> String {
+        format!("{} answers {status}, and not as a gate's admin port does", self.address.authority)
+    }
+
     fn decode<T: DeserializeOwned>(&self, response: &Response<Bytes>) -> Result<T> {
-        let (status, address) = (response.status(), &self.address.authority);
-        let stranger = || format!("{address} answers {status}, and not as a gate's admin port does");
+        let status = response.status();
+        let stranger = || self.stranger(status);
         if status == StatusCode::OK {
             return Ok(serde_json::from_slice(response.body()).map_err(|_| stranger())?);
         }

@@ -7,7 +7,7 @@ use clap::Args;
 use super::Result;
 use super::client::{Client, Target, encode};
 use super::print::safe;
-use crate::api::{Done, ModeBody, PauseBody};
+use crate::api::{Done, ModeBody, PauseBody, SWITCH_OFF};
 use crate::policy::units;
 
 #[derive(Args)]
@@ -29,7 +29,7 @@ pub(super) struct Pause {
 #[derive(Args)]
 pub(super) struct Switch {
     /// observe changes nothing for any framework; config goes back to what the file says
-    #[arg(value_parser = ["observe", "enforce", "config"])]
+    #[arg(value_parser = ["observe", "enforce", SWITCH_OFF])]
     mode: String,
 }
 

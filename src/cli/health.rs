@@ -23,9 +23,6 @@ pub(super) fn run(target: Target, Arguments { ready }: Arguments) -> Result {
     match response.status() {
         StatusCode::OK => Ok(writeln!(stdout(), "{text}")?),
         StatusCode::SERVICE_UNAVAILABLE => Err(text.into()),
-        status => {
-            Err(format!("{} answers {status}, and not as a gate's admin port does", client.address.authority)
-                .into())
-        }
+        status => Err(client.stranger(status).into()),
     }
 }

@@ -53,7 +53,7 @@ pub(super) fn give(target: Target, arguments: Arguments) -> Result {
         return post(target, &format!("overrides/{id}/cancel"), Vec::new());
     }
     if weight.is_some_and(|weight| !weight.is_finite()) {
-        return Err("--weight: expected a number from 0.001 to 1000000".into());
+        return Err("--weight: expected a number".into());
     }
     let (group, seconds) = (group.unwrap_or_default(), duration.map(|duration| duration.as_secs_f64()));
     let body = OverrideBody { group, limits, guarantees, weight, keep_free, seconds, from, until, note };

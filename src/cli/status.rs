@@ -3,7 +3,7 @@
 use super::Result;
 use super::client::{Client, Target};
 use super::print::{amount, facts, moment, nonzero, section, span, table};
-use crate::api::{Amounts, Cluster, Status};
+use crate::api::{Amounts, Cluster, SWITCH_OFF, Status};
 use crate::text::counted;
 
 pub(super) fn run(target: Target) -> Result {
@@ -75,14 +75,14 @@ fn summary(status: &Status) -> String {
     let (config, reasons) =
         (&status.config, status.frameworks.iter().map(|(reason, count)| format!("{count} {reason}")));
     let mode = match status.mode.as_str() {
-        "config" if status.rules_in_other_mode > 0 => {
+        SWITCH_OFF if status.rules_in_other_mode > 0 => {
             format!(
                 "{}, by the config, but not for {}",
                 status.mode_in_force,
                 counted(status.rules_in_other_mode, "rule")
             )
         }
-        "config" => format!("{}, by the config", status.mode_in_force),
+        SWITCH_OFF => format!("{}, by the config", status.mode_in_force),
         mode => format!("{mode}, set by the emergency switch; `offergate mode config` releases it"),
     };
     let file = config.file.as_deref().unwrap_or("no file");

@@ -100,8 +100,8 @@ impl Mirror {
         self.progress.trouble()
     }
 
-    /// Each write holds only while the entry `seat` exists, so a deposed gate overwrites nothing.
-    pub(super) async fn run(&self, client: &Client, leadership: &str) -> Infallible {
+    /// Each write holds only while the node `entry` exists, so a deposed gate overwrites nothing.
+    pub(super) async fn run(&self, client: &Client, entry: &str) -> Infallible {
         loop {
             let (unwritten, changes) = {
                 let mut state = self.state.lock();
@@ -109,7 +109,7 @@ impl Mirror {
             };
             let mut trouble = None;
             for number in unwritten {
-                if let Err(cause) = self.write(client, leadership, number).await {
+                if let Err(cause) = self.write(client, entry, number).await {
                     self.state.lock().unwritten.insert(number);
                     trouble = Some(format!("cannot save state for a successor in {}: {cause}", self.path));
                 }
@@ -126,7 +126,7 @@ impl Mirror {
     async fn write(
         &self,
         client: &Client,
-        leadership: &str,
+        entry: &str,
         number: u32,
     ) -> Result<(), Box<dyn std::error::Error>> {
         let records = self.state.lock().nodes.get(&number).cloned().unwrap_or_default();
@@ -136,9 +136,9 @@ impl Mirror {
         };
         let (node, data) = (format!("{}/{number}", self.path), spawn_blocking(encode).await?);
         if data.len() > LARGEST_NODE {
-            return Err("there are more reservations than ZooKeeper has room for".into());
+            return Err("there is more state than a node of ZooKeeper has room for".into());
         }
-        let mut writer = client.new_check_writer(leadership, None)?;
+        let mut writer = client.new_check_writer(entry, None)?;
         match client.check_stat(&node).await? {
             Some(_) => writer.add_set_data(&node, &data, None)?,
             None => writer.add_create(&node, &data, &CreateMode::Persistent.with_acls(self.acls))?,

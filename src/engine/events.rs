@@ -34,7 +34,9 @@ pub(super) fn on_update(state: &mut State, steering: &mut Steering, key: Framewo
         steering::note_rejected_launch(&mut edit, agent);
         preemption::note_rejected_launch(&mut edit);
     }
-    steering::steer_earmarked_agents(&mut edit);
+    if is_released {
+        steering::steer_earmarked_agents(&mut edit);
+    }
     drop(edit);
     resolve_doubt(state, key, certainty);
     if has_ended && !state[key].offers.held_back.is_empty() {
@@ -99,7 +101,7 @@ fn resolve_doubt(state: &mut State, key: FrameworkKey, certainty: Certainty) {
         return;
     }
     state.emit(Effect::SnapshotWanted(Wanted::Survey));
-    let is_overdrawn = |node: &Node| !(node.load.used.clone() + &node.load.shown).is_within(&node.limits);
+    let is_overdrawn = |node: &Node| !node.load.drawn().is_within(&node.limits);
     if state.groups().ceilings(state[key].node()).any(is_overdrawn) {
         for other in state.keys() {
             offers::reclaim_excess(state, other, Reason::OverLimit);

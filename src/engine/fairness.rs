@@ -10,7 +10,7 @@ use std::time::Duration;
 
 pub(super) use contention::{Contention, contention, is_kept_from_hoarder};
 pub(super) use division::{Division, is_behind};
-pub(super) use earmarks::{fills_earmark, plenty};
+pub(super) use earmarks::{Seeker, fills_earmark, plenty};
 pub(super) use resources::{AgentResources, Claim, ClaimKind, is_offered};
 
 use super::state::State;

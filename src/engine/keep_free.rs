@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::share::Fraction;
+use super::share::{Fraction, part_of};
 use super::state::{Agent, Edit, State};
 use super::tuning::SCAN;
 use crate::model::{AgentId, IndexMap, Name, Quantities, Role};
@@ -99,7 +99,7 @@ impl Kept {
         let room_on = |id: &AgentId| {
             let agent = state.agents().get(id).filter(|agent| suits(agent, path, &wanted))?;
             let (own, others) =
-                (amounts_kept(agent, |keeper| keeper == path), amounts_kept(agent, |keeper| keeper != path));
+                (agent.kept_for(|keeper| keeper == path), agent.kept_for(|keeper| keeper != path));
             let unshown =
                 agent.idle().usable_by(&anyone()) + arrivals.get(id).unwrap_or(&Quantities::default());
             let room = (unshown - &others).max(&own);
@@ -143,16 +143,6 @@ impl Kept {
 fn suits(agent: &Agent, path: &GroupPath, wanted: &Quantities) -> bool {
     let is_special = agent.is_remote || agent.has_gpus() && wanted.get(&Name::Gpus).is_zero();
     agent.is_active() && agent.admits(path) && (!is_special || agent.keepers.is_some())
-}
-
-fn amounts_kept(agent: &Agent, is_counted: impl Fn(&GroupPath) -> bool) -> Quantities {
-    let counted = agent.kept_free.iter().filter(|(keeper, _)| is_counted(keeper));
-    counted.fold(Quantities::default(), |sum, (_, amounts)| sum + amounts)
-}
-
-/// How much of `wanted`, in its proportions, fits in `room`: from 0 to 1.
-fn part_of(wanted: &Quantities, room: &Quantities) -> f64 {
-    1.0 - (wanted.clone() - room).dominant_fraction(wanted)
 }
 
 fn anyone() -> Role {

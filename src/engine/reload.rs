@@ -4,13 +4,11 @@ use super::ids::FrameworkKey;
 use super::reason::Reason;
 use super::state::{Framework, Node, NodeKey, State};
 use super::steering::Steering;
-use super::tuning::STRIDE;
+use super::stride::next_few;
+use super::tuning::FEW;
 use super::{lifecycle, offers};
 use crate::model::Mode;
 use crate::policy::Policy;
-
-/// A framework or a group costs about as much as eight agents.
-const FEW: usize = STRIDE / 8;
 
 #[derive(Default)]
 pub(super) struct PolicyRollout {
@@ -63,13 +61,13 @@ impl PolicyRollout {
                 }
             }
             Phase::Groups(groups) if !groups.is_empty() => {
-                for group in next_few(groups) {
+                for group in next_few(groups, FEW) {
                     state.apply_group_settings(group);
                 }
             }
             Phase::Groups(_) => *phase = Phase::Frameworks(latest_first(state.frameworks())),
             Phase::Frameworks(keys) if !keys.is_empty() => {
-                for key in next_few(keys) {
+                for key in next_few(keys, FEW) {
                     if state.get(key).is_some() {
                         lifecycle::apply_rule(&mut state.edit(key), steering);
                     }
@@ -83,7 +81,7 @@ impl PolicyRollout {
             }
             Phase::Offers(keys) if !keys.is_empty() => {
                 let reason = if self.may_regroup { Reason::PolicyChanged } else { Reason::OverLimit };
-                for key in next_few(keys) {
+                for key in next_few(keys, FEW) {
                     if state.get(key).is_some() {
                         review_offers(state, steering, key, reason);
                     }
@@ -137,8 +135,4 @@ fn latest_first<'a>(frameworks: impl Iterator<Item = &'a Framework>) -> Vec<Fram
     let mut by_arrival: Vec<_> = frameworks.map(|framework| (framework.arrived, framework.key)).collect();
     by_arrival.sort_unstable();
     by_arrival.into_iter().rev().map(|(_, key)| key).collect()
-}
-
-fn next_few<T>(rest: &mut Vec<T>) -> Vec<T> {
-    std::iter::from_fn(|| rest.pop()).take(FEW).collect()
 }

@@ -15,6 +15,11 @@ pub(crate) fn dominant(held: &Quantities, total: &Quantities) -> f64 {
     held.dominant_fraction(total)
 }
 
+/// How much of `wanted`, in its proportions, fits in `room`: from 0 to 1.
+pub(super) fn part_of(wanted: &Quantities, room: &Quantities) -> f64 {
+    1.0 - (wanted.clone() - room).dominant_fraction(wanted)
+}
+
 /// The share at which the first of `limits` is reached, if use grows in its present proportions.
 pub(crate) fn cap(limits: &Quantities, used: &Quantities, total: &Quantities) -> Option<f64> {
     let caps = limits.iter().filter_map(|(name, most)| match used.get(name) {

@@ -2,6 +2,7 @@
 //!
 //! Anyone may read it. A framework changes only through [`State::edit`], which keeps the indexes true.
 
+mod agent;
 mod agents;
 mod calendar;
 mod declines;
@@ -26,6 +27,7 @@ mod offers;
 mod penalty;
 mod pending_calls;
 mod recent;
+mod relist;
 mod sight;
 mod trials;
 mod turn;
@@ -38,7 +40,8 @@ use std::time::Instant;
 
 use slotmap::SlotMap;
 
-pub(super) use agents::{Agent, Agents, Change, Occupant, PendingRevive};
+pub(super) use agent::{Agent, Change, Occupant, PendingRevive};
+pub(super) use agents::Agents;
 pub(super) use calendar::Calendar;
 pub(super) use declines::Declines;
 pub(super) use demand::Launch;
@@ -229,12 +232,15 @@ impl State {
         bound
     }
 
+    /// Whether the policy says nothing that tells the two apart.
+    pub(super) fn are_equals(&self, one: &Framework, other: &Framework) -> bool {
+        let weight = |framework: &Framework| self.groups.node(framework.node()).weight;
+        one.rule.group == other.rule.group && weight(one) == weight(other)
+    }
+
     /// Whether the policy orders the two as the master does, by their shares alone.
     pub(super) fn are_peers(&self, one: &Framework, other: &Framework) -> bool {
-        let weight = |framework: &Framework| self.groups.node(framework.node()).weight;
-        one.rule.group == other.rule.group
-            && weight(one) == weight(other)
-            && one.info.roles == other.info.roles
+        self.are_equals(one, other) && one.info.roles == other.info.roles
     }
 
     /// The launch in hand that an agent is promised to.

@@ -14,11 +14,9 @@ use super::output::{Effect, Wanted};
 use super::reload::PolicyRollout;
 use super::state::State;
 use super::steering::Steering;
-use super::tuning::STRIDE;
+use super::stride::next_few;
+use super::tuning::{FRAMEWORK_EFFORT, STRIDE};
 use crate::model::{AgentId, FrameworkId, Resource, Snapshot};
-
-/// A framework costs about as much as this many tasks or agents.
-const FRAMEWORK_EFFORT: usize = 4;
 
 #[derive(Default)]
 pub(super) struct SnapshotSync {
@@ -139,7 +137,7 @@ impl SnapshotSync {
                 *phase = Phase::Excess(keys_to_pop(state));
             }
             Phase::Excess(keys) if !keys.is_empty() => {
-                for key in std::iter::from_fn(|| keys.pop()).take(STRIDE / FRAMEWORK_EFFORT) {
+                for key in next_few(keys, STRIDE / FRAMEWORK_EFFORT) {
                     frameworks::deal_with_excess(state, steering, key);
                 }
             }

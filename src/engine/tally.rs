@@ -9,12 +9,10 @@ use super::accounting;
 use super::ids::FrameworkKey;
 use super::output::Effect;
 use super::state::{NodeKey, State};
-use super::tuning::{CHECKPOINT_INTERVAL, MOST_BALANCES, STRIDE, TALLY_INTERVAL, TALLY_PAUSE_PER_ITEM};
-use crate::model::{Allocation, Balance, Checkpoint, FrameworkId, Payer, StateRecord};
+use super::stride::next_few;
+use super::tuning::{CHECKPOINT_INTERVAL, FEW, MOST_BALANCES, TALLY_INTERVAL, TALLY_PAUSE_PER_ITEM};
+use crate::model::{Balance, Checkpoint, FrameworkId, Payer, StateRecord};
 use weights::PastWeights;
-
-/// A framework or a group costs about as much as eight agents.
-const FEW: usize = STRIDE / 8;
 
 #[derive(Default)]
 pub(super) struct Tally {
@@ -66,22 +64,15 @@ impl Tally {
         let Round { phase, checkpoint, weights } = &mut **round;
         match phase {
             Phase::Meters(keys) if !keys.is_empty() => {
-                for key in next_few(keys) {
-                    let Some(framework) = state.get(key) else { continue };
-                    let (Some(account), amounts) = (&framework.meter.account, framework.ledger.usage())
-                    else {
+                for key in next_few(keys, FEW) {
+                    let Some(framework) = state.get(key).filter(|one| one.meter.account.is_some()) else {
                         continue;
                     };
                     weights.count(state, framework);
-                    if let Some(checkpoint) = checkpoint.as_mut().filter(|_| !amounts.is_zero()) {
-                        let (framework, oversight) = (framework.id.clone(), account.owner.oversight);
-                        checkpoint.allocations.push(Allocation {
-                            framework,
-                            oversight,
-                            amounts: amounts.clone(),
-                        });
-                    }
                     accounting::post(&mut state.edit(key));
+                    if let Some(checkpoint) = checkpoint {
+                        checkpoint.allocations.extend(state[key].meter.allocation());
+                    }
                 }
             }
             Phase::Meters(_) => *phase = Phase::Balances { after: None },
@@ -100,13 +91,18 @@ impl Tally {
                 }
             }
             Phase::Weighing(nodes) if !nodes.is_empty() => {
-                for node in next_few(nodes) {
+                for node in next_few(nodes, FEW) {
                     weights.weigh(state, node);
                 }
             }
-            Phase::Weighing(_) => *phase = Phase::Applying(weights.nodes()),
+            Phase::Weighing(_) => {
+                // Observed frameworks have no weight to lower, but the log says when their budgets are spent.
+                let observed =
+                    if state.policy().has_budgets() { state.groups().unmanaged_keys() } else { Vec::new() };
+                *phase = Phase::Applying([weights.nodes(), observed].concat());
+            }
             Phase::Applying(nodes) if !nodes.is_empty() => {
-                for node in next_few(nodes) {
+                for node in next_few(nodes, FEW) {
                     state.set_past_factor(node, weights.factor_of(node));
                     budgets::enforce(state, node);
                 }
@@ -139,8 +135,4 @@ fn review_balance(state: &mut State, payer: Payer) -> Option<(Payer, Balance)> {
         return None;
     }
     Some((payer, balance))
-}
-
-fn next_few<T>(rest: &mut Vec<T>) -> Vec<T> {
-    rest.split_off(rest.len().saturating_sub(FEW))
 }

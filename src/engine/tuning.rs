@@ -39,6 +39,10 @@ impl Span {
 pub(super) const SCAN: usize = 64;
 /// About how many agents or tasks one step of a snapshot or a reload looks at, so that calls wait little.
 pub(super) const STRIDE: usize = 128;
+/// In a snapshot a framework costs about as much as this many of those.
+pub(super) const FRAMEWORK_EFFORT: usize = 4;
+/// How many frameworks or groups one step of a reload or a tally takes.
+pub(super) const FEW: usize = STRIDE / 8;
 /// How many ended tasks and retired offers are remembered. A snapshot heals what is forgotten.
 pub(super) const MOST_REMEMBERED: usize = 256;
 /// Of the launches of one executor id. The master takes only one shape, so more are a flood.
@@ -179,6 +183,11 @@ pub(super) const WORTH_OF_AN_AGENT: f64 = 12.0;
 /// From the first of these times between a REVIVE and its offers no run is cheap, and from the second nobody
 /// is suppressed.
 pub(super) const SLOW_MASTER: Span = Span::new(millis(250), seconds(3));
+/// The part of the budget that is kept from runs for a turn, and from those for an ended task's successor.
+pub(super) const RESERVE_FROM_TURNS: f64 = 0.25;
+pub(super) const RESERVE_FROM_PROMPTS: f64 = 0.5;
+/// The gate's runs are this many times the master's latency apart.
+pub(super) const RUN_SPACING: u32 = 3;
 /// The pause between runs that bring no offer.
 pub(super) const UNANSWERED_PAUSE: Span = Span::new(millis(250), seconds(4));
 /// How long to wait for offers after a REVIVE, on top of a multiple of what the master usually takes.
@@ -188,6 +197,8 @@ pub(super) const LEAST_REVIVE_TIMEOUT: Duration = millis(750);
 
 /// However steady the progress, an earmark lasts at most this many times `keep_room`.
 pub(super) const MOST_EARMARK_EXTENSIONS: u32 = 4;
+/// A framework gets further earmarks only while fewer than one agent in so many has one, since room lies idle there.
+pub(super) const AGENTS_PER_EARMARK: usize = 4;
 /// An agent on which earmarks keep failing is tried again at least this often, since its tasks may end.
 pub(super) const LONGEST_EARMARK_PAUSE: Duration = seconds(3600);
 

@@ -1,14 +1,13 @@
 //! A forecast as one page that needs nothing else, and runs no script.
 
 use std::fmt::{self, Write};
-use std::time::Duration;
 
 use html_escape::encode_text;
 use jiff::tz::TimeZone;
 
 use super::{Figures, Forecast, Row};
 use crate::model::Name;
-use crate::policy::units::{show_duration, show_time};
+use crate::policy::units::{show_seconds, show_time};
 use crate::text::safe;
 
 const HEAD: &str = include_str!("head.html.in");
@@ -76,7 +75,7 @@ fn table(page: &mut String, group: &Row) -> fmt::Result {
     for (run, Figures { mean, peak, waiting_seconds, at_limit_seconds, preempted, budget_spent, .. }) in
         group.runs()
     {
-        let length = |seconds: &f64| show_duration(Duration::from_secs(seconds.round() as u64));
+        let length = |seconds: &f64| show_seconds(seconds.round());
         let cells = [
             format!("{:.1}", mean.get(&Name::Cpus).to_f64()),
             peak.get(&Name::Cpus).to_string(),

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::time::Duration;
 
 use crate::model::{Ending, Quantities, RecordedAgent, RecordedFramework, Span, Subject};
-use crate::policy::units::show_duration;
+use crate::policy::units::show_seconds;
 use crate::sim::PlannedAgent;
 
 /// In seconds. A shorter stretch has too little in it, and a recording never has a longer one.
@@ -48,6 +47,7 @@ impl Traffic {
         let start = agents.clone().next()?.since.max(wanted.start);
         let seconds = agents.map(|span| span.until).fold(start, f64::max).min(wanted.end) - start;
         LENGTHS.contains(&seconds).then_some(())?;
+        spans.retain(|span| span.until >= start && span.since < start + seconds);
 
         let mut traffic = Self {
             start,
@@ -96,7 +96,7 @@ impl Traffic {
 
     pub(super) fn warnings(&self) -> Vec<String> {
         let missing = (self.missing > 0.01 * self.seconds).then(|| {
-            let length = show_duration(Duration::from_secs(self.missing.ceil() as u64));
+            let length = show_seconds(self.missing);
             format!("For {length} of the stretch this gate was down or standing by, and recorded nothing.")
         });
         let changed = (self.policies > 1).then(|| {

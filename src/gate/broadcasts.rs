@@ -3,6 +3,9 @@
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use tokio::time::sleep;
+
+use super::Gate;
 
 /// About twice what one message to an agent takes the master.
 const PER_AGENT: Duration = Duration::from_micros(60);
@@ -16,9 +19,20 @@ pub(super) struct Broadcasts {
     busy_until: Mutex<Option<Instant>>,
 }
 
+impl Gate {
+    /// Completes when the master can afford another call that it tells every agent of.
+    pub(crate) async fn pace_broadcast(&self) {
+        let agents = self.inspect(|engine| engine.agent_count());
+        let wait = self.broadcasts.book(agents, Instant::now());
+        if !wait.is_zero() {
+            sleep(wait).await;
+        }
+    }
+}
+
 impl Broadcasts {
     /// Takes the next place, and returns how long to wait for it.
-    pub(super) fn book(&self, agents: usize, now: Instant) -> Duration {
+    fn book(&self, agents: usize, now: Instant) -> Duration {
         let mut busy_until = self.busy_until.lock();
         let start = busy_until.unwrap_or(now).clamp(now, now + BURST + LONGEST_WAIT);
         *busy_until = Some(start + PER_AGENT.mul_f64(agents as f64));

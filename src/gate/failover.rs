@@ -75,7 +75,7 @@ impl Failover {
         *self.config.lock() = config;
     }
 
-    pub(crate) fn terms_for(&self, own_timeout: f64) -> Lease {
+    pub(crate) fn lease_for(&self, own_timeout: f64) -> Lease {
         Lease::new(own_timeout, self.config.lock().floor.as_secs_f64())
     }
 

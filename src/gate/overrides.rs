@@ -91,14 +91,22 @@ impl Gate {
     }
 
     pub(super) fn restore_override(&self, order: &Arc<OverrideOrder>) {
-        match policy::read_order(order) {
-            Ok((read, _)) => self.change_policy(|last_id, policy| {
-                *last_id = order.id.max(*last_id);
-                policy.overrides.push(read);
-                policy.overrides.sort_by_key(|one| one.order.as_ref().map(|order| order.id));
-            }),
-            Err(cause) => error!("going on without the stored override {}: {cause}", order.id),
-        }
+        let mut read = match policy::read_order(order) {
+            Ok((read, _)) => read,
+            Err(cause) => return error!("going on without the stored override {}: {cause}", order.id),
+        };
+        self.change_policy(|last_id, policy| {
+            *last_id = order.id.max(*last_id);
+            // Another may have got its id while the disk was away.
+            let mut in_force = policy.overrides.iter().filter_map(|one| one.order.as_ref());
+            if in_force.any(|other| other.id == order.id && other != order) {
+                *last_id += 1;
+                read.order = Some(OverrideOrder { id: *last_id, ..(**order).clone() }.into());
+                self.persist(FrameworkId::default(), StateRecord::Override(*last_id, read.order.clone()));
+            }
+            policy.overrides.push(read);
+            policy.overrides.sort_by_key(|one| one.order.as_ref().map(|order| order.id));
+        });
     }
 
     pub(super) async fn keep_timetable(&self) -> Infallible {

@@ -5,7 +5,6 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use hyper::StatusCode;
 use tokio::time::{sleep, sleep_until};
 use tracing::{info, warn};
@@ -25,15 +24,8 @@ use crate::{master, offload};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
-/// The answer to GET_FLAGS, which holds until that master starts again.
-pub(super) struct Flags {
-    leader: MasterAddress,
-    answering_since: Option<Instant>,
-    answer: Bytes,
-}
-
 /// The last try for a snapshot.
-pub(super) struct Polled {
+pub(super) struct LastPoll {
     /// `None` after a single failure, which the next try is likely to make up for.
     asked: Option<Instant>,
     recovering: Arc<BTreeSet<AgentId>>,
@@ -68,27 +60,6 @@ impl Gate {
             }
             self.want_snapshot(Wanted::Survey);
             _ = polls.changed().await;
-        }
-    }
-
-    pub(crate) async fn master_flags(&self, leader: &MasterAddress) -> Result<Bytes, master::Error> {
-        let (mut flags, answering_since) = (self.flags.lock().await, self.master.status().answering_since);
-        if let Some(known) =
-            flags.as_ref().filter(|known| known.leader == *leader && known.answering_since == answering_since)
-        {
-            return Ok(known.answer.clone());
-        }
-        let answer = self.master.operate(leader, snapshot::request(Query::GetFlags)).await?;
-        *flags = Some(Flags { leader: leader.clone(), answering_since, answer: answer.clone() });
-        Ok(answer)
-    }
-
-    /// Completes when the master can afford another call that it tells every agent of.
-    pub(crate) async fn pace_broadcast(&self) {
-        let agents = self.inspect(|engine| engine.agent_count());
-        let wait = self.broadcasts.book(agents, Instant::now());
-        if !wait.is_zero() {
-            sleep(wait).await;
         }
     }
 
@@ -247,7 +218,7 @@ impl Gate {
         if self.usage_trouble().is_some() {
             info!("loaded usage from the master");
         }
-        self.last_poll.send_replace(Some(Polled { asked: Some(asked), recovering, trouble: None }));
+        self.last_poll.send_replace(Some(LastPoll { asked: Some(asked), recovering, trouble: None }));
     }
 
     fn note_failed_poll(&self, trouble: String, asked: Instant) {
@@ -259,7 +230,7 @@ impl Gate {
         }
         self.last_poll.send_modify(|last| {
             let recovering = last.take().map(|last| last.recovering).unwrap_or_default();
-            *last = Some(Polled { asked: before.map(|_| asked), recovering, trouble: Some(trouble) });
+            *last = Some(LastPoll { asked: before.map(|_| asked), recovering, trouble: Some(trouble) });
         });
     }
 

@@ -3,7 +3,7 @@
 use std::ops::{AddAssign, Range};
 use std::sync::Arc;
 
-use super::{FrameworkId, Payer, ResourceTime};
+use super::{FrameworkId, ResourceTime};
 
 /// Who a framework is while it uses something. It gets a new account when any of this changes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -22,6 +22,15 @@ pub(crate) struct Owner {
     /// With commas between them. Use is not told apart by role within one framework.
     pub roles: String,
     pub oversight: Oversight,
+}
+
+/// Whose past use is remembered. It outlasts frameworks, so that none can shed its past by subscribing anew.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Payer {
+    /// With the groups below it.
+    Group(String),
+    /// All frameworks of one name and user in a group.
+    Job { group: String, user: String, name: String },
 }
 
 /// The numbers are stored.
@@ -72,6 +81,10 @@ impl Account {
 }
 
 impl Owner {
+    pub(crate) fn each_role(&self) -> impl Iterator<Item = &str> {
+        self.roles.split_terminator(',')
+    }
+
     /// Its group and those above it, from the top down.
     pub(crate) fn groups(&self) -> impl Iterator<Item = &str> {
         let above = self.group.match_indices('/').map(|(end, _)| &self.group[..end]);
@@ -81,6 +94,10 @@ impl Owner {
 
 impl Oversight {
     pub(crate) const ALL: [Self; 3] = [Self::Enforced, Self::Observed, Self::Bypassing];
+
+    pub(crate) fn from_stored(number: usize) -> Self {
+        Self::ALL.get(number).copied().unwrap_or_default()
+    }
 }
 
 impl Usage {

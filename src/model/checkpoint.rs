@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{FrameworkId, Oversight, Quantities, ResourceTime};
+use super::{FrameworkId, Oversight, Payer, Quantities, ResourceTime};
 
 /// Times are in seconds since 1970. Each array has the day, the week and the month.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,16 +22,18 @@ pub(crate) struct Checkpoint {
 pub(crate) struct Allocation {
     pub framework: FrameworkId,
     pub oversight: Oversight,
+    /// At the start of the unchecked stretch, if there is one.
     pub amounts: Quantities,
+    pub unchecked: Unchecked,
 }
 
-/// Whose past use is remembered. It outlasts frameworks, so that none can shed its past by subscribing anew.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Payer {
-    /// With the groups below it.
-    Group(String),
-    /// All frameworks of one name and user in a group.
-    Job { group: String, user: String, name: String },
+/// The time up to a checkpoint in which a framework's use was only estimated. The next gate corrects that.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Unchecked {
+    pub metered: ResourceTime,
+    /// In how many seconds that was counted, and for how many more nothing was.
+    pub metered_seconds: f64,
+    pub unmetered_seconds: f64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

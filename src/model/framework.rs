@@ -34,9 +34,12 @@ pub(crate) struct FrameworkInfo {
 impl FrameworkInfo {
     /// The roles that a REVIVE or SUPPRESS acts on: all if it names none, and none if one is foreign.
     pub(crate) fn roles_named(&self, named: &[Role]) -> BTreeSet<Role> {
-        let roles = if named.is_empty() { &self.roles } else { named };
-        let is_valid = roles.iter().all(|role| self.roles.contains(role));
-        roles.iter().filter(|_| is_valid).cloned().collect()
+        let own = BTreeSet::from_iter(self.roles.iter().cloned());
+        if named.is_empty() {
+            return own;
+        }
+        let is_valid = named.iter().all(|role| own.contains(role));
+        named.iter().filter(|_| is_valid).cloned().collect()
     }
 }
 

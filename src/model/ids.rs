@@ -1,5 +1,6 @@
 //! Identifiers. Mesos compares them as bytes and does not require UTF-8, so neither do we.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -11,31 +12,49 @@ use foldhash::fast::FixedState;
 pub(crate) type IndexMap<K, V> = indexmap::IndexMap<K, V, FixedState>;
 pub(crate) type IndexSet<K> = indexmap::IndexSet<K, FixedState>;
 
-/// Mesos's ids share a long prefix, so comparing their ends first seldom has to follow the pointer.
-#[derive(Clone, Default, Eq, PartialOrd, Ord)]
+/// Compared by eight of their bytes first, and by address next, so that the pointer seldom has to be followed.
+#[derive(Clone, Default, Eq)]
 struct Bytes {
-    tail: u64,
+    sample: u64,
     all: Arc<[u8]>,
 }
 
 impl PartialEq for Bytes {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        self.tail == other.tail && (Arc::ptr_eq(&self.all, &other.all) || self.all == other.all)
+        self.sample == other.sample && (Arc::ptr_eq(&self.all, &other.all) || self.all == other.all)
     }
 }
 
+impl Ord for Bytes {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let by_all =
+            || if Arc::ptr_eq(&self.all, &other.all) { Ordering::Equal } else { self.all.cmp(&other.all) };
+        self.sample.cmp(&other.sample).then_with(by_all)
+    }
+}
+
+impl PartialOrd for Bytes {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+/// Mesos's ids share a long prefix.
 fn tail(bytes: &[u8]) -> u64 {
     let short = || bytes.iter().fold(0, |tail, byte| tail << 8 | u64::from(*byte));
     bytes.last_chunk().map_or_else(short, |last| u64::from_be_bytes(*last))
 }
 
-fn no_tail(_: &[u8]) -> u64 {
-    0
+/// It keeps the order of the whole.
+fn head(bytes: &[u8]) -> u64 {
+    u64::from_be_bytes(std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0)))
 }
 
 macro_rules! identifiers {
-    ($tail:expr, $hashed:ident; $($name:ident),*) => {$(
+    ($sample:expr, $hashed:ident; $($name:ident),*) => {$(
         #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
         pub(crate) struct $name(Bytes);
 
@@ -61,7 +80,7 @@ macro_rules! identifiers {
 
         impl From<&[u8]> for $name {
             fn from(bytes: &[u8]) -> Self {
-                Self(Bytes { tail: $tail(bytes), all: bytes.into() })
+                Self(Bytes { sample: $sample(bytes), all: bytes.into() })
             }
         }
 
@@ -87,10 +106,10 @@ macro_rules! identifiers {
 }
 
 // The master numbers these, so their ends tell them apart.
-identifiers!(tail, tail; AgentId, OfferId);
+identifiers!(tail, sample; AgentId, OfferId);
 identifiers!(tail, all; ExecutorId, OperationId, TaskId, VolumeId);
 // People see these in order.
-identifiers!(no_tail, all; FrameworkId, Role);
+identifiers!(head, all; FrameworkId, Role);
 
 impl Role {
     /// The role of frameworks that name none, and of resources that are not reserved.

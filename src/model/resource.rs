@@ -45,6 +45,11 @@ impl Resource {
         present.map(|(name, amount)| Self::unreserved(name.clone(), amount)).collect()
     }
 
+    /// What each further task like this one would need. A volume is there already.
+    pub(crate) fn shape_of<'a>(resources: impl IntoIterator<Item = &'a Self>) -> Quantities {
+        Self::sum(resources.into_iter().filter(|resource| resource.volume.is_none()))
+    }
+
     pub(crate) fn sum<'a>(resources: impl IntoIterator<Item = &'a Self>) -> Quantities {
         let mut sum = Quantities::default();
         resources.into_iter().for_each(|resource| sum.add_to(&resource.name, resource.amount));

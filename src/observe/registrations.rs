@@ -129,7 +129,10 @@ impl Registrations {
 }
 
 impl Attempt {
-    pub(crate) fn reached(&self, stage: RegistrationStep) {
+    pub(crate) fn reached(&self, mut stage: RegistrationStep) {
+        if let RegistrationStep::Refused(cause) = &mut stage {
+            *cause = clip(cause, 4 * LONGEST_TEXT).into();
+        }
         if let Some(pending) = self.registrations.0.lock().pending.get_mut(&self.number) {
             pending.timeline.add(stage);
         }

@@ -1,8 +1,12 @@
 //! What is wrong with a config file, and where.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+/// One error beyond these is still reported, so that the file is still refused.
+const MOST_DIAGNOSTICS: usize = 1000;
 
 /// Where something stands in the config.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -12,6 +16,10 @@ pub(crate) struct Place {
     /// From 1. Missing for the whole file.
     pub line: Option<usize>,
 }
+
+/// The place of each key that one table sets, such as `weight` or `limits.cpus`.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct KeyPlaces(pub(super) BTreeMap<String, Place>);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Diagnostic {
@@ -28,10 +36,14 @@ pub(crate) struct Report {
 }
 
 impl Place {
+    pub(crate) fn file_or<'a>(&'a self, main: &'a Path) -> &'a Path {
+        self.file.as_deref().unwrap_or(main)
+    }
+
     /// As `file:line`.
     pub(crate) fn within(&self, main: &Path) -> String {
         let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
-        format!("{}{line}", self.file.as_deref().unwrap_or(main).display())
+        format!("{}{line}", self.file_or(main).display())
     }
 }
 
@@ -60,7 +72,8 @@ impl Report {
     }
 
     fn add(&mut self, diagnostic: Diagnostic) {
-        if !self.diagnostics.contains(&diagnostic) {
+        let has_room = self.diagnostics.len() < MOST_DIAGNOSTICS + usize::from(diagnostic.is_error);
+        if has_room && !self.diagnostics.contains(&diagnostic) {
             let after = self.diagnostics.partition_point(|earlier| earlier.place <= diagnostic.place);
             self.diagnostics.insert(after, diagnostic);
         }

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
+use super::diagnostic::KeyPlaces;
 use super::diagnostic::nearest;
 use super::matcher::Pattern;
-use super::origin::KeyPlaces;
 use super::units::{NEVER, show_duration};
 use super::{Amounts, Budget, Place};
 use crate::model::FrameworkInfo;

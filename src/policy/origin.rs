@@ -1,13 +1,8 @@
 //! Where in the config a setting comes from, so that advice can name the line to change.
 
-use std::collections::BTreeMap;
-
+use super::diagnostic::KeyPlaces;
 use super::{GroupPath, Place, Policy};
 use crate::model::{FrameworkInfo, Host};
-
-/// The place of each key that one table sets, such as `weight` or `limits.cpus`.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct KeyPlaces(pub(super) BTreeMap<String, Place>);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Origin {

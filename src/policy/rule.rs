@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use super::diagnostic::KeyPlaces;
 use super::group::Template;
-use super::origin::KeyPlaces;
 use super::units::{NEVER, show_duration};
 use super::{Amounts, FrameworkMatch, GroupPath, Mode, Place};
 use crate::model::FrameworkInfo;

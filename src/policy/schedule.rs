@@ -95,7 +95,7 @@ impl FromStr for Window {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
             let (first, last) = (weekday(first).map_err(example)?, weekday(last).map_err(example)?);
             for day in first..=first + (last + 7 - first) % 7 {
-                window.days[day % 7] = true;
+                window.days[(day + days_later(times)) % 7] = true;
             }
         }
         Ok(window)
@@ -123,6 +123,7 @@ impl fmt::Display for Window {
 pub(crate) fn coming_moment(text: &str, now: f64, zone: &TimeZone) -> Result<f64, String> {
     let (day, time) = text.trim().split_once(' ').unwrap_or((text, ""));
     let Ok(day) = weekday(day) else { return units::moment(text, zone) };
+    let day = (day + days_later(time)) % 7;
     let time =
         time_of_day(time).map_err(|_| format!("give a time of day too, as in \"{} 18:00\"", text.trim()))?;
     let week = date_at(now, zone).into_iter().flat_map(|today| today.series(1.day())).take(8);
@@ -142,6 +143,11 @@ fn time_of_day(text: &str) -> Result<Time, String> {
         "24:00" => Ok(Time::MIN),
         text => Time::strptime("%H:%M", text).map_err(|_| format!("{text:?} is not a time of day")),
     }
+}
+
+/// "Fri 24:00" is the start of Saturday.
+fn days_later(time: &str) -> usize {
+    time.trim().starts_with("24:00").into()
 }
 
 fn date_at(time: f64, zone: &TimeZone) -> Option<Date> {
@@ -179,6 +185,7 @@ mod tests {
         assert_eq!(end(&nights, "2027-01-09 05:59").unwrap(), "Sat 2027-01-09 06:00 CET");
         assert_eq!(end(&nights, "2027-01-11 05:00"), None);
         assert_eq!(end(&["sat 22:00 – 6:00"], "2027-03-27 23:00").unwrap(), "Sun 2027-03-28 06:00 CEST");
+        assert_eq!(end(&["Fri 24:00-06:00"], "2027-01-09 01:00").unwrap(), "Sat 2027-01-09 06:00 CET");
         assert_eq!(end(&["22:00-02:30"], "2027-03-28 01:00").unwrap(), "Sun 2027-03-28 03:30 CEST");
     }
 
@@ -202,6 +209,7 @@ mod tests {
         let coming = |text| coming_moment(text, now, &berlin()).map(|moment| show_time(moment, &berlin()));
         assert_eq!(coming("Friday 18:00").unwrap(), "Fri 2027-01-15 18:00 CET");
         assert_eq!(coming("fri 20:00").unwrap(), "Fri 2027-01-08 20:00 CET");
+        assert_eq!(coming("Fri 24:00").unwrap(), "Sat 2027-01-09 00:00 CET");
         assert!(coming("Friday").unwrap_err().contains("a time of day"));
     }
 }

@@ -130,3 +130,8 @@ pub(crate) fn show_time(time: f64, zone: &TimeZone) -> String {
 pub(crate) fn show_duration(duration: Duration) -> String {
     if duration >= NEVER { "never".into() } else { humantime::format_duration(duration).to_string() }
 }
+
+/// Rounded up to whole seconds.
+pub(crate) fn show_seconds(seconds: f64) -> String {
+    show_duration(Duration::from_secs(seconds.ceil() as u64))
+}

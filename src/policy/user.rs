@@ -1,7 +1,7 @@
 //! Limits for all frameworks of one user, in whichever groups they are.
 
+use super::diagnostic::KeyPlaces;
 use super::matcher::Pattern;
-use super::origin::KeyPlaces;
 use super::{Amounts, GroupSettings, Place, Policy};
 
 /// The keys that one `[users.…]` table sets.

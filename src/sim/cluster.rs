@@ -9,8 +9,8 @@ use super::job::run_time;
 use super::spent::Spent;
 use crate::model::{
     AgentCondition, AgentId, AgentProfile, AgentState, FrameworkId, FrameworkInfo, FrameworkState, Host,
-    Offer, OfferId, OfferResponse, Ports, Progress, Quantities, Registration, Request, Resource, Role,
-    Snapshot, Supply, Task, TaskId, TaskState, TaskUpdate,
+    IndexMap, Offer, OfferId, OfferResponse, Ports, Progress, Quantities, Registration, Request, Resource,
+    Role, Snapshot, Supply, Task, TaskId, TaskState, TaskUpdate,
 };
 
 pub(super) use allocator::Sparing;
@@ -68,7 +68,7 @@ pub(super) struct Offered {
 pub(crate) struct Cluster {
     pub(super) now: Instant,
     pub(super) agents: BTreeMap<AgentId, Agent>,
-    pub(super) frameworks: BTreeMap<FrameworkId, Framework>,
+    pub(super) frameworks: IndexMap<FrameworkId, Framework>,
     pub(super) random: fastrand::Rng,
     pub(super) notices: Vec<(FrameworkId, Notice)>,
     pub(super) last_id: u64,
@@ -77,6 +77,8 @@ pub(crate) struct Cluster {
     pub(super) spent: Spent,
     pub(super) total: Quantities,
     pub(super) sparing: Option<Sparing>,
+    /// The frameworks with a role that is not suppressed, so that a run need not look at the others.
+    listening: BTreeSet<FrameworkId>,
     next_allocation: Instant,
     is_allocation_due: bool,
     /// The allocation in progress: when it is done, and its offers.
@@ -92,12 +94,13 @@ impl Cluster {
             agents: BTreeMap::new(),
             total: Quantities::default(),
             sparing: None,
-            frameworks: BTreeMap::new(),
+            frameworks: IndexMap::default(),
             random: fastrand::Rng::with_seed(seed),
             notices: Vec::new(),
             last_id: 0,
             allocation_time: Duration::ZERO,
             spent: Spent::default(),
+            listening: BTreeSet::new(),
             is_allocation_due: false,
             next_allocation: now + ALLOCATION_INTERVAL,
             allocating: None,
@@ -220,9 +223,9 @@ impl Cluster {
         let Some(framework) = self.frameworks.get_mut(id) else { return };
         let named = |roles: Vec<Role>| if roles.is_empty() { framework.info.roles.clone() } else { roles };
         match request {
-            Request::Respond(answer) => self.answer(id, &answer),
+            Request::Respond(answer) => return self.answer(id, &answer),
             Request::AnswerInverse(_) => {}
-            Request::Teardown => self.remove(id),
+            Request::Teardown => return self.remove(id),
             Request::Suppress(roles) => framework.suppressed.extend(named(roles)),
             Request::Update(Registration { info, suppressed, .. }) => {
                 framework.info = FrameworkInfo { id: Some(id.clone()), ..info };
@@ -239,6 +242,11 @@ impl Cluster {
                 self.spent.revives += 1;
                 self.is_allocation_due = true;
             }
+        }
+        if framework.open_roles().next().is_some() {
+            self.listening.insert(id.clone());
+        } else {
+            self.listening.remove(id);
         }
     }
 
@@ -259,8 +267,9 @@ impl Cluster {
 
     pub(super) fn remove(&mut self, id: &FrameworkId) {
         self.disconnect(id);
+        self.listening.remove(id);
         for (agent, amounts) in
-            self.frameworks.remove(id).into_iter().flat_map(|gone| gone.tasks.into_values())
+            self.frameworks.swap_remove(id).into_iter().flat_map(|gone| gone.tasks.into_values())
         {
             self.agents.entry(agent.clone()).and_modify(|agent| agent.tasks -= 1);
             self.recover(id, &agent, &amounts);

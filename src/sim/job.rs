@@ -1,10 +1,11 @@
 //! A scripted framework.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::model::{
-    Action, FrameworkInfo, Name, Offer, OfferResponse, Operation, Progress, Quantities, Resource, Role,
-    Scalar, Task, TaskId,
+    Action, AgentId, FrameworkInfo, Name, Offer, OfferResponse, Operation, Progress, Quantities, Resource,
+    Role, Scalar, Task, TaskId,
 };
 
 /// What a job does with an offer that it has no use for.
@@ -28,6 +29,8 @@ pub(crate) struct Job {
     pub hosts: Vec<String>,
     /// Whether it launches one task on an offer, with all of its cpus, as Spark does by default.
     pub is_elastic: bool,
+    /// Set if it wants just one task on each agent: those where it has launched.
+    pub covered: Option<BTreeSet<AgentId>>,
     /// How many tasks it launches beyond those that fit.
     pub overreach: u64,
     pub live: u64,
@@ -49,6 +52,7 @@ impl Job {
             refuse: Duration::from_secs(5),
             hosts: Vec::new(),
             is_elastic: false,
+            covered: None,
             overreach: 0,
             live: 0,
             launched: 0,
@@ -72,8 +76,11 @@ impl Job {
             self.shape.set(&Name::Cpus, amounts.get(&Name::Cpus).floor().max(Scalar::ONE));
         }
         let is_usable = self.hosts.is_empty() || self.hosts.iter().any(|host| *host == offer.host.name());
-        let count =
+        let mut count =
             if is_usable { amounts.count(&self.shape).min(self.wanted.saturating_sub(self.live)) } else { 0 };
+        if let Some(covered) = self.covered.as_mut().filter(|_| count > 0) {
+            count = covered.insert(offer.agent.clone()).into();
+        }
         let mut answer =
             OfferResponse { offers: vec![offer.id.clone()], refuse: self.refuse, ..OfferResponse::default() };
         if count == 0 {

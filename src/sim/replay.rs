@@ -10,16 +10,15 @@ use super::cluster::{Cluster, Notice, Sparing};
 use super::workload::{Outcome, Workload};
 use crate::engine::{self, Effect, Engine, Input, NextCall, Reply, SessionId, SessionInput, Verdict, Wanted};
 use crate::model::{
-    AgentId, FrameworkId, FrameworkInfo, Mode, OfferResponse, Progress, Quantities, Registration, Request,
-    View,
+    AgentId, FrameworkId, FrameworkInfo, IndexMap, Mode, OfferResponse, Progress, Quantities, Registration,
+    Request, View,
 };
 use crate::policy::Policy;
 use player::Player;
 
-/// Whatever its length, a replay has about so many rounds of accounting, and as many snapshots at most.
+/// Whatever its length, a replay has about so many rounds of accounting, and at most as many snapshots and sweeps.
 const MOST_ROUNDS: f64 = 2000.0;
 const SHORTEST_ROUND: f64 = 0.5;
-const MOST_SWEEPS: f64 = 10_000.0;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
@@ -37,7 +36,7 @@ struct Replay<'w> {
     policy: Policy,
     cluster: Cluster,
     players: Vec<Player<'w>>,
-    by_id: BTreeMap<FrameworkId, usize>,
+    by_id: IndexMap<FrameworkId, usize>,
     by_session: BTreeMap<SessionId, usize>,
     events: BTreeSet<(Instant, Event)>,
     /// The players that may have a call to make.
@@ -85,7 +84,7 @@ impl<'w> Replay<'w> {
         Self {
             workload,
             engine: Engine::new(policy.clone(), now)
-                .sweeping_at_most_every(Duration::from_secs_f64(workload.seconds / MOST_SWEEPS)),
+                .sweeping_at_most_every(Duration::from_secs_f64(workload.seconds / MOST_ROUNDS)),
             policy,
             cluster,
             by_id: players.iter().map(|player| player.id.clone()).zip(0..).collect(),

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use prost::Message;
 
-use crate::model::{Allocation, Balance, Checkpoint, Name, Oversight, Payer, ResourceTime, Scalar};
+use crate::model::{
+    Allocation, Balance, Checkpoint, Name, Oversight, Payer, ResourceTime, Scalar, Unchecked,
+};
 
 #[derive(Message)]
 pub(crate) struct Stored {
@@ -55,6 +57,12 @@ struct StoredAllocation {
     amounts: Option<Amounts>,
     #[prost(double, tag = "4")]
     tasks: f64,
+    #[prost(message, optional, tag = "5")]
+    metered: Option<Amounts>,
+    #[prost(double, tag = "6")]
+    metered_seconds: f64,
+    #[prost(double, tag = "7")]
+    unmetered_seconds: f64,
 }
 
 #[derive(Message)]
@@ -152,13 +160,16 @@ impl StoredBalance {
 }
 
 impl StoredAllocation {
-    fn new(Allocation { framework, oversight, amounts }: &Allocation) -> Self {
+    fn new(Allocation { framework, oversight, amounts, unchecked }: &Allocation) -> Self {
         let resources = amounts.iter().filter(|(name, _)| **name != Name::Tasks);
         Self {
             framework: framework.as_ref().into(),
             oversight: *oversight as u32,
             amounts: Some(Amounts::new(resources.map(|(name, amount)| (name, amount.to_f64())))),
             tasks: amounts.get(&Name::Tasks).to_f64(),
+            metered: (!unchecked.metered.is_empty()).then(|| Amounts::new(unchecked.metered.iter())),
+            metered_seconds: unchecked.metered_seconds,
+            unmetered_seconds: unchecked.unmetered_seconds,
         }
     }
 
@@ -166,8 +177,13 @@ impl StoredAllocation {
         let amounts = self.amounts.iter().flat_map(Amounts::iter).chain([(Name::Tasks, self.tasks)]);
         Allocation {
             framework: self.framework.as_slice().into(),
-            oversight: Oversight::ALL.get(self.oversight as usize).copied().unwrap_or_default(),
+            oversight: Oversight::from_stored(self.oversight as usize),
             amounts: amounts.map(|(name, amount)| (name, Scalar::from_f64(amount))).collect(),
+            unchecked: Unchecked {
+                metered: self.metered.iter().flat_map(Amounts::iter).collect(),
+                metered_seconds: self.metered_seconds,
+                unmetered_seconds: self.unmetered_seconds,
+            },
         }
     }
 }

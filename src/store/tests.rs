@@ -4,7 +4,7 @@ use std::sync::Arc;
 use super::*;
 use crate::model::{
     Allocation, Balance, Checkpoint, Command, DriverRecord, Entry, Launched, Lease, Mode, Name, Oversight,
-    Payer, Process, Reservation, Resource, ResourceTime, Scalar, Way,
+    Payer, Process, Reservation, Resource, ResourceTime, Scalar, Unchecked, Way,
 };
 
 fn open(folder: &Path) -> Result<(Store, Vec<(FrameworkId, StateRecord)>), Error> {
@@ -62,6 +62,7 @@ fn records() -> Vec<(FrameworkId, StateRecord)> {
 
 fn checkpoint(jobs: usize) -> Checkpoint {
     let time = ResourceTime::from_iter([(Name::Cpus, 2.5), ("licences".into(), 7.0)]);
+    let unchecked = Unchecked { metered: time.clone(), metered_seconds: 3.0, unmetered_seconds: 0.5 };
     let balance = Balance { past: time.clone(), spent: [ResourceTime::default(), time.clone(), time] };
     let job = |number| Payer::Job { group: "team".into(), user: "ana".into(), name: format!("job {number}") };
     let payers = (0..jobs).map(job).chain([Payer::Group("team".into())]);
@@ -71,7 +72,12 @@ fn checkpoint(jobs: usize) -> Checkpoint {
         time: 1e9,
         periods: [1.0..2.0, 3.0..4.0, 5.0..6.0],
         balances: payers.map(|payer| (payer, balance.clone())).collect(),
-        allocations: vec![Allocation { framework: "job".into(), oversight: Oversight::Bypassing, amounts }],
+        allocations: vec![Allocation {
+            framework: "job".into(),
+            oversight: Oversight::Bypassing,
+            amounts,
+            unchecked,
+        }],
         terms: vec![("10.0.0.2:5055".into(), 9e8)],
     }
 }
@@ -258,18 +264,19 @@ async fn a_disk_that_fails_is_reported_and_nothing_is_lost_once_it_works() {
 }
 
 #[tokio::test]
-async fn a_file_that_can_only_be_opened_later_is_still_read() {
+async fn a_file_that_can_only_be_opened_later_is_still_read_and_undoes_no_newer_order() {
     let folder = tempfile::tempdir().unwrap();
     persist_all(&open(folder.path()).unwrap().0);
     let lock = folder.path().join("lock");
     fs::remove_file(&lock).and_then(|()| fs::create_dir(&lock)).unwrap();
     let (store, found) = open(folder.path()).unwrap();
     assert_eq!(found, []);
+    store.persist(FrameworkId::default(), StateRecord::Switch(None));
     fs::remove_dir(&lock).unwrap();
     while store.trouble().is_some() {
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
     let mut late = store.take_late();
     late.sort_by_key(|(framework, record)| (framework.clone(), record.key()));
-    assert_eq!(late, records());
+    assert_eq!(late, records()[1..]);
 }

@@ -80,8 +80,15 @@ impl Writer {
     fn write(&mut self, batch: &Batch) -> Result<(), Fault> {
         let is_reopened = self.open.is_none();
         if is_reopened {
-            let late = self.open()?;
-            self.shared.queue.lock().late.extend(late);
+            let mut late = self.open()?;
+            let mut queue = self.shared.queue.lock();
+            // What an operator has ordered while the disk was away stands.
+            late.retain(|(framework, record)| {
+                let key = (framework.clone(), record.key());
+                let is_order = matches!(record, StateRecord::Switch(_) | StateRecord::Pause(_));
+                !is_order || !batch.contains_key(&key) && !queue.pending.contains_key(&key)
+            });
+            queue.late.extend(late);
         }
         // The lock is not held while writing, since a takeover reads this even if the disk hangs.
         let all = {

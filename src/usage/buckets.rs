@@ -7,6 +7,7 @@ use std::ops::Range;
 use rusqlite::Connection;
 
 use super::figures::Figures;
+use crate::model::Oversight;
 
 const HOUR: i64 = 3600;
 const DAY: i64 = 24 * HOUR;
@@ -170,4 +171,15 @@ fn floor(time: f64, span: i64) -> i64 {
 
 pub(super) fn overlap(one: &Range<f64>, other: &Range<f64>) -> f64 {
     (one.end.min(other.end) - one.start.max(other.start)).max(0.0)
+}
+
+const OVERSIGHTS: i64 = Oversight::ALL.len() as i64;
+
+/// What a framework's use is filed under in [`Series::Frameworks`].
+pub(super) fn subject_of(framework: i64, oversight: Oversight) -> i64 {
+    framework * OVERSIGHTS + oversight as i64
+}
+
+pub(super) fn split_subject(subject: i64) -> (i64, Oversight) {
+    (subject / OVERSIGHTS, Oversight::from_stored(subject.rem_euclid(OVERSIGHTS) as usize))
 }

@@ -139,9 +139,6 @@ fn owner(row: &Row<'_>) -> rusqlite::Result<Owner> {
         user: row.get("user")?,
         principal: row.get("principal")?,
         roles: row.get("roles")?,
-        oversight: Oversight::ALL
-            .get(usize::from(row.get::<_, u8>("oversight")?))
-            .copied()
-            .unwrap_or_default(),
+        oversight: Oversight::from_stored(usize::from(row.get::<_, u8>("oversight")?)),
     })
 }

@@ -8,12 +8,11 @@ use rusqlite::OptionalExtension;
 
 use super::Database;
 use super::Gap;
-use super::buckets::{Buckets, Series};
+use super::buckets::{Buckets, Series, split_subject};
 use super::figures::{Figures, Resources, allocated_cpus};
 use crate::api::By;
 use crate::model::{Name, Oversight, Owner, ResourceTime, Usage};
 
-const OVERSIGHTS: i64 = Oversight::ALL.len() as i64;
 const MOST_GAPS: i64 = 10_000;
 
 #[derive(Debug, Default)]
@@ -108,7 +107,7 @@ impl Database<'_> {
     ) -> rusqlite::Result<Vec<Row>> {
         let mut cpus = HashMap::<i64, f64>::default();
         buckets.scan(Series::Frameworks, during, |subject, blob, part| {
-            *cpus.entry(subject / OVERSIGHTS).or_default() += allocated_cpus(blob) * part;
+            *cpus.entry(split_subject(subject).0).or_default() += allocated_cpus(blob) * part;
         })?;
         let mut largest = Vec::from_iter(cpus);
         if most < largest.len() {
@@ -120,8 +119,9 @@ impl Database<'_> {
         let mut by_key: HashMap<i64, Sums> =
             largest.into_iter().map(|(key, _)| (key, Sums::default())).collect();
         buckets.scan(Series::Frameworks, during, |subject, blob, part| {
-            if let Some(sums) = by_key.get_mut(&(subject / OVERSIGHTS)) {
-                sums[subject.rem_euclid(OVERSIGHTS) as usize].add_blob(blob, part);
+            let (key, oversight) = split_subject(subject);
+            if let Some(sums) = by_key.get_mut(&key) {
+                sums[oversight as usize].add_blob(blob, part);
             }
         })?;
         let mut rows = Vec::new();

@@ -1,9 +1,9 @@
 //! Writes to the records of use.
 
-use super::buckets::{Buckets, Series};
+use super::buckets::{Buckets, Series, subject_of};
 use super::figures::Resources;
 use super::{Database, Event, Pending, frameworks};
-use crate::model::{Oversight, Posting};
+use crate::model::Posting;
 use crate::sqlite;
 
 /// In bytes. Beyond this, records in memory lose their older half.
@@ -31,7 +31,7 @@ impl Database<'_> {
         for Posting { account, during, usage, .. } in batch.postings.values() {
             let figures = resources.encode(self.connection, usage)?;
             let (owner, framework) = frameworks::add(self.connection, account, &figures, during)?;
-            let subject = framework * Oversight::ALL.len() as i64 + account.owner.oversight as i64;
+            let subject = subject_of(framework, account.owner.oversight);
             buckets.add(Series::Owners, owner, during, &figures)?;
             buckets.add(Series::Frameworks, subject, during, &figures)?;
             earliest = earliest.min(during.start);

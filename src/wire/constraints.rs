@@ -2,16 +2,18 @@
 
 use regex::RegexBuilder;
 
+use super::message::read_name;
 use super::schema::{
     attribute_constraint, constraint_group, framework_info, min_allocatable, offer_constraints,
     offer_filters, pb, predicate, registration, resource_quantities, role_constraints, scalar, selector,
     text, text_regex,
 };
-use super::{Message, Result};
+use super::{Error, Message, Result};
 use crate::model::{Constraint, OfferConstraints, OfferFilters, Role, Scalar, Test};
 
 /// Further ones, and larger ones, are left to the master.
 const MOST_REGEXES: usize = 64;
+const MOST_NAMES: usize = 64;
 const LARGEST_REGEX: usize = 64 << 10;
 
 pub(super) fn read_filters(info: &Message<'_>) -> Result<OfferFilters> {
@@ -20,9 +22,12 @@ pub(super) fn read_filters(info: &Message<'_>) -> Result<OfferFilters> {
         let sizes = least.list(min_allocatable::QUANTITIES, |size| {
             let amounts = size.map(resource_quantities::QUANTITIES, |name, amount| {
                 let amount = Scalar::from_f64(amount.double(scalar::VALUE)?.unwrap_or_default());
-                Ok((super::parts::read_name(name), amount))
-            });
-            Ok(amounts?.into_iter().collect())
+                Ok((read_name(name), amount))
+            })?;
+            if amounts.len() > MOST_NAMES {
+                return Err(Error::TooMany("resource names", MOST_NAMES));
+            }
+            Ok(amounts.into_iter().collect())
         });
         Ok((Role::from(role), sizes?))
     });

@@ -11,6 +11,7 @@ use super::protobuf::{self, DELIMITED, FIXED64, VARINT};
 use super::schema::{Enumeration, Field};
 use super::value::{Value, Writer};
 use super::{Encoding, Error, MAX_ENTRIES, MAX_FIELDS, Result, json};
+use crate::model::Name;
 
 /// The fields of a message, one level deep, as spans of its bytes.
 ///
@@ -305,4 +306,8 @@ impl<'a> Message<'a> {
 /// Checking first is several times faster than [`String::from_utf8_lossy`] alone.
 pub(super) fn lossy(text: &[u8]) -> Cow<'_, str> {
     str::from_utf8(text).map_or_else(|_| String::from_utf8_lossy(text), Cow::Borrowed)
+}
+
+pub(super) fn read_name(name: &[u8]) -> Name {
+    Name::usual(name).unwrap_or_else(|| lossy(name).as_ref().into())
 }

@@ -12,7 +12,8 @@ use foldhash::quality::FixedState;
 pub(crate) use trim::frames;
 
 use super::cursor::{Cursor, Json, Protobuf};
-use super::parts::{read_name, read_resource};
+use super::message::read_name;
+use super::parts::read_resource;
 use super::schema::{allocation, attribute, event, id, offer, offers, resource, scalar, text};
 use super::{Encoding, Error, Message, Result};
 use crate::model::{Envelope, Host, Offer, Place, Resource, Role, Scalar};

@@ -4,14 +4,14 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::constraints::read_filters;
-use super::message::lossy;
+use super::message::read_name;
 use super::schema::{
     Field, attribute, capability, command, disk, disk_source, environment, executor_info, framework_info, id,
     label, labels, pb, persistence, range, ranges, reservation, resource, scalar, text, variable,
 };
 use super::{Error, Message, Result};
 use crate::model::{
-    Command, Executor, FrameworkId, FrameworkInfo, Host, Name, Ports, Reservation, Resource, Role, Scalar,
+    Command, Executor, FrameworkId, FrameworkInfo, Host, Ports, Reservation, Resource, Role, Scalar,
 };
 
 /// An identifier type of the model.
@@ -102,10 +102,6 @@ pub(super) fn read_ports(entry: &Message<'_>) -> Result<Vec<RangeInclusive<u32>>
         let port = |field| part.long(field).unwrap_or_default().clamp(0, i32::MAX.into()) as u32;
         Ok(port(range::BEGIN)..=port(range::END))
     })
-}
-
-pub(super) fn read_name(name: &[u8]) -> Name {
-    Name::usual(name).unwrap_or_else(|| lossy(name).as_ref().into())
 }
 
 /// Reads both formats alike. The stack wins where a resource carries both.

@@ -8,7 +8,8 @@ use prost::Message as _;
 pub(crate) use reader::Reader;
 
 use super::call::id;
-use super::parts::{read_framework, read_name};
+use super::message::read_name;
+use super::parts::read_framework;
 pub(crate) use super::schema::pb::operator_call::Type as Query;
 use super::schema::{
     flag, flag_list, framework_entry, framework_list, master_entry, master_info, operator_response, pb,

@@ -49,9 +49,7 @@ def test_use_adds_up_across_an_outage_also_for_those_that_go_around_the_gate_or_
     end(lab, jobs["through"], jobs["around"])
 
     due = {name: cpu_seconds(lab, start, job) for name, job in jobs.items()}
-    # A crash loses the correction since the last reading of those that go around the gate: up to 4 s of 6 cpus.
-    slack = {name: 24 if fault == "crash" and name != "through" else 0 for name in jobs}
-    expected = {name: pytest.approx(due[name], abs=max(0.02 * due[name], slack[name])) for name in jobs}
+    expected = pytest.approx(due, rel=0.02)
 
     def allocated():
         return {name: row["allocated"]["cpus"] for name, row in usage(lab, "user").items()}

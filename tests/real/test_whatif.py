@@ -12,7 +12,7 @@ BY_NAME = rule("*", 'group = "{name}"')
 def test_a_forecast_of_a_guarantee_and_a_limit_comes_true_and_needs_no_gate(lab):
     hollow_cluster(lab, 10)
     lab.gate(BY_NAME)
-    jobs = {name: Job(lab, name, *task) for name, task in {"etl": (2, 3), "ml": (2, 4), "<b>web": (2, 3)}.items()}
+    jobs = {name: Job(lab, name, *task) for name, task in {"etl": (2, 3), "ml": (4, 6), "<b>web": (2, 3)}.items()}
     time.sleep(28)
     changed = BY_NAME + "[groups.ml]\nguarantees = { cpus = 100 }\n[groups.etl]\nlimits = { cpus = 16 }\n"
     proposal, saved, page = lab.dir / "next.toml", lab.dir / "recording", lab.dir / "page.html"

@@ -107,7 +107,7 @@ fn settle_stranger(state: &mut State, id: FrameworkId, gone: &FrameworkState) {
     let before = outage.before.get(&id);
     let oversight = before.map_or(Oversight::Bypassing, |before| before.oversight);
     let mut unseen = state.sight().before_meeting(&id, outage.ended);
-    unseen.asked = Some((outage.ended, ResourceTime::default()));
+    unseen.ask(outage.ended);
     let (since, error) = error_in(&unseen, &gone.runs, &Quantities::default(), &state.history().calendar);
     let group = state.policy().settings_for(&gone.info).group_of(&gone.info);
     let account = Arc::new(account_of(&id, &gone.info, &group, oversight));
@@ -124,7 +124,7 @@ fn error_in(
     after: &Quantities,
     calendar: &Calendar,
 ) -> (f64, ResourceTime) {
-    let since = calendar.time_at(unseen.opened) - unseen.unmetered;
+    let since = calendar.time_at(unseen.opened) - unseen.lead_in();
     let Some((asked, metered)) = &unseen.asked else { return (since, ResourceTime::default()) };
     let until = calendar.time_at(*asked);
     let (mut used, mut untimed) = (ResourceTime::default(), unseen.before.clone());

@@ -94,7 +94,7 @@ impl<L: Fn(&Name) -> String> Validator<'_, L> {
         let resources = || charges.iter().flat_map(|(_, resources, _)| resources);
         self.afford(resources(), |holdings| holdings.occupy(resources()))?;
         self.allowance.tasks = self.allowance.tasks.map(|left| left - count);
-        self.validated.launched.push(Resource::sum(resources().filter(|resource| resource.volume.is_none())));
+        self.validated.launched.push(Resource::shape_of(resources()));
         for (process, resources, ports) in charges {
             let is_task = matches!(process, Process::Task(_));
             let charge = Charge {

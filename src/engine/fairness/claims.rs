@@ -41,7 +41,8 @@ impl Fairness<'_> {
         key: FrameworkKey,
         resources: AgentResources<'_>,
     ) -> Option<Claim> {
-        let framework = self.state.get(key)?;
+        let framework =
+            self.state.get(key).filter(|framework| !self.state.groups().is_shut_out(framework.node()))?;
         let is_ranked = framework.is_candidate()
             && (framework.calls.ahead_of.is_some() || self.demand_claim(key, resources).is_some());
         if is_ranked { None } else { self.claim(key, resources, ClaimKind::Turn) }
@@ -65,7 +66,6 @@ impl Fairness<'_> {
         role: &Role,
         resources: AgentResources<'_>,
     ) -> Claim {
-        let headroom = self.state.headroom(holder);
         let may_have_turn =
             resources.agent.reviving() == Some(holder.key) || resources.agent.affords_turn(self.state.now());
         let with_demand = holder.demand.is_present();
@@ -78,7 +78,7 @@ impl Fairness<'_> {
                         || self.claim_in_role(holder, role, resources, ClaimKind::Turn).is_some()
                 };
                 let kind = if may_have_turn && is_of_use() { ClaimKind::Turn } else { ClaimKind::Fallback };
-                sized_claim(holder, role, resources, &headroom, kind)
+                sized_claim(holder, role, resources, &self.state.headroom(holder), holder.least_need(), kind)
             })
     }
 
@@ -136,6 +136,10 @@ impl Fairness<'_> {
     /// A choosy framework has a claim only where it has been launching.
     fn demand_claim(self, key: FrameworkKey, resources: AgentResources<'_>) -> Option<Claim> {
         let framework = &self.state[key];
+        // Most claims that fail do so for want of headroom.
+        if !self.state.groups().has_room_for(framework.node(), framework.candidate_need()) {
+            return None;
+        }
         let launches_there =
             |role| framework.declines.get(resources.id, role).is_some_and(|last| last.was_launch);
         let mut roles =
@@ -150,16 +154,17 @@ impl Fairness<'_> {
         resources: AgentResources<'_>,
         kind: ClaimKind,
     ) -> Option<Claim> {
-        let (now, headroom) = (self.state.now(), self.state.headroom(framework));
-        let (has_demand, need) = (kind == ClaimKind::Demand, framework.least_need().unwrap_or_default());
+        let (now, has_demand) = (self.state.now(), kind == ClaimKind::Demand);
         // Its next task may be smaller than its last.
         let may_fit = !has_demand && framework.demand.no_slivers_until.is_none_or(|until| until <= now);
-        // Most claims that fail do so for want of headroom, which is quick to see.
-        if !may_fit && framework.is_enforced() && !need.is_within(&headroom) {
+        let least_need = framework.least_need();
+        let has_room = |need| self.state.groups().has_room_for(framework.node(), need);
+        if !may_fit && framework.is_enforced() && !least_need.as_ref().is_none_or(has_room) {
             return None;
         }
+        let headroom = self.state.headroom(framework);
         let amounts = visible_within(framework, role, resources, &headroom)
-            .filter(|amounts| may_fit || amounts.contains(&need))?;
+            .filter(|amounts| may_fit || least_need.as_ref().is_none_or(|need| amounts.contains(need)))?;
         let decline = framework.declines.get(resources.id, role);
         if decline.is_some_and(|decline| {
             now < decline.lapses(&amounts, has_demand || framework.demand.is_present())
@@ -171,7 +176,7 @@ impl Fairness<'_> {
         {
             return None;
         }
-        Some(sized_claim(framework, role, resources, &headroom, kind))
+        Some(sized_claim(framework, role, resources, &headroom, least_need, kind))
     }
 }
 
@@ -180,11 +185,12 @@ fn sized_claim(
     role: &Role,
     resources: AgentResources<'_>,
     headroom: &Quantities,
+    least_need: Option<Quantities>,
     kind: ClaimKind,
 ) -> Claim {
     let amounts = resources.supply.usable_by(role);
     let reachable = amounts.within(headroom);
-    let need = framework.least_need().filter(|need| reachable.contains(need));
+    let need = least_need.filter(|need| reachable.contains(need));
     let is_guess = need.is_none();
     let task =
         (&need.unwrap_or_else(|| slice(&amounts)) * (1 << framework.demand.doublings)).within(&reachable);

@@ -147,10 +147,6 @@ impl<'a> Division<'a> {
     }
 
     fn held(&self, key: NodeKey) -> Quantities {
-        let load = &self.groups.node(key).load;
-        self.dealt
-            .get(&key)
-            .into_iter()
-            .fold(load.used.clone() + &load.expected + &load.promised, |held, dealt| held + dealt)
+        self.dealt.get(&key).into_iter().fold(self.groups.node(key).load.held(), |held, dealt| held + dealt)
     }
 }

@@ -4,30 +4,41 @@ use super::Fairness;
 use super::division::Division;
 use super::resources::{AgentResources, Claim, ClaimKind, is_offered};
 use crate::engine::ids::FrameworkKey;
-use crate::engine::state::{Agent, Framework, Purpose, State};
-use crate::engine::tuning::SCAN;
-use crate::model::{AgentId, Name, Quantities, Role, Supply};
+use crate::engine::share::part_of;
+use crate::engine::state::{Agent, Earmark, Framework, State};
+use crate::engine::tuning::{AGENTS_PER_EARMARK, SCAN};
+use crate::model::{AgentId, Name, Offer, Quantities, Role, Supply};
+
+/// A framework that an agent could be kept for.
+pub(in crate::engine) struct Seeker {
+    /// What it would claim there if there were room.
+    pub claim: Claim,
+    /// The agent whose earmark it would give up for that.
+    pub instead_of: Option<AgentId>,
+}
 
 impl Fairness<'_> {
-    /// The claim for which the agent should be kept from `taker`, who would otherwise get what is free there.
-    pub(in crate::engine) fn earmark_deserved(self, id: &AgentId, taker: &Claim) -> Option<Claim> {
+    /// The one for whom the agent should be kept from `taker`, who would otherwise get what is free there.
+    pub(in crate::engine) fn earmark_deserved(self, id: &AgentId, taker: &Claim) -> Option<Seeker> {
         let state = self.state;
-        let is_guessing = state.with_earmark().any(|other| other.has_earmark_for(Purpose::Guess));
+        let is_guessing = state.with_earmark().any(|other| other.earmarks.has_guess());
         let undecided = state.undecided().take_while(|_| !is_guessing);
-        let guesses = undecided.filter_map(|seeker| claim_if_freed(state, seeker, id, taker)).take(SCAN);
+        let guesses = undecided.filter_map(|seeker| as_seeker(state, seeker, id, taker)).take(SCAN);
         // Those whose task fits there end the search too, since a seeker must come before them.
         let free = state.agents().get(id)?.unused().total();
         let sized = state.groups().candidates(SCAN / 4, &|key| {
-            let claim = state[key].need().and_then(|_| claim_if_freed(state, &state[key], id, taker));
-            (claim.is_some() || state[key].can_use(&free)).then_some(claim)
+            let seeker = state[key].need().and_then(|_| as_seeker(state, &state[key], id, taker));
+            (seeker.is_some() || state[key].can_use(&free)).then_some(seeker)
         });
-        let seekers: Vec<Claim> = sized.into_iter().flatten().chain(guesses).collect();
+        let seekers: Vec<Seeker> = sized.into_iter().flatten().chain(guesses).collect();
 
         let unspoken =
             |agent: &Agent| if agent.reviving().is_none() { agent.idle() } else { Supply::default() };
         let division = Division::new(state.groups());
-        let best = division.best(seekers.iter().filter(|seeker| division.clearly_precedes(seeker, taker)))?;
-        (best.is_guess || !self.fits_anywhere(&state[best.key], unspoken)).then(|| best.clone())
+        let claims = seekers.iter().map(|seeker| &seeker.claim);
+        let best = division.best(claims.filter(|claim| division.clearly_precedes(claim, taker)))?;
+        let key = (best.is_guess || !self.fits_anywhere(&state[best.key], unspoken)).then_some(best.key)?;
+        seekers.into_iter().find(|seeker| seeker.claim.key == key)
     }
 
     /// The framework's claim on the agent that is earmarked for it. Room is shown as it grows, since less may do
@@ -66,14 +77,15 @@ pub(in crate::engine) fn plenty(
     })
 }
 
-pub(in crate::engine) fn fills_earmark(state: &State, framework: &Framework, amounts: &Quantities) -> bool {
-    framework
-        .earmark()
-        .is_some_and(|earmark| amounts.within(&state.headroom(framework)).contains(&earmark.need))
+pub(in crate::engine) fn fills_earmark(state: &State, framework: &Framework, offer: &Offer) -> bool {
+    let earmark = framework.earmarks.on(&offer.agent);
+    earmark.is_some_and(|earmark| {
+        offer.resources.total().within(&state.headroom(framework)).contains(&earmark.need)
+    })
 }
 
-/// The claim that a framework would have on the agent if there were room, where there is none.
-fn claim_if_freed(state: &State, framework: &Framework, id: &AgentId, taker: &Claim) -> Option<Claim> {
+/// `None` unless the framework lacks room on the agent, and keeping `taker` out could make some.
+fn as_seeker(state: &State, framework: &Framework, id: &AgentId, taker: &Claim) -> Option<Seeker> {
     let (rule, agent, now) = (&framework.rule, state.agents().get(id)?, state.now());
     let is_wanted = !rule.settings.keep_room.is_zero() && framework.may_want_room();
     if !is_wanted || !agent.admits(&rule.group) || agent.promised_to().is_some() {
@@ -90,21 +102,43 @@ fn claim_if_freed(state: &State, framework: &Framework, id: &AgentId, taker: &Cl
             .contains(&need);
         let free = agent.unused().usable_by(role);
         let is_lacking = lacks_headroom(state, framework, &need, taker)? || !free.contains(&need);
-        let progress = |free: &Quantities| 1.0 - (need.clone() - free).dominant_fraction(&need);
-        let is_better = framework.earmark().is_none_or(|earmark| {
+        if !could_fit || !is_lacking || is_ruled_out {
+            return None;
+        }
+        let (key, node, is_guess) = (framework.key, framework.node(), framework.need().is_none());
+        let claim = Claim { key, node, role: role.clone(), kind: ClaimKind::Demand, task: need, is_guess };
+        let progress = |earmark: &Earmark| {
             let gathered =
                 state.agents().get(&earmark.agent).map(|agent| agent.unused().usable_by(&earmark.role));
-            progress(&free) > progress(&gathered.unwrap_or_default())
-        });
-        (could_fit && is_lacking && is_better && !is_ruled_out).then(|| Claim {
-            key: framework.key,
-            node: framework.node(),
-            role: role.clone(),
-            kind: ClaimKind::Demand,
-            task: need,
-            is_guess: framework.need().is_none(),
-        })
+            part_of(&claim.task, &gathered.unwrap_or_default())
+        };
+        let instead_of = match framework.earmarks.all().first() {
+            Some(_) if deserves_another(state, &claim, taker) => None,
+            Some(oldest) if progress(oldest) >= part_of(&claim.task, &free) => return None,
+            oldest => oldest.map(|oldest| oldest.agent.clone()),
+        };
+        Some(Seeker { claim, instead_of })
     })
+}
+
+/// One agent at a time would take hours to bring a large cluster to its shares. But gathered room lies idle, which
+/// only stated policy is worth, and only while the framework has been filling it.
+fn deserves_another(state: &State, claim: &Claim, taker: &Claim) -> bool {
+    let (framework, earmarks) = (&state[claim.key], state[claim.key].earmarks.all().len());
+    let is_affordable = || {
+        let in_all: usize = state.with_earmark().map(|other| other.earmarks.all().len()).sum();
+        in_all < state.agents().size() / AGENTS_PER_EARMARK
+    };
+    !claim.is_guess
+        && earmarks <= framework.earmarks.window
+        && !state.are_equals(framework, &state[taker.key])
+        && (&claim.task * (earmarks as u64 + 1)).is_within(&state.headroom(framework))
+        && is_affordable()
+        && {
+            let mut division = Division::new(state.groups());
+            division.assume(claim, &(&claim.task * earmarks as u64));
+            division.clearly_precedes(claim, taker)
+        }
 }
 
 /// Whether a limit is in the way of `need`, or `None` if holding `taker` back cannot change that.

@@ -27,7 +27,10 @@ pub(super) fn status(state: &State, id: &AgentId) -> AgentStatus {
     }
     let earmark = agent.promised_to().or(agent.earmarked_for()).and_then(|key| state.get(key)).map(|owner| {
         let launch = state.launch_on(id).map(|launch| launch.need.pools.total());
-        (owner.id.clone(), launch.or(owner.earmark().map(|earmark| earmark.need.clone())).unwrap_or_default())
+        (
+            owner.id.clone(),
+            launch.or(owner.earmarks.on(id).map(|earmark| earmark.need.clone())).unwrap_or_default(),
+        )
     });
     AgentStatus { used, earmark, kept_free: agent.kept_free.clone() }
 }

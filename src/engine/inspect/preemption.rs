@@ -48,13 +48,12 @@ fn due(state: &State, framework: &Framework) -> Option<String> {
     let (now, trials) = (state.now(), &framework.trials);
     let (entitlement, since) = trials.entitlements.first()?;
     let node = state.groups().lineage(framework.node()).nth(entitlement.depth)?;
-    let (what, after) = match entitlement.basis {
-        Basis::Guarantee => ("guarantee", node.preempt_after?),
-        Basis::FairShare => {
-            ("fair share", node.share_preempt_after.unwrap_or(framework.rule.settings.share_preempt_after))
-        }
+    let after = match entitlement.basis {
+        Basis::Guarantee => node.preempt_after?,
+        Basis::FairShare => node.share_preempt_after.unwrap_or(framework.rule.settings.share_preempt_after),
     };
-    let who = if node.is_group() { format!("Its group \"{}\"", node.group) } else { "It".into() };
+    let what = entitlement.basis.as_str();
+    let who = if node.is_group() { format!("Its {}", node.title()) } else { "It".into() };
     let is_named =
         |name: &Name| entitlement.basis == Basis::Guarantee || matches!(name, Name::Cpus | Name::Mem);
     let due: Quantities =

@@ -91,7 +91,7 @@ impl Site<'_> {
 
     fn sort(&self, view: &Quantities, room: &mut Room) {
         let Self { state, framework, id, agent, role } = *self;
-        let next = agent.promised_to().or(agent.earmarked_for()).or(agent.reviving());
+        let next = agent.next_taker();
         if framework.declines.get(id, role).is_some_and(|last| last.refuses(view, state.now())) {
             room.is_filtered = true;
         } else if next.is_some_and(|other| other != framework.key)

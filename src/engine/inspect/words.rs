@@ -12,7 +12,7 @@ use crate::engine::share;
 use crate::engine::state::{Failures, Framework, Intervention, NodeKey, State};
 use crate::engine::tuning::SCAN;
 use crate::model::{AgentId, Name, Quantities, Scalar, secrets};
-use crate::policy::units::{NEVER, show_duration};
+use crate::policy::units::{NEVER, show_seconds};
 use crate::text::{clip, counted};
 
 const LONGEST_FAILURE: usize = 300;
@@ -234,7 +234,7 @@ impl Words<'_> {
             other.offers.shown().take(SCAN).any(|shown| Some(&shown.view.offer.agent) == id)
         };
         let agent = id.and_then(|id| state.agents().get(id));
-        let next = agent.and_then(|agent| agent.promised_to().or(agent.earmarked_for()).or(agent.reviving()));
+        let next = agent.and_then(|agent| agent.next_taker());
         let others = next.into_iter().chain(own.calls.ahead_of).filter_map(|key| state.get(key));
         let rival = state.frameworks().filter(holds).chain(others).find(|other| other.key != own.key);
         let standing = |framework: &Framework| {
@@ -323,5 +323,5 @@ pub(super) fn amounts(all: &Quantities) -> String {
 }
 
 pub(super) fn seconds(duration: Duration) -> String {
-    show_duration(Duration::from_secs(duration.as_secs_f64().ceil() as u64))
+    show_seconds(duration.as_secs_f64())
 }

@@ -134,7 +134,8 @@ impl Bounds<'_> {
             framework.fits_in(wider) && !framework.fits_in(narrower)
                 || wanted.within(wider) != wanted.within(narrower)
         };
-        if cuts(&in_groups, &self.state.headroom(framework)) {
+        let has_user_limits = self.state.groups().user_of(framework.node()).is_some();
+        if has_user_limits && cuts(&in_groups, &self.state.headroom(framework)) {
             Reason::UserAtLimit
         } else if cuts(&own, &in_groups) {
             Reason::GroupAtLimit

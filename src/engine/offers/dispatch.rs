@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::bounds::Bounds;
 use super::contest::{Contest, Verdict};
@@ -123,7 +124,7 @@ impl Pass<'_, '_> {
     /// Holds back what may soon be shown after all, and sends the rest back. The framework's own
     /// reservations are shown in any case.
     fn hold_or_send_back(&mut self) {
-        let mut returned: BTreeMap<Reason, Vec<Arc<Offer>>> = BTreeMap::new();
+        let mut returned: BTreeMap<Reason, Vec<HeldBackOffer>> = BTreeMap::new();
         let hold_back =
             HoldBack::new(self.steering.fairness(self.edit), self.edit.framework(), &self.withheld);
         for (held, reason) in std::mem::take(&mut self.withheld) {
@@ -133,7 +134,7 @@ impl Pass<'_, '_> {
                 self.note_trim(reason, &own.view);
                 self.show(&held, own, TrimmedFor::Limit);
             } else {
-                returned.entry(reason).or_default().push(held.offer);
+                returned.entry(reason).or_default().push(held);
             }
         }
         for (reason, offers) in returned {
@@ -142,9 +143,12 @@ impl Pass<'_, '_> {
                 self.edit.decide(reason, format_args!("send back {}", counted(offers.len(), "offer")));
             }
             let now = self.edit.now();
-            for offer in offers {
-                self.edit.framework_mut().experience.note_sent_back(reason, &offer.agent, now);
-                self.steering.send_back(self.edit, offer, reason);
+            for held in offers {
+                let is_wanted_soon = hold_back.was_not_reached(self.edit.framework(), &held, reason);
+                let filter =
+                    if is_wanted_soon { Duration::ZERO } else { self.steering.yield_filter(self.edit) };
+                self.edit.framework_mut().experience.note_sent_back(reason, &held.offer.agent, now);
+                self.steering.send_back(self.edit, held.offer, reason, filter);
             }
         }
     }
@@ -217,7 +221,7 @@ impl Pass<'_, '_> {
         Trimmed { view, cost, has_next, .. }: Trimmed,
         cause: TrimmedFor,
     ) {
-        let (now, had_earmark) = (self.edit.now(), self.edit.framework().earmark().is_some());
+        let (now, earmarks) = (self.edit.now(), self.edit.framework().earmarks.all().len());
         steering::note_shown(self.edit, &held.offer);
         let expected = expected_use(self.edit.framework(), &cost, self.edit.groups().total());
         let framework = self.edit.framework_mut();
@@ -239,7 +243,7 @@ impl Pass<'_, '_> {
             due,
         );
         // The headroom that was earmarked is free for the next offer of this pass.
-        if had_earmark && self.edit.framework().earmark().is_none() {
+        if self.edit.framework().earmarks.all().len() < earmarks {
             self.edit.catch_up();
         }
     }

@@ -33,6 +33,24 @@ impl HoldBack {
         Self { now, spare: spare.map(|held| held.arrival) }
     }
 
+    /// Whether the framework is working through its offers, and there was no time or no place to hold this one. It
+    /// should then come back with the master's next run, or a cap would slow down a job that never reaches it.
+    pub(super) fn was_not_reached(
+        &self,
+        framework: &Framework,
+        held: &HeldBackOffer,
+        reason: Reason,
+    ) -> bool {
+        let had_no_time =
+            held.since + HOLD_BACK.longest <= self.now && held.arrival < framework.demand.last_launch;
+        let is_growing = framework.demand.is_present() && !framework.is_churning(self.now);
+        let had_no_place = framework.offers.held_back.len() >= MOST_HELD_BACK && is_growing;
+        reason.is_limit()
+            && self.spare != Some(held.arrival)
+            && awaits_response(framework)
+            && (had_no_time || had_no_place)
+    }
+
     pub(super) fn until(
         &self,
         framework: &Framework,
@@ -45,11 +63,10 @@ impl HoldBack {
             return Some(launch.deadline.max(self.now) + HOLD_BACK.shortest);
         }
         let latest = held.since + HOLD_BACK.longest;
-        let awaits_response = framework.offers.has_shown() || framework.in_flight.is_some();
         let until = match reason {
             _ if self.spare == Some(held.arrival) => latest,
             Reason::UsageUnknown => return Some(latest).filter(|until| self.now < *until),
-            _ if awaits_response
+            _ if awaits_response(framework)
                 && (reason.is_limit() || matches!(reason, Reason::Yielding | Reason::Penalised)) =>
             {
                 latest.min(framework.offers.last_shown? + HOLD_BACK.shortest)
@@ -58,4 +75,8 @@ impl HoldBack {
         };
         (self.now < until && framework.offers.held_back.len() < MOST_HELD_BACK).then_some(until)
     }
+}
+
+fn awaits_response(framework: &Framework) -> bool {
+    framework.offers.has_shown() || framework.in_flight.is_some()
 }

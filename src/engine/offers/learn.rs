@@ -38,14 +38,9 @@ pub(in crate::engine) fn learn_from_accept(
     framework.demand.note_launch(launch, now, tick);
     let rest = if launch.used_up_offer || pacing.are_runs_cheap { Duration::ZERO } else { pacing.rest };
     framework.turn.note_seen(now, Duration::ZERO, rest);
-    framework.experience.unanswered = 0;
-    if !launch.used_up_offer {
-        framework.experience.last_left_room = Some(now);
-    } else if offers.iter().all(|shown| shown.is_share || !shown.view.is_trimmed()) {
-        framework.experience.last_took_all = Some(now);
-    }
-    if !validated.launched.is_empty() {
-        framework.experience.note_launch(now);
+    let is_uncapped = offers.iter().all(|shown| shown.is_share || !shown.view.is_trimmed());
+    framework.experience.note_accept(launch, is_uncapped, now);
+    if launch.tasks > 0 {
         framework.penalty.note_launch(now - shown_at, now);
     }
 

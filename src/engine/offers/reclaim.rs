@@ -166,7 +166,7 @@ fn take_back_hoard(edit: &mut Edit<'_>, steering: &Steering, hoard: &Hoard) {
             framework.penalty.strike(hoard.since, is_contended, now);
             action += &format!("; strike {}", framework.penalty.strikes());
         }
-        framework.experience.unanswered += ids.len();
+        framework.experience.note_taken_back(ids.len());
         edit.emit(Effect::Held(age));
         let refuse = if is_contended { steering.yield_filter(edit) } else { UNCONTENDED_FILTER };
         for shown in reclaim(edit, &ids, refuse) {
@@ -178,8 +178,8 @@ fn take_back_hoard(edit: &mut Edit<'_>, steering: &Steering, hoard: &Hoard) {
 
 fn is_allowed(state: &State, framework: &Framework, shown: &ShownOffer) -> bool {
     let overdraws = state.groups().ceilings(framework.node()).any(|node| {
-        let drawn = |name| node.load.used.get(name) + node.load.shown.get(name);
-        node.limits.iter().any(|(name, most)| drawn(name) > most && !shown.cost.get(name).is_zero())
+        let drawn = node.load.drawn();
+        node.limits.iter().any(|(name, most)| drawn.get(name) > most && !shown.cost.get(name).is_zero())
     });
     let is_only_its_own = shown.cost.is_zero() && framework.paused_until.is_none();
     is_only_its_own

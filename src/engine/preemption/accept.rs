@@ -262,9 +262,8 @@ fn cause(edit: &Edit<'_>, trial: &Trial) -> Arc<str> {
     let seeker = edit.framework();
     let node =
         edit.groups().lineage(seeker.node()).nth(trial.entitlement.depth).filter(|node| node.is_group());
-    let what = if trial.entitlement.basis == Basis::Guarantee { "guarantee" } else { "fair share" };
-    let whose =
-        node.map_or(format!("its {what}"), |node| format!("the {what} of the group \"{}\"", node.group));
+    let what = trial.entitlement.basis.as_str();
+    let whose = node.map_or(format!("its {what}"), |node| format!("the {what} of the {}", node.title()));
     format!("for {:?} ({}), toward {whose}", clip(&seeker.info.name, LONGEST_NAME), seeker.id).into()
 }
 

@@ -11,7 +11,9 @@ use crate::engine::output::Effect;
 use crate::engine::reason::Reason;
 use crate::engine::state::{Comeback, Edit, Framework, HeldBackOffer, LaunchInHand, ShownOffer, State};
 use crate::engine::steering::Steering;
-use crate::engine::tuning::{LAUNCH_REVIVE_PAUSE, LONGEST_COMEBACK, REVIVES_BEFORE_CLEARING, SETBACK};
+use crate::engine::tuning::{
+    LAUNCH_REVIVE_PAUSE, LONGEST_COMEBACK, REVIVES_BEFORE_CLEARING, RUN_SPACING, SETBACK,
+};
 use crate::model::{
     Action, AgentId, Failure, GateCall, OfferResponse, Quantities, Scalar, StateRecord, Supply, Task,
     TaskFailure, TaskId, View,
@@ -228,7 +230,7 @@ fn is_ready(state: &State, framework: &Framework, launch: &LaunchInHand) -> bool
         !launch.victims.iter().any(|victim| is_running(state, victim)) && stock.is_some_and(is_whole)
     };
     let within_limits = state.groups().ceilings(framework.node()).all(|node| {
-        let room = node.limits.clone() - &node.load.used - &node.load.shown;
+        let room = node.limits.clone() - &node.load.drawn();
         launch.need.amounts.is_within(&room)
     });
     launch.need.pools.beyond(&offered).is_zero()
@@ -298,7 +300,8 @@ fn ask_for_room(edit: &mut Edit<'_>, steering: &Steering, id: &AgentId) {
     }
     if let Some(launch) = edit.framework_mut().trials.launch_mut(id) {
         launch.revives += 1;
-        launch.next_revive = now + LAUNCH_REVIVE_PAUSE.doubled(revives).max(steering.budget().latency * 3);
+        launch.next_revive =
+            now + LAUNCH_REVIVE_PAUSE.doubled(revives).max(steering.budget().latency * RUN_SPACING);
     }
 }
 

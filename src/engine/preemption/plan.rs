@@ -236,7 +236,8 @@ impl Site<'_> {
             // What is left must be enough for its owner to come back in.
             let least = &self.terms.outlook.state[victim.owner].rule.min_offer;
             let part = self.spare_part(&plan, victim).min(1.0 - least.dominant_fraction(&victim.amounts));
-            if part > 0.0 && victim.amounts.scaled(part).can_run_a_task() && is_wanted(&plan, victim) {
+            let is_of_use = part > 0.0 && victim.amounts.scaled(part).can_run_a_task();
+            if plan.chosen.len() < MOST_KILLS && is_of_use && is_wanted(&plan, victim) {
                 self.add(&mut plan, position, part);
             }
         }

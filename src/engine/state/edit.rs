@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use std::time::Instant;
 
 use super::State;
-use super::agents::Occupant;
+use super::agent::Occupant;
 use super::earmark::Earmark;
 use super::framework::{Framework, Rule};
 use super::groups::GroupTree;
@@ -122,28 +122,26 @@ impl<'a> Edit<'a> {
         groups.detach(old_node);
     }
 
-    /// Replaces any earlier one.
-    pub(in crate::engine) fn set_earmark(&mut self, earmark: Earmark) {
-        self.release_earmark();
+    pub(in crate::engine) fn add_earmark(&mut self, earmark: Earmark) {
         let Some(agent) = self.state.agents.get_mut(&earmark.agent) else { return };
         agent.earmarked_for = Some(self.key);
-        self.framework_mut().earmark = Some(earmark);
+        self.framework_mut().earmarks.list.push(earmark);
     }
 
-    /// A task has ended on its agent, so it is making progress.
-    pub(in crate::engine) fn extend_earmark(&mut self) {
+    /// A task has ended on the agent, so its earmark is making progress.
+    pub(in crate::engine) fn extend_earmark(&mut self, id: &AgentId) {
         let stalls_at = self.now + self.framework().rule.settings.keep_room;
-        if let Some(earmark) = &mut self.framework_mut().earmark {
+        for earmark in self.framework_mut().earmarks.list.iter_mut().filter(|earmark| earmark.agent == *id) {
             earmark.stalls_at = earmark.stalls_at.max(stalls_at);
         }
     }
 
-    pub(in crate::engine) fn release_earmark(&mut self) {
-        let Some(earmark) = self.framework_mut().earmark.take() else { return };
-        if let Some(agent) = self.state.agents.get_mut(&earmark.agent) {
+    pub(in crate::engine) fn release_earmark(&mut self, id: &AgentId) {
+        self.framework_mut().earmarks.list.retain(|earmark| earmark.agent != *id);
+        if let Some(agent) = self.state.agents.get_mut(id) {
             agent.earmarked_for = None;
         }
-        self.state.freed.insert(earmark.agent);
+        self.state.freed.insert(id.clone());
     }
 
     pub(in crate::engine) fn hold_launch(&mut self, launch: LaunchInHand) {
@@ -167,15 +165,29 @@ impl<'a> Edit<'a> {
     pub(in crate::engine) fn catch_up(&mut self) {
         self.publish_changes();
         let is_eligible = self.is_eligible(self.framework());
-        if !is_eligible || !self.framework().wants_its_earmark() {
-            self.release_earmark();
-        }
+        self.release_needless_earmarks(is_eligible);
         let framework = &mut self.state.frameworks[self.key];
         let is_candidate = is_eligible && framework.wants_more_and_may();
         framework.candidate_since = is_candidate.then(|| framework.candidate_since.unwrap_or(self.state.now));
+        if is_candidate {
+            framework.candidate_need = framework.least_need().unwrap_or_default();
+        }
         self.state.groups.set_load(framework.node, framework.load(is_eligible));
         framework.meter.set_rates(framework.rates(), self.state.now);
         self.state.indexes.update(framework, is_eligible);
+    }
+
+    fn release_needless_earmarks(&mut self, is_eligible: bool) {
+        let framework = self.framework_mut();
+        let wants_room = is_eligible && framework.may_want_room();
+        if !wants_room {
+            framework.earmarks.window = 0;
+        }
+        let needless =
+            framework.earmarks.all().iter().filter(|one| !wants_room || framework.has_outgrown(one));
+        for id in Vec::from_iter(needless.map(|earmark| earmark.agent.clone())) {
+            self.release_earmark(&id);
+        }
     }
 
     fn publish_changes(&mut self) {

@@ -4,6 +4,7 @@
 
 use std::time::Instant;
 
+use super::demand::Launch;
 use super::recent::RecentPeak;
 use crate::engine::reason::Reason;
 use crate::engine::tuning::LATELY;
@@ -97,9 +98,22 @@ impl Experience {
         self.unanswered = 0;
     }
 
-    pub(in crate::engine) fn note_launch(&mut self, now: Instant) {
-        self.first_launch.get_or_insert(now);
-        self.declined = Declined::default();
+    /// `is_uncapped` says that no setting of its own had made the offers small.
+    pub(in crate::engine) fn note_accept(&mut self, launch: Launch, is_uncapped: bool, now: Instant) {
+        self.unanswered = 0;
+        if !launch.used_up_offer {
+            self.last_left_room = Some(now);
+        } else if is_uncapped {
+            self.last_took_all = Some(now);
+        }
+        if launch.tasks > 0 {
+            self.first_launch.get_or_insert(now);
+            self.declined = Declined::default();
+        }
+    }
+
+    pub(in crate::engine) fn note_taken_back(&mut self, offers: usize) {
+        self.unanswered += offers;
     }
 
     pub(in crate::engine) fn note_task_end(&mut self, update: &TaskUpdate, now: Instant) {

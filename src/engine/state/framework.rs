@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::declines::Declines;
 use super::demand::Demand;
-use super::earmark::{Earmark, Purpose};
+use super::earmark::{Earmark, Earmarks, Purpose};
 use super::experience::Experience;
 use super::in_flight::InFlightCall;
 use super::inverse_offers::InverseOffers;
@@ -52,10 +52,11 @@ pub(in crate::engine) struct Framework {
     pub turn: Turn,
     pub declines: Declines,
     pub penalty: Penalty,
+    pub earmarks: Earmarks,
     pub trials: Trials,
     pub losses: Losses,
 
-    // These end with its session.
+    // These start anew with each session.
     pub offers: OutstandingOffers,
     pub inverse_offers: InverseOffers,
     pub calls: PendingCalls,
@@ -64,10 +65,10 @@ pub(in crate::engine) struct Framework {
 
     // These tie it to the groups, the agents and the indexes, so only the state sets them.
     pub(super) node: NodeKey,
-    pub(super) earmark: Option<Earmark>,
     pub(super) listed_position: Option<Instant>,
     pub(super) listed_turn: Option<Instant>,
     pub(super) candidate_since: Option<Instant>,
+    pub(super) candidate_need: Quantities,
     pub(super) listed_deadline: Option<Instant>,
     pub(super) listed_review: [Option<Instant>; 2],
 }
@@ -150,14 +151,6 @@ impl Framework {
         self.node
     }
 
-    pub(in crate::engine) fn earmark(&self) -> Option<&Earmark> {
-        self.earmark.as_ref()
-    }
-
-    pub(in crate::engine) fn has_earmark_for(&self, purpose: Purpose) -> bool {
-        self.earmark().is_some_and(|earmark| earmark.purpose == purpose)
-    }
-
     /// Whether it is in the round robin, which it is if it was eligible after its last edit.
     pub(in crate::engine) fn takes_turns(&self) -> bool {
         self.listed_position.is_some()
@@ -166,6 +159,11 @@ impl Framework {
     /// Since when it has wanted more and had the headroom for it. Only such frameworks are ranked.
     pub(in crate::engine) fn candidate_since(&self) -> Option<Instant> {
         self.candidate_since
+    }
+
+    /// A candidate's [least need](Self::least_need), as of its last edit.
+    pub(in crate::engine) fn candidate_need(&self) -> &Quantities {
+        &self.candidate_need
     }
 
     pub(in crate::engine) fn is_candidate(&self) -> bool {
@@ -229,7 +227,7 @@ impl Framework {
         self.penalty.is_running() || self.penalty.strikes() > 0 && self.offers.has_shown()
     }
 
-    /// Whether it is worth earmarking or preempting for.
+    /// Whether it is worth earmarking for.
     pub(in crate::engine) fn may_want_room(&self) -> bool {
         !self.demand.is_satisfied && !self.penalty.is_running() && self.over_budget.is_none()
     }
@@ -275,6 +273,7 @@ impl Framework {
     /// A REVIVE of its own ends its filters, and shows demand.
     pub(in crate::engine) fn note_revive(&mut self, roles: &BTreeSet<Role>, now: Instant) {
         self.declines.clear_filters(roles, now);
+        self.declines.prune(now, self.rule.settings.max_refuse);
         self.inverse_offers.clear_filters();
         self.trials.note_revive(self.demand.is_satisfied, now);
         self.demand.activate();
@@ -330,12 +329,8 @@ impl Framework {
     }
 
     /// A guess has served its purpose once its tasks are known, and so has room for a task that it no longer runs.
-    pub(super) fn wants_its_earmark(&self) -> bool {
-        let is_outdated = |earmark: &Earmark| match (earmark.purpose, self.need()) {
-            (Purpose::Guess, need) => need.is_some(),
-            (Purpose::Task, need) => need.is_some_and(|need| !need.contains(&earmark.need)),
-        };
-        self.may_want_room() && !self.earmark().is_some_and(is_outdated)
+    pub(super) fn has_outgrown(&self, earmark: &Earmark) -> bool {
+        self.need().is_some_and(|need| earmark.purpose == Purpose::Guess || !need.contains(&earmark.need))
     }
 
     pub(super) fn load(&self, is_eligible: bool) -> Load {
@@ -344,7 +339,7 @@ impl Framework {
             shown: self.offers.cost(),
             promised: self.trials.promised(),
             expected: self.offers.expected().clone(),
-            earmarked: self.earmark().map(|earmark| earmark.need.clone()).unwrap_or_default(),
+            earmarked: self.earmarks.need(),
             eligible: is_eligible.into(),
             with_demand: (is_eligible && self.demand.is_present() && !self.is_restricted()).into(),
             candidates: self.is_candidate().into(),
@@ -375,7 +370,7 @@ impl Framework {
             self.offers.next_expiry,
             self.trials.next_deadline(),
             self.paused_until,
-            self.earmark().map(Earmark::deadline),
+            self.earmarks.next_deadline(),
         ];
         deadlines.into_iter().flatten().min()
     }

@@ -1,13 +1,14 @@
 //! The tree of groups with frameworks as its leaves: limits above each, and who comes first.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use slotmap::SlotMap;
 use smallvec::SmallVec;
 
 use super::history::History;
-use super::node::{KeptFree, Load, Node, NodeKey, Side};
+use super::node::{KeptFree, Load, Node, NodeKey, Side, lacks_more_than_memory};
+use super::relist::relist;
 use crate::engine::ids::{FrameworkKey, Tick};
 use crate::engine::share::{self, CandidateRank};
 use crate::model::Quantities;
@@ -55,6 +56,10 @@ impl GroupTree {
     /// Those of groups and frameworks alike.
     pub(in crate::engine) fn managed_keys(&self) -> Vec<NodeKey> {
         self.nodes.iter().filter(|(_, node)| node.path[0] == self.root).map(|(key, _)| key).collect()
+    }
+
+    pub(in crate::engine) fn unmanaged_keys(&self) -> Vec<NodeKey> {
+        self.below(self.unmanaged_root)
     }
 
     pub(super) fn set_past_factor(&mut self, key: NodeKey, factor: f64) {
@@ -279,7 +284,17 @@ impl GroupTree {
         headroom
     }
 
-    /// The same, leaving its user aside.
+    /// Whether some limit leaves it no room for any task. This is far quicker to see than its headroom.
+    pub(in crate::engine) fn is_shut_out(&self, leaf: NodeKey) -> bool {
+        self.ceilings(leaf).any(|node| lacks_more_than_memory(&node.headroom))
+    }
+
+    /// Whether every limit leaves room for `need`, earmarks aside. This too is quick to see.
+    pub(in crate::engine) fn has_room_for(&self, leaf: NodeKey, need: &Quantities) -> bool {
+        self.ceilings(leaf).all(|node| need.is_within(&node.headroom))
+    }
+
+    /// Its headroom, leaving its user aside.
     pub(in crate::engine) fn headroom_in_groups(&self, leaf: NodeKey) -> Quantities {
         let mut headroom = Quantities::default();
         for key in self.path(leaf).iter().filter(|key| !self.nodes[**key].limits.is_unbounded()) {
@@ -308,8 +323,10 @@ impl GroupTree {
             let mut kept = self.kept_free.remove(&group).unwrap_or_default();
             let sum = if group == *path { &mut kept.own } else { &mut kept.below };
             *sum = sum.clone() - &before + amounts;
-            if let Some(key) = self.groups.get(&(Side::Managed, group.clone())) {
-                self.nodes[*key].kept_free = kept.clone();
+            for side in [Side::Managed, Side::Unmanaged] {
+                if let Some(key) = self.groups.get(&(side, group.clone())) {
+                    self.nodes[*key].kept_free = kept.clone();
+                }
             }
             self.kept_free.extend((!kept.own.is_zero() || !kept.below.is_zero()).then_some((group, kept)));
         }
@@ -377,7 +394,7 @@ impl GroupTree {
 
     fn rank_of(&self, key: NodeKey) -> Option<CandidateRank> {
         let node = Some(&self.nodes[key]).filter(|node| node.can_take_an_offer())?;
-        let held = node.load.used.clone() + &node.load.expected + &node.load.promised;
+        let held = node.load.held();
         let own = node.unmet_guarantee(&held, &node.guarantees).unwrap_or(1.0).into();
         let is_all_below_spent = node.candidates.first().is_some_and(|(best, _)| best.is_over_budget);
         Some(CandidateRank {
@@ -430,20 +447,5 @@ impl GroupTree {
         self.nodes[parent].children += 1;
         let above = self.path(parent).to_vec();
         self.nodes.insert_with_key(|key| Node { path: [above, vec![key]].concat(), ..node })
-    }
-}
-
-/// Moves `key` within a sorted index, where `listed` remembers its position.
-pub(super) fn relist<P: Copy + Ord, K: Copy + Ord>(
-    index: &mut BTreeSet<(P, K)>,
-    key: K,
-    listed: &mut Option<P>,
-    new: Option<P>,
-) {
-    if *listed != new {
-        if let Some(old) = std::mem::replace(listed, new) {
-            index.remove(&(old, key));
-        }
-        index.extend(new.map(|position| (position, key)));
     }
 }

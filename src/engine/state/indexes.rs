@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use super::framework::Framework;
-use super::groups::relist;
+use super::relist::relist;
 use crate::engine::ids::{FrameworkKey, Tick};
 use crate::engine::tuning::SCAN;
 
@@ -19,7 +19,7 @@ pub(in crate::engine) struct Indexes {
     /// Frameworks that wait to be admitted to their group, by arrival.
     pub admission_queue: BTreeMap<Tick, FrameworkKey>,
     pub with_earmark: BTreeSet<FrameworkKey>,
-    /// Eligible frameworks that have never launched, and have declined only small offers.
+    /// Eligible frameworks whose tasks' size is unknown, and that have declined only small offers.
     pub undecided: BTreeSet<FrameworkKey>,
     /// Those that are to be revived in the next round.
     pub booked: BTreeSet<FrameworkKey>,
@@ -44,7 +44,7 @@ impl Indexes {
         }
         set_membership(&mut self.in_preemption, key, framework.is_in_preemption());
         set_membership(&mut self.unmanaged, key, framework.is_unmanaged());
-        set_membership(&mut self.with_earmark, key, framework.earmark.is_some());
+        set_membership(&mut self.with_earmark, key, !framework.earmarks.all().is_empty());
         set_membership(&mut self.undecided, key, framework.is_undecided());
         set_membership(&mut self.booked, key, framework.calls.booking().is_some());
         if framework.is_queued() {
@@ -99,7 +99,7 @@ impl Indexes {
             rebuilt.booked.extend(framework.calls.booking().map(|_| key));
             rebuilt.unmanaged.extend(framework.is_unmanaged().then_some(key));
             rebuilt.admission_queue.extend(framework.is_queued().then_some((framework.arrived, key)));
-            rebuilt.with_earmark.extend(framework.earmark.is_some().then_some(key));
+            rebuilt.with_earmark.extend(framework.earmarks.all().first().map(|_| key));
             rebuilt.in_preemption.extend(framework.is_in_preemption().then_some(key));
             for (line, review) in rebuilt.reviews.iter_mut().zip(framework.next_review()) {
                 line.extend(review.map(|at| (at, key)));

@@ -9,7 +9,7 @@ use crate::model::{AgentId, Supply};
 
 impl State {
     /// While work is pending, some frameworks have yet to hear of a snapshot.
-    pub(in crate::engine) fn check_invariants(&self, has_pending_work: bool) {
+    pub(in crate::engine) fn check_invariants(&self, is_in_flux: bool) {
         assert_eq!(self.indexes, Indexes::rebuild(self.frameworks()));
         assert_eq!(
             self.by_id,
@@ -20,9 +20,9 @@ impl State {
         let (mut used, mut earmarks) = (BTreeMap::<&AgentId, Supply>::new(), BTreeMap::new());
         let (mut promises, mut occupants) = (BTreeMap::new(), 0);
         for framework in self.frameworks() {
-            assert!(has_pending_work || framework.takes_turns() == self.is_eligible(framework));
+            assert!(is_in_flux || framework.takes_turns() == self.is_eligible(framework));
             assert_eq!(self.groups.node(framework.node).load, framework.load(framework.takes_turns()));
-            earmarks.extend(framework.earmark.as_ref().map(|earmark| (&earmark.agent, framework.key)));
+            earmarks.extend(framework.earmarks.all().iter().map(|earmark| (&earmark.agent, framework.key)));
             promises
                 .extend(framework.trials.launches.iter().map(|launch| (&launch.trial.agent, framework.key)));
             for (_, charge) in framework.ledger.charges() {

@@ -5,6 +5,7 @@
 mod audit;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -90,8 +91,8 @@ pub(in crate::engine) struct Ledger {
     last_launched: Arc<[Resource]>,
     changes: Vec<Change>,
     records: Vec<StateRecord>,
-    /// The uuids of terminal updates, which agents send again until they are acknowledged.
-    ended: VecDeque<Vec<u8>>,
+    /// Hashes of the uuids of terminal updates, which agents send again until they are acknowledged.
+    ended: VecDeque<u64>,
     lost: VecDeque<(TaskId, Charge)>,
     /// What was released while a snapshot was on its way, which may still list it.
     released: Option<Released>,
@@ -251,8 +252,12 @@ impl Ledger {
                 Certainty::InDoubt
             }
             Progress::Ended => {
-                if let Some(uuid) = update.uuid.as_ref().filter(|uuid| !self.ended.contains(uuid)) {
-                    push_recent(&mut self.ended, uuid.clone());
+                let hash = update
+                    .uuid
+                    .as_ref()
+                    .map(|uuid| BuildHasherDefault::<DefaultHasher>::new().hash_one(uuid));
+                if let Some(hash) = hash.filter(|hash| !self.ended.contains(hash)) {
+                    push_recent(&mut self.ended, hash);
                     self.release(&process, is_it);
                 }
                 Certainty::Sure

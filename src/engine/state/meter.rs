@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::model::{Account, Quantities, ResourceTime, Usage};
+use crate::model::{Account, Allocation, Quantities, ResourceTime, Unchecked, Usage};
 
 #[derive(Default)]
 pub(in crate::engine) struct Meter {
@@ -30,6 +30,8 @@ pub(in crate::engine) struct Unseen {
     pub opened: Instant,
     /// For how many seconds before that it went on with no meter running.
     pub unmetered: f64,
+    /// For how many more an earlier gate metered it.
+    inherited: f64,
     /// What it had at the start.
     pub before: Quantities,
     metered: ResourceTime,
@@ -39,12 +41,32 @@ pub(in crate::engine) struct Unseen {
 
 impl Unseen {
     pub(in crate::engine) fn new(opened: Instant, unmetered: f64, before: Quantities) -> Self {
-        Self { opened, unmetered, before, metered: ResourceTime::default(), asked: None }
+        Self { opened, unmetered, inherited: 0.0, before, metered: ResourceTime::default(), asked: None }
+    }
+
+    /// Carries on from a checkpoint that was taken `outage` seconds before `opened`.
+    pub(super) fn inherit(opened: Instant, outage: f64, last: &Allocation) -> Self {
+        let Unchecked { metered, metered_seconds, unmetered_seconds } = last.unchecked.clone();
+        Self {
+            inherited: metered_seconds,
+            metered,
+            ..Self::new(opened, outage + unmetered_seconds, last.amounts.clone())
+        }
+    }
+
+    /// How many seconds before `opened` it began.
+    pub(in crate::engine) fn lead_in(&self) -> f64 {
+        self.unmetered + self.inherited
+    }
+
+    /// Stops the stretch at `now`, since the snapshot that is asked for then can say nothing of later times.
+    pub(in crate::engine) fn ask(&mut self, now: Instant) {
+        self.asked = Some((now, self.metered.clone()));
     }
 
     /// Whether too little can have been missed to ask the master about it.
     pub(in crate::engine) fn is_shorter_than(&self, seconds: f64, now: Instant) -> bool {
-        self.unmetered + (now - self.opened).as_secs_f64() < seconds
+        self.lead_in() + (now - self.opened).as_secs_f64() < seconds
     }
 
     pub(in crate::engine) fn is_without_use(&self) -> bool {
@@ -67,6 +89,29 @@ impl Meter {
         (std::mem::take(&mut self.unposted), (now - since).as_secs_f64())
     }
 
+    /// What a later gate needs to carry on from the last reading. `None` if there is nothing to carry on.
+    pub(in crate::engine) fn allocation(&self) -> Option<Allocation> {
+        let (account, read_at) = self.account.as_ref().zip(self.read_at)?;
+        let (amounts, unchecked) = match &self.unseen {
+            None => (self.rates.allocated.clone(), Unchecked::default()),
+            Some(unseen) => (
+                unseen.before.clone(),
+                Unchecked {
+                    metered: unseen.metered.clone(),
+                    metered_seconds: unseen.inherited + (read_at - unseen.opened).as_secs_f64(),
+                    unmetered_seconds: unseen.unmetered,
+                },
+            ),
+        };
+        let (framework, oversight) = (account.framework.clone(), account.owner.oversight);
+        (!amounts.is_zero() || unchecked != Unchecked::default()).then_some(Allocation {
+            framework,
+            oversight,
+            amounts,
+            unchecked,
+        })
+    }
+
     /// From `since` on, or from its last reading if that is later.
     pub(in crate::engine) fn lose_sight(&mut self, since: Instant) {
         let since = self.read_at.map_or(since, |read_at| read_at.max(since));
@@ -85,7 +130,7 @@ impl Meter {
             self.read(now);
         }
         if let Some(unseen) = &mut self.unseen {
-            unseen.asked = Some((now, unseen.metered.clone()));
+            unseen.ask(now);
         }
     }
 

@@ -33,6 +33,16 @@ pub(in crate::engine) struct Load {
 }
 
 impl Load {
+    /// What its share goes by.
+    pub(in crate::engine) fn held(&self) -> Quantities {
+        self.used.clone() + &self.expected + &self.promised
+    }
+
+    /// What it would use if all that is shown were accepted.
+    pub(in crate::engine) fn drawn(&self) -> Quantities {
+        self.used.clone() + &self.shown
+    }
+
     pub(super) fn exchange(&mut self, old: &Self, new: &Self) {
         let amounts = [
             (&mut self.used, &old.used, &new.used),

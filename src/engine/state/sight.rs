@@ -31,7 +31,10 @@ impl Sight {
             let unmetered = self.saw_all.map_or(0.0, |at| (now - at).as_secs_f64());
             return Unseen::new(now, unmetered, Default::default());
         };
-        let before = outage.before.get(id).map(|before| before.amounts.clone()).unwrap_or_default();
-        Unseen::new(now, outage.seconds + (now - outage.ended).as_secs_f64(), before)
+        let seconds = outage.seconds + (now - outage.ended).as_secs_f64();
+        match outage.before.get(id) {
+            Some(last) => Unseen::inherit(now, seconds, last),
+            None => Unseen::new(now, seconds, Default::default()),
+        }
     }
 }

@@ -41,6 +41,15 @@ pub(in crate::engine) enum Basis {
     FairShare,
 }
 
+impl Basis {
+    pub(in crate::engine) fn as_str(self) -> &'static str {
+        match self {
+            Self::Guarantee => "guarantee",
+            Self::FairShare => "fair share",
+        }
+    }
+}
+
 /// How far the search has come for an offer that the framework takes.
 #[derive(Default)]
 pub(in crate::engine) struct Search {

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use crate::engine::state::State;
 use crate::engine::tuning::{
     AGENTS_PER_OFFER_COST, ALLOCATION_INTERVAL, ALLOWANCE, ALLOWANCE_PER_OFFER, ALLOWANCE_PER_TASK,
-    CALL_COST, CHEAP_RUN, LEAST_REVIVE_TIMEOUT, LONGEST_GATHER, RUN_COST, SAVED_RUNS, SAVINGS, SLOW_MASTER,
-    SMALL_CLUSTER_ALLOWANCE, UNANSWERED_PAUSE,
+    CALL_COST, CHEAP_RUN, LEAST_REVIVE_TIMEOUT, LONGEST_GATHER, RUN_COST, RUN_SPACING, SAVED_RUNS, SAVINGS,
+    SLOW_MASTER, SMALL_CLUSTER_ALLOWANCE, UNANSWERED_PAUSE,
 };
 
 pub(super) struct Budget {
@@ -99,7 +99,7 @@ impl Budget {
     pub(super) fn next_run(&self) -> Instant {
         let repeats = self.unanswered.and_then(|(_, count)| count.checked_sub(2));
         self.last_run
-            + self.latency * 3
+            + self.latency * RUN_SPACING
             + repeats.map_or(Duration::ZERO, |count| UNANSWERED_PAUSE.doubled(count))
     }
 

@@ -1,42 +1,41 @@
 //! Starts and ends earmarks. `fairness::earmarks` says who deserves one.
 
-use std::time::Duration;
-
-use crate::engine::fairness::{self, Claim, Fairness, Pacing};
+use crate::engine::fairness::{self, Claim, Fairness, Pacing, Seeker};
 use crate::engine::reason::Reason;
 use crate::engine::state::{Earmark, Edit, Purpose, State};
 use crate::engine::tuning::{LONGEST_EARMARK_PAUSE, MOST_EARMARK_EXTENSIONS, SCAN, Span};
-use crate::model::{AgentId, Offer, Quantities, Role};
+use crate::model::{AgentId, Offer};
 
-/// Keeps the agent for the framework until `need` is free there, or nothing has ended there for `timeout`.
-fn earmark(
-    edit: &mut Edit<'_>,
-    id: &AgentId,
-    role: Role,
-    need: Quantities,
-    timeout: Duration,
-    purpose: Purpose,
-) {
-    let now = edit.now();
+/// Keeps the agent for the seeker until its task fits there, or nothing has ended there for `keep_room`.
+fn earmark(edit: &mut Edit<'_>, id: &AgentId, Seeker { claim, instead_of }: Seeker) {
+    let (now, timeout) = (edit.now(), edit.framework().rule.settings.keep_room);
     let Some(agent) = edit.agents().get(id) else { return };
+    let Claim { role, task: need, is_guess, .. } = claim;
     let action = format!("keep {} until {need} is free", agent.host.name().escape_debug());
-    let ends_at =
-        edit.framework().earmark().map_or(now + timeout * MOST_EARMARK_EXTENSIONS, |earlier| earlier.ends_at);
-    edit.set_earmark(Earmark { agent: id.clone(), role, need, purpose, stalls_at: now + timeout, ends_at });
+    let earlier = instead_of.as_ref().and_then(|earlier| edit.framework().earmarks.on(earlier));
+    let ends_at = earlier.map_or(now + timeout * MOST_EARMARK_EXTENSIONS, |earlier| earlier.ends_at);
+    if let Some(earlier) = instead_of {
+        edit.release_earmark(&earlier);
+    }
+    let purpose = if is_guess { Purpose::Guess } else { Purpose::Task };
+    edit.add_earmark(Earmark { agent: id.clone(), role, need, purpose, stalls_at: now + timeout, ends_at });
     edit.framework_mut().assume_demand(now);
     edit.decide(Reason::RoomKept, action);
 }
 
-/// Gives up on an earmark that has stopped growing, and leaves that agent alone for ever longer.
-pub(in crate::engine) fn expire_earmark(edit: &mut Edit<'_>) {
+pub(in crate::engine) fn expire_earmarks(edit: &mut Edit<'_>) {
     let now = edit.now();
-    let Some(earmark) = edit.framework().earmark().filter(|earmark| earmark.deadline() <= now) else {
-        return;
-    };
-    let (agent, role, was_guess) =
-        (earmark.agent.clone(), earmark.role.clone(), earmark.purpose == Purpose::Guess);
+    while let Some(stalled) = edit.framework().earmarks.all().iter().find(|one| one.deadline() <= now) {
+        give_up(edit, stalled.clone());
+    }
+}
+
+/// Leaves the agent of an earmark that has stopped growing alone, for ever longer.
+fn give_up(edit: &mut Edit<'_>, Earmark { agent, role, purpose, .. }: Earmark) {
+    let now = edit.now();
     let framework = edit.framework_mut();
-    framework.demand.is_satisfied |= was_guess;
+    framework.earmarks.window /= 2;
+    framework.demand.is_satisfied |= purpose == Purpose::Guess;
     let pause = Span {
         shortest: framework.rule.settings.keep_room * MOST_EARMARK_EXTENSIONS,
         longest: LONGEST_EARMARK_PAUSE,
@@ -45,12 +44,12 @@ pub(in crate::engine) fn expire_earmark(edit: &mut Edit<'_>) {
     decline.no_earmark_until = now + pause.doubled(decline.failed_earmarks);
     decline.failed_earmarks += 1;
     edit.decide(Reason::RoomKept, "give up the room, since the tasks in its way do not end");
-    edit.release_earmark();
+    edit.release_earmark(&agent);
 }
 
 /// A task has ended, which may have freed the headroom that an earmark on another agent waits for.
 pub(in crate::engine) fn steer_earmarked_agents(state: &mut State) {
-    let earmarks = state.with_earmark().filter_map(|framework| framework.earmark());
+    let earmarks = state.with_earmark().filter_map(|framework| framework.earmarks.all().first());
     let agents: Vec<AgentId> = earmarks.map(|earmark| earmark.agent.clone()).collect();
     state.note_freed(agents);
 }
@@ -63,29 +62,29 @@ pub(super) fn review_after_task_end(
     taker: Option<&Claim>,
 ) -> bool {
     if let Some(owner) = state.agents().get(id).and_then(|agent| agent.earmarked_for()) {
-        state.edit(owner).extend_earmark();
+        state.edit(owner).extend_earmark(id);
         return false;
     }
     let Some(seeker) = taker.and_then(|taker| Fairness { state, pacing }.earmark_deserved(id, taker)) else {
         return false;
     };
-    let purpose = if seeker.is_guess { Purpose::Guess } else { Purpose::Task };
-    let timeout = state[seeker.key].rule.settings.keep_room;
-    earmark(&mut state.edit(seeker.key), id, seeker.role, seeker.task, timeout, purpose);
+    earmark(&mut state.edit(seeker.claim.key), id, seeker);
     true
 }
 
 /// An offer from the earmarked agent is about to be shown. A full guess can answer the same question
 /// about other frameworks.
 pub(super) fn note_shown(edit: &mut Edit<'_>, offer: &Offer) {
-    if !fairness::fills_earmark(edit, edit.framework(), offer.resources.total()) {
+    if !fairness::fills_earmark(edit, edit.framework(), offer) {
         return;
     }
-    if edit.framework().has_earmark_for(Purpose::Guess) {
+    if edit.framework().earmarks.has_guess() {
         let now = edit.now();
         for other in Vec::from_iter(edit.undecided().take(SCAN).map(|other| other.key)) {
             edit.edit(other).framework_mut().assume_demand(now);
         }
     }
-    edit.release_earmark();
+    let earmarks = &mut edit.framework_mut().earmarks;
+    earmarks.window = SCAN.min(earmarks.window + 1);
+    edit.release_earmark(&offer.agent);
 }

@@ -10,7 +10,8 @@ use crate::engine::ids::FrameworkKey;
 use crate::engine::output::Effect;
 use crate::engine::state::{Booking, State};
 use crate::engine::tuning::{
-    ALLOCATION_WAIT, ALLOWANCE_PER_TASK, CALL_COST, CHEAP_RUN, LONGEST_GATHER, RUN_GAP, WORTH_OF_AN_AGENT,
+    ALLOCATION_WAIT, ALLOWANCE_PER_TASK, CALL_COST, CHEAP_RUN, LONGEST_GATHER, RESERVE_FROM_PROMPTS,
+    RESERVE_FROM_TURNS, RUN_GAP, WORTH_OF_AN_AGENT,
 };
 
 /// How much a run of the gate's own is needed. The master's next run does for the least.
@@ -87,8 +88,8 @@ impl Rounds {
         // Only a claim may take the last of the budget.
         let reserve = match self.urgency {
             Urgency::Claim => Some(0.0),
-            Urgency::Turn => Some(0.25),
-            Urgency::Prompt => Some(0.5),
+            Urgency::Turn => Some(RESERVE_FROM_TURNS),
+            Urgency::Prompt => Some(RESERVE_FROM_PROMPTS),
             Urgency::None => None,
         };
         let reserve = reserve.filter(|_| price <= CHEAP_RUN + self.worth);

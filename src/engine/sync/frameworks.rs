@@ -22,6 +22,9 @@ pub(super) fn merge(
 ) -> usize {
     let Some(framework) = state.get(key) else { return 0 };
     let (has_session, is_outdated) = (framework.session().is_some(), asked <= framework.sync.changed);
+    let (now, max_refuse) = (state.now(), framework.rule.settings.max_refuse);
+    state.declines_mut(key).prune(now, max_refuse);
+    let framework = &state[key];
     let Some(listed) = snapshot.frameworks.remove(&framework.id) else {
         if is_outdated {
             // The snapshot is older than the news of it.
@@ -71,14 +74,11 @@ fn merge_listed(
     let (framework, _, last_tick) = edit.split();
     framework.sync.unlisted_since = None;
     if let Some(newest) = listed.tasks.last().filter(|_| framework.demand.shape().is_none()) {
-        framework
-            .demand
-            .learn_shape(Resource::sum(newest.resources.iter().filter(|part| part.volume.is_none())));
+        framework.demand.learn_shape(Resource::shape_of(newest.resources.iter()));
     }
     if !is_partial && !snapshot.is_survey {
         framework.ledger.audit(listed, &snapshot.recovering, asked, last_tick);
     }
-    framework.declines.prune(now, framework.rule.settings.max_refuse);
     if asked < framework.sync.changed {
         return;
     }

@@ -13,6 +13,7 @@ use tokio::sync::{Semaphore, mpsc};
 use super::inbox::InboundMessage;
 use super::{Actor, INBOX, LibprocessFront, MOST_ACTORS, MOST_WAITING, auth, register};
 use crate::observe::RegistrationStep;
+use crate::offload;
 use crate::server::Connection;
 use crate::wire::Encoding;
 use crate::wire::call::{self, Kind};
@@ -104,10 +105,11 @@ impl LibprocessFront {
         InboundMessage { message, addrs, .. }: &InboundMessage,
         cause: String,
     ) {
+        if message.name != CALL || message.body.len() > offload::LARGE {
+            return;
+        }
         let call = v0::to_v1(&message.body).and_then(|(body, _)| call::read(Encoding::Protobuf, &body));
-        if let Some(Kind::Subscribe(registration)) =
-            call.ok().filter(|_| message.name == CALL).map(|call| call.kind)
-        {
+        if let Ok(Kind::Subscribe(registration)) = call.map(|call| call.kind) {
             self.gate
                 .observers()
                 .registrations

@@ -16,6 +16,7 @@ use super::session_state::SessionState;
 use super::upstream::{SubscribeError, Upstream};
 use super::{InboundMessage, LibprocessFront};
 use crate::model::Registration;
+use crate::offload;
 use crate::wire::Encoding::Protobuf;
 use crate::wire::call::{self, Kind};
 use crate::wire::{self, v0};
@@ -29,8 +30,9 @@ pub(super) async fn start(
     let Some(first) = messages.recv().await else { return };
     let addrs = first.addrs;
     let principal = front.admitted.lock().get(&link.to).map(|(principal, _)| principal.clone());
+    let (body, claimed) = (first.message.body.clone(), principal.clone());
     let (subscribe, Registration { info, suppressed, .. }, force) =
-        match admit(&first.message.body, principal.as_deref()) {
+        match offload::in_proportion(body.len(), move || admit(&body, claimed.as_deref())).await {
             Ok(admitted) => admitted,
             Err(cause) => return front.refuse(link, &cause).await,
         };

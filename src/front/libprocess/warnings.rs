@@ -7,7 +7,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use tracing::warn;
 
-use crate::text::clip;
+use crate::text::{clip, safe};
 use crate::throttle::QUIET;
 
 /// How many different warnings are logged in a quiet period.
@@ -21,7 +21,7 @@ impl Warnings {
     /// `text` may quote what a driver sent.
     pub(super) fn warn(&self, driver: impl Display, text: &str) {
         let driver = driver.to_string();
-        let text: String = clip(text, LONGEST).replace(char::is_control, " ");
+        let text = safe(clip(text, LONGEST));
         if self.is_news((driver.clone(), text.clone())) {
             warn!(%driver, "{text}");
         }

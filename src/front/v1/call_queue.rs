@@ -12,9 +12,9 @@ use tokio_util::task::TaskTracker;
 
 use super::CloseConnection;
 use super::forward::{CallError, Forwarder, ReadCall};
+use crate::fault::LastFault;
 use crate::gate::SessionChannels;
 use crate::server::KeptConnections;
-use crate::throttle::LastFault;
 
 /// Enough to reconcile 400,000 tasks in one JSON call.
 pub(crate) const LARGEST_CALL: usize = 64 << 20;

@@ -19,7 +19,7 @@ impl FailoverOverride {
         body: &[u8],
         registration: &Registration,
     ) -> wire::Result<(Self, Vec<u8>)> {
-        let lease = gate.failover().terms_for(registration.info.failover_timeout);
+        let lease = gate.failover().lease_for(registration.info.failover_timeout);
         let info = call::info_of(encoding, body)?;
         let body = if lease.is_raised() {
             call::with_failover_timeout(encoding, body, lease.timeout)?

@@ -23,7 +23,7 @@ impl Restarted {
         let (failover, start) = (Failover::new(config, Arc::default()), Instant::now());
         failover.restore(
             &"job".into(),
-            Lease { way: Some(way(1, 5055)), ..failover.terms_for(own_timeout) },
+            Lease { way: Some(way(1, 5055)), ..failover.lease_for(own_timeout) },
             start,
         );
         Self { failover, job: "job".into(), start, serving: 0, state: |state| state }
@@ -34,7 +34,7 @@ impl Restarted {
     }
 
     fn subscribes(&self, name: &str, way: Option<Way>, seconds: u64) {
-        let lease = Lease { way, ..self.failover.terms_for(0.0) };
+        let lease = Lease { way, ..self.failover.lease_for(0.0) };
         self.failover.hold(&name.into(), SessionId::default(), lease, self.at(seconds));
     }
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use toml::de::{DeTable, DeValue};
 
+use crate::policy::diagnostic::KeyPlaces;
 use crate::policy::diagnostic::nearest;
-use crate::policy::origin::KeyPlaces;
 use crate::policy::{Place, Report};
 
 pub(super) struct Source {

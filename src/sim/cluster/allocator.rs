@@ -49,6 +49,10 @@ impl Sparing {
 }
 
 impl Framework {
+    pub(super) fn open_roles(&self) -> impl Iterator<Item = &Role> {
+        self.info.roles.iter().filter(|role| !self.suppressed.contains(role))
+    }
+
     pub(super) fn note_answer(&mut self, is_accept: bool, offers: usize, now: Instant) {
         self.appetite = if is_accept {
             self.appetite + 2 * offers
@@ -80,7 +84,7 @@ impl Cluster {
             self.random.shuffle(&mut agents);
             return agents;
         };
-        let listening = self.frameworks.values().filter(|framework| framework.suppressed.is_empty());
+        let listening = self.listening.iter().map(|id| &self.frameworks[id]);
         let wanted: usize = listening
             .take_while(|_| !open.is_empty())
             .map(|framework| sparing.offers_in_a_run(framework, self.now))
@@ -102,8 +106,9 @@ impl Cluster {
         let gets_offers = |f: &Framework| {
             self.sparing.as_ref().is_none_or(|sparing| sparing.offers_in_a_run(f, self.now) > 0)
         };
-        for (id, framework) in self.frameworks.iter().filter(|(_, f)| f.is_connected && gets_offers(f)) {
-            for role in framework.info.roles.iter().filter(|role| !framework.suppressed.contains(role)) {
+        let listening = self.listening.iter().map(|id| (id, &self.frameworks[id]));
+        for (id, framework) in listening.filter(|(_, f)| f.is_connected && gets_offers(f)) {
+            for role in framework.open_roles() {
                 order.entry(role.clone()).or_default().insert(rank(id, framework));
             }
         }

@@ -113,6 +113,18 @@ fn a_spent_budget_stops_a_group_until_it_is_renewed() {
 }
 
 #[test]
+fn observing_says_when_a_budget_would_stop_a_job_and_when_no_longer() {
+    let budget = "[groups.'*']\nbudget = { cpus = '10m', per = 'day' }";
+    let mut world = world(2, &format!("proxy.mode = 'observe'\n{BY_NAME}{budget}"));
+    let job = world.join(greedy("job"));
+    world.pass(40.0);
+    assert!(world.cpus(job) > 0.0 && world.explain(job).contains("over_budget"), "{}", world.explain(job));
+    world.epoch += 12.0 * 3600.0;
+    world.pass(5.0);
+    assert!(!world.explain(job).contains("over_budget"), "{}", world.explain(job));
+}
+
+#[test]
 fn a_group_that_yields_gets_only_what_nobody_else_wants() {
     for count in [4, 100] {
         let cpus = 16.0 * count as f64;

@@ -101,6 +101,22 @@ fn capped_jobs_stay_at_their_caps() {
 }
 
 #[test]
+fn a_cap_that_it_never_reaches_hardly_slows_a_service_for_every_host() {
+    for (machines, latency) in [(500, 0.004), (900, 0.0)] {
+        let mut world = cluster(machines, &rule("daemon", &format!("limits.cpus = {}", machines / 8)));
+        let daemon =
+            world.join(Job { covered: Some(Default::default()), ..Job::greedy("daemon", 0.1, 64.0) });
+        world.players[daemon].latency = seconds(latency);
+        let (mut live, mut longest_pause) = (0, 0.0_f64);
+        while live < machines as u64 {
+            let pause = world.wait(20.0, |world| world.players[daemon].job.live > live).unwrap();
+            (live, longest_pause) = (world.players[daemon].job.live, longest_pause.max(pause));
+        }
+        assert!(longest_pause < 1.3, "a pause of {longest_pause} s on {machines} agents");
+    }
+}
+
+#[test]
 fn weights_hold_in_a_busy_cluster_for_little_more_of_the_master() {
     let mut misses = Vec::new();
     for (machines, count, run_time) in [(200, 30, 20.0), (100, 9, 20.0), (300, 90, 30.0), (40, 6, 15.0)] {
@@ -115,6 +131,16 @@ fn weights_hold_in_a_busy_cluster_for_little_more_of_the_master() {
         misses.extend((misplaced > 0.03 || work < 0.98 || master > 1.45).then_some((machines, ratios)));
     }
     assert!(misses.is_empty(), "misplaced, work and the master's cost: {misses:.3?}");
+}
+
+#[test]
+fn large_tasks_win_their_share_from_small_ones_on_many_agents_at_once() {
+    let mut world = cluster(200, &rule("job1", "weight = 3\nmin_offer.cpus = 8"));
+    let small = world.join(job(0, 1.0, 30.0));
+    world.pass(60.0);
+    let large = world.join(job(1, 8.0, 90.0));
+    let outcome = measure(&mut world, &[small, large], 210.0);
+    assert!(outcome.misplaced(&[1.0, 3.0]) < 0.05 && outcome.work() > 0.92 * 3200.0, "{:?}", outcome.cpus);
 }
 
 #[test]

@@ -65,7 +65,7 @@ fn a_change_of_weights_limits_or_guarantees_comes_true_from_enforcing_and_from_o
         "[groups.etl]\nlimits.cpus = '15%'",
         "[groups.ml]\nguarantees.cpus = '70%'",
     ];
-    for (seed, count) in (0..).zip([8, 40]) {
+    for (seed, count) in (0..).zip([8, 40, 100]) {
         for (change, mode) in changes.iter().flat_map(|change| [(change, "enforce"), (change, "observe")]) {
             let (current, proposed) =
                 (format!("proxy.mode = '{mode}'\n{BY_NAME}"), format!("{BY_NAME}{change}"));
@@ -78,9 +78,7 @@ fn a_change_of_weights_limits_or_guarantees_comes_true_from_enforcing_and_from_o
                 let real = world.mean(NAMES.iter().position(|name| *name == row.name).unwrap(), &Name::Cpus);
                 let told = row.proposed.mean.get(&Name::Cpus).to_f64();
                 let case = format!("{} on {count} agents, from {mode} to {change}", row.name);
-                // A replay starts with tidier agents than it found, which favours large tasks where they must push small ones out.
-                let bound = if count > 8 && change.contains("guarantees") { 0.12 } else { 0.05 };
-                assert!((told - real).abs() <= bound * 16.0 * count as f64, "{told} for {real}: {case}");
+                assert!((told - real).abs() <= 0.05 * 16.0 * count as f64, "{told} for {real}: {case}");
             }
             assert_eq!((told.groups.len(), told.groups[0].name.as_str()), (3, "etl"));
         }
