@@ -46,7 +46,7 @@ use group::{GroupName, GroupRule, Template};
 use user::UserRule;
 
 /// So that a month can be compared with the same one a year before.
-const THIRTEEN_MONTHS: Duration = Duration::from_secs(13 * 2_630_016);
+const THIRTEEN_MONTHS: Duration = Duration::from_secs(13 * units::MONTH);
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Config {

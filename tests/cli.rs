@@ -94,7 +94,7 @@ fn check_prints_each_rule_as_it_takes_effect() {
     let output = offergate(&["check", "--offline", "config/offergate.toml"]).output().unwrap();
     assert!(output.status.success());
     assert!(text(&output).contains(
-        "\"FooStreaming*\" (line 33)\n  mode            enforce\n  limits          cpus 4, mem 12288 MiB"
+        "\"FooStreaming*\" (line 33)\n  mode                  enforce\n  limits                cpus 4, mem 12288 MiB"
     ));
 }
 

@@ -130,7 +130,7 @@ fn groups_as_json(policy: &Policy, checked: Option<&Checked>) -> Vec<Value> {
 fn describe(config: &Config) -> String {
     let sections = config.gate_sections().into_iter().chain(config.policy.sections()).map(|part| {
         let rows: String =
-            part.rows.iter().map(|(key, value)| format!("{key:<15} {}\n", safe(value))).collect();
+            part.rows.iter().map(|(key, value)| format!("{key:<21} {}\n", safe(value))).collect();
         let place = part.place.map(|place| match &place.file {
             Some(file) => format!(" ({})", place.within(file)),
             None => format!(" (line {})", place.line.unwrap_or_default()),

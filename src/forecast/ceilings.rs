@@ -70,8 +70,11 @@ impl<'a> Ceilings<'a> {
             waiting[from.min(to)..to].iter_mut().for_each(|jobs| jobs.push(wait.job));
         }
         let counted = |shape: &Quantities| shape.clone() + &Quantities::of(Name::Tasks, Scalar::ONE);
-        let first =
-            |job: &PlannedJob| job.work.first().map(|(_, work)| counted(&work.shape)).unwrap_or_default();
+        let first = |job: &PlannedJob| {
+            let backlog = job.backlog.as_ref().and_then(|(_, backlog)| backlog.first());
+            let work = job.work.first().map(|(_, work)| work).or(backlog);
+            work.map(|work| counted(&work.shape)).unwrap_or_default()
+        };
         let (mut next_tasks, mut seconds) = (Vec::from_iter(jobs.iter().map(first)), vec![0.0; jobs.len()]);
         let (mut limits, mut used, mut changes) =
             (self.limits(), vec![Quantities::default(); self.owners.len()], changes.iter().peekable());

@@ -11,6 +11,9 @@ use crate::model::{Name, Scalar};
 
 /// Stands for "never": out of reach, yet safe to add to an instant.
 pub(crate) const NEVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+/// In seconds.
+const DAY: u64 = 86_400;
+pub(super) const MONTH: u64 = 2_630_016;
 
 pub(super) fn amount(name: &Name, text: &str) -> Result<Amount, String> {
     let text = text.trim();
@@ -128,7 +131,13 @@ pub(crate) fn show_time(time: f64, zone: &TimeZone) -> String {
 }
 
 pub(crate) fn show_duration(duration: Duration) -> String {
-    if duration >= NEVER { "never".into() } else { humantime::format_duration(duration).to_string() }
+    match duration.as_secs() {
+        _ if duration >= NEVER => "never".into(),
+        // A month is 30.44 days, so these would otherwise get an odd rest of minutes.
+        long if long > MONTH && long % MONTH == 0 => format!("{}months", long / MONTH),
+        long if long > MONTH && long % DAY == 0 => format!("{}days", long / DAY),
+        _ => humantime::format_duration(duration).to_string(),
+    }
 }
 
 /// Rounded up to whole seconds.

@@ -236,8 +236,8 @@ impl<'w> Replay<'w> {
             (Notice::Update(update), session) => {
                 let time = self.elapsed();
                 self.players[job].hear(&update.task, update.progress, time, &mut self.outcome);
+                self.may_call.extend((update.progress != Progress::Live).then_some(job));
                 session.inspect(|session| _ = self.tell(*session, SessionInput::Update(update)));
-                self.may_call.push_back(job);
             }
             (Notice::Removed, _) => self.players[job].session = None,
         }
@@ -279,8 +279,9 @@ impl<'w> Replay<'w> {
                     framework.most_offers = player.most_offers();
                 }
                 let Some(request) = request else { return };
-                self.may_call.push_back(job);
-                let Some(request) = self.pass_gate(session, request) else { return };
+                let Some(request) = self.pass_gate(session, request) else {
+                    return self.may_call.push_back(job);
+                };
                 Some(Call::Request(request))
             }
         };
@@ -295,8 +296,8 @@ impl<'w> Replay<'w> {
         }
         if let Some(session) = session {
             self.tell(session, SessionInput::CallCompleted(engine::Outcome::Taken));
-            self.may_call.push_back(job);
         }
+        self.may_call.push_back(job);
     }
 
     /// What the master gets of the request, if anything.

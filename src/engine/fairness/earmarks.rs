@@ -91,18 +91,20 @@ fn as_seeker(state: &State, framework: &Framework, id: &AgentId, taker: &Claim) 
     if !is_wanted || !agent.admits(&rule.group) || agent.promised_to().is_some() {
         return None;
     }
-    let own = framework.ledger.holdings(id).map(|held| held.usage()).unwrap_or_default();
     framework.open_roles().filter(|role| is_offered(framework, role, id, agent)).find_map(|role| {
         let need = framework.need().unwrap_or_else(|| plenty(state, framework, agent, role));
+        let free = agent.unused().usable_by(role);
+        if !lacks_headroom(state, framework, &need, taker)? && free.contains(&need) {
+            return None;
+        }
+        let own = framework.ledger.holdings(id).map(|held| held.usage()).unwrap_or_default();
         let is_ruled_out = framework.declines.get(id, role).is_some_and(|decline| {
             now < decline.no_earmark_until || now < decline.barred_until || decline.refuses(&need, now)
         });
         let could_fit = (agent.capacity().usable_by(role) - &own - &agent.kept_from(&rule.group))
             .within(&rule.max_offer)
             .contains(&need);
-        let free = agent.unused().usable_by(role);
-        let is_lacking = lacks_headroom(state, framework, &need, taker)? || !free.contains(&need);
-        if !could_fit || !is_lacking || is_ruled_out {
+        if !could_fit || is_ruled_out {
             return None;
         }
         let (key, node, is_guess) = (framework.key, framework.node(), framework.need().is_none());

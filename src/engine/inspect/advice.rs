@@ -58,10 +58,17 @@ impl Adviser<'_> {
             Obstacle::Reached(ceiling) if ceiling.reason == Reason::MaxOffer => {
                 self.change("It can launch again if you raise", self.setting_of(ceiling))
             }
-            Obstacle::Reached(ceiling) => self.change(
-                "It gets more when tasks under that limit end, or if you raise",
-                self.setting_of(ceiling),
-            ),
+            Obstacle::Reached(ceiling) => {
+                let start = "It gets more when tasks under that limit end, or if you raise";
+                let mut advice = self.change(start, self.setting_of(ceiling));
+                let is_left_out =
+                    ceiling.reason == Reason::GroupAtLimit && framework.ledger.usage().is_zero();
+                if is_left_out && !state.policy().may_preempt() {
+                    advice.sentence +=
+                        " Running tasks make way for it only with `preemptible` and `share_preempt_after`.";
+                }
+                advice
+            }
             Obstacle::MayBeTooLow(ceiling) => self.change(
                 "If it has a task that needs more, make that task smaller or raise",
                 self.setting_of(ceiling),

@@ -12,7 +12,11 @@ use crate::engine::tuning::{DECLINE_MEMORY, MANY_AGENTS, SHORT_DECLINE_MEMORY};
 use crate::model::{AgentId, IndexMap, Quantities, Role};
 
 #[derive(Default)]
-pub(in crate::engine) struct Declines(IndexMap<AgentId, SmallVec<[(Role, Decline); 1]>>);
+pub(in crate::engine) struct Declines {
+    by_agent: IndexMap<AgentId, SmallVec<[(Role, Decline); 1]>>,
+    /// How many agents were left when old entries were last forgotten.
+    kept: usize,
+}
 
 /// What it declined on one agent in one role, or left over when it launched there.
 #[derive(Clone, Debug)]
@@ -80,15 +84,18 @@ impl Decline {
 
 impl Declines {
     pub(in crate::engine) fn get(&self, agent: &AgentId, role: &Role) -> Option<&Decline> {
-        self.0.get(agent)?.iter().find(|(own, _)| own == role).map(|(_, decline)| decline)
+        self.by_agent.get(agent)?.iter().find(|(own, _)| own == role).map(|(_, decline)| decline)
     }
 
     pub(in crate::engine) fn get_mut(&mut self, agent: &AgentId, role: &Role) -> Option<&mut Decline> {
-        self.0.get_mut(agent)?.iter_mut().find(|(own, _)| own == role).map(|(_, decline)| decline)
+        self.by_agent.get_mut(agent)?.iter_mut().find(|(own, _)| own == role).map(|(_, decline)| decline)
     }
 
     pub(in crate::engine) fn entry(&mut self, agent: &AgentId, role: &Role, now: Instant) -> &mut Decline {
-        let by_role = self.0.entry(agent.clone()).or_default();
+        if self.by_agent.len() >= 2 * self.kept.max(MANY_AGENTS) {
+            self.forget_old(now);
+        }
+        let by_role = self.by_agent.entry(agent.clone()).or_default();
         let index = by_role.iter().position(|(own, _)| own == role).unwrap_or_else(|| {
             by_role.push((role.clone(), Decline::blank(now)));
             by_role.len() - 1
@@ -98,19 +105,26 @@ impl Declines {
 
     /// Shortens filters to a new `max_refuse`, and forgets old ones.
     pub(in crate::engine) fn prune(&mut self, now: Instant, max_refuse: Duration) {
-        let memory = if self.0.len() > MANY_AGENTS { SHORT_DECLINE_MEMORY } else { DECLINE_MEMORY };
-        self.0.retain(|_, by_role| {
-            by_role.retain_mut(|(_, decline)| {
-                decline.refused_until = decline.refused_until.min(decline.at + max_refuse);
+        for (_, decline) in self.by_agent.values_mut().flatten() {
+            decline.refused_until = decline.refused_until.min(decline.at + max_refuse);
+        }
+        self.forget_old(now);
+    }
+
+    fn forget_old(&mut self, now: Instant) {
+        let memory = if self.by_agent.len() > MANY_AGENTS { SHORT_DECLINE_MEMORY } else { DECLINE_MEMORY };
+        self.by_agent.retain(|_, by_role| {
+            by_role.retain(|(_, decline)| {
                 now < decline.refused_until.max(decline.barred_until).max(decline.no_earmark_until) + memory
             });
             !by_role.is_empty()
         });
-        self.0.shrink_to(2 * self.0.len());
+        self.kept = self.by_agent.len();
+        self.by_agent.shrink_to(2 * self.kept);
     }
 
     pub(super) fn clear_filters(&mut self, roles: &BTreeSet<Role>, now: Instant) {
-        for (_, decline) in self.0.values_mut().flatten().filter(|(role, _)| roles.contains(role)) {
+        for (_, decline) in self.by_agent.values_mut().flatten().filter(|(role, _)| roles.contains(role)) {
             decline.refused_until = now;
             decline.rests_until = now;
             decline.amounts = Quantities::default();

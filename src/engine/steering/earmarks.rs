@@ -49,7 +49,8 @@ fn give_up(edit: &mut Edit<'_>, Earmark { agent, role, purpose, .. }: Earmark) {
 
 /// A task has ended, which may have freed the headroom that an earmark on another agent waits for.
 pub(in crate::engine) fn steer_earmarked_agents(state: &mut State) {
-    let earmarks = state.with_earmark().filter_map(|framework| framework.earmarks.all().first());
+    let limited = state.with_earmark().filter(|framework| state.groups().is_limited(framework.node()));
+    let earmarks = limited.filter_map(|framework| framework.earmarks.all().first());
     let agents: Vec<AgentId> = earmarks.map(|earmark| earmark.agent.clone()).collect();
     state.note_freed(agents);
 }

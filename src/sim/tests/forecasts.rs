@@ -111,6 +111,19 @@ fn a_replay_that_is_far_from_the_recording_warns_and_an_empty_one_is_refused() {
 }
 
 #[test]
+fn a_job_that_never_got_to_launch_counts_as_held_at_its_groups_limit() {
+    let config = "[[frameworks]]\ngroup = 'team/{name}'\n[groups.team]\nlimits.cpus = 8";
+    let mut world = World::new(&agents(2, 16.0, 65_536.0), config, 1).with_accounting();
+    world.join(Job::greedy("first", 1.0, 1024.0));
+    world.pass(20.0);
+    let late = world.join(Job::greedy("late", 1.0, 1024.0));
+    world.pass(80.0);
+    assert!(world.explain(late).contains("only with `preemptible`"), "{}", world.explain(late));
+    let told = foretell(&world, config, config, 100.0).unwrap();
+    assert!(told.frameworks.iter().all(|row| row.recorded.at_limit_seconds > 75.0));
+}
+
+#[test]
 fn preemption_that_a_file_would_turn_on_is_counted() {
     let mut world = World::new(&agents(2, 16.0, 65_536.0), BY_NAME, 1).with_accounting();
     world.join(Job::greedy("hog", 1.0, 1024.0));
