@@ -148,7 +148,7 @@ impl Election {
     }
 
     pub(crate) fn note_trouble(&self, error: &Error) -> String {
-        let trouble = format!("ZooKeeper at {}{}: {error}", self.address.servers, self.address.path);
+        let trouble = self.address.trouble(error);
         *self.peers.lock() = Err(trouble.clone());
         trouble
     }

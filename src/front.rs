@@ -36,6 +36,13 @@ pub(crate) struct Routed<B> {
     route: Route,
 }
 
+impl<B> Routed<B> {
+    /// Whether it asks for the leader's address.
+    pub(crate) fn is_redirect(&self) -> bool {
+        self.route == Route::Redirect
+    }
+}
+
 /// The layers below one.
 pub(crate) trait Inner<R>: Service<R, Response = Reply, Error = CloseConnection> {}
 impl<R, S: Service<R, Response = Reply, Error = CloseConnection>> Inner<R> for S {}

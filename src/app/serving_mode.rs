@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use hyper::StatusCode;
 use hyper::header::{CONNECTION, HeaderValue};
-use hyper::{Request, StatusCode};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::term::Term;
 use crate::admin::{self, NodeState};
+use crate::front::Routed;
 use crate::front::v1::{CloseConnection, Reply, STREAM_ID, reply};
 
 /// How long a request waits for a gate that is about to be active.
@@ -44,14 +45,14 @@ impl ServingMode {
     }
 
     /// As a standby master answers.
-    pub(super) fn redirect<B>(&self, request: &Request<B>) -> Result<Reply, CloseConnection> {
+    pub(super) fn redirect<B>(&self, routed: &Routed<B>) -> Result<Reply, CloseConnection> {
+        let request = &routed.request;
         let mut reply = match self.node.election.as_ref().and_then(|election| election.active()) {
             None if request.headers().contains_key(STREAM_ID) => return Err(CloseConnection),
             None => reply::text(StatusCode::SERVICE_UNAVAILABLE, "no gate is active"),
             Some(active) => {
                 let target = request.uri().path_and_query().map(|target| target.as_str());
-                let target =
-                    target.filter(|target| target.starts_with('/') && !target.ends_with("/redirect"));
+                let target = target.filter(|target| target.starts_with('/') && !routed.is_redirect());
                 reply::redirect(&format!("//{active}{}", target.unwrap_or_default()))
             }
         };

@@ -36,6 +36,6 @@ async fn when_active(
     }
     match &serving_mode.term {
         Some(term) => inner.oneshot((term.front.clone(), routed)).await,
-        None => serving_mode.redirect(&routed.request),
+        None => serving_mode.redirect(&routed),
     }
 }

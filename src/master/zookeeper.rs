@@ -32,7 +32,7 @@ struct Address {
 pub(super) async fn watch(address: &ZooKeeperAddress, tls: bool, announce: &watch::Sender<Candidates>) {
     loop {
         let Err(error) = follow(address, tls, announce).await;
-        let trouble = Err(format!("ZooKeeper at {}{}: {error}", address.servers, address.path));
+        let trouble = Err(address.trouble(error));
         announce.send_if_modified(|known| std::mem::replace(known, trouble) != *known);
         sleep(RETRY_INTERVAL).await;
     }

@@ -53,6 +53,10 @@ pub(crate) struct ZooKeeperAddress {
 }
 
 impl ZooKeeperAddress {
+    pub(crate) fn trouble(&self, error: impl fmt::Display) -> String {
+        format!("ZooKeeper at {}{}: {error}", self.servers, self.path)
+    }
+
     pub(super) fn is_same_place(&self, other: &Self) -> bool {
         self.path == other.path
             && self.servers.split(',').any(|own| other.servers.split(',').any(|s| s == own))

@@ -10,6 +10,9 @@ use super::amounts::Amount;
 use super::units;
 use crate::model::{Name, ResourceTime};
 
+/// What may stand between an amount and a time.
+pub(super) const TIMES: [char; 3] = ['x', '*', '×'];
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Budget {
     pub allowed: ResourceTime,
@@ -91,7 +94,7 @@ impl WhenSpent {
 
 /// The resource-seconds in "500h", which is for one unit, or in "64GiB x 30d".
 pub(super) fn resource_seconds(name: &Name, text: &str) -> Result<f64, String> {
-    let (amount, time) = text.split_once(['x', '*', '×']).unwrap_or(("1", text));
+    let (amount, time) = text.split_once(TIMES).unwrap_or(("1", text));
     let Amount::Absolute(amount) = units::amount(name, amount)? else {
         return Err(format!("{text:?} must be a fixed amount, such as \"500h\" or \"16 x 30d\""));
     };

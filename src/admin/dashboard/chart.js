@@ -3,7 +3,7 @@
 import { h, svg } from "./dom.js";
 import { moment, percent } from "./format.js";
 import { key } from "./meter.js";
-import { empty } from "./parts.js";
+import { axis, empty } from "./parts.js";
 import { redraw } from "./route.js";
 
 const SIZE = 1000;
@@ -61,11 +61,6 @@ export function chart(samples, { wholeCluster = false } = {}) {
   const cursor = pointer !== null && samples.find((s) => s.time >= start + pointer * (end - start));
   const read = cursor || samples.at(-1);
   const top = wholeCluster ? 1 : topOf(samples);
-  const labels = (kind, texts) =>
-    h(
-      `div.axis.${kind}`,
-      texts.map((text) => h("span", text)),
-    );
   const legend = h(
     "div.legend",
     key("running", "running", percent(read.share)),
@@ -78,9 +73,9 @@ export function chart(samples, { wholeCluster = false } = {}) {
   const drawing = plot(samples, { marks: !wholeCluster, top, cursor });
   return h(
     "div.chart",
-    labels("vertical", [top, top / 2, 0].map(percent)),
+    axis("vertical", [top, top / 2, 0].map(percent)),
     h("div.canvas", { onpointermove: follow, onpointerleave: follow }, drawing),
-    labels("horizontal", [start, (start + end) / 2, end].map(moment)),
+    axis("horizontal", [start, (start + end) / 2, end].map(moment)),
     legend,
   );
 }

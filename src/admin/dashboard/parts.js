@@ -24,6 +24,14 @@ export function facts(pairs) {
   );
 }
 
+/** The labels along one side of a chart. */
+export function axis(kind, texts) {
+  return h(
+    `div.axis.${kind}`,
+    texts.map((text) => h("span", text)),
+  );
+}
+
 /** A labelled menu of `[value, text]`. */
 export function choice(label, options, chosen, choose) {
   const items = options.map(([value, text]) => h("option", { value }, text));

@@ -3,7 +3,7 @@
 import { h, svg } from "./dom.js";
 import { amount, moment } from "./format.js";
 import { key } from "./meter.js";
-import { empty } from "./parts.js";
+import { axis, empty } from "./parts.js";
 
 const COLOURS = 7;
 const SIZE = 1000;
@@ -48,11 +48,6 @@ export function stackedChart(steps, resource) {
       );
     });
   });
-  const axis = (kind, texts) =>
-    h(
-      `div.axis.${kind}`,
-      texts.map((text) => h("span", text)),
-    );
   const [start, end] = [steps[0].since, steps.at(-1).until];
   const frame = {
     class: "plot",

@@ -273,6 +273,7 @@ impl Framework {
     /// A REVIVE of its own ends its filters, and shows demand.
     pub(in crate::engine) fn note_revive(&mut self, roles: &BTreeSet<Role>, now: Instant) {
         self.declines.clear_filters(roles, now);
+        self.declines.prune(now, self.rule.settings.max_refuse);
         self.inverse_offers.clear_filters();
         self.trials.note_revive(self.demand.is_satisfied, now);
         self.demand.activate();

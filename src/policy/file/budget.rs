@@ -4,7 +4,7 @@ use super::amounts;
 use super::table::{Item, Table};
 use super::values::one_of;
 use crate::model::{Name, ResourceTime};
-use crate::policy::budget::resource_seconds;
+use crate::policy::budget::{TIMES, resource_seconds};
 use crate::policy::{Budget, Period, WhenSpent};
 
 /// `None` for "unlimited".
@@ -33,7 +33,7 @@ fn read_amount(entry: &Item<'_>) -> Result<(Name, f64), String> {
     let text = entry.value.as_str().ok_or_else(|| entry.expected("a time in quotes, such as \"500h\""))?;
     amounts::scalar(entry, entry.key, |name| match name {
         Name::Tasks => Err("`tasks` can only be a limit".into()),
-        Name::Mem | Name::Disk if !text.contains(['x', '*', '×']) => {
+        Name::Mem | Name::Disk if !text.contains(TIMES) => {
             entry.warn(&format!("this is one MiB for {text}; give an amount too, as in \"64GiB x {text}\""));
             resource_seconds(name, text)
         }
