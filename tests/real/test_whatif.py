@@ -24,7 +24,7 @@ def test_a_forecast_of_a_guarantee_and_a_limit_comes_true_and_needs_no_gate(lab)
     samples = [(time.sleep(0.25), [len(job.running) * job.cpus for job in jobs.values()])[1] for _ in range(64)]
     told = {group["name"]: group["proposed"]["mean"]["cpus"] for group in forecast["groups"]}
     real = {name: sum(cpus) / len(samples) for name, cpus in zip(jobs, zip(*samples, strict=True), strict=True)}
-    assert all(abs(told[name] - real[name]) <= 0.08 * 160 for name in real), (told, real)
+    assert all(abs(told[name] - real[name]) <= 0.05 * 160 for name in real), (told, real)
     assert forecast["groups"][0]["name"] == "etl" and forecast["groups"][0]["proposed"]["at_limit_seconds"] > 10
 
     lab.stop_gate(signal.SIGTERM)
