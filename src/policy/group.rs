@@ -3,8 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::diagnostic::KeyPlaces;
-use super::diagnostic::nearest;
+use super::diagnostic::{KeyPlaces, nearest};
 use super::matcher::Pattern;
 use super::units::{NEVER, show_duration};
 use super::{Amounts, Budget, Place};

@@ -23,14 +23,15 @@ pub(super) struct Room {
 impl Room {
     /// For one that `takes_all` that it is offered, what a task has just freed is not room but turnover.
     pub(super) fn search(state: &State, framework: &Framework, most_agents: usize, takes_all: bool) -> Self {
-        let (mut room, bound) =
-            (Self::default(), framework.is_enforced().then(|| state.offer_bound(framework)));
+        let mut room = Self::default();
+        let bound =
+            if framework.is_enforced() { state.offer_bound(framework) } else { Quantities::default() };
         for (id, agent) in state.agents().roomy_agents().take(most_agents) {
             let is_turnover = takes_all && agent.last_vacated.is_some_and(|at| state.now() < at + REFILL);
             for role in framework.open_roles() {
                 let site = Site { state, framework, id, agent, role };
                 if let Some(spare) = site.spare(&mut room).filter(|_| !is_turnover) {
-                    site.sort(&spare.within(&bound.clone().unwrap_or_default()), &mut room);
+                    site.sort(&spare.within(&bound), &mut room);
                 }
             }
         }

@@ -43,8 +43,8 @@ impl HoldBack {
     ) -> bool {
         let had_no_time =
             held.since + HOLD_BACK.longest <= self.now && held.arrival < framework.demand.last_launch;
-        let is_growing = framework.demand.is_present() && !framework.is_churning(self.now);
-        let had_no_place = framework.offers.held_back.len() >= MOST_HELD_BACK && is_growing;
+        let is_growing = || framework.demand.is_present() && !framework.is_churning(self.now);
+        let had_no_place = framework.offers.held_back.len() >= MOST_HELD_BACK && is_growing();
         reason.is_limit()
             && self.spare != Some(held.arrival)
             && awaits_response(framework)

@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use toml::de::{DeTable, DeValue};
 
-use crate::policy::diagnostic::KeyPlaces;
-use crate::policy::diagnostic::nearest;
+use crate::policy::diagnostic::{KeyPlaces, nearest};
 use crate::policy::{Place, Report};
 
 pub(super) struct Source {
