@@ -60,6 +60,15 @@ fn a_recording_keeps_to_its_size_and_says_from_when_it_is_whole() {
 }
 
 #[test]
+fn a_file_gives_back_its_times_to_the_last_bit() {
+    for step in 0..200 {
+        let since = 1_798_592_017.0 + f64::from(step) / 201.0;
+        let bytes = file::Writer::new(&Header { since, ..Header::default() }).finish().unwrap();
+        assert_eq!(file::read(&bytes).unwrap().header.since, since);
+    }
+}
+
+#[test]
 fn a_file_that_is_foreign_newer_or_damaged_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     let recorder = recorder(folder.path(), u64::MAX);
