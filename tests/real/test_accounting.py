@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from lab import Contender, Framework, Job, hollow_cluster, now, request, rule, wait, worker
+from lab import Contender, Framework, Job, freeze, hollow_cluster, now, request, rule, wait, worker
 
 BY_USER = rule("*", 'group = "team/{user}"')
 
@@ -40,7 +40,7 @@ def test_use_adds_up_across_an_outage_also_for_those_that_go_around_the_gate_or_
         "brief": Job(lab, "brief", cpus=2, seconds=3, wanted=3, user="brief", url=lab.leader()),
     }
     time.sleep(18)
-    lab.stop_gate() if fault == "crash" else lab.process.send_signal(signal.SIGSTOP)
+    lab.stop_gate() if fault == "crash" else freeze(lab.process)
     time.sleep(3)
     end(lab, jobs["brief"])
     time.sleep(2)
@@ -48,23 +48,21 @@ def test_use_adds_up_across_an_outage_also_for_those_that_go_around_the_gate_or_
     time.sleep(7)
     end(lab, jobs["through"], jobs["around"])
 
+    def endings():
+        return {row["name"]: row["finished"]["how"] for row in lab.ask("frameworks", "--all") if row["finished"]}
+
+    assert wait(lambda: endings() == {"through": "torn_down", "around": "unlisted", "brief": "unlisted"}), endings()
     due = {name: cpu_seconds(lab, start, job) for name, job in jobs.items()}
     expected = pytest.approx(due, rel=0.02)
 
     def allocated():
         return {name: row["allocated"]["cpus"] for name, row in usage(lab, "user").items()}
 
-    wait(lambda: allocated() == expected, 20)
-    assert allocated() == expected
+    assert wait(lambda: allocated() == expected, 20), allocated()
     rows = usage(lab, "user")
     assert is_close(usage(lab, "group")["team"], sum(allocated().values()))
     assert rows["around"]["bypassing"] == rows["around"]["allocated"] and not rows["through"]["bypassing"]
     assert "is estimated, for 1 outage" in lab.cli("usage").stderr
-
-    def endings():
-        return {row["name"]: row["finished"]["how"] for row in lab.ask("frameworks", "--all") if row["finished"]}
-
-    assert wait(lambda: endings() == {"through": "torn_down", "around": "unlisted", "brief": "unlisted"}), endings()
     assert "It ended itself, with TEARDOWN." in lab.cli("explain", "through").stdout
 
 
@@ -73,11 +71,16 @@ def test_use_adds_up_across_a_failover_of_the_master_and_is_measured_on_the_agen
     lab.gate(BY_USER, proxy='measure_interval = "1s"')
     job = Framework(lab, "job", worker(tasks=3), failover_timeout=600, checkpoint=True)
     assert wait(lambda: job.count("TASK_RUNNING") == 3)
-    before, start = usage(lab, "framework")["job"]["allocated"]["cpus"], now()
+
+    def reading():
+        return now(), usage(lab, "framework")["job"]["allocated"]["cpus"], now()
+
+    asked, before, answered = reading()
     lab.kill_leader()
     assert wait(lambda: job.subscriptions == 2 and "is estimated" in lab.cli("usage").stderr, 90)
     time.sleep(5)
-    assert is_close(usage(lab, "framework")["job"], before + 3 * (now() - start))
+    asked_again, after, answered_again = reading()
+    assert 0.98 * (before + 3 * (asked_again - answered)) <= after <= 1.02 * (before + 3 * (answered_again - asked))
     metrics = request(lab.admin, "GET", "/metrics")[2].decode()
     assert 'offergate_group_allocated_seconds_total{group="team",resource="cpus"}' in metrics
     assert "offergate_framework_measured{" in metrics
@@ -98,11 +101,12 @@ def test_a_standby_carries_on_a_budget_and_says_where_the_earlier_use_is(lab):
         lambda: lab.ask("explain", job.id, admin=second.admin)["reason"] == "over_budget" and not lab.using(job)
     )
     spent = cpu_seconds(lab, start, job)
-    assert 48 <= spent <= 60 and not job.lost
+    # A launch may cross the RESCIND that the spent budget brings.
+    assert 48 <= spent <= 60 and job.lost <= 4 * len(job.rescinded())
     assert "budget_low" in second.log()
 
     first.start()
     parts = [usage(lab, "group", admin=gate.admin)["team"]["allocated"]["cpus"] for gate in (first, second)]
     assert sum(parts) == pytest.approx(spent, rel=0.02)
     assert f"The gate at {first.listen} has it." in lab.cli("usage", admin=second.admin).stderr
-    assert f"the active gate is {second.listen}" in lab.cli("usage", admin=first.admin).stderr
+    assert wait(lambda: f"the active gate is {second.listen}" in lab.cli("usage", admin=first.admin).stderr)

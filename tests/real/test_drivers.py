@@ -169,10 +169,14 @@ def test_a_driver_that_zookeeper_sends_to_the_gate_again_reregisters_as_it_now_i
 def test_each_driver_that_is_too_old_is_told_so_and_logged(lab):
     lab.cluster(0)
     lab.gate()
+
+    def is_logged(d):
+        return any("older than 0.24" in line and d.address in line for line in lab.log("gate").splitlines())
+
     for d in (ScriptedDriver(lab), ScriptedDriver(lab)):
         d.send("mesos.internal.RegisterFrameworkMessage", {"framework": {"user": "root", "name": "old"}})
         assert b"needs 0.26 or later" in d.hears("FrameworkErrorMessage")
-        assert any("older than 0.24" in line and d.address in line for line in lab.log("gate").splitlines())
+        assert wait(lambda d=d: is_logged(d))
 
 
 def test_a_hoarded_offer_is_taken_back_and_a_late_spark_executor_is_killed_not_lost(lab):

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from lab import JSON, Framework, free_address, idle, now, request, rule, scalars, status_of, wait, worker
+from lab import JSON, Framework, free_address, freeze, idle, now, request, rule, scalars, status_of, wait, worker
 
 SUBSCRIBE = b'{"type":"SUBSCRIBE","subscribe":{"framework_info":{"user":"u","name":"n"}}}'
 CAP = rule("job", "limits = { cpus = 4 }")
@@ -85,7 +85,7 @@ def test_hanging_up_on_a_frozen_gate_is_not_taken_for_leaving(lab):
     lab.cluster(1)
     lab.gate(CAP)
     f = at_its_cap(lab)
-    lab.process.send_signal(signal.SIGSTOP)
+    freeze(lab.process)
     f.disconnect()
     time.sleep(4)
     lab.process.send_signal(signal.SIGCONT)
@@ -109,7 +109,7 @@ def test_a_hung_leader_is_left_for_its_successor(lab):
     lab.gate(CAP)
     f = at_its_cap(lab, checkpoint=True)
     lab.await_quorum()
-    lab.masters.pop(lab.leader()).send_signal(signal.SIGSTOP)
+    freeze(lab.masters.pop(lab.leader()))
     assert wait(lambda: f.subscriptions == 2, 60)
     lab.await_agents()
     assert refills_one(lab, f)
@@ -129,7 +129,7 @@ def test_tasks_that_return_with_their_agent_are_counted_again(lab):
     lab.cluster(1, "--agent_ping_timeout=1secs", "--max_agent_ping_timeouts=2")
     lab.gate(CAP)
     f = at_its_cap(lab, checkpoint=True, capabilities=[{"type": "PARTITION_AWARE"}])
-    lab.agents["agent0"].send_signal(signal.SIGSTOP)
+    freeze(lab.agents["agent0"])
     assert wait(lambda: f.count("TASK_UNREACHABLE") == 4)
     lab.agents["agent0"].send_signal(signal.SIGCONT)
     assert wait(lambda: f.count("TASK_RUNNING") == 4) and refills_one(lab, f)
@@ -177,7 +177,7 @@ def test_a_subscribe_that_a_stalled_master_takes_late_leaves_no_ghost(lab):
     lab.cluster(1)
     lab.gate()
     [master] = lab.masters.values()
-    master.send_signal(signal.SIGSTOP)
+    freeze(master)
     assert request(lab.url, "POST", "/api/v1/scheduler", SUBSCRIBE, JSON, timeout=30)[0] == 503
     master.send_signal(signal.SIGCONT)
     assert wait(lambda: lab.get("/frameworks")["completed_frameworks"]) and not lab.get("/frameworks")["frameworks"]
@@ -197,8 +197,7 @@ def test_calls_given_up_on_a_stalled_master_hold_no_connections_and_are_still_ma
     def open_files():
         return len(os.listdir(f"/proc/{lab.process.pid}/fd"))
 
-    master.send_signal(signal.SIGSTOP)
-    os.waitid(os.P_PID, master.pid, os.WSTOPPED)
+    freeze(master)
     give_up_on("SUPPRESS")
     time.sleep(1.5)
     before = open_files()

@@ -5,7 +5,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from lab import JSON, Driver, Framework, idle, ignore, request, rule, scalars, status_of, wait, worker
+from lab import JSON, Driver, Framework, freeze, idle, ignore, request, rule, scalars, status_of, wait, worker
 
 
 def running(command, **more):
@@ -129,7 +129,7 @@ def test_a_hanging_registration_shows_its_stage(lab):
     lab.cluster(1)
     lab.gate()
     address = lab.leader()
-    lab.masters[address].send_signal(signal.SIGSTOP)
+    freeze(lab.masters[address])
     call = {"type": "SUBSCRIBE", "subscribe": {"framework_info": {"user": "u", "name": "stuck"}}}
     url = f"http://{lab.url}/api/v1/scheduler"
     lab.spawn(
@@ -263,7 +263,7 @@ def test_a_driver_shows_while_its_registration_hangs_and_a_refusal_keeps_its_cau
     Driver(lab, "odd", role="a b")
     assert wait(lambda: "not a valid role" in lab.cli("explain", "odd").stdout)
     master = lab.masters[lab.leader()]
-    master.send_signal(signal.SIGSTOP)
+    freeze(master)
     driver = Driver(lab, "stuck")
     assert wait(lambda: "stuck is subscribing" in lab.cli("explain", "stuck").stdout)
     assert lab.logs("a registration is slow")

@@ -88,7 +88,7 @@ def test_an_idle_executor_goes_first_and_then_the_youngest_task(lab):
     batch.on_offer = idle()
 
     prod = Framework(lab, "prod", worker(cpus=2))
-    assert wait(lambda: lab.using(prod) == 4)
+    assert wait(lambda: lab.using(prod) == 4 and batch.count("TASK_KILLED"))
     assert [task for task, status in batch.states.items() if status["state"] == "TASK_KILLED"] == ["4"]
     assert lab.at_master(batch)["used_resources"]["cpus"] == 4
 

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from lab import Driver, Framework, free_address, idle, wait, worker
+from lab import Driver, Framework, free_address, freeze, idle, wait, worker
 from lab.drivers import PATIENT, is_suppressed, manual, running
 from lab.relay import endpoint
 
@@ -110,6 +110,8 @@ def test_a_task_that_fails_while_the_gate_is_down_is_reported_once(lab):
     d = manual(lab)
     d.launch(d.next_offer(), "fails", f"while [ ! -e {lab.dir}/fail ]; do sleep 0.1; done; exit 1")
     d.sees("update", state="TASK_RUNNING")
+    # The agent repeats an update whose acknowledgement the stop has cut off.
+    assert wait(lambda: lab.get("/metrics/snapshot")["master/valid_status_update_acknowledgements"])
     lab.stop_gate(signal.SIGTERM)
     (lab.dir / "fail").touch()
     assert wait(lambda: not lab.using(d))
@@ -152,7 +154,7 @@ def test_a_master_that_stalls_past_every_deadline_costs_no_stream_and_no_call(la
     f = Framework(lab, "job", worker(tasks=1))
     assert wait(lambda: f.count("TASK_RUNNING"))
     [master] = lab.masters.values()
-    master.send_signal(signal.SIGSTOP)
+    freeze(master)
     heard = len(f.events)
     f.call("KILL", {"task_id": {"value": "0"}})
     time.sleep(55)

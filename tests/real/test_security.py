@@ -130,7 +130,8 @@ def test_the_gates_certificate_is_replaced_without_dropping_a_stream(lab):
         post(subscribe, "old", identified=False)
     stream = post(subscribe, "old")
     framework = json.loads(stream.read(int(stream.readline())))["subscribed"]["framework_id"]
+    loaded = lab.ask("status")["config"]["loaded"]
     certify(lab, "gate", "new")
-    assert lab.logs("reloaded the config")
+    assert wait(lambda: lab.ask("status")["config"]["loaded"] > loaded)
     revive = {"type": "REVIVE", "framework_id": framework}
     assert post(revive, "new", **{"Mesos-Stream-Id": stream.headers["Mesos-Stream-Id"]}).status == 202

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from lab import JSON, Contender, Driver, Framework, Relay, idle, request, resources, rule, wait, worker
+from lab import JSON, Contender, Driver, Framework, Relay, freeze, idle, request, resources, rule, wait, worker
 
 TEAM = '[defaults]\ngroup = "team"\nlimits.cpus = 3\n[groups.team]\nlimits.cpus = 6\n'
 
@@ -44,7 +44,11 @@ def test_frameworks_follow_a_takeover_with_no_task_lost_and_no_cap_passed(lab, f
     if fault == "kill":
         first.stop(signal.SIGKILL)
     elif fault == "freeze":
-        first.process.send_signal(signal.SIGSTOP)
+        # pymesos would wait a day for the answer to a call that the frozen gate has taken.
+        acknowledged = f"master/frameworks/pymesos/{client.id}/calls/acknowledge"
+        assert wait(lambda: lab.get("/metrics/snapshot")[acknowledged] >= lab.using(client))
+        assert serves(lab, first, driver, client)
+        freeze(first.process)
     elif fault == "cut_off":
         relay.block()
         assert wait(second.is_active) and not first.is_active()

@@ -1,6 +1,6 @@
 """What the real-Mesos tests and the benchmarks are built from."""
 
-from .basics import JSON, basic, free_address, now, request, resources, scalars, status_of, wait
+from .basics import JSON, basic, free_address, freeze, now, request, resources, scalars, status_of, wait
 from .cluster import AGENT, Lab, rule, temporary_lab
 from .drivers import Driver, ScriptedDriver
 from .fleet import Job, hollow_cluster, misplaced
@@ -23,6 +23,7 @@ __all__ = [
     "ScriptedDriver",
     "basic",
     "free_address",
+    "freeze",
     "hollow_cluster",
     "idle",
     "ignore",

@@ -5,7 +5,9 @@ import http.client
 import itertools
 import json
 import os
+import signal
 import socket
+import subprocess
 import time
 from collections.abc import Callable, Iterator
 
@@ -22,6 +24,12 @@ def wait(condition: Callable[[], object], seconds: float = 40) -> bool:
             return True
         time.sleep(0.02)
     return False
+
+
+def freeze(process: subprocess.Popen) -> None:
+    """Returns only once all its threads have stopped, which the signal alone does not wait for."""
+    process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, process.pid, os.WSTOPPED)
 
 
 _ports = itertools.count(20000 + os.getpid() % 100 * 100)

@@ -51,6 +51,10 @@ class Job(Framework):
                 return 0
 
     def _handle(self, event: dict) -> None:
+        if event["type"] == "SUBSCRIBED":
+            with self.lock:
+                # It may lead to a gate that has gone.
+                self.line = None
         if event["type"] == "OFFERS":
             if unused := [offer["id"] for offer in event["offers"]["offers"] if not self._use(offer)]:
                 self.call("DECLINE", {"offer_ids": unused})
