@@ -102,3 +102,20 @@ fn roots(file: &Path) -> Result<RootCertStore, Error> {
     }
     Ok(roots)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_malformed_file_is_named_without_being_quoted() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for text in ["-----BEGIN hunter2\n", "-----BEGIN hunter2-----\n"] {
+            std::fs::write(&file, text).unwrap();
+            let identity = Identity { cert_file: file.path().into(), key_file: file.path().into() };
+            let expected =
+                format!("{}: cannot read certificates: it is not in PEM format", file.path().display());
+            assert_eq!(read_identity(&identity).unwrap_err().to_string(), expected);
+        }
+    }
+}

@@ -16,7 +16,7 @@ use crate::master::basic_authorization;
 use crate::wire::v0;
 
 const DEADLINE: Duration = Duration::from_secs(15);
-/// How long a scheduler has from authenticating to subscribing.
+/// A scheduler that has authenticated and not subscribed may be forgotten after this long, to make way for others.
 const ADMISSION: Duration = Duration::from_secs(300);
 
 /// Secrets by principal.

@@ -54,6 +54,19 @@ fn a_guarantee_takes_just_its_amount_from_the_largest_share() {
 }
 
 #[test]
+fn one_launch_kills_no_more_than_64_tasks() {
+    for (cpus, kills) in [(6.0, 60), (7.0, 0)] {
+        let config = rule("prod", "group = 'prod'") + &rule("batch", "preemptible = true") + GUARANTEE;
+        let mut world = World::new(&agents(1, 8.0, 16384.0), &config, 1);
+        world.join(Job::greedy("batch", 0.1, 32.0));
+        world.pass(2.0);
+        world.join(Job::greedy("prod", cpus, 256.0).wanting(1));
+        world.pass(30.0);
+        assert_eq!(world.kills.len(), kills, "for a task of {cpus} cpus");
+    }
+}
+
+#[test]
 fn it_stops_at_the_victims_own_guarantee() {
     let guarantees =
         "[groups.batch-large]\nguarantees = { cpus = 14 }\n[groups.batch-small]\nguarantees = { cpus = 8 }";
