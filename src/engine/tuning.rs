@@ -89,6 +89,8 @@ pub(super) const DEMAND_DECAY: Duration = seconds(5);
 pub(super) const TURN_LENGTH: Duration = millis(500);
 /// A framework that uses up an offer is hungry if it leaves nothing of the master's next run either.
 pub(super) const HUNGER_PROOF: Duration = millis(1500);
+/// For this long the master is left to meet a framework's demand among its equals. Often that is for one task.
+pub(super) const NEW_DEMAND: Duration = seconds(4);
 /// The time between turns at offers that are smaller than its tasks. It grows if a limit makes them so.
 pub(super) const SLIVER_PAUSE: Span = Span::new(seconds(6), seconds(60));
 /// After this many launches in a row on agents where it launched before, its declines are about the agents.

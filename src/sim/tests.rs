@@ -10,6 +10,7 @@ mod habits;
 mod operators;
 mod preemption;
 mod promises;
+mod queues;
 mod reference;
 mod steering;
 mod trace;

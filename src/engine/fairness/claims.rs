@@ -1,11 +1,13 @@
 //! Who has a claim on an agent's resources.
 
+use std::time::Instant;
+
 use super::Fairness;
 use super::contention::is_kept_from_hoarder;
 use super::resources::{AgentResources, Claim, ClaimKind, visible_within};
 use crate::engine::ids::FrameworkKey;
 use crate::engine::state::Framework;
-use crate::engine::tuning::{ALLOCATION_WAIT, HUNGRY_WAIT, LONG_WAIT, MOST_SLICES, SCAN};
+use crate::engine::tuning::{ALLOCATION_WAIT, HUNGRY_WAIT, LONG_WAIT, MOST_SLICES, NEW_DEMAND, SCAN};
 use crate::model::{AgentId, Name, Quantities, Role, Scalar};
 
 impl Fairness<'_> {
@@ -96,6 +98,21 @@ impl Fairness<'_> {
         };
         let has_listened = framework.calls.unsuppressed_at.is_none_or(|at| at + ALLOCATION_WAIT <= now);
         !is_suppressed && has_listened && since.is_some_and(|since| since + wait <= now)
+    }
+
+    /// Whether it has seen nothing since it began to want more, or for as long as idle frameworks wait between turns.
+    pub(in crate::engine) fn is_unserved(self, key: FrameworkKey) -> bool {
+        let (seen, since) = (self.state[key].turn.last_seen(), self.state[key].candidate_since());
+        seen < since || seen.is_some_and(|seen| seen + self.pacing.rest <= self.state.now())
+    }
+
+    /// Whether its demand is new and the master is making it offers, which will mostly meet that demand.
+    pub(in crate::engine) fn is_being_served(self, claim: &Claim) -> bool {
+        let framework = &self.state[claim.key];
+        let is_recent = |at: Option<Instant>| at.is_some_and(|at| self.state.now() < at + NEW_DEMAND);
+        is_recent(framework.candidate_since())
+            && is_recent(framework.offers.last_shown)
+            && !framework.calls.gate_suppressed.contains(&claim.role)
     }
 
     pub(in crate::engine) fn is_long_overdue(self, key: FrameworkKey) -> bool {

@@ -168,16 +168,16 @@ impl<'a> Diagnostician<'a> {
         let kept_free = decided_on(Reason::RoomKept)
             .filter(|id| state.agents().get(id).is_some_and(|agent| !agent.kept_free.is_empty()));
         let has_yielded = self.intervention(Reason::Yielding).is_some() || framework.calls.ahead_of.is_some();
-        let mut yielding = (has_yielded || room.going_to_another.is_some())
-            .then_some(Obstacle::Yielding(room.going_to_another));
+        let is_full = room.going_to_another.is_none();
+        let mut yielding = (has_yielded || !is_full).then_some(Obstacle::Yielding(room.going_to_another));
         let mut below_min_offer = room.is_below_min_offer.then_some(Obstacle::BelowMinOffer);
 
-        let mut obstacles = Vec::from_iter(yielding.take_if(|_| !takes_all));
+        let mut obstacles = Vec::from_iter(yielding.take_if(|_| !takes_all || !is_full));
         obstacles.extend(room.kept.map(Obstacle::AgentKept));
         obstacles.extend(room.kept_free.or(kept_free).map(Obstacle::RoomKept));
         obstacles.extend(below_min_offer.take_if(|_| self.knows_its_tasks()));
         obstacles.extend(room.not_offered.map(Obstacle::NotOffered));
-        obstacles.push(Obstacle::ClusterFull);
+        obstacles.extend(is_full.then_some(Obstacle::ClusterFull));
         obstacles.extend(yielding.into_iter().chain(below_min_offer));
         let mut inactive = state.agents().inactive_agents().take(SCAN);
         obstacles.extend(

@@ -28,6 +28,11 @@ impl Contest {
         let (agent, supply) = (fairness.state.agents().get(&offer.agent)?, offer.resources.supply());
         let resources = AgentResources { id: &offer.agent, agent, supply };
         let mut rivals = fairness.rivals(framework, resources);
+        let (state, is_cheap) = (fairness.state, fairness.pacing.are_runs_cheap);
+        // What goes back lies idle for a whole run, which only policy or lasting demand is worth.
+        if !is_cheap && rivals.iter().all(|rival| state.are_equals(&state[rival.key], framework)) {
+            rivals.retain(|rival| !fairness.is_being_served(rival));
+        }
         let revived = agent.reviving().filter(|other| *other != framework.key);
         if rivals.is_empty() && revived.is_none() {
             return None;
@@ -37,7 +42,6 @@ impl Contest {
         let turn = revived
             .filter(|_| holder.kind != ClaimKind::Turn)
             .and_then(|key| fairness.turn_claim(key, resources));
-        let is_cheap = fairness.pacing.are_runs_cheap;
         rivals.extend(turn.filter(|turn| {
             if is_cheap { fairness.is_waiting(turn) } else { fairness.is_long_overdue(turn.key) }
         }));

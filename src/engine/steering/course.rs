@@ -67,9 +67,8 @@ impl Course {
         let best = division.best(&hungry).cloned();
         let is_suppressed = |claim: &Claim| state[claim.key].calls.gate_suppressed.contains(&claim.role);
         let mut course = Self::default();
-        let is_unserved = |best: &Claim| state[best.key].turn.last_seen() < state[best.key].candidate_since();
         let may_have_turn = best.as_ref().is_none_or(|best| {
-            agent.affords_turn(state.now()) && (pacing.are_runs_cheap || !is_unserved(best))
+            agent.affords_turn(state.now()) && (pacing.are_runs_cheap || !fairness.is_unserved(best.key))
         });
         let mut turns =
             fairness.turn_claims(resources).take_while(|_| may_have_turn).take(SCAN).filter(|turn| {

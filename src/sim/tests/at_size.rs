@@ -1,12 +1,9 @@
 //! Hundreds of agents, frameworks and groups: the gate against the master alone, and against plain water-filling.
 
 use super::reference::{Party, water_fill};
-use super::world::{World, agents, churning, rule, seconds};
+use super::world::{ALONE, World, agents, churning, rule, seconds};
 use crate::model::{Name, Request};
 use crate::sim::{Job, Otherwise};
-
-/// An observed framework gets from the gate just what the master gives it.
-const ALONE: &str = "[defaults]\nmode = 'observe'\n";
 
 struct Outcome {
     cpus: Vec<f64>,
@@ -213,6 +210,24 @@ fn a_job_that_revives_is_served_within_the_stated_wait_behind_hundreds() {
     world.players[victim].job.wanted = 41;
     world.request(victim, Request::Revive(vec![]));
     assert!(world.wait(3.0 + 200.0 / 40.0, |world| world.cpus(victim) > 160.0).is_some());
+}
+
+#[test]
+fn the_turns_of_hundreds_do_not_keep_a_free_cluster_from_a_job_that_wants_more() {
+    for seed in 40..48 {
+        let mut world = World::new(&agents(40, 16.0, 65536.0), "", seed);
+        (0..200).for_each(|_| _ = world.join(Job::idle("idle")));
+        world.pass(20.0);
+        let job = world.join(Job::greedy("greedy", 4.0, 1024.0));
+        let is_done = |world: &World| {
+            let is_half_free = (16.0..320.0).contains(&world.cpus(job));
+            assert!(!is_half_free || world.reason(job) != "cluster_full", "{}", world.explain(job));
+            world.cpus(job) >= 0.95 * 640.0
+        };
+        let wait = world.wait(30.0, is_done);
+        println!("figures: growth {wait:.1?}");
+        assert!(wait.is_some(), "it has {} of 640 cpus with seed {seed}", world.cpus(job));
+    }
 }
 
 #[test]

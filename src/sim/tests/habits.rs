@@ -1,6 +1,6 @@
 //! Frameworks that keep offers, collect hosts, change their tasks or have a fixed size of executor.
 
-use super::world::{Habit, World, agents, churning, rule, seconds};
+use super::world::{ALONE, Habit, World, agents, churning, rule, seconds};
 use crate::engine::Reason;
 use crate::model::{Name, Request};
 use crate::sim::Job;
@@ -88,7 +88,7 @@ fn with_no_policy_a_framework_is_served_within_the_stated_margin_of_the_master_a
             let needs_rule =
                 matches!((subject, neighbour), (Subject::Rounds | Subject::Gang, Neighbour::Greedy));
             let config = if needs_rule { "[defaults]\nhold = '2m'\ncontended_hold = '1m'" } else { "" };
-            let (alone, gated) = (mean("[defaults]\nmode = 'observe'"), mean(config));
+            let (alone, gated) = (mean(ALONE), mean(config));
             let margin = if matches!(subject, Subject::Rounds | Subject::Gang) { 10.0 } else { 4.0 };
             late.extend((gated > alone + margin).then_some((subject, neighbour, machines, alone, gated)));
         }

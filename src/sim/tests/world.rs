@@ -1,6 +1,7 @@
 //! The engine between a simulated cluster and its jobs, as a test drives and reads it in virtual time.
 
 mod messages;
+mod queue;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
@@ -18,10 +19,13 @@ use crate::policy::tests::policy;
 use crate::sim::cluster::Cluster;
 use crate::sim::{Job, Otherwise};
 use messages::Step;
+use queue::Queue;
 
 /// Out of step with the master's runs.
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(23);
 const MONDAY_NOON: f64 = 1_799_064_000.0;
+/// An observed framework gets from the gate just what the master gives it.
+pub(super) const ALONE: &str = "[defaults]\nmode = 'observe'\n";
 
 pub(super) fn seconds(seconds: f64) -> Duration {
     Duration::from_secs_f64(seconds)
@@ -48,12 +52,15 @@ pub(super) enum Habit {
     Rounds(Duration),
     /// It keeps those that fit until it has so many hosts.
     Gang(usize),
+    /// It launches only what has been submitted to it.
+    Queue,
 }
 
 pub(super) struct Player {
     pub job: Job,
     pub habit: Habit,
     pub held: Vec<View>,
+    pub queue: Queue,
     pub rescinds: usize,
     pub trials: usize,
     /// How often it has heard that each task has ended.
@@ -186,6 +193,7 @@ impl World {
             job,
             habit: Habit::default(),
             held: Vec::new(),
+            queue: Queue::default(),
             rescinds: 0,
             trials: 0,
             ends: BTreeMap::new(),

@@ -55,7 +55,8 @@ impl World {
             Step::Event(session, Notice::Removed) => _ = self.tell(session, SessionInput::Closed),
             Step::Show(session, views) => {
                 let Some(player) = self.player(session) else { return };
-                let Player { job, habit, held, .. } = &mut self.players[player];
+                let Player { job, habit, held, queue, .. } = &mut self.players[player];
+                let mut launches = Vec::new();
                 let (mut due, mut declined, refuse) = (Vec::new(), Vec::new(), job.refuse);
                 for view in views {
                     let is_new_host = held.iter().all(|other| other.offer.agent != view.offer.agent);
@@ -68,12 +69,19 @@ impl World {
                         }
                         Habit::Gang(_) => declined.push(view.offer.id.clone()),
                         Habit::AtOnce => due.push(view),
+                        Habit::Queue => match queue.launch(&view, self.now) {
+                            Some(launch) => launches.push(launch),
+                            None => declined.push(view.offer.id.clone()),
+                        },
                     }
                 }
                 if matches!(habit, Habit::Gang(hosts) if held.len() >= *hosts) {
                     due.append(held);
                 }
                 self.answer(player, due);
+                for launch in launches {
+                    self.later(Duration::ZERO, Step::Request(session, Request::Respond(launch)));
+                }
                 if !declined.is_empty() {
                     let decline = OfferResponse { offers: declined, refuse, ..OfferResponse::default() };
                     self.later(Duration::ZERO, Step::Request(session, Request::Respond(decline)));
