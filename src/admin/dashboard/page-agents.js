@@ -3,9 +3,9 @@
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { amount, amounts, counted, resourcesOf } from "./format.js";
-import { card, choice, empty, facts, frameworkLink, groupLink, link, searchBox } from "./parts.js";
+import { card, choice, empty, facts, frameworkLink, groupLink, link, pairs, ruleAt, searchBox } from "./parts.js";
 import { refine } from "./route.js";
-import { PAGE_SIZE, pager, table } from "./table.js";
+import { PAGE_SIZE, pageOf, pager, table } from "./table.js";
 
 export const LOADS_BY = ["search", "state", "page"];
 
@@ -18,8 +18,6 @@ const STATES = {
   recovering: "waits",
   unreachable: "bad",
 };
-
-const pageOf = (query) => Math.max(1, Number.parseInt(query.page, 10) || 1);
 
 /** One more than a page shows whether there is another. */
 export function load(query) {
@@ -36,14 +34,9 @@ function details(agent) {
   const { id, hostname, attributes, rule, total, used, offered, free, frameworks, earmarks } = agent;
   const about = facts([
     ["Id", h("code", id)],
-    ["Attributes", Object.entries(attributes).map(([name, value]) => h("code.pair", `${name}=${value}`))],
+    ["Attributes", pairs(attributes)],
     ["Only for", only(agent)],
-    [
-      "Rule",
-      rule
-        ? [h("code", rule.matches), h("p.faint", `${rule.file ?? "line"}:${rule.line}`)]
-        : "none, so anyone may use it",
-    ],
+    ["Rule", rule ? ruleAt(rule) : "none, so anyone may use it"],
     ["Total", amounts(total)],
     ["Used", amounts(used)],
     ["Offered", amounts(offered)],

@@ -6,7 +6,7 @@ import { chart } from "./chart.js";
 import { entryColumns, newestFirst, offerColumns, resourceTable } from "./columns.js";
 import { h } from "./dom.js";
 import { counted, duration, moment, weight, words } from "./format.js";
-import { card, empty, facts, frameworkLink, groupLink, link } from "./parts.js";
+import { card, empty, facts, frameworkLink, groupLink, link, pairs, ruleAt } from "./parts.js";
 import { stateBadge } from "./reasons.js";
 import { pagedTable, table } from "./table.js";
 
@@ -86,7 +86,7 @@ export function view({ framework, history, log }, query) {
 function treatment(framework) {
   const { rule, group, strikes, preempted, waiting_seconds } = framework;
   return facts([
-    ["Rule", rule ? [h("code", rule.matches), h("p.faint", `${rule.file ?? "line"}:${rule.line}`)] : "the defaults"],
+    ["Rule", rule ? ruleAt(rule) : "the defaults"],
     ["Group", group && groupLink(group)],
     ["Weight", weight(framework)],
     ["Strikes", strikes],
@@ -94,8 +94,6 @@ function treatment(framework) {
     ["Waiting", waiting_seconds != null && duration(waiting_seconds)],
   ]);
 }
-
-const pairs = (map) => Object.entries(map).map(([name, value]) => h("code.pair", `${name}=${value}`));
 
 /** The address is the framework's own word, and any other scheme could run a script. */
 function webLink(url) {

@@ -7,7 +7,7 @@ import { words } from "./format.js";
 import { choice, empty, searchBox } from "./parts.js";
 import { NOTABLE } from "./reasons.js";
 import { refine } from "./route.js";
-import { PAGE_SIZE, pager, table } from "./table.js";
+import { PAGE_SIZE, pageOf, pager, table } from "./table.js";
 
 export const LOADS_BY = ["framework", "reason", "within", "search", "page"];
 
@@ -20,8 +20,6 @@ const PERIODS = [
 
 /** The notable reasons and all that have come by, so that the menu does not shrink to the one chosen. */
 const reasons = new Set(NOTABLE);
-
-const pageOf = (query) => Math.max(1, Number.parseInt(query.page, 10) || 1);
 
 export async function load(query) {
   const { framework, reason, within, search } = query;

@@ -10,14 +10,16 @@ export function card(title, aside, ...content) {
 export const empty = (text) => h("p.empty", text);
 export const link = (text, page, query) => h("a", { href: href(page, query) }, text);
 export const groupLink = (name) => link(name, "group", { name });
+export const pairs = (map) => Object.entries(map).map(([name, value]) => h("code.pair", `${name}=${value}`));
+export const ruleAt = ({ matches, file, line }) => [h("code", matches), h("p.faint", `${file ?? "line"}:${line}`)];
 
 export function frameworkLink(id, name) {
   return h("a.name", { href: href("framework", { id }), title: `${name ?? ""}\n${id}` }, name || id);
 }
 
 /** A list of `[term, value]`, without those that have no value. */
-export function facts(pairs) {
-  const known = pairs.filter(([, value]) => present(value).length > 0);
+export function facts(terms) {
+  const known = terms.filter(([, value]) => present(value).length > 0);
   return h(
     "dl.facts",
     known.map(([term, value]) => h("div", { "data-key": term }, h("dt", term), h("dd", value))),

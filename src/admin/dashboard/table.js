@@ -7,6 +7,8 @@ import { refine } from "./route.js";
 export const PAGE_SIZE = 50;
 const ALPHABET = new Intl.Collator(undefined, { numeric: true });
 
+export const pageOf = (query) => Math.max(1, Number.parseInt(query.page, 10) || 1);
+
 const noteOf = ({ note }) => note && h("small", ` (${note})`);
 const plainHeader = (column) => h("th", { scope: "col", class: column.kind }, column.title, noteOf(column));
 /** On a phone each row is a list, and each cell has its column's title beside it. */
@@ -39,7 +41,7 @@ export function pagedTable(columns, rows, query, usualSort) {
   };
 
   const pages = Math.ceil(rows.length / PAGE_SIZE);
-  const page = Math.max(1, Math.min(Number.parseInt(query.page, 10) || 1, pages));
+  const page = Math.max(1, Math.min(pageOf(query), pages));
   const shown = ordered.slice((page - 1) * PAGE_SIZE, page * PAGE_SIZE);
   const range = `${number((page - 1) * PAGE_SIZE + 1)}–${number(Math.min(page * PAGE_SIZE, rows.length))} of ${number(rows.length)}`;
   return [table(columns, shown, header), pages > 1 && pager(page, pages, range)];
