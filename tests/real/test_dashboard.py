@@ -185,7 +185,7 @@ def test_what_frameworks_write_stays_text_on_every_page_in_both_schemes_and_on_a
     assert brightness("color") > 200 and brightness("backgroundColor") < 60
 
 
-def test_use_is_charted_and_downloaded_and_a_framework_that_has_gone_keeps_its_page(lab, page):
+def test_use_is_charted_and_downloaded_and_a_framework_that_has_gone_keeps_its_page(lab, page, faults):
     lab.cluster(1)
     lab.gate(rule("*", 'group = "team/{name}"'))
     job = Framework(lab, "=job", worker(tasks=2))
@@ -200,6 +200,10 @@ def test_use_is_charted_and_downloaded_and_a_framework_that_has_gone_keeps_its_p
     with page.expect_download() as saved:
         press(page, "Download CSV")
     assert f"\n'=job,{job.id}," in saved.value.path().read_text()
+    page.route("**/usage/csv?*", lambda route: route.fulfill(status=503, json={"error": "no report now"}))
+    press(page, "Download CSV")
+    expect(page.get_by_role("status")).to_contain_text("The download failed (no report now).")
+    excuse(faults, "503")
     page.get_by_role("link", name="=job").click()
     expect(page.locator(".explanation")).to_contain_text("It ended itself")
 

@@ -18,7 +18,7 @@ function describeFailure(error) {
 }
 
 /** An error or a warning stays until it is dismissed, whatever comes after it. */
-function report(tone, text) {
+export function report(tone, text) {
   const dismiss = tone && h("button", { type: "button", onclick: () => outcome.remove() }, "Dismiss");
   const outcome = h(tone ? `p.${tone}` : "p.passing", text, dismiss);
   const place = document.querySelector("#outcome");

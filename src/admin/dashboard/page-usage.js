@@ -1,5 +1,6 @@
 // Who used what over a day, a week or a month.
 
+import { report } from "./actions.js";
 import { download, get } from "./api.js";
 import { h } from "./dom.js";
 import { amount, duration, number, percent, resourcesOf } from "./format.js";
@@ -73,7 +74,8 @@ export function view({ asked, rows, series, coverage }, query, { cluster }) {
   const resource = resources.includes(query.resource) ? query.resource : "cpus";
   const shown = rows.filter((row) => matches(query.search, [row.name, row.id]));
   const periods = Object.entries(PERIODS).map(([name, { text }]) => [name, text]);
-  const save = () => download("usage/csv", { ...asked, limit: 100_000 }, `usage-by-${asked.by}.csv`);
+  const complain = (error) => report("bad", `The download failed (${error.message}).`);
+  const save = () => download("usage/csv", { ...asked, limit: 100_000 }, `usage-by-${asked.by}.csv`).catch(complain);
   const filters = h(
     "div.filters",
     choice(
