@@ -40,6 +40,41 @@ def test_an_override_by_command_outlives_a_restart_and_a_takeover_and_can_be_can
     assert lab.peak(job) == 6 and not job.lost
 
 
+def test_an_override_given_while_the_disk_is_away_does_not_replace_a_stored_one(lab):
+    def given():
+        return {one["group"]: one["id"] for one in lab.ask("overrides")}
+
+    lab.cluster(1)
+    lab.gate(CAPPED)
+    lab.ask("override", "ml", "--weight", "2", "--for", "1h")
+    lab.stop_gate(signal.SIGTERM)
+    lock = lab.dir / "state/lock"
+    lock.unlink()
+    lock.mkdir()
+    lab.start_gate()
+    lab.ask("override", "web", "--weight", "3", "--for", "1h")
+    assert given() == {"web": 1}
+
+    lock.rmdir()
+    assert wait(lambda: given() == {"web": 1, "ml": 2})
+    lab.stop_gate(signal.SIGTERM)
+    lab.start_gate()
+    assert given() == {"web": 1, "ml": 2}
+
+
+def test_an_override_that_is_too_long_already_over_or_one_too_many_is_refused(lab):
+    def give(*words):
+        return lab.cli("override", "ml", "--weight", "2", *words)
+
+    lab.cluster(1)
+    lab.gate(CAPPED)
+    assert "at most 2000 bytes" in give("--for", "1h", "--note", "x" * 2000).stderr
+    assert "would end in the past" in give("--until", "2020-01-01T00:00:00Z").stderr
+    assert all(give("--for", "1h").returncode == 0 for _ in range(200))
+    assert "200 overrides by command already" in give("--for", "1h").stderr
+    assert len(lab.ask("overrides")) == 200
+
+
 def test_files_that_appear_change_and_go_apply_and_an_override_in_one_ends_by_itself(lab):
     hollow_cluster(lab, 1)
     lab.gate(rule("job", 'group = "ml"') + '[groups."*"]\nlimits = { cpus = 2 }\n')
