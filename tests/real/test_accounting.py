@@ -89,7 +89,8 @@ def test_use_adds_up_across_a_failover_of_the_master_and_is_measured_on_the_agen
 def test_a_standby_carries_on_a_budget_and_says_where_the_earlier_use_is(lab):
     path = f"zk://{lab.zookeeper()}/offergate"
     hollow_cluster(lab, 1)
-    policy = BY_USER + '[groups.team]\nlimits = { cpus = 4 }\nbudget = { cpus = "50s", per = "month" }\n'
+    # The use during the takeover is booked at once, some seconds later. That must not leap over the warning.
+    policy = BY_USER + '[groups.team]\nlimits = { cpus = 4 }\nbudget = { cpus = "100s", per = "month" }\n'
     first, second = Contender(lab, policy, path), Contender(lab, policy, path)
     assert wait(first.is_active)
     start, job = now(), Job(lab, "job", cpus=1, seconds=1, url=first.listen)
@@ -102,7 +103,7 @@ def test_a_standby_carries_on_a_budget_and_says_where_the_earlier_use_is(lab):
     )
     spent = cpu_seconds(lab, start, job)
     # A launch may cross the RESCIND that the spent budget brings.
-    assert 48 <= spent <= 60 and job.lost <= 4 * len(job.rescinded())
+    assert 98 <= spent <= 110 and job.lost <= 4 * len(job.rescinded())
     assert "budget_low" in second.log()
 
     first.start()
