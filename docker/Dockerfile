@@ -11,6 +11,7 @@ RUN install -d -o 65532 -g 65532 -m 700 /var/lib/offergate
 # For https masters, unless mesos.ca_file is set.
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /usr/local/bin/offergate /usr/local/bin/
+ENV STATE_DIRECTORY=/var/lib/offergate
 USER 65532:65532
 VOLUME /var/lib/offergate
 EXPOSE 5055 5056

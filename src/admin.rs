@@ -10,6 +10,7 @@ mod finished;
 mod guard;
 mod history;
 mod labels;
+mod lane;
 mod log;
 mod lookup;
 mod metrics;
@@ -22,6 +23,7 @@ mod status;
 mod usage;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{DefaultBodyLimit, Query, State};
@@ -32,22 +34,28 @@ use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 
 pub(crate) use active_state::ActiveState;
 pub(crate) use guard::Token;
 pub(crate) use node_state::NodeState;
 
 use crate::api::{Failure, Rule};
+use crate::clock::unix_time;
+use crate::front::libprocess::LibprocessFront;
 use crate::gate::Health;
 use crate::policy::Place;
 use crate::sqlite;
+use lane::Lane;
 
-const LARGEST_BODY: usize = 16 << 20;
+/// For all but a check, which reads its own.
+const LARGEST_BODY: usize = 64 << 10;
+const FIRST_POLL: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 struct Admin {
     node: Arc<NodeState>,
+    drivers: Arc<LibprocessFront>,
     /// `None` while the gate stands by.
     active: Option<Arc<ActiveState>>,
 }
@@ -58,8 +66,12 @@ type Result<T> = std::result::Result<T, Refusal>;
 
 type Parameters<T> = std::result::Result<Query<T>, QueryRejection>;
 
-pub(crate) fn router(node: Arc<NodeState>, active: Option<Arc<ActiveState>>) -> Router {
-    let admin = Admin { node, active };
+pub(crate) fn router(
+    node: Arc<NodeState>,
+    drivers: Arc<LibprocessFront>,
+    active: Option<Arc<ActiveState>>,
+) -> Router {
+    let admin = Admin { node, drivers, active };
     Router::new()
         .route("/api/v1/status", get(routes::status))
         .route("/api/v1/frameworks", get(routes::frameworks))
@@ -78,7 +90,6 @@ pub(crate) fn router(node: Arc<NodeState>, active: Option<Arc<ActiveState>>) -> 
         .route("/api/v1/agents", get(agents::list))
         .route("/api/v1/overrides", get(overrides::list).post(overrides::add))
         .route("/api/v1/overrides/{id}/cancel", post(overrides::cancel))
-        .route("/api/v1/check", post(check::one_file))
         .route("/api/v1/check/files", post(check::files))
         .route("/metrics", get(metrics::scrape))
         .route_layer(middleware::from_fn_with_state(admin.clone(), guard::admit))
@@ -134,14 +145,51 @@ impl Admin {
         self.active.clone().ok_or_else(standing_by)
     }
 
-    /// Runs `work` off the threads that serve frameworks, and only a few at a time.
+    /// For a view of the gate as it is.
     async fn work<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (admin, turn) = (self.clone(), self.node.workers.clone().acquire_owned().await);
-        let done = spawn_blocking(move || (work(&admin), turn).0).await;
-        done.map_err(Refusal::internal)?
+        self.work_in(&self.node.lanes.views, work).await
+    }
+
+    async fn work_in<T: Send + 'static>(
+        &self,
+        lane: &Lane,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let admin = self.clone();
+        lane.turn().await?.run(move || work(&admin)).await
+    }
+
+    /// For work on the records of use or the recording, which are first brought up to the moment.
+    async fn read_records<T: Send + 'static>(
+        &self,
+        lane: &Lane,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.read_records_until(lane, |admin, _| work(admin)).await
+    }
+
+    /// `work` also gets the moment up to which the records should now reach.
+    async fn read_records_until<T: Send + 'static>(
+        &self,
+        lane: &Lane,
+        work: impl FnOnce(&Self, f64) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let turn = lane.turn().await?;
+        let mut asked = unix_time();
+        if let Some(active) = &self.active {
+            // A gate that has just started knows nothing to save until it has read the master.
+            if self.node.master.status().current().is_some() {
+                _ = timeout(FIRST_POLL, active.gate.first_poll()).await;
+            }
+            active.gate.save_accounts().await;
+        } else if let Some(replication) = &self.node.replication {
+            asked = replication.refresh().await.unwrap_or(asked);
+        }
+        let admin = self.clone();
+        turn.run(move || work(&admin, asked)).await
     }
 }
 

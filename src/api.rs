@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use agents::{Agent, AgentsQuery, Earmark, Tenant};
 pub(crate) use config::{Change, CheckBody, Checked, ConfigFile, Override, OverrideBody};
 pub(crate) use usage::{
-    Budget, By, Coverage, Elsewhere, Finished, UsageQuery, UsageRow, UsageStep, Used, usage_csv,
+    Budget, By, Coverage, Elsewhere, Finished, Stretch, UsageQuery, UsageRow, UsageStep, Used, usage_csv,
 };
 
 pub(crate) use crate::model::Entry;
@@ -57,6 +57,17 @@ pub(crate) struct Status {
     pub awaited: Vec<Awaited>,
     /// All gates of an election, the active one first.
     pub gates: Vec<Peer>,
+    /// How many agents do not tell what their tasks really use, and the first of them.
+    pub unmeasured_agents: usize,
+    pub unmeasured: Vec<Unmeasured>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Unmeasured {
+    pub id: String,
+    pub hostname: String,
+    pub cause: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -66,8 +77,10 @@ pub(crate) struct ConfigStatus {
     pub loaded: f64,
     /// A digest of the rules as they take effect.
     pub policy: String,
-    /// Why the last save is not in force.
+    /// Why the last save of some file is not in force.
     pub error: Option<String>,
+    /// What is in force but cannot be meant, and what has changed but takes a restart.
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -143,6 +156,9 @@ pub(crate) struct Peer {
     pub policy: String,
     /// The emergency switch, if it is on. Only that of the active gate counts.
     pub mode_switch: Option<String>,
+    /// Of the key that it asks other gates with. A gate that has none answers no other.
+    #[serde(skip_serializing)]
+    pub key_digest: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

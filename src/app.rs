@@ -1,37 +1,45 @@
 //! Puts a gate together from its config, and keeps it in step with that config.
 
+mod bequest;
+mod reload;
 mod serving_mode;
 mod setup;
-pub(crate) mod socket;
+mod source;
 mod stack;
+pub(crate) mod state_dir;
 mod succession;
 mod term;
-mod watch;
 
 use std::net::{SocketAddr, TcpListener};
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-pub(crate) use setup::{Setup, read_secret};
-pub(crate) use watch::Source;
+pub(crate) use bequest::Bequest;
+pub(crate) use setup::{Setup, secret_in};
+pub(crate) use source::{Source, read_config};
 
 use crate::admin::NodeState;
+use crate::clock;
 use crate::election::{self, Election};
-use crate::engine::Reason;
 use crate::fault::LastFault;
+use crate::front::libprocess::{LibprocessDeps, LibprocessFront};
 use crate::master::Master;
-use crate::policy::{ProxyConfig, Report};
+use crate::model::StateRecord;
+use crate::policy::ProxyConfig;
 use crate::server::{self, Capacity, Connections, Server, Socket, serve_connection};
 use crate::store::{self, Store};
-use crate::text::safe;
 use crate::throttle::Throttle;
 use serving_mode::ServingMode;
+use source::LastGood;
 use term::{DRAIN, Term};
 
 /// How long the calls that drivers have sent get to reach the master, when the gate stops.
@@ -57,6 +65,7 @@ pub(crate) struct App {
     pub admin: SocketAddr,
     /// What it was started with. Some of it cannot change while it runs.
     started_with: ProxyConfig,
+    last_good: watch::Sender<Option<LastGood>>,
     shared: Arc<Shared>,
     /// Keeps the port open once the gate has stopped accepting.
     socket: Option<TcpListener>,
@@ -70,8 +79,10 @@ struct Shared {
     /// Locked while a term starts, so that it misses no reload.
     setup: Mutex<Setup>,
     serving_mode: Mutex<Arc<ServingMode>>,
-    /// The identity of the listening socket.
-    socket: Option<String>,
+    drivers: Arc<LibprocessFront>,
+    /// Whether the stop is for an upgrade, and the entry in the election that is then left for the new program.
+    is_upgrading: AtomicBool,
+    bequeathed_entry: Mutex<Option<String>>,
     /// Begins a stop. `stop` follows once all that drivers have sent is with the master.
     closing: CancellationToken,
     stop: CancellationToken,
@@ -79,12 +90,18 @@ struct Shared {
 }
 
 impl App {
-    /// Listens on `inherited` in place of `proxy.listen`, if there is one.
-    pub(crate) fn start(setup: Setup, inherited: Option<TcpListener>) -> Result<Self, Error> {
+    /// Listens on the socket in `inherited` in place of `proxy.listen`, if there is one.
+    pub(crate) fn start(setup: Setup, state_dir: Option<PathBuf>, inherited: Bequest) -> Result<Self, Error> {
         let config = setup.config.proxy.clone();
-        let store = config.state_dir.as_deref().map(Store::open).transpose()?.unwrap_or_default();
+        let store = state_dir.as_deref().map(Store::open).transpose()?.unwrap_or_default();
+        let records = store.records();
+        for (_, record) in &records {
+            if let StateRecord::Checkpoint(Some(last)) = record {
+                clock::resume(last);
+            }
+        }
         let bind_front = || {
-            let socket = inherited.map_or_else(|| server::listen(config.listen), Ok)?;
+            let socket = inherited.socket.map_or_else(|| server::listen(config.listen), Ok)?;
             Ok((Server::new(socket.try_clone()?, Capacity::FRAMEWORKS)?, socket))
         };
         let (front, socket) = bind_front().map_err(|error| Error::Listen("listen", config.listen, error))?;
@@ -101,66 +118,30 @@ impl App {
         info!(%listen, %admin, masters = %setup.config.mesos.masters, mode = %setup.config.policy.defaults.mode, "serving");
 
         let own = config.advertise.clone().unwrap_or(listen.to_string());
-        let election = config.election.clone().map(|address| Election::new(address, own));
-        let node =
-            Arc::new(NodeState::new(Master::new(setup.access.clone()), store, election, admin, &config));
-        configure(&node, &setup);
-        let stop = CancellationToken::new();
-        let serving_mode = Mutex::new(ServingMode::new(&node, None, stop.child_token()));
-        let shared = Arc::new(Shared {
-            node,
-            fault: front.fault.clone(),
-            setup: setup.into(),
-            serving_mode,
-            socket: socket::identity(&socket).ok(),
-            closing: CancellationToken::new(),
-            stop,
-            warnings: Throttle::default(),
-        });
-        let term =
-            shared.node.election.is_none().then(|| shared.begin_term(None, &shared.node.store.records()));
-        let serving = tokio::spawn(shared.clone().serve(front, back, term));
-        Ok(Self { listen, admin, started_with: config, shared, socket: Some(socket), serving })
-    }
+        let election =
+            config.election.clone().map(|address| Election::new(address, own, inherited.election_entry));
+        let master = Master::new(setup.access.clone());
+        let node = NodeState::new(
+            master,
+            store,
+            election.transpose()?,
+            admin,
+            state_dir.as_deref(),
+            config.recording,
+            setup.peers.clone(),
+        );
+        let (last_good, latest) = watch::channel(setup.last_good.clone());
+        if let Some(folder) = state_dir {
+            info!(?folder, "keeping state");
+            tokio::spawn(LastGood::keep_saving(folder, latest));
+        }
+        let shared = Arc::new(Shared::new(node, setup, front.fault.clone(), &socket));
+        shared.configure_node(&shared.setup.lock(), Vec::new());
 
-    /// Takes the outcome of reading the config again.
-    pub(crate) fn reload(&self, outcome: Result<Setup, Report>) {
-        let (node, mut in_force) = (&self.shared.node, self.shared.setup.lock());
-        let term = self.shared.serving_mode.lock().term.clone();
-        let setup = match outcome {
-            Ok(setup) => setup,
-            Err(report) => {
-                node.note_reload(Some(report.to_string()));
-                let action =
-                    format!("keep the last good config: {}", report.lines().next().unwrap_or_default());
-                if let Some(term) = &term {
-                    term.gate.observers().note_change(Reason::ConfigRejected, &action);
-                }
-                return;
-            }
-        };
-        let (old, new) = (&self.started_with, &setup.config.proxy);
-        let fixed = [
-            ("listen", old.listen != new.listen),
-            ("admin", old.admin != new.admin),
-            ("state_dir", old.state_dir != new.state_dir),
-            ("election", old.election != new.election),
-            ("advertise", old.election.is_some() && old.advertise != new.advertise),
-        ];
-        for (key, _) in fixed.iter().filter(|(_, has_changed)| *has_changed) {
-            warn!("proxy.{key} has changed, which takes a restart");
-        }
-        node.master.set_access(setup.access.clone());
-        configure(node, &setup);
-        node.note_reload(None);
-        let changes = in_force.config.changes_in(&setup.config);
-        for change in &changes {
-            info!("the config has changed: {}", safe(change));
-        }
-        if let Some(term) = &term {
-            term.reconfigure(&setup, &changes);
-        }
-        *in_force = setup;
+        shared.drivers.restore(&records);
+        let term = shared.node.election.is_none().then(|| shared.begin_term(None, &records));
+        let serving = tokio::spawn(shared.clone().serve(front, back, term));
+        Ok(Self { listen, admin, started_with: config, last_good, shared, socket: Some(socket), serving })
     }
 
     /// Completes if the gate cannot go on. It must then not be used again.
@@ -168,25 +149,16 @@ impl App {
         (&mut self.serving).await.ok().and_then(Result::err).unwrap_or(Error::Crashed)
     }
 
-    /// For a successor. The port stays open for as long as this does.
-    pub(crate) fn take_socket(&mut self) -> Option<TcpListener> {
-        self.socket.take()
-    }
-
-    /// Finishes the calls in flight, and cuts each stream so that its framework subscribes again.
-    pub(crate) async fn stop(mut self) {
-        self.socket = None;
+    /// Finishes the calls in flight, and cuts each stream so that its framework subscribes again. For an upgrade,
+    /// the port stays open for as long as the bequest lasts.
+    pub(crate) async fn stop(mut self, is_upgrading: bool) -> Bequest {
+        let socket = self.socket.take().filter(|_| is_upgrading);
+        self.shared.is_upgrading.store(is_upgrading, Ordering::Relaxed);
         self.shared.closing.cancel();
         _ = (&mut self.serving).await;
         self.shared.node.store.commit().await;
+        Bequest { socket, election_entry: self.shared.bequeathed_entry.lock().take() }
     }
-}
-
-fn configure(node: &NodeState, setup: &Setup) {
-    node.configure(setup.file.as_deref(), &setup.config.policy, setup.digest.clone(), setup.tokens.clone());
-    node.usage.set_retention(setup.config.proxy.keep_usage);
-    node.recorder.configure(setup.config.proxy.recording);
-    node.policy_files.lock().clone_from(&setup.policy_files);
 }
 
 impl Drop for App {
@@ -197,6 +169,30 @@ impl Drop for App {
 }
 
 impl Shared {
+    fn new(node: NodeState, setup: Setup, fault: Arc<LastFault>, socket: &TcpListener) -> Self {
+        let node = Arc::new(node);
+        let stop = CancellationToken::new();
+        let deps = LibprocessDeps {
+            master: node.master.clone(),
+            store: node.store.clone(),
+            election: node.election.clone(),
+            socket: bequest::identity(socket).ok(),
+        };
+        let drivers = Arc::new(LibprocessFront::new(deps, setup.drivers.clone(), stop.clone()));
+        Self {
+            serving_mode: ServingMode::new(&node, &drivers, None, stop.child_token()).into(),
+            node,
+            fault,
+            setup: setup.into(),
+            drivers,
+            is_upgrading: false.into(),
+            bequeathed_entry: Mutex::default(),
+            closing: CancellationToken::new(),
+            stop,
+            warnings: Throttle::default(),
+        }
+    }
+
     async fn serve(
         self: Arc<Self>,
         front: Server,
@@ -218,6 +214,7 @@ impl Shared {
         };
         let served = async {
             let (connections, ()) = tokio::try_join!(ports, terms)?;
+            self.drivers.drained().await;
             connections.close().await;
             Ok(())
         };
@@ -238,16 +235,12 @@ impl Shared {
             self.closing.cancelled().await;
             // A client may hang up because it cannot open another connection.
             self.fault.note();
-            if let Some(term) = &self.serving_mode().term {
-                term.front.libprocess.quiesce().await;
-            }
+            self.drivers.quiesce().await;
         };
         let connections = server.accept(quiet, |socket| self.clone().serve_connection(socket)).await;
         let flushed = async {
             connections.dismiss_drivers().await;
-            if let Some(term) = &self.serving_mode().term {
-                term.front.libprocess.flushed().await;
-            }
+            self.drivers.flushed().await;
         };
         _ = timeout(FLUSH, flushed).await;
         self.stop.cancel();

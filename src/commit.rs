@@ -18,11 +18,12 @@ struct Report {
 }
 
 impl WriteProgress {
-    /// Completes when the first `count` changes are written, or it is clear that they will not be soon.
-    pub(crate) async fn commit(&self, count: u64) {
+    /// Returns whether the first `count` changes are written, once they are or it is clear that they will not be soon.
+    pub(crate) async fn commit(&self, count: u64) -> bool {
         let mut reports = self.0.subscribe();
-        _ = timeout(COMMIT_TIMEOUT, reports.wait_for(|now| now.written >= count || now.trouble.is_some()))
-            .await;
+        let report =
+            timeout(COMMIT_TIMEOUT, reports.wait_for(|now| now.written >= count || now.trouble.is_some()));
+        matches!(report.await, Ok(Ok(report)) if report.trouble.is_none())
     }
 
     /// The writer has tried the first `written` changes. Returns the trouble that it had before.

@@ -8,7 +8,10 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use hyper::HeaderMap;
+use hyper::header::HeaderValue;
 use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout, timeout_at};
 use tracing::{info, warn};
@@ -20,6 +23,7 @@ pub(crate) use record::is_shared;
 use crate::api::Peer;
 use crate::master::zookeeper::{CONTENDER, connect, ensure_path};
 use crate::model::{FrameworkId, Mode, StateRecord};
+use crate::peers;
 use crate::policy::ZooKeeperAddress;
 use crate::throttle::Throttle;
 use listing::Listing;
@@ -47,12 +51,18 @@ pub(crate) enum Error {
     Dropped,
     #[error("this gate's address, {0}, has no IPv4 address")]
     Unresolved(String),
+    #[error("cannot make a key for the election: {0}")]
+    Random(#[from] getrandom::Error),
 }
 
 pub(crate) struct Election {
     address: ZooKeeperAddress,
     /// The `host:port` that frameworks reach this gate at.
     pub own: String,
+    /// What this gate shows the others, to be taken for one of them.
+    key: String,
+    /// The entry that the process left before an upgrade, until it has been taken over.
+    bequeathed: Mutex<Option<String>>,
     /// The digest of this gate's policy, and the masters' version.
     policy: Mutex<String>,
     mesos_version: Mutex<Option<String>>,
@@ -89,17 +99,46 @@ impl Leadership {
 }
 
 impl Election {
-    pub(crate) fn new(address: ZooKeeperAddress, own: String) -> Self {
+    pub(crate) fn new(
+        address: ZooKeeperAddress,
+        own: String,
+        bequeathed: Option<String>,
+    ) -> Result<Self, Error> {
+        let mut key = [0; 32];
+        getrandom::fill(&mut key)?;
         let peers = Mutex::new(Err("ZooKeeper has yet to answer".into()));
-        Self {
+        Ok(Self {
             address,
             own,
+            key: hex::encode(key),
+            bequeathed: bequeathed.into(),
             policy: Mutex::default(),
             mesos_version: Mutex::default(),
             mode_switch: Mutex::default(),
             peers,
             looked: watch::Sender::new(Instant::now()),
+        })
+    }
+
+    pub(crate) fn key(&self) -> Option<HeaderValue> {
+        let mut key = HeaderValue::try_from(&self.key).ok()?;
+        key.set_sensitive(true);
+        Some(key)
+    }
+
+    /// The address of the gate whose key a request has.
+    pub(crate) async fn identify(&self, headers: &HeaderMap) -> Option<String> {
+        let digest = Some(digest_of(headers.get(peers::KEY)?.as_bytes()));
+        let find = || Some(self.peers().ok()?.into_iter().find(|peer| peer.key_digest == digest)?.address);
+        if find().is_none() {
+            self.refresh().await;
         }
+        find()
+    }
+
+    /// Completes after the next look at the gates.
+    pub(crate) async fn next_look(&self) {
+        _ = self.looked.subscribe().changed().await;
     }
 
     pub(crate) fn set_policy(&self, digest: String) {
@@ -154,15 +193,44 @@ impl Election {
     }
 
     async fn try_join(&self) -> Result<Candidacy<'_>, Error> {
-        let (listing, path) = (self.describe(Listing::new(&self.own).await?), &self.address.path);
+        let listing = self.describe(Listing::new(&self.own, digest_of(self.key.as_bytes())).await?);
+        let path = &self.address.path;
         let client = connect(&self.address, SESSION_TIMEOUT).await?;
         ensure_path(&client, path, self.acls()).await?;
-        self.look(&client).await?;
+        let gates = self.look(&client).await?;
+        let bequeathed = self.bequeathed.lock().take();
+        let is_own =
+            |node: &String| gates.iter().any(|(entry, peer)| entry == node && peer.address == self.own);
+        if let Some(node) = bequeathed.filter(is_own) {
+            match self.replace_entry(&client, &node, &listing).await {
+                Ok(()) => {
+                    info!(address = %self.own, "joined the election, in the place that it had before the upgrade");
+                    return Ok(Candidacy { election: self, client, node, listing });
+                }
+                Err(cause) => {
+                    warn!("cannot keep its place in the election, which takes ZooKeeper 3.5: {cause}")
+                }
+            }
+            client.delete(&node, None).await?;
+        }
         let (prefix, options) =
             (self.address.child(CONTENDER), CreateMode::EphemeralSequential.with_acls(self.acls()));
         let (_, sequence) = client.create(&prefix, &listing.encode(), &options).await?;
         info!(address = %self.own, "joined the election");
         Ok(Candidacy { election: self, client, node: format!("{prefix}{sequence}"), listing })
+    }
+
+    /// In one transaction, so that nobody sees the entry gone. Clients know a leader by the name of its entry.
+    async fn replace_entry(
+        &self,
+        client: &Client,
+        node: &str,
+        listing: &Listing,
+    ) -> Result<(), zookeeper_client::Error> {
+        let mut writer = client.new_multi_writer();
+        writer.add_delete(node, None)?;
+        writer.add_create(node, &listing.encode(), &CreateMode::Ephemeral.with_acls(self.acls()))?;
+        Ok(writer.commit().await.map(drop)?)
     }
 
     /// The entries of all gates, in order.
@@ -232,6 +300,14 @@ impl Candidacy<'_> {
         _ = timeout(RESIGN_DEADLINE, self.client.delete(&self.node, None)).await;
     }
 
+    /// Leaves the entry for the program that replaces this process, and returns its name. If that program does not
+    /// come, the entry goes with its session.
+    pub(crate) fn bequeath(self) -> String {
+        // Dropping the client would end the session at once.
+        std::mem::forget(self.client);
+        self.node
+    }
+
     async fn renew(&mut self, leadership: &Leadership) -> Result<Infallible, Error> {
         loop {
             sleep(POLL_INTERVAL).await;
@@ -273,6 +349,10 @@ impl Candidacy<'_> {
     fn lease(&self) -> Duration {
         self.client.session_timeout() * 2 / 3
     }
+}
+
+fn digest_of(key: &[u8]) -> String {
+    hex::encode(Sha256::digest(key))
 }
 
 fn is_final(error: &zookeeper_client::Error) -> bool {

@@ -17,9 +17,10 @@ pub(crate) use measure::Figures;
 use crate::api::NO_NAME;
 use crate::engine::share;
 use crate::model::{Mode, Quantities};
+use crate::policy::units::show_seconds;
 use crate::policy::{self, GroupPath, Masters, Policy, Report};
 use crate::recording::file::{Header, Recording};
-use crate::sim::{Workload, replay};
+use crate::sim::{TooLong, Workload, replay};
 use crate::text::counted;
 use measure::{Party, measure};
 use traffic::Traffic;
@@ -38,6 +39,17 @@ pub(crate) enum Error {
     NoTasks,
     #[error("the policy in the recording cannot be read: {0}")]
     Policy(#[from] Report),
+    #[error(
+        "the replay would launch far more tasks than were recorded, and take too long; choose a stretch of {0} or \
+         less with --since and --until, or limit the frameworks that want more"
+    )]
+    TooLong(String),
+}
+
+impl From<TooLong> for Error {
+    fn from(TooLong { affordable_seconds }: TooLong) -> Self {
+        Self::TooLong(show_seconds(affordable_seconds * 0.8))
+    }
 }
 
 #[derive(Serialize)]
@@ -97,11 +109,10 @@ pub(crate) fn forecast(
     let (parties, cluster) = (parties_of(&workload, &proposed), mean_cluster(&workload));
     let figures =
         |outcome, policy, switch| measure(&outcome, &parties, (&workload, &cluster), (policy, switch));
-    let recorded = figures(recorded, &current, switch);
+    let changed = figures(replay(&workload, &proposed, None, &|part| progress(part / 2.0))?, &proposed, None);
     let replayed =
-        figures(replay(&workload, &current, switch, &|part| progress(part / 2.0)), &current, switch);
-    let changed =
-        figures(replay(&workload, &proposed, None, &|part| progress(0.5 + part / 2.0)), &proposed, None);
+        figures(replay(&workload, &current, switch, &|part| progress(0.5 + part / 2.0))?, &current, switch);
+    let recorded = figures(recorded, &current, switch);
 
     let rows = parties.iter().zip(recorded).zip(replayed).zip(changed).map(
         |(((party, recorded), current), proposed)| Row {

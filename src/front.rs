@@ -10,24 +10,29 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use hyper::header::{CONTENT_LENGTH, HeaderValue};
-use hyper::{Request, StatusCode, Version};
+use hyper::{Request, Response, StatusCode, Version};
 use tower::{Service, ServiceExt};
-use tracing::{Instrument, debug_span};
+use tracing::{Instrument, debug_span, warn};
 
 pub(crate) use body::read_body;
 pub(crate) use layer::{around, see_through};
 
-use crate::server::{Connection, Inbound};
+use crate::replication::{self, Replication};
+use crate::server::{Connection, ConnectionAddrs, Inbound};
+use crate::throttle::Throttle;
 use body::Budgets;
 use libprocess::LibprocessFront;
 use route::Route;
 use v1::{CloseConnection, Reply, V1Front, reply};
 
-/// Where the requests of an active gate go.
+/// Where requests go. A standby serves only drivers, so it has no v1 front.
 pub(crate) struct Front {
-    pub v1: Arc<V1Front>,
-    pub libprocess: Arc<LibprocessFront>,
+    v1: Option<Arc<V1Front>>,
+    libprocess: Arc<LibprocessFront>,
+    /// `None` without an election.
+    replication: Option<Arc<Replication>>,
     budgets: Budgets,
+    refusals: Throttle,
 }
 
 pub(crate) struct Routed<B> {
@@ -41,6 +46,15 @@ impl<B> Routed<B> {
     pub(crate) fn is_redirect(&self) -> bool {
         self.route == Route::Redirect
     }
+
+    /// A driver follows no redirect, and a standby keeps the records of use too.
+    pub(crate) fn is_for_any_gate(&self) -> bool {
+        matches!(self.route, Route::Driver | Route::Records)
+    }
+
+    pub(crate) fn is_from_peer(&self) -> bool {
+        self.route == Route::Peer
+    }
 }
 
 /// The layers below one.
@@ -48,8 +62,45 @@ pub(crate) trait Inner<R>: Service<R, Response = Reply, Error = CloseConnection>
 impl<R, S: Service<R, Response = Reply, Error = CloseConnection>> Inner<R> for S {}
 
 impl Front {
-    pub(crate) fn new(v1: Arc<V1Front>, libprocess: Arc<LibprocessFront>) -> Self {
-        Self { v1, libprocess, budgets: Budgets::default() }
+    pub(crate) fn new(
+        v1: Option<Arc<V1Front>>,
+        libprocess: Arc<LibprocessFront>,
+        replication: Option<Arc<Replication>>,
+    ) -> Self {
+        Self { v1, libprocess, replication, budgets: Budgets::default(), refusals: Throttle::default() }
+    }
+
+    async fn answer_about_records(&self, request: Request<Bytes>) -> Reply {
+        let Some(replication) = &self.replication else { return reply::empty(StatusCode::NOT_FOUND) };
+        let answer = async {
+            replication.admit(request.headers()).await?;
+            let Some(v1) = self.v1.as_ref().filter(|_| request.uri().path() == replication::REFRESH) else {
+                return replication.answer(request).await;
+            };
+            Ok(replication.refresh_standbys(v1.gate().save_accounts()).await)
+        };
+        match answer.await {
+            Ok(body) => reply::whole(Response::new(body)),
+            Err(cause @ replication::Error::Stranger) => {
+                reply::text(StatusCode::FORBIDDEN, &cause.to_string())
+            }
+            Err(cause) => reply::text(StatusCode::CONFLICT, &cause.to_string()),
+        }
+    }
+
+    fn cut(&self, addrs: ConnectionAddrs, cause: &str) -> CloseConnection {
+        self.refusals.then(|| warn!(peer = %addrs.peer, "cut a connection: {cause}"));
+        CloseConnection
+    }
+
+    fn refuse(&self, addrs: ConnectionAddrs, status: StatusCode, cause: &str) -> Reply {
+        match &self.v1 {
+            Some(v1) => v1.refuse(addrs, status, cause),
+            None => {
+                self.refusals.then(|| warn!(peer = %addrs.peer, "refused a request: {cause}"));
+                reply::text(status, cause)
+            }
+        }
     }
 }
 
@@ -86,13 +137,20 @@ pub(crate) async fn unbuffer<B>(
 
 pub(crate) async fn dispatch((front, routed): (Arc<Front>, Routed<Bytes>)) -> Result<Reply, CloseConnection> {
     let Routed { request, connection, route } = routed;
-    match route {
-        Route::Scheduler => front.v1.schedule(request, &connection).await,
-        Route::Redirect => Ok(front.v1.redirect(&request, connection.addrs)),
-        Route::Other => Ok(front.v1.pass(request).await),
-        Route::Driver => Ok(match Box::pin(front.libprocess.receive(request, &connection)).await {
+    if route == Route::Driver {
+        return Ok(match Box::pin(front.libprocess.receive(request, &connection)).await {
             Ok(()) => reply::empty(StatusCode::ACCEPTED),
-            Err(cause) => front.v1.refuse(connection.addrs, StatusCode::BAD_REQUEST, &cause.to_string()),
-        }),
+            Err(cause) => front.refuse(connection.addrs, StatusCode::BAD_REQUEST, &cause.to_string()),
+        });
+    }
+    if route == Route::Records {
+        return Ok(Box::pin(front.answer_about_records(request)).await);
+    }
+    let v1 = front.v1.as_ref().ok_or(CloseConnection)?;
+    match route {
+        Route::Scheduler => v1.schedule(request, &connection).await,
+        Route::Redirect => Ok(v1.redirect(&request, connection.addrs)),
+        Route::Peer => Ok(Box::pin(front.libprocess.answer_standby(v1, request, &connection)).await),
+        _ => Box::pin(v1.pass(request, route, connection.addrs)).await,
     }
 }

@@ -6,8 +6,9 @@ mod broadcasts;
 mod calls_ready;
 mod commands;
 mod failover;
-mod flags;
 mod fuse;
+mod hidden;
+mod orders;
 mod outbox;
 mod overrides;
 mod persist;
@@ -16,7 +17,7 @@ mod session;
 mod snapshot_reader;
 mod snapshots;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -26,15 +27,16 @@ use tokio::sync::{Notify, watch};
 use tokio::task::yield_now;
 use tokio::time::timeout_at;
 
+pub(crate) use absent_agents::REREGISTER_TIMEOUT;
 pub(crate) use failover::{Awaited, Failover};
 pub(crate) use outbox::{Ending, Item, SessionChannels};
 pub(crate) use session::SessionHandle;
 
-use crate::clock::unix_time;
 use crate::election::Leadership;
 use crate::engine::{Effect, Engine, Input, Inspector, Reply, SessionId};
 use crate::fault::LastFault;
 use crate::master::Master;
+use crate::model::{FrameworkId, StateRecord};
 use crate::observe::Observers;
 use crate::policy::{FailoverConfig, Policy};
 use crate::recording::Recorder;
@@ -58,7 +60,10 @@ pub(crate) struct Gate {
     master: Arc<Master>,
     store: Arc<Store>,
     usage: Arc<UsageStore>,
-    continuity: accounts::Continuity,
+    accounts: accounts::Accounts,
+    undated: Mutex<persist::Undated>,
+    /// The keys of the operators' orders that are in ZooKeeper.
+    shared_orders: Mutex<BTreeSet<u64>>,
     started: Instant,
     leadership: Option<Arc<Leadership>>,
     fault: Arc<LastFault>,
@@ -66,7 +71,7 @@ pub(crate) struct Gate {
     work_pending: Notify,
     snapshot_wanted: Notify,
     poll_schedule: Mutex<poll_schedule::PollSchedule>,
-    flags: tokio::sync::Mutex<Option<flags::Flags>>,
+    hidden: hidden::Hidden,
     broadcasts: broadcasts::Broadcasts,
     /// `None` until the master has first been asked for a snapshot, whatever came of it.
     last_poll: watch::Sender<Option<LastPoll>>,
@@ -104,8 +109,7 @@ impl Gate {
     pub(crate) fn new(policy: Policy, failover: FailoverConfig, deps: GateDeps) -> Self {
         let (GateDeps { master, store, usage, recorder, fault, leadership }, now) = (deps, Instant::now());
         let (timetable, policy) = overrides::Timetable::new(&policy);
-        let mut engine = Engine::new(policy, now);
-        engine.handle(now, Input::Clock(unix_time()));
+        let engine = Engine::new(policy, now);
         let core = Core { engine, channels: HashMap::new(), timer_due: now + PULSE };
         Self {
             core: core.into(),
@@ -115,7 +119,9 @@ impl Gate {
             master,
             store,
             usage,
-            continuity: accounts::Continuity::default(),
+            accounts: accounts::Accounts::default(),
+            undated: Mutex::default(),
+            shared_orders: Mutex::default(),
             started: now,
             leadership,
             fault,
@@ -123,7 +129,7 @@ impl Gate {
             work_pending: Notify::new(),
             snapshot_wanted: Notify::new(),
             poll_schedule: Mutex::default(),
-            flags: None.into(),
+            hidden: hidden::Hidden::default(),
             broadcasts: broadcasts::Broadcasts::default(),
             last_poll: watch::Sender::new(None),
         }
@@ -134,9 +140,18 @@ impl Gate {
             never = self.keep_time() => never,
             never = self.keep_working() => never,
             never = self.keep_timetable() => never,
+            never = self.follow_cluster() => never,
+            never = self.observers.run(&self.master) => never,
+        }
+    }
+
+    /// The master's first answer says what time it is.
+    async fn follow_cluster(&self) -> Infallible {
+        self.master.leader().await;
+        self.restore_dated();
+        tokio::select! {
             never = self.keep_accounts() => never,
             never = self.poll_snapshots() => never,
-            never = self.observers.run(&self.master) => never,
         }
     }
 
@@ -184,6 +199,7 @@ impl Gate {
                 .chain(self.usage.trouble())
                 .chain(self.observers.recorder.trouble())
                 .chain(unmirrored)
+                .chain(self.hidden.warnings())
                 .collect(),
         }
     }
@@ -198,6 +214,15 @@ impl Gate {
 
     pub(crate) fn is_elected(&self) -> bool {
         self.leadership.is_some()
+    }
+
+    /// Whether the framework last subscribed at another gate of the election than `standby`, or than this one.
+    pub(crate) fn has_moved(&self, framework: &FrameworkId, standby: Option<&str>) -> bool {
+        let Some(leadership) = &self.leadership else { return false };
+        leadership
+            .mirror
+            .served_by(framework)
+            .is_some_and(|gate| gate != standby.unwrap_or(&leadership.address))
     }
 
     fn handle(&self, input: Input) -> Reply {
@@ -253,12 +278,15 @@ impl Gate {
                     self.observers.metrics.steering_runs.inc();
                     self.observers.metrics.steering_cost.inc_by(cost);
                 }
+                Effect::Persist(_, StateRecord::Checkpoint(Some(checkpoint))) => {
+                    self.seal(Arc::unwrap_or_clone(checkpoint))
+                }
                 Effect::Persist(framework, record) => self.persist(framework, record),
-                Effect::AccountOpened(account, time) => self.usage.note(Event::AccountOpened(account, time)),
+                Effect::AccountOpened(account, time) => self.note_event(Event::AccountOpened(account, time)),
                 Effect::Marked(mark) => self.observers.recorder.note(mark, core.engine.inspect().time()),
                 Effect::Used(posting) => self.post(*posting),
                 Effect::Departed(id, departure, time) => {
-                    self.usage.note(Event::Departed(id, departure, time))
+                    self.note_event(Event::Departed(id, departure, time))
                 }
                 Effect::Held(time) => self.observers.metrics.holds.observe(time.as_secs_f64()),
                 Effect::Decided(decision) => decisions.push(decision),

@@ -23,12 +23,15 @@ mod master;
 mod model;
 mod observe;
 mod offload;
+mod peers;
 mod policy;
 mod recording;
+mod replication;
 #[cfg(test)]
 mod seeded;
 mod server;
 mod sim;
+mod small_file;
 mod sqlite;
 mod store;
 mod text;

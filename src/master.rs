@@ -1,6 +1,8 @@
 //! The gate's side of the masters: which one leads, and how to reach it.
 
+mod agents;
 mod client;
+mod flags;
 mod idle;
 mod leader;
 pub(crate) mod zookeeper;
@@ -71,6 +73,7 @@ pub(crate) struct Master {
     access: watch::Sender<Arc<Access>>,
     status: watch::Sender<LeaderStatus>,
     suspicion: Notify,
+    flags: tokio::sync::Mutex<Option<flags::Flags>>,
 }
 
 impl Master {
@@ -79,6 +82,7 @@ impl Master {
             access: watch::Sender::new(access.into()),
             status: watch::Sender::default(),
             suspicion: Notify::new(),
+            flags: None.into(),
         }
     }
 

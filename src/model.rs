@@ -25,7 +25,7 @@ mod task;
 mod trial;
 
 pub(crate) use account::{Account, Departure, Oversight, Owner, Payer, Posting, Usage};
-pub(crate) use checkpoint::{Allocation, Balance, Checkpoint, Unchecked};
+pub(crate) use checkpoint::{Allocation, Balance, Boot, Checkpoint, Unchecked};
 pub(crate) use command::{Command, Launched, Process};
 pub(crate) use constraints::{Constraint, OfferConstraints, OfferFilters, Test};
 pub(crate) use entry::Entry;
@@ -39,7 +39,7 @@ pub(crate) use operation::{Action, Cut, OfferResponse, Operation, Rewrite, Sourc
 pub(crate) use override_order::OverrideOrder;
 pub(crate) use ports::Ports;
 pub(crate) use quantities::{Name, Quantities};
-pub(crate) use recording::{Ending, Mark, RecordedAgent, RecordedFramework, Span, Subject};
+pub(crate) use recording::{Ending, Habits, Mark, RecordedAgent, RecordedFramework, Span, Subject};
 pub(crate) use resource::{Reservation, Resource};
 pub(crate) use resource_time::ResourceTime;
 pub(crate) use scalar::Scalar;

@@ -50,7 +50,7 @@ pub(crate) struct Observers {
 
 impl Observers {
     pub(crate) fn new(store: Arc<Store>, recorder: Arc<Recorder>) -> Self {
-        recorder.begin_term();
+        recorder.end_last_term();
         Self {
             recorder,
             recorded_agents: Mutex::default(),

@@ -10,6 +10,8 @@ mod lint;
 mod matcher;
 mod origin;
 mod overrides;
+mod pattern;
+mod prefix_index;
 mod rule;
 mod schedule;
 mod summary;
@@ -20,6 +22,7 @@ mod user;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ipnet::IpNet;
@@ -29,7 +32,10 @@ pub(crate) use address::{MasterAddress, Masters, ZooKeeperAddress};
 pub(crate) use amounts::Amounts;
 pub(crate) use budget::{Budget, Period, WhenSpent};
 pub(crate) use diagnostic::{Place, Report};
-pub(crate) use file::{ADMIN_TOKEN, Files, policy_only, read, read_order, read_with_includes};
+pub(crate) use file::{
+    ADMIN_TOKEN, Files, MOST_INCLUDED, policy_only, read, read_order, read_with_includes, salvage_proxy,
+    without_comments,
+};
 pub(crate) use group::{GroupPath, GroupSettings};
 pub(crate) use lint::check_against_cluster;
 pub(crate) use matcher::{AgentMatch, FrameworkMatch};
@@ -42,7 +48,8 @@ pub(crate) use crate::model::Mode;
 
 use crate::model::{FrameworkInfo, Host};
 use diagnostic::KeyPlaces;
-use group::{GroupName, GroupRule, Template};
+use group::{GroupRule, Template};
+use prefix_index::PrefixIndex;
 use user::UserRule;
 
 /// So that a month can be compared with the same one a year before.
@@ -59,6 +66,11 @@ impl Config {
     pub(crate) fn for_masters(masters: Masters) -> Self {
         Self { mesos: MesosConfig { masters, ..MesosConfig::default() }, ..Self::default() }
     }
+
+    /// Whether the main file itself holds a secret.
+    pub(crate) fn has_password(&self) -> bool {
+        self.mesos.has_password_in_file || self.proxy.election.as_ref().is_some_and(|zk| zk.digest.is_some())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -67,7 +79,8 @@ pub(crate) struct ProxyConfig {
     pub admin: SocketAddr,
     /// The `host:port` that frameworks reach the gate at, where their requests do not say.
     pub advertise: Option<String>,
-    pub state_dir: Option<PathBuf>,
+    pub state_dir: StateDir,
+    pub operator_calls: OperatorCalls,
     pub failover: FailoverConfig,
     pub identity: Option<Identity>,
     pub client_ca_file: Option<PathBuf>,
@@ -81,6 +94,29 @@ pub(crate) struct ProxyConfig {
     /// For how long reports of use can be made.
     pub keep_usage: Duration,
     pub recording: RecordingConfig,
+}
+
+/// Where the gate keeps what must survive a restart.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum StateDir {
+    /// Where the system says that programs keep their state.
+    Usual,
+    At(PathBuf),
+    Nowhere,
+}
+
+/// What becomes of a request on the frameworks' port that would change something at the master.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum OperatorCalls {
+    #[default]
+    Refuse,
+    Pass,
+}
+
+impl OperatorCalls {
+    pub(crate) fn as_str(self) -> &'static str {
+        if self == Self::Refuse { "refuse" } else { "pass" }
+    }
 }
 
 /// How much traffic is kept for forecasts.
@@ -143,7 +179,8 @@ impl Default for ProxyConfig {
             listen: (Ipv4Addr::LOCALHOST, 5055).into(),
             admin: (Ipv4Addr::LOCALHOST, 5056).into(),
             advertise: None,
-            state_dir: None,
+            state_dir: StateDir::Usual,
+            operator_calls: OperatorCalls::Refuse,
             failover: FailoverConfig {
                 floor: Duration::from_secs(24 * 3600),
                 grace: Duration::from_secs(90),
@@ -165,6 +202,8 @@ impl Default for ProxyConfig {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct MesosConfig {
     pub masters: Masters,
+    /// Also if the command line has replaced the file's `masters`.
+    pub has_password_in_file: bool,
     pub principal: Option<String>,
     pub secret_file: Option<PathBuf>,
     pub ca_file: Option<PathBuf>,
@@ -185,6 +224,14 @@ pub(crate) struct Policy {
     /// Those in files, and then those given by command. None applies before [`Self::as_of`].
     pub overrides: Vec<Override>,
     in_force: Vec<usize>,
+    indexes: Arc<Indexes>,
+}
+
+/// Positions in the lists of a [`Policy`], so that finding a table takes no longer as the file grows.
+#[derive(Debug, Default)]
+struct Indexes {
+    groups: PrefixIndex,
+    users: PrefixIndex,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -226,10 +273,24 @@ impl Policy {
 
     /// In the order in which they apply: patterns in file order, and then the exact name.
     fn tables_of_group(&self, path: &GroupPath) -> impl DoubleEndedIterator<Item = &GroupRule> {
-        let covering = move |is_exact| {
-            self.groups.iter().filter(move |rule| rule.name.is_exact() == is_exact && rule.name.covers(path))
-        };
-        covering(false).chain(covering(true))
+        let candidates =
+            self.indexes.groups.starts_of(&path.text()).map(|position| (position, &self.groups[position]));
+        let mut covering = Vec::from_iter(candidates.filter(|(_, rule)| rule.name.covers(path)));
+        covering.sort_by_key(|(position, rule)| (rule.name.is_exact(), *position));
+        covering.into_iter().map(|(_, rule)| rule)
+    }
+
+    /// The table whose name, or pattern, is spelt as `name` is.
+    fn table_named(&self, name: &GroupPath) -> Option<&GroupRule> {
+        let candidates = self.indexes.groups.starts_of(&name.text());
+        candidates.map(|position| &self.groups[position]).find(|rule| rule.name.path == *name)
+    }
+
+    /// Once all tables have been read.
+    fn index(&mut self) {
+        let groups = self.groups.iter().map(|rule| rule.name.literal_start()).collect();
+        let users = self.users.iter().map(|rule| pattern::literal_start(rule.name.first()).into()).collect();
+        self.indexes = Indexes { groups, users }.into();
     }
 
     /// The groups that are named in full, which are there even while they have no framework. Some may come twice.
@@ -241,18 +302,15 @@ impl Policy {
         self.groups.iter().chain(self.overrides_in_force().map(|one| &one.rule))
     }
 
-    /// Whether some framework could land in such a group, or below it.
-    fn may_fill(&self, name: &GroupName) -> bool {
-        self.all_settings().filter_map(|settings| settings.group.as_ref()).any(|group| group.may_reach(name))
+    /// Each group template of the rules and the defaults.
+    fn templates(&self) -> impl Iterator<Item = &Template> {
+        self.all_settings().filter_map(|settings| settings.group.as_ref())
     }
 
     /// Whether a framework's principal can change what applies to it.
     pub(crate) fn reads_principals(&self) -> bool {
         self.rules.iter().any(|rule| rule.matcher.reads_principal())
-            || self
-                .all_settings()
-                .filter_map(|settings| settings.group.as_ref())
-                .any(Template::reads_principal)
+            || self.templates().any(Template::reads_principal)
     }
 
     /// Whether any limit is enforced, which takes usage from the operator API.

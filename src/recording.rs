@@ -13,15 +13,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
-use crate::clock::{CautiousClock, unix_time};
+use crate::clock::unix_time;
 use crate::model::{Ending, Mark, Subject};
 use crate::policy::RecordingConfig;
-use crate::sqlite::{Fault, LazyFile, Schema};
+use crate::sqlite::{Aging, Fault, LazyFile, Schema};
 use file::{Header, Writer};
 
 const SCHEMA: Schema = Schema {
     file: "recording.sqlite",
-    migrations: &[include_str!("recording/format1.sql")],
+    migrations: &[include_str!("recording/format1.sql"), include_str!("recording/format2.sql")],
     prepare: |_| Ok(()),
 };
 /// A restart on a very large cluster begins a span for each task and agent at once.
@@ -37,14 +37,15 @@ pub(crate) struct Recorder {
     /// What is added to the keys of this term, and the last key that was made here.
     base: AtomicU64,
     last_own: AtomicU64,
-    clock: CautiousClock,
+    aging: Aging,
 }
 
 #[derive(Default)]
 struct Pending {
     entries: Vec<Entry>,
-    /// The span that says that the gate is recording.
-    policy: Option<(u64, String)>,
+    /// The digest of the policy in force, and during a term the key of the span that says that the gate is recording.
+    policy: String,
+    policy_span: Option<u64>,
     /// Marks were dropped, so nothing more is recorded in this term.
     has_overflowed: bool,
 }
@@ -66,7 +67,7 @@ impl Recorder {
             pending,
             base,
             last_own,
-            clock: CautiousClock::new(),
+            aging: Aging::default(),
         }
     }
 
@@ -78,8 +79,14 @@ impl Recorder {
     pub(crate) fn begin_term(&self) {
         // No engine has two ticks in a microsecond for long.
         self.base.store((unix_time() * 1.0e6) as u64 * KINDS_OF_KEY, Ordering::Relaxed);
+        self.pending.lock().has_overflowed = false;
+        self.begin_policy();
+    }
+
+    /// Cuts what an earlier term has left open.
+    pub(crate) fn end_last_term(&self) {
         let mut pending = self.pending.lock();
-        (pending.policy, pending.has_overflowed) = (None, false);
+        pending.policy_span = None;
         pending.entries.push(Entry::Break);
     }
 
@@ -107,12 +114,20 @@ impl Recorder {
     }
 
     pub(crate) fn note_policy(&self, digest: String) {
-        let before = self.pending.lock().policy.clone();
-        if before.as_ref().is_none_or(|(_, old)| *old != digest) {
-            before.inspect(|(key, _)| self.end(*key));
-            let key = self.begin(Subject::Policy(digest.clone()));
-            self.pending.lock().policy = Some((key, digest));
+        let mut pending = self.pending.lock();
+        let has_changed = std::mem::replace(&mut pending.policy, digest) != pending.policy;
+        let outdated = pending.policy_span.take_if(|_| has_changed);
+        drop(pending);
+        if let Some(key) = outdated {
+            self.end(key);
+            self.begin_policy();
         }
+    }
+
+    fn begin_policy(&self) {
+        let digest = self.pending.lock().policy.clone();
+        let key = self.begin(Subject::Policy(digest));
+        self.pending.lock().policy_span = Some(key);
     }
 
     /// Why traffic is not being recorded.
@@ -126,12 +141,12 @@ impl Recorder {
     pub(crate) fn save(&self) {
         let (RecordingConfig { keep, size }, now, mut batch) = (*self.config.lock(), unix_time(), Vec::new());
         let size = if self.file.is_on_disk() { size } else { size.min(MOST_IN_MEMORY) };
-        let is_written = self.file.write(|connection| {
+        let written = self.file.write(|connection| {
             batch = std::mem::take(&mut self.pending.lock().entries);
             rows::write(connection, &batch, now)?;
-            rows::drop_oldest(connection, self.clock.at(now) - keep.as_secs_f64(), size)
+            rows::drop_oldest(connection, self.aging.advance(connection, now)? - keep.as_secs_f64(), size)
         });
-        if !is_written {
+        if written.is_err() {
             self.pending.lock().entries.splice(..0, batch);
         }
     }
@@ -142,7 +157,7 @@ impl Recorder {
         wanted: Range<f64>,
         header: Header,
     ) -> Result<std::io::Result<Vec<u8>>, Fault> {
-        self.file.with(|connection| {
+        self.file.read(|connection| {
             let kept = rows::extent(connection)?;
             let (since, until) = (wanted.start.max(kept.start), wanted.end.min(kept.end));
             let mut writer = Writer::new(&Header { since, until, ..header });

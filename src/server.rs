@@ -7,7 +7,7 @@ mod socket;
 mod table;
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, SocketAddrV4};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use axum::Router;
 use hyper::body::Incoming;
 use socket2::{Domain, SockRef, TcpKeepalive, Type};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpStream, lookup_host};
 use tokio::task::yield_now;
 use tokio::time::{interval, sleep};
 use tokio_util::sync::CancellationToken;
@@ -52,6 +52,14 @@ pub(crate) fn listen(address: SocketAddr) -> io::Result<std::net::TcpListener> {
     socket.bind(&address.into())?;
     socket.listen(BACKLOG)?;
     Ok(socket.into())
+}
+
+/// Drivers know no other kind of address.
+pub(crate) async fn ipv4_of(authority: &str) -> Option<SocketAddrV4> {
+    lookup_host(authority).await.ok()?.find_map(|found| match found {
+        SocketAddr::V4(found) => Some(found),
+        SocketAddr::V6(_) => None,
+    })
 }
 
 pub(crate) fn tune(stream: &TcpStream) {

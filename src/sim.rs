@@ -15,5 +15,5 @@ mod workload;
 pub(crate) use client::Runner;
 pub(crate) use front::SimulatedMaster;
 pub(crate) use job::{Job, Otherwise};
-pub(crate) use replay::replay;
+pub(crate) use replay::{TooLong, replay};
 pub(crate) use workload::{Outcome, PlannedAgent, PlannedJob, Ran, Waited, Work, Workload};

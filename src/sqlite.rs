@@ -1,5 +1,6 @@
 //! Opens a SQLite file in its latest format.
 
+mod aging;
 mod lazy;
 
 use std::fs;
@@ -8,6 +9,7 @@ use std::path::{Path, PathBuf};
 use rusqlite::{Connection, ErrorCode};
 use tracing::error;
 
+pub(crate) use aging::Aging;
 pub(crate) use lazy::{Fault, LazyFile, Schema};
 
 use crate::clock::unix_time;
@@ -38,6 +40,7 @@ pub(crate) fn migrate(connection: &mut Connection, file: &Path, migrations: &[&s
     let format: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
     let due = migrations.get(format as usize..).ok_or_else(|| Error::Newer(file.into(), format))?;
     connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")?;
+    keep_temporaries_in_memory(connection)?;
     if !due.is_empty() {
         let transaction = connection.transaction()?;
         due.iter().try_for_each(|migration| transaction.execute_batch(migration))?;
@@ -45,6 +48,11 @@ pub(crate) fn migrate(connection: &mut Connection, file: &Path, migrations: &[&s
         transaction.commit()?;
     }
     Ok(())
+}
+
+/// The state folder may be the only place that the gate can write.
+fn keep_temporaries_in_memory(connection: &Connection) -> rusqlite::Result<()> {
+    connection.pragma_update(None, "temp_store", "MEMORY")
 }
 
 /// Whether the file itself is at fault, and not the disk under it.

@@ -102,8 +102,8 @@ impl Store {
 
     pub(crate) fn persist(&self, framework: FrameworkId, record: StateRecord) {
         let mut queue = self.shared.queue.lock();
-        // Only a successor needs this, and gets it from ZooKeeper.
-        if matches!(record, StateRecord::Served(_)) {
+        // Only a successor needs these, and gets them from ZooKeeper.
+        if matches!(record, StateRecord::Served(_) | StateRecord::Order(..)) {
             return;
         }
         // Commands and the log must not crowd out what decisions depend on.

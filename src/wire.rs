@@ -10,6 +10,7 @@ mod constraints;
 mod cursor;
 pub(crate) mod event;
 mod json;
+pub(crate) mod leader;
 pub(crate) mod libprocess;
 mod message;
 pub(crate) mod offers;

@@ -16,7 +16,7 @@ use tempfile::TempDir;
 
 fn offergate(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_offergate"));
-    command.args(arguments);
+    command.args(arguments).env_remove("STATE_DIRECTORY");
     command
 }
 
@@ -44,6 +44,7 @@ impl Gate {
         fs::write(&file, &head).unwrap();
         let mut process = offergate(&["run", "--log-format", "json", "--config"])
             .arg(file)
+            .env("XDG_STATE_HOME", folder.path())
             .stderr(Stdio::piped())
             .spawn()
             .unwrap();
@@ -113,7 +114,7 @@ fn check_and_run_refuse_a_bad_file_in_the_same_words() {
     let file = folder.path().join("bad.toml");
     fs::write(&file, "[mesos]\nmasters = 'm'\n[defaults]\nlimts = { cpus = 1 }").unwrap();
     for command in [&["check"][..], &["run", "--config"]] {
-        let output = offergate(command).arg(&file).output().unwrap();
+        let output = offergate(command).arg(&file).env("XDG_STATE_HOME", folder.path()).output().unwrap();
         assert_eq!(output.status.code(), Some(1));
         assert_eq!(
             text(&output),
@@ -136,6 +137,37 @@ fn without_a_master_the_gate_is_alive_says_why_it_is_not_ready_and_stops_cleanly
     );
     gate.signal("TERM");
     assert!(gate.process.wait().unwrap().success());
+}
+
+#[test]
+fn state_is_kept_by_default_apart_for_each_address() {
+    let gate = Gate::start();
+    gate.logs("keeping state");
+    assert!(gate.path("offergate/127.0.0.1_0/offergate.sqlite").exists());
+
+    let (home, systemd) = (tempfile::tempdir().unwrap(), gate.path("systemd"));
+    let dry_run = || {
+        let mut command = offergate(&["run", "--dry-run", "--master", "m1:5050"]);
+        command.env("HOME", home.path()).env_remove("XDG_STATE_HOME");
+        command
+    };
+    assert!(dry_run().env("STATE_DIRECTORY", &systemd).status().unwrap().success() && systemd.is_dir());
+    assert!(dry_run().status().unwrap().success());
+    assert!(home.path().join(".local/state/offergate/127.0.0.1_5055").is_dir());
+    let refusal = text(&dry_run().env("HOME", gate.path("gate.toml")).output().unwrap());
+    assert!(refusal.contains("cannot keep state in") && refusal.contains("set proxy.state_dir"), "{refusal}");
+}
+
+#[test]
+fn status_shows_warnings_and_what_takes_a_restart() {
+    let gate = Gate::start();
+    let admin = gate.logs("serving")["admin"].clone();
+    let head = gate.head.replace("listen = '127.0.0.1:0'", "listen = '127.0.0.1:1'");
+    fs::write(gate.path("gate.toml"), head + "[[frameworks]]\n[[frameworks]]\nmatch.name = 'b'\n").unwrap();
+    gate.logs("reloaded the config");
+    let status = text(&offergate(&["status", "--admin", admin.as_str().unwrap()]).output().unwrap());
+    assert!(status.contains("proxy.listen has changed, which takes a restart"), "{status}");
+    assert!(status.contains("gate.toml:4: warning: this rule can never match"), "{status}");
 }
 
 #[test]

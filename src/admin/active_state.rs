@@ -15,7 +15,6 @@ use super::labels::{distinguish, traits};
 use super::overview::{Overview, newcomer_row};
 use super::parent_task::ParentTasks;
 use crate::api;
-use crate::front::libprocess::LibprocessFront;
 use crate::gate::Gate;
 use crate::model::FrameworkId;
 
@@ -24,7 +23,6 @@ const SLOW_FIRST_OFFER: Duration = Duration::from_secs(30);
 
 pub(crate) struct ActiveState {
     pub(super) gate: Arc<Gate>,
-    pub(super) drivers: Arc<LibprocessFront>,
     pub(super) history: Mutex<History>,
     pub(super) parent_tasks: ParentTasks,
     /// Frameworks whose wait for a first offer has been warned of.
@@ -32,9 +30,9 @@ pub(crate) struct ActiveState {
 }
 
 impl ActiveState {
-    pub(crate) fn new(gate: Arc<Gate>, drivers: Arc<LibprocessFront>) -> Self {
+    pub(crate) fn new(gate: Arc<Gate>) -> Self {
         let parent_tasks = ParentTasks::new(gate.clone());
-        Self { gate, drivers, history: Mutex::default(), parent_tasks, slow: Mutex::default() }
+        Self { gate, history: Mutex::default(), parent_tasks, slow: Mutex::default() }
     }
 
     pub(super) fn overview(&self) -> Overview {

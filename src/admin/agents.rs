@@ -54,7 +54,7 @@ fn matching<'a>(mut sites: Vec<&'a Site>, search: &str) -> Vec<&'a Site> {
         let search = search.to_lowercase();
         sites.retain(|site| {
             let attributes: String =
-                site.host.attributes().map(|(name, value)| format!(" {name}={value}")).collect();
+                site.host.masked_attributes().map(|(name, value)| format!(" {name}={value}")).collect();
             let text = format!("{} {}{attributes}", site.host.name(), site.agent.text()).to_lowercase();
             search.split_whitespace().all(|word| text.contains(word))
         });
@@ -105,7 +105,7 @@ impl ActiveState {
             Agent {
                 id: site.agent.text(),
                 hostname: site.host.name().into(),
-                attributes: site.host.attributes().map(|(name, value)| (name.into(), value.into())).collect(),
+                attributes: site.host.masked_attributes().collect(),
                 state: site.condition.as_str().into(),
                 total: amounts(&total),
                 used: amounts(&sum(&used)),

@@ -1,12 +1,16 @@
-//! The handlers of `/api/v1/check`: what a config would change here. The gate reads none of its own files for it.
+//! The handler of `/api/v1/check/files`: what a config would change here. The gate reads none of its own files for it.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
+use axum::body::{Body, to_bytes};
 use axum::extract::State;
+use axum::http::StatusCode;
 use axum::response::Response;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use bytes::Bytes;
+use hyper::body::Body as _;
+use tokio::time::timeout;
 
 use super::amounts::amounts;
 use super::overview::Overview;
@@ -15,51 +19,68 @@ use crate::api::{Change, CheckBody, Checked, ConfigFile};
 use crate::clock::unix_time;
 use crate::model::FrameworkInfo;
 use crate::policy::{self, Masters, Policy, Report};
+use crate::small_file;
+use crate::text::clip;
 use crate::usage::FrameworkRecord;
 
 /// A rule for a nightly job is not idle because it is day.
 const MOST_FINISHED: usize = 5_000;
+const LONGEST_PATH: usize = 4096;
+/// The main file and those that it includes, each at its largest and in base64.
+const LARGEST_BODY: usize = 3 * small_file::LARGEST as usize;
+const BODY_DEADLINE: Duration = Duration::from_secs(30);
 
-pub(super) async fn one_file(State(admin): State<Admin>, body: Bytes) -> Result<Response> {
-    admin
-        .work(move |admin| {
-            let (config, _) = policy::read("config".as_ref(), &body, Some(&Masters::default()))
-                .map_err(Refusal::bad_request)?;
-            let active = admin.active()?;
-            json(&changes(&active.overview(), &active.gate.policy_from(config.policy, unix_time())))
-        })
-        .await
+/// The body is read only in its turn, so that those who wait take no memory.
+pub(super) async fn files(State(admin): State<Admin>, body: Body) -> Result<Response> {
+    let too_large = || {
+        Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over {} MiB", LARGEST_BODY >> 20))
+    };
+    if body.size_hint().lower() > LARGEST_BODY as u64 {
+        return Err(too_large());
+    }
+    let turn = admin.node.lanes.checks.turn().await?;
+    let slow = |_| Refusal::new(StatusCode::REQUEST_TIMEOUT, format!("the body took over {BODY_DEADLINE:?}"));
+    let body = timeout(BODY_DEADLINE, to_bytes(body, LARGEST_BODY)).await.map_err(slow)?;
+    let body = body.map_err(|_| too_large())?;
+    turn.run(move || json(&admin.check(parse(&body)?)?)).await
 }
 
-pub(super) async fn files(State(admin): State<Admin>, body: Bytes) -> Result<Response> {
-    admin
-        .work(move |admin| {
-            let CheckBody { files, at } = parse(&body)?;
-            let mut files = files.into_iter().map(|ConfigFile { name, base64 }| {
-                (PathBuf::from(name), BASE64_STANDARD.decode(base64).map_err(|error| error.to_string()))
-            });
-            let Some((main, Ok(bytes))) = files.next() else {
-                return Err(Refusal::bad_request("the first file is missing"));
-            };
-            let read =
-                policy::read_with_includes(&main, &bytes, Some(&Masters::default()), |_| Ok(files.collect()));
-            let (active, policy) = (admin.active()?, read.map_err(Refusal::bad_request)?.0.policy);
-            let (overview, directory) = (active.overview(), active.gate.observers().directory());
+impl Admin {
+    fn check(&self, CheckBody { files, at }: CheckBody) -> Result<Checked> {
+        if files.len() > 1 + policy::MOST_INCLUDED {
+            return Err(Refusal::bad_request(format!(
+                "a config may include at most {} files",
+                policy::MOST_INCLUDED
+            )));
+        }
+        let mut files = files.into_iter().map(|ConfigFile { name, base64 }| {
+            (
+                PathBuf::from(clip(&name, LONGEST_PATH)),
+                BASE64_STANDARD.decode(base64).map_err(|error| error.to_string()),
+            )
+        });
+        let Some((main, Ok(bytes))) = files.next() else {
+            return Err(Refusal::bad_request("the first file is missing"));
+        };
+        let read =
+            policy::read_with_includes(&main, &bytes, Some(&Masters::default()), |_| Ok(files.collect()));
+        let active = self.active()?;
+        let policy = read.map_err(Refusal::bad_request)?.0.policy;
+        let overview = active.overview();
+        let directory = active.gate.observers().directory();
 
-            let finished =
-                admin.node.usage.read(|records| records.latest_frameworks(MOST_FINISHED)).unwrap_or_default();
-            let present = overview.statuses.iter().map(|status| status.info.clone());
-            let frameworks = Vec::from_iter(present.chain(finished.into_iter().map(info_of)));
-            let (hosts, mut report) =
-                (Vec::from_iter(directory.agents().map(|site| &site.host)), Report::new(&main));
-            policy::check_against_cluster(&policy, (&frameworks, &hosts, &overview.total), &mut report);
-            json(&Checked {
-                changes: changes(&overview, &active.gate.policy_from(policy, at.unwrap_or_else(unix_time))),
-                warnings: report.lines().collect(),
-                total: amounts(&overview.total),
-            })
+        let finished = self.node.usage.latest_frameworks(MOST_FINISHED).unwrap_or_default();
+        let present = overview.statuses.iter().map(|status| status.info.clone());
+        let frameworks = Vec::from_iter(present.chain(finished.into_iter().map(info_of)));
+        let hosts = Vec::from_iter(directory.agents().map(|site| &site.host));
+        let mut report = Report::new(&main);
+        policy::check_against_cluster(&policy, (&frameworks, &hosts, &overview.total), &mut report);
+        Ok(Checked {
+            changes: changes(&overview, &active.gate.policy_from(policy, at.unwrap_or_else(unix_time))),
+            warnings: report.lines().collect(),
+            total: amounts(&overview.total),
         })
-        .await
+    }
 }
 
 fn changes(overview: &Overview, new: &Policy) -> Vec<Change> {

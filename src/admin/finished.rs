@@ -30,13 +30,13 @@ impl Admin {
                 && (record.departure.is_some() || !trying.contains(record.id.as_str()))
         };
         let most = most.min(MOST_LISTED);
-        let latest = self.node.usage.read(|records| records.latest_frameworks(most + present.len()))?;
+        let latest = self.node.usage.latest_frameworks(most + present.len())?;
         Ok(latest.iter().filter(is_gone).take(most).map(row).collect())
     }
 
     /// Of several that `text` fits, the latest.
     pub(super) fn explain_finished(&self, text: &str, zone: &TimeZone) -> Result<Option<Explanation>> {
-        let found = self.node.usage.read(|records| records.find_frameworks(text, 2))?;
+        let found = self.node.usage.find_frameworks(text, 2)?;
         let Some(record) = found.first() else { return Ok(None) };
         let mut explanation = describe(record, zone);
         if found.len() > 1 {
@@ -84,7 +84,7 @@ fn describe(
             "The gate removed it, since it was cut off and did not come back in time."
         }
         Some(Departure::Unlisted) => "The master removed it while it was not subscribed through this gate.",
-        None => "This gate did not see it end.",
+        None => "No gate saw it end.",
     };
     let (since, until) = (show_time(*first_seen, zone), show_time(*last_seen, zone));
     let mut sentences = vec![

@@ -18,8 +18,8 @@ use crate::policy::Permission;
 
 /// Who gives an order to a gate that has no tokens.
 const ANONYMOUS: &str = "anonymous";
-/// These take a POST, and change nothing.
-const READ_ONLY_POSTS: [&str; 2] = ["/api/v1/check", "/api/v1/check/files"];
+/// It takes a POST, and changes nothing.
+const CHECK: &str = "/api/v1/check/files";
 
 #[derive(Clone)]
 pub(crate) struct Token {
@@ -35,7 +35,7 @@ pub(super) struct Actor(pub String);
 pub(super) async fn admit(State(admin): State<Admin>, mut request: Request, next: Next) -> Response {
     let (headers, tokens) = (request.headers(), admin.node.tokens.lock().clone());
     let forbidden = |cause: &str| Refusal::new(StatusCode::FORBIDDEN, cause).into_response();
-    let is_order = !request.method().is_safe() && !READ_ONLY_POSTS.contains(&request.uri().path());
+    let is_order = !request.method().is_safe() && request.uri().path() != CHECK;
     match tokens.iter().find(|token| bears(headers, &token.secret)) {
         None if !tokens.is_empty() => {
             let cause = "this needs the token in proxy.admin_token_file, or one of [[tokens]]";

@@ -34,7 +34,7 @@ type Samples = Vec<(Labels, f64)>;
 struct Gauges(Vec<(&'static str, &'static str, Samples)>);
 
 pub(super) async fn scrape(State(admin): State<Admin>) -> Result<Response> {
-    let body = admin.work(|admin| {
+    let body = admin.work_in(&admin.node.lanes.monitoring, |admin| {
         let (mut registry, mut gauges, mut body) =
             (Registry::with_prefix("offergate"), Gauges::default(), String::new());
         registry.register("config_reloads", "Saves of the config, by result", admin.node.reloads.clone());

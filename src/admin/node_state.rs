@@ -3,25 +3,25 @@
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
-use tokio::sync::Semaphore;
 use tracing::warn;
 
 use super::Token;
+use super::lane::Lanes;
 use crate::api::ConfigStatus;
-use crate::clock::unix_time;
 use crate::election::Election;
 use crate::master::Master;
 use crate::model::Mode;
-use crate::policy::{Policy, ProxyConfig};
+use crate::peers::PeerAccess;
+use crate::policy::{Policy, RecordingConfig};
 use crate::recording::Recorder;
+use crate::replication::Replication;
 use crate::store::Store;
 use crate::usage::UsageStore;
-
-const WORKERS: usize = 2;
 
 pub(crate) struct NodeState {
     pub master: Arc<Master>,
@@ -30,14 +30,16 @@ pub(crate) struct NodeState {
     pub recorder: Arc<Recorder>,
     /// The config files with their policy alone, for recordings.
     pub policy_files: Mutex<Vec<(String, String)>>,
-    pub election: Option<Election>,
-    pub(super) started: f64,
+    pub election: Option<Arc<Election>>,
+    /// There is one if there is an election.
+    pub replication: Option<Arc<Replication>>,
+    pub(super) started: Instant,
     pub(super) config: Mutex<ConfigStatus>,
     /// The mode of a framework whose rule sets none, and how many rules set the other.
     pub(super) configured_mode: Mutex<(Mode, usize)>,
     pub(super) tokens: Mutex<Arc<[Token]>>,
     pub(super) reloads: Family<[(&'static str, &'static str); 1], Counter>,
-    pub(super) workers: Arc<Semaphore>,
+    pub(super) lanes: Lanes,
     address: SocketAddr,
 }
 
@@ -47,38 +49,44 @@ impl NodeState {
         store: Store,
         election: Option<Election>,
         address: SocketAddr,
-        config: &ProxyConfig,
+        state_dir: Option<&Path>,
+        recording: RecordingConfig,
+        peers: PeerAccess,
     ) -> Self {
         let reloads = Family::default();
         for result in ["ok", "error"] {
             reloads.get_or_create_owned(&[("result", result)]);
         }
+        let usage = Arc::new(UsageStore::open(state_dir));
+        let election = election.map(Arc::new);
         Self {
+            replication: election
+                .clone()
+                .map(|election| Replication::new(usage.clone(), election, peers).into()),
             master: master.into(),
             store: store.into(),
-            usage: UsageStore::new(config.state_dir.as_deref()).into(),
-            recorder: Recorder::new(config.state_dir.as_deref(), config.recording).into(),
+            usage,
+            recorder: Recorder::new(state_dir, recording).into(),
             policy_files: Mutex::default(),
             election,
-            started: unix_time(),
+            started: Instant::now(),
             config: Mutex::default(),
             configured_mode: Mutex::new((Mode::Enforce, 0)),
             tokens: Mutex::default(),
             reloads,
-            workers: Semaphore::new(WORKERS).into(),
+            lanes: Lanes::default(),
             address,
         }
     }
 
-    pub(crate) fn configure(&self, file: Option<&Path>, policy: &Policy, digest: String, tokens: Vec<Token>) {
+    pub(crate) fn configure(&self, policy: &Policy, status: ConfigStatus, tokens: Vec<Token>) {
         let mode = policy.defaults.mode;
         *self.configured_mode.lock() =
             (mode, policy.rules.iter().filter(|rule| rule.settings.mode != mode).count());
-        let file = file.map(|file| file.display().to_string());
         if let Some(election) = &self.election {
-            election.set_policy(digest.clone());
+            election.set_policy(status.policy.clone());
         }
-        *self.config.lock() = ConfigStatus { file, loaded: unix_time(), policy: digest, error: None };
+        *self.config.lock() = status;
         if tokens.is_empty() && !self.address.ip().is_loopback() {
             warn!("the admin port keeps its tokens while it listens on {}", self.address);
         } else {
@@ -93,9 +101,8 @@ impl NodeState {
         }
     }
 
-    pub(crate) fn note_reload(&self, error: Option<String>) {
-        self.reloads.get_or_create(&[("result", if error.is_some() { "error" } else { "ok" })]).inc();
-        self.config.lock().error = error;
+    pub(crate) fn count_reload(&self, has_faults: bool) {
+        self.reloads.get_or_create(&[("result", if has_faults { "error" } else { "ok" })]).inc();
     }
 
     pub(super) fn standby_note(&self) -> String {

@@ -21,7 +21,7 @@ use crate::policy::units::NEVER;
 use crate::recording::file::Header;
 
 pub(super) async fn status(State(admin): State<Admin>) -> Result<Response> {
-    admin.work(|admin| json(&admin.status())).await
+    admin.work_in(&admin.node.lanes.monitoring, |admin| json(&admin.status())).await
 }
 
 pub(super) async fn frameworks(
@@ -29,19 +29,18 @@ pub(super) async fn frameworks(
     query: Parameters<FrameworksQuery>,
 ) -> Result<Response> {
     let finished = query.map_err(Refusal::bad_request)?.finished;
-    if finished.is_some() {
-        admin.save_accounts().await;
+    let list = move |admin: &Admin| {
+        let active = admin.active()?;
+        let mut rows = active.rows(&active.overview(), |_| true);
+        if let Some(most) = finished {
+            rows.extend(admin.finished_rows(&rows, most)?);
+        }
+        json(&rows)
+    };
+    match finished {
+        Some(_) => admin.read_records(&admin.node.lanes.reports, list).await,
+        None => admin.work(list).await,
     }
-    admin
-        .work(move |admin| {
-            let active = admin.active()?;
-            let mut rows = active.rows(&active.overview(), |_| true);
-            if let Some(most) = finished {
-                rows.extend(admin.finished_rows(&rows, most)?);
-            }
-            json(&rows)
-        })
-        .await
 }
 
 pub(super) async fn groups(State(admin): State<Admin>) -> Result<Response> {
@@ -79,9 +78,9 @@ pub(super) async fn explain(State(admin): State<Admin>, Path(name): Path<String>
         }
         _ => return json(&present?),
     };
-    admin.save_accounts().await;
     let policy = admin.active()?.gate.inspect(|engine| engine.policy());
-    let finished = admin.work(move |admin| admin.explain_finished(&name, &policy.sharing.time_zone)).await?;
+    let explain = move |admin: &Admin| admin.explain_finished(&name, &policy.sharing.time_zone);
+    let finished = admin.read_records(&admin.node.lanes.reports, explain).await?;
     let Some(mut finished) = finished else { return json(&present?) };
     finished.explanation.extend(present.map(|attempt| attempt.explanation).unwrap_or_default());
     json(&finished)
@@ -112,11 +111,10 @@ pub(super) async fn recording(
         mode_switch: switch.map(|mode| mode.to_string()),
         ..Header::default()
     };
-    admin.save_accounts().await;
     let export = move |admin: &Admin| {
         admin.node.recorder.export(since..until.unwrap_or(f64::MAX), header)?.map_err(Refusal::internal)
     };
-    Ok(admin.work(export).await?.into_response())
+    Ok(admin.read_records(&admin.node.lanes.exports, export).await?.into_response())
 }
 
 pub(super) async fn act(

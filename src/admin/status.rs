@@ -7,7 +7,7 @@ use super::amounts::amounts;
 use super::overview::Overview;
 use super::{ActiveState, Admin};
 use crate::api::{Awaited, Cluster, Driver, Observed, Over, SWITCH_OFF, Status, Victim};
-use crate::clock::{unix_time, unix_time_of};
+use crate::clock::{self, unix_time, unix_time_of};
 use crate::engine::{Excess, FrameworkStatus};
 use crate::gate::{self, Health};
 use crate::model::{Mode, Name, Quantities};
@@ -24,6 +24,10 @@ impl Admin {
                 Health { obstacle: Some(self.node.standby_note()), warnings: warnings.collect() }
             }
         };
+        health.warnings.extend(clock::warnings());
+        if let Some(replication) = self.node.replication.as_ref().filter(|_| self.active.is_some()) {
+            health.warnings.extend(replication.warnings());
+        }
         if self.node.policies_differ() {
             health.warnings.push("the gates' policies differ, so a takeover would change the rules".into());
         }
@@ -36,7 +40,7 @@ impl Admin {
         self.node
             .store
             .trouble()
-            .or(keeps_nothing.then(|| "a restart forgets this, since proxy.state_dir is not set".into()))
+            .or(keeps_nothing.then(|| "a restart forgets this, since proxy.state_dir is false".into()))
     }
 
     pub(super) fn status(&self) -> Status {
@@ -51,7 +55,7 @@ impl Admin {
         let mut status = Status {
             version: env!("CARGO_PKG_VERSION").into(),
             time: unix_time(),
-            started: node.started,
+            started: unix_time_of(node.started),
             active: self.active.is_some(),
             obstacle,
             warnings,
@@ -64,13 +68,17 @@ impl Admin {
             gates,
             ..Status::default()
         };
+        for (id, pid) in BTreeMap::from_iter(self.drivers.dependents()) {
+            status.drivers.push(Driver { id: id.text(), name: String::new(), pid });
+        }
         let Some(active) = &self.active else { return status };
         let overview = active.overview();
         status.cluster = active.cluster(&overview);
         status.frameworks = overview.reasons();
+        (status.unmeasured_agents, status.unmeasured) = active.gate.observers().agent_usage.unmeasured();
         status.observed = active.observed(&overview);
-        for (id, pid) in BTreeMap::from_iter(active.drivers.dependents()) {
-            status.drivers.push(Driver { id: id.text(), name: overview.name_of(&id), pid });
+        for driver in &mut status.drivers {
+            driver.name = overview.name_of(&driver.id.as_str().into());
         }
         for gate::Awaited { framework, since, removal } in active.gate.failover().awaited() {
             let (since, removal) = (unix_time_of(since), removal.map(unix_time_of));

@@ -1,36 +1,37 @@
-//! The handlers of `/api/v1/usage`. A standby answers too, for the stretches in which it was active.
+//! The handlers of `/api/v1/usage`. A standby answers too, from its copies of the books.
 
 use std::ops::Range;
 
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
+use jiff::tz::TimeZone;
 
 use super::amounts::{resource_seconds, used};
 use super::{Admin, Parameters, Refusal, Result, json};
-use crate::api::{self, By, Elsewhere, UsageQuery, UsageRow, UsageStep, usage_csv};
+use crate::api::{self, By, Elsewhere, Stretch, UsageQuery, UsageRow, UsageStep, usage_csv};
 use crate::clock::unix_time;
 use crate::model::ResourceTime;
-use crate::policy::units::{show_seconds, show_time};
+use crate::policy::units::{self, show_seconds, show_time};
 use crate::text::counted;
-use crate::usage::{self, Coverage, Row};
+use crate::usage::{Coverage, Missing, Row, Selection};
 
 const USUAL_SPAN: f64 = 7.0 * 86_400.0;
 const USUAL_ROWS: usize = 1_000;
 const MOST_ROWS: usize = 100_000;
 const MOST_STEPS: usize = 100;
 const ROWS_IN_A_STEP: usize = 50;
-const MOST_NOTED_TERMS: usize = 10;
+const MOST_NOTED_STRETCHES: usize = 10;
 /// Later than any record.
 const END_OF_TIME: f64 = 1.0e11;
 
 pub(super) async fn rows(State(admin): State<Admin>, query: Parameters<UsageQuery>) -> Result<Response> {
-    admin.report(query, |rows| json(&rows)).await
+    admin.report(query, |rows, _| json(&rows)).await
 }
 
 pub(super) async fn csv(State(admin): State<Admin>, query: Parameters<UsageQuery>) -> Result<Response> {
-    let encode = |rows: Vec<UsageRow>| {
-        let body = usage_csv(&rows).map_err(Refusal::internal)?;
+    let encode = |rows: Vec<UsageRow>, coverage: api::Coverage| {
+        let body = usage_csv(&rows, &coverage).map_err(Refusal::internal)?;
         Ok(([(CONTENT_TYPE, "text/csv; charset=utf-8")], body).into_response())
     };
     admin.report(query, encode).await
@@ -38,23 +39,25 @@ pub(super) async fn csv(State(admin): State<Admin>, query: Parameters<UsageQuery
 
 pub(super) async fn series(State(admin): State<Admin>, query: Parameters<UsageQuery>) -> Result<Response> {
     let query = query.map_err(Refusal::bad_request)?.0;
-    let (during, by, steps) =
-        (stretch(&query)?, query.by.unwrap_or_default(), query.steps.unwrap_or(24).clamp(1, MOST_STEPS));
-    let length = (query.until.map_or_else(unix_time, |_| during.end) - during.start).max(0.0) / steps as f64;
+    let Selection { by, during, .. } = admin.selection(&query)?;
+    let steps = query.steps.unwrap_or(24).clamp(1, MOST_STEPS);
+    let end = if during.end < END_OF_TIME { during.end } else { unix_time() };
+    let length = (end - during.start).max(0.0) / steps as f64;
     admin
-        .work(move |admin| {
+        .work_in(&admin.node.lanes.reports, move |admin| {
             let step = |index: usize| {
                 let since = during.start + length * index as f64;
-                let report = |by, most| {
-                    admin.node.usage.read(|records| records.report(by, &(since..since + length), most))
+                let report = |by| {
+                    let during = since..since + length;
+                    admin.node.usage.report(&Selection { by, during, most: ROWS_IN_A_STEP, is_flat: false })
                 };
-                let mut groups = report(By::Group, 0)?;
+                let mut groups = report(By::Group)?;
                 groups.retain(|group| !group.name.contains('/'));
                 let mut total = ResourceTime::default();
                 for group in &groups {
                     total += &group.usage.allocated;
                 }
-                let rows = if by == By::Group { groups } else { report(by, ROWS_IN_A_STEP)? };
+                let rows = if by == By::Group { groups } else { report(by)? };
                 let (rows, total) = (rows.into_iter().map(row).collect(), resource_seconds(&total));
                 Ok(UsageStep { since, until: since + length, rows, total })
             };
@@ -64,90 +67,102 @@ pub(super) async fn series(State(admin): State<Admin>, query: Parameters<UsageQu
 }
 
 pub(super) async fn coverage(State(admin): State<Admin>, query: Parameters<UsageQuery>) -> Result<Response> {
-    let during = stretch(&query.map_err(Refusal::bad_request)?.0)?;
+    let during = admin.selection(&query.map_err(Refusal::bad_request)?.0)?.during;
     admin
-        .work(move |admin| {
-            json(&admin.describe(admin.node.usage.read(|records| records.coverage(&during))?, &during))
+        .read_records_until(&admin.node.lanes.reports, move |admin, asked| {
+            json(&admin.coverage(&during, asked)?)
         })
         .await
 }
 
 impl Admin {
-    /// So that what is read next is up to the moment.
-    pub(super) async fn save_accounts(&self) {
-        if let Some(active) = &self.active {
-            let _turn = self.node.workers.acquire().await;
-            active.gate.save_accounts().await;
-        }
-    }
-
     async fn report(
         &self,
         query: Parameters<UsageQuery>,
-        encode: impl FnOnce(Vec<UsageRow>) -> Result<Response> + Send + 'static,
+        encode: impl FnOnce(Vec<UsageRow>, api::Coverage) -> Result<Response> + Send + 'static,
     ) -> Result<Response> {
-        let query = query.map_err(Refusal::bad_request)?.0;
-        let (during, most) = (stretch(&query)?, query.limit.unwrap_or(USUAL_ROWS).min(MOST_ROWS));
-        self.save_accounts().await;
-        self.work(move |admin| {
-            let rows = admin
-                .node
-                .usage
-                .read(|records| records.report(query.by.unwrap_or_default(), &during, most))?;
-            encode(rows.into_iter().map(row).collect())
+        let selection = self.selection(&query.map_err(Refusal::bad_request)?.0)?;
+        self.read_records_until(&self.node.lanes.reports, move |admin, asked| {
+            let coverage = admin.coverage(&selection.during, asked)?;
+            let missing_seconds = coverage.missing_seconds;
+            let mut rows = admin.node.usage.report(&selection)?;
+            // No rows at all would read as no use.
+            if rows.is_empty() && missing_seconds > 0.0 {
+                rows.push(Row::default());
+            }
+            encode(rows.into_iter().map(|one| UsageRow { missing_seconds, ..row(one) }).collect(), coverage)
         })
         .await
     }
 
-    fn describe(&self, Coverage { recorded, gaps }: Coverage, during: &Range<f64>) -> api::Coverage {
-        let at = |time: f64| show_time(time, &jiff::tz::TimeZone::UTC);
-        let (mut coverage, mut estimates) = (api::Coverage::default(), 0);
-        for usage::Gap { during, gate } in gaps {
-            if let Some(gate) = gate {
-                coverage.elsewhere.push(Elsewhere { gate, since: during.start, until: during.end });
-            } else {
-                coverage.estimated_seconds += during.end - during.start;
-                estimates += 1;
-            }
+    fn selection(&self, query: &UsageQuery) -> Result<Selection> {
+        Ok(Selection {
+            by: query.by.unwrap_or_default(),
+            during: stretch(query, &self.node.usage.zone()).map_err(Refusal::bad_request)?,
+            most: query.limit.unwrap_or(USUAL_ROWS).min(MOST_ROWS),
+            is_flat: query.flat.unwrap_or_default(),
+        })
+    }
+
+    fn coverage(&self, during: &Range<f64>, asked: f64) -> Result<api::Coverage> {
+        let found = self.node.usage.coverage(during, asked)?;
+        let zone = self.node.usage.zone();
+        let until = during.end.min(asked).max(during.start);
+        let missing = found.missing.iter().map(|missing| &missing.during);
+        let elsewhere = found.missing.iter().filter_map(|Missing { during, gate }| {
+            Some(Elsewhere { gate: gate.clone()?, since: during.start, until: during.end })
+        });
+        Ok(api::Coverage {
+            since: during.start,
+            until,
+            period: [during.start, until].map(|time| units::show_with_offset(time, &zone)),
+            recorded_since: found.recorded_since,
+            estimated_seconds: length_of(&found.outages),
+            missing_seconds: length_of(missing.clone()),
+            missing: missing.map(|during| Stretch { since: during.start, until: during.end }).collect(),
+            elsewhere: elsewhere.collect(),
+            notes: self.notes(&found, during, &zone),
+        })
+    }
+
+    fn notes(&self, coverage: &Coverage, during: &Range<f64>, zone: &TimeZone) -> Vec<String> {
+        let Coverage { recorded_since, outages, missing } = coverage;
+        let at = |time: f64| show_time(time, zone);
+        let mut notes = Vec::new();
+        if let Some(since) = recorded_since.filter(|since| during.start < *since) {
+            let is_on_disk = self.node.usage.is_on_disk();
+            let cause =
+                if is_on_disk { "" } else { " They are only in memory, since proxy.state_dir is false." };
+            notes.push(format!("The records begin on {}.{cause}", at(since)));
         }
-        coverage.recorded_since = recorded.as_ref().map(|recorded| recorded.start);
-        let notes = &mut coverage.notes;
-        if let Some(since) = coverage.recorded_since.filter(|since| during.start < *since) {
-            let cause = if self.node.usage.is_on_disk() {
-                ""
-            } else {
-                " They are only in memory, since proxy.state_dir is not set."
-            };
-            notes.push(format!("This gate's records begin on {}.{cause}", at(since)));
-        }
-        if estimates > 0 {
-            let length = show_seconds(coverage.estimated_seconds);
-            let outages = counted(estimates, "outage");
+        if !outages.is_empty() {
+            let length = show_seconds(length_of(outages));
+            let outages = counted(outages.len(), "outage");
             notes.push(format!("The use in {length} is estimated, for {outages} of the gate or the master."));
         }
-        if let earlier @ 1.. = coverage.elsewhere.len().saturating_sub(MOST_NOTED_TERMS) {
-            notes.push(format!("Other gates have the use of {} too.", counted(earlier, "earlier term")));
+        let unnoted = missing.len().saturating_sub(MOST_NOTED_STRETCHES);
+        if unnoted > 0 {
+            notes.push(format!("The use of {} is missing too.", counted(unnoted, "earlier period")));
         }
-        for Elsewhere { gate, since, until } in coverage.elsewhere.iter().rev().take(MOST_NOTED_TERMS).rev() {
-            notes.push(format!(
-                "The use from {} to {} is not included. The gate at {gate} has it.",
-                at(*since),
-                at(*until)
-            ));
+        for Missing { during, gate } in &missing[unnoted..] {
+            let whose =
+                gate.as_ref().map(|gate| format!(" The gate at {gate} was active, and may still have it."));
+            let (since, until) = (at(during.start), at(during.end));
+            notes.push(format!("The use from {since} to {until} is missing.{}", whose.unwrap_or_default()));
         }
-        if self.active.is_none() {
-            let since = recorded
-                .map_or("It has no records".into(), |own| format!("It has no records after {}", at(own.end)));
-            notes.push(format!("This gate is {}. {since}.", self.node.standby_note()));
+        if !missing.is_empty() {
+            let cause = self.node.usage.trouble().or(self.health().obstacle);
+            notes.extend(cause.map(|cause| format!("At this gate: {cause}.")));
         }
-        notes.extend(
-            self.node.usage.trouble().map(|trouble| format!("The latest use is missing: {trouble}.")),
-        );
-        coverage
+        notes
     }
 }
 
-fn row(Row { name, id, usage, observed, bypassing }: Row) -> UsageRow {
+fn length_of<'a>(stretches: impl IntoIterator<Item = &'a Range<f64>>) -> f64 {
+    stretches.into_iter().fold(0.0, |sum, stretch| sum + stretch.end - stretch.start)
+}
+
+fn row(Row { name, id, usage, observed, bypassing, is_total }: Row) -> UsageRow {
     let name = if name.is_empty() { api::NO_NAME.into() } else { name };
     UsageRow {
         name,
@@ -155,11 +170,24 @@ fn row(Row { name, id, usage, observed, bypassing }: Row) -> UsageRow {
         used: used(&usage),
         observed: resource_seconds(&observed),
         bypassing: resource_seconds(&bypassing),
+        is_total,
+        missing_seconds: 0.0,
     }
 }
 
-fn stretch(query: &UsageQuery) -> Result<Range<f64>> {
-    let since = query.since.unwrap_or_else(|| query.until.unwrap_or_else(unix_time) - USUAL_SPAN);
-    let during = since.clamp(0.0, END_OF_TIME)..query.until.unwrap_or(END_OF_TIME).clamp(0.0, END_OF_TIME);
-    if during.is_empty() { Err(Refusal::bad_request("`since` must be before `until`")) } else { Ok(during) }
+fn stretch(query: &UsageQuery, zone: &TimeZone) -> std::result::Result<Range<f64>, String> {
+    let now = unix_time();
+    let time = |text: &Option<String>| {
+        let read = |text: &str| text.parse().or_else(|_| units::moment_or_age(text, zone, now));
+        text.as_deref().map(read).transpose()
+    };
+    let (since, until) = match (&query.month, time(&query.since)?, time(&query.until)?) {
+        (Some(month), None, None) => return units::month(month, zone),
+        (Some(_), ..) => return Err("give either `month`, or `since` and `until`".into()),
+        (None, since, until) => {
+            (since.unwrap_or(until.unwrap_or(now) - USUAL_SPAN), until.unwrap_or(END_OF_TIME))
+        }
+    };
+    let during = since.clamp(0.0, END_OF_TIME)..until.clamp(0.0, END_OF_TIME);
+    if during.is_empty() { Err("`since` must be before `until`".into()) } else { Ok(during) }
 }

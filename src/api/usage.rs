@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::Amounts;
 use crate::text::safe;
 
+const UNITS: &str = "amount x seconds (mem and disk in MiB)";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum By {
@@ -22,8 +24,13 @@ pub(crate) enum By {
 #[serde(deny_unknown_fields)]
 pub(crate) struct UsageQuery {
     pub by: Option<By>,
-    pub since: Option<f64>,
-    pub until: Option<f64>,
+    /// Seconds since 1970, an age, or a time that is in `sharing.time_zone` unless it has an offset.
+    pub since: Option<String>,
+    pub until: Option<String>,
+    /// Such as 2027-01, in place of those two.
+    pub month: Option<String>,
+    /// Whether a group leaves out those below it, so that rows add up.
+    pub flat: Option<bool>,
     pub limit: Option<usize>,
     /// Into how many equal parts a series is cut.
     pub steps: Option<usize>,
@@ -49,21 +56,38 @@ pub(crate) struct UsageRow {
     /// The parts of `allocated` that went to observed frameworks, and to those that go around the gate.
     pub observed: Amounts,
     pub bypassing: Amounts,
+    /// Whether it includes the rows of the groups below it.
+    pub is_total: bool,
+    /// For how much of the stretch the whole report has no record.
+    pub missing_seconds: f64,
 }
 
 /// How far a report can be relied on.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Coverage {
-    /// When this gate's records begin.
+    /// The stretch of the report, as far as it has passed, and the same as text in `sharing.time_zone`.
+    pub since: f64,
+    pub until: f64,
+    pub period: [String; 2],
+    /// When the records begin.
     pub recorded_since: Option<f64>,
     pub estimated_seconds: f64,
+    pub missing_seconds: f64,
+    pub missing: Vec<Stretch>,
+    /// Those of the missing stretches in which a gate of the election is known to have been active.
     pub elsewhere: Vec<Elsewhere>,
     /// The same in sentences.
     pub notes: Vec<String>,
 }
 
-/// A stretch whose use another gate has recorded.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Stretch {
+    pub since: f64,
+    pub until: f64,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Elsewhere {
@@ -108,7 +132,8 @@ pub(crate) struct Budget {
     pub renews: f64,
 }
 
-pub(crate) fn usage_csv(rows: &[UsageRow]) -> Result<Vec<u8>, csv::Error> {
+/// Each row names the period and the units, so that it can be pasted anywhere.
+pub(crate) fn usage_csv(rows: &[UsageRow], coverage: &Coverage) -> Result<Vec<u8>, csv::Error> {
     type Kind = (&'static str, fn(&UsageRow) -> &Amounts);
     const KINDS: [Kind; 5] = [
         ("allocated", |row| &row.used.allocated),
@@ -123,14 +148,21 @@ pub(crate) fn usage_csv(rows: &[UsageRow]) -> Result<Vec<u8>, csv::Error> {
 
     let mut writer = csv::Writer::from_writer(Vec::new());
     let titles = columns().map(|((kind, _), resource)| format!("{kind}_{}_seconds", safe(resource)));
-    writer.write_record(["name", "id", "waiting_seconds"].map(String::from).into_iter().chain(titles))?;
+    let notes =
+        ["is_total", "since", "until", "estimated_seconds", "missing_seconds", "units"].map(String::from);
+    writer.write_record(
+        ["name", "id", "waiting_seconds"].map(String::from).into_iter().chain(titles).chain(notes),
+    )?;
     for row in rows {
         let amounts =
             columns().map(|((_, amounts), resource)| amounts(row).get(resource).copied().unwrap_or_default());
         let figures = [row.used.waiting_seconds].into_iter().chain(amounts).map(|figure| figure.to_string());
-        writer.write_record(
-            [&row.name, row.id.as_deref().unwrap_or_default()].map(as_text).into_iter().chain(figures),
-        )?;
+        let names = [&row.name, row.id.as_deref().unwrap_or_default()].map(as_text);
+        let [since, until] = coverage.period.clone();
+        let [estimated, missing] =
+            [coverage.estimated_seconds, row.missing_seconds].map(|seconds| seconds.to_string());
+        let notes = [row.is_total.to_string(), since, until, estimated, missing, UNITS.into()];
+        writer.write_record(names.into_iter().chain(figures).chain(notes))?;
     }
     writer.into_inner().map_err(|error| error.into_error().into())
 }
@@ -155,8 +187,11 @@ mod tests {
     #[test]
     fn no_name_in_a_csv_reads_as_a_formula() {
         let names = ["=1+1", " @a", "-2", "\t=3", "a;=4", "a,\"b\"\n=5", "plain"];
-        let csv =
-            usage_csv(&names.map(|name| UsageRow { name: name.into(), ..UsageRow::default() })).unwrap();
+        let csv = usage_csv(
+            &names.map(|name| UsageRow { name: name.into(), ..UsageRow::default() }),
+            &Coverage::default(),
+        )
+        .unwrap();
         let cells =
             csv::Reader::from_reader(csv.as_slice()).into_records().map(|row| row.unwrap()[0].to_owned());
         assert_eq!(

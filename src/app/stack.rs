@@ -30,12 +30,12 @@ async fn when_active(
     inner: impl Inner<(Arc<Front>, Routed<Incoming>)>,
 ) -> Result<Reply, CloseConnection> {
     let mut serving_mode = shared.serving_mode();
-    if serving_mode.term.is_none() {
+    if serving_mode.term.is_none() && !routed.is_for_any_gate() {
         Box::pin(serving_mode.catch_up()).await;
         serving_mode = shared.serving_mode();
+        if serving_mode.term.is_none() {
+            return serving_mode.redirect(&routed);
+        }
     }
-    match &serving_mode.term {
-        Some(term) => inner.oneshot((term.front.clone(), routed)).await,
-        None => serving_mode.redirect(&routed),
-    }
+    inner.oneshot((serving_mode.front.clone(), routed)).await
 }

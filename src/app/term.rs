@@ -12,7 +12,8 @@ use super::setup::Setup;
 use crate::admin::ActiveState;
 use crate::election;
 use crate::engine::Reason;
-use crate::front::Front;
+use crate::front::libprocess::LibprocessFront;
+use crate::front::v1::{self, V1Front};
 use crate::gate::Gate;
 use crate::text::counted;
 
@@ -22,34 +23,29 @@ const LATE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Term {
     pub gate: Arc<Gate>,
-    pub front: Arc<Front>,
+    pub v1: Arc<V1Front>,
+    pub drivers: Arc<LibprocessFront>,
     pub active: Arc<ActiveState>,
     pub stop: CancellationToken,
 }
 
 impl Term {
-    pub(super) fn reconfigure(&self, setup: &Setup, changes: &[String]) {
-        self.configure(setup, changes);
-        self.gate.set_policy(setup.config.policy.clone());
-    }
-
     /// Returns once it has been told to stop, and has drained.
     pub(super) async fn run(&self) {
         let drained = async {
             self.stop.cancelled().await;
-            if tokio::time::timeout(DRAIN, self.front.v1.drained()).await.is_err() {
+            if tokio::time::timeout(DRAIN, self.v1.drained()).await.is_err() {
                 warn!("stopping with requests still open after {DRAIN:?}");
             }
         };
         tokio::select! {
-                    () = drained => {
+            () = drained => {}
+            never = self.restore_late() => match never {},
+            never = self.gate.run() => match never {},
+            never = self.active.keep_history() => match never {},
+        }
         self.gate.save_accounts().await;
         self.gate.commit_all().await;
-        }
-                    never = self.restore_late() => match never {},
-                    never = self.gate.run() => match never {},
-                    never = self.active.keep_history() => match never {},
-                }
     }
 
     /// For a disk that could not be used at the start.
@@ -59,13 +55,13 @@ impl Term {
             let mut records = self.gate.store().take_late();
             records.retain(|(_, record)| !(self.gate.is_elected() && election::is_shared(record)));
             self.gate.restore(&records);
-            self.front.libprocess.restore(&records);
+            self.drivers.restore(&records);
         }
     }
 
-    pub(super) fn configure(&self, Setup { config, drivers, digest, .. }: &Setup, changes: &[String]) {
-        self.front.v1.set_advertise(config.proxy.advertise.clone());
-        self.front.libprocess.configure(drivers.clone());
+    pub(super) fn configure(&self, Setup { config, digest, .. }: &Setup, changes: &[String]) {
+        let advertise = config.proxy.advertise.clone();
+        self.v1.configure(v1::Settings { advertise, operator_calls: config.proxy.operator_calls });
         self.gate.failover().configure(config.proxy.failover);
         self.gate.observers().agent_usage.set_interval(config.proxy.measure_interval);
         self.gate.observers().recorder.note_policy(digest.clone());

@@ -13,11 +13,12 @@ use super::client::{Client, Target, Unreachable};
 use super::print::{safe, section};
 use super::{Result, parse_masters};
 use crate::api::{Change, CheckBody, Checked, ConfigFile};
-use crate::app::{Setup, Source};
+use crate::app::{Setup, read_config};
 use crate::clock::unix_time;
 use crate::model::{Quantities, Scalar};
 use crate::policy::units::{self, show_time};
 use crate::policy::{Amounts, Config, Files, GroupPath, Policy, ProxyConfig};
+use crate::small_file;
 use crate::text::counted;
 
 #[derive(Args)]
@@ -39,8 +40,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(target: Target, Arguments { file, master, offline, strict, at }: Arguments) -> Result {
-    let mut source = Source::new(file.clone(), parse_masters(master)?);
-    let (mut config, report) = source.parse()?;
+    let (mut config, report, files) = read_config(&file, parse_masters(master)?.as_ref())?;
     let at = at
         .map(|text| units::moment(&text, &config.policy.sharing.time_zone))
         .transpose()
@@ -49,7 +49,7 @@ pub(super) fn run(target: Target, Arguments { file, master, offline, strict, at 
     config.policy = config.policy.as_of(time);
 
     let (as_json, is_named) = (target.json, target.admin.is_some());
-    let checked = match (!offline).then(|| ask_gate(target, &config.proxy, source.files(), at)) {
+    let checked = match (!offline).then(|| ask_gate(target, &config.proxy, &files, at)) {
         Some(Err(error)) if is_named || !error.is::<Unreachable>() => {
             eprintln!("note: cannot tell what would change: {error}");
             None
@@ -61,7 +61,7 @@ pub(super) fn run(target: Target, Arguments { file, master, offline, strict, at 
     let is_refused = strict && !warnings.is_empty();
     // It never fails the check, since a file is often checked away from the machine that has the secrets.
     if let Err(error) = Setup::load(config.clone()) {
-        warnings.push(format!("{}: warning: the gate would not start here: {error}", file.display()));
+        warnings.push(format!("{}: warning: the gate could not use this here: {error}", file.display()));
     }
 
     let (mut out, changes) = (stdout().lock(), checked.as_ref().map(|checked| checked.changes.as_slice()));
@@ -93,9 +93,8 @@ fn ask_gate(
 ) -> Result<Checked> {
     let ip = if proxy.admin.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { proxy.admin.ip() };
     let admin = admin.or(Some(SocketAddr::new(ip, proxy.admin.port()).to_string()));
-    let readable = || {
-        proxy.all_tokens().into_iter().map(|token| token.file).find(|file| std::fs::File::open(file).is_ok())
-    };
+    let readable =
+        || proxy.all_tokens().into_iter().map(|token| token.file).find(|file| small_file::read(file).is_ok());
     let files = files.iter().map(|(name, bytes)| ConfigFile {
         name: name.display().to_string(),
         base64: BASE64_STANDARD.encode(bytes.as_deref().unwrap_or_default()),

@@ -17,10 +17,10 @@ use super::Result;
 use super::print::{safe, table};
 use crate::api;
 use crate::api::{Amounts, Failure, Status};
-use crate::app::read_secret;
+use crate::app::secret_in;
 use crate::master::{self, Outgoing};
 use crate::policy::{MasterAddress, Masters, MesosConfig, ProxyConfig};
-use crate::tls;
+use crate::{small_file, tls};
 
 const LARGEST_ANSWER: usize = 256 << 20;
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -65,16 +65,15 @@ impl Client {
             admin.parse().map_err(|_| "--admin takes an address such as 127.0.0.1:5056")?;
         let mut headers = HeaderMap::new();
         if let Some(file) = token_file {
-            let bearer = HeaderValue::try_from(format!("Bearer {}", read_secret(&file)?.trim()));
+            let token = secret_in(&file, small_file::read_argument(&file))?;
+            let bearer = HeaderValue::try_from(format!("Bearer {}", token.trim()));
             headers.insert(
                 AUTHORIZATION,
                 bearer.map_err(|_| format!("{}: a token is one line of text", file.display()))?,
             );
         }
-        let tls = tls::client(&MesosConfig {
-            masters: Masters::List(vec![address.clone()]),
-            ..MesosConfig::default()
-        })?;
+        let gate = MesosConfig { masters: Masters::List(vec![address.clone()]), ..MesosConfig::default() };
+        let tls = tls::client(&gate, &mut small_file::read)?;
         let runtime = Builder::new_current_thread().enable_all().build()?;
         Ok(Self { address, json, headers, deadline: DEADLINE, http: master::Client::new(tls), runtime })
     }

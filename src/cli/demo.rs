@@ -9,7 +9,7 @@ use tokio::runtime::Runtime;
 use tokio::time::{Instant, sleep};
 
 use super::Result;
-use crate::app::{App, Setup};
+use crate::app::{App, Bequest, Setup};
 use crate::model::{Name, Quantities};
 use crate::policy;
 use crate::sim::{Job, Otherwise, Runner, SimulatedMaster};
@@ -154,12 +154,12 @@ impl Testbed {
         if !with_gate {
             return Ok(Self { master, gate: None, jobs: Vec::new() });
         }
-        let any_port = "proxy = { listen = '127.0.0.1:0', admin = '127.0.0.1:0' }";
+        let any_port = "proxy = { listen = '127.0.0.1:0', admin = '127.0.0.1:0', state_dir = false }";
         let text = format!("{any_port}\nmesos.masters = '{}'\n{POLICY}", master.address);
         let (config, _) = policy::read(Path::new("demo"), text.as_bytes(), None)?;
         let mut setup = Setup::load(config)?;
         setup.policy_files = vec![("demo".into(), POLICY.into())];
-        Ok(Self { master, gate: Some(App::start(setup, None)?), jobs: Vec::new() })
+        Ok(Self { master, gate: Some(App::start(setup, None, Bequest::default())?), jobs: Vec::new() })
     }
 
     fn launch(&self, job: Job) -> Result<Runner> {

@@ -45,7 +45,7 @@ pub(super) fn run(Arguments { master, output, principal, secret_file, ca_file }:
         principal,
         secret_file: secret_file.map(absolute).transpose()?,
         ca_file: ca_file.map(absolute).transpose()?,
-        identity: None,
+        ..MesosConfig::default()
     };
     let master = Master::new(Setup::load(Config { mesos: mesos.clone(), ..Config::default() })?.access);
     let text = starter::write(&mesos, &Runtime::new()?.block_on(survey(&master))?)?;

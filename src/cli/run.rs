@@ -1,6 +1,5 @@
 //! `offergate run`
 
-use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::exit;
 
@@ -11,10 +10,10 @@ use sd_notify::NotifyState;
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
-use tracing::{Level, error, info, warn};
+use tracing::{Level, error, info};
 
 use super::{Result, parse_masters, upgrade};
-use crate::app::{self, App, Setup, Source, socket};
+use crate::app::{self, App, Bequest, Setup, Source, state_dir};
 use crate::logging;
 use crate::policy::{Config, Masters};
 use crate::server::Capacity;
@@ -43,9 +42,9 @@ pub(super) fn run(arguments: Arguments) -> Result {
     let masters = parse_masters(arguments.master)?;
     let source = arguments.config.map(|file| Source::new(file, masters.clone()));
     if arguments.dry_run {
-        return load(source, masters).map(drop);
+        return try_out(source, masters);
     }
-    let inherited = socket::inherited()?;
+    let inherited = Bequest::inherited()?;
     logging::start(arguments.log_format, arguments.log_level);
     // Each connection from a framework can have one to the master beside it.
     _ = rlimit::increase_nofile_limit(3 * Capacity::FRAMEWORKS.most as u64);
@@ -57,8 +56,8 @@ pub(super) fn run(arguments: Arguments) -> Result {
     let is_log_read = logging::finish();
     let failure = match served {
         Ok(None) => return Ok(()),
-        Ok(Some(socket)) => {
-            format!("cannot start the new program: {}", upgrade::replace_process(&socket)).into()
+        Ok(Some(bequest)) => {
+            format!("cannot start the new program: {}", upgrade::replace_process(&bequest)).into()
         }
         Err(error) => error,
     };
@@ -77,54 +76,60 @@ fn load(mut source: Option<Source>, masters: Option<Masters>) -> Result<(Option<
     Ok((source, setup))
 }
 
-/// Returns the listening socket if the gate has stopped for an upgrade.
+/// An included file with a fault is no reason to fail, if the program can read its last good text.
+fn try_out(source: Option<Source>, masters: Option<Masters>) -> Result {
+    let (source, setup) = load(source, masters)?;
+    state_dir::prepare(&setup.config.proxy)?;
+    match source {
+        Some(source) if source.is_own_fault(&setup.faults) => Err(setup.faults.into()),
+        _ => Ok(()),
+    }
+}
+
+/// Returns what the new program is to inherit if the gate has stopped for an upgrade.
 async fn serve(
     source: Option<Source>,
     masters: Option<Masters>,
-    inherited: Option<TcpListener>,
-) -> Result<Option<TcpListener>> {
+    inherited: Bequest,
+) -> Result<Option<Bequest>> {
     let mut hangup = signal(SignalKind::hangup())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut upgrade = signal(SignalKind::user_defined2())?;
+    upgrade::release_signals()?;
     let (source, setup) = load(source, masters)?;
-    if setup.config.proxy.state_dir.is_none() {
-        warn!(
-            "proxy.state_dir is not set, so a restart forgets drivers, pauses, strikes and who made which reservation"
-        );
-    }
-    let mut app = App::start(setup, inherited)?;
-    let (sender, mut outcomes) = mpsc::channel(1);
-    let force = source.map(|source| source.watch(sender)).transpose()?;
+    let mut app = App::start(setup.clone(), state_dir::prepare(&setup.config.proxy)?, inherited)?;
+    let (sender, mut setups) = mpsc::channel(1);
+    let force = source.map(|source| source.watch(setup, sender)).transpose()?;
     tokio::spawn(logging::report_dropped_lines());
     _ = sd_notify::notify(&[NotifyState::Ready]);
     let mut trial = Box::pin(Fuse::terminated());
-    let socket = loop {
+    let is_upgrading = loop {
         tokio::select! {
-            outcome = outcomes.recv(), if force.is_some() => app.reload(outcome.ok_or(app::Error::Crashed)?),
+            setup = setups.recv(), if force.is_some() => app.reload(setup.ok_or(app::Error::Crashed)?),
             error = app.failed() => return Err(error.into()),
             _ = hangup.recv() => if let Some(force) = &force { _ = force.try_send(()); },
-            _ = terminate.recv() => break None,
-            _ = interrupt.recv() => break None,
+            _ = terminate.recv() => break false,
+            _ = interrupt.recv() => break false,
             _ = upgrade.recv(), if trial.is_terminated() => trial.set(upgrade::try_out().fuse()),
             verdict = &mut trial => match verdict {
-                Ok(()) => break app.take_socket(),
+                Ok(()) => break true,
                 Err(cause) => error!("refusing to upgrade, since the program on disk would not start: {cause}"),
             },
         }
     };
     drop(force);
-    if socket.is_some() {
+    if is_upgrading {
         info!("upgrading to the program on disk; the port stays open");
     } else {
         info!("stopping; tasks run on while their frameworks wait for the gate");
         _ = sd_notify::notify(&[NotifyState::Stopping]);
     }
-    let stopped = app.stop();
+    let stopped = app.stop(is_upgrading);
     tokio::pin!(stopped);
     // A stop that is asked for during an upgrade must not be lost with this process's memory.
     tokio::select! {
-        () = &mut stopped => return Ok(socket),
+        bequest = &mut stopped => return Ok(is_upgrading.then_some(bequest)),
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }

@@ -67,6 +67,13 @@ fn describe(status: &Status) -> String {
         section("Tasks that preemption would take", &table(["TASK", "OF", "RESOURCES", "FOR"], victims)),
         section("Frameworks that are awaited back", &table([""; 4], awaited)),
         section("Drivers that depend on this gate", &table([""; 3], drivers)),
+        section(
+            &format!("Real use cannot be measured on {}", counted(status.unmeasured_agents, "agent")),
+            &table(
+                [""; 2],
+                status.unmeasured.iter().map(|agent| [agent.hostname.clone(), agent.cause.clone()]),
+            ),
+        ),
     ]
     .concat()
 }
@@ -96,10 +103,9 @@ fn summary(status: &Status) -> String {
     ];
     let rejected = config.error.iter().flat_map(|error| error.lines()).map(|line| ("rejected", line.into()));
     facts(
-        known
-            .into_iter()
-            .chain(rejected)
-            .chain(status.warnings.iter().map(|warning| ("warning", warning.clone()))),
+        known.into_iter().chain(rejected).chain(
+            status.warnings.iter().chain(&config.warnings).map(|warning| ("warning", warning.clone())),
+        ),
     )
 }
 

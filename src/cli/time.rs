@@ -7,8 +7,14 @@ use crate::policy::units;
 
 /// An age or a moment, as seconds since 1970.
 pub(super) fn parse_time(text: &str) -> Result<f64, String> {
-    let age = || units::duration(text).map(|age| unix_time() - age.as_secs_f64());
-    units::moment(text, &TimeZone::UTC)
-        .or_else(|_| age())
-        .map_err(|_| "give an age such as 10m, or a time in UTC such as 2026-01-31T09:00:00Z".into())
+    units::moment_or_age(text, &TimeZone::UTC, unix_time())
+}
+
+/// For a time that the gate is to read, by its own clock and zone.
+pub(super) fn check_time(text: &str) -> Result<String, String> {
+    parse_time(text).map(|_| text.into())
+}
+
+pub(super) fn check_month(text: &str) -> Result<String, String> {
+    units::month(text, &TimeZone::UTC).map(|_| text.into())
 }

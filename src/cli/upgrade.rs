@@ -2,14 +2,14 @@
 
 use std::env::args_os;
 use std::io;
-use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use nix::sys::signal::{SigSet, Signal};
 use tokio::time::timeout;
 
-use crate::app::socket;
+use crate::app::Bequest;
 
 const TRIAL_DEADLINE: Duration = Duration::from_secs(30);
 
@@ -28,9 +28,20 @@ pub(super) async fn try_out() -> Result<(), String> {
 }
 
 /// Returns only if it fails.
-pub(super) fn replace_process(socket: &TcpListener) -> io::Error {
+pub(super) fn replace_process(bequest: &Bequest) -> io::Error {
     let mut successor = successor();
-    socket::bequeath(socket, &mut successor).err().unwrap_or_else(|| successor.exec())
+    let prepared = bequest.leave_to(&mut successor).and_then(|()| Ok(held_signals().thread_block()?));
+    prepared.err().unwrap_or_else(|| successor.exec())
+}
+
+/// For the new program, once it has its handlers. Signals that came meanwhile arrive now.
+pub(super) fn release_signals() -> io::Result<()> {
+    Ok(held_signals().thread_unblock()?)
+}
+
+/// Each would end a program that has yet to set a handler for it.
+fn held_signals() -> SigSet {
+    SigSet::from_iter([Signal::SIGHUP, Signal::SIGUSR2])
 }
 
 /// By the name that it was started with, since an upgrade may have moved a symbolic link.

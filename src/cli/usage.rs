@@ -7,8 +7,8 @@ use clap::{Args, ValueEnum};
 
 use super::Result;
 use super::client::{Client, Target};
-use super::print::{grid, hours, percent, safe};
-use super::time::parse_time;
+use super::print::{grid, hours, percent, safe, span};
+use super::time::{check_month, check_time};
 use crate::api::{Amounts, By, Coverage, UsageQuery, UsageRow, usage_csv};
 
 #[derive(Args)]
@@ -16,12 +16,21 @@ pub(super) struct Arguments {
     /// What each row is for
     #[arg(long, value_enum, default_value_t)]
     by: By,
-    /// From this time on: an age such as 30d, or a time in UTC such as 2026-01-01 [default: 7d before the end]
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    since: Option<f64>,
+    /// From this time on: an age such as 30d, or a time in sharing.time_zone such as 2027-01-01 [default: 7d before the end]
+    #[arg(long, value_name = "TIME", value_parser = check_time)]
+    since: Option<String>,
     /// Up to this time [default: now]
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    until: Option<f64>,
+    #[arg(long, value_name = "TIME", value_parser = check_time)]
+    until: Option<String>,
+    /// One calendar month in sharing.time_zone, such as 2027-01
+    #[arg(long, value_parser = check_month, conflicts_with_all = ["since", "until"])]
+    month: Option<String>,
+    /// Give each group only its own frameworks' use, without the groups below it, so that the rows add up
+    #[arg(long)]
+    flat: bool,
+    /// Succeed even if the records lack a part of the time
+    #[arg(long)]
+    partial: bool,
     /// At most this many rows, those with the most cpu-time; groups are always listed in full
     #[arg(long, short = 'n', value_name = "COUNT", default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     limit: u32,
@@ -30,29 +39,34 @@ pub(super) struct Arguments {
     csv: bool,
 }
 
-pub(super) fn run(target: Target, Arguments { by, since, until, limit, csv }: Arguments) -> Result {
+pub(super) fn run(target: Target, arguments: Arguments) -> Result {
+    let Arguments { by, since, until, month, flat, partial, limit, csv } = arguments;
     let (client, limit) = (Client::new(target)?, limit as usize);
-    let query = serde_urlencoded::to_string(UsageQuery {
-        by: Some(by),
-        since,
-        until,
-        limit: Some(limit),
-        steps: None,
-    })?;
+    let query =
+        UsageQuery { by: Some(by), since, until, month, flat: Some(flat), limit: Some(limit), steps: None };
+    let query = serde_urlencoded::to_string(query)?;
     let rows: Vec<UsageRow> = client.get(&format!("usage?{query}"))?;
-    let Coverage { mut notes, .. } = client.get(&format!("usage/coverage?{query}"))?;
+    let mut coverage: Coverage = client.get(&format!("usage/coverage?{query}"))?;
     if by != By::Group && rows.len() == limit {
-        notes.push(format!("These are the {limit} with the most cpu-time. --limit shows more."));
+        coverage.notes.push(format!("These are the {limit} with the most cpu-time. --limit shows more."));
     }
+    let missing = rows.first().map(|row| row.missing_seconds).filter(|seconds| *seconds > 0.0).map(span);
     if csv {
-        stdout().write_all(&usage_csv(&rows)?)?;
+        stdout().write_all(&usage_csv(&rows, &coverage)?)?;
     } else {
-        client.show(&rows, |rows| list(rows, by))?;
+        let warning =
+            missing.as_ref().map(|missing| format!("\n\nINCOMPLETE: the use in {missing} is missing."));
+        client.show(&rows, |rows| list(rows, by).trim_end().to_owned() + &warning.unwrap_or_default())?;
     }
-    for note in notes {
-        eprintln!("note: {}", safe(&note));
+    for note in &coverage.notes {
+        eprintln!("note: {}", safe(note));
     }
-    Ok(())
+    match missing {
+        Some(missing) if !partial => {
+            Err(format!("the report lacks the use in {missing}; --partial accepts that").into())
+        }
+        _ => Ok(()),
+    }
 }
 
 fn list(rows: &[UsageRow], by: By) -> String {
@@ -76,7 +90,8 @@ fn list(rows: &[UsageRow], by: By) -> String {
             (Some(part), Some(whole)) => format!("{} ({})", in_hours(measured, name), percent(part / whole)),
             _ => String::new(),
         };
-        let first = [row.name.clone(), row.id.clone().unwrap_or_default()];
+        let name = if row.is_total { format!("{} (total)", row.name) } else { row.name.clone() };
+        let first = [name, row.id.clone().unwrap_or_default()];
         let usual = ["cpus", "mem"].into_iter().flat_map(|name| [in_hours(allocated, name), against(name)]);
         let last = [in_hours(&row.used.held, "cpus"), hours(row.used.waiting_seconds), marks(row)];
         first

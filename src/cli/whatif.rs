@@ -1,10 +1,11 @@
 //! `offergate whatif`
 
-use std::fs;
-use std::io::{Write, stdout};
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Cursor, Write, stdout};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use bytes::Bytes;
 use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -13,12 +14,12 @@ use super::client::{Client, Target};
 use super::print::{amount, moment, percent, safe, span, table_with_resources};
 use super::time::parse_time;
 use crate::api::{NO_NAME, RecordingQuery};
-use crate::app::Source;
+use crate::app::read_config;
 use crate::clock::unix_time;
 use crate::forecast::{self, Forecast, Row};
 use crate::model::{Name, Quantities};
 use crate::policy::Masters;
-use crate::recording::file;
+use crate::recording::file::{self, Reader};
 
 const A_DAY: f64 = 86_400.0;
 /// The gate packs a week of a large cluster in much less.
@@ -60,33 +61,30 @@ pub(super) fn run(
     target: Target,
     Arguments { file, since, until, by, html, save, from }: Arguments,
 ) -> Result {
-    let proposed =
-        file.as_ref().map(|file| Source::new(file.clone(), Some(Masters::default())).parse()).transpose()?;
-    let (as_json, name) =
-        (target.json, from.as_ref().map_or("the gate's recording".into(), |from| from.display().to_string()));
-    let bytes = match &from {
-        Some(from) => fs::read(from).map_err(|error| format!("cannot read {name}: {error}"))?,
+    let proposed = file.as_ref().map(|file| read_config(file, Some(&Masters::default()))).transpose()?;
+    let as_json = target.json;
+    let name = from.as_ref().map_or("the gate's recording".into(), |from| from.display().to_string());
+    let blame = |error: file::Error| format!("{name}: {error}");
+    let source: Box<dyn BufRead> = match &from {
+        Some(from) => Box::new(BufReader::new(
+            File::open(from).map_err(|error| format!("cannot read {name}: {error}"))?,
+        )),
         None => {
-            let query =
-                RecordingQuery { since: since.unwrap_or(until.unwrap_or_else(unix_time) - A_DAY), until };
-            Client::new(target)?
-                .download(&format!("recording?{}", serde_urlencoded::to_string(query)?), DEADLINE)?
-                .into()
+            let bytes = download(target, since, until)?;
+            if let Some(save) = &save {
+                if Reader::open(bytes.as_ref()).and_then(|mut reader| reader.is_empty()).map_err(blame)? {
+                    return Err(forecast::Error::NoData.into());
+                }
+                write(save, &bytes)?;
+                eprintln!("Saved the recording in {}.", save.display());
+            }
+            Box::new(Cursor::new(bytes))
         }
     };
-    let mut recording = file::read(&bytes).map_err(|error| format!("{name}: {error}"))?;
-    if let Some(save) = &save {
-        if recording.spans.is_empty() {
-            return Err(forecast::Error::NoData.into());
-        }
-        write(save, &bytes)?;
-        eprintln!("Saved the recording in {}.", save.display());
-    }
-    let Some((file, (config, warnings))) = file.zip(proposed) else { return Ok(()) };
+    let Some((file, (config, warnings, _))) = file.zip(proposed) else { return Ok(()) };
+    let wanted = since.unwrap_or(f64::MIN)..until.unwrap_or(f64::MAX);
+    let recording = Reader::open(source).and_then(|reader| reader.read(wanted)).map_err(blame)?;
     warnings.lines().for_each(|warning| eprintln!("{warning}"));
-    let header = &mut recording.header;
-    (header.since, header.until) =
-        (header.since.max(since.unwrap_or(f64::MIN)), header.until.min(until.unwrap_or(f64::MAX)));
 
     // It shows only on a terminal.
     let bar = ProgressBar::new(PROGRESS_STEPS)
@@ -101,6 +99,11 @@ pub(super) fn run(
     }
     let text = if as_json { serde_json::to_string_pretty(&forecast)? } else { describe(&forecast, by) };
     Ok(writeln!(stdout(), "{text}")?)
+}
+
+fn download(target: Target, since: Option<f64>, until: Option<f64>) -> Result<Bytes> {
+    let query = RecordingQuery { since: since.unwrap_or(until.unwrap_or_else(unix_time) - A_DAY), until };
+    Client::new(target)?.download(&format!("recording?{}", serde_urlencoded::to_string(query)?), DEADLINE)
 }
 
 fn write(file: &Path, bytes: &[u8]) -> Result {

@@ -1,13 +1,13 @@
 //! A gate's entry in ZooKeeper: a MasterInfo in JSON, with one more member that clients ignore.
 
-use std::net::{SocketAddr, SocketAddrV4};
+use std::net::SocketAddrV4;
 
 use serde_json::{Value, json};
-use tokio::net::lookup_host;
 
 use super::Error;
 use crate::api::Peer;
 use crate::model::Mode;
+use crate::server::ipv4_of;
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Listing {
@@ -16,22 +16,20 @@ pub(super) struct Listing {
     pub resolved: SocketAddrV4,
     /// Tells clients that this is a new leader, even at the old address.
     pub id: u128,
+    pub key_digest: String,
     pub policy: String,
     pub mode_switch: Option<Mode>,
     pub mesos_version: Option<String>,
 }
 
 impl Listing {
-    pub(super) async fn new(address: &str) -> Result<Self, Error> {
-        let first = lookup_host(address).await.into_iter().flatten().find_map(|found| match found {
-            SocketAddr::V4(found) => Some(found),
-            SocketAddr::V6(_) => None,
-        });
-        let resolved = first.ok_or_else(|| Error::Unresolved(address.into()))?;
+    pub(super) async fn new(address: &str, key_digest: String) -> Result<Self, Error> {
+        let resolved = ipv4_of(address).await.ok_or_else(|| Error::Unresolved(address.into()))?;
         Ok(Self {
             address: address.into(),
             resolved,
             id: fastrand::u128(..),
+            key_digest,
             policy: String::new(),
             mode_switch: None,
             mesos_version: None,
@@ -52,6 +50,7 @@ impl Listing {
             "offergate": {
                 "address": self.address,
                 "version": env!("CARGO_PKG_VERSION"),
+                "key_digest": self.key_digest,
                 "policy": self.policy,
                 "mode_switch": self.mode_switch.map(Mode::as_str),
             },

@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 use tracing::error;
-use zookeeper_client::{Acls, Client, CreateMode, Error};
+use zookeeper_client::{Acls, Client, Error};
 
 use super::record::{SharedRecord, SharedRecords, is_shared};
 use crate::commit::WriteProgress;
@@ -53,7 +53,9 @@ impl Mirror {
         let (children, mut records) = (client.list_children(&path).await?, Vec::new());
         let paths: Vec<String> = children.iter().map(|child| format!("{path}/{child}")).collect();
         let nodes = try_join_all(paths.iter().map(|node| client.get_data(node)));
-        for (child, (data, _)) in children.iter().zip(nodes.await?) {
+        let mut was_written = false;
+        for (child, (data, stat)) in children.iter().zip(nodes.await?) {
+            was_written |= stat.version > 0 || !data.is_empty();
             match SharedRecords::decode(data.as_slice()) {
                 Ok(shared) => {
                     records.extend(shared.list.into_iter().filter_map(SharedRecord::into_state_record))
@@ -70,7 +72,7 @@ impl Mirror {
         };
         records.iter().for_each(|(framework, record)| mirror.persist(framework, record));
         mirror.state.lock().unwritten.clear();
-        Ok((mirror, (!children.is_empty()).then_some(records)))
+        Ok((mirror, was_written.then_some(records)))
     }
 
     pub(crate) fn persist(&self, framework: &FrameworkId, record: &StateRecord) {
@@ -91,9 +93,20 @@ impl Mirror {
         }
     }
 
-    pub(crate) async fn commit(&self) {
+    /// The address of the gate that the framework last subscribed at.
+    pub(crate) fn served_by(&self, framework: &FrameworkId) -> Option<String> {
+        let state = self.state.lock();
+        let node = state.nodes.get(&node_of(framework, &StateRecord::Served(None)))?;
+        let Some(StateRecord::Served(gate)) = node.get(&(framework.clone(), RecordKey::Served)) else {
+            return None;
+        };
+        gate.clone()
+    }
+
+    /// Returns whether ZooKeeper has all records so far.
+    pub(crate) async fn commit(&self) -> bool {
         let changes = self.state.lock().changes;
-        self.progress.commit(changes).await;
+        self.progress.commit(changes).await
     }
 
     pub(crate) fn trouble(&self) -> Option<String> {
@@ -138,11 +151,10 @@ impl Mirror {
         if data.len() > LARGEST_NODE {
             return Err("there is more state than a node of ZooKeeper has room for".into());
         }
+        // Apart from the write, since the client creates within a transaction only as ZooKeeper 3.4 cannot.
+        ensure_path(client, &node, self.acls).await?;
         let mut writer = client.new_check_writer(entry, None)?;
-        match client.check_stat(&node).await? {
-            Some(_) => writer.add_set_data(&node, &data, None)?,
-            None => writer.add_create(&node, &data, &CreateMode::Persistent.with_acls(self.acls))?,
-        }
+        writer.add_set_data(&node, &data, None)?;
         Ok(writer.commit().await.map(drop)?)
     }
 }
@@ -154,8 +166,10 @@ fn node_of(framework: &FrameworkId, record: &StateRecord) -> u32 {
     }
     let mut checksum = flate2::Crc::new();
     checksum.update(framework.as_ref());
-    if let StateRecord::Reservations(agent, _) = record {
-        checksum.update(agent.as_ref());
+    match record {
+        StateRecord::Reservations(agent, _) => checksum.update(agent.as_ref()),
+        StateRecord::Order(key, _) => checksum.update(&key.to_le_bytes()),
+        _ => {}
     }
     checksum.sum() % NODES
 }

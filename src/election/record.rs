@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use prost::{Message, Oneof};
 
-use crate::model::{FrameworkId, Mode, OverrideOrder, Reservation, Resource, Scalar, StateRecord};
+use crate::model::{Entry, FrameworkId, Mode, OverrideOrder, Reservation, Resource, Scalar, StateRecord};
 use crate::store::checkpoint;
 
 /// In bytes. It has a node to itself, which ZooKeeper limits to a megabyte.
@@ -21,7 +21,7 @@ pub(super) struct SharedRecords {
 pub(super) struct SharedRecord {
     #[prost(bytes, tag = "1")]
     framework: Vec<u8>,
-    #[prost(oneof = "Fact", tags = "2, 3, 4, 5, 6, 7, 8, 9")]
+    #[prost(oneof = "Fact", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10")]
     fact: Option<Fact>,
 }
 
@@ -44,6 +44,9 @@ enum Fact {
     /// As JSON.
     #[prost(string, tag = "9")]
     Override(String),
+    /// As JSON, with its key.
+    #[prost(string, tag = "10")]
+    Order(String),
 }
 
 #[derive(Message)]
@@ -91,6 +94,7 @@ pub(crate) fn is_shared(record: &StateRecord) -> bool {
             | StateRecord::HeldTask(..)
             | StateRecord::Checkpoint(_)
             | StateRecord::Override(..)
+            | StateRecord::Order(..)
     )
 }
 
@@ -114,6 +118,9 @@ impl SharedRecord {
                 Some(Fact::Checkpoint(stored))
             }
             StateRecord::Override(_, Some(order)) => serde_json::to_string(&**order).ok().map(Fact::Override),
+            StateRecord::Order(key, Some(entry)) => {
+                serde_json::to_string(&(key, &**entry)).ok().map(Fact::Order)
+            }
             _ => None,
         };
         Self { framework: framework.as_ref().into(), fact }
@@ -133,6 +140,10 @@ impl SharedRecord {
             Fact::Override(json) => {
                 let order: OverrideOrder = serde_json::from_str(&json).ok()?;
                 StateRecord::Override(order.id, Some(order.into()))
+            }
+            Fact::Order(json) => {
+                let (key, entry): (u64, Entry) = serde_json::from_str(&json).ok()?;
+                StateRecord::Order(key, Some(entry.into()))
             }
             Fact::ServedBy(gate) => StateRecord::Served(Some(gate)),
             Fact::Reservations(Reservations { agent, parts }) => StateRecord::Reservations(
@@ -163,7 +174,7 @@ impl Part {
         let labels = labels.as_chunks().0.iter().map(|[key, value]| (key.clone(), value.clone())).collect();
         Resource {
             reservation: role
-                .map(|role| Arc::new(Reservation { role: role.as_slice().into(), principal, labels })),
+                .map(|role| Arc::new(Reservation::new(role.as_slice().into(), principal, labels))),
             volume: volume.map(|volume| volume.as_slice().into()),
             ..Resource::unreserved(name.as_str().into(), Scalar::from_f64(amount))
         }

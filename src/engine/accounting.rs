@@ -6,13 +6,12 @@ use std::sync::Arc;
 
 use super::output::Effect;
 use super::state::{Edit, Framework, Outage, State};
-use super::tuning::LONGEST_ACCOUNT_TEXT;
 use crate::model::{
     Account, Checkpoint, Departure, FrameworkId, FrameworkInfo, Name, Oversight, Owner, Payer, Posting,
     ResourceTime, Usage,
 };
 use crate::policy::GroupPath;
-use crate::text::clip;
+use crate::text::bounded;
 
 /// Opens a new account if the framework is no longer who it was. What it has used so far stays with the old one.
 pub(super) fn review_account(edit: &mut Edit<'_>) {
@@ -103,13 +102,12 @@ fn oversight_of(framework: &Framework) -> Oversight {
 }
 
 fn account_of(id: &FrameworkId, info: &FrameworkInfo, group: &GroupPath, oversight: Oversight) -> Account {
-    let short = |text: &str| clip(text, LONGEST_ACCOUNT_TEXT).to_owned();
     let owner = Owner {
         group: group.text(),
-        user: short(&info.user),
-        principal: short(info.principal.as_deref().unwrap_or_default()),
-        roles: short(&Vec::from_iter(info.roles.iter().map(|role| role.text())).join(",")),
+        user: info.user.clone(),
+        principal: info.principal.clone().unwrap_or_default(),
+        roles: bounded(&Vec::from_iter(info.roles.iter().map(|role| role.text())).join(",")),
         oversight,
     };
-    Account { framework: id.clone(), name: short(&info.name), owner }
+    Account { framework: id.clone(), name: info.name.clone(), owner }
 }

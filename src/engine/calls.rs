@@ -17,6 +17,7 @@ pub(super) fn request(
     key: FrameworkKey,
     request: Request,
 ) -> Verdict {
+    state.marked_mut(key).note_request(&request);
     let call = match request {
         Request::Respond(mut response) => {
             let named = response.offers.len();

@@ -7,7 +7,6 @@ use super::output::{Effect, Wanted};
 use super::reason::Reason;
 use super::state::{Declines, Edit, Experience, Holdings, InFlightCall, InverseOffers, Presence, State};
 use super::steering::Steering;
-use super::tuning::NEGLIGIBLE_GAP;
 use super::{accounting, offers, preemption};
 use crate::model::{Departure, FrameworkId, FrameworkInfo, Registration, StateRecord};
 
@@ -34,7 +33,8 @@ pub(super) fn subscribe(
     framework.sync.was_served = true;
     framework.sync.unlisted_since = None;
     framework.sync.is_new = is_new;
-    framework.meter.unseen.take_if(|unseen| is_new || unseen.is_shorter_than(NEGLIGIBLE_GAP, now));
+    // However briefly it was away, a task may have ended then, and the update comes late or never.
+    framework.meter.unseen.take_if(|_| is_new);
     framework.sync.is_usage_known = is_usage_known;
     framework.demand.note_subscribe();
     framework.turn.bring_forward(now);

@@ -317,6 +317,11 @@ impl State {
         &mut self.frameworks[key].meter
     }
 
+    /// Nor on what the recording is to hear of it, which goes out with the next edit.
+    pub(super) fn marked_mut(&mut self, key: FrameworkKey) -> &mut framework::Marked {
+        &mut self.frameworks[key].marked
+    }
+
     /// Nor on the call that it has at the master.
     pub(super) fn in_flight_mut(&mut self, key: FrameworkKey) -> &mut Option<InFlightCall> {
         &mut self.frameworks[key].in_flight

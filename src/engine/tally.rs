@@ -75,7 +75,12 @@ impl Tally {
                     }
                 }
             }
-            Phase::Meters(_) => *phase = Phase::Balances { after: None },
+            Phase::Meters(_) => {
+                if let Some(checkpoint) = checkpoint {
+                    checkpoint.allocations.extend(accounting::unseen::still_unmet(state));
+                }
+                *phase = Phase::Balances { after: None };
+            }
             Phase::Balances { after } => {
                 let payers = Vec::from_iter(state.history().payers_after(after.as_ref()).take(FEW).cloned());
                 *after = payers.last().cloned();

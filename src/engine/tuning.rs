@@ -267,14 +267,12 @@ pub(super) const MOST_HALVINGS: f64 = 3.0;
 /// A weight changes in so many steps for each halving, so that equals stay equal and are seldom ranked anew.
 pub(super) const STEPS_PER_HALVING: f64 = 8.0;
 pub(super) const BUDGET_WARNING: f64 = 0.8;
-/// In seconds. A scheduler that is away for less has missed too little to ask the master for all its tasks.
+/// In seconds. A framework that is removed so soon after it has left has missed too little to ask for its tasks.
 pub(super) const NEGLIGIBLE_GAP: f64 = 1.0;
 /// In seconds. The gate's idea of when a task began or ended may be so far from its agent's.
 pub(super) const LAUNCH_SLACK: f64 = 5.0;
 /// The master itself remembers only 50 by default.
 pub(super) const MOST_DEPARTED: usize = 1000;
-/// Frameworks choose their names, and each is stored.
-pub(super) const LONGEST_ACCOUNT_TEXT: usize = 200;
 
 // Explanations
 

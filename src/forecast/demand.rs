@@ -2,15 +2,12 @@
 
 use std::collections::VecDeque;
 
-use super::traffic::{History, Stretch, Traffic};
-use crate::model::{Ending, Quantities, Role};
+use super::traffic::{History, RecordedTask, Stretch, Traffic};
+use crate::model::{Ending, Role};
 use crate::sim::{Outcome, PlannedJob, Ran, Waited, Work, Workload};
 
 /// As a part of the stretch. One that has wanted more for so long at the end is taken to have work without limit.
 const LASTING_DEMAND: f64 = 0.1;
-/// A task that is running at the start and ends within this part of the stretch, and this many seconds, is launched
-/// anew. So a short forecast is not mostly about how the old state drains.
-const SHORT_REST: (f64, f64) = (0.25, 60.0);
 const MOST_IN_A_BACKLOG: usize = 1000;
 
 /// Also returns what really happened.
@@ -21,7 +18,7 @@ pub(super) fn infer(traffic: Traffic) -> (Workload, Outcome) {
         jobs.push(plan(&history, seconds, usual.as_ref()));
         let during = |stretch: &Stretch| stretch.since.max(0.0)..stretch.until;
         recorded.waits.extend(history.demands.iter().map(|demand| Waited { job, during: during(demand) }));
-        recorded.tasks.extend(history.tasks.into_iter().map(|(stretch, shape)| Ran {
+        recorded.tasks.extend(history.tasks.into_iter().map(|RecordedTask { stretch, shape, .. }| Ran {
             job,
             during: during(&stretch),
             shape,
@@ -37,6 +34,7 @@ fn plan(history: &History, seconds: f64, usual: Option<&Work>) -> PlannedJob {
         info: identity.info(),
         is_bypassing: identity.is_bypassing,
         is_elastic: identity.is_elastic,
+        habits: identity.habits,
         present: present.since.max(0.0)..if present.until < seconds { present.until } else { f64::INFINITY },
         ..PlannedJob::default()
     };
@@ -44,24 +42,22 @@ fn plan(history: &History, seconds: f64, usual: Option<&Work>) -> PlannedJob {
         job.info.roles.push(Role::DEFAULT.into());
     }
     let lengths = known_lengths(history);
-    let whole = |(stretch, shape): &(Stretch, Quantities)| Work {
+    let whole = |RecordedTask { stretch, shape, .. }: &RecordedTask| Work {
         shape: shape.clone(),
         seconds: length_of(stretch, &lengths, seconds),
     };
     // The next launch after a preemption does that task's work again.
-    let mut to_redo = VecDeque::<Stretch>::new();
-    for task @ (stretch, _) in tasks {
-        if stretch.ending == Ending::Preempted {
-            to_redo.push_back(*stretch);
+    let mut to_redo = VecDeque::<&RecordedTask>::new();
+    for task in tasks {
+        if task.stretch.ending == Ending::Preempted {
+            to_redo.push_back(task);
             continue;
         }
-        let first_try = to_redo.pop_front_if(|lost| lost.until <= stretch.since).unwrap_or(*stretch);
-        add(&mut job, first_try.since, whole(task), demands, seconds);
+        let first_try = to_redo.pop_front_if(|lost| lost.stretch.until <= task.stretch.since).unwrap_or(task);
+        add(&mut job, first_try, whole(task), demands);
     }
-    for (stretch, shape) in
-        tasks.iter().rev().filter(|(stretch, _)| stretch.ending == Ending::Preempted).take(to_redo.len())
-    {
-        add(&mut job, stretch.since, Work { shape: shape.clone(), seconds: f64::INFINITY }, demands, seconds);
+    for lost in to_redo {
+        add(&mut job, lost, Work { shape: lost.shape.clone(), seconds: f64::INFINITY }, demands);
     }
     job.work.sort_by(|one, other| one.0.total_cmp(&other.0));
 
@@ -76,12 +72,11 @@ fn plan(history: &History, seconds: f64, usual: Option<&Work>) -> PlannedJob {
 }
 
 /// Work was ready when the demand began that it was launched in.
-fn add(job: &mut PlannedJob, launched: f64, mut work: Work, demands: &[Stretch], seconds: f64) {
+fn add(job: &mut PlannedJob, first_try: &RecordedTask, mut work: Work, demands: &[Stretch]) {
+    let launched = first_try.stretch.since;
     if launched < 0.0 {
         work.seconds = (work.seconds + launched).max(0.0);
-        if work.seconds > (SHORT_REST.0 * seconds).min(SHORT_REST.1) {
-            return job.running.push(work);
-        }
+        return job.running.push((first_try.agent, work));
     }
     let demand = demands[..demands.partition_point(|demand| demand.since <= launched)].last();
     let ready = demand.filter(|demand| launched <= demand.until).map_or(launched, |demand| demand.since);
@@ -90,8 +85,9 @@ fn add(job: &mut PlannedJob, launched: f64, mut work: Work, demands: &[Stretch],
 
 /// Of its tasks that ended by themselves, in order.
 fn known_lengths(history: &History) -> Vec<f64> {
-    let ended = history.tasks.iter().filter(|(stretch, _)| stretch.ending == Ending::Ended);
-    let mut lengths = Vec::from_iter(ended.map(|(stretch, _)| stretch.until - stretch.since));
+    let ended =
+        history.tasks.iter().map(|task| task.stretch).filter(|stretch| stretch.ending == Ending::Ended);
+    let mut lengths = Vec::from_iter(ended.map(|stretch| stretch.until - stretch.since));
     lengths.sort_by(f64::total_cmp);
     lengths
 }
@@ -109,6 +105,6 @@ fn length_of(stretch: &Stretch, known: &[f64], seconds: f64) -> f64 {
 /// For a framework that never got to launch anything: a task of the framework that has launched most.
 fn usual_task(frameworks: &[History], seconds: f64) -> Option<Work> {
     let busiest = frameworks.iter().max_by_key(|history| history.tasks.len())?;
-    let (stretch, shape) = busiest.tasks.get(busiest.tasks.len() / 2)?;
+    let RecordedTask { stretch, shape, .. } = busiest.tasks.get(busiest.tasks.len() / 2)?;
     Some(Work { shape: shape.clone(), seconds: length_of(stretch, &known_lengths(busiest), seconds) })
 }

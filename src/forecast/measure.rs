@@ -11,6 +11,8 @@ use crate::sim::{Outcome, Workload};
 
 /// Into how many steps use is divided for a chart.
 const STEPS: usize = 100;
+/// As a part of the stretch, and in seconds.
+const LONGEST_WARM_UP: (f64, f64) = (0.25, 60.0);
 
 /// A framework or a group. `jobs` are positions in the workload.
 pub(super) struct Party {
@@ -47,8 +49,13 @@ pub(super) fn measure(
     }
     let (mut figures, mut used) =
         (vec![Figures::default(); parties.len()], vec![ResourceTime::default(); parties.len()]);
+    let measured = warm_up(workload)..workload.seconds;
+    let mut means = used.clone();
     for task in &outcome.tasks {
+        let part = (task.during.end - task.during.start.max(measured.start)).max(0.0)
+            / (measured.end - measured.start);
         for party in &parties_of[task.job] {
+            means[*party].accrue(&task.shape, part);
             used[*party].accrue(&task.shape, task.during.end - task.during.start);
             figures[*party].preempted += u64::from(task.is_preempted);
             if parties[*party].group.is_some() {
@@ -83,14 +90,21 @@ pub(super) fn measure(
     {
         parties_of[job].iter().for_each(|party| figures[*party].at_limit_seconds += seconds);
     }
-    for ((figures, party), used) in figures.iter_mut().zip(parties).zip(used) {
-        let mean = |name: &Name| Scalar::from_f64(used.get(name) / workload.seconds);
+    for (((figures, party), used), mean) in figures.iter_mut().zip(parties).zip(used).zip(means) {
         figures.peak = cluster.map(|name, _| figures.peak.get(name));
-        figures.mean = cluster.map(|name, _| mean(name));
+        figures.mean = cluster.map(|name, _| Scalar::from_f64(mean.get(name)));
         let budget = party.group.as_ref().and_then(|group| policy.group(group).budget);
         figures.budget_spent = budget.and_then(|budget| Some(budget.most_spent(&used)?.1));
     }
     figures
+}
+
+/// Until the tasks that were about to end at the start have done so. Means leave this out, so that a short forecast
+/// is not mostly about how the old state drains.
+fn warm_up(workload: &Workload) -> f64 {
+    let longest = (LONGEST_WARM_UP.0 * workload.seconds).min(LONGEST_WARM_UP.1);
+    let rests = workload.jobs.iter().flat_map(|job| &job.running).map(|(_, work)| work.seconds);
+    rests.filter(|rest| *rest <= longest).fold(0.0, f64::max)
 }
 
 fn chart(steps: &mut Vec<f64>, cpus: f64, during: &Range<f64>, seconds: f64) {

@@ -26,8 +26,15 @@ pub(super) struct History {
     pub identity: RecordedFramework,
     pub present: Stretch,
     /// Both in order of their starts.
-    pub tasks: Vec<(Stretch, Quantities)>,
+    pub tasks: Vec<RecordedTask>,
     pub demands: Vec<Stretch>,
+}
+
+pub(super) struct RecordedTask {
+    pub stretch: Stretch,
+    pub shape: Quantities,
+    /// A position in [`Traffic::agents`].
+    pub agent: Option<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -59,6 +66,7 @@ impl Traffic {
         };
         let (mut by_key, mut by_id, mut digests) = (BTreeMap::new(), BTreeMap::new(), BTreeSet::new());
         let mut cut_agents = BTreeMap::<String, usize>::new();
+        let mut first_agents = BTreeMap::new();
         for span in &spans {
             let stretch = traffic.stretch_of(span);
             match &span.subject {
@@ -66,7 +74,10 @@ impl Traffic {
                     traffic.missing -= (stretch.until - stretch.since.max(0.0)).max(0.0);
                     digests.insert(digest);
                 }
-                Subject::Agent(agent) => traffic.add_agent(agent, stretch, &mut cut_agents),
+                Subject::Agent(agent) => {
+                    let index = traffic.add_agent(agent, stretch, &mut cut_agents);
+                    first_agents.entry(agent.id.clone()).or_insert(index);
+                }
                 Subject::Framework(identity) => {
                     let index = *by_id.entry(&identity.id).or_insert(traffic.frameworks.len());
                     traffic.add_framework(index, identity, stretch);
@@ -87,7 +98,10 @@ impl Traffic {
             match span.subject {
                 _ if stretch.until <= 0.0 || stretch.since >= seconds => {}
                 Subject::Task { resources, .. } if resources.is_zero() => {}
-                Subject::Task { resources, .. } => history.tasks.push((stretch, resources)),
+                Subject::Task { resources: shape, agent, .. } => {
+                    let agent = agent.and_then(|id| first_agents.get(&*id).copied());
+                    history.tasks.push(RecordedTask { stretch, shape, agent });
+                }
                 _ => history.add_demand(stretch),
             }
         }
@@ -117,8 +131,13 @@ impl Traffic {
         }
     }
 
-    /// One that a restart of the gate has cut is the same when it turns up again.
-    fn add_agent(&mut self, agent: &RecordedAgent, stretch: Stretch, cut: &mut BTreeMap<String, usize>) {
+    /// One that a restart of the gate has cut is the same when it turns up again. Returns its position.
+    fn add_agent(
+        &mut self,
+        agent: &RecordedAgent,
+        stretch: Stretch,
+        cut: &mut BTreeMap<String, usize>,
+    ) -> usize {
         let index = cut.remove(&agent.id).unwrap_or_else(|| {
             let present = stretch.since.max(0.0)..stretch.until;
             self.agents.push(PlannedAgent { host: agent.host(), total: agent.resources.clone(), present });
@@ -126,6 +145,7 @@ impl Traffic {
         });
         self.agents[index].present.end = stretch.until;
         cut.extend((stretch.ending == Ending::Cut).then(|| (agent.id.clone(), index)));
+        index
     }
 
     fn add_framework(&mut self, index: usize, identity: &RecordedFramework, stretch: Stretch) {
@@ -140,6 +160,7 @@ impl Traffic {
         // A new run of the gate has yet to learn its habits.
         known.identity = RecordedFramework {
             is_elastic: known.identity.is_elastic && identity.is_elastic,
+            habits: identity.habits.or(known.identity.habits),
             ..identity.clone()
         };
         known.present = Stretch { since: known.present.since, ..stretch };

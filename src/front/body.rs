@@ -55,18 +55,18 @@ enum Error {
     Broken,
 }
 
-/// The master gets just the bytes that the gate reads, so a scheduler call is also inflated.
+/// The master gets just the bytes that the gate reads, so a call is also inflated.
 pub(crate) async fn read_body(
     (front, routed): (Arc<Front>, Routed<Incoming>),
     inner: impl Inner<(Arc<Front>, Routed<Bytes>)>,
 ) -> Result<Reply, CloseConnection> {
     let Routed { request, connection, route } = routed;
     let (mut head, body) = request.into_parts();
-    let queue = front.v1.queue_named_in(&head.headers);
+    let queue = front.v1.as_ref().and_then(|v1| v1.queue_named_in(&head.headers));
     if let Some(queue) = &queue {
         queue.connections.keep(&connection);
     }
-    let is_packed = route == Route::Scheduler && {
+    let is_packed = matches!(route, Route::Scheduler | Route::Operator) && {
         let coding = head.headers.get_all(CONTENT_ENCODING).iter().next_back().cloned();
         head.headers.remove(CONTENT_ENCODING);
         coding.is_some_and(|coding| coding == "gzip")
@@ -83,11 +83,11 @@ pub(crate) async fn read_body(
             queue.inspect(|queue| queue.fault.note());
             let status = match error {
                 Error::Broken => return Err(CloseConnection),
-                Error::Slow => return Err(front.v1.cut(connection.addrs, &error.to_string())),
+                Error::Slow => return Err(front.cut(connection.addrs, &error.to_string())),
                 Error::TooLarge(_) if route != Route::Driver => StatusCode::PAYLOAD_TOO_LARGE,
                 Error::TooLarge(_) | Error::BadGzip => StatusCode::BAD_REQUEST,
             };
-            return Ok(front.v1.refuse(connection.addrs, status, &error.to_string()));
+            return Ok(front.refuse(connection.addrs, status, &error.to_string()));
         }
     };
     connection.note_whole_request();

@@ -56,7 +56,7 @@ where
     B: Send + 'static,
     S: Inner<Routed<B>, Future: Send> + Send + 'static,
 {
-    let must_finish = matches!(routed.route, Route::Scheduler | Route::Driver);
+    let must_finish = matches!(routed.route, Route::Scheduler | Route::Driver | Route::Peer);
     SeenThrough { unfinished: Some(Box::pin(inner.oneshot(routed))), must_finish }
 }
 

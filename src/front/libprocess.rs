@@ -1,5 +1,9 @@
 //! The front for frameworks that link libmesos. To them it is a master, and to the v1 front a client.
+//!
+//! A driver knows only the address that it was given. So its session stays with that gate, active or not, and goes
+//! through whichever gate is active.
 
+mod active_gate;
 mod auth;
 mod inbound;
 mod inbox;
@@ -9,30 +13,36 @@ mod register;
 mod resubscribe;
 mod session;
 mod session_state;
+mod standbys;
+mod uplink;
 mod upstream;
 mod warnings;
 
 use std::collections::HashMap;
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use dashmap::DashMap;
 use ipnet::IpNet;
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub(crate) use active_gate::ActiveGate;
 pub(crate) use auth::Credentials;
 pub(crate) use inbound::sender_in;
+pub(crate) use uplink::Uplink;
 
-use crate::front::v1::V1Front;
-use crate::gate::Gate;
-use crate::model::{FrameworkId, StateRecord};
-use crate::server::{ConnectionAddrs, ConnectionOrder, KeptConnections};
+use crate::election::Election;
+use crate::master::Master;
+use crate::model::{FrameworkId, FrameworkInfo, StateRecord};
+use crate::observe::Attempt;
+use crate::server::{ConnectionAddrs, ConnectionOrder, KeptConnections, ipv4_of};
+use crate::store::Store;
 use crate::wire::libprocess::Pid;
 use crate::wire::v0;
 use inbox::InboundMessage;
@@ -56,11 +66,26 @@ pub(crate) struct Settings {
     /// Where the gate may dial, beside the address that a driver's connection came from.
     pub networks: Vec<IpNet>,
     pub credentials: Option<Credentials>,
+    /// The least `failover_timeout` that a standby tells the active gate.
+    pub failover_floor: Duration,
+}
+
+pub(crate) struct LibprocessDeps {
+    pub master: Arc<Master>,
+    pub store: Arc<Store>,
+    pub election: Option<Arc<Election>>,
+    /// The identity of the listening socket.
+    pub socket: Option<String>,
 }
 
 pub(crate) struct LibprocessFront {
-    gate: Arc<Gate>,
-    v1: Arc<V1Front>,
+    master: Arc<Master>,
+    store: Arc<Store>,
+    election: Option<Arc<Election>>,
+    /// `None` while no gate is active.
+    uplink: watch::Sender<Option<Uplink>>,
+    /// What must finish before the gate stops.
+    sessions: TaskTracker,
     settings: Mutex<Arc<Settings>>,
     /// Schedulers, and the helpers that authenticate for them.
     actors: DashMap<Pid, Arc<Actor>>,
@@ -103,16 +128,14 @@ impl Actor {
 }
 
 impl LibprocessFront {
-    pub(crate) fn new(
-        gate: Arc<Gate>,
-        v1: Arc<V1Front>,
-        settings: Arc<Settings>,
-        socket: Option<String>,
-        stop: CancellationToken,
-    ) -> Self {
+    pub(crate) fn new(deps: LibprocessDeps, settings: Arc<Settings>, stop: CancellationToken) -> Self {
+        let LibprocessDeps { master, store, election, socket } = deps;
         Self {
-            gate,
-            v1,
+            master,
+            store,
+            election,
+            uplink: watch::Sender::new(None),
+            sessions: TaskTracker::new(),
             settings: settings.into(),
             actors: DashMap::new(),
             owners: FrameworkOwners::default(),
@@ -129,6 +152,19 @@ impl LibprocessFront {
         *self.settings.lock() = settings;
     }
 
+    /// Subscriptions end with the uplink that they went through, and are then made again through this one.
+    pub(crate) fn connect(&self, uplink: Option<Uplink>) {
+        if let Some(Uplink::Relayed(replaced)) = self.uplink.send_replace(uplink) {
+            replaced.give_up();
+        }
+    }
+
+    /// Completes when all sessions have ended, after a stop.
+    pub(crate) async fn drained(&self) {
+        self.sessions.close();
+        self.sessions.wait().await;
+    }
+
     /// The frameworks whose drivers take this gate for their master, with their PIDs.
     pub(crate) fn dependents(&self) -> Vec<(FrameworkId, String)> {
         self.owners.list()
@@ -136,8 +172,7 @@ impl LibprocessFront {
 
     /// Finds the drivers of an earlier run again, since they will never notice that it ended.
     pub(crate) fn restore(self: &Arc<Self>, records: &[(FrameworkId, StateRecord)]) {
-        for state in session_state::SessionState::restore(self.gate.store(), records, self.socket.as_deref())
-        {
+        for state in session_state::SessionState::restore(&self.store, records, self.socket.as_deref()) {
             if self.owners.of(&state.framework).is_some() {
                 continue;
             }
@@ -164,14 +199,39 @@ impl LibprocessFront {
 
     fn spawn(self: &Arc<Self>, pid: Pid, actor: impl Future<Output = ()> + Send + 'static) {
         let front = self.clone();
-        self.v1.sessions.spawn(async move {
+        self.sessions.spawn(async move {
             actor.await;
             front.actors.remove(&pid);
         });
     }
 
-    async fn dial(&self, to: &Pid, addrs: ConnectionAddrs) -> Result<Link, String> {
-        let dialled = async { Link::dial(self.master_pid(addrs).await?, to.clone()).await };
+    /// Waits until some gate is active.
+    async fn uplink(&self) -> Uplink {
+        let mut uplinks = self.uplink.subscribe();
+        loop {
+            if let Some(uplink) = uplinks.borrow_and_update().clone().filter(Uplink::may_act) {
+                return uplink;
+            }
+            _ = uplinks.changed().await;
+        }
+    }
+
+    /// Only the active gate keeps their timelines.
+    fn begin_registration(&self, info: &FrameworkInfo, addrs: ConnectionAddrs) -> Option<Attempt> {
+        let Some(Uplink::Own(v1)) = self.uplink.borrow().clone() else { return None };
+        Some(v1.gate().observers().registrations.begin(info, addrs.peer))
+    }
+
+    /// The helper that authenticates for a scheduler knows other messages, so it gets no knock.
+    async fn dial(&self, to: &Pid, addrs: ConnectionAddrs, is_scheduler: bool) -> Result<Link, String> {
+        let dialled = async {
+            let master_pid = self.master_pid(addrs).await?;
+            if is_scheduler {
+                Link::dial(master_pid, to.clone()).await
+            } else {
+                Link::connect(master_pid, to.clone()).await
+            }
+        };
         let warn = |cause: io::Error| {
             let (address, local, peer) = (to.address, addrs.local, addrs.peer.ip());
             let text = format!(
@@ -189,10 +249,9 @@ impl LibprocessFront {
         let Some(advertise) = self.settings().advertise.clone() else {
             return Ok(Pid::master((addrs.local.ip().to_canonical(), addrs.local.port()).into()));
         };
-        let found =
-            tokio::net::lookup_host(&advertise).await.ok().and_then(|mut all| all.find(SocketAddr::is_ipv4));
+        let found = ipv4_of(&advertise).await;
         let missing = || io::Error::other(format!("proxy.advertise, {advertise}, has no IPv4 address"));
-        found.map(Pid::master).ok_or_else(missing)
+        found.map(|found| Pid::master(found.into())).ok_or_else(missing)
     }
 
     async fn refuse(&self, mut link: Link, cause: &str) {

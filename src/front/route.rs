@@ -12,6 +12,17 @@ pub(super) enum Route {
     Redirect,
     /// A libprocess message, whatever its path.
     Driver,
+    /// From another gate of the election: for its drivers, or about the records of use.
+    Peer,
+    Records,
+    /// The v1 operator API.
+    Operator,
+    /// An answer that names the leader.
+    State,
+    /// An endpoint that only reads, whatever the method.
+    View,
+    /// One of libprocess's own switches, which a GET throws.
+    Switch,
     Other,
 }
 
@@ -35,7 +46,17 @@ impl Route {
             twice.split(|byte| *byte == b'/').filter(|s| !s.is_empty()).take(4).collect();
         match segments.strip_prefix(&[b"master".as_slice()]).unwrap_or(&segments) {
             [b"api", b"v1", b"scheduler", ..] => Self::Scheduler,
+            [b"api", b"v1", ..] => Self::Operator,
             [b"redirect"] => Self::Redirect,
+            [b"state" | b"state.json" | b"state-summary", ..] => Self::State,
+            [
+                b"frameworks" | b"slaves" | b"tasks" | b"roles" | b"flags" | b"health" | b"version"
+                | b"metrics" | b"files",
+                ..,
+            ] => Self::View,
+            [b"logging" | b"profiler" | b"memory-profiler", ..] => Self::Switch,
+            [b"offergate", b"usage", ..] => Self::Records,
+            [b"offergate", ..] => Self::Peer,
             _ => Self::Other,
         }
     }
@@ -56,8 +77,14 @@ mod tests {
         ] {
             assert_eq!(Route::of_path(path), Route::Scheduler, "{path}");
         }
-        for path in ["/api/v1", "/api/v1/schedulers", "/master/master/api/v1/scheduler", "/"] {
-            assert_eq!(Route::of_path(path), Route::Other, "{path}");
+        for (path, route) in [
+            ("/api/v1/schedulers", Route::Operator),
+            ("/master//%73tate/x", Route::State),
+            ("/%256cogging/toggle", Route::Switch),
+            ("/master/master/api/v1/scheduler", Route::Other),
+            ("/", Route::Other),
+        ] {
+            assert_eq!(Route::of_path(path), route, "{path}");
         }
     }
 

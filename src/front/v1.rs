@@ -5,6 +5,7 @@ mod events;
 mod failover_override;
 mod forward;
 mod leaving;
+mod operator;
 mod passthrough;
 pub(crate) mod reply;
 mod request;
@@ -12,11 +13,13 @@ mod session;
 mod stream;
 mod subscribe;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use dashmap::DashMap;
-use hyper::header::{CONTENT_TYPE, HOST, HeaderName, HeaderValue};
+use hyper::header::{CONTENT_TYPE, HeaderName, HeaderValue};
+use hyper::http::uri::Authority;
 use hyper::{HeaderMap, Method, Request, StatusCode};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -25,15 +28,19 @@ use tracing::warn;
 
 pub(crate) use call_queue::{CallQueue, LARGEST_CALL, SESSION_BUDGET};
 pub(crate) use reply::Reply;
+pub(crate) use subscribe::Origin;
 
 use crate::gate::Gate;
 use crate::master::Outgoing;
 use crate::model;
 use crate::offload::in_proportion;
-use crate::server::{Connection, ConnectionAddrs};
+use crate::policy::OperatorCalls;
+use crate::server::{Connection, ConnectionAddrs, ipv4_of};
+use crate::text::clip;
 use crate::throttle::Throttle;
 use crate::wire::Encoding;
 use crate::wire::call::{self, Kind};
+use crate::wire::leader::GateAddress;
 use forward::ReadCall;
 use reply::text;
 
@@ -49,14 +56,21 @@ const GARBAGE: Bytes = Bytes::from_static(b"\xff");
 #[error("the gate cut the connection")]
 pub(crate) struct CloseConnection;
 
+/// What a reload may change.
+#[derive(Default)]
+pub(crate) struct Settings {
+    pub advertise: Option<String>,
+    pub operator_calls: OperatorCalls,
+}
+
 pub(crate) struct V1Front {
     gate: Arc<Gate>,
     /// By stream id.
     queues: DashMap<Box<[u8]>, Arc<CallQueue>>,
-    advertise: Mutex<Option<String>>,
+    settings: Mutex<Settings>,
     stop: CancellationToken,
     /// What must finish before the gate stops.
-    pub sessions: TaskTracker,
+    sessions: TaskTracker,
     refusals: Throttle,
 }
 
@@ -66,15 +80,19 @@ impl V1Front {
         Self {
             gate,
             queues: DashMap::new(),
-            advertise: Mutex::default(),
+            settings: Mutex::default(),
             stop,
             sessions: TaskTracker::new(),
             refusals: Throttle::default(),
         }
     }
 
-    pub(crate) fn set_advertise(&self, advertise: Option<String>) {
-        *self.advertise.lock() = advertise;
+    pub(crate) fn configure(&self, settings: Settings) {
+        *self.settings.lock() = settings;
+    }
+
+    pub(crate) fn gate(&self) -> &Arc<Gate> {
+        &self.gate
     }
 
     pub(crate) async fn drained(&self) {
@@ -88,16 +106,16 @@ impl V1Front {
         request: Request<Bytes>,
         connection: &Connection,
     ) -> Result<Reply, CloseConnection> {
-        let reply = self.call(request::outgoing(request), connection.addrs).await?;
-        if let Some(opened) = self.queue_named_in(reply.headers()) {
-            opened.connections.keep(connection);
-        }
+        let reply = self.call(request::scheduler_call(request), connection.addrs).await?;
+        self.keep_stream(&reply, connection);
         Ok(reply)
     }
 
-    /// Takes a request that is of no concern to policy.
-    pub(crate) async fn pass(&self, request: Request<Bytes>) -> Reply {
-        passthrough::pass(&self.gate, request::outgoing(request)).await
+    /// If `reply` opens a stream, its connection is never closed to make way for others.
+    pub(crate) fn keep_stream(&self, reply: &Reply, connection: &Connection) {
+        if let Some(opened) = self.queue_named_in(reply.headers()) {
+            opened.connections.keep(connection);
+        }
     }
 
     pub(crate) fn queue_named_in(&self, headers: &HeaderMap) -> Option<Arc<CallQueue>> {
@@ -162,16 +180,31 @@ impl V1Front {
 
     /// Even the leading master redirects here, to itself.
     pub(crate) fn redirect(&self, request: &Request<Bytes>, addrs: ConnectionAddrs) -> Reply {
-        let advertised = self.advertise.lock().clone();
-        let asked =
-            request.headers().get(HOST).and_then(|host| host.to_str().ok()).filter(|host| host.contains(':'));
-        let address = advertised.or(asked.map(String::from)).unwrap_or_else(|| addrs.local.to_string());
+        let advertised = self.settings.lock().advertise.clone();
+        let asked = request::host_in(request.headers()).map(|host| host.to_string());
+        let address = advertised.or(asked).unwrap_or_else(|| addrs.local.to_string());
         reply::redirect(&format!("//{address}"))
     }
 
-    pub(crate) fn cut(&self, addrs: ConnectionAddrs, cause: &str) -> CloseConnection {
-        self.refusals.then(|| warn!(peer = %addrs.peer, "cut a connection: {cause}"));
-        CloseConnection
+    /// `asked` is the host in the client's request. A PID has an IP address, and drivers hear only from theirs.
+    async fn own_address(&self, asked: Option<Authority>, addrs: ConnectionAddrs) -> GateAddress {
+        let advertised = self.settings.lock().advertise.clone();
+        let local = SocketAddr::new(addrs.local.ip().to_canonical(), addrs.local.port());
+        let socket = match &advertised {
+            Some(advertised) => ipv4_of(advertised).await.map(SocketAddr::V4),
+            None => asked.as_ref().and_then(|asked| asked.as_str().parse().ok()),
+        };
+        let socket = socket.unwrap_or(local);
+        let named = advertised.and_then(|advertised| advertised.parse().ok()).or(asked);
+        let named = named.filter(|named| named.port_u16() == Some(socket.port()));
+        GateAddress { hostname: named.map_or(socket.ip().to_string(), |named| named.host().into()), socket }
+    }
+
+    /// For a request that no scheduler makes, so it says nothing of frameworks that stay away.
+    fn forbid(&self, addrs: ConnectionAddrs, path: &str, cause: &str) -> Reply {
+        self.refusals
+            .then(|| warn!(peer = %addrs.peer, path = ?clip(path, 200), "refused a request: {cause}"));
+        text(StatusCode::FORBIDDEN, cause)
     }
 
     pub(crate) fn refuse(&self, addrs: ConnectionAddrs, status: StatusCode, cause: &str) -> Reply {

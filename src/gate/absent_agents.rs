@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crate::model::{AgentId, Snapshot};
 
 /// Mesos's default and least `--agent_reregister_timeout`.
-const REREGISTER_TIMEOUT: Duration = Duration::from_secs(600);
+pub(crate) const REREGISTER_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// When a master was elected, in seconds since 1970 by its own clock. It tells one term from another.
 pub(super) type Elected = Option<f64>;

@@ -54,12 +54,12 @@ impl Gate {
         if self.timetable.lock().orders().count() >= MOST_ORDERS {
             return Err(format!("there are {MOST_ORDERS} overrides by command already; cancel some"));
         }
+        let total = self.inspect(|engine| engine.totals().0);
         let action = self.change_policy(|last_id, policy| {
             *last_id += 1;
             order.id = *last_id;
             read.order = Some(order.clone().into());
-            warnings
-                .extend((!policy.may_apply(&read)).then(|| "no rule puts a framework in that group".into()));
+            warnings.extend(policy.as_of(order.from).obstacles_to(&read, &total));
             let action = format!(
                 "set {read}, {}, as override {}",
                 read.schedule.describe(&policy.sharing.time_zone),
@@ -112,15 +112,23 @@ impl Gate {
     pub(super) async fn keep_timetable(&self) -> Infallible {
         loop {
             sleep(PULSE).await;
-            let is_due = {
-                let (timetable, now) = (self.timetable.lock(), unix_time());
-                timetable.policy.is_outdated_at(now)
-                    || timetable.orders().any(|order| order.schedule.is_over(now))
-            };
-            if is_due {
-                self.change_policy(|_, _| ());
-            }
+            self.review_timetable();
         }
+    }
+
+    pub(super) fn review_timetable(&self) {
+        let is_due = {
+            let (timetable, now) = (self.timetable.lock(), unix_time());
+            timetable.policy.is_outdated_at(now)
+                || timetable.orders().any(|order| self.has_expired(order, now))
+        };
+        if is_due {
+            self.change_policy(|_, _| ());
+        }
+    }
+
+    fn has_expired(&self, one: &Override, now: f64) -> bool {
+        one.order.is_some() && one.schedule.is_over(now) && self.knows_the_time()
     }
 
     /// Then drops the orders that are over, gives the engine the outcome, and logs what has begun and ended.
@@ -129,7 +137,7 @@ impl Gate {
         let Timetable { policy, last_id } = &mut *timetable;
         let before = BTreeSet::from_iter(policy.overrides_in_force().map(ToString::to_string));
         let outcome = change(last_id, policy);
-        for over in policy.overrides.extract_if(.., |one| one.order.is_some() && one.schedule.is_over(now)) {
+        for over in policy.overrides.extract_if(.., |one| self.has_expired(one, now)) {
             over.order
                 .inspect(|order| self.persist(FrameworkId::default(), StateRecord::Override(order.id, None)));
         }

@@ -22,16 +22,18 @@ pub(crate) struct SessionHandle {
 }
 
 impl SessionHandle {
-    /// The master has sent SUBSCRIBED.
+    /// The master has sent SUBSCRIBED. `standby` is the gate that serves its driver, if that is another.
     pub(crate) fn open(
         gate: Arc<Gate>,
         framework: FrameworkId,
         registration: Registration,
         channels: Arc<SessionChannels>,
+        standby: Option<String>,
     ) -> Self {
         let id = gate.with_core(|core, now| {
             if let Some(leadership) = &gate.leadership {
-                gate.persist(framework.clone(), StateRecord::Served(Some(leadership.address.clone())));
+                let served_by = standby.unwrap_or_else(|| leadership.address.clone());
+                gate.persist(framework.clone(), StateRecord::Served(Some(served_by)));
             }
             let id =
                 core.engine.handle(now, Input::Subscribed(framework.clone(), registration.into())).session();

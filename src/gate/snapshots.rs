@@ -115,11 +115,16 @@ impl Gate {
             let serving = self.master.status().answering_since.unwrap_or_else(Instant::now).max(last_fault);
             self.note_sight(self.master.status().answering_since);
             let overdue = self.failover.review(&snapshot, asked, serving);
+            let totals = self.hidden.totals_if_due(&snapshot);
             self.take_in(snapshot, asked).await;
             for framework in &overdue {
                 if self.failover.is_still_away(framework, asked) && self.may_act() {
                     self.tear_down(&leader, framework, &refusals).await;
                 }
+            }
+            if let Some(totals) = totals {
+                let reads_quotas = self.inspect(|engine| engine.policy().may_preempt());
+                self.hidden.review(&self.master, &leader, totals, reads_quotas).await;
             }
 
             tokio::select! {
@@ -166,7 +171,7 @@ impl Gate {
         drop(pieces);
         let MasterState { elected: elected_time, region } = self.fetch_master_state(leader).await?;
         if std::mem::replace(term, elected_time) != elected_time {
-            self.flags.lock().await.take();
+            self.master.forget_flags().await;
             if !with_tasks {
                 return Ok(None);
             }
@@ -237,7 +242,7 @@ impl Gate {
     async fn tear_down(&self, leader: &MasterAddress, framework: &FrameworkId, refusals: &Throttle) {
         match self.master.operate(leader, snapshot::teardown(framework)).await {
             Ok(_) => {
-                self.usage.note(Event::Departed(framework.clone(), Departure::NotReturned, unix_time()));
+                self.note_event(Event::Departed(framework.clone(), Departure::NotReturned, unix_time()));
                 self.observers.note_decision(&Decision {
                     framework: framework.clone(),
                     name: self.inspect(|engine| engine.name(framework)),

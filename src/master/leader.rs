@@ -14,6 +14,7 @@ use tracing::{info, warn};
 
 use super::client::redirect_target;
 use super::{Access, Candidates, Error, LeaderStatus, Master, OPERATOR_PATH, Outgoing, zookeeper};
+use crate::clock::{self, Witness};
 use crate::policy::{MasterAddress, Masters};
 use crate::throttle::Throttle;
 
@@ -146,6 +147,7 @@ impl Access {
                 Err(_) if may_be_alias => return Ok(start),
                 response => response.map_err(blame)?,
             };
+            clock::hear(Witness::Master, response.headers());
             let is_locked = matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
             if is_locked {
                 response = self.get(&master, "/redirect", HeaderMap::new()).await.map_err(blame)?;

@@ -42,7 +42,9 @@ pub(crate) async fn connect(
     address: &ZooKeeperAddress,
     session_timeout: Duration,
 ) -> Result<Client, zookeeper_client::Error> {
-    let mut connector = Client::connector().with_session_timeout(session_timeout);
+    // Mesos bundles ZooKeeper 3.4, and later ones take the same requests.
+    let mut connector =
+        Client::connector().with_session_timeout(session_timeout).with_server_version(3, 4, 0);
     if let Some(digest) = &address.digest {
         connector = connector.with_auth("digest", digest.0.as_bytes());
     }

@@ -14,8 +14,16 @@ pub(crate) struct Checkpoint {
     pub balances: Vec<(Payer, Balance)>,
     /// What each framework had, for the estimate of what follows.
     pub allocations: Vec<Allocation>,
-    /// The latest active gates of an election, each with when it took over.
+    /// The latest active gates, each with when it took over. Outside an election a gate is [`Self::LONE_GATE`].
     pub terms: Vec<(String, f64)>,
+    /// That of the machine on which it was taken.
+    pub boot: Option<Boot>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Boot {
+    pub id: String,
+    pub time: f64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,4 +50,8 @@ pub(crate) struct Balance {
     pub past: ResourceTime,
     /// What was allocated in the periods that are running.
     pub spent: [ResourceTime; 3],
+}
+
+impl Checkpoint {
+    pub(crate) const LONE_GATE: &str = "-";
 }

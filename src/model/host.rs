@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::secrets::mask_value;
+
 /// Every offer brings one, so it takes one allocation: each attribute's name and value, and then
 /// the host's name, all with their lengths.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -33,6 +35,14 @@ impl Host {
     pub(crate) fn attributes(&self) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>)> {
         let mut parts = self.parts().map(String::from_utf8_lossy);
         std::iter::from_fn(move || parts.next().zip(parts.next()))
+    }
+
+    /// For showing and storing. An attribute may hold a secret, as a label may.
+    pub(crate) fn masked_attributes(&self) -> impl Iterator<Item = (String, String)> {
+        self.attributes().map(|(name, value)| {
+            let value = mask_value(&name, &value);
+            (name.into(), value)
+        })
     }
 
     fn parts(&self) -> impl Iterator<Item = &[u8]> {

@@ -31,6 +31,9 @@ pub(crate) enum Subject {
     Task {
         framework: u64,
         resources: Quantities,
+        /// Its id. Release 3d0a099 recorded none.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        agent: Option<Box<str>>,
     },
     /// The framework with this key wanted more.
     Demand(u64),
@@ -77,6 +80,25 @@ pub(crate) struct RecordedFramework {
     pub is_bypassing: bool,
     /// Whether it has always taken all cpus of an offer for one task, as Spark does by default.
     pub is_elastic: bool,
+    /// `None` until it has declined or suppressed offers, and in what release 3d0a099 recorded.
+    pub habits: Option<Habits>,
+}
+
+/// How a framework turns down what it has no use for. That decides how many offers it keeps from others.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Habits {
+    /// About the shortest filter of its declines.
+    pub refuse_seconds: f64,
+    pub suppresses: bool,
+    pub revives: bool,
+}
+
+impl Default for Habits {
+    /// Mesos's own filter, and no further call.
+    fn default() -> Self {
+        Self { refuse_seconds: 5.0, suppresses: false, revives: false }
+    }
 }
 
 impl Ending {

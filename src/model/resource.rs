@@ -2,7 +2,12 @@
 
 use std::sync::Arc;
 
+use super::secrets::bounded_label;
 use super::{Name, Quantities, Role, Scalar, VolumeId};
+use crate::text::bounded;
+
+/// Of one reservation. A digest stands for any more, in a label that sorts last.
+const MOST_LABELS: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Resource {
@@ -25,6 +30,18 @@ pub(crate) struct Reservation {
     pub principal: Option<String>,
     /// Sorted, because Mesos ignores their order.
     pub labels: Vec<(String, String)>,
+}
+
+impl Reservation {
+    pub(crate) fn new(role: Role, principal: Option<String>, labels: Vec<(String, String)>) -> Self {
+        let mut labels = Vec::from_iter(labels.iter().map(bounded_label));
+        labels.sort();
+        if labels.len() > MOST_LABELS {
+            let rest = format!("{:?}", labels.split_off(MOST_LABELS - 1));
+            labels.push((char::MAX.into(), bounded(&rest)));
+        }
+        Self { role, principal: principal.as_deref().map(bounded), labels }
+    }
 }
 
 impl Resource {

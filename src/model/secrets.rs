@@ -4,7 +4,11 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex, RegexBuilder};
 
+use crate::text::{LONGEST_TEXT, bounded, bounded_as, clip};
+
 const MASK: &str = "***";
+/// How many bytes of a long value are searched for secrets, of which only the first few are kept.
+const MASKED_START: usize = 4096;
 
 /// The name of a flag, property or variable that holds a secret.
 const NAME: &str = concat!(
@@ -94,6 +98,26 @@ pub(crate) fn mask_value(name: &str, value: &str) -> String {
     static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| compile(&format!("{NAME}$")));
     let is_harmless = IS_HARMLESS.is_match(name) || matches!(name, "PWD" | "OLDPWD");
     if SECRET_NAME.is_match(name) && !is_harmless { MASK.into() } else { mask(value) }
+}
+
+/// A long key is kept by its end too, which tells whether the value is a secret.
+pub(crate) fn bounded_label((key, value): &(String, String)) -> (String, String) {
+    (bounded(key), bounded_value(value))
+}
+
+/// The value of a label, at a bounded length. A cut could part a secret from the words that mark it, so a long
+/// value is masked first.
+pub(crate) fn bounded_value(value: &str) -> String {
+    if value.len() <= LONGEST_TEXT {
+        return value.into();
+    }
+    bounded_as(&mask(clip(value, MASKED_START)), value)
+}
+
+/// Masks `user:password@` alone, for messages that quote a value of the config.
+pub(crate) fn mask_addresses(text: &str) -> String {
+    static PASSWORD: LazyLock<Regex> = LazyLock::new(|| compile(r#"(?<user>[^\s/:"]:)[^/\s"][^"]*@"#));
+    PASSWORD.replace_all(text, format!("${{user}}{MASK}@")).into()
 }
 
 #[cfg(test)]

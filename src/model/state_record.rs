@@ -30,6 +30,8 @@ pub(crate) enum StateRecord {
     Entry(i64, Option<Arc<Entry>>),
     Checkpoint(Option<Arc<Checkpoint>>),
     Override(u64, Option<Arc<OverrideOrder>>),
+    /// An operator's entry in the log, for the other gates of an election.
+    Order(u64, Option<Arc<Entry>>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,6 +50,7 @@ pub(crate) enum RecordKey {
     Entry(i64),
     Checkpoint,
     Override(u64),
+    Order(u64),
 }
 
 impl RecordKey {
@@ -68,6 +71,7 @@ impl RecordKey {
             Self::Entry(id) => StateRecord::Entry(id, None),
             Self::Checkpoint => StateRecord::Checkpoint(None),
             Self::Override(id) => StateRecord::Override(id, None),
+            Self::Order(key) => StateRecord::Order(key, None),
         }
     }
 }
@@ -101,6 +105,7 @@ impl StateRecord {
             Self::Entry(id, _) => RecordKey::Entry(*id),
             Self::Checkpoint(_) => RecordKey::Checkpoint,
             Self::Override(id, _) => RecordKey::Override(*id),
+            Self::Order(key, _) => RecordKey::Order(*key),
         }
     }
 

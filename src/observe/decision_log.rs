@@ -72,6 +72,16 @@ impl DecisionLog {
         entries
     }
 
+    /// What operators have done, the oldest first.
+    pub(crate) fn orders(&self) -> Vec<Arc<Entry>> {
+        self.0.lock().shelves[1].values().filter(|entry| entry.actor.is_some()).cloned().collect()
+    }
+
+    /// Takes in an order that was given to another gate.
+    pub(crate) fn adopt(&self, order: &Entry) {
+        self.0.lock().shelve(1, order.clone());
+    }
+
     pub(super) fn save(&self, store: &Store) {
         let mut state = self.0.lock();
         for id in std::mem::take(&mut state.unsaved) {
@@ -121,10 +131,9 @@ impl State {
         actor: Option<&str>,
         now: f64,
     ) -> i64 {
-        self.last_id += 1;
         let has_framework = *framework != FrameworkId::default();
         let entry = Entry {
-            id: self.last_id,
+            id: 0,
             time: now,
             last_time: now,
             count: 1,
@@ -139,8 +148,14 @@ impl State {
             actor: actor.map(clip),
             observed: *mode == Mode::Observe,
         };
-        let shelf = &mut self.shelves[shelf_of(*reason)];
-        shelf.insert(self.last_id, entry.into());
+        self.shelve(shelf_of(*reason), entry)
+    }
+
+    /// Gives the entry its id, and returns that.
+    fn shelve(&mut self, shelf: usize, entry: Entry) -> i64 {
+        self.last_id += 1;
+        let shelf = &mut self.shelves[shelf];
+        shelf.insert(self.last_id, Entry { id: self.last_id, ..entry }.into());
         while shelf.len() > MOST_ENTRIES {
             self.unsaved.extend(shelf.pop_first().map(|(id, _)| id));
         }

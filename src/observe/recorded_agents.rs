@@ -37,11 +37,7 @@ impl RecordedAgents {
             let recorded = RecordedAgent {
                 id: id.text(),
                 hostname: agent.host.name().into(),
-                attributes: agent
-                    .host
-                    .attributes()
-                    .map(|(name, value)| (name.into(), value.into()))
-                    .collect(),
+                attributes: agent.host.masked_attributes().collect(),
                 resources: Supply::of(agent.resources.iter()).total(),
             };
             let key = recorder.begin(Subject::Agent(recorded.into()));

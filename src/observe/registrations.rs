@@ -10,7 +10,7 @@ use tracing::warn;
 
 use crate::model::{FrameworkId, FrameworkInfo};
 use crate::policy::MasterAddress;
-use crate::text::clip;
+use crate::text::{LONGEST_TEXT, clip};
 
 /// A registration that takes this long is warned of, and again each time that its age has doubled.
 const SLOW: Duration = Duration::from_secs(3);
@@ -18,8 +18,6 @@ const SLOW: Duration = Duration::from_secs(3);
 const RETRY: Duration = Duration::from_secs(70);
 const MOST_PENDING: usize = 10_000;
 const MOST_STEPS: usize = 16;
-/// Anyone can make an attempt, with a FrameworkInfo of any size.
-const LONGEST_TEXT: usize = 256;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum RegistrationStep {
@@ -69,12 +67,11 @@ pub(crate) struct Attempt {
 
 impl Registrations {
     pub(crate) fn begin(self: &Arc<Self>, info: &FrameworkInfo, source: SocketAddr) -> Attempt {
-        let clipped = |text| clip(text, LONGEST_TEXT).to_owned();
         let id = info.id.clone().filter(|id| id.as_ref().len() <= LONGEST_TEXT);
         let info = FrameworkInfo {
             id,
-            name: clipped(&info.name),
-            user: clipped(&info.user),
+            name: info.name.clone(),
+            user: info.user.clone(),
             ..FrameworkInfo::default()
         };
         let mut state = self.0.lock();

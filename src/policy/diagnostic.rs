@@ -1,9 +1,11 @@
 //! What is wrong with a config file, and where.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+use crate::model::secrets::mask_addresses;
 
 /// One error beyond these is still reported, so that the file is still refused.
 const MOST_DIAGNOSTICS: usize = 1000;
@@ -33,6 +35,8 @@ pub(crate) struct Diagnostic {
 pub(crate) struct Report {
     pub file: PathBuf,
     pub diagnostics: Vec<Diagnostic>,
+    /// The files that take part in an error, listed or not.
+    faulty: BTreeSet<PathBuf>,
 }
 
 impl Place {
@@ -49,11 +53,29 @@ impl Place {
 
 impl Report {
     pub(crate) fn new(file: &Path) -> Self {
-        Self { file: file.into(), diagnostics: Vec::new() }
+        Self { file: file.into(), ..Self::default() }
     }
 
     pub(crate) fn error(&mut self, place: &Place, message: impl Into<String>) {
+        self.blame(place);
         self.add(Diagnostic { is_error: true, place: place.clone(), message: message.into() });
+    }
+
+    /// For the other end of an error that two files cause together.
+    pub(super) fn blame(&mut self, place: &Place) {
+        self.faulty.insert(place.file_or(&self.file).into());
+    }
+
+    pub(crate) fn blames(&self, file: &Path) -> bool {
+        self.faulty.contains(file)
+    }
+
+    /// Takes over the errors of `other`, which is about the same main file.
+    pub(crate) fn add_errors_of(&mut self, other: Self) {
+        self.faulty.extend(other.faulty);
+        for error in other.diagnostics.into_iter().filter(|diagnostic| diagnostic.is_error) {
+            self.add(error);
+        }
     }
 
     pub(super) fn warn(&mut self, place: &Place, message: impl Into<String>) {
@@ -71,9 +93,12 @@ impl Report {
         })
     }
 
-    fn add(&mut self, diagnostic: Diagnostic) {
-        let has_room = self.diagnostics.len() < MOST_DIAGNOSTICS + usize::from(diagnostic.is_error);
-        if has_room && !self.diagnostics.contains(&diagnostic) {
+    fn add(&mut self, mut diagnostic: Diagnostic) {
+        if self.diagnostics.len() >= MOST_DIAGNOSTICS + usize::from(diagnostic.is_error) {
+            return;
+        }
+        diagnostic.message = mask_addresses(&diagnostic.message);
+        if !self.diagnostics.contains(&diagnostic) {
             let after = self.diagnostics.partition_point(|earlier| earlier.place <= diagnostic.place);
             self.diagnostics.insert(after, diagnostic);
         }

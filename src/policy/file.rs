@@ -1,6 +1,7 @@
 //! Reads the tables of a config file, and reports every fault in one pass.
 
 mod amounts;
+mod bounds;
 mod budget;
 mod rules;
 mod table;
@@ -8,19 +9,24 @@ mod text;
 mod values;
 
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
 
+use bounds::Bounds;
 use table::{Source, Table};
 use toml::de::DeTable;
 
+pub(crate) use text::without_comments;
+
 use super::{
-    Config, FailoverConfig, Identity, Masters, MesosConfig, Override, Permission, Place, Policy, ProxyConfig,
-    RecordingConfig, Report, Settings, Sharing, TokenFile, lint,
+    Config, FailoverConfig, Identity, Masters, MesosConfig, OperatorCalls, Override, Permission, Place,
+    Policy, ProxyConfig, RecordingConfig, Report, Settings, Sharing, TokenFile, lint,
 };
 use crate::model::OverrideOrder;
 
 /// The name of the token in `admin_token_file`.
 pub(crate) const ADMIN_TOKEN: &str = "admin";
+pub(crate) const MOST_INCLUDED: usize = 1000;
 /// What holds for everybody is not left to one team's file.
 const ONLY_IN_THE_MAIN_FILE: [&str; 6] = ["include", "proxy", "mesos", "defaults", "sharing", "tokens"];
 
@@ -40,17 +46,18 @@ pub(crate) fn read_with_includes(
     load: impl FnOnce(&[String]) -> Result<Files, String>,
 ) -> Result<(Config, Report), Report> {
     let mut report = Report::new(file);
-    let main = parse(None, bytes, &mut report, |root| {
-        (
-            root.value("include", |item| load(&values::globs(item)?)).unwrap_or_default(),
-            read_config(root, masters),
-        )
+    let bounds = Rc::default();
+    let main = parse(None, bytes, &mut report, &bounds, |root| {
+        let included = root.value("include", |item| load(&values::globs(item)?));
+        (included.unwrap_or_default(), read_config(root, masters))
     });
     let Some((included, mut config)) = main else { return Err(report) };
     for (file, contents) in included {
         let file = Some(Arc::from(file));
         match contents {
-            Ok(bytes) => _ = parse(file, &bytes, &mut report, |root| read_included(root, &mut config.policy)),
+            Ok(bytes) => {
+                _ = parse(file, &bytes, &mut report, &bounds, |root| read_included(root, &mut config.policy))
+            }
             Err(cause) => report.error(&Place { file, line: None }, format!("cannot read the file: {cause}")),
         }
     }
@@ -58,6 +65,7 @@ pub(crate) fn read_with_includes(
     if report.has_errors() {
         return Err(report);
     }
+    config.policy.index();
     lint::check(&config, &mut report);
     Ok((config, report))
 }
@@ -82,13 +90,24 @@ pub(crate) fn read_order(order: &OverrideOrder) -> Result<(Override, Vec<String>
         keys.insert(key.into(), time.to_string().into());
     }
     let mut report = Report::default();
-    let read = parse(None, keys.to_string().as_bytes(), &mut report, |table| {
+    let read = parse(None, keys.to_string().as_bytes(), &mut report, &Rc::default(), |table| {
         rules::read_override(table, &Policy::default())
     });
     let messages =
         Vec::from_iter(report.diagnostics.iter().map(|one| one.message.trim_start_matches(": ").to_owned()));
     let read = read.flatten().filter(|_| !report.has_errors()).ok_or_else(|| messages.join("; "))?;
     Ok((Override { order: Some(order.clone().into()), ..read }, messages))
+}
+
+/// What can be made out of `[proxy]` in a file that may have faults, to find the state that goes with it.
+pub(crate) fn salvage_proxy(file: &Path, bytes: &[u8]) -> Option<ProxyConfig> {
+    let text = text::decode(bytes).ok()?;
+    let bounds = Rc::new(Bounds::default());
+    bounds.count_text(&text).ok()?;
+    let (document, _) = DeTable::parse_recoverable(&text);
+    let source = Source::new(None, &text, Report::new(file), bounds);
+    let read = |table: &mut Table<'_>| read_proxy(table, &Masters::default(), true);
+    Some(source.root(document.get_ref(), |root| root.section("proxy", read)))
 }
 
 /// The text of a valid file without its comments, addresses, tokens and anything else that is not policy.
@@ -106,18 +125,23 @@ fn parse<T>(
     file: Option<Arc<Path>>,
     bytes: &[u8],
     report: &mut Report,
+    bounds: &Rc<Bounds>,
     read: impl FnOnce(&mut Table<'_>) -> T,
 ) -> Option<T> {
     let text = text::decode(bytes);
     let text = text
         .map_err(|(line, cause)| report.error(&Place { file: file.clone(), line: Some(line) }, cause))
         .ok()?;
-    let source = Source::new(file, &text, std::mem::take(report));
-    let outcome = match DeTable::parse(&text) {
-        Ok(document) => Some(source.root(document.get_ref(), read)),
-        Err(error) => {
+    let source = Source::new(file, &text, std::mem::take(report), bounds.clone());
+    let outcome = match bounds.count_text(&text).map(|()| DeTable::parse(&text)) {
+        Ok(Ok(document)) => Some(source.root(document.get_ref(), read)),
+        Ok(Err(error)) => {
             let line = error.span().map(|span| source.line_at(span.start));
             source.error(line, text::explain_syntax(&text, line, error.message()));
+            None
+        }
+        Err((offset, cause)) => {
+            source.error(Some(source.line_at(offset)), cause);
             None
         }
     };
@@ -184,6 +208,7 @@ fn read_sharing(table: &mut Table<'_>) -> Sharing {
 
 fn read_proxy(table: &mut Table<'_>, masters: &Masters, has_tokens: bool) -> ProxyConfig {
     let default = ProxyConfig::default();
+    let operator_calls = [OperatorCalls::Refuse, OperatorCalls::Pass].map(|choice| (choice.as_str(), choice));
     let has_tls = table.has("tls");
     let (identity, client_ca_file) = table.section("tls", |tls| {
         if has_tls {
@@ -195,7 +220,10 @@ fn read_proxy(table: &mut Table<'_>, masters: &Masters, has_tokens: bool) -> Pro
         listen: table.value("listen", values::socket).unwrap_or(default.listen),
         admin: table.value("admin", values::socket).unwrap_or(default.admin),
         advertise: table.value("advertise", values::authority),
-        state_dir: table.value("state_dir", values::path),
+        state_dir: table.value("state_dir", values::state_dir).unwrap_or(default.state_dir),
+        operator_calls: table
+            .value("operator_calls", |item| values::one_of(item, &operator_calls))
+            .unwrap_or(default.operator_calls),
         failover: FailoverConfig {
             floor: table.value("min_failover_timeout", values::duration).unwrap_or(default.failover.floor),
             grace: table.value("return_grace", values::positive_duration).unwrap_or(default.failover.grace),
@@ -237,6 +265,7 @@ fn read_mesos(table: &mut Table<'_>, masters: Option<&Masters>) -> MesosConfig {
     }
     table.require_together("principal", "secret_file");
     MesosConfig {
+        has_password_in_file: matches!(&listed, Masters::ZooKeeper(address) if address.digest.is_some()),
         masters: masters.cloned().unwrap_or(listed),
         principal: table.value("principal", |item| item.text().map(String::from)),
         secret_file: table.value("secret_file", values::path),

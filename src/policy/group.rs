@@ -1,13 +1,15 @@
 //! Groups: their paths, the templates that name them, and their settings.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::diagnostic::{KeyPlaces, nearest};
-use super::matcher::Pattern;
+use super::pattern::{Pattern, literal_start};
 use super::units::{NEVER, show_duration};
 use super::{Amounts, Budget, Place};
 use crate::model::FrameworkInfo;
+use crate::text::bounded;
 
 /// Roles nest, and frameworks choose them, so the depth of the tree needs a bound.
 const MAX_DEPTH: usize = 8;
@@ -18,7 +20,7 @@ pub(crate) struct GroupPath(Vec<String>);
 
 impl GroupPath {
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
-        let segments: Vec<String> = text.split('/').map(|segment| segment.trim().into()).collect();
+        let segments: Vec<String> = text.split('/').map(|segment| bounded(segment.trim())).collect();
         if segments.iter().any(String::is_empty) || segments.len() > MAX_DEPTH {
             return Err(format!("{text:?} is not a group name: 1 to {MAX_DEPTH} parts with \"/\" between"));
         }
@@ -52,8 +54,8 @@ impl fmt::Display for GroupPath {
 /// A group name with placeholders, such as `analytics/{user}`.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Template {
-    text: String,
-    pieces: Vec<Piece>,
+    text: Arc<str>,
+    pieces: Arc<[Piece]>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -76,13 +78,13 @@ impl Template {
             rest = after;
         }
         pieces.push(Piece::Literal(rest.into()));
-        Ok(Self { text: text.into(), pieces })
+        Ok(Self { text: text.into(), pieces: pieces.into() })
     }
 
     pub(crate) fn expand(&self, framework: &FrameworkInfo) -> GroupPath {
         let text: String = self.pieces.iter().map(|piece| piece.expand(framework)).collect();
         let segments = text.split('/').map(str::trim).filter(|segment| !segment.is_empty());
-        GroupPath(segments.take(MAX_DEPTH).map(String::from).collect())
+        GroupPath(segments.take(MAX_DEPTH).map(bounded).collect())
     }
 
     pub(super) fn reads_principal(&self) -> bool {
@@ -97,8 +99,14 @@ impl Template {
             );
         }
         let meant = self.text.replace(".{", "/{").replace("}.", "}/").replace("\\{", "/{");
-        (meant != self.text)
+        (meant != *self.text)
             .then(|| format!("only a slash makes a group below another; did you mean {meant:?}?"))
+    }
+
+    /// The levels before its first placeholder, each with a slash after it.
+    pub(super) fn fixed_levels(&self) -> String {
+        let fixed = self.text.split('/').map(str::trim).take_while(|level| !level.contains('{'));
+        fixed.flat_map(|level| [level, "/"]).collect()
     }
 
     /// Whether some framework could land in a group called `name`, or below it.
@@ -166,6 +174,17 @@ impl GroupName {
 
     pub(crate) fn is_exact(&self) -> bool {
         self.is_exact
+    }
+
+    /// What the name of every group that it covers starts with.
+    pub(super) fn literal_start(&self) -> String {
+        literal_start(&self.path.text()).into()
+    }
+
+    /// The levels before its first glob, each with a slash after it.
+    pub(super) fn fixed_levels(&self) -> String {
+        let fixed = self.patterns.iter().take_while(|pattern| pattern.is_literal());
+        fixed.flat_map(|pattern| [pattern.first(), "/"]).collect()
     }
 
     pub(crate) fn covers(&self, path: &GroupPath) -> bool {

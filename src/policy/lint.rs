@@ -1,13 +1,20 @@
 //! Warnings about a policy that is valid but cannot be what its author meant.
 
-use std::collections::BTreeMap;
+mod shadows;
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::amounts::Amount;
 use super::group::GroupName;
-use super::matcher::{Conditions, Subject};
+use super::matcher::Subject;
+use super::prefix_index::PrefixIndex;
 use super::units::NEVER;
-use super::{Amounts, Config, GroupPath, Place, Policy, Report, Settings};
+use super::{Amounts, Config, GroupPath, Place, Policy, Report, Settings, StateDir};
 use crate::model::{FrameworkInfo, Host, Name, Quantities};
+use shadows::shadowed;
+
+/// How many rules that start alike one rule is compared with, so that the checks take time in proportion to the file.
+const MOST_COMPARED: usize = 200;
 
 pub(super) fn check(Config { proxy, policy, .. }: &Config, report: &mut Report) {
     let rules = policy.rules.iter().map(|rule| (&rule.place, &rule.matcher.0));
@@ -23,9 +30,9 @@ pub(super) fn check(Config { proxy, policy, .. }: &Config, report: &mut Report) 
     unreachable_groups(policy, report);
     guarantees(policy, report);
     idle_preemption(policy, report);
-    let is_forgetful = proxy.state_dir.is_none() && proxy.election.is_none();
+    let is_forgetful = proxy.state_dir == StateDir::Nowhere && proxy.election.is_none();
     for rule in policy.groups.iter().filter(|rule| is_forgetful && rule.has_budget()) {
-        report.warn(&rule.place, "each restart renews this budget, since proxy.state_dir is not set");
+        report.warn(&rule.place, "each restart renews this budget, since proxy.state_dir is false");
     }
 }
 
@@ -53,11 +60,10 @@ pub(crate) fn check_against_cluster(
     for rule in policy.agents.iter().filter(|rule| !hosts.iter().any(|host| rule.matcher.matches(host))) {
         report.warn(&rule.place, "this rule matches no agent");
     }
-    let mut warned = Vec::new();
+    let mut warned = BTreeSet::new();
     for (place, name) in named_resources(policy) {
-        if name != Name::Tasks && total.get(&name).is_zero() && !warned.contains(&name) {
+        if name != Name::Tasks && total.get(&name).is_zero() && warned.insert(name.clone()) {
             report.warn(&place, format!("no agent has the resource `{name}`"));
-            warned.push(name);
         }
     }
 }
@@ -87,20 +93,6 @@ fn named_resources(policy: &Policy) -> Vec<(Place, Name)> {
     named
 }
 
-fn shadowed(rules: Vec<(&Place, &Conditions)>, always_there: &[Subject], report: &mut Report) {
-    for (index, (place, conditions)) in rules.iter().enumerate() {
-        if let Some((first, _)) =
-            rules[..index].iter().find(|(_, earlier)| earlier.shadows(conditions, always_there))
-        {
-            let first = match first.line.filter(|_| first.file == place.file) {
-                Some(line) => format!("on line {line}"),
-                None => format!("at {}", first.within(&report.file)),
-            };
-            report.warn(place, format!("this rule can never match: the one {first} comes first"));
-        }
-    }
-}
-
 fn unusable_offers(place: &Place, settings: &Settings, report: &mut Report) {
     for (key, most) in [("limits", &settings.limits), ("max_offer", &settings.max_offer)] {
         if let Some(name) = excess([&settings.min_offer], most) {
@@ -118,8 +110,14 @@ fn unreachable_groups(policy: &Policy, report: &mut Report) {
     let keepers = policy.agents.iter().flat_map(|rule| {
         rule.only.iter().filter_map(|path| Some((&rule.place, GroupName::new(path.clone()).ok()?)))
     });
+    let templates = Vec::from_iter(policy.templates());
+    let index = PrefixIndex::from_iter(templates.iter().map(|template| template.fixed_levels()));
     for (place, name) in declared.chain(keepers) {
-        if !policy.may_fill(&name) {
+        let levels = name.fixed_levels();
+        let mut related = index.starts_of(&levels).chain(index.extensions_of(&levels));
+        let is_reached =
+            related.by_ref().take(MOST_COMPARED).any(|position| templates[position].may_reach(&name));
+        if !is_reached && related.next().is_none() {
             report.warn(place, format!("no rule puts a framework in the group \"{}\"", name.path));
         }
     }
@@ -138,8 +136,8 @@ fn guarantees(policy: &Policy, report: &mut Report) {
         // Count it toward each ancestor, up to the first that has a guarantee to cover it.
         let mut above = path.parent();
         while let Some(ancestor) = above.filter(|_| !group.guarantees.is_empty()) {
-            let covers = rules.iter().any(|(_, path)| **path == ancestor)
-                && !policy.group(&ancestor).guarantees.is_empty();
+            let covers =
+                policy.table_named(&ancestor).is_some() && !policy.group(&ancestor).guarantees.is_empty();
             above = ancestor.parent().filter(|_| !covers);
             let (last, parts) = promised.entry(ancestor).or_insert((place, Vec::new()));
             *last = place.max(*last);
@@ -148,7 +146,8 @@ fn guarantees(policy: &Policy, report: &mut Report) {
     }
     for (path, (place, parts)) in promised {
         let group = policy.group(&path);
-        let everything = parts.iter().flat_map(|b| b.0.keys()).map(|n| (n.clone(), Amount::Percent(100.0)));
+        let percentages = parts.iter().flat_map(Amounts::percentages).take(MOST_COMPARED);
+        let everything = percentages.map(|(name, _)| (name.clone(), Amount::Percent(100.0)));
         let bounds = [
             (Amounts(everything.collect()), "the whole cluster".to_owned()),
             (group.limits, format!("the limit of \"{path}\"")),
@@ -166,10 +165,11 @@ fn guarantees(policy: &Policy, report: &mut Report) {
 }
 
 fn idle_preemption(policy: &Policy, report: &mut Report) {
+    let may_preempt = policy.may_preempt();
     for rule in policy.groups.iter().filter(|rule| rule.preempt_after.is_some_and(|after| after < NEVER)) {
         if rule.name.is_exact() && policy.group(&rule.name.path).guarantees.is_empty() {
             report.warn(&rule.place, "preempt_after does nothing for a group without guarantees");
-        } else if !policy.may_preempt() {
+        } else if !may_preempt {
             report.warn(&rule.place, "preempt_after does nothing, since no rule is preemptible");
         }
     }
@@ -177,7 +177,7 @@ fn idle_preemption(policy: &Policy, report: &mut Report) {
     let rules = policy.rules.iter().map(|rule| (&rule.place, rule.settings.share_preempt_after));
     let top = Place::default();
     let mut afters = groups.chain(rules).chain([(&top, policy.defaults.share_preempt_after)]);
-    if let Some((place, _)) = afters.find(|(_, after)| *after < NEVER && !policy.may_preempt()) {
+    if let Some((place, _)) = afters.find(|(_, after)| *after < NEVER && !may_preempt) {
         report.warn(place, "share_preempt_after does nothing, since no rule is preemptible");
     }
 }

@@ -3,83 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
-
+use super::pattern::Pattern;
 use crate::model::{FrameworkInfo, Host};
-
-/// One or more globs, of which any may match. `*` also matches `/`.
-#[derive(Clone, Debug)]
-pub(super) struct Pattern {
-    texts: Vec<String>,
-    globs: GlobSet,
-}
-
-impl Pattern {
-    pub(super) fn new(texts: Vec<String>) -> Result<Self, String> {
-        let mut globs = GlobSetBuilder::new();
-        for text in &texts {
-            let glob = GlobBuilder::new(text).backslash_escape(true).empty_alternates(true).build();
-            globs.add(glob.map_err(|error| format!("{text:?} is not a valid glob: {}", error.kind()))?);
-        }
-        Ok(Self { globs: globs.build().map_err(|error| error.to_string())?, texts })
-    }
-
-    pub(super) fn matches(&self, text: &str) -> bool {
-        self.globs.is_match(text)
-    }
-
-    pub(super) fn first(&self) -> &str {
-        self.texts.first().map_or("", String::as_str)
-    }
-
-    pub(super) fn is_literal(&self) -> bool {
-        self.texts.iter().all(|text| !text.contains(['*', '?', '[', '{', '\\']))
-    }
-
-    /// Why it may not match what its author meant.
-    pub(super) fn doubt(&self) -> Option<String> {
-        self.texts.iter().find_map(|text| {
-            let outside_braces = || text.split('{').enumerate().map(|(index, part)| match index {
-                0 => part,
-                _ => part.split_once('}').map_or("", |(_, after)| after),
-            });
-            // In a name such as com.example.* the last dot is like the others.
-            let is_any_text = text.matches('.').count() == text.matches(".*").count() && text.replace("\\.", "").contains(".*")
-                || text.contains("-.*") || text.contains("_.*");
-            let is_regex = is_any_text
-                || text.starts_with('^')
-                || text.ends_with('$')
-                || [".+", "]+", "\\d", "\\w"].iter().any(|sign| text.contains(sign))
-                || text.replace("\\|", "").contains('|');
-            if is_regex {
-                Some(format!("{text:?} is read as a glob, and not as a regular expression; write * for any text, and {{a,b}} for either"))
-            } else if outside_braces().any(|part| part.replace("\\,", "").contains(',')) {
-                let names = Vec::from_iter(text.split(',').map(str::trim));
-                Some(format!("{text:?} is read as one name with a comma in it; for several write {names:?}"))
-            } else {
-                text.starts_with('$').then(|| format!("{text:?} is read as it stands, since the gate fills in no shell variables"))
-            }
-        })
-    }
-
-    /// Whether this is sure to match all that `other` does. With no wildcard but `*`, it does
-    /// if it matches the text of `other`, since only a `*` can stand where that has a wildcard.
-    fn includes(&self, other: &Self) -> bool {
-        let is_simple = |text: &String| !text.contains(['[', '{', '\\']);
-        let only_stars = self.texts.iter().all(|text| is_simple(text) && !text.contains('?'));
-        other.texts.iter().all(|text| {
-            self.texts.contains(text)
-                || (other.is_literal() || only_stars && is_simple(text)) && self.matches(text)
-        })
-    }
-}
-
-impl fmt::Display for Pattern {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let quoted: Vec<_> = self.texts.iter().map(|text| format!("{text:?}")).collect();
-        f.write_str(&quoted.join(" or "))
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Subject {
@@ -100,10 +25,16 @@ pub(super) struct Conditions(pub(super) BTreeMap<Subject, Pattern>);
 impl Conditions {
     /// Whether this is sure to match all that `later` does. Nothing lacks the subjects in `always_there`.
     pub(super) fn shadows(&self, later: &Self, always_there: &[Subject]) -> bool {
-        self.0.iter().all(|(subject, pattern)| {
-            always_there.contains(subject) && pattern.texts.iter().any(|text| text == "*")
-                || later.0.get(subject).is_some_and(|other| pattern.includes(other))
-        })
+        self.narrowing(always_there)
+            .all(|(subject, pattern)| later.0.get(subject).is_some_and(|other| pattern.includes(other)))
+    }
+
+    /// The conditions that something could fail.
+    pub(super) fn narrowing(&self, always_there: &[Subject]) -> impl Iterator<Item = (&Subject, &Pattern)> {
+        let matches_all = |pattern: &Pattern| pattern.texts().iter().any(|text| text == "*");
+        self.0
+            .iter()
+            .filter(move |(subject, pattern)| !(always_there.contains(subject) && matches_all(pattern)))
     }
 }
 

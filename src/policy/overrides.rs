@@ -3,10 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::amounts::Amount;
 use super::group::{GroupRule, GroupSettings};
 use super::schedule::Schedule;
-use super::{Amounts, GroupPath, Policy};
-use crate::model::OverrideOrder;
+use super::{Amounts, GroupPath, Policy, Settings};
+use crate::model::{Name, OverrideOrder, Quantities};
+
+const MOST_OBSTACLES: usize = 5;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Override {
@@ -43,9 +46,41 @@ impl Policy {
         self.overrides_in_force().filter(move |one| one.rule.name.covers(path))
     }
 
-    /// Whether any framework could be in a group that it is for.
-    pub(crate) fn may_apply(&self, one: &Override) -> bool {
-        self.may_fill(&one.rule.name)
+    /// Why `one` would do less than it says, beside this policy in a cluster that has `total`.
+    pub(crate) fn obstacles_to(&self, one: &Override, total: &Quantities) -> Vec<String> {
+        let GroupRule { name, limits, guarantees, .. } = &one.rule;
+        let fills = |settings: &&Settings| settings.group.as_ref().is_some_and(|group| group.may_reach(name));
+        let members = Vec::from_iter(self.rules.iter().filter(|rule| fills(&&rule.settings)));
+        if !self.all_settings().any(|settings| fills(&settings)) {
+            return vec!["no rule puts a framework in that group".into()];
+        }
+
+        let mut caps = Vec::new();
+        for rule in members {
+            let whose = format!("each framework where {}", rule.matcher);
+            caps.push((rule.settings.limits.clone(), whose));
+        }
+        if fills(&&self.defaults) {
+            caps.push((self.defaults.limits.clone(), "each framework that has no rule".into()));
+        }
+        for above in name.path.lineage().skip(1) {
+            caps.push((self.group(&above).limits, format!("the group \"{above}\" above it")));
+        }
+        for rule in &self.users {
+            caps.push((rule.limits.clone(), format!("the user {}", rule.name)));
+        }
+        let own = one.rule.apply_to(self.group(&name.path)).limits;
+        caps.push((own, "the group itself".into()));
+
+        let wanted = guarantees.resolve(total).max(&limits.resolve(total));
+        let lifted = |resource: &Name| limits.0.get(resource) == Some(&Amount::Unlimited);
+        let obstacles = caps.into_iter().filter_map(|(cap, whose)| {
+            let cap = cap.resolve(total);
+            let (resource, most) =
+                cap.iter().find(|(resource, most)| *most < wanted.get(resource) || lifted(resource))?;
+            Some(format!("{whose} is still limited to {resource} {most}"))
+        });
+        obstacles.take(MOST_OBSTACLES).collect()
     }
 }
 

@@ -8,7 +8,7 @@ use md5::{Digest, Md5};
 
 use super::group::GroupSettings;
 use super::units::show_duration;
-use super::{Config, GroupPath, Masters, Place, Policy, Settings, Sharing};
+use super::{Config, GroupPath, Masters, Place, Policy, Settings, Sharing, StateDir};
 use crate::model::FrameworkInfo;
 
 /// Keys that the first release lacked. They count toward the digest only once they are set, so that gates
@@ -27,11 +27,17 @@ impl Config {
         let Self { proxy, mesos, .. } = self;
         let file = |file: Option<&PathBuf>| file.map(|file| file.display().to_string());
         let networks = Vec::from_iter(proxy.driver_networks.iter().map(ToString::to_string)).join(", ");
+        let state_dir = match &proxy.state_dir {
+            StateDir::Usual => "the system's folder for state".into(),
+            StateDir::At(folder) => folder.display().to_string(),
+            StateDir::Nowhere => "none, so a restart forgets everything".into(),
+        };
         let own = [
             ("listen", Some(proxy.listen.to_string())),
             ("admin", Some(proxy.admin.to_string())),
             ("advertise", proxy.advertise.clone()),
-            ("state_dir", file(proxy.state_dir.as_ref())),
+            ("state_dir", Some(state_dir)),
+            ("operator_calls", Some(proxy.operator_calls.as_str().into())),
             ("min_failover_timeout", Some(show_duration(proxy.failover.floor))),
             ("return_grace", Some(show_duration(proxy.failover.grace))),
             ("election", proxy.election.clone().map(|address| Masters::ZooKeeper(address).to_string())),
@@ -125,7 +131,7 @@ impl Policy {
         });
         let others = if self.rules.is_empty() { "All frameworks" } else { "All other frameworks" };
         let groups = self.declared_groups().into_iter().map(|path| {
-            let place = self.groups.iter().find(|rule| rule.name.path == *path).map(|rule| &rule.place);
+            let place = self.table_named(path).map(|rule| &rule.place);
             section(format!("Group \"{path}\""), place, self.group(path).describe())
         });
         let agents = self.agents.iter().map(|rule| {

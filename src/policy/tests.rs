@@ -247,7 +247,19 @@ fn new_tables_say_what_is_wrong_and_slips_are_warned_of() {
             "[groups.a]\nbudget = { cpus = 500, per = 'week' }",
             "f:2: error: groups.a.budget.cpus: expected a time",
         ),
-        ("[groups.a]\nbudget = { cpus = '1h', per = 'day' }", "each restart renews this budget"),
+        (
+            "proxy.state_dir = false\n[groups.a]\nbudget = { cpus = '1h', per = 'day' }",
+            "each restart renews this budget",
+        ),
+        (
+            "proxy.state_dir = ''",
+            "f:1: error: proxy.state_dir: the path is empty; to keep nothing write false",
+        ),
+        ("[defaults]\nlimits.time = '8h'", "\"8h\" is a time, and this takes an amount of a resource"),
+        (
+            "[defaults]\nlimits.run_time = 8",
+            "warning: defaults.limits.run_time: `run_time` is taken for a custom resource, and limits no time",
+        ),
         ("[[frameworks]]\nmatch.name = 'etl.*'", "not as a regular expression"),
         ("[[frameworks]]\nmatch.user = 'a,b'", "for several write [\"a\", \"b\"]"),
         ("[users.'$USER']", "no shell variables"),
@@ -278,4 +290,64 @@ fn a_reload_says_what_it_changes_and_no_secret() {
         Vec::from_iter(old.changes_in(&new).iter().map(|change| change.replace(":2181", ""))),
         expected
     );
+}
+
+#[test]
+fn a_password_in_a_misplaced_address_is_in_no_message() {
+    for key in [
+        "proxy.advertise",
+        "proxy.listen",
+        "proxy.mode",
+        "proxy.state_dir",
+        "proxy.driver_networks",
+        "defaults.hold",
+    ] {
+        for password in ["hunter2", "a/hunter2", "a@hunter2", "a hunter2"] {
+            let said = report(format!("{key} = 'zk://gate:{password}@z1:2181/offergate'").as_bytes());
+            assert!(said.contains("error") && !said.contains("hunter2"), "{said}");
+        }
+    }
+}
+
+#[test]
+fn a_config_past_a_bound_is_refused_with_that_bound() {
+    let rule = |glob: &str| format!("[[frameworks]]\nmatch.name = '{glob}'\n");
+    for (text, expected) in [
+        (format!("x = [{}]", "{a=1},".repeat(150_000)), "at most 150000 tables and lists"),
+        (format!("x = [{}]", "1,".repeat(600_000)), "at most 600000 keys and values"),
+        (rule(&"x".repeat(5000)), "at most 4096 bytes"),
+        (rule(&"x?".repeat(2000)).repeat(17), "at most 65536 bytes of globs"),
+        ("[[overrides]]\ngroup = 'a'\nweight = 2\nwhen = 'Mon'\n".repeat(1001), "at most 1000 overrides"),
+    ] {
+        assert!(report(text.as_bytes()).contains(expected), "{expected}");
+    }
+}
+
+#[test]
+fn slips_are_found_among_thousands_of_rules() {
+    let team = |n: usize| {
+        format!(
+            "[[frameworks]]\nmatch = {{ role = 'spark', user = 'u{n}-*' }}\ngroup = 't{n}/{{user}}'\n[groups.'t{n}/*']\n"
+        )
+    };
+    let slips = "[[frameworks]]\nmatch = { role = 'spark', user = 'u2999-a' }\n[groups.'t3000/*']";
+    let expected = "f:12001: warning: this rule can never match: the one on line 11997 comes first\n\
+                    f:12003: warning: no rule puts a framework in the group \"t3000/*\"";
+    assert_eq!(report((String::from_iter((0..3000).map(team)) + slips).as_bytes()), expected);
+}
+
+#[test]
+fn an_override_names_each_lower_limit_that_stays() {
+    let policy = policy(
+        "[[frameworks]]\nmatch.name = 'marathon'\ngroup = 'prod/web'\nlimits.cpus = 8\n[groups.prod]\nlimits.cpus = '25%'\n\
+         [[overrides]]\ngroup = 'prod/web'\nwhen = 'Mon'\nlimits.cpus = 12\n\
+         [[overrides]]\ngroup = 'prod/web'\nwhen = 'Tue'\nlimits.cpus = 6",
+    );
+    let obstacles = |index: usize| policy.obstacles_to(&policy.overrides[index], &[("cpus", 40.0)].into());
+    let expected = [
+        "each framework where name is \"marathon\" is still limited to cpus 8",
+        "the group \"prod\" above it is still limited to cpus 10",
+    ];
+    assert_eq!(obstacles(0), expected);
+    assert!(obstacles(1).is_empty());
 }

@@ -1,10 +1,12 @@
 //! Amounts and durations as people write them. What could mean two things is refused.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use super::Period;
 use super::amounts::Amount;
 use super::diagnostic::nearest;
 use crate::model::{Name, Scalar};
@@ -43,6 +45,9 @@ pub(super) fn amount(name: &Name, text: &str) -> Result<Amount, String> {
             None => Err(format!("{unit:?} is not a size unit; use KiB, MiB, GiB or TiB")),
         },
         ("m", Name::Cpus) => Err(format!("cpus take no unit; for millicores write {}", number / 1000.0)),
+        _ if any_duration(text).is_ok() => Err(format!(
+            "{text:?} is a time, and this takes an amount of a resource; for resource-time give a group a `budget`"
+        )),
         _ => Err(format!("{name} takes no unit; write {number}")),
     }
 }
@@ -109,6 +114,25 @@ pub(crate) fn moment(text: &str, zone: &TimeZone) -> Result<f64, String> {
     let moment = text.trim().parse::<Timestamp>().or_else(|_| local());
     let refusal = |_| format!("{text:?} is not a time such as 2027-01-04T08:00:00Z or \"2027-01-04 09:00\"");
     Ok(moment.map_err(refusal)?.as_duration().as_secs_f64())
+}
+
+/// A [`moment`], or a duration before `now`.
+pub(crate) fn moment_or_age(text: &str, zone: &TimeZone, now: f64) -> Result<f64, String> {
+    let age = || duration(text).map(|age| now - age.as_secs_f64());
+    let refusal = |_| "give an age such as 10m, or a time such as 2027-01-31 or 2027-01-31T09:00:00Z".into();
+    moment(text, zone).or_else(|_| age()).map_err(refusal)
+}
+
+/// From the first midnight of a month such as "2027-01" to that of the next.
+pub(crate) fn month(text: &str, zone: &TimeZone) -> Result<Range<f64>, String> {
+    let start = moment(&format!("{}-01", text.trim()), zone).map_err(|_| "give a month such as 2027-01")?;
+    Ok(start..Period::Month.end_after(start, zone))
+}
+
+/// Such as "2027-01-01T00:00:00+01:00", from seconds since 1970.
+pub(crate) fn show_with_offset(time: f64, zone: &TimeZone) -> String {
+    let Ok(time) = Timestamp::from_second(time as i64) else { return "never".into() };
+    time.to_zoned_datetime(zone.clone()).strftime("%FT%T%:z").to_string()
 }
 
 /// Such as "12.5 cpu-hours".

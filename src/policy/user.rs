@@ -1,7 +1,7 @@
 //! Limits for all frameworks of one user, in whichever groups they are.
 
 use super::diagnostic::KeyPlaces;
-use super::matcher::Pattern;
+use super::pattern::Pattern;
 use super::{Amounts, GroupSettings, Place, Policy};
 
 /// The keys that one `[users.…]` table sets.
@@ -24,12 +24,10 @@ impl Policy {
 
     /// In the order in which they apply: patterns in file order, and then the exact name.
     pub(super) fn tables_of_user(&self, name: &str) -> impl DoubleEndedIterator<Item = &UserRule> {
-        let matching = move |is_exact| {
-            self.users
-                .iter()
-                .filter(move |rule| rule.name.is_literal() == is_exact && rule.name.matches(name))
-        };
-        matching(false).chain(matching(true))
+        let candidates = self.indexes.users.starts_of(name).map(|position| (position, &self.users[position]));
+        let mut matching = Vec::from_iter(candidates.filter(|(_, rule)| rule.name.matches(name)));
+        matching.sort_by_key(|(position, rule)| (rule.name.is_literal(), *position));
+        matching.into_iter().map(|(_, rule)| rule)
     }
 }
 

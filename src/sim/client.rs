@@ -52,7 +52,7 @@ impl Runner {
     ) -> std::result::Result<Self, tls::Error> {
         let link = Arc::new(Link {
             job: job.into(),
-            client: Client::new(tls::client(&MesosConfig::default())?),
+            client: Client::new(tls::client(&MesosConfig::default(), &mut crate::small_file::read)?),
             master: MasterAddress { tls: false, authority: master.to_string() },
             calls,
             events,

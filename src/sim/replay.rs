@@ -19,6 +19,19 @@ use player::Player;
 /// Whatever its length, a replay has about so many rounds of accounting, and at most as many snapshots and sweeps.
 const MOST_ROUNDS: f64 = 2000.0;
 const SHORTEST_ROUND: f64 = 0.5;
+const MOST_TRIED_AGENTS: usize = 1000;
+/// A replay may launch each recorded task twice, and so many more. A framework with demand without limit would
+/// otherwise fill a large cluster for as long as the stretch lasts.
+const MOST_EXTRA_TASKS: f64 = 400_000.0;
+/// So many moments in which something is due take about as long as one task.
+const MOMENTS_FOR_A_TASK: f64 = 20.0;
+
+/// The replay would take too long.
+#[derive(Debug)]
+pub(crate) struct TooLong {
+    /// About how long a stretch could be replayed.
+    pub affordable_seconds: f64,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
@@ -54,19 +67,27 @@ pub(crate) fn replay(
     policy: &Policy,
     switch: Option<Mode>,
     progress: &dyn Fn(f64),
-) -> Outcome {
+) -> Result<Outcome, TooLong> {
     let mut replay = Replay::new(workload, policy);
     replay.handle(Input::Clock(workload.start));
     replay.handle(Input::ModeSwitch(switch));
     replay.begin();
     let end = replay.at(workload.seconds);
+    let planned: usize = workload.jobs.iter().map(|job| job.running.len() + job.work.len()).sum();
+    let mut moments = 0.0;
     while let Some(next) = Some(replay.next_moment()).filter(|next| *next < end) {
         replay.move_to(next, progress);
+        moments += 1.0;
+        let extra = replay.cluster.spent.tasks as f64 + moments / MOMENTS_FOR_A_TASK - 2.0 * planned as f64;
+        // It gives up as soon as the pace is clear.
+        if extra > MOST_EXTRA_TASKS * (replay.elapsed() / workload.seconds).max(0.1) {
+            return Err(TooLong { affordable_seconds: replay.elapsed() * MOST_EXTRA_TASKS / extra });
+        }
     }
     for player in replay.players {
         player.finish(workload.seconds, &mut replay.outcome);
     }
-    replay.outcome
+    Ok(replay.outcome)
 }
 
 impl<'w> Replay<'w> {
@@ -79,8 +100,13 @@ impl<'w> Replay<'w> {
             workload.jobs.len(),
             workload.agents.len(),
         );
-        let players =
-            Vec::from_iter(workload.jobs.iter().enumerate().map(|(job, plan)| Player::new(job, plan)));
+        let players = Vec::from_iter(
+            workload
+                .jobs
+                .iter()
+                .enumerate()
+                .map(|(job, plan)| Player::new(job, plan, cluster.sparing.is_none())),
+        );
         Self {
             workload,
             engine: Engine::new(policy.clone(), now)
@@ -113,13 +139,36 @@ impl<'w> Replay<'w> {
             self.events.pop_first();
             self.take(event);
         }
-        let mut agents = VecDeque::from_iter(self.cluster.agents.keys().cloned());
-        for player in &mut self.players {
-            player.place_running(&mut self.cluster, &mut agents);
-        }
+        self.place_running();
         self.wanted = Some(Wanted::Tasks);
         self.take(Event::Round);
         self.deliver();
+    }
+
+    /// Puts each task where it really was. The others fill the agents in turn, and what finds no room waits.
+    fn place_running(&mut self) {
+        let mut unplaced = Vec::new();
+        for (job, plan) in self.workload.jobs.iter().enumerate() {
+            for (agent, work) in &plan.running {
+                if !agent
+                    .is_some_and(|agent| self.players[job].place(work, &agent_id(agent), &mut self.cluster))
+                {
+                    unplaced.push((job, work));
+                }
+            }
+        }
+        let mut agents = VecDeque::from_iter(self.cluster.agents.keys().cloned());
+        for (job, work) in unplaced {
+            let player = &mut self.players[job];
+            match agents
+                .iter()
+                .take(MOST_TRIED_AGENTS)
+                .position(|agent| player.place(work, agent, &mut self.cluster))
+            {
+                Some(skipped) => agents.rotate_left(skipped),
+                None => player.put_first(work),
+            }
+        }
     }
 
     fn next_moment(&self) -> Instant {
@@ -353,6 +402,7 @@ fn least_task(workload: &Workload) -> Quantities {
         let backlog = job.backlog.iter().flat_map(|(_, backlog)| backlog);
         job.running
             .iter()
+            .map(|(_, work)| work)
             .chain(job.work.iter().map(|(_, work)| work))
             .chain(backlog)
             .map(|work| player::least_for(job, work))

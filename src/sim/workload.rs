@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::model::{FrameworkInfo, Host, Quantities};
+use crate::model::{FrameworkInfo, Habits, Host, Quantities};
 
 pub(crate) struct Workload {
     /// In seconds since 1970.
@@ -24,10 +24,11 @@ pub(crate) struct PlannedJob {
     pub is_bypassing: bool,
     /// Whether it makes do with fewer cpus for a task, and runs the rest as another.
     pub is_elastic: bool,
+    pub habits: Option<Habits>,
     /// After the end of this it leaves as soon as its work is done.
     pub present: Range<f64>,
-    /// What is on the agents at the start.
-    pub running: Vec<Work>,
+    /// What is on the agents at the start, each with its position in [`Workload::agents`] if that is known.
+    pub running: Vec<(Option<usize>, Work)>,
     /// Each with the time from which it is ready to run, in that order.
     pub work: Vec<(f64, Work)>,
     /// From that time on, it has these to do again and again when it has nothing else.

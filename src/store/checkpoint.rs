@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use prost::Message;
+use rusqlite::types::Type;
 
 use crate::model::{
-    Allocation, Balance, Checkpoint, Name, Oversight, Payer, ResourceTime, Scalar, Unchecked,
+    Allocation, Balance, Boot, Checkpoint, Name, Oversight, Payer, ResourceTime, Scalar, Unchecked,
 };
+use crate::text::bounded;
 
 #[derive(Message)]
 pub(crate) struct Stored {
@@ -21,6 +23,10 @@ pub(crate) struct Stored {
     allocations: Vec<StoredAllocation>,
     #[prost(message, repeated, tag = "5")]
     terms: Vec<StoredTerm>,
+    #[prost(string, optional, tag = "6")]
+    boot_id: Option<String>,
+    #[prost(double, optional, tag = "7")]
+    boot_time: Option<f64>,
 }
 
 #[derive(Message)]
@@ -91,6 +97,8 @@ impl Stored {
             balances: checkpoint.balances.iter().map(StoredBalance::new).collect(),
             allocations: checkpoint.allocations.iter().map(StoredAllocation::new).collect(),
             terms: terms.collect(),
+            boot_id: checkpoint.boot.as_ref().map(|boot| boot.id.clone()),
+            boot_time: checkpoint.boot.as_ref().map(|boot| boot.time),
         }
     }
 
@@ -115,6 +123,11 @@ impl Stored {
         }
     }
 
+    pub(crate) fn from_column(blob: &[u8]) -> rusqlite::Result<Self> {
+        Self::decode(blob)
+            .map_err(|error| rusqlite::Error::FromSqlConversionFailure(0, Type::Blob, error.into()))
+    }
+
     pub(crate) fn into_checkpoint(self) -> Checkpoint {
         let mut periods = self.periods.into_iter().map(|period| period.start..period.end);
         Checkpoint {
@@ -123,6 +136,7 @@ impl Stored {
             balances: self.balances.into_iter().map(StoredBalance::into_balance).collect(),
             allocations: self.allocations.into_iter().map(StoredAllocation::into_allocation).collect(),
             terms: self.terms.into_iter().map(|term| (term.gate, term.since)).collect(),
+            boot: self.boot_id.zip(self.boot_time).map(|(id, time)| Boot { id, time }),
         }
     }
 }
@@ -143,8 +157,9 @@ impl StoredBalance {
 
     fn into_balance(self) -> (Payer, Balance) {
         let Self { group, name, user, past, spent } = self;
+        let group = Vec::from_iter(group.split('/').map(bounded)).join("/");
         let payer = match name {
-            Some(name) => Payer::Job { group, user, name },
+            Some(name) => Payer::Job { group, user: bounded(&user), name: bounded(&name) },
             None => Payer::Group(group),
         };
         let time =

@@ -51,9 +51,7 @@ pub(super) fn read(connection: &Connection) -> rusqlite::Result<Vec<(FrameworkId
             Ok(StateRecord::Override(order.id, Some(order.into())))
         }),
         ("SELECT x'' AS framework, * FROM checkpoint", |row| {
-            let stored = Stored::decode(row.get::<_, Vec<u8>>("message")?.as_slice());
-            let stored = stored
-                .map_err(|error| rusqlite::Error::FromSqlConversionFailure(0, Type::Blob, error.into()))?;
+            let stored = Stored::from_column(row.get_ref("message")?.as_blob()?)?;
             Ok(StateRecord::Checkpoint(Some(stored.into_checkpoint().into())))
         }),
     ];
@@ -129,7 +127,7 @@ pub(super) fn write(
         StateRecord::Pause(Some(until)) => {
             run("REPLACE INTO pauses VALUES (?, ?)", params![framework, until])
         }
-        StateRecord::Served(_) => Ok(()),
+        StateRecord::Served(_) | StateRecord::Order(..) => Ok(()),
         StateRecord::Switch(None) => run("DELETE FROM switch", params![]),
         StateRecord::Switch(Some(mode)) => {
             run("REPLACE INTO switch VALUES (1, ?)", params![*mode == Mode::Enforce])
@@ -204,11 +202,7 @@ fn lease(row: &Row<'_>) -> rusqlite::Result<Lease> {
 fn resource(row: &Row<'_>) -> rusqlite::Result<Resource> {
     let reservation = row.get::<_, Option<String>>("labels")?.map(|labels| {
         let labels = from_json(&labels)?;
-        rusqlite::Result::<_>::Ok(Arc::new(Reservation {
-            role: id(row, "role")?,
-            principal: row.get("principal")?,
-            labels,
-        }))
+        rusqlite::Result::<_>::Ok(Arc::new(Reservation::new(id(row, "role")?, row.get("principal")?, labels)))
     });
     let (name, amount) = (row.get::<_, String>("name")?, Scalar::from_f64(row.get("amount")?));
     Ok(Resource {

@@ -79,6 +79,7 @@ fn checkpoint(jobs: usize) -> Checkpoint {
             unchecked,
         }],
         terms: vec![("10.0.0.2:5055".into(), 9e8)],
+        boot: Some(crate::model::Boot { id: "b".into(), time: 8e8 }),
     }
 }
 

@@ -10,6 +10,8 @@ use crate::model::{Name, Usage};
 
 /// Agents choose the names.
 const MOST_RESOURCES: usize = 64;
+/// Less is what rounding has left.
+pub(super) const LEAST_FIGURE: f64 = 1.0e-3;
 const ALLOCATED_CPUS: usize = 1;
 
 #[derive(Clone, Debug, Default)]
@@ -75,14 +77,23 @@ impl Resources {
         Ok(Figures([usage.waiting].into_iter().chain(amounts).collect()))
     }
 
-    /// A correction can leave part of a stretch below zero, which reads as none.
     pub(super) fn decode(&self, figures: &Figures) -> Usage {
-        let figure =
-            |index: usize| figures.0.get(index).copied().filter(|figure| *figure >= 1.0e-3).unwrap_or(0.0);
+        let figure = |index: usize| figures.0.get(index).copied().unwrap_or_default();
         let kind = |offset: usize| {
             let positions = self.0.iter().enumerate();
             positions.map(|(position, name)| (name.clone(), figure(1 + 3 * position + offset))).collect()
         };
         Usage { allocated: kind(0), held: kind(1), measured: kind(2), waiting: figure(0) }
+    }
+}
+
+/// A correction can leave part of a stretch below zero, which reads as none. It may be in another book than what it
+/// corrects, so this comes after all are added up.
+pub(super) fn drop_negatives(usage: &mut Usage) {
+    for kind in [&mut usage.allocated, &mut usage.held, &mut usage.measured] {
+        kind.retain(|_, seconds| seconds >= LEAST_FIGURE);
+    }
+    if usage.waiting < LEAST_FIGURE {
+        usage.waiting = 0.0;
     }
 }

@@ -1,12 +1,15 @@
 //! The record of each framework that there has been, and of its owners.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use rusqlite::{Connection, OptionalExtension, Params, Row, params};
+use serde_json::json;
 
-use super::Database;
-use super::figures::{Figures, Resources};
+use super::figures::{Figures, Resources, drop_negatives};
+use super::{Book, UsageStore};
 use crate::model::{Account, Departure, FrameworkId, Oversight, Owner, Usage};
+use crate::sqlite::Fault;
 
 const SELECT: &str = "SELECT id, name, first_seen, frameworks.last_seen, departure, figures, \
     group_name, user, principal, roles, oversight FROM frameworks JOIN owners ON owners.key = owner";
@@ -19,19 +22,62 @@ pub(crate) struct FrameworkRecord {
     pub owner: Owner,
     pub first_seen: f64,
     pub last_seen: f64,
-    /// `None` unless this gate saw it go.
+    /// `None` unless a gate saw it go.
     pub departure: Option<Departure>,
     pub usage: Usage,
 }
 
-impl Database<'_> {
-    /// The last seen first.
-    pub(crate) fn latest_frameworks(&self, most: usize) -> rusqlite::Result<Vec<FrameworkRecord>> {
-        self.select("ORDER BY frameworks.last_seen DESC LIMIT ?", [most.min(i64::MAX as usize) as i64])
+/// Each of these blocks, and gives the last seen first.
+impl UsageStore {
+    pub(crate) fn latest_frameworks(&self, most: usize) -> Result<Vec<FrameworkRecord>, Fault> {
+        let limit = most.min(i64::MAX as usize) as i64;
+        self.gather(most, |book| book.select("ORDER BY frameworks.last_seen DESC LIMIT ?", [limit]))
     }
 
-    /// Those that have `text` as their id, or else as their name, or else as the end of their id. The last seen first.
-    pub(crate) fn find_frameworks(&self, text: &str, most: usize) -> rusqlite::Result<Vec<FrameworkRecord>> {
+    /// Those that have `text` as their id, or else as their name, or else as the end of their id.
+    pub(crate) fn find_frameworks(&self, text: &str, most: usize) -> Result<Vec<FrameworkRecord>, Fault> {
+        self.gather(most, |book| book.find_frameworks(text, most))
+    }
+
+    /// What one book finds may have a part of its life in each of the others.
+    fn gather(
+        &self,
+        most: usize,
+        find: impl Fn(&Book<'_>) -> rusqlite::Result<Vec<FrameworkRecord>>,
+    ) -> Result<Vec<FrameworkRecord>, Fault> {
+        let mut parts = self.shelf.read(|book| find(&book))?;
+        if parts.len() > 1 {
+            let ids = BTreeSet::from_iter(parts.into_iter().flatten().map(|record| record.id));
+            parts = self.shelf.read(|book| {
+                book.select("WHERE id IN (SELECT value FROM json_each(?))", [json!(ids).to_string()])
+            })?;
+        }
+        let mut parts = Vec::from_iter(parts.into_iter().flatten());
+        parts.sort_by(|one, other| other.last_seen.total_cmp(&one.last_seen));
+        let mut records = Vec::<FrameworkRecord>::new();
+        let mut positions = BTreeMap::new();
+        for part in parts {
+            let position = *positions.entry(part.id.clone()).or_insert(records.len());
+            match records.get_mut(position) {
+                Some(latest) => latest.add_earlier(&part),
+                None => records.push(part),
+            }
+        }
+        records.truncate(most);
+        records.iter_mut().for_each(|record| drop_negatives(&mut record.usage));
+        Ok(records)
+    }
+}
+
+impl FrameworkRecord {
+    fn add_earlier(&mut self, part: &Self) {
+        self.first_seen = self.first_seen.min(part.first_seen);
+        self.usage += &part.usage;
+    }
+}
+
+impl Book<'_> {
+    fn find_frameworks(&self, text: &str, most: usize) -> rusqlite::Result<Vec<FrameworkRecord>> {
         let by_end = "frameworks.key IN (SELECT key FROM frameworks WHERE substr(id, -length(?1)) = ?1)";
         for condition in ["id = ?1", "name = ?1", by_end] {
             let rest = format!("WHERE {condition} ORDER BY +frameworks.last_seen DESC LIMIT ?2");
@@ -41,6 +87,11 @@ impl Database<'_> {
             }
         }
         Ok(Vec::new())
+    }
+
+    pub(super) fn framework_key(&self, id: &str) -> rusqlite::Result<Option<i64>> {
+        let mut query = self.connection.prepare_cached("SELECT key FROM frameworks WHERE id = ?")?;
+        query.query_one([id], |row| row.get(0)).optional()
     }
 
     pub(super) fn framework_names(&self, key: i64) -> rusqlite::Result<Option<(String, String)>> {

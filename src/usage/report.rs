@@ -1,19 +1,25 @@
-//! Adds up the use in a stretch of time.
+//! Adds up the use in a stretch of time, over all books.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use foldhash::HashMap;
-use rusqlite::OptionalExtension;
 
-use super::Database;
-use super::Gap;
 use super::buckets::{Buckets, Series, split_subject};
-use super::figures::{Figures, Resources, allocated_cpus};
+use super::figures::{Figures, LEAST_FIGURE, Resources, allocated_cpus, drop_negatives};
+use super::{Book, UsageStore};
 use crate::api::By;
 use crate::model::{Name, Oversight, Owner, ResourceTime, Usage};
+use crate::sqlite::Fault;
 
-const MOST_GAPS: i64 = 10_000;
+pub(crate) struct Selection {
+    pub by: By,
+    pub during: Range<f64>,
+    /// It does not bound groups.
+    pub most: usize,
+    /// Whether a group leaves out those below it.
+    pub is_flat: bool,
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Row {
@@ -25,88 +31,74 @@ pub(crate) struct Row {
     /// The parts of what was allocated that the gate had no say in.
     pub observed: ResourceTime,
     pub bypassing: ResourceTime,
-}
-
-pub(crate) struct Coverage {
-    /// From the first record that is kept to the last save.
-    pub recorded: Option<Range<f64>>,
-    pub gaps: Vec<Gap>,
+    /// Whether it includes other rows.
+    pub is_total: bool,
 }
 
 /// For each [`Oversight`].
 type Sums = [Figures; 3];
 
-impl Database<'_> {
-    /// Groups come as a tree, each with those below it. Of other rows there are at most `most`, those with the
-    /// most cpus first.
-    pub(crate) fn report(&self, by: By, during: &Range<f64>, most: usize) -> rusqlite::Result<Vec<Row>> {
-        let Some(recorded) = self.recorded()? else { return Ok(Vec::new()) };
-        let (buckets, resources) =
-            (Buckets::load(self.connection, recorded.end)?, Resources::load(self.connection)?);
-        let mut rows = match by {
-            By::Framework => self.by_framework(&buckets, &resources, during, most)?,
-            _ => self.by_owner(&buckets, &resources, during, by)?,
-        };
-        rows.retain(|row| !row.usage.is_empty());
-        if by == By::Group {
-            rows.sort_by(|one, other| one.name.split('/').cmp(other.name.split('/')));
+impl UsageStore {
+    /// Blocks while it reads. Groups come as a tree, and other rows with the most cpus first.
+    pub(crate) fn report(&self, selection: &Selection) -> Result<Vec<Row>, Fault> {
+        let Selection { by, during, most, is_flat } = selection;
+        let parts = if *by == By::Framework {
+            let largest = self.shelf.read(|book| book.largest_frameworks(during, *most))?;
+            let ids = BTreeSet::from_iter(largest.into_iter().flatten());
+            self.shelf.read(|book| book.by_framework(during, &ids))?
         } else {
-            rows.sort_by(|one, other| {
-                other.cpus().total_cmp(&one.cpus()).then_with(|| one.id.cmp(&other.id))
-            });
-            rows.truncate(most);
+            self.shelf.read(|book| book.by_owner(selection))?
+        };
+        let mut by_subject = BTreeMap::<String, Row>::new();
+        for part in parts.into_iter().flatten() {
+            by_subject.entry(part.id.as_ref().unwrap_or(&part.name).clone()).or_default().add(part);
+        }
+        let mut rows = Vec::from_iter(by_subject.into_values().filter_map(Row::without_negatives));
+        if *by != By::Group {
+            rows.sort_by(|one, other| other.cpus().total_cmp(&one.cpus()));
+            rows.truncate(*most);
+            return Ok(rows);
+        }
+        rows.sort_by(|one, other| one.name.split('/').cmp(other.name.split('/')));
+        for next in 1..rows.len() {
+            let below = rows[next].name.strip_prefix(&rows[next - 1].name);
+            rows[next - 1].is_total = !is_flat && below.is_some_and(|below| below.starts_with('/'));
         }
         Ok(rows)
     }
+}
 
-    pub(crate) fn coverage(&self, during: &Range<f64>) -> rusqlite::Result<Coverage> {
-        let mut query = self.connection.prepare_cached(
-            "SELECT max(since, ?1), min(until, ?2), nullif(gate, '') FROM gaps
-             WHERE until > ?1 AND since < ?2 ORDER BY since LIMIT ?3",
-        )?;
-        let gaps = query.query_map((during.start, during.end, MOST_GAPS), |row| {
-            Ok(Gap { during: row.get(0)?..row.get(1)?, gate: row.get(2)? })
-        })?;
-        Ok(Coverage { recorded: self.recorded()?, gaps: gaps.collect::<Result<_, _>>()? })
-    }
-
-    fn recorded(&self) -> rusqlite::Result<Option<Range<f64>>> {
-        self.connection
-            .query_one("SELECT since, until FROM extent", [], |row| Ok(row.get(0)?..row.get(1)?))
-            .optional()
-    }
-
-    fn by_owner(
+impl Book<'_> {
+    fn scan(
         &self,
-        buckets: &Buckets<'_>,
-        resources: &Resources,
+        series: Series,
         during: &Range<f64>,
-        by: By,
-    ) -> rusqlite::Result<Vec<Row>> {
+        visit: impl FnMut(i64, &[u8], f64),
+    ) -> rusqlite::Result<()> {
+        let Some(extent) = self.extent()? else { return Ok(()) };
+        Buckets::load(self.connection, extent.end)?.scan(series, during, visit)
+    }
+
+    fn by_owner(&self, selection: &Selection) -> rusqlite::Result<Vec<Row>> {
         let mut by_key = HashMap::<i64, Figures>::default();
-        buckets.scan(Series::Owners, during, |key, blob, part| {
+        self.scan(Series::Owners, &selection.during, |key, blob, part| {
             by_key.entry(key).or_default().add_blob(blob, part)
         })?;
         let mut by_name = BTreeMap::<String, Sums>::new();
         for (key, figures) in by_key {
             let Some(owner) = self.owner(key)? else { continue };
-            for name in names_of(&owner, by) {
+            for name in names_of(&owner, selection) {
                 by_name.entry(name.into()).or_default()[owner.oversight as usize].add_figures(&figures);
             }
         }
-        Ok(by_name.into_iter().map(|(name, sums)| Row::new(name, None, &sums, resources)).collect())
+        let resources = Resources::load(self.connection)?;
+        Ok(by_name.into_iter().map(|(name, sums)| Row::new(name, None, &sums, &resources)).collect())
     }
 
-    /// There may be millions, so a first pass only finds the largest.
-    fn by_framework(
-        &self,
-        buckets: &Buckets<'_>,
-        resources: &Resources,
-        during: &Range<f64>,
-        most: usize,
-    ) -> rusqlite::Result<Vec<Row>> {
+    /// Their ids. There may be millions, so this pass only adds up cpus.
+    fn largest_frameworks(&self, during: &Range<f64>, most: usize) -> rusqlite::Result<Vec<String>> {
         let mut cpus = HashMap::<i64, f64>::default();
-        buckets.scan(Series::Frameworks, during, |subject, blob, part| {
+        self.scan(Series::Frameworks, during, |subject, blob, part| {
             *cpus.entry(split_subject(subject).0).or_default() += allocated_cpus(blob) * part;
         })?;
         let mut largest = Vec::from_iter(cpus);
@@ -116,18 +108,29 @@ impl Database<'_> {
             });
             largest.truncate(most);
         }
-        let mut by_key: HashMap<i64, Sums> =
-            largest.into_iter().map(|(key, _)| (key, Sums::default())).collect();
-        buckets.scan(Series::Frameworks, during, |subject, blob, part| {
+        let mut ids = Vec::new();
+        for (key, _) in largest {
+            ids.extend(self.framework_names(key)?.map(|(id, _)| id));
+        }
+        Ok(ids)
+    }
+
+    fn by_framework(&self, during: &Range<f64>, ids: &BTreeSet<String>) -> rusqlite::Result<Vec<Row>> {
+        let mut by_key = HashMap::<i64, Sums>::default();
+        for id in ids {
+            by_key.extend(self.framework_key(id)?.map(|key| (key, Sums::default())));
+        }
+        self.scan(Series::Frameworks, during, |subject, blob, part| {
             let (key, oversight) = split_subject(subject);
             if let Some(sums) = by_key.get_mut(&key) {
                 sums[oversight as usize].add_blob(blob, part);
             }
         })?;
+        let resources = Resources::load(self.connection)?;
         let mut rows = Vec::new();
         for (key, sums) in by_key {
             rows.extend(
-                self.framework_names(key)?.map(|(id, name)| Row::new(name, Some(id), &sums, resources)),
+                self.framework_names(key)?.map(|(id, name)| Row::new(name, Some(id), &sums, &resources)),
             );
         }
         Ok(rows)
@@ -142,7 +145,24 @@ impl Row {
         }
         let allocated = |oversight: Oversight| resources.decode(&sums[oversight as usize]).allocated;
         let (observed, bypassing) = (allocated(Oversight::Observed), allocated(Oversight::Bypassing));
-        Self { name, id, usage: resources.decode(&all), observed, bypassing }
+        Self { name, id, usage: resources.decode(&all), observed, bypassing, is_total: false }
+    }
+
+    fn add(&mut self, part: Self) {
+        self.name = part.name;
+        self.id = part.id;
+        self.usage += &part.usage;
+        self.observed += &part.observed;
+        self.bypassing += &part.bypassing;
+    }
+
+    /// `None` if nothing is left.
+    fn without_negatives(mut self) -> Option<Self> {
+        drop_negatives(&mut self.usage);
+        for part in [&mut self.observed, &mut self.bypassing] {
+            part.retain(|_, seconds| seconds >= LEAST_FIGURE);
+        }
+        (!self.usage.is_empty()).then_some(self)
     }
 
     fn cpus(&self) -> f64 {
@@ -151,10 +171,10 @@ impl Row {
 }
 
 /// The rows that an owner's use counts in.
-fn names_of(owner: &Owner, by: By) -> Vec<&str> {
-    match by {
-        By::Group if !owner.group.is_empty() => owner.groups().collect(),
-        By::Group | By::Framework => vec![""],
+fn names_of<'a>(owner: &'a Owner, selection: &Selection) -> Vec<&'a str> {
+    match selection.by {
+        By::Group if !owner.group.is_empty() && !selection.is_flat => owner.groups().collect(),
+        By::Group | By::Framework => vec![&owner.group],
         By::User => vec![&owner.user],
         By::Principal => vec![&owner.principal],
         By::Role => vec![&owner.roles],

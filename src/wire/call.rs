@@ -232,9 +232,9 @@ pub(crate) fn probe(framework: &FrameworkId) -> Vec<u8> {
 }
 
 /// The same call made harmless, unless it has nothing beside a REVIVE that the master could refuse.
-pub(crate) fn probe_like(encoding: Encoding, body: &[u8], has_usual_path: bool) -> Result<Option<Vec<u8>>> {
+pub(crate) fn probe_like(encoding: Encoding, body: &[u8]) -> Result<Option<Vec<u8>>> {
     let message = Message::parse(encoding, body)?;
-    let is_plain = has_usual_path && message.has_only(&[call::FRAMEWORK_ID, call::TYPE, call::REVIVE]);
+    let is_plain = message.has_only(&[call::FRAMEWORK_ID, call::TYPE, call::REVIVE]);
     Ok((!is_plain)
         .then(|| message.with([(call::TYPE, Type::Request.into()), (call::REQUEST, Value::message([]))])))
 }

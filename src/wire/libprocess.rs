@@ -25,6 +25,11 @@ impl Pid {
     pub(crate) fn master(address: SocketAddr) -> Self {
         Self { id: "master".into(), address }
     }
+
+    /// Another actor in the same process, whom no driver takes for its master.
+    pub(crate) fn stranger(&self) -> Self {
+        Self { id: "offergate".into(), address: self.address }
+    }
 }
 
 impl FromStr for Pid {
@@ -53,11 +58,6 @@ pub(crate) struct DriverMessage {
 }
 
 impl DriverMessage {
-    /// A message that no actor has a handler for. Its answer says whether the actor exists.
-    pub(crate) fn knock() -> Self {
-        Self { name: "offergate.Knock".into(), body: Bytes::new() }
-    }
-
     /// It has no User-Agent, since before 1.4 a message with libprocess's own gets no answer.
     pub(crate) fn encode(&self, from: &Pid, to: &Pid) -> Vec<u8> {
         let Self { name, body } = self;

@@ -12,6 +12,7 @@ use super::schema::{Enumeration, Field};
 use super::value::{Value, Writer};
 use super::{Encoding, Error, MAX_ENTRIES, MAX_FIELDS, Result, json};
 use crate::model::Name;
+use crate::text::bounded;
 
 /// The fields of a message, one level deep, as spans of its bytes.
 ///
@@ -309,5 +310,5 @@ pub(super) fn lossy(text: &[u8]) -> Cow<'_, str> {
 }
 
 pub(super) fn read_name(name: &[u8]) -> Name {
-    Name::usual(name).unwrap_or_else(|| lossy(name).as_ref().into())
+    Name::usual(name).unwrap_or_else(|| bounded(&lossy(name)).as_str().into())
 }

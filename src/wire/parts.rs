@@ -4,15 +4,18 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::constraints::read_filters;
-use super::message::read_name;
+use super::message::{lossy, read_name};
 use super::schema::{
     Field, attribute, capability, command, disk, disk_source, environment, executor_info, framework_info, id,
     label, labels, pb, persistence, range, ranges, reservation, resource, scalar, text, variable,
 };
 use super::{Error, Message, Result};
 use crate::model::{
-    Command, Executor, FrameworkId, FrameworkInfo, Host, Ports, Reservation, Resource, Role, Scalar,
+    Command, Executor, FrameworkId, FrameworkInfo, Host, Ports, Reservation, Resource, Role, Scalar, secrets,
 };
+use crate::text::bounded;
+
+const MOST_FRAMEWORK_LABELS: usize = 1000;
 
 /// An identifier type of the model.
 pub(crate) trait Id: for<'a> From<&'a [u8]> {}
@@ -54,6 +57,11 @@ impl Message<'_> {
             Ok(())
         })?;
         Ok((scalars, ports))
+    }
+
+    /// For a text that the gate keeps.
+    fn bounded_string(&self, field: Field) -> Result<Option<String>> {
+        Ok(self.text(field)?.map(|text| bounded(&lossy(&text))))
     }
 
     pub(super) fn labels(&self, field: Field) -> Result<Vec<(String, String)>> {
@@ -120,10 +128,9 @@ fn read_reservation(entry: &Message<'_>) -> Result<(Option<Role>, Option<Arc<Res
     };
     let role = role.filter(|role| **role != *Role::DEFAULT.as_bytes()).map(|role| Role::from(&*role));
     let (Some(owner), Some(dynamic)) = (role.clone(), dynamic) else { return Ok((role, None)) };
-    let mut labels = dynamic.labels(reservation::LABELS)?;
-    labels.sort();
+    let labels = dynamic.labels(reservation::LABELS)?;
     let principal = dynamic.string(reservation::PRINCIPAL)?;
-    Ok((role, Some(Arc::new(Reservation { role: owner, principal, labels }))))
+    Ok((role, Some(Arc::new(Reservation::new(owner, principal, labels)))))
 }
 
 pub(super) fn read_executor(info: &Message<'_>) -> Result<Executor> {
@@ -164,15 +171,16 @@ pub(super) fn read_framework(info: &Message<'_>) -> Result<FrameworkInfo> {
     } else {
         vec![info.role(framework_info::ROLE)?.unwrap_or_else(|| Role::DEFAULT.into())]
     };
+    let labels = info.labels(framework_info::LABELS)?;
     Ok(FrameworkInfo {
         id: info.id::<FrameworkId>(framework_info::ID)?.filter(|id| !id.as_ref().is_empty()),
-        name: info.string(framework_info::NAME)?.unwrap_or_default(),
-        user: info.string(framework_info::USER)?.unwrap_or_default(),
-        principal: info.string(framework_info::PRINCIPAL)?,
-        hostname: info.string(framework_info::HOSTNAME)?,
-        webui_url: info.string(framework_info::WEBUI_URL)?,
+        name: info.bounded_string(framework_info::NAME)?.unwrap_or_default(),
+        user: info.bounded_string(framework_info::USER)?.unwrap_or_default(),
+        principal: info.bounded_string(framework_info::PRINCIPAL)?,
+        hostname: info.bounded_string(framework_info::HOSTNAME)?,
+        webui_url: info.string(framework_info::WEBUI_URL)?.as_deref().map(secrets::bounded_value),
         roles,
-        labels: info.labels(framework_info::LABELS)?,
+        labels: labels.iter().take(MOST_FRAMEWORK_LABELS).map(secrets::bounded_label).collect(),
         failover_timeout: info.double(framework_info::FAILOVER_TIMEOUT)?.unwrap_or_default(),
         // The master judges whether they are valid.
         offer_filters: read_filters(info).unwrap_or_default(),

@@ -3,6 +3,8 @@
 pub(crate) mod departed;
 mod reader;
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use prost::Message as _;
 
 pub(crate) use reader::Reader;
@@ -12,15 +14,40 @@ use super::message::read_name;
 use super::parts::read_framework;
 pub(crate) use super::schema::pb::operator_call::Type as Query;
 use super::schema::{
-    flag, flag_list, framework_entry, framework_list, master_entry, master_info, operator_response, pb,
-    quota_config, quota_entry, quota_status, scalar,
+    agent_entry, agent_info, agent_list, flag, flag_list, framework_entry, framework_list, master_entry,
+    master_info, metric, metric_list, operator_call, operator_response, pb, quota_config, quota_entry,
+    quota_status, scalar,
 };
 use super::trial::read_region;
 use super::{Encoding, Message, Result};
-use crate::model::{FrameworkId, Quota, Scalar, Snapshot};
+use crate::model::{AgentId, FrameworkId, Quota, Scalar, Snapshot};
 
 pub(crate) fn request(what: Query) -> Vec<u8> {
-    pb::OperatorCall { r#type: Some(what.into()), teardown: None }.encode_to_vec()
+    let get_metrics = (what == Query::GetMetrics).then_some(pb::Marker {});
+    pb::OperatorCall { r#type: Some(what.into()), get_metrics, teardown: None }.encode_to_vec()
+}
+
+/// What somebody else's call asks for, if it is sure to change nothing.
+pub(crate) fn reading_in(encoding: Encoding, body: &[u8]) -> Option<Query> {
+    let call = Message::parse(encoding, body).ok()?;
+    let query = match encoding {
+        Encoding::Json => call.enumeration(operator_call::TYPE).ok()??,
+        // Of several types the master takes the last that it knows, and it knows more than the gate.
+        Encoding::Protobuf => Query::try_from(call.integer(operator_call::TYPE)?).ok()?,
+    };
+    (query != Query::Teardown).then_some(query)
+}
+
+/// The answer to GET_METRICS, with only the names that are wanted.
+pub(crate) fn metrics(body: &[u8], is_wanted: impl Fn(&str) -> bool) -> Result<BTreeMap<String, f64>> {
+    let list = Message::parse(Encoding::Protobuf, body)?.required(operator_response::GET_METRICS)?;
+    let mut wanted = BTreeMap::new();
+    list.list(metric_list::METRICS, |entry| {
+        let name = entry.string(metric::NAME)?.filter(|name| is_wanted(name));
+        wanted.extend(name.zip(entry.double(metric::VALUE)?));
+        Ok(())
+    })?;
+    Ok(wanted)
 }
 
 /// What a master tells of itself.
@@ -56,6 +83,12 @@ pub(crate) fn quotas(body: &[u8]) -> Result<Vec<Quota>> {
     })
 }
 
+pub(crate) fn registered_agents(body: &[u8]) -> Result<BTreeSet<AgentId>> {
+    let list = Message::parse(Encoding::Protobuf, body)?.required(operator_response::GET_AGENTS)?;
+    let id = |entry: Message<'_>| entry.required(agent_entry::AGENT_INFO)?.required_id(agent_info::ID);
+    Ok(list.list(agent_list::AGENTS, id)?.into_iter().collect())
+}
+
 pub(crate) fn flag(body: &[u8], name: &str) -> Result<Option<String>> {
     let list = Message::parse(Encoding::Protobuf, body)?.required(operator_response::GET_FLAGS)?;
     let flags =
@@ -65,7 +98,8 @@ pub(crate) fn flag(body: &[u8], name: &str) -> Result<Option<String>> {
 
 pub(crate) fn teardown(framework: &FrameworkId) -> Vec<u8> {
     let teardown = pb::Teardown { framework_id: Some(id(framework)) };
-    pb::OperatorCall { r#type: Some(Query::Teardown.into()), teardown: Some(teardown) }.encode_to_vec()
+    pb::OperatorCall { r#type: Some(Query::Teardown.into()), get_metrics: None, teardown: Some(teardown) }
+        .encode_to_vec()
 }
 
 /// The master's copy of one FrameworkInfo, as it is encoded in the answer to GET_FRAMEWORKS.

@@ -3,10 +3,14 @@
 //! A driver also takes v1 events, but it then drops the uuid of updates, and frameworks that
 //! acknowledge for themselves stall.
 
+mod separate_calls;
+
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use prost::Message as _;
+
+pub(crate) use separate_calls::as_call;
 
 use super::Encoding::Protobuf;
 use super::call::id;
@@ -109,6 +113,12 @@ pub(crate) fn registered(record: &[u8], is_again: bool) -> Result<DriverMessage>
         if is_again { "FrameworkReregisteredMessage" } else { "FrameworkRegisteredMessage" },
         fields,
     ))
+}
+
+/// Its answer says whether the scheduler exists, but only for a kind of message that the driver knows. This one
+/// reaches no callback: libmesos ignores it for its sender, and mesos-go for having more PIDs than offers.
+pub(crate) fn knock() -> DriverMessage {
+    driver_message("ResourceOffersMessage", [(resource_offers_message::PIDS, Value::text(""))])
 }
 
 /// Any error makes a driver abort.

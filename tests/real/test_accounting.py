@@ -86,10 +86,9 @@ def test_use_adds_up_across_a_failover_of_the_master_and_is_measured_on_the_agen
     assert "offergate_framework_measured{" in metrics
 
 
-def test_a_standby_carries_on_a_budget_and_says_where_the_earlier_use_is(lab):
+def test_a_standby_carries_on_a_budget_and_has_the_whole_bill(lab):
     path = f"zk://{lab.zookeeper()}/offergate"
     hollow_cluster(lab, 1)
-    # The use during the takeover is booked at once, some seconds later. That must not leap over the warning.
     policy = BY_USER + '[groups.team]\nlimits = { cpus = 4 }\nbudget = { cpus = "100s", per = "month" }\n'
     first, second = Contender(lab, policy, path), Contender(lab, policy, path)
     assert wait(first.is_active)
@@ -106,8 +105,4 @@ def test_a_standby_carries_on_a_budget_and_says_where_the_earlier_use_is(lab):
     assert 98 <= spent <= 110 and job.lost <= 4 * len(job.rescinded())
     assert "budget_low" in second.log()
 
-    first.start()
-    parts = [usage(lab, "group", admin=gate.admin)["team"]["allocated"]["cpus"] for gate in (first, second)]
-    assert sum(parts) == pytest.approx(spent, rel=0.02)
-    assert f"The gate at {first.listen} has it." in lab.cli("usage", admin=second.admin).stderr
-    assert wait(lambda: f"the active gate is {second.listen}" in lab.cli("usage", admin=first.admin).stderr)
+    assert is_close(usage(lab, "group", admin=second.admin)["team"], spent)

@@ -23,8 +23,8 @@ def test_caps_are_reached_and_never_passed_in_every_mix_of_encodings(lab):
     assert wait(lambda: all(f.count("TASK_FINISHED") >= 6 for f in polite) and all(f.refused() for f in grabby))
     assert [(lab.peak(f), f.refused()) for f in polite] == [(3, 0)] * 4
     assert [lab.peak(f, name="mem") for f in grabby] == [128] * 4
-    cut = next(status for status in grabby[-1].states.values() if status["state"] == "TASK_ERROR")
-    assert "limit of mem:128" in cut["message"] and "uuid" not in cut
+    cut = next(status for status in grabby[-1].states.values() if "limit of mem:128" in status.get("message", ""))
+    assert cut["state"] == "TASK_ERROR" and "uuid" not in cut
 
 
 def test_executors_and_task_groups_count(lab):

@@ -238,7 +238,7 @@ def test_warnings_and_errors_of_orders_stay_until_they_are_dismissed(lab, page, 
     lab.gate()
     config = lab.dir / "offergate.toml"
     lab.stop_gate(signal.SIGTERM)
-    config.write_text(re.sub(r"state_dir.*", "", config.read_text()))
+    config.write_text(re.sub(r"state_dir.*", "state_dir = false", config.read_text()))
     lab.start_gate()
     job = Framework(lab, "job", idle())
     page.clock.install()

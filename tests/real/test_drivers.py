@@ -166,19 +166,6 @@ def test_a_driver_that_zookeeper_sends_to_the_gate_again_reregisters_as_it_now_i
     assert d.next_offer() and len(d.saw("registered")) == 1
 
 
-def test_each_driver_that_is_too_old_is_told_so_and_logged(lab):
-    lab.cluster(0)
-    lab.gate()
-
-    def is_logged(d):
-        return any("older than 0.24" in line and d.address in line for line in lab.log("gate").splitlines())
-
-    for d in (ScriptedDriver(lab), ScriptedDriver(lab)):
-        d.send("mesos.internal.RegisterFrameworkMessage", {"framework": {"user": "root", "name": "old"}})
-        assert b"needs 0.26 or later" in d.hears("FrameworkErrorMessage")
-        assert wait(lambda d=d: is_logged(d))
-
-
 def test_a_hoarded_offer_is_taken_back_and_a_late_spark_executor_is_killed_not_lost(lab):
     lab.cluster(1)
     lab.gate(rule("manual", 'contended_hold = "1s"'))

@@ -215,7 +215,8 @@ def test_a_reload_moves_the_gate_to_other_masters(lab):
     other = free_address()
     lab.master(other)
     lab.write_config("", mesos=f'masters = "{other}"')
-    assert wait(lambda: other.encode() in request(lab.url, "GET", "/state")[2])
+    assert wait(lambda: other in (lab.ask("status")["leader"] or ""))
+    assert request(lab.url, "GET", "/flags")[2] == request(other, "GET", "/flags")[2]
 
 
 def test_a_call_of_type_unknown_is_kept_from_the_master_which_it_would_crash(lab):

@@ -21,6 +21,8 @@ ROOTS = {
 DRIVER_MESSAGES = """
     FrameworkRegistered ResourceOffers RescindResourceOffer StatusUpdate LostSlave ExitedExecutor
     ExecutorToFramework FrameworkError Authenticate AuthenticationMechanisms AuthenticationStep
+    RegisterFramework ReregisterFramework UnregisterFramework LaunchTasks KillTask ReviveOffers ReconcileTasks
+    StatusUpdateAcknowledgement
 """
 
 
@@ -43,7 +45,12 @@ def compare(ours, theirs, seen):
 
 def test_every_field_that_we_declare_is_as_mesos_has_it():
     ours, seen = schema.compile_folder(ROOT / "proto"), set()
-    roots = [*ROOTS.items(), ("FrameworkRegisteredMessage", "mesos.internal.FrameworkReregisteredMessage")]
+    alike = {
+        "FrameworkRegistered": "FrameworkReregistered",
+        "UnregisterFramework": "ResourceRequest",
+        "ExecutorToFramework": "FrameworkToExecutor",
+    }
+    roots = [*ROOTS.items(), *((f"{one}Message", f"mesos.internal.{other}Message") for one, other in alike.items())]
     roots += [(f"{name}Message", f"mesos.internal.{name}Message") for name in DRIVER_MESSAGES.split()]
     for name, theirs in roots:
         compare(ours.FindMessageTypeByName(f"mesos.{name}"), schema.mesos().FindMessageTypeByName(theirs), seen)

@@ -1,5 +1,6 @@
 """Two gates, elected through a real ZooKeeper."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -145,3 +146,78 @@ def test_an_election_may_be_held_at_zookeepers_root(lab):
     # A gate is listed as a master is, so another gate can find it there.
     lab.gate(mesos=f'masters = "zk://{zookeeper}/"')
     assert lab.ask("status")["leader"] == f"http://{first.listen}"
+
+
+def launches_more(driver):
+    before = len(driver.tasks("TASK_FINISHED"))
+    return wait(lambda: len(driver.tasks("TASK_FINISHED")) >= before + 4)
+
+
+def test_a_driver_on_a_plain_address_is_served_whichever_gate_is_active(lab):
+    path = f"zk://{lab.zookeeper()}/offergate"
+    lab.cluster(2)
+    first, second = Contender(lab, TEAM, path), Contender(lab, TEAM, path)
+    busy, steady = Driver(lab, "busy", url=second.listen, seconds=1), Driver(lab, "steady", url=second.listen)
+    assert wait(lambda: lab.using(steady) == 3) and launches_more(busy)
+    assert len(lab.ask("status", admin=second.admin)["drivers"]) == 2
+
+    # Its own gate crashes as a standby, becomes active, and stands by again.
+    second.stop(signal.SIGKILL)
+    second.start()
+    assert launches_more(busy)
+    first.stop(signal.SIGKILL)
+    steady.call("killTask", {"value": "0"})
+    assert wait(second.is_active) and launches_more(busy)
+    first.start()
+    second.stop(signal.SIGTERM)
+    second.start()
+    assert launches_more(busy) and first.is_active()
+
+    assert steady.tasks("TASK_KILLED", "TASK_LOST") == {"0"} and wait(lambda: lab.using(steady) == 3)
+    assert lab.peak(busy) == lab.peak(steady) == 3 and not busy.saw("error") and not steady.saw("error")
+    steady.kill()
+    assert wait(lambda: not lab.at_master(steady))
+    second.stop(signal.SIGTERM)
+    busy.kill()
+    second.start()
+    assert wait(lambda: not lab.at_master(busy))
+
+
+def test_a_standby_gives_way_to_a_new_scheduler_and_takes_no_stranger_for_a_gate(lab):
+    path = f"zk://{lab.zookeeper()}/offergate"
+    lab.cluster(1)
+    first, second = Contender(lab, TEAM, path), Contender(lab, TEAM, path)
+    old = Driver(lab, "marathon", url=second.listen, failover_timeout=600)
+    assert wait(lambda: lab.using(old) == 3)
+    new = Driver(lab, "marathon", url=first.listen, failover_timeout=600, id={"value": old.id})
+    assert "failed over" in old.sees("error")["message"] and new.sees("registered")
+    assert lab.using(old) == 3 and not new.saw("error")
+    headers = {"offergate-key": "guess", "offergate-driver": "scheduler@127.0.0.1:1"}
+    assert request(first.listen, "POST", "/offergate/drivers/moved", old.id.encode(), headers)[0] == 503
+
+
+def test_an_upgrade_in_place_keeps_the_lead_and_disconnects_no_driver(lab):
+    path = f"zk://{lab.zookeeper()}/offergate"
+    lab.cluster(1)
+    first, second = Contender(lab, TEAM, path), Contender(lab, TEAM, path)
+    driver = Driver(lab, "marathon", url=path, seconds=1)
+    assert launches_more(driver)
+    for upgrades in (1, 2):
+        first.process.send_signal(signal.SIGUSR2)
+        assert wait(lambda n=upgrades: first.log().count("in the place that it had before") == n)
+        assert launches_more(driver)
+    assert first.is_active() and "now the active one" not in second.log()
+    assert not driver.saw("disconnected") and not driver.saw("reregistered") and lab.peak(driver) == 3
+
+
+def test_gates_hold_their_election_on_the_zookeeper_that_mesos_bundles(lab):
+    path = f"zk://{lab.zookeeper(os.environ['OLD_ZOOKEEPER'])}/offergate"
+    lab.cluster(1)
+    first, second = Contender(lab, TEAM, path), Contender(lab, TEAM, path)
+    driver = Driver(lab, "spark", url=path)
+    assert wait(lambda: lab.using(driver) == 3)
+    lab.ask("mode", "enforce", admin=first.admin)
+    first.process.send_signal(signal.SIGUSR2)
+    assert serves(lab, second, driver) and lab.ask("status", admin=second.admin)["mode"] == "enforce"
+    assert wait(lambda: len(lab.ask("status", admin=second.admin)["gates"]) == 2)
+    assert not lab.ask("status", admin=second.admin)["warnings"] and not driver.saw("error")

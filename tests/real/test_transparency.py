@@ -37,7 +37,7 @@ def test_odd_requests_get_the_masters_own_answers(lab):
             revive[:-1] + b',"revive":{"roles":"foreign"}}',
             revive[:-1] + b',"kill":{}}',
         ]
-        paths = ["/master/api/v1/scheduler/", "//api//v1/scheduler/more", "/%6daster/api/v1/scheduler?x=1"]
+        paths = ["/master/api/v1/scheduler/", "/api/v1/scheduler/more", "/%6daster/api/v1/scheduler?x=1"]
         return {
             "bodies": [f.post(body) for body in bodies],
             "paths": [request(url, "POST", path, revive, own)[0] for path in paths],

@@ -41,7 +41,7 @@ export function header(page, { status, outage }) {
   ];
 }
 
-const notice = (tone, title, ...text) => h(`div.notice.${tone}`, h("strong", title), " ", text);
+export const notice = (tone, title, ...text) => h(`div.notice.${tone}`, h("strong", title), " ", text);
 
 export function notices({ status, outage }) {
   if (outage) {
@@ -52,7 +52,9 @@ export function notices({ status, outage }) {
   const { config, mode, obstacle, unsaved, warnings } = status;
   return [
     obstacle && notice("waits", "Not ready:", obstacle),
-    config.error && notice("bad", "The saved config is not in force.", "The last good one is.", h("pre", config.error)),
+    config.error &&
+      notice("bad", "A saved file is not in force.", "Its last good text is, if it has one.", h("pre", config.error)),
+    config.warnings.length > 0 && notice("waits", "The config has warnings.", h("pre", config.warnings.join("\n"))),
     mode !== "config" &&
       notice(
         "waits",

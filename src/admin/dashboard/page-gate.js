@@ -11,7 +11,7 @@ const frameworkColumn = { title: "Framework", cell: ({ id, name }) => frameworkL
 export const load = () => null;
 
 export function view(_data, query, status) {
-  const { config, observed, drivers, awaited } = status;
+  const { config, observed, drivers, awaited, unmeasured } = status;
   const would = (row) =>
     Object.entries(row.would)
       .map(([reason, count]) => `${words(reason)} ×${number(count)}`)
@@ -37,6 +37,10 @@ export function view(_data, query, status) {
     { title: "Away for", cell: ({ since }) => duration(status.time - since) },
     { title: "If it stays away", kind: "prose", cell: fate },
   ];
+  const unmeasuredColumns = [
+    { title: "Agent", cell: (agent) => agent.hostname },
+    { title: "Why", kind: "prose", cell: (agent) => agent.cause },
+  ];
   const about = facts([
     ["Version", status.version],
     ["Ready", status.obstacle ? `no: ${status.obstacle}` : "yes"],
@@ -58,6 +62,12 @@ export function view(_data, query, status) {
     ),
     card("Frameworks that are awaited back", null, awaited.length ? table(awaitedColumns, awaited) : empty("None.")),
     card("Drivers that depend on this gate", null, drivers.length ? table(driverColumns, drivers) : empty("None.")),
+    unmeasured.length > 0 &&
+      card(
+        `Agents whose real use cannot be measured: ${number(status.unmeasured_agents)}`,
+        null,
+        table(unmeasuredColumns, unmeasured),
+      ),
   ];
 }
 

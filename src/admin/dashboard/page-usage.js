@@ -4,6 +4,7 @@ import { report } from "./actions.js";
 import { download, get } from "./api.js";
 import { h } from "./dom.js";
 import { amount, duration, number, percent, resourcesOf } from "./format.js";
+import { notice } from "./frame.js";
 import { card, choice, empty, frameworkLink, matches, searchBox } from "./parts.js";
 import { refine } from "./route.js";
 import { stackedChart } from "./stacked-chart.js";
@@ -35,9 +36,10 @@ export async function load({ by, period }) {
 
 const hours = (resource, seconds = 0) => amount(resource, seconds / HOUR);
 
-function marks({ allocated, observed, bypassing }) {
+function marks({ allocated, observed, bypassing, is_total }) {
   const parts = Object.entries({ observed, bypassing }).filter(([, part]) => part.cpus > 0);
-  return parts.map(([mark, part]) => h("span.tag", `${percent(part.cpus / allocated.cpus)} ${mark}`));
+  const tags = parts.map(([mark, part]) => `${percent(part.cpus / allocated.cpus)} ${mark}`);
+  return [...(is_total ? ["with the groups below"] : []), ...tags].map((tag) => h("span.tag", tag));
 }
 
 function columns(by, resource) {
@@ -95,6 +97,8 @@ export function view({ asked, rows, series, coverage }, query, { cluster }) {
   );
   return [
     h("div.title", h("h1", "Usage"), h("span.faint", `${number(rows.length)} listed`)),
+    coverage.missing_seconds > 0 &&
+      notice("waits", "This report is incomplete.", `The use in ${duration(coverage.missing_seconds)} is missing.`),
     card(
       `Mean ${resource} allocated`,
       null,

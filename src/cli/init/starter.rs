@@ -11,6 +11,15 @@ use crate::text::{counted, safe};
 /// A shorter start of a name, as in "a1", would match frameworks of other kinds.
 const SHORTEST_STEM: usize = 3;
 const MOST_NAMED: usize = 5;
+/// Tomorrow's jobs have other names, and must land in the same groups.
+const ALL_OTHERS: &str = r#"
+# Every other job joins its team too: by its role, or under "users" if it has none.
+[[frameworks]]
+match = { role = "[*]" }
+group = "users/{user}"
+[[frameworks]]
+group = "{role}/{user}"
+"#;
 
 pub(super) fn write(mesos: &MesosConfig, snapshot: &Snapshot) -> Result<String, fmt::Error> {
     let total = Resource::sum(snapshot.agents.values().flat_map(|agent| agent.resources.iter()));
@@ -22,7 +31,6 @@ pub(super) fn write(mesos: &MesosConfig, snapshot: &Snapshot) -> Result<String, 
 [proxy]
 listen = "0.0.0.0:5055"    # Point frameworks here instead of at the master.
 admin = "127.0.0.1:5056"   # The commands, the dashboard and /metrics.
-state_dir = "state"        # Relative paths start at this file.
 mode = "observe"           # Set "enforce" rule by rule, and here last.
 
 [mesos]
@@ -40,13 +48,14 @@ contended_hold = "5s"      # or after this if another framework might use it.
     );
     let kinds = kinds_of(snapshot);
     for (glob, states) in &kinds {
-        write_rule(&mut text, glob, states)?;
+        write_rule(&mut text, glob, states, &total)?;
     }
-    write_groups(&mut text, kinds.iter().flat_map(|(_, states)| states).copied())?;
     if kinds.is_empty() {
-        text += "# The master has no frameworks at present. A rule looks like this:\n#\n# [[frameworks]]\n\
+        text += "\n# The master has no frameworks at present. A rule looks like this:\n#\n# [[frameworks]]\n\
                  # match = { name = \"FooStreaming*\" }\n# limits = { cpus = 4, mem = \"12GiB\" }\n";
     }
+    text += ALL_OTHERS;
+    write_groups(&mut text, &total, kinds.iter().flat_map(|(_, states)| states).copied())?;
     Ok(text)
 }
 
@@ -76,7 +85,7 @@ fn stem_of(name: &str) -> Option<&str> {
     (stem.len() >= SHORTEST_STEM).then_some(stem)
 }
 
-fn write_rule(text: &mut String, glob: &str, states: &[&FrameworkState]) -> fmt::Result {
+fn write_rule(text: &mut String, glob: &str, states: &[&FrameworkState], total: &Quantities) -> fmt::Result {
     let most = states.iter().fold(Quantities::default(), |most, state| most.max(&state.allocated));
     let all = states.iter().fold(Quantities::default(), |sum, state| sum + &state.allocated);
     let infos = || states.iter().map(|state| &state.info);
@@ -95,21 +104,21 @@ fn write_rule(text: &mut String, glob: &str, states: &[&FrameworkState]) -> fmt:
         safe(&format!("{count} named {names}, run as {users}{}.", principals.unwrap_or_default()))
     )?;
     writeln!(text, "# {}", safe(&format!("In use now: {all}. The most that one uses: {most}.")))?;
-    let (with_role, without) =
-        (infos().any(|info| role_of(info).is_some()), infos().any(|info| role_of(info).is_none()));
-    if with_role && without {
-        writeln!(
-            text,
-            "[[frameworks]]\nmatch = {{ name = {}, role = \"[*]\" }}\ngroup = \"users/{{user}}\"",
-            quote(glob)
-        )?;
-    }
-    let group = if with_role { "{role}/{user}" } else { "users/{user}" };
-    writeln!(text, "[[frameworks]]\nmatch = {{ name = {} }}\ngroup = {}", quote(glob), quote(group))?;
-    writeln!(text, "# limits = {}\n# mode = \"enforce\"", enough_for(&most))
+    // A later job of this name may come with a role or without one.
+    let limits = format!("# limits = {}\n# mode = \"enforce\"", enough_for(&most, total));
+    let name = quote(glob);
+    writeln!(
+        text,
+        "[[frameworks]]\nmatch = {{ name = {name}, role = \"[*]\" }}\ngroup = \"users/{{user}}\"\n{limits}"
+    )?;
+    writeln!(text, "[[frameworks]]\nmatch = {{ name = {name} }}\ngroup = \"{{role}}/{{user}}\"\n{limits}")
 }
 
-fn write_groups<'a>(text: &mut String, states: impl Iterator<Item = &'a FrameworkState>) -> fmt::Result {
+fn write_groups<'a>(
+    text: &mut String,
+    total: &Quantities,
+    states: impl Iterator<Item = &'a FrameworkState>,
+) -> fmt::Result {
     let mut groups = BTreeMap::<String, (Quantities, BTreeMap<&str, Quantities>)>::new();
     for state in states {
         let (all, by_user) = groups.entry(role_of(&state.info).unwrap_or("users".into())).or_default();
@@ -122,12 +131,17 @@ fn write_groups<'a>(text: &mut String, states: impl Iterator<Item = &'a Framewor
             writeln!(text, "#     {}", safe(&format!("{user}: {used}")))?;
         }
         let most = by_user.values().fold(Quantities::default(), |most, used| most.max(used));
-        writeln!(text, "# [groups.{}]\n# weight = 1\n# guarantees = {}", quote(&group), enough_for(&all))?;
+        writeln!(
+            text,
+            "# [groups.{}]\n# weight = 1\n# guarantees = {}",
+            quote(&group),
+            enough_for(&all, total)
+        )?;
         writeln!(
             text,
             "# [groups.{}]    # For each user in it.\n# limits = {}",
             quote(&format!("{group}/*")),
-            enough_for(&most)
+            enough_for(&most, total)
         )?;
     }
     Ok(())
@@ -138,12 +152,15 @@ fn role_of(info: &FrameworkInfo) -> Option<String> {
     info.roles.first().map(Role::text).filter(|role| role != Role::DEFAULT)
 }
 
-fn enough_for(used: &Quantities) -> String {
-    let (cpus, gibibytes) = (
-        used.get(&Name::Cpus).to_f64().ceil().max(1.0),
-        (used.get(&Name::Mem).to_f64() / 1024.0).ceil().max(1.0),
-    );
-    format!("{{ cpus = {cpus}, mem = \"{gibibytes}GiB\" }}")
+/// A resource that is left out has no limit, so GPUs are named wherever the cluster has any.
+fn enough_for(used: &Quantities, total: &Quantities) -> String {
+    let cpus = used.get(&Name::Cpus).to_f64().ceil().max(1.0);
+    let gibibytes = (used.get(&Name::Mem).to_f64() / 1024.0).ceil().max(1.0);
+    let mut amounts = format!("cpus = {cpus}, mem = \"{gibibytes}GiB\"");
+    if !total.get(&Name::Gpus).is_zero() {
+        amounts += &format!(", gpus = {}", used.get(&Name::Gpus).to_f64().ceil());
+    }
+    format!("{{ {amounts} }}")
 }
 
 fn some_of<'a>(names: impl Iterator<Item = &'a String>) -> String {
@@ -236,12 +253,31 @@ mod tests {
             format!("{} in {}", rule.matcher, rule.settings.group_of(info))
         });
         let expected = [
-            r#"name is "a\\, b" in users/ana"#,
+            r#"name is "a\\, b" and role is "[*]" in users/ana"#,
             r#"name is "etl-*" in batch/ana"#,
             r#"name is "etl-*" and role is "[*]" in users/ana"#,
             r#"name is "etl-daily-*" in batch/ana"#,
-            r#"name is "spark*" in users/ana"#,
+            r#"name is "spark*" and role is "[*]" in users/ana"#,
         ];
         assert_eq!(Vec::from_iter(treated), expected);
+
+        for name in ["churn-model", "spark43", "etl-daily-8"] {
+            for (role, group) in [("batch", "batch/ana"), ("*", "users/ana")] {
+                let info = FrameworkInfo {
+                    name: name.into(),
+                    user: "ana".into(),
+                    roles: vec![role.into()],
+                    ..FrameworkInfo::default()
+                };
+                assert_eq!(config.policy.settings_for(&info).group_of(&info).text(), group, "{name}");
+            }
+        }
+    }
+
+    #[test]
+    fn limits_name_gpus_where_the_cluster_has_any() {
+        let used = [("cpus", 1.5)].into();
+        assert_eq!(enough_for(&used, &[("gpus", 8.0)].into()), r#"{ cpus = 2, mem = "1GiB", gpus = 0 }"#);
+        assert_eq!(enough_for(&used, &used), r#"{ cpus = 2, mem = "1GiB" }"#);
     }
 }

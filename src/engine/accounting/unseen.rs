@@ -9,13 +9,19 @@ use crate::engine::output::{Effect, Wanted};
 use crate::engine::state::{Calendar, ChargeState, Edit, Outage, State, Unseen};
 use crate::engine::tuning::{LAUNCH_SLACK, MOST_DEPARTED, NEGLIGIBLE_GAP};
 use crate::model::{
-    Departure, FrameworkId, FrameworkState, Name, Oversight, Process, Quantities, Resource, ResourceTime,
-    Scalar, Snapshot, TaskRun,
+    Allocation, Departure, FrameworkId, FrameworkState, Name, Oversight, Process, Quantities, Resource,
+    ResourceTime, Scalar, Snapshot, TaskRun,
 };
 
 /// A snapshot has just corrected the framework's ledger, whose usage was `stale`.
 pub(in crate::engine) fn settle(edit: &mut Edit<'_>, runs: &[TaskRun], stale: &Quantities) {
-    let (now, framework) = (edit.now(), edit.framework());
+    let now = edit.now();
+    let meter = &mut edit.framework_mut().meter;
+    // It was this snapshot that told the gate of the framework.
+    if meter.unseen.as_ref().is_some_and(|unseen| unseen.asked.is_none()) {
+        meter.expect_snapshot(now);
+    }
+    let framework = edit.framework();
     let Some((account, unseen)) = framework.meter.account.clone().zip(framework.meter.unseen.as_ref()) else {
         return;
     };
@@ -43,6 +49,20 @@ pub(in crate::engine) fn ask_to_settle(edit: &mut Edit<'_>) {
     if has_session && unseen.is_some() {
         edit.emit(Effect::SnapshotWanted(Wanted::TasksSometime));
     }
+}
+
+/// What the next gate needs to settle the last outage, for the frameworks that this one has yet to meter.
+pub(in crate::engine) fn still_unmet(state: &State) -> impl Iterator<Item = Allocation> {
+    let is_metered =
+        |id: &FrameworkId| state.by_id().get(id).is_some_and(|key| state[*key].meter.account.is_some());
+    state.sight().outage.iter().flat_map(move |outage| {
+        let seconds = outage.seconds + (state.now() - outage.ended).as_secs_f64();
+        outage.before.values().filter(move |before| !is_metered(&before.framework)).map(move |before| {
+            let mut allocation = before.clone();
+            allocation.unchecked.unmetered_seconds += seconds;
+            allocation
+        })
+    })
 }
 
 /// The framework is about to be removed.

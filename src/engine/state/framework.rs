@@ -26,7 +26,7 @@ use crate::model::{
     AgentId, FrameworkId, FrameworkInfo, Mode, Name, Offer, OfferConstraints, Quantities, Role, Scalar,
 };
 use crate::policy::{GroupPath, Policy, Settings, WhenSpent};
-use marks::Marked;
+pub(super) use marks::Marked;
 
 #[derive(Default)]
 pub(in crate::engine) struct Framework {

@@ -9,6 +9,8 @@ use crate::model::Payer;
 use crate::policy::units::{show_resource_time, show_time};
 use crate::policy::{GroupPath, WhenSpent};
 
+const WARNING: (Reason, &str) = (Reason::BudgetLow, "warn");
+
 /// Brings a group or a framework in step with the budgets above it.
 pub(super) fn enforce(state: &mut State, node: NodeKey) {
     let Some(framework) = state.groups().get(node).map(|node| node.framework) else { return };
@@ -46,16 +48,18 @@ pub(super) fn report(state: &mut State, group: &str) -> bool {
     let allowed = show_resource_time(name, budget.allowed.get(name));
     let standing =
         format!("the group \"{path}\" has spent {:.0}% of its {allowed} until {renewal}", part * 100.0);
-    let (reason, action) = match (spending, budget.then) {
+    let news = match (spending, budget.then) {
         (Spending::Spent, WhenSpent::Stop) => (Reason::OverBudget, "show no more offers"),
         (Spending::Spent, WhenSpent::Yield) => (Reason::OverBudget, "show only what nobody else wants"),
-        (Spending::NearlySpent, _) => (Reason::BudgetLow, "warn"),
+        (Spending::NearlySpent, _) => WARNING,
         (Spending::Within, _) => (Reason::BudgetRenewed, "show offers as usual"),
     };
+    // A stretch that is booked late can pass both marks at once, and somebody may be watching only for the first.
+    let passed = ((before, spending) == (Spending::Within, Spending::Spent)).then_some(WARNING);
     let mode = state.mode_switch().unwrap_or(policy.defaults.mode);
-    state.emit(Effect::Decided(Decision {
-        mode,
-        ..Decision::for_gate(reason, format!("{action}: {standing}"))
-    }));
+    for (reason, action) in passed.into_iter().chain([news]) {
+        let decision = Decision::for_gate(reason, format!("{action}: {standing}"));
+        state.emit(Effect::Decided(Decision { mode, ..decision }));
+    }
     true
 }

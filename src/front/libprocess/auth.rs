@@ -96,11 +96,13 @@ async fn exchange(
     let Some(credentials) = &settings.credentials else {
         return Some(Err("proxy.driver_credentials is not set"));
     };
-    let Some(principal) =
-        credentials.verify(&challenge, &response).filter(|_| scheduler.address == link.to.address)
-    else {
+    let Some(principal) = credentials.verify(&challenge, &response) else {
         return Some(Err("its principal and secret are not in proxy.driver_credentials"));
     };
+    // mesos-go authenticates from another port than its scheduler's.
+    if scheduler.address.ip() != link.to.address.ip() {
+        return Some(Err("it speaks for a scheduler on another host"));
+    }
     let mut admitted = front.admitted.lock();
     admitted.retain(|_, (_, at)| at.elapsed() < ADMISSION);
     (admitted.len() < MOST_ACTORS)

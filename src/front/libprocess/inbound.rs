@@ -20,8 +20,6 @@ use crate::wire::call::{self, Kind};
 use crate::wire::libprocess::{BadPid, DriverMessage, Pid};
 use crate::wire::v0::{self, CALL, DEACTIVATE, INTERNAL};
 
-const TOO_OLD: &str = "this driver's libmesos is older than 0.24, and offergate needs 0.26 or later";
-
 /// The sender of what the master would take for a libprocess message, whatever its path.
 pub(crate) fn sender_in(headers: &HeaderMap) -> Option<&[u8]> {
     const MARK: &[u8] = b"libprocess/";
@@ -34,6 +32,14 @@ pub(crate) fn sender_in(headers: &HeaderMap) -> Option<&[u8]> {
 
 fn pid_in(headers: &HeaderMap) -> Result<Pid, BadPid> {
     sender_in(headers).and_then(|sender| str::from_utf8(sender).ok()).ok_or(BadPid)?.parse()
+}
+
+/// One that cannot be read keeps its name, and is dropped with a warning as any unknown message is.
+async fn with_usual_call(message: DriverMessage) -> DriverMessage {
+    let Some(translate) = v0::as_call(&message.name) else { return message };
+    let body = message.body.clone();
+    let call = offload::in_proportion(body.len(), move || translate(&body)).await;
+    call.map_or(message, |call| DriverMessage { name: CALL.into(), body: call.into() })
 }
 
 impl LibprocessFront {
@@ -55,11 +61,14 @@ impl LibprocessFront {
         let from = pid_in(request.headers())?;
         let address = from.address;
         let name = request.uri().path().rsplit('/').next().unwrap_or_default().into();
+        let as_sent = request.into_body();
+        let unforwarded = self.unforwarded.token();
         let inbound = InboundMessage {
-            message: DriverMessage { name, body: request.into_body() },
+            message: with_usual_call(DriverMessage { name, body: as_sent.clone() }).await,
             addrs: connection.addrs,
             arrived: Instant::now(),
-            _unforwarded: self.unforwarded.token(),
+            _as_sent: as_sent,
+            _unforwarded: unforwarded,
         };
         let Some(actor) = self.actor_for(from, &inbound) else { return Ok(()) };
         let Ok(_place) = actor.waiting.try_acquire() else {
@@ -109,12 +118,10 @@ impl LibprocessFront {
             return;
         }
         let call = v0::to_v1(&message.body).and_then(|(body, _)| call::read(Encoding::Protobuf, &body));
-        if let Ok(Kind::Subscribe(registration)) = call.map(|call| call.kind) {
-            self.gate
-                .observers()
-                .registrations
-                .begin(&registration.info, addrs.peer)
-                .reached(RegistrationStep::Refused(cause));
+        if let Ok(Kind::Subscribe(registration)) = call.map(|call| call.kind)
+            && let Some(attempt) = self.begin_registration(&registration.info, *addrs)
+        {
+            attempt.reached(RegistrationStep::Refused(cause));
         }
     }
 
@@ -129,8 +136,7 @@ impl LibprocessFront {
             return Ok(None);
         }
         let kind = message.name.strip_prefix(INTERNAL).unwrap_or(&message.name);
-        let is_old = matches!(kind, "RegisterFrameworkMessage" | "ReregisterFrameworkMessage");
-        if !is_old && !matches!(kind, CALL | "AuthenticateMessage") {
+        if !matches!(kind, CALL | "AuthenticateMessage") {
             return Err(format!("ignoring a {kind}: only schedulers belong at the gate"));
         }
         if self.actors.len() >= MOST_ACTORS {
@@ -144,7 +150,7 @@ impl LibprocessFront {
         let actor = vacant.insert(Actor::new(inbox, addrs.host())).clone();
         let (front, is_call, addrs) = (self.clone(), kind == CALL, *addrs);
         self.spawn(from.clone(), async move {
-            let link = match front.dial(&from, addrs).await {
+            let link = match front.dial(&from, addrs, is_call).await {
                 Ok(link) => link,
                 Err(cause) => {
                     return messages
@@ -153,9 +159,7 @@ impl LibprocessFront {
                         .unwrap_or_default();
                 }
             };
-            if is_old {
-                front.refuse(link, TOO_OLD).await;
-            } else if is_call {
+            if is_call {
                 register::start(front, link, messages).await;
             } else {
                 auth::authenticate(&front, link, messages).await;

@@ -13,6 +13,8 @@ pub(super) struct InboundMessage {
     pub message: DriverMessage,
     pub addrs: ConnectionAddrs,
     pub arrived: Instant,
+    /// Holds its part of the budget for large bodies, also once the message has been translated.
+    pub _as_sent: Bytes,
     pub _unforwarded: TaskTrackerToken,
 }
 

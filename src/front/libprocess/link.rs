@@ -9,6 +9,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::server::tune;
 use crate::wire::libprocess::{DriverMessage, Pid, STATUS_LENGTH, is_delivered};
+use crate::wire::v0;
 
 const DIAL_DEADLINE: Duration = Duration::from_secs(5);
 /// A link that breaks this soon after it was dialled is not dialled again.
@@ -37,17 +38,23 @@ fn is_shortage(error: &io::Error) -> bool {
 }
 
 impl Link {
+    pub(super) async fn connect(master_pid: Pid, to: Pid) -> io::Result<Self> {
+        let stream = timeout(DIAL_DEADLINE, TcpStream::connect(to.address)).await??;
+        tune(&stream);
+        Ok(Self { master_pid, to, stream, dialled: Instant::now() })
+    }
+
     /// Knocks first, since another process may have the port by now. A frozen driver cannot answer.
     pub(super) async fn dial(master_pid: Pid, to: Pid) -> io::Result<Self> {
-        let mut stream = timeout(DIAL_DEADLINE, TcpStream::connect(to.address)).await??;
-        tune(&stream);
-        stream.write_all(&DriverMessage::knock().encode(&master_pid, &to)).await?;
+        let mut link = Self::connect(master_pid, to).await?;
+        link.stream.write_all(&v0::knock().encode(&link.master_pid.stranger(), &link.to)).await?;
         let mut status = [0; STATUS_LENGTH];
-        let answered = timeout(DIAL_DEADLINE, stream.read_exact(&mut status)).await.ok().transpose()?;
+        let answered = timeout(DIAL_DEADLINE, link.stream.read_exact(&mut status)).await.ok().transpose()?;
         if answered.is_some() && !is_delivered(&status) {
             return Err(io::Error::new(ErrorKind::NotFound, "what answers there is not that driver"));
         }
-        Ok(Self { master_pid, to, stream, dialled: Instant::now() })
+        // mesos-go takes all messages on a connection to be from the sender of the first.
+        Self::connect(link.master_pid, link.to).await
     }
 
     /// A failure shows in [`Self::broken`].

@@ -2,24 +2,27 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use tokio::sync::mpsc;
+use tokio::sync::{OwnedMutexGuard, mpsc};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
 use super::link::{Link, is_gone};
-use super::resubscribe::{FAILED_OVER, RETRY_PAUSE};
+use super::resubscribe::{FAILED_OVER, RETRY_PAUSE, Resubscriber};
 use super::session::Session;
 use super::session_state::SessionState;
-use super::upstream::{SubscribeError, Upstream};
-use super::{InboundMessage, LibprocessFront};
-use crate::model::Registration;
+use super::upstream::{SubscribeError, Subscription, Upstream};
+use super::{InboundMessage, LibprocessFront, Uplink};
+use crate::model::{FrameworkId, Registration};
 use crate::offload;
 use crate::wire::Encoding::Protobuf;
 use crate::wire::call::{self, Kind};
 use crate::wire::{self, v0};
+
+/// A driver that is out of reach is dialled for as long as its tasks outlive the gate, and at least for this long.
+const LEAST_SEARCH: Duration = Duration::from_secs(90);
 
 /// Registers a driver that the gate does not know yet.
 pub(super) async fn start(
@@ -39,14 +42,20 @@ pub(super) async fn start(
     drop(first);
     let pid = link.to.clone();
     let attempt = || async {
+        let uplink = front.uplink().await;
         let _turn = match &info.id {
-            Some(id) if !force && front.owners.of(id).is_some() => {
-                return Err(SubscribeError::Error(FAILED_OVER.into()));
-            }
-            Some(id) => front.owners.turn(id).await,
+            Some(id) => Some(take_turn(&front, &uplink, id, force).await?),
             None => None,
         };
-        let opened = Upstream::open(&front, subscribe.clone(), principal.as_deref(), addrs).await;
+        let subscription = Subscription {
+            call: subscribe.clone(),
+            driver: &pid,
+            principal: principal.as_deref(),
+            addrs,
+            is_unasked: false,
+            floor: front.settings().failover_floor,
+        };
+        let opened = Upstream::open(&front, uplink, subscription).await;
         opened.inspect(|(_, framework, _)| front.owners.give(framework, &pid))
     };
     let (upstream, framework, subscribed) = loop {
@@ -60,9 +69,8 @@ pub(super) async fn start(
             Err(SubscribeError::Denied(cause) | SubscribeError::Error(cause)) => {
                 return front.refuse(link, &cause).await;
             }
-            Err(SubscribeError::Passing(cause)) => {
-                front.warnings.warn(&pid, &format!("cannot subscribe yet: {cause}"))
-            }
+            Err(SubscribeError::Moved) => return,
+            Err(cause) => front.warnings.warn(&pid, &format!("cannot subscribe yet: {cause}")),
         }
         sleep(RETRY_PAUSE).await;
     };
@@ -78,10 +86,29 @@ pub(super) async fn start(
         principal,
         offers: BTreeSet::new(),
         tasks: [].into(),
-        store: front.gate.store().clone(),
+        store: front.store.clone(),
     };
     state.save().await;
     Session::new(front, link, messages, state).begin(info.id.is_some() && !force, upstream, subscribed).await;
+}
+
+/// Without `force`, a driver takes no id from another. It is then one that follows ZooKeeper, and so belongs at the
+/// active gate, to which it repeats its call.
+async fn take_turn(
+    front: &LibprocessFront,
+    uplink: &Uplink,
+    framework: &FrameworkId,
+    force: bool,
+) -> Result<OwnedMutexGuard<()>, SubscribeError> {
+    match uplink {
+        Uplink::Relayed(_) if !force => Err(SubscribeError::Moved),
+        Uplink::Own(v1)
+            if !force && front.owners.of(framework).is_some() && !v1.gate().has_moved(framework, None) =>
+        {
+            Err(SubscribeError::Error(FAILED_OVER.into()))
+        }
+        _ => Ok(front.owners.turn(framework).await),
+    }
 }
 
 /// The v1 SUBSCRIBE for a driver's first call, what it says, and whether it has `force`.
@@ -112,11 +139,12 @@ pub(super) async fn resume(
     let (framework, driver) = (&state.framework, &state.pid);
     // A crash from here on may lose calls.
     state.save().await;
+    let given_up = Instant::now() + front.settings().failover_floor.max(LEAST_SEARCH);
     let cause = loop {
         match front.stop.run_until_cancelled(Link::dial(state.master_pid.clone(), driver.clone())).await {
             None => return,
             Some(Ok(link)) => return Session::new(front, link, messages, state).run(None).await,
-            Some(Err(cause)) if is_gone(&cause) || !front.gate.failover().is_awaited(framework) => {
+            Some(Err(cause)) if is_gone(&cause) || Instant::now() >= given_up => {
                 break cause;
             }
             Some(Err(cause)) => {
@@ -126,6 +154,7 @@ pub(super) async fn resume(
         sleep(RETRY_PAUSE).await;
     };
     warn!(%framework, %driver, "a driver went away while the gate was down: {cause}");
-    front.gate.failover().note_death(framework, Instant::now());
-    state.forget(&front.owners);
+    if front.stop.run_until_cancelled(Resubscriber::new(&front).report_death(&state)).await.is_some() {
+        state.forget(&front.owners);
+    }
 }

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
-use super::LibprocessFront;
 use super::session_state::SessionState;
-use super::upstream::{SubscribeError, Upstream};
+use super::upstream::{SubscribeError, Subscription, Upstream};
+use super::{LibprocessFront, Uplink};
 use crate::server::ConnectionAddrs;
 
 pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(250);
@@ -30,45 +30,82 @@ impl<'a> Resubscriber<'a> {
         Self { front, next_attempt: Instant::now(), taken_since: None }
     }
 
-    pub(super) async fn due(&self) {
+    pub(super) async fn due(&self) -> Uplink {
         sleep_until(self.next_attempt).await;
-        self.front.gate.first_poll().await;
-        self.front.gate.master().leader().await;
+        loop {
+            let uplink = self.front.uplink().await;
+            let ready = async {
+                uplink.first_poll().await;
+                self.front.master.leader().await
+            };
+            // A term that ends before its first poll never has one.
+            if timeout(RETRY_PAUSE, ready).await.is_ok() {
+                return uplink;
+            }
+        }
     }
 
     /// To be seen through, since its SUBSCRIBE goes on without it and must not outlast its turn.
     pub(super) async fn attempt(
         &mut self,
+        uplink: Uplink,
         state: &SessionState,
     ) -> Result<(Upstream, Bytes), SubscribeError> {
-        let opened = self.open(state).await;
+        let mut opened = self.open(uplink.clone(), state).await;
+        if !matches!(opened, Err(SubscribeError::Connected)) {
+            self.taken_since = None;
+        } else if self.is_taken_over(&uplink, state) {
+            opened = Err(SubscribeError::Error(FAILED_OVER.into()));
+        }
         let pause = if matches!(opened, Err(SubscribeError::Denied(_))) { DENIED_PAUSE } else { RETRY_PAUSE };
         self.next_attempt = Instant::now() + pause;
         opened
     }
 
-    /// A v1 SUBSCRIBE evicts whoever has the id, so it is sent only while nobody does.
-    async fn open(&mut self, state: &SessionState) -> Result<(Upstream, Bytes), SubscribeError> {
-        let (LibprocessFront { gate, owners, .. }, framework) = (self.front, &state.framework);
-        let _turn = owners.turn(framework).await;
-        if owners.of(framework).as_ref() != Some(&state.pid) {
+    /// Has the driver's own `failover_timeout` apply, from now. A standby subscribes once more to say so.
+    pub(super) async fn report_death(mut self, state: &SessionState) {
+        loop {
+            let uplink = self.front.uplink().await;
+            if let Uplink::Own(v1) = &uplink {
+                return v1.gate().failover().note_death(&state.framework, Instant::now().into());
+            }
+            let is_settled = match self.attempt(uplink, state).await {
+                Ok((upstream, _)) => upstream.leave(state).await,
+                Err(cause) => !matches!(cause, SubscribeError::Passing(_) | SubscribeError::Connected),
+            };
+            if is_settled {
+                return;
+            }
+            sleep_until(self.next_attempt).await;
+        }
+    }
+
+    fn is_taken_over(&mut self, uplink: &Uplink, state: &SessionState) -> bool {
+        let taken_for = self.taken_since.get_or_insert_with(Instant::now).elapsed();
+        let is_awaited = match uplink {
+            Uplink::Own(v1) => v1.gate().failover().is_awaited(&state.framework) || v1.gate().is_elected(),
+            Uplink::Relayed(_) => true,
+        };
+        taken_for >= TAKEN_OVER || !is_awaited
+    }
+
+    async fn open(&self, uplink: Uplink, state: &SessionState) -> Result<(Upstream, Bytes), SubscribeError> {
+        let _turn = self.front.owners.turn(&state.framework).await;
+        if self.front.owners.of(&state.framework).as_ref() != Some(&state.pid) {
             return Err(SubscribeError::Error(FAILED_OVER.into()));
         }
-        gate.failover().note_kept_out(framework);
-        if gate.inspect(|engine| engine.is_connected(framework)) {
-            let taken_for = self.taken_since.get_or_insert_with(Instant::now).elapsed();
-            return Err(match taken_for < TAKEN_OVER && gate.failover().is_awaited(framework) {
-                true => SubscribeError::Passing("the master still lists it as connected".into()),
-                false => SubscribeError::Error(FAILED_OVER.into()),
-            });
-        }
-        self.taken_since = None;
-        let addrs = ConnectionAddrs {
-            local: state.master_pid.address,
-            peer: (state.peer, state.pid.address.port()).into(),
+        let subscription = Subscription {
+            call: state.subscribe.clone(),
+            driver: &state.pid,
+            principal: state.principal.as_deref(),
+            addrs: ConnectionAddrs {
+                local: state.master_pid.address,
+                peer: (state.peer, state.pid.address.port()).into(),
+            },
+            is_unasked: true,
+            floor: self.front.settings().failover_floor,
         };
-        let opened =
-            Upstream::open(self.front, state.subscribe.clone(), state.principal.as_deref(), addrs).await;
-        opened.map(|(upstream, _, subscribed)| (upstream, subscribed))
+        let (upstream, _, subscribed) = Upstream::open(self.front, uplink, subscription).await?;
+        Ok((upstream, subscribed))
     }
 }

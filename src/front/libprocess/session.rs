@@ -16,10 +16,10 @@ use tokio::time::timeout;
 use tracing::{info, warn};
 
 use super::link::Link;
-use super::resubscribe::Resubscriber;
+use super::resubscribe::{FAILED_OVER, Resubscriber};
 use super::session_state::SessionState;
 use super::upstream::{SubscribeError, Upstream};
-use super::{InboundMessage, LibprocessFront};
+use super::{InboundMessage, LibprocessFront, Uplink};
 use crate::model::{AgentId, GateCall, OfferId, Request, TaskId};
 use crate::wire::call::{self, Kind};
 use crate::wire::v0;
@@ -64,6 +64,8 @@ enum Stop {
     /// The driver's process is gone.
     Died,
     TornDown,
+    /// The framework has subscribed at another gate.
+    Moved,
     /// The driver must abort with this message.
     Error(String),
 }
@@ -108,17 +110,22 @@ impl Session {
                 };
                 match self.relay(&mut upstream).await {
                     Break(Stop::Upstream) | Continue(()) => {}
-                    Break(Stop::Died) => return Break(Stop::Died),
-                    stop => {
+                    Break(Stop::Died) => {
+                        if upstream.leave(&self.state).await {
+                            return Break(Stop::Died);
+                        }
+                    }
+                    // A deposed gate hears "failed over" when the driver has moved on.
+                    Break(Stop::Error(_)) if !upstream.uplink.may_act() => {}
+                    Break(stop) => {
+                        let stop = self.confirmed(stop, &upstream.uplink).await;
                         upstream.await_end().await;
-                        return stop;
+                        return Break(stop);
                     }
                 }
             }
         };
-        let outcome = stopping.run_until_cancelled(serve).await;
-        // A deposed gate hears "failed over" when the driver has moved on, and must not make it abort.
-        let Some(Break(stop)) = outcome.filter(|_| self.front.gate.may_act()) else {
+        let Some(Break::<_, ()>(stop)) = stopping.run_until_cancelled(serve).await else {
             return self.suspend().await;
         };
         let Self { front, link, state, .. } = self;
@@ -127,6 +134,13 @@ impl Session {
         if let Stop::Error(cause) = stop {
             front.refuse(link, &cause).await;
         }
+    }
+
+    /// A driver that follows ZooKeeper fails over from its own session at a standby, and must not abort for it.
+    async fn confirmed(&mut self, stop: Stop, uplink: &Uplink) -> Stop {
+        let (Stop::Error(cause), Uplink::Relayed(active)) = (&stop, uplink) else { return stop };
+        let SessionState { framework, pid, .. } = &self.state;
+        if cause != FAILED_OVER || active.is_superseded(framework, pid).await { stop } else { Stop::Moved }
     }
 
     /// The gate is stopping. Of the calls that never got to the master, launches and revives are left
@@ -148,8 +162,7 @@ impl Session {
         if lost > 0 {
             warn!(framework = %self.state.framework, lost, "stopping with calls of a driver that the master has not taken");
         }
-        // A gate in an election may stand by when it is back, and takes no calls then.
-        if self.front.unforwarded.is_empty() && !self.front.gate.is_elected() {
+        if self.front.unforwarded.is_empty() {
             self.state.persist_session(self.front.socket.clone());
         }
         if had_offers {
@@ -168,15 +181,20 @@ impl Session {
                 () = self.link.broken(), if !is_dead => {
                     is_dead = !self.link.mend().await;
                     if is_dead && !self.keep_teardown().await {
-                        return self.give_up();
+                        resubscriber.report_death(&self.state).await;
+                        return Break(Stop::Died);
                     }
                 }
-                () = resubscriber.due() => match resubscriber.attempt(&self.state).await {
+                uplink = resubscriber.due() => match resubscriber.attempt(uplink, &self.state).await {
                     Ok(opened) => break opened,
                     Err(SubscribeError::Error(cause)) => return Break(Stop::Error(cause)),
-                    Err(SubscribeError::Denied(_)) if is_dead => return self.give_up(),
+                    Err(SubscribeError::Moved) => return Break(Stop::Moved),
+                    Err(SubscribeError::Denied(_)) if is_dead => {
+                        resubscriber.report_death(&self.state).await;
+                        return Break(Stop::Died);
+                    }
                     // Aborting it would cost its tasks, and an operator may yet mend the credentials.
-                    Err(SubscribeError::Passing(cause) | SubscribeError::Denied(cause)) => {
+                    Err(cause) => {
                         front.warnings.warn(&self.link.to, &format!("cannot subscribe again yet: {cause}"));
                     }
                 },
@@ -203,16 +221,12 @@ impl Session {
         true
     }
 
-    fn give_up<T>(&self) -> ControlFlow<Stop, T> {
-        self.front.gate.failover().note_death(&self.state.framework, Instant::now());
-        Break(Stop::Died)
-    }
-
     async fn relay(&mut self, upstream: &mut Upstream) -> ControlFlow<Stop> {
         if let Some(inbound) = self.unsent.take() {
             self.forward(upstream, inbound).await?;
         }
         let front = self.front.clone();
+        let uplink = upstream.uplink.clone();
         loop {
             tokio::select! {
                 record = upstream.next() => match record {
@@ -220,7 +234,7 @@ impl Session {
                     None => return Break(Stop::Upstream),
                 },
                 Some(inbound) = self.messages.recv(), if self.unsent.is_none() => self.forward(upstream, inbound).await?,
-                recovering = front.gate.recovering_agents(self.next_reconcile), if !self.unheard.is_empty() => {
+                recovering = uplink.recovering_agents(&self.state.tasks, self.next_reconcile), if !self.unheard.is_empty() => {
                     self.reconcile_unheard(upstream, &recovering).await;
                 }
                 // A launch sent while the port is closed would vanish.

@@ -1,7 +1,7 @@
-//! A driver's subscription through the v1 front.
+//! A driver's subscription through a v1 front.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::fmt::Display;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
@@ -9,70 +9,94 @@ use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, StatusCode};
 use tokio::time::timeout;
 
-use super::LibprocessFront;
-use super::session_state::registration_in;
-use crate::front::v1::{CloseConnection, Reply, STREAM_ID, V1Front};
-use crate::master::Outgoing;
-use crate::model::FrameworkId;
+use super::active_gate::with_floor;
+use super::session_state::{SessionState, registration_in};
+use super::{LibprocessFront, Uplink};
+use crate::front::v1::{CloseConnection, Reply, STREAM_ID};
+use crate::model::{FrameworkId, Registration};
 use crate::observe::{Attempt, RegistrationStep};
 use crate::server::ConnectionAddrs;
 use crate::wire::event::{self, Event};
-use crate::wire::{Encoding, recordio, snapshot};
+use crate::wire::libprocess::Pid;
+use crate::wire::{Encoding, recordio, snapshot, v0};
 
 const ENDING: Duration = Duration::from_secs(1);
+/// The active gate sends a heartbeat every few seconds.
+const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 
 /// Why there is no subscription.
+#[derive(Debug, thiserror::Error)]
 pub(super) enum SubscribeError {
     /// It is worth trying again.
+    #[error("{0}")]
     Passing(String),
     /// The gate or the master does not take these credentials, or this FrameworkInfo.
+    #[error("{0}")]
     Denied(String),
     /// The master's ERROR event or the gate's own, for the driver to abort with.
+    #[error("{0}")]
     Error(String),
+    #[error("the master still lists it as connected")]
+    Connected,
+    /// Its driver may well be the one that went there, so it must hear no error.
+    #[error("it has subscribed at another gate since")]
+    Moved,
 }
 
-/// Dropping it tells the gate that the framework has left.
+impl SubscribeError {
+    pub(super) fn passing(cause: impl Display) -> Self {
+        Self::Passing(cause.to_string())
+    }
+}
+
+/// What to subscribe with.
+pub(super) struct Subscription<'a> {
+    /// The v1 SUBSCRIBE.
+    pub call: Bytes,
+    pub driver: &'a Pid,
+    pub principal: Option<&'a str>,
+    pub addrs: ConnectionAddrs,
+    /// Whether the gate makes it by itself, after a break.
+    pub is_unasked: bool,
+    /// The least `failover_timeout` that the active gate is told, if that is another.
+    pub floor: Duration,
+}
+
+/// Dropping it tells the active gate that the framework has left.
 pub(super) struct Upstream {
-    v1: Arc<V1Front>,
+    pub uplink: Uplink,
     addrs: ConnectionAddrs,
+    floor: Duration,
     headers: HeaderMap,
     stream: Reply,
     decoder: recordio::Decoder,
+    /// A gate cuts a stream at its own front when a call fails. The active gate cannot know of that.
+    has_lost_call: bool,
+    last_heard: Instant,
 }
 
 impl Upstream {
     /// Returns with the framework's id and the SUBSCRIBED event.
     pub(super) async fn open(
         front: &LibprocessFront,
-        subscribe: Bytes,
-        principal: Option<&str>,
-        addrs: ConnectionAddrs,
+        uplink: Uplink,
+        subscription: Subscription<'_>,
     ) -> Result<(Self, FrameworkId, Bytes), SubscribeError> {
+        let Subscription { principal, addrs, floor, .. } = subscription;
         let registration =
-            registration_in(&subscribe).map_err(|error| SubscribeError::Denied(error.to_string()))?;
+            registration_in(&subscription.call).map_err(|error| SubscribeError::Denied(error.to_string()))?;
         let protobuf = HeaderValue::from_static(Encoding::Protobuf.media_type());
         let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, protobuf.clone()), (ACCEPT, protobuf)]);
-        let attempt = front.gate.observers().registrations.begin(&registration.info, addrs.peer);
-        let authorized = authorization(front, principal, &attempt).await.inspect_err(|error| {
-            let (SubscribeError::Passing(cause)
-            | SubscribeError::Denied(cause)
-            | SubscribeError::Error(cause)) = error;
-            attempt.reached(RegistrationStep::Refused(cause.clone()));
-        });
+        let attempt = front.begin_registration(&registration.info, addrs);
+        let authorized = authorization(front, principal, attempt.as_ref()).await;
+        if let (Err(cause), Some(attempt)) = (&authorized, &attempt) {
+            attempt.reached(RegistrationStep::Refused(cause.to_string()));
+        }
         headers.extend(authorized?.map(|value| (AUTHORIZATION, value)));
         // The v1 front's own attempt continues its timeline.
         drop(attempt);
 
-        let v1 = front.v1.clone();
-        let opening = v1.start_subscribing(
-            Outgoing::call(headers.clone(), subscribe),
-            Encoding::Protobuf,
-            registration,
-            addrs,
-            None,
-        );
-        let passing = |cause: &dyn std::error::Error| SubscribeError::Passing(cause.to_string());
-        let stream = opening.await.map_err(|error| passing(&error))?.map_err(|error| passing(&error))?;
+        let stream = uplink.subscribe(&subscription, registration, headers.clone()).await?;
         let Some(stream_id) = stream.headers().get(STREAM_ID).cloned() else {
             let hint = match stream.status() {
                 StatusCode::UNAUTHORIZED => {
@@ -91,7 +115,16 @@ impl Upstream {
             )));
         };
         headers.insert(STREAM_ID, stream_id);
-        let mut upstream = Self { v1, addrs, headers, stream, decoder: recordio::Decoder::default() };
+        let mut upstream = Self {
+            uplink,
+            addrs,
+            floor,
+            headers,
+            stream,
+            decoder: recordio::Decoder::default(),
+            has_lost_call: false,
+            last_heard: Instant::now(),
+        };
         while let Some(record) = upstream.next().await {
             if let Ok(Event::Subscribed(framework, _)) = event::read(Encoding::Protobuf, &record) {
                 return Ok((upstream, framework, record));
@@ -109,7 +142,16 @@ impl Upstream {
             if let Some(record) = self.decoder.next_record().ok()? {
                 return Some(record);
             }
-            self.stream.frame().await?.ok()?.data_ref().inspect(|data| self.decoder.push(data));
+            let frame = match &self.uplink {
+                Uplink::Own(_) => self.stream.frame().await,
+                Uplink::Relayed(_) if self.has_lost_call => None,
+                Uplink::Relayed(active) => {
+                    let patience = LONGEST_SILENCE.saturating_sub(self.last_heard.elapsed());
+                    active.within(patience, self.stream.frame()).await?
+                }
+            };
+            self.last_heard = Instant::now();
+            frame?.ok()?.data_ref().inspect(|data| self.decoder.push(data));
         }
     }
 
@@ -118,10 +160,32 @@ impl Upstream {
         _ = timeout(ENDING, async { while self.next().await.is_some() {} }).await;
     }
 
-    /// In a task of its own, since the v1 front needs each call seen through.
     pub(super) async fn call(&mut self, body: Bytes) -> Result<Reply, CloseConnection> {
-        let (v1, addrs, outgoing) = (self.v1.clone(), self.addrs, Outgoing::call(self.headers.clone(), body));
-        tokio::spawn(async move { v1.call(outgoing, addrs).await }).await.map_err(|_| CloseConnection)?
+        let reply = self.uplink.call(self.headers.clone(), body, self.addrs).await;
+        self.has_lost_call |= reply.is_err();
+        reply
+    }
+
+    /// For an UPDATE_FRAMEWORK, which must leave the framework as safe as its SUBSCRIBE did.
+    pub(super) async fn update(
+        &mut self,
+        body: Bytes,
+        registration: &Registration,
+    ) -> Result<Reply, CloseConnection> {
+        let body = match self.uplink {
+            Uplink::Own(_) => body,
+            Uplink::Relayed(_) => with_floor(&body, registration, self.floor).unwrap_or(body),
+        };
+        self.call(body).await
+    }
+
+    /// For a driver that is gone. Returns whether the active gate now has its own `failover_timeout`.
+    pub(super) async fn leave(mut self, state: &SessionState) -> bool {
+        let Uplink::Relayed(_) = self.uplink else { return self.uplink.may_act() };
+        let Ok(update) = v0::update(&state.subscribe, &state.framework, state.principal.as_deref()) else {
+            return true;
+        };
+        self.call(update).await.is_ok()
     }
 }
 
@@ -135,16 +199,16 @@ pub(super) async fn describe(reply: Reply) -> String {
 async fn authorization(
     front: &LibprocessFront,
     principal: Option<&str>,
-    attempt: &Attempt,
+    attempt: Option<&Attempt>,
 ) -> Result<Option<HeaderValue>, SubscribeError> {
     if let Some(credentials) = &front.settings().credentials {
         let known = principal.and_then(|principal| credentials.authorization(principal));
         return known.map(Some).ok_or(SubscribeError::Denied("Framework is not authenticated".into()));
     }
-    let master = &front.gate.master();
+    let master = &front.master;
     let leader = master.leader().await;
-    attempt.reached(RegistrationStep::MasterTried(leader.clone()));
-    let flags = front.gate.master_flags(&leader).await.map_err(|error| {
+    attempt.inspect(|attempt| attempt.reached(RegistrationStep::MasterTried(leader.clone())));
+    let flags = master.flags(&leader).await.map_err(|error| {
         let cause = format!("cannot tell whether the master has --authenticate_frameworks: {error}");
         if error.is_denial() { SubscribeError::Denied(cause) } else { SubscribeError::Passing(cause) }
     })?;

@@ -14,7 +14,7 @@ use super::passthrough::ANSWER_DEADLINE;
 use super::{NO_STREAM, STREAM_ID};
 use crate::engine::{NextCall, Outcome, SessionInput, Verdict};
 use crate::gate::{Deposed, Gate, SessionHandle};
-use crate::master::{self, Outgoing, SCHEDULER_PATH};
+use crate::master::{self, Outgoing};
 use crate::model::{Request, Rewrite, Source};
 use crate::offload::in_proportion;
 use crate::policy::MasterAddress;
@@ -191,21 +191,18 @@ impl Forwarder {
         encoding: Encoding,
         kind: &Kind,
     ) -> wire::Result<Option<Outgoing>> {
-        let has_usual_path =
-            || matches!(outgoing.target.as_str().strip_suffix(SCHEDULER_PATH), Some("" | "/master"));
         let may_be_absorbed = match kind {
             Kind::Request(Request::Respond(answer)) => answer.accepts_trial(),
             kind => matches!(kind, Kind::Request(Request::Revive(_))),
         };
-        let (encoding, body) = if may_be_absorbed
-            && let Some(body) = call::probe_like(encoding, &outgoing.body, has_usual_path())?
-        {
-            (encoding, body)
-        } else if outgoing.headers.get(AUTHORIZATION) != self.credentials.as_ref() {
-            (Encoding::Protobuf, call::probe(self.session.framework()))
-        } else {
-            return Ok(None);
-        };
+        let (encoding, body) =
+            if may_be_absorbed && let Some(body) = call::probe_like(encoding, &outgoing.body)? {
+                (encoding, body)
+            } else if outgoing.headers.get(AUTHORIZATION) != self.credentials.as_ref() {
+                (Encoding::Protobuf, call::probe(self.session.framework()))
+            } else {
+                return Ok(None);
+            };
         let mut probe = Outgoing { body: body.into(), ..outgoing.clone() };
         probe.headers.insert(CONTENT_TYPE, HeaderValue::from_static(encoding.media_type()));
         Ok(Some(probe))

@@ -33,12 +33,12 @@ pub(crate) fn text(status: StatusCode, message: &str) -> Reply {
     whole(response)
 }
 
-pub(super) fn whole(response: Response<impl Into<Bytes>>) -> Reply {
+pub(crate) fn whole(response: Response<impl Into<Bytes>>) -> Reply {
     relayed(response.map(|body| Full::new(body.into())))
 }
 
 /// The master's response, with nothing in it that points past the gate.
-pub(super) fn relayed(mut response: Response<impl Body<Data = Bytes> + Send + 'static>) -> Reply {
+pub(crate) fn relayed(mut response: Response<impl Body<Data = Bytes> + Send + 'static>) -> Reply {
     let headers = response.headers_mut();
     while let Some(name) = headers.keys().find(|name| is_hop_by_hop(name)).cloned() {
         headers.remove(name);

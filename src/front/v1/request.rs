@@ -2,10 +2,10 @@
 
 use bytes::Bytes;
 use hyper::header::{self, HeaderName};
-use hyper::http::uri::PathAndQuery;
+use hyper::http::uri::{Authority, PathAndQuery};
 use hyper::{HeaderMap, Request};
 
-use crate::master::Outgoing;
+use crate::master::{Outgoing, SCHEDULER_PATH};
 
 /// Headers about one connection, which must not travel to the next.
 pub(super) fn is_hop_by_hop(name: &HeaderName) -> bool {
@@ -19,6 +19,16 @@ pub(super) fn is_hop_by_hop(name: &HeaderName) -> bool {
             | "transfer-encoding"
             | "upgrade"
     )
+}
+
+/// The `host:port` that the client asked for.
+pub(super) fn host_in(headers: &HeaderMap) -> Option<Authority> {
+    Authority::try_from(headers.get(header::HOST)?.as_bytes()).ok().filter(|host| host.port().is_some())
+}
+
+/// The master takes some spellings of the scheduler's path for its operator API, so it gets only the usual one.
+pub(super) fn scheduler_call(request: Request<Bytes>) -> Outgoing {
+    Outgoing { target: PathAndQuery::from_static(SCHEDULER_PATH), ..outgoing(request) }
 }
 
 pub(super) fn outgoing(request: Request<Bytes>) -> Outgoing {

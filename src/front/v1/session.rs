@@ -26,6 +26,7 @@ use crate::policy::MasterAddress;
 use crate::server::ConnectionAddrs;
 use crate::wire::Encoding;
 use crate::wire::event::{self, Event};
+use crate::wire::leader::GateAddress;
 
 /// Some clients give up after 10 s of silence. Without the gate they would be hearing of offers.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(4);
@@ -69,6 +70,9 @@ pub(super) struct Opening {
     pub queue: Arc<CallQueue>,
     pub barrier: Barrier,
     pub addrs: ConnectionAddrs,
+    pub own_address: GateAddress,
+    /// The gate that serves its driver, if that is another.
+    pub standby: Option<String>,
     pub attempt: Attempt,
 }
 
@@ -137,14 +141,23 @@ impl Opening {
             queue,
             mut barrier,
             addrs,
+            own_address,
+            standby,
             attempt,
         } = self;
         let (gate, name) = (&*front.gate, registration.info.name.clone());
-        let session =
-            SessionHandle::open(front.gate.clone(), framework.clone(), registration, channels.clone());
+        let session = SessionHandle::open(
+            front.gate.clone(),
+            framework.clone(),
+            registration,
+            channels.clone(),
+            standby,
+        );
         let seconds = attempt.subscribed(&framework).as_secs_f64();
         gate.observers().metrics.subscriptions.observe(seconds);
         session.hold_lease(failover.lease).await;
+        let subscribed =
+            own_address.in_subscribed(upstream.encoding, &subscribed).map_or(subscribed, Bytes::from);
         session.relay(subscribed, SessionInput::Ready);
         info!(%framework, ?name, peer = %addrs.peer, seconds = (seconds * 1e3).round() / 1e3, "subscribed");
 

@@ -37,6 +37,16 @@ pub(crate) enum OpenError {
     NoStream(MasterAddress),
 }
 
+/// Where a subscription comes from.
+pub(crate) enum Origin {
+    /// A v1 client, which must come back by itself.
+    Client(Way),
+    /// A driver that this gate serves.
+    Driver,
+    /// A driver that the standby with this address serves.
+    Standby(String),
+}
+
 impl V1Front {
     /// A SUBSCRIBE that is on its way is seen through even if the client is not there for the
     /// answer. The master would not notice the closed connection, and make offers to nobody.
@@ -46,9 +56,9 @@ impl V1Front {
         encoding: Encoding,
         registration: Registration,
         addrs: ConnectionAddrs,
-        way: Option<Way>,
+        origin: Origin,
     ) -> JoinHandle<Result<Reply, OpenError>> {
-        self.sessions.spawn(self.clone().open(outgoing, encoding, registration, addrs, way))
+        self.sessions.spawn(self.clone().open(outgoing, encoding, registration, addrs, origin))
     }
 
     pub(super) async fn subscribe(
@@ -60,7 +70,7 @@ impl V1Front {
     ) -> Result<Reply, CloseConnection> {
         let name = registration.info.name.clone();
         let way = Way { host: addrs.host(), gate: addrs.local };
-        let opening = self.start_subscribing(outgoing, encoding, registration, addrs, Some(way));
+        let opening = self.start_subscribing(outgoing, encoding, registration, addrs, Origin::Client(way));
         let cause = tokio::select! {
             opened = opening => match opened.map_err(|_| CloseConnection)? {
                 Ok(reply) => return Ok(reply),
@@ -80,14 +90,20 @@ impl V1Front {
         encoding: Encoding,
         registration: Registration,
         addrs: ConnectionAddrs,
-        way: Option<Way>,
+        origin: Origin,
     ) -> Result<Reply, OpenError> {
         let (started, name) = (Instant::now(), &registration.info.name);
         let attempt = self.gate.observers().registrations.begin(&registration.info, addrs.peer);
         let (mut failover, body) =
             FailoverOverride::impose(&self.gate, encoding, &outgoing.body, &registration)?;
         outgoing.body = body.into();
-        failover.lease.way = way;
+        let mut standby = None;
+        match origin {
+            Origin::Client(way) => failover.lease.way = Some(way),
+            Origin::Driver => {}
+            Origin::Standby(address) => standby = Some(address),
+        }
+        let own_address = self.own_address(None, addrs).await;
         let credentials = outgoing.headers.get(AUTHORIZATION).map(detached);
         let repeat = if registration.info.id.is_some() { Repeat::Safe } else { Repeat::Never };
         if registration.info.id.is_some() {
@@ -138,6 +154,8 @@ impl V1Front {
             queue,
             barrier,
             addrs,
+            own_address,
+            standby,
             attempt,
         };
         self.sessions.spawn(opening.run(self.clone()));

@@ -1,5 +1,6 @@
 //! Readers for amounts by resource.
 
+use super::bounds::MOST_RESOURCES;
 use super::table::{Item, Table};
 use super::values::number;
 use crate::model::{Name, Scalar};
@@ -10,6 +11,19 @@ use crate::policy::{Amounts, units};
 type Result<T> = std::result::Result<T, String>;
 
 const FRAMEWORKS: &str = "frameworks";
+/// What other schedulers call a limit on time. As a resource that no agent has, it would limit nothing.
+const TIME_WORDS: [&str; 10] = [
+    "time",
+    "times",
+    "walltime",
+    "runtime",
+    "timeout",
+    "timelimit",
+    "duration",
+    "hours",
+    "minutes",
+    "seconds",
+];
 
 /// Resources alone, as in an offer.
 pub(super) fn resources(item: &Item<'_>) -> Result<Amounts> {
@@ -27,6 +41,9 @@ pub(super) fn limits(item: &Item<'_>) -> Result<Amounts> {
 /// The limits on resources and tasks, and the one on frameworks.
 pub(super) fn group_limits(item: &Item<'_>) -> Result<(Amounts, Option<usize>)> {
     let mut given = amounts(item)?;
+    if given.0.len() > MOST_RESOURCES {
+        return Err(format!("this may name at most {MOST_RESOURCES} resources"));
+    }
     let frameworks = match given.0.remove(&FRAMEWORKS.into()) {
         None => None,
         Some(Amount::Unlimited) => Some(usize::MAX),
@@ -79,6 +96,10 @@ pub(super) fn scalar<T>(
 ) -> Result<(Name, T)> {
     if key == "ports" || key.contains('(') || key.is_empty() {
         return Err(format!("`{key}` is not the name of a scalar resource, such as cpus or mem"));
+    }
+    if key.to_lowercase().split(['_', '-']).any(|word| TIME_WORDS.contains(&word)) {
+        let meant = "for cpu time in a day, a week or a month, give a group a `budget`";
+        item.warn(&format!("`{key}` is taken for a custom resource, and limits no time; {meant}"));
     }
     let name = if key == "tasks" { Name::Tasks } else { key.into() };
     let suggestion = misspelt(&name).map(|meant| format!("did you mean `{meant}`?"));

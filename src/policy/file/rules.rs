@@ -33,6 +33,7 @@ pub(super) fn refuse_duplicates(policy: &Policy, report: &mut Report) {
     let mut first = BTreeMap::<String, &Place>::new();
     for (what, place) in groups.chain(users) {
         if let Some(earlier) = first.get(&what).filter(|earlier| earlier.file != place.file) {
+            report.blame(earlier);
             let earlier = earlier.within(&report.file);
             report.error(place, format!("{what} is also defined at {earlier}"));
         }
@@ -122,7 +123,7 @@ fn read_agents(table: &mut Table<'_>) -> AgentRule {
 }
 
 fn read_user(item: &Item<'_>) -> Option<UserRule> {
-    let name = item.read(|item| values::globs_of(item, vec![item.key.into()]))?;
+    let name = item.read(values::user_name)?;
     item.table(|table| {
         let (limits, max_frameworks) = table.value("limits", amounts::group_limits).unwrap_or_default();
         UserRule { place: table.place(), keys: table.key_places(), name, limits, max_frameworks }
@@ -130,6 +131,9 @@ fn read_user(item: &Item<'_>) -> Option<UserRule> {
 }
 
 pub(super) fn read_override(table: &mut Table<'_>, policy: &Policy) -> Option<Override> {
+    if let Err(cause) = table.bounds().count_override() {
+        table.error(&cause);
+    }
     table.require("group", "group = \"batch\"");
     let (name, zone) =
         (table.value("group", |item| values::group_name(item, item.text()?)), &policy.sharing.time_zone);

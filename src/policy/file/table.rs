@@ -2,23 +2,31 @@
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use toml::de::{DeTable, DeValue};
 
+use super::bounds::{Bounds, MOST_RESOURCES};
 use crate::policy::diagnostic::{KeyPlaces, nearest};
 use crate::policy::{Place, Report};
+use crate::text::clip;
+
+/// How much of a key goes into the path of each item below it, in bytes.
+const LONGEST_IN_PATH: usize = 100;
 
 pub(super) struct Source {
     /// `None` for the main file.
     file: Option<Arc<Path>>,
     newlines: Vec<usize>,
     report: RefCell<Report>,
+    bounds: Rc<Bounds>,
 }
 
 impl Source {
-    pub(super) fn new(file: Option<Arc<Path>>, text: &str, report: Report) -> Self {
-        Self { file, newlines: text.match_indices('\n').map(|(at, _)| at).collect(), report: report.into() }
+    pub(super) fn new(file: Option<Arc<Path>>, text: &str, report: Report, bounds: Rc<Bounds>) -> Self {
+        let newlines = text.match_indices('\n').map(|(at, _)| at).collect();
+        Self { file, newlines, report: report.into(), bounds }
     }
 
     pub(super) fn root<T>(&self, document: &DeTable<'_>, read: impl FnOnce(&mut Table<'_>) -> T) -> T {
@@ -89,6 +97,10 @@ impl<'a> Item<'a> {
         Some(Table::visit(self.source, self.path.clone(), Some(self.line), Some(table), read))
     }
 
+    pub(super) fn bounds(&self) -> &Bounds {
+        &self.source.bounds
+    }
+
     pub(super) fn folder(&self) -> PathBuf {
         self.source.report.borrow().file.parent().unwrap_or(Path::new("")).into()
     }
@@ -137,11 +149,16 @@ impl<'a> Table<'a> {
                 in_table.map(|name| (name.get_ref().as_ref(), self.source.line_at(name.span().start)));
             let in_text = value.as_str().unwrap_or_default().split(';');
             let in_text = in_text.filter_map(|pair| Some((pair.split_once(':')?.0.trim(), *line)));
-            let within = in_table.chain(in_text).map(|(name, line)| (format!("{key}.{name}"), line));
+            let within = in_table.chain(in_text).take(MOST_RESOURCES);
+            let within = within.map(|(name, line)| (format!("{}.{name}", clip(key, LONGEST_IN_PATH)), line));
             let all = within.chain([((*key).into(), *line)]);
             places.0.extend(all.map(|(key, line)| (key, self.source.place(Some(line)))));
         }
         places
+    }
+
+    pub(super) fn bounds(&self) -> &Bounds {
+        &self.source.bounds
     }
 
     pub(super) fn has(&self, key: &str) -> bool {
@@ -208,6 +225,7 @@ impl<'a> Table<'a> {
     }
 
     fn path_to(&self, key: &str) -> String {
+        let key = clip(key, LONGEST_IN_PATH);
         if self.path.is_empty() { key.into() } else { format!("{}.{key}", self.path) }
     }
 

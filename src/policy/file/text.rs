@@ -2,6 +2,8 @@
 
 use std::char::REPLACEMENT_CHARACTER;
 
+use toml_parser::lexer::TokenKind;
+
 /// The text without a byte order mark, or the line and cause of the fault.
 pub(super) fn decode(bytes: &[u8]) -> Result<String, (usize, &'static str)> {
     let (text, _, has_errors) = encoding_rs::UTF_8.decode(bytes);
@@ -14,6 +16,13 @@ pub(super) fn decode(bytes: &[u8]) -> Result<String, (usize, &'static str)> {
         Some(index) => Err((index + 1, "this line is not UTF-8; save the file as UTF-8")),
         None => Ok(text),
     }
+}
+
+/// A valid file with each key on the line that it had. People keep passwords in comments.
+pub(crate) fn without_comments(bytes: &[u8]) -> String {
+    let text = decode(bytes).unwrap_or_default();
+    let kept = toml_parser::Source::new(&text).lex().filter(|token| token.kind() != TokenKind::Comment);
+    kept.filter_map(|token| text.get(token.span().start()..token.span().end())).collect()
 }
 
 /// Adds the likely cause to a message of the TOML parser.

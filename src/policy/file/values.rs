@@ -8,12 +8,13 @@ use ipnet::IpNet;
 use jiff::tz::{self, TimeZone};
 use toml::de::DeValue;
 
+use super::bounds::MOST_GLOBS_IN_A_LIST;
 use super::table::Item;
 use crate::policy::diagnostic::nearest;
 use crate::policy::group::{GroupName, Template};
-use crate::policy::matcher::Pattern;
+use crate::policy::pattern::Pattern;
 use crate::policy::schedule::Window;
-use crate::policy::{GroupPath, MasterAddress, Masters, Mode, ZooKeeperAddress, units};
+use crate::policy::{GroupPath, MasterAddress, Masters, Mode, StateDir, ZooKeeperAddress, units};
 
 type Result<T> = std::result::Result<T, String>;
 
@@ -93,7 +94,21 @@ pub(super) fn authority(item: &Item<'_>) -> Result<String> {
 
 /// Relative paths start at the config file.
 pub(super) fn path(item: &Item<'_>) -> Result<PathBuf> {
-    Ok(item.folder().join(item.text()?))
+    match item.text()? {
+        blank if blank.trim().is_empty() => Err("the path is empty".into()),
+        address if address.contains("://") => Err("this takes a path, and not an address".into()),
+        path => Ok(item.folder().join(path)),
+    }
+}
+
+pub(super) fn state_dir(item: &Item<'_>) -> Result<StateDir> {
+    match flag(item) {
+        Ok(true) => Ok(StateDir::Usual),
+        Ok(false) => Ok(StateDir::Nowhere),
+        Err(_) => {
+            path(item).map(StateDir::At).map_err(|cause| format!("{cause}; to keep nothing write false"))
+        }
+    }
 }
 
 pub(super) fn masters(item: &Item<'_>) -> Result<Masters> {
@@ -119,7 +134,7 @@ pub(super) fn networks(item: &Item<'_>) -> Result<Vec<IpNet>> {
 }
 
 pub(super) fn group_paths(item: &Item<'_>) -> Result<Vec<GroupPath>> {
-    let path = |text: &String| match text.contains(['*', '?', '{']) {
+    let path = |text: &String| match text.contains(['*', '?', '[', '{']) {
         true => Err(format!("{text:?} must be a plain group name, which covers the groups below it")),
         false => GroupPath::parse(text),
     };
@@ -130,15 +145,30 @@ pub(super) fn pattern(item: &Item<'_>) -> Result<Pattern> {
     globs_of(item, texts(item)?)
 }
 
-pub(super) fn globs_of(item: &Item<'_>, texts: Vec<String>) -> Result<Pattern> {
+fn globs_of(item: &Item<'_>, texts: Vec<String>) -> Result<Pattern> {
+    if texts.len() > MOST_GLOBS_IN_A_LIST {
+        return Err(format!("a list may have at most {MOST_GLOBS_IN_A_LIST} globs"));
+    }
+    item.bounds().count_globs(&texts)?;
     let pattern = Pattern::new(texts)?;
     pattern.doubt().inspect(|doubt| item.warn(doubt));
     Ok(pattern)
 }
 
 pub(super) fn group_name(item: &Item<'_>, text: &str) -> Result<GroupName> {
-    globs_of(item, text.split('/').map(String::from).collect())?;
-    GroupName::new(GroupPath::parse(text)?)
+    let path = GroupPath::parse(text)?;
+    if !globs_of(item, text.split('/').map(String::from).collect())?.is_literal() {
+        item.bounds().count_name_pattern()?;
+    }
+    GroupName::new(path)
+}
+
+pub(super) fn user_name(item: &Item<'_>) -> Result<Pattern> {
+    let name = globs_of(item, vec![item.key.into()])?;
+    if !name.is_literal() {
+        item.bounds().count_name_pattern()?;
+    }
+    Ok(name)
 }
 
 pub(super) fn template(item: &Item<'_>) -> Result<Template> {

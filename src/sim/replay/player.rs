@@ -1,19 +1,19 @@
-//! A framework in a replay. It launches its work in order, and asks for offers only while it has some.
+//! A framework in a replay. It launches its work in order, and turns down other offers as the real one did.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use crate::engine::SessionId;
 use crate::model::{
-    Action, AgentId, FrameworkId, Name, OfferResponse, Operation, Progress, Quantities, Request, Resource,
-    Scalar, Task, TaskId, View,
+    Action, AgentId, FrameworkId, Habits, Name, OfferResponse, Operation, Progress, Quantities, Request,
+    Resource, Scalar, Task, TaskId, View,
 };
 use crate::sim::cluster::Cluster;
 use crate::sim::job::timed_task_id;
 use crate::sim::workload::{Outcome, PlannedJob, Ran, Waited, Work};
 
-/// Mesos's default.
-const FILTER: Duration = Duration::from_secs(5);
+/// In seconds. The gate's default for `max_refuse`.
+const LONGEST_FILTER: f64 = 600.0;
 /// How far down its queue it looks for a task that fits.
 const LOOK_AHEAD: usize = 8;
 /// So that tasks which take nothing cannot fill an offer without end.
@@ -24,6 +24,7 @@ pub(super) struct Player<'w> {
     pub session: Option<SessionId>,
     job: usize,
     plan: &'w PlannedJob,
+    habits: Habits,
     /// How much of the plan's work has become ready, and how much of its backlog has been taken.
     released: usize,
     repeated: Option<usize>,
@@ -31,7 +32,7 @@ pub(super) struct Player<'w> {
     launched: u64,
     tasks: BTreeMap<TaskId, Launch>,
     answers: VecDeque<Request>,
-    is_listening: bool,
+    had_work: bool,
     has_left: bool,
     waiting_since: Option<f64>,
 }
@@ -43,8 +44,11 @@ struct Launch {
 }
 
 impl<'w> Player<'w> {
-    pub(super) fn new(job: usize, plan: &'w PlannedJob) -> Self {
+    /// Without `keeps_habits`, it asks for offers only while it has work, which saves a long replay most offers.
+    pub(super) fn new(job: usize, plan: &'w PlannedJob, keeps_habits: bool) -> Self {
+        let thrifty = Habits { suppresses: true, ..Habits::default() };
         Self {
+            habits: plan.habits.filter(|_| keeps_habits).unwrap_or(thrifty),
             id: plan.info.id.clone().unwrap_or_default(),
             session: None,
             job,
@@ -55,25 +59,25 @@ impl<'w> Player<'w> {
             launched: 0,
             tasks: BTreeMap::new(),
             answers: VecDeque::new(),
-            is_listening: true,
+            had_work: true,
             has_left: false,
             waiting_since: None,
         }
     }
 
-    /// Fills the agents one after the other. What finds no room waits.
-    pub(super) fn place_running(&mut self, cluster: &mut Cluster, agents: &mut VecDeque<AgentId>) {
-        for work in &self.plan.running {
-            let fits = |agent: &AgentId| cluster.agents[agent].free.contains(&work.shape);
-            let Some(skipped) = agents.iter().position(fits) else {
-                self.queue.push_front(work.clone());
-                continue;
-            };
-            agents.rotate_left(skipped);
-            let task = self.launch(work.clone(), &agents[0]);
+    /// Returns whether the agent had room for it.
+    pub(super) fn place(&mut self, work: &Work, agent: &AgentId, cluster: &mut Cluster) -> bool {
+        let fits = cluster.agents.get(agent).is_some_and(|agent| agent.free.contains(&work.shape));
+        if fits {
+            let task = self.launch(work.clone(), agent);
             cluster.place(&self.id, &task);
             self.tasks.entry(task.id).and_modify(|launch| launch.started = Some(0.0));
         }
+        fits
+    }
+
+    pub(super) fn put_first(&mut self, work: &Work) {
+        self.queue.push_front(work.clone());
     }
 
     /// Returns when it next has something new.
@@ -101,6 +105,7 @@ impl<'w> Player<'w> {
     }
 
     pub(super) fn answer(&mut self, views: &[View]) {
+        let refuse = Duration::from_secs_f64(self.habits.refuse_seconds.clamp(0.0, LONGEST_FILTER));
         let mut declined = Vec::new();
         for view in views {
             let (mut left, mut tasks) = (view.quantities().clone(), Vec::new());
@@ -119,14 +124,14 @@ impl<'w> Player<'w> {
             self.answers.push_back(Request::Respond(OfferResponse {
                 offers,
                 operations,
-                refuse: FILTER,
+                refuse,
                 ..OfferResponse::default()
             }));
         }
         if !declined.is_empty() {
             self.answers.push_back(Request::Respond(OfferResponse {
                 offers: declined,
-                refuse: FILTER,
+                refuse,
                 ..OfferResponse::default()
             }));
         }
@@ -148,9 +153,11 @@ impl<'w> Player<'w> {
         if is_done && time + 1.0e-6 >= self.plan.present.end {
             return (!std::mem::replace(&mut self.has_left, true)).then_some(Request::Teardown);
         }
-        match (std::mem::replace(&mut self.is_listening, has_work), has_work) {
-            (false, true) => Some(Request::Revive(Vec::new())),
-            (true, false) => Some(Request::Suppress(Vec::new())),
+        match (std::mem::replace(&mut self.had_work, has_work), has_work) {
+            (false, true) if self.habits.suppresses || self.habits.revives => {
+                Some(Request::Revive(Vec::new()))
+            }
+            (true, false) if self.habits.suppresses => Some(Request::Suppress(Vec::new())),
             _ => None,
         }
     }

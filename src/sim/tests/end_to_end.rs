@@ -14,7 +14,7 @@ use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
 use super::world::agents;
-use crate::app::{App, Setup};
+use crate::app::{App, Bequest, Setup};
 use crate::master::{Client, Outgoing};
 use crate::model::{FrameworkId, Name};
 use crate::policy::{self, MasterAddress, MesosConfig};
@@ -54,7 +54,12 @@ impl Rig {
         let (master, folder) =
             (SimulatedMaster::start(&agents(3, 8.0, 16384.0)).unwrap(), tempfile::tempdir().unwrap());
         Self {
-            gate: App::start(setup(&master, folder.path(), "127.0.0.1:0", config), None).unwrap(),
+            gate: App::start(
+                setup(&master, folder.path(), "127.0.0.1:0", config),
+                Some(folder.path().join("state")),
+                Bequest::default(),
+            )
+            .unwrap(),
             master,
             folder,
         }
@@ -62,12 +67,13 @@ impl Rig {
 
     /// On the same socket, as under systemd.
     async fn restart(self, config: &str) -> Self {
-        let (Self { master, mut gate, folder }, mut restarted) = (self, None);
-        let socket = gate.take_socket().unwrap();
-        gate.stop().await;
+        let Self { master, gate, folder } = self;
+        let socket = gate.stop(true).await.socket.unwrap();
+        let mut restarted = None;
         eventually(|| {
             let setup = setup(&master, folder.path(), "127.0.0.1:0", config);
-            restarted = App::start(setup, socket.try_clone().ok()).ok();
+            let inherited = Bequest { socket: socket.try_clone().ok(), election_entry: None };
+            restarted = App::start(setup, Some(folder.path().join("state")), inherited).ok();
             restarted.is_some()
         })
         .await;
@@ -96,7 +102,7 @@ impl Rig {
             headers,
             body: body.into(),
         };
-        let client = Client::new(tls::client(&MesosConfig::default()).unwrap());
+        let client = Client::new(tls::client(&MesosConfig::default(), &mut crate::small_file::read).unwrap());
         client
             .send(&MasterAddress { tls: false, authority: self.gate.listen.to_string() }, outgoing)
             .await
@@ -234,9 +240,9 @@ async fn a_raised_cap_applies_past_a_long_filter_and_a_lowered_one_kills_nothing
     let rig = Rig::new(&cap(2));
     let _job = rig.run(Job { refuse: Duration::from_secs(3600), ..Job::greedy("job", 1.0, 64.0) });
     eventually(|| rig.cpus("job") == 2.0).await;
-    rig.gate.reload(Ok(setup(&rig.master, rig.folder.path(), "127.0.0.1:0", &cap(20))));
+    rig.gate.reload(setup(&rig.master, rig.folder.path(), "127.0.0.1:0", &cap(20)));
     eventually(|| rig.cpus("job") == 20.0).await;
-    rig.gate.reload(Ok(setup(&rig.master, rig.folder.path(), "127.0.0.1:0", &cap(1))));
+    rig.gate.reload(setup(&rig.master, rig.folder.path(), "127.0.0.1:0", &cap(1)));
     let _other = rig.run(Job::greedy("other", 1.0, 64.0));
     eventually(|| rig.cpus("other") == 1.0).await;
     assert_eq!(rig.cpus("job"), 20.0);

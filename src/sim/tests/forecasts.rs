@@ -73,7 +73,8 @@ fn a_change_of_weights_limits_or_guarantees_comes_true_from_enforcing_and_from_o
             let told = foretell(&world, &current, &proposed, 120.0).unwrap();
             world.set_policy(&proposed);
             world.pass(30.0);
-            world.measure(120.0);
+            // Chance evens out more slowly on a small cluster.
+            world.measure(if count < 40 { 600.0 } else { 120.0 });
             for row in &told.groups {
                 let real = world.mean(NAMES.iter().position(|name| *name == row.name).unwrap(), &Name::Cpus);
                 let told = row.proposed.mean.get(&Name::Cpus).to_f64();

@@ -53,7 +53,7 @@ class Lab(Usage):
                 stdout=log,
                 stderr=log,
                 cwd=self.dir,
-                env=os.environ | env,
+                env=os.environ | {"STATE_DIRECTORY": "", "XDG_STATE_HOME": str(self.dir)} | env,
                 start_new_session=True,
                 stdin=stdin,
             )
@@ -63,7 +63,7 @@ class Lab(Usage):
     def log(self, name: str) -> str:
         return (self.dir / f"{name}.log").read_text(errors="replace")
 
-    def zookeeper(self) -> str:
+    def zookeeper(self, jars: str = "/usr/share/java/zookeeper.jar") -> str:
         address = free_address()
         config = self.dir / "zoo.cfg"
         config.write_text(
@@ -73,8 +73,9 @@ class Lab(Usage):
         self.spawn(
             "zookeeper",
             "java",
+            "-Dzookeeper.jmx.log4j.disable=true",
             "-cp",
-            "/usr/share/java/zookeeper.jar",
+            jars,
             "org.apache.zookeeper.server.ZooKeeperServerMain",
             config,
         )
@@ -165,10 +166,10 @@ class Lab(Usage):
         self.write_config(policy, proxy, mesos)
         self.start_gate(ready)
 
-    def start_gate(self, ready: bool = True) -> None:
+    def start_gate(self, ready: bool = True, **env: str) -> None:
         activation = ["sh", "-c", 'LISTEN_FDS=1 LISTEN_PID=$$ exec "$@" 3<&0 </dev/null', "sh"] if self.socket else []
         command = [*activation, self.program, "run", "--config", self.dir / "offergate.toml"]
-        self.process = self.spawn("gate", *command, stdin=self.socket)
+        self.process = self.spawn("gate", *command, stdin=self.socket, **env)
         assert wait(lambda: status_of(self.admin, "/readyz" if ready else "/healthz") == 200), self.log("gate")
 
     def cli(self, *words: object, admin: str | None = None) -> subprocess.CompletedProcess[str]:

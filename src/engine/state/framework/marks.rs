@@ -3,7 +3,7 @@
 use super::Framework;
 use crate::engine::ids::Tick;
 use crate::engine::state::ledger::Change;
-use crate::model::{Ending, Mark, RecordedFramework, Subject};
+use crate::model::{Ending, Habits, Mark, RecordedFramework, Request, Subject};
 
 /// What the recording was last told.
 #[derive(Default)]
@@ -11,6 +11,30 @@ pub(in crate::engine) struct Marked {
     /// `None` while the framework's identity is yet to be recorded, or has changed.
     pub is_rigid: Option<bool>,
     demand: Option<Tick>,
+    habits: Option<Habits>,
+    has_declined: bool,
+}
+
+impl Marked {
+    /// Learns its habits from one of its calls.
+    pub(in crate::engine) fn note_request(&mut self, request: &Request) {
+        let mut habits = self.habits.unwrap_or_default();
+        match request {
+            Request::Respond(response) if response.operations.is_empty() => {
+                // It only ever falls, so that one which varies it is not recorded anew with each call.
+                let seconds = response.refuse.as_secs_f64();
+                if !std::mem::replace(&mut self.has_declined, true) || seconds < habits.refuse_seconds / 2.0 {
+                    habits.refuse_seconds = seconds;
+                }
+            }
+            Request::Suppress(_) => habits.suppresses = true,
+            Request::Revive(_) => habits.revives = true,
+            _ => return,
+        }
+        if self.habits.replace(habits) != Some(habits) {
+            self.is_rigid = None;
+        }
+    }
 }
 
 impl Framework {
@@ -22,7 +46,11 @@ impl Framework {
             true => Mark::End(key, Ending::Ended),
             false => Mark::Begin(
                 key,
-                Subject::Task { framework: self.arrived.number(), resources: change.supply.total() },
+                Subject::Task {
+                    framework: self.arrived.number(),
+                    resources: change.supply.total(),
+                    agent: Some(change.agent.text().into()),
+                },
             ),
         }
     }
@@ -34,6 +62,7 @@ impl Framework {
         let recorded = RecordedFramework {
             is_bypassing,
             is_elastic: !is_rigid && !is_bypassing,
+            habits: self.marked.habits,
             ..RecordedFramework::new(&self.info)
         };
         Some(Mark::Begin(self.arrived.number(), Subject::Framework(recorded.into())))

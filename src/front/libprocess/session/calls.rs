@@ -101,7 +101,12 @@ impl Session {
         if let Some(revive @ Request::Revive(_)) = &request {
             self.state.follow(revive, &inbound.message.body).await;
         }
-        let Ok(reply) = upstream.call(inbound.message.body.clone()).await else {
+        let body = inbound.message.body.clone();
+        let reply = match &request {
+            Some(Request::Update(registration)) => upstream.update(body, registration).await,
+            _ => upstream.call(body).await,
+        };
+        let Ok(reply) = reply else {
             self.unsent = Some(inbound);
             return Continue(());
         };

@@ -4,8 +4,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 
-use super::Gate;
-use crate::master;
+use super::{Error, Master};
 use crate::policy::MasterAddress;
 use crate::wire::snapshot::{self, Query};
 
@@ -16,16 +15,21 @@ pub(super) struct Flags {
     answer: Bytes,
 }
 
-impl Gate {
-    pub(crate) async fn master_flags(&self, leader: &MasterAddress) -> Result<Bytes, master::Error> {
-        let (mut flags, answering_since) = (self.flags.lock().await, self.master.status().answering_since);
+impl Master {
+    pub(crate) async fn flags(&self, leader: &MasterAddress) -> Result<Bytes, Error> {
+        let (mut flags, answering_since) = (self.flags.lock().await, self.status().answering_since);
         if let Some(known) =
             flags.as_ref().filter(|known| known.leader == *leader && known.answering_since == answering_since)
         {
             return Ok(known.answer.clone());
         }
-        let answer = self.master.operate(leader, snapshot::request(Query::GetFlags)).await?;
+        let answer = self.operate(leader, snapshot::request(Query::GetFlags)).await?;
         *flags = Some(Flags { leader: leader.clone(), answering_since, answer: answer.clone() });
         Ok(answer)
+    }
+
+    /// For a master that has started again between two probes.
+    pub(crate) async fn forget_flags(&self) {
+        self.flags.lock().await.take();
     }
 }
