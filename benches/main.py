@@ -11,6 +11,7 @@ import size
 import soak
 import usage
 import whatif
+import worlds
 from rig import options, report
 
 PARTS = {
@@ -19,6 +20,7 @@ PARTS = {
     "scale": scale.run,
     "outcomes": outcomes.run,
     "size": size.run,
+    "worlds": worlds.run,
     "preemption": preemption.run,
     "usage": usage.run,
     "whatif": whatif.run,

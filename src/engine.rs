@@ -8,7 +8,6 @@ mod accounting;
 mod calls;
 mod commands;
 mod events;
-mod fairness;
 mod ids;
 mod input;
 mod inspect;
@@ -20,6 +19,7 @@ mod preemption;
 mod reason;
 mod reload;
 pub(crate) mod share;
+mod shares;
 mod state;
 mod steering;
 mod stride;
@@ -30,7 +30,7 @@ mod tests;
 mod tuning;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 pub(crate) use ids::SessionId;
 pub(crate) use input::{
@@ -41,6 +41,7 @@ pub(crate) use inspect::{
 };
 pub(crate) use output::{Decision, Effect, Wanted};
 pub(crate) use reason::Reason;
+pub(crate) use tuning::Tuning;
 
 use crate::model::{Offer, Request, StateRecord};
 use crate::policy::Policy;
@@ -65,21 +66,20 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub(crate) fn new(policy: Policy, now: Instant) -> Self {
+        Self::tuned(policy, Tuning::default(), now)
+    }
+
+    pub(crate) fn tuned(policy: Policy, tuning: Tuning, now: Instant) -> Self {
+        let state = State::new(policy, tuning, now);
         Self {
-            state: State::new(policy, now),
-            steering: Steering::new(now),
+            steering: Steering::new(&state),
+            state,
             preemptor: Preemptor::new(now),
             free_room: FreeRoom::default(),
             sync: SnapshotSync::default(),
             rollout: PolicyRollout::default(),
             tally: Tally::default(),
         }
-    }
-
-    /// For a long replay, in which looking over idle agents several times a second would take most of the time.
-    pub(crate) fn sweeping_at_most_every(mut self, interval: Duration) -> Self {
-        self.steering.sweep_interval = self.steering.sweep_interval.max(interval);
-        self
     }
 
     /// Does what has come due by `now`, and then takes the input.
@@ -142,7 +142,7 @@ impl Engine {
             }
             Input::Work => self.do_pending_work(),
             Input::Subscribed(id, registration) => {
-                return Reply::Session(lifecycle::subscribe(state, steering, &id, *registration));
+                return Reply::Session(lifecycle::subscribe(state, &id, *registration));
             }
             Input::Session(session, input) => {
                 if let Some(key) = state.framework_of(session) {
@@ -156,35 +156,33 @@ impl Engine {
             Input::Command(id, command) => {
                 return Reply::Command(commands::execute(state, steering, &id, command));
             }
-            Input::RestorePause(id, duration) => commands::pause(state, steering, &id, duration),
+            Input::RestorePause(id, duration) => commands::pause(state, &id, duration),
             Input::Restore(_, StateRecord::Checkpoint(Some(last))) => accounting::restore(state, &last),
-            Input::Restore(id, record) => lifecycle::restore(state, steering, &id, &record),
+            Input::Restore(id, record) => lifecycle::restore(state, &id, &record),
         }
         Reply::None
     }
 
     fn handle_timeouts(&mut self, now: Instant) {
         self.state.advance(now);
-        self.steering.advance(&self.state);
+        if self.steering.advance(&mut self.state) {
+            self.free_room.review(&mut self.state);
+        }
         for key in self.state.due_frameworks() {
             self.handle_deadlines(key);
-        }
-        if self.steering.sweep_if_due(&mut self.state) {
-            self.free_room.review(&mut self.state);
         }
         if !self.is_in_flux() {
             self.preemptor.review_if_due(&mut self.state);
         }
-        self.steering.steer_freed(&mut self.state);
     }
 
     fn handle_deadlines(&mut self, key: FrameworkKey) {
         let Self { state, steering, .. } = self;
         let mut edit = state.edit(key);
         edit.advance_penalty_and_demand();
-        commands::expire_pause(&mut edit, steering);
-        steering.send_due_revives(&mut edit);
-        steering::expire_earmarks(&mut edit);
+        commands::expire_pause(&mut edit);
+        steering::send_deferred_revive(&mut edit);
+        steering::expire_holds(&mut edit);
         offers::expire(&mut edit, steering);
         preemption::expire(&mut edit, steering);
         drop(edit);
@@ -195,13 +193,12 @@ impl Engine {
 
     fn do_pending_work(&mut self) {
         if self.rollout.is_pending() {
-            self.rollout.step(&mut self.state, &mut self.steering);
+            self.rollout.step(&mut self.state, &self.steering);
         } else if self.sync.is_pending() {
-            self.sync.step(&mut self.state, &mut self.steering, &mut self.rollout);
+            self.sync.step(&mut self.state, &self.steering, &mut self.rollout);
         } else {
             self.tally.step(&mut self.state);
         }
-        self.steering.steer_freed(&mut self.state);
     }
 
     fn handle_session(&mut self, key: FrameworkKey, input: SessionInput) -> Reply {
@@ -221,15 +218,16 @@ impl Engine {
                 return Reply::Answered(preemption::reconcile(state, key, &tasks));
             }
             SessionInput::Ready => preemption::begin_session(&mut state.edit(key)),
-            // These may free resources, which are then steered at once.
             SessionInput::Update(update) => events::on_update(state, steering, key, &update),
             SessionInput::Failure(agent, executor) => {
                 events::on_failure(state, key, &agent, executor.as_ref())
             }
             SessionInput::CallCompleted(outcome) => calls::complete(state, steering, key, outcome),
+            SessionInput::Backlog(is_behind) => {
+                steering::note_backlog(&mut state.edit(key), steering, is_behind)
+            }
             SessionInput::Closed => lifecycle::close(state, key),
         }
-        steering.steer_freed(state);
         Reply::None
     }
 
@@ -238,7 +236,7 @@ impl Engine {
         let (mut edit, count) = (state.edit(key), offers.len());
         offers::receive(&mut edit, offers);
         // A limit that is a percentage means nothing before the first agent is known.
-        if edit.groups().total().is_zero() && !edit.agents().total().is_zero() {
+        if edit.groups().total().is_zero() && !edit.agents().in_service().is_zero() {
             rollout.resize(&mut edit);
             while rollout.is_pending() {
                 rollout.step(&mut edit, steering);
@@ -255,7 +253,9 @@ impl Engine {
         let Self { state, steering, rollout, .. } = self;
         // A group that is half filled would let too many tasks pass.
         let launches = matches!(&request, Request::Respond(response) if !response.operations.is_empty());
-        while launches && state.is_regrouping() && state.headroom(&state[key]).most_tasks().is_some() {
+        let limits_tasks =
+            |state: &State| state[key].members().any(|member| state.headroom(member).most_tasks().is_some());
+        while launches && state.is_regrouping() && limits_tasks(state) {
             rollout.step(state, steering);
         }
         Reply::Verdict(calls::request(state, steering, key, request))

@@ -1,6 +1,7 @@
 //! The nouns that every layer shares: ids, fixed-point resources, offers, tasks and snapshots.
 
 mod account;
+mod allocator_flags;
 mod checkpoint;
 mod command;
 mod constraints;
@@ -24,7 +25,8 @@ mod supply;
 mod task;
 mod trial;
 
-pub(crate) use account::{Account, Departure, Oversight, Owner, Payer, Posting, Usage};
+pub(crate) use account::{Account, Departure, Oversight, Owner, Payer, Portion, Posting, Usage};
+pub(crate) use allocator_flags::AllocatorFlags;
 pub(crate) use checkpoint::{Allocation, Balance, Boot, Checkpoint, Unchecked};
 pub(crate) use command::{Command, Launched, Process};
 pub(crate) use constraints::{Constraint, OfferConstraints, OfferFilters, Test};

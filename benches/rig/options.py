@@ -17,6 +17,8 @@ class Options:
     workloads: list[str]
     fleets: list[str]
     trace: Path | None
+    worlds: int | None
+    first_seed: int | None
 
 
 def parse(parts: list[str], calls: list[str], workloads: list[str], fleets: list[str]) -> Options:
@@ -37,6 +39,8 @@ def parse(parts: list[str], calls: list[str], workloads: list[str], fleets: list
     subset("--workloads", workloads, "for outcomes")
     subset("--fleets", fleets, "for size")
     parser.add_argument("--trace", type=Path, help="for whatif: CSV with submit_time, duration, num_gpu and user")
+    parser.add_argument("--worlds", type=int, help="for worlds: how many")
+    parser.add_argument("--first-seed", type=int, help="for worlds; random by default")
     given = vars(parser.parse_args())
     if unknown := set(given["parts"]) - set(parts):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::amounts::{amounts, resource_seconds};
 use crate::api;
-use crate::engine::share::{self, Claimant, divide};
+use crate::engine::share;
 use crate::engine::{BudgetStanding, FrameworkStatus, GroupStatus, Reason};
 use crate::gate::Gate;
 use crate::model::{FrameworkId, Quantities};
@@ -70,7 +70,7 @@ impl Overview {
             }
         }
         overview.sum_groups(gate);
-        overview.work_out_fair_shares();
+        overview.work_out_fair_shares(gate);
         overview
     }
 
@@ -133,8 +133,11 @@ impl Overview {
     }
 
     fn sum_groups(&mut self, gate: &Gate) {
-        let paths: BTreeSet<&GroupPath> =
-            self.policy.named_groups().chain(self.statuses.iter().map(|status| &status.group)).collect();
+        let paths: BTreeSet<&GroupPath> = self
+            .policy
+            .named_groups()
+            .chain(self.statuses.iter().flat_map(|status| &status.parts).map(|part| &part.group))
+            .collect();
         let paths: BTreeSet<GroupPath> = paths.into_iter().flat_map(GroupPath::lineage).collect();
         let sums = paths.into_iter().map(|path| {
             let (used, offered, row) = Default::default();
@@ -145,10 +148,17 @@ impl Overview {
         });
         let mut groups: BTreeMap<GroupPath, GroupSum> = sums.collect();
         for status in &self.statuses {
-            for path in status.group.lineage() {
+            let mut paths = BTreeSet::new();
+            for part in &status.parts {
+                for path in part.group.lineage() {
+                    let Some(group) = groups.get_mut(&path) else { continue };
+                    group.used += &part.used;
+                    group.offered += &part.offered;
+                    paths.insert(path);
+                }
+            }
+            for path in paths {
                 let Some(group) = groups.get_mut(&path) else { continue };
-                group.used += &status.used;
-                group.offered += &status.offered;
                 group.row.frameworks += 1;
                 group.row.queued += usize::from(status.reason == Reason::Queued.as_str());
             }
@@ -169,57 +179,14 @@ impl Overview {
         self.groups = groups.into_values().collect();
     }
 
-    /// Those of observed frameworks, and of their groups, are what enforcing would give.
-    fn work_out_fair_shares(&mut self) {
-        let mut shares = self.divide_among(|status| status.is_enforced);
-        if self.statuses.iter().any(|status| status.is_observed) {
-            let if_enforced = self.divide_among(|status| status.is_enforced || status.is_observed);
-            for (index, status) in self.statuses.iter().enumerate().filter(|(_, status)| status.is_observed) {
-                let groups = status.group.lineage().filter_map(|path| self.index_of_group(&path));
-                for place in groups.chain([self.groups.len() + index]) {
-                    shares[place] = if_enforced[place];
-                }
-            }
+    fn work_out_fair_shares(&mut self, gate: &Gate) {
+        let due = gate.inspect(|engine| engine.fair_shares()).finish();
+        let share =
+            |amounts: Option<&Quantities>| amounts.map_or(0.0, |due| share::dominant(due, &self.total));
+        self.fair_shares = self.statuses.iter().map(|status| share(due.frameworks.get(&status.id))).collect();
+        for group in &mut self.groups {
+            group.row.fair_share = share(due.groups.get(&group.settings.path));
         }
-        self.fair_shares = shares.split_off(self.groups.len());
-        for (group, share) in self.groups.iter_mut().zip(shares) {
-            group.row.fair_share = share;
-        }
-    }
-
-    fn index_of_group(&self, path: &GroupPath) -> Option<usize> {
-        self.groups.binary_search_by(|group| group.settings.path.cmp(path)).ok()
-    }
-
-    /// The shares of all groups and then of all frameworks, if only those take part.
-    fn divide_among(&self, takes_part: impl Fn(&FrameworkStatus) -> bool) -> Vec<f64> {
-        let groups = self.groups.iter().map(|GroupSum { settings, used, .. }| Claimant {
-            parent: settings.path.parent().and_then(|parent| self.index_of_group(&parent)),
-            weight: settings.effective_weight,
-            guarantee: self.share(&settings.guarantees),
-            cap: self.cap(&settings.limits, used).unwrap_or(f64::INFINITY),
-            demand: 0.0,
-        });
-        let frameworks = self.statuses.iter().map(|status| Claimant {
-            parent: self.index_of_group(&status.group),
-            weight: status.effective_weight,
-            guarantee: 0.0,
-            cap: [&status.limits, &status.user_limits]
-                .into_iter()
-                .filter_map(|limits| self.cap(limits, &status.used))
-                .fold(1.0, f64::min),
-            demand: match (takes_part(status), status.wants_more) {
-                (false, _) => 0.0,
-                (true, false) => self.share(&status.used),
-                (true, true) => 1.0,
-            },
-        });
-        let held = |is_in| {
-            let side = self.statuses.iter().filter(|status| takes_part(status) == is_in);
-            side.map(|status| self.share(&status.used)).sum::<f64>()
-        };
-        // Shares of different resources can add up to more than the whole.
-        divide(groups.chain(frameworks).collect(), (1.0 - held(false)).max(held(true)))
     }
 }
 

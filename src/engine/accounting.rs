@@ -8,7 +8,7 @@ use super::output::Effect;
 use super::state::{Edit, Framework, Outage, State};
 use crate::model::{
     Account, Checkpoint, Departure, FrameworkId, FrameworkInfo, Name, Oversight, Owner, Payer, Posting,
-    ResourceTime, Usage,
+    ResourceTime, Role, Usage,
 };
 use crate::policy::GroupPath;
 use crate::text::bounded;
@@ -19,13 +19,17 @@ pub(super) fn review_account(edit: &mut Edit<'_>) {
     if framework.info.id.is_none() {
         return;
     }
-    let account = account_of(&framework.id, &framework.info, &framework.rule.group, oversight_of(framework));
-    if framework.meter.account.as_deref() == Some(&account) {
+    let account =
+        account_of(&framework.id, &framework.info, framework.first_member().group(), oversight_of(framework));
+    let role_accounts = role_accounts(framework, &account);
+    if framework.meter.account.as_deref() == Some(&account) && framework.meter.role_accounts == role_accounts
+    {
         return;
     }
     post(edit);
     let (account, time) = (Arc::new(account), edit.time());
     edit.framework_mut().meter.account = Some(account.clone());
+    edit.framework_mut().meter.role_accounts = role_accounts;
     edit.framework_mut().marked.is_rigid = None;
     edit.emit(Effect::AccountOpened(account, time));
 }
@@ -34,9 +38,9 @@ pub(super) fn review_account(edit: &mut Edit<'_>) {
 pub(super) fn post(edit: &mut Edit<'_>) {
     let Some(account) = edit.framework().meter.account.clone() else { return };
     let now = edit.now();
-    let (usage, seconds) = edit.framework_mut().meter.take(now);
+    let (usage, seconds, portions) = edit.framework_mut().meter.take(now);
     let during = edit.time() - seconds..edit.time();
-    book(edit, Posting { account, during, usage, is_correction: false });
+    book(edit, Posting { account, during, usage, is_correction: false, portions });
 }
 
 /// The framework is about to be removed.
@@ -71,7 +75,9 @@ pub(super) fn restore(state: &mut State, checkpoint: &Checkpoint) {
 /// Puts right what was posted for a stretch.
 fn correct(state: &mut State, account: Arc<Account>, since: f64, allocated: ResourceTime) {
     let usage = Usage { allocated, ..Usage::default() };
-    book(state, Posting { account, during: since..state.time(), usage, is_correction: true });
+    let framework = state.by_id().get(&account.framework).map(|key| &state[*key]);
+    let portions = framework.map(|framework| framework.meter.present_portions()).unwrap_or_default();
+    book(state, Posting { account, during: since..state.time(), usage, is_correction: true, portions });
 }
 
 fn book(state: &mut State, mut posting: Posting) {
@@ -83,14 +89,36 @@ fn book(state: &mut State, mut posting: Posting) {
         return;
     }
     let (now, half_life) = (state.now(), state.policy().sharing.half_life);
-    let used = (&posting.usage.allocated, posting.during.end - posting.during.start);
-    if !posting.usage.allocated.is_empty() {
-        let groups = posting.account.owner.groups().map(|group| Payer::Group(group.into()));
-        for payer in groups.chain(half_life.map(|_| posting.account.job())) {
-            state.history_mut().add(&payer, used, half_life, now);
+    let seconds = posting.during.end - posting.during.start;
+    for part in posting.clone().by_role().into_iter().filter(|part| !part.usage.allocated.is_empty()) {
+        for group in part.account.owner.groups() {
+            state.history_mut().add(
+                &Payer::Group(group.into()),
+                (&part.usage.allocated, seconds),
+                half_life,
+                now,
+            );
         }
     }
+    if half_life.is_some() && !posting.usage.allocated.is_empty() {
+        state.history_mut().add(&posting.account.job(), (&posting.usage.allocated, seconds), half_life, now);
+    }
     state.emit(Effect::Used(posting.into()));
+}
+
+fn role_accounts(framework: &Framework, whole: &Account) -> Vec<(Role, Arc<Account>)> {
+    if framework.info.roles.len() < 2 {
+        return Vec::new();
+    }
+    let account_in = |role: &Role| {
+        let owner = Owner {
+            group: framework.member_in(role).group().text(),
+            roles: role.text(),
+            ..whole.owner.clone()
+        };
+        (role.clone(), Arc::new(Account { owner, ..whole.clone() }))
+    };
+    framework.info.roles.iter().map(account_in).collect()
 }
 
 fn oversight_of(framework: &Framework) -> Oversight {

@@ -55,7 +55,7 @@ pub(super) fn next(state: &mut State, steering: &Steering, key: FrameworkKey) ->
     Some(NextCall::Held(call.source, rewrite))
 }
 
-pub(super) fn complete(state: &mut State, steering: &mut Steering, key: FrameworkKey, outcome: Outcome) {
+pub(super) fn complete(state: &mut State, steering: &Steering, key: FrameworkKey, outcome: Outcome) {
     match (state.in_flight_mut(key).take(), outcome) {
         (Some(InFlightCall::Response(response)), _) => {
             accept::complete(&mut state.edit(key), steering, *response, outcome);
@@ -73,7 +73,7 @@ pub(super) fn complete(state: &mut State, steering: &mut Steering, key: Framewor
             state.edit(key).framework_mut().calls.suppressed.extend(roles);
         }
         (Some(InFlightCall::Update(registration)), Outcome::Taken) => {
-            lifecycle::update(state, steering, key, *registration);
+            lifecycle::update(state, key, *registration);
         }
         (Some(InFlightCall::Teardown), Outcome::Taken) => lifecycle::remove(state, key, Departure::TornDown),
         _ => {}

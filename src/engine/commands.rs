@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::input::{AdminCommand, CommandRefused};
 use super::reason::Reason;
-use super::state::{Edit, Framework, Presence, State};
+use super::state::{Edit, Event, Framework, Presence, State};
 use super::steering::Steering;
 use super::{lifecycle, offers};
 use crate::model::{FrameworkId, OfferId, StateRecord};
@@ -13,7 +13,7 @@ use crate::text::counted;
 /// Returns what was done, in the imperative.
 pub(super) fn execute(
     state: &mut State,
-    steering: &mut Steering,
+    steering: &Steering,
     id: &FrameworkId,
     command: AdminCommand,
 ) -> Result<String, CommandRefused> {
@@ -29,7 +29,7 @@ pub(super) fn execute(
         }
         AdminCommand::Reclaim => reclaim_all(&mut state.edit(key), steering),
         AdminCommand::Pause(duration) => {
-            pause(state, steering, id, duration);
+            pause(state, id, duration);
             match state[key].is_enforced() {
                 true => reclaim_all(&mut state.edit(key), steering),
                 false => "leave its offers alone while the mode switch is on observe".into(),
@@ -39,7 +39,7 @@ pub(super) fn execute(
             "leave it as it is, since it is not paused".into()
         }
         AdminCommand::Resume => {
-            resume(&mut state.edit(key), steering);
+            resume(&mut state.edit(key));
             "end its pause".into()
         }
         AdminCommand::Forgive => {
@@ -54,20 +54,20 @@ pub(super) fn execute(
 }
 
 /// Also for a framework that has yet to come back after a restart.
-pub(super) fn pause(state: &mut State, steering: &mut Steering, id: &FrameworkId, duration: Duration) {
-    let key = lifecycle::find_or_add(state, steering, id);
+pub(super) fn pause(state: &mut State, id: &FrameworkId, duration: Duration) {
+    let key = lifecycle::find_or_add(state, id);
     let until = state.now() + duration;
     let mut edit = state.edit(key);
     edit.framework_mut().paused_until = Some(until);
-    lifecycle::apply_rule(&mut edit, steering);
+    lifecycle::apply_rule(&mut edit);
     drop(edit);
     lifecycle::admit_queued(state);
 }
 
-pub(super) fn expire_pause(edit: &mut Edit<'_>, steering: &mut Steering) {
+pub(super) fn expire_pause(edit: &mut Edit<'_>) {
     if edit.framework().paused_until.is_some_and(|until| until <= edit.now()) {
         edit.decide(Reason::Resumed, "end its pause, whose time is up");
-        resume(edit, steering);
+        resume(edit);
     }
 }
 
@@ -83,12 +83,13 @@ fn check(framework: &Framework, command: AdminCommand) -> Result<(), CommandRefu
     }
 }
 
-fn resume(edit: &mut Edit<'_>, steering: &mut Steering) {
+fn resume(edit: &mut Edit<'_>) {
     let key = edit.key();
     edit.framework_mut().paused_until = None;
-    edit.framework_mut().demand.activate();
+    let now = edit.now();
+    edit.framework_mut().demand.observe(Event::Asked, now);
     edit.persist(key, StateRecord::Pause(None));
-    lifecycle::apply_rule(edit, steering);
+    lifecycle::apply_rule(edit);
     // It may have joined the queue of its group.
     edit.catch_up();
     lifecycle::admit_queued(edit);
@@ -108,7 +109,7 @@ fn reclaim_all(edit: &mut Edit<'_>, steering: &Steering) -> String {
         edit.framework().offers.shown().map(|shown| shown.view.offer.id.clone()).collect();
     let (refuse, is_paused) = (steering.yield_filter(edit), edit.framework().paused_until.is_some());
     for shown in offers::reclaim(edit, &ids, refuse).iter().filter(|_| !is_paused) {
-        offers::learn_from_decline(edit, steering, shown, refuse);
+        offers::learn_from_decline(edit, shown, refuse);
     }
     format!("take back {}", counted(ids.len(), "offer"))
 }

@@ -3,10 +3,10 @@
 use super::ids::FrameworkKey;
 use super::output::{Effect, Wanted};
 use super::reason::Reason;
-use super::state::{Certainty, InFlightCall, Node, OfferOutcome, State};
+use super::state::{Certainty, Event, InFlightCall, Node, OfferOutcome, State};
 use super::steering::{self, Steering};
 use super::{offers, preemption};
-use crate::model::{AgentId, ExecutorId, InverseOffer, Name, OfferId, Process, Progress, Scalar, TaskUpdate};
+use crate::model::{AgentId, ExecutorId, InverseOffer, Name, OfferId, Process, Progress, TaskUpdate};
 
 pub(super) fn on_update(state: &mut State, steering: &mut Steering, key: FrameworkKey, update: &TaskUpdate) {
     let (now, tick) = (state.now(), state.tick());
@@ -20,22 +20,13 @@ pub(super) fn on_update(state: &mut State, steering: &mut Steering, key: Framewo
     }
     let has_ended = update.progress == Progress::Ended && is_released;
     if has_ended {
-        framework.demand.note_task_end(now);
-        framework.turn.bring_forward(now);
-        if before == Scalar::ONE {
-            // That was its last, so what comes next may be another kind of task.
-            framework.demand.no_slivers_until = None;
-        }
-        steering.note_task_end();
-        edit.note_task_end();
+        framework.demand.observe(Event::TaskEnded, now);
+        steering.note_task_end(&edit);
         edit.note_peak_use();
     }
     if let Some(agent) = update.agent.as_ref().filter(|_| update.progress == Progress::Rejected) {
         steering::note_rejected_launch(&mut edit, agent);
         preemption::note_rejected_launch(&mut edit);
-    }
-    if is_released {
-        steering::steer_earmarked_agents(&mut edit);
     }
     drop(edit);
     resolve_doubt(state, key, certainty);
@@ -102,7 +93,7 @@ fn resolve_doubt(state: &mut State, key: FrameworkKey, certainty: Certainty) {
     }
     state.emit(Effect::SnapshotWanted(Wanted::Survey));
     let is_overdrawn = |node: &Node| !node.load.drawn().is_within(&node.limits);
-    if state.groups().ceilings(state[key].node()).any(is_overdrawn) {
+    if state[key].members().flat_map(|member| state.groups().ceilings(member.node())).any(is_overdrawn) {
         for other in state.keys() {
             offers::reclaim_excess(state, other, Reason::OverLimit);
         }

@@ -49,6 +49,8 @@ pub(crate) enum SessionInput {
     /// The framework has been sent SUBSCRIBED, so other events may follow.
     Ready,
     Offers(Vec<Arc<Offer>>),
+    /// Whether it is far behind in reading its events. Offers would be stuck behind those, out of everybody's reach.
+    Backlog(bool),
     /// The reply is whether the framework is to hear of it.
     Rescind(OfferId),
     /// The reply says which of them the framework is to see.

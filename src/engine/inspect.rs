@@ -3,6 +3,7 @@
 mod advice;
 mod agents;
 mod diagnosis;
+mod fair_shares;
 mod history;
 mod observed;
 mod obstacle;
@@ -18,10 +19,10 @@ use std::time::{Duration, Instant};
 
 use super::accounting::unseen;
 use super::ids::SessionId;
-use super::state::{Experience, Framework, Presence, SparedTask, State};
+use super::state::{Experience, Framework, Member, Presence, SparedTask, State};
 use super::steering::{BudgetStatus, Steering};
 use super::tally;
-use super::tuning::SCAN;
+use super::tuning::SAMPLE;
 use crate::model::{
     AgentId, FrameworkId, FrameworkInfo, FrameworkState, IndexSet, Mode, OfferId, Payer, Process, Quantities,
     TaskId,
@@ -30,6 +31,7 @@ use crate::policy::{GroupPath, Policy};
 use advice::{Advice, Adviser};
 pub(crate) use agents::AgentStatus;
 use diagnosis::Diagnostician;
+pub(crate) use fair_shares::PendingFairShares;
 pub(crate) use history::BudgetStanding;
 pub(crate) use observed::Excess;
 
@@ -70,14 +72,14 @@ impl Diagnosis {
 pub(crate) struct FrameworkStatus {
     pub id: FrameworkId,
     pub info: FrameworkInfo,
+    /// That of its first role.
     pub group: GroupPath,
+    /// One for each of its groups.
+    pub parts: Vec<GroupPart>,
     pub mode: Mode,
     /// Whether it takes part in fair shares.
     pub is_enforced: bool,
-    /// Whether it would, if it were enforced.
-    pub is_observed: bool,
     pub is_connected: bool,
-    pub wants_more: bool,
     pub reason: &'static str,
     pub used: Quantities,
     pub offered: Quantities,
@@ -97,6 +99,13 @@ pub(crate) struct FrameworkStatus {
     /// These two are empty unless it is observed.
     pub excesses: Vec<Excess>,
     pub spared: Vec<SparedTask>,
+}
+
+#[derive(Clone)]
+pub(crate) struct GroupPart {
+    pub group: GroupPath,
+    pub used: Quantities,
+    pub offered: Quantities,
 }
 
 pub(crate) struct Details {
@@ -153,7 +162,7 @@ impl<'a> Inspector<'a> {
 
     pub(crate) fn explain(&self, id: &FrameworkId, main_file: &Path) -> Option<Diagnosis> {
         let (state, framework) = (self.state, self.framework(id)?);
-        let case = Diagnostician { state, framework };
+        let case = Diagnostician::new(state, framework);
         let (obstacles, adviser) = (case.obstacles(), Adviser { case, main_file });
         let findings = obstacles.iter().map(|obstacle| Finding {
             reason: obstacle.as_str(),
@@ -162,7 +171,7 @@ impl<'a> Inspector<'a> {
         });
         let remarks = (words::describe_failures(case).into_iter())
             .chain(words::describe_observation(case))
-            .chain(history::describe(state, framework, &obstacles))
+            .chain(history::describe(state, case.framework, &obstacles))
             .chain(preemption::describe(state, framework));
         Some(Diagnosis { findings: findings.collect(), remarks: remarks.collect() })
     }
@@ -190,11 +199,16 @@ impl<'a> Inspector<'a> {
     /// The next few frameworks in order of id. Empty at the end.
     pub(crate) fn frameworks(&self, after: Option<&FrameworkId>) -> Vec<FrameworkStatus> {
         let rest = self.state.by_id().range::<FrameworkId, _>((after.map_or(Unbounded, Excluded), Unbounded));
-        rest.take(SCAN / 2).map(|(_, key)| self.status_of(&self.state[*key])).collect()
+        rest.take(SAMPLE / 2).map(|(_, key)| self.status_of(&self.state[*key])).collect()
+    }
+
+    /// Finish it outside the engine's lock.
+    pub(crate) fn fair_shares(&self) -> PendingFairShares {
+        PendingFairShares::new(self.state)
     }
 
     pub(crate) fn group(&self, path: GroupPath) -> GroupStatus {
-        let (settings, total) = (self.state.policy().group(&path), self.state.agents().total());
+        let (settings, total) = (self.state.policy().group(&path), self.state.groups().total());
         GroupStatus {
             limits: settings.limits.resolve(total),
             guarantees: settings.guarantees.resolve(total),
@@ -267,34 +281,35 @@ impl<'a> Inspector<'a> {
         self.state.get(*self.state.by_id().get(id)?)
     }
 
+    fn part_of(&self, member: Member<'_>) -> GroupPart {
+        let load = &self.state.groups().node(member.node()).load;
+        GroupPart { group: member.group().clone(), used: load.used.clone(), offered: load.shown.clone() }
+    }
+
     fn status_of(&self, framework: &Framework) -> FrameworkStatus {
         let Framework { offers, experience, .. } = framework;
-        let wants_more = framework.is_listening() && framework.demand.is_present();
-        let waiting =
-            offers.last_shown.or(experience.subscribed).filter(|_| wants_more && !offers.has_shown());
+        let is_waiting = framework.seems_to_want_more() && !offers.has_shown();
+        let waiting = if is_waiting { framework.demand.waiting_since() } else { None };
         FrameworkStatus {
             id: framework.id.clone(),
             info: framework.info.clone(),
-            group: framework.rule.group.clone(),
+            group: framework.first_member().group().clone(),
+            parts: framework.members().map(|member| self.part_of(member)).collect(),
             mode: framework.rule.settings.mode,
             is_enforced: framework.is_enforced(),
-            is_observed: !framework.is_enforced() && framework.sync.was_served,
             is_connected: framework.session().is_some(),
-            wants_more: wants_more
-                && self.state.exclusion(framework).is_none()
-                && framework.over_budget.is_none(),
-            reason: Diagnostician { state: self.state, framework }.binding_obstacle().as_str(),
+            reason: Diagnostician::new(self.state, framework).binding_obstacle().as_str(),
             used: framework.ledger.usage().clone(),
             offered: offers.cost(),
             limits: framework.rule.limits.clone(),
             user_limits: self
                 .state
                 .groups()
-                .user_of(framework.node())
+                .user_of(framework.first_member().node())
                 .map(|user| user.limits.clone())
                 .unwrap_or_default(),
             weight: framework.rule.settings.weight,
-            effective_weight: self.state.groups().node(framework.node()).weight,
+            effective_weight: self.state.groups().node(framework.first_member().node()).weight,
             strikes: framework.penalty.strikes(),
             due: framework.trials.due.clone(),
             preempted: framework.losses.count,

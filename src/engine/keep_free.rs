@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::share::{Fraction, part_of};
 use super::state::{Agent, Edit, State};
-use super::tuning::SCAN;
+use super::tuning::SAMPLE;
 use crate::model::{AgentId, IndexMap, Name, Quantities, Role};
 use crate::policy::{Amounts, GroupPath, Policy};
 
@@ -107,7 +107,7 @@ impl Kept {
         };
         let mut rooms: Arrivals = self.places.iter().filter_map(|(id, _)| room_on(id)).collect();
         if !rooms.values().any(|room| room.contains(&wanted)) {
-            let open = state.agents().open_agents().take(SCAN).map(|(id, _)| id);
+            let open = state.agents().open_agents().take(SAMPLE).map(|(id, _)| id);
             rooms.extend(arrivals.keys().chain(open).filter_map(room_on));
         }
         rooms.sort_by_cached_key(|_, room| Reverse(Fraction::from(part_of(&wanted, room))));
@@ -135,14 +135,15 @@ impl Kept {
                 agent.kept_free.push((path.clone(), amounts.clone()));
             }
         }
-        state.note_freed(earlier.into_iter().map(|(id, _)| id));
+        state.stir();
     }
 }
 
 /// The master keeps agents with GPUs or in other regions from most frameworks.
 fn suits(agent: &Agent, path: &GroupPath, wanted: &Quantities) -> bool {
-    let is_special = agent.is_remote || agent.has_gpus() && wanted.get(&Name::Gpus).is_zero();
-    agent.is_active() && agent.admits(path) && (!is_special || agent.keepers.is_some())
+    let kind = agent.kind();
+    let is_special = kind.is_remote || kind.has_gpus && wanted.get(&Name::Gpus).is_zero();
+    agent.is_active() && agent.admits(path) && (!is_special || kind.keepers.is_some())
 }
 
 fn anyone() -> Role {

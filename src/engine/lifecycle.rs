@@ -5,18 +5,14 @@ use std::mem::take;
 use super::ids::{FrameworkKey, SessionId};
 use super::output::{Effect, Wanted};
 use super::reason::Reason;
-use super::state::{Declines, Edit, Experience, Holdings, InFlightCall, InverseOffers, Presence, State};
-use super::steering::Steering;
+use super::state::{
+    Attendance, Declines, Edit, Event, Experience, Holdings, InFlightCall, InverseOffers, Presence, State,
+};
 use super::{accounting, offers, preemption};
 use crate::model::{Departure, FrameworkId, FrameworkInfo, Registration, StateRecord};
 
-pub(super) fn subscribe(
-    state: &mut State,
-    steering: &mut Steering,
-    id: &FrameworkId,
-    registration: Registration,
-) -> SessionId {
-    let key = find_or_add(state, steering, id);
+pub(super) fn subscribe(state: &mut State, id: &FrameworkId, registration: Registration) -> SessionId {
+    let key = find_or_add(state, id);
     end_session(&mut state.edit(key));
     let (now, since) = (state.now(), state.tick());
     let is_new = registration.info.id.is_none();
@@ -36,25 +32,20 @@ pub(super) fn subscribe(
     // However briefly it was away, a task may have ended then, and the update comes late or never.
     framework.meter.unseen.take_if(|_| is_new);
     framework.sync.is_usage_known = is_usage_known;
-    framework.demand.note_subscribe();
-    framework.turn.bring_forward(now);
+    framework.demand.observe(Event::Asked, now);
+    framework.attendance = Attendance::default();
     framework.trials.search.restart(now);
     framework.declines = Declines::default();
     framework.inverse_offers = InverseOffers::default();
     framework.experience = Experience::starting(now);
-    register(edit, steering, registration);
+    register(edit, registration);
     review_after_registration(state, key);
     SessionId { key, since }
 }
 
 /// The master has taken an UPDATE_FRAMEWORK.
-pub(super) fn update(
-    state: &mut State,
-    steering: &mut Steering,
-    key: FrameworkKey,
-    registration: Registration,
-) {
-    register(state.edit(key), steering, registration);
+pub(super) fn update(state: &mut State, key: FrameworkKey, registration: Registration) {
+    register(state.edit(key), registration);
     review_after_registration(state, key);
 }
 
@@ -90,8 +81,8 @@ pub(super) fn remove(state: &mut State, key: FrameworkKey, departure: Departure)
     admit_queued(state);
 }
 
-pub(super) fn restore(state: &mut State, steering: &mut Steering, id: &FrameworkId, record: &StateRecord) {
-    let (key, now) = (find_or_add(state, steering, id), state.now());
+pub(super) fn restore(state: &mut State, id: &FrameworkId, record: &StateRecord) {
+    let (key, now) = (find_or_add(state, id), state.now());
     let mut edit = state.edit(key);
     let framework = edit.framework_mut();
     match record {
@@ -107,22 +98,23 @@ pub(super) fn restore(state: &mut State, steering: &mut Steering, id: &Framework
     }
 }
 
-pub(super) fn find_or_add(state: &mut State, steering: &mut Steering, id: &FrameworkId) -> FrameworkKey {
+pub(super) fn find_or_add(state: &mut State, id: &FrameworkId) -> FrameworkKey {
     if let Some(key) = state.by_id().get(id) {
         return *key;
     }
     let mut edit = state.insert(id);
-    apply_rule(&mut edit, steering);
+    apply_rule(&mut edit);
     edit.key()
 }
 
 /// Applies the policy anew, since that or the framework's info or presence has changed.
-pub(super) fn apply_rule(edit: &mut Edit<'_>, steering: &mut Steering) {
+pub(super) fn apply_rule(edit: &mut Edit<'_>) {
     let was_enforced = edit.framework().is_enforced();
     edit.apply_rule();
     accounting::review_account(edit);
     if was_enforced && !edit.framework().is_enforced() && edit.framework().calls.has_steered {
-        steering.revive_all_roles(edit);
+        edit.framework_mut().revive_open_roles();
+        edit.decide(Reason::PolicyChanged, "revive");
     }
 }
 
@@ -132,13 +124,15 @@ pub(super) fn admit_queued(state: &mut State) {
         return;
     }
     for key in Vec::from_iter(state.indexes().admission_queue.values().copied()) {
-        if !state[key].ledger.usage().is_zero() || state.groups().has_vacancy(state[key].node()) {
+        if !state[key].ledger.usage().is_zero()
+            || state.groups().has_vacancy(state[key].first_member().node())
+        {
             state.edit(key).framework_mut().is_admitted = true;
         }
     }
 }
 
-fn register(mut edit: Edit<'_>, steering: &mut Steering, registration: Registration) {
+fn register(mut edit: Edit<'_>, registration: Registration) {
     let Registration { info, suppressed, constraints } = registration;
     let changed = edit.tick();
     let framework = edit.framework_mut();
@@ -147,7 +141,7 @@ fn register(mut edit: Edit<'_>, steering: &mut Steering, registration: Registrat
     framework.constraints = constraints;
     framework.sync.changed = changed;
     framework.calls.set_suppressed(suppressed);
-    apply_rule(&mut edit, steering);
+    apply_rule(&mut edit);
 }
 
 /// The framework may have left one group for another.
@@ -161,6 +155,7 @@ fn end_session(edit: &mut Edit<'_>) {
     let (now, changed) = (edit.now(), edit.tick());
     let framework = edit.framework_mut();
     framework.presence = Presence::Away;
+    framework.has_backlog = false;
     framework.meter.lose_sight(now);
     framework.sync.changed = changed;
     let in_flight = match framework.in_flight.take() {

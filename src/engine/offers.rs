@@ -1,7 +1,7 @@
 //! What becomes of each offer from the master: shown, trimmed, held back, sent back or reclaimed.
 
 mod bounds;
-mod contest;
+mod contention;
 mod dispatch;
 mod fit;
 mod hold_back;
@@ -16,8 +16,8 @@ pub(super) use dispatch::dispatch;
 pub(super) use learn::{learn_from_accept, learn_from_decline};
 pub(super) use reclaim::{clear_agent, expire, reclaim, reclaim_excess};
 
-use super::fairness::is_offered;
 use super::output::{Effect, Wanted};
+use super::shares::is_offered;
 use super::state::{Edit, HeldBackOffer};
 use crate::model::Offer;
 
@@ -30,10 +30,10 @@ pub(super) fn receive(edit: &mut Edit<'_>, offers: Vec<Arc<Offer>>) {
         if let Some(offer) = Arc::get_mut(&mut offer) {
             edit.agents().intern_id(&mut offer.agent);
         }
-        has_new_agent |= edit.agents_mut().note_offered(&offer, &policy);
+        has_new_agent |= edit.agents_mut().note_offered(&offer, &policy, now);
         let role = edit.framework().role_of(&offer);
         let agent = edit.agents().get(&offer.agent);
-        if agent.is_some_and(|agent| !is_offered(edit.framework(), &role, &offer.agent, agent)) {
+        if agent.is_some_and(|agent| !is_offered(edit, edit.framework(), &role, &offer.agent, agent)) {
             edit.framework_mut().declines.entry(&offer.agent, &role, now).is_offered_anyway = true;
         }
         let arrival = edit.tick();

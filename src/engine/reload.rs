@@ -51,7 +51,7 @@ impl PolicyRollout {
         self.start(state, false);
     }
 
-    pub(super) fn step(&mut self, state: &mut State, steering: &mut Steering) {
+    pub(super) fn step(&mut self, state: &mut State, steering: &Steering) {
         let Some(phase) = &mut self.phase else { return };
         match phase {
             Phase::Agents { done } => {
@@ -69,7 +69,7 @@ impl PolicyRollout {
             Phase::Frameworks(keys) if !keys.is_empty() => {
                 for key in next_few(keys, FEW) {
                     if state.get(key).is_some() {
-                        lifecycle::apply_rule(&mut state.edit(key), steering);
+                        lifecycle::apply_rule(&mut state.edit(key));
                     }
                 }
             }
@@ -89,7 +89,7 @@ impl PolicyRollout {
             }
             Phase::Offers(_) => {
                 *self = Self::default();
-                steering.sweep_soon(state.now());
+                state.stir();
             }
         }
     }
@@ -122,7 +122,7 @@ fn requeue_surplus(state: &mut State) {
     let is_surplus = |state: &State, framework: &Framework| {
         framework.is_admitted
             && framework.ledger.usage().is_zero()
-            && state.groups().ceilings(framework.node()).any(Node::is_overfull)
+            && state.groups().ceilings(framework.first_member().node()).any(Node::is_overfull)
     };
     for key in latest_first(state.frameworks().filter(|framework| is_surplus(state, framework))) {
         if is_surplus(state, &state[key]) {

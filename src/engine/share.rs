@@ -1,10 +1,6 @@
 //! What a share is, and every order that goes by shares. In each, the lower comes first.
 
-mod water_filling;
-
 use std::cmp::Reverse;
-
-pub(crate) use water_filling::{Claimant, divide};
 
 use super::ids::Tick;
 use super::tuning::{MOST_HALVINGS, STEPS_PER_HALVING};
@@ -13,6 +9,10 @@ use crate::model::{Name, Quantities};
 /// The largest part of any one resource of `total` that `held` is.
 pub(crate) fn dominant(held: &Quantities, total: &Quantities) -> f64 {
     held.dominant_fraction(total)
+}
+
+pub(super) fn cpus_and_memory(all: &Quantities) -> Quantities {
+    [Name::Cpus, Name::Mem].map(|name| (name.clone(), all.get(&name))).into_iter().collect()
 }
 
 /// How much of `wanted`, in its proportions, fits in `room`: from 0 to 1.
@@ -64,49 +64,26 @@ impl From<f64> for Fraction {
     }
 }
 
-/// Who is considered first for an agent. It is rough, since it knows of no offer and no task.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct CandidateRank {
-    pub is_over_budget: bool,
-    /// The least that is met of its own guarantee and those below it.
-    pub guarantee_met: Fraction,
-    pub share: Fraction,
-    pub last_launch: Tick,
-}
-
-/// Who gets the next task's worth of an offer.
-#[derive(PartialEq, PartialOrd)]
-pub(super) struct ClaimRank {
-    /// Whether its only claim is that the master made it the offer.
-    pub is_only_holder: bool,
-    pub is_over_budget: bool,
-    pub guarantee_met: f64,
-    pub holding: Holding,
-}
-
-/// Whoever holds nothing comes first, so that a large task is not starved by its own size.
-#[derive(PartialEq, PartialOrd)]
-pub(super) enum Holding {
-    Nothing { last_launch: Tick },
-    WeightedShare(f64),
-}
-
-impl Holding {
-    /// The share after `tasks` more of `task`. Only the resources that the task needs count. Otherwise
-    /// a group that holds all the GPUs would never get a cpu for its other frameworks.
-    pub(super) fn share_for(
-        task: &Quantities,
-        tasks: f64,
-        held: &Quantities,
-        total: &Quantities,
-    ) -> Option<f64> {
-        let needed = || task.iter().filter(|(_, amount)| !amount.is_zero());
-        let shares = needed().map(|(name, amount)| {
-            let whole = total.get(name);
-            held.get(name).fraction_of(whole) + tasks * amount.fraction_of(whole)
-        });
-        needed().any(|(name, _)| !held.get(name).is_zero()).then(|| shares.fold(0.0, f64::max))
+impl From<Fraction> for f64 {
+    fn from(fraction: Fraction) -> Self {
+        Self::from_bits(fraction.0)
     }
+}
+
+/// The share that `held` is after `tasks` more of `task`, or `None` if it has nothing that the task needs. Only those
+/// resources count. Otherwise a group that holds all the GPUs would never get a cpu for its other frameworks.
+pub(super) fn in_resources_of(
+    task: &Quantities,
+    tasks: f64,
+    held: &Quantities,
+    total: &Quantities,
+) -> Option<f64> {
+    let needed = || task.iter().filter(|(_, amount)| !amount.is_zero());
+    let shares = needed().map(|(name, amount)| {
+        let whole = total.get(name);
+        held.get(name).fraction_of(whole) + tasks * amount.fraction_of(whole)
+    });
+    needed().any(|(name, _)| !held.get(name).is_zero()).then(|| shares.fold(0.0, f64::max))
 }
 
 /// What is preempted first: idle executors, then work that has been lost least often, then the tasks of the

@@ -4,6 +4,9 @@
 
 mod agent;
 mod agents;
+mod attendance;
+mod backoff;
+mod by_role;
 mod calendar;
 mod declines;
 mod demand;
@@ -21,16 +24,20 @@ mod invariants;
 mod inverse_offers;
 mod ledger;
 mod losses;
+mod member;
 mod meter;
 mod node;
 mod offers;
 mod penalty;
 mod pending_calls;
+mod pools;
 mod recent;
+mod regroup;
 mod relist;
 mod sight;
 mod trials;
-mod turn;
+mod turnover;
+mod waste;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt::Display;
@@ -40,12 +47,13 @@ use std::time::Instant;
 
 use slotmap::SlotMap;
 
-pub(super) use agent::{Agent, Change, Occupant, PendingRevive};
+pub(super) use agent::{Agent, Meant, Occupant};
 pub(super) use agents::Agents;
+pub(super) use attendance::{Attendance, Outcome};
 pub(super) use calendar::Calendar;
 pub(super) use declines::Declines;
-pub(super) use demand::Launch;
-pub(super) use earmark::{Earmark, Purpose};
+pub(super) use demand::{Declined, Event, Fit, Launch, Size, Wants};
+pub(super) use earmark::Earmark;
 pub(super) use edit::Edit;
 pub(super) use experience::{Experience, Failures, Intervention};
 pub(super) use framework::{Framework, Presence};
@@ -57,19 +65,25 @@ pub(super) use indexes::Indexes;
 pub(super) use inverse_offers::InverseOffers;
 pub(super) use ledger::{Certainty, Charge, ChargeState, Ledger};
 pub(super) use losses::Loss;
+pub(super) use member::{Member, MemberId};
 pub(super) use meter::{Meter, Unseen};
 pub(super) use node::{Node, NodeKey, is_exhausted};
 pub(super) use offers::{HeldBackOffer, OfferOutcome, OutstandingOffers, Reclaiming, ShownOffer};
-pub(super) use pending_calls::Booking;
+pub(super) use pools::Kind;
 pub(super) use sight::{Outage, Sight};
 pub(crate) use trials::SparedTask;
 pub(super) use trials::{Basis, Comeback, Entitlement, LaunchInHand, Leaving, Need, Refusal, Trial};
+pub(super) use turnover::{End, Turnover};
+pub(super) use waste::{Cause, Waste};
 
 use super::ids::{FrameworkKey, SessionId, Tick};
 use super::output::{Decision, Effect};
 use super::reason::Reason;
-use super::tuning::{MOST_YIELDED, YIELD_BURST};
-use crate::model::{AgentId, FrameworkId, GateCall, IndexSet, Mode, Offer, Quantities, Quota, StateRecord};
+use super::tuning::Tuning;
+use crate::model::{
+    AgentId, AllocatorFlags, FrameworkId, GateCall, Mode, Offer, Quantities, Quota, StateRecord,
+};
+use crate::policy::units::NEVER;
 use crate::policy::{GroupPath, Policy, WhenSpent};
 
 pub(super) struct State {
@@ -83,6 +97,8 @@ pub(super) struct State {
     has_snapshot: bool,
     knows_all_agents: bool,
     quotas: Vec<Quota>,
+    flags: AllocatorFlags,
+    tuning: Tuning,
     /// The frameworks removed since the snapshot that is on its way was asked for, which may still list them.
     removed_since_poll: Option<BTreeSet<FrameworkId>>,
 
@@ -93,10 +109,12 @@ pub(super) struct State {
     agents: Agents,
     history: History,
     sight: Sight,
-    /// Agents that have had resources returned since they were last steered.
-    freed: IndexSet<AgentId>,
-    /// How many tasks' worth has lately gone back for rivals, less a part of what has ended since.
-    yielded: f64,
+    turnover: Turnover,
+    waste: Waste,
+    /// Whether anything has changed since the last pouring began.
+    is_stirred: bool,
+    /// The last framework to begin to want more, with when.
+    newest_claim: Option<(FrameworkKey, Tick)>,
     effects: VecDeque<Effect>,
 }
 
@@ -147,8 +165,29 @@ impl State {
         &self.quotas
     }
 
-    pub(super) fn has_yielded_much(&self) -> bool {
-        self.yielded > YIELD_BURST
+    pub(super) fn flags(&self) -> &AllocatorFlags {
+        &self.flags
+    }
+
+    pub(super) fn tuning(&self) -> &Tuning {
+        &self.tuning
+    }
+
+    pub(super) fn turnover(&self) -> &Turnover {
+        &self.turnover
+    }
+
+    pub(super) fn waste(&self) -> &Waste {
+        &self.waste
+    }
+
+    pub(super) fn newest_claim(&self) -> Option<(&Framework, Tick)> {
+        let (key, since) = self.newest_claim?;
+        Some((self.get(key)?, since))
+    }
+
+    pub(super) fn is_stirred(&self) -> bool {
+        self.is_stirred
     }
 
     pub(super) fn was_just_removed(&self, id: &FrameworkId) -> bool {
@@ -157,6 +196,14 @@ impl State {
 
     pub(super) fn get(&self, key: FrameworkKey) -> Option<&Framework> {
         self.frameworks.get(key)
+    }
+
+    pub(super) fn member(&self, id: MemberId) -> Option<Member<'_>> {
+        self.get(id.key)?.member(id)
+    }
+
+    pub(super) fn members(&self) -> impl Iterator<Item = Member<'_>> {
+        self.frameworks().flat_map(Framework::members)
     }
 
     pub(super) fn frameworks(&self) -> impl Iterator<Item = &Framework> {
@@ -173,10 +220,6 @@ impl State {
 
     pub(super) fn in_preemption(&self) -> impl Iterator<Item = &Framework> {
         self.indexes.in_preemption.iter().map(|key| &self[*key])
-    }
-
-    pub(super) fn undecided(&self) -> impl Iterator<Item = &Framework> {
-        self.indexes.undecided.iter().map(|key| &self[*key])
     }
 
     pub(super) fn keys(&self) -> Vec<FrameworkKey> {
@@ -221,26 +264,42 @@ impl State {
     }
 
     /// What the framework may still be shown, under its own limits and those of its groups.
-    pub(super) fn headroom(&self, framework: &Framework) -> Quantities {
+    pub(super) fn headroom(&self, framework: Member<'_>) -> Quantities {
         self.groups.headroom(framework.node())
     }
 
+    /// Whether only the offers that others hold keep it from another task.
+    pub(super) fn awaits_headroom(&self, framework: Member<'_>) -> bool {
+        !framework.has_room_in(&self.headroom(framework))
+            && framework.has_room_in(&self.groups.lasting_headroom(framework.node()))
+    }
+
     /// The most that one offer may add to the framework's usage.
-    pub(super) fn offer_bound(&self, framework: &Framework) -> Quantities {
+    pub(super) fn offer_bound(&self, framework: Member<'_>) -> Quantities {
         let mut bound = self.headroom(framework);
         bound.tighten(&framework.rule.max_offer);
         bound
     }
 
     /// Whether the policy says nothing that tells the two apart.
-    pub(super) fn are_equals(&self, one: &Framework, other: &Framework) -> bool {
-        let weight = |framework: &Framework| self.groups.node(framework.node()).weight;
-        one.rule.group == other.rule.group && weight(one) == weight(other)
+    pub(super) fn are_equals(&self, one: Member<'_>, other: Member<'_>) -> bool {
+        let weight = |framework: Member<'_>| self.groups.node(framework.node()).weight;
+        let parent = |framework: Member<'_>| self.groups.parent_of(framework.node());
+        let preempts_for_share = |framework: Member<'_>| framework.rule.settings.share_preempt_after < NEVER;
+        parent(one) == parent(other) && weight(one) == weight(other) && !preempts_for_share(one)
     }
 
-    /// Whether the policy orders the two as the master does, by their shares alone.
-    pub(super) fn are_peers(&self, one: &Framework, other: &Framework) -> bool {
-        self.are_equals(one, other) && one.info.roles == other.info.roles
+    /// Whether the agent is held for another framework. The master chooses among all who listen, so room that is
+    /// gathered for a large task may go to any task that is as large.
+    pub(super) fn is_held_against(&self, framework: &Framework, id: &AgentId, agent: &Agent) -> bool {
+        let owner = agent.earmarked_for().filter(|owner| *owner != framework.key);
+        let hold = owner.and_then(|owner| self.get(owner)?.earmarks.on(id));
+        let is_as_large = |hold: &Earmark| {
+            let size = |task: &Quantities| task.dominant_fraction(&agent.capacity().total());
+            framework.is_claiming()
+                && framework.known_task().is_some_and(|task| size(&task) >= size(&hold.need))
+        };
+        agent.promised_to().is_some() || hold.is_some_and(|hold| !is_as_large(hold))
     }
 
     /// The launch in hand that an agent is promised to.
@@ -252,20 +311,21 @@ impl State {
     pub(super) fn is_eligible(&self, framework: &Framework) -> bool {
         framework.is_listening()
             && framework.is_enforced()
-            && self.exclusion(framework).is_none()
+            && framework.members().any(|member| self.exclusion(member).is_none())
             && framework.fits_in(&framework.own_headroom())
     }
 
     /// Why a framework gets no offers at all, whatever its usage.
-    pub(super) fn exclusion(&self, framework: &Framework) -> Option<Reason> {
-        let stands_alone = || {
-            framework.rule.group == GroupPath::default() && self.groups.user_of(framework.node()).is_none()
-        };
+    pub(super) fn exclusion(&self, framework: Member<'_>) -> Option<Reason> {
+        let stands_alone =
+            || *framework.group() == GroupPath::default() && self.groups.user_of(framework.node()).is_none();
         let knows_group = self.knows_all_agents || stands_alone();
         let is_known = self.has_snapshot && framework.sync.is_usage_known && knows_group;
         if framework.paused_until.is_some() {
             Some(Reason::Paused)
-        } else if framework.over_budget == Some(WhenSpent::Stop) {
+        } else if framework.has_backlog {
+            Some(Reason::Hoarding)
+        } else if framework.over_budget() == Some(WhenSpent::Stop) {
             Some(Reason::OverBudget)
         } else if !is_known && framework.rule.needs_usage {
             Some(Reason::UsageUnknown)
@@ -277,7 +337,7 @@ impl State {
 
 // Changing frameworks.
 impl State {
-    pub(super) fn new(policy: Policy, now: Instant) -> Self {
+    pub(super) fn new(policy: Policy, tuning: Tuning, now: Instant) -> Self {
         Self {
             now,
             last_tick: Tick::default(),
@@ -296,8 +356,12 @@ impl State {
             agents: Agents::default(),
             history: History::new(now),
             sight: Sight::default(),
-            freed: IndexSet::default(),
-            yielded: 0.0,
+            turnover: Turnover::default(),
+            waste: Waste::new(&tuning),
+            is_stirred: false,
+            newest_claim: None,
+            flags: AllocatorFlags::default(),
+            tuning,
             effects: VecDeque::new(),
         }
     }
@@ -310,6 +374,11 @@ impl State {
     /// No index depends on a framework's declines.
     pub(super) fn declines_mut(&mut self, key: FrameworkKey) -> &mut Declines {
         &mut self.frameworks[key].declines
+    }
+
+    /// Nor on how the master has been serving it.
+    pub(super) fn attendance_mut(&mut self, key: FrameworkKey) -> &mut Attendance {
+        &mut self.frameworks[key].attendance
     }
 
     /// Nor on its meter.
@@ -353,7 +422,7 @@ impl State {
         let Some(mut framework) = self.frameworks.remove(key) else { return };
         self.effects.extend(framework.last_marks().map(Effect::Marked));
         self.indexes.remove(&mut framework);
-        self.groups.detach(framework.node());
+        framework.members().for_each(|member| self.groups.detach(member.node()));
         self.by_id.remove(&framework.id);
         if let Some(removed) = &mut self.removed_since_poll {
             removed.insert(framework.id);
@@ -387,6 +456,7 @@ impl State {
 // Changing the rest.
 impl State {
     pub(super) fn advance(&mut self, now: Instant) {
+        self.waste.pass(now.saturating_duration_since(self.now));
         self.now = self.now.max(now);
     }
 
@@ -404,7 +474,8 @@ impl State {
         self.mode_switch = mode;
     }
 
-    pub(super) fn set_quotas(&mut self, quotas: Vec<Quota>) {
+    pub(super) fn set_allocator(&mut self, flags: AllocatorFlags, quotas: Vec<Quota>) {
+        self.flags = flags;
         self.quotas = quotas;
     }
 
@@ -412,9 +483,9 @@ impl State {
         self.is_regrouping = is_regrouping;
     }
 
-    /// From now on, percentages and shares are of what the agents have at present.
+    /// From now on, percentages and shares are of what the agents in service have at present.
     pub(super) fn adopt_cluster_total(&mut self) {
-        self.groups.set_total(self.agents.total().clone());
+        self.groups.set_total(self.agents.in_service().clone());
     }
 
     pub(super) fn apply_group_settings(&mut self, group: NodeKey) {
@@ -453,25 +524,21 @@ impl State {
     pub(super) fn note_returned(&mut self, offers: impl IntoIterator<Item = Arc<Offer>>) {
         for offer in offers {
             self.agents.note_returned(&offer);
-            self.freed.insert(offer.agent.clone());
         }
+        self.is_stirred = true;
     }
 
-    pub(super) fn note_yield(&mut self, tasks: u64) {
-        self.yielded = (self.yielded + tasks as f64).min(2.0 * YIELD_BURST);
+    pub(super) fn waste_mut(&mut self) -> &mut Waste {
+        &mut self.waste
     }
 
-    pub(super) fn note_task_end(&mut self) {
-        self.yielded = (self.yielded - MOST_YIELDED).max(0.0);
+    /// Has the next round come soon.
+    pub(super) fn stir(&mut self) {
+        self.is_stirred = true;
     }
 
-    /// Has these agents steered again.
-    pub(super) fn note_freed(&mut self, agents: impl IntoIterator<Item = AgentId>) {
-        self.freed.extend(agents);
-    }
-
-    pub(super) fn take_freed(&mut self) -> Option<IndexSet<AgentId>> {
-        (!self.freed.is_empty()).then(|| std::mem::take(&mut self.freed))
+    pub(super) fn settle(&mut self) {
+        self.is_stirred = false;
     }
 }
 

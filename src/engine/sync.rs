@@ -3,9 +3,7 @@
 mod frameworks;
 mod reservations;
 
-use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Unbounded};
-use std::time::Instant;
 
 use super::accounting::unseen;
 use super::ids::{FrameworkKey, Tick};
@@ -25,8 +23,7 @@ pub(super) struct SnapshotSync {
     intake: Option<Box<Intake>>,
     /// Whether a snapshot has yet been taken while tasks ran, which shows whether ACLs hide them.
     has_tried_tasks: bool,
-    /// Agents with reservations that the master has not listed since then.
-    absent_agents: BTreeMap<AgentId, Instant>,
+    dormant: reservations::Dormant,
 }
 
 struct Intake {
@@ -74,13 +71,13 @@ impl SnapshotSync {
                 state.emit(Effect::SnapshotWanted(Wanted::TasksSometime));
             }
         }
-        state.set_quotas(std::mem::take(&mut snapshot.quotas));
+        state.set_allocator(snapshot.flags.clone(), std::mem::take(&mut snapshot.quotas));
         state.agents_mut().begin_snapshot();
         let phase = Phase::Agents { done: 0 };
         self.intake = Some(Intake { snapshot, asked, phase, with_reservations: Vec::new() }.into());
     }
 
-    pub(super) fn step(&mut self, state: &mut State, steering: &mut Steering, rollout: &mut PolicyRollout) {
+    pub(super) fn step(&mut self, state: &mut State, steering: &Steering, rollout: &mut PolicyRollout) {
         let Some(intake) = &mut self.intake else { return };
         let Intake { snapshot, asked, phase, with_reservations } = &mut **intake;
         match phase {
@@ -104,7 +101,7 @@ impl SnapshotSync {
                 let rest = snapshot.frameworks.range((after.take().map_or(Unbounded, Excluded), Unbounded));
                 for (id, _) in rest.take(STRIDE / FRAMEWORK_EFFORT) {
                     if !state.was_just_removed(id) {
-                        lifecycle::find_or_add(state, steering, id);
+                        lifecycle::find_or_add(state, id);
                     }
                     *after = Some(id.clone());
                 }
@@ -117,11 +114,11 @@ impl SnapshotSync {
                 while effort < STRIDE
                     && let Some(key) = keys.pop()
                 {
-                    effort += FRAMEWORK_EFFORT + frameworks::merge(state, steering, key, snapshot, *asked);
+                    effort += FRAMEWORK_EFFORT + frameworks::merge(state, key, snapshot, *asked);
                 }
             }
             Phase::Frameworks(_) => {
-                reservations::merge(state, snapshot, with_reservations, *asked, &mut self.absent_agents);
+                reservations::merge(state, snapshot, with_reservations, *asked, &mut self.dormant);
                 // What ran on an agent that has yet to come back is known only if the gate saw it start.
                 state.note_snapshot(snapshot.is_complete());
                 if snapshot.recovering.is_empty() {
@@ -130,7 +127,7 @@ impl SnapshotSync {
                 if snapshot.recovering.is_empty() && !state.knows_all_agents() {
                     state.emit(Effect::SnapshotWanted(Wanted::Tasks));
                 }
-                if state.groups().total() != state.agents().total() {
+                if state.groups().total() != state.agents().in_service() {
                     rollout.resize(state);
                 }
                 lifecycle::admit_queued(state);

@@ -4,6 +4,7 @@ mod accepts;
 mod accounting;
 mod guesses;
 mod reservations;
+mod roles;
 
 use std::time::{Duration, Instant};
 
@@ -43,6 +44,7 @@ fn state(tasks: Vec<Task>, more: Vec<Resource>) -> Snapshot {
     let tasks = tasks.into_iter().map(|task| TaskState {
         id: task.id,
         agent: task.agent,
+        role: "web".into(),
         executor: None,
         resources: task.resources.into(),
         ports: task.ports,
@@ -61,12 +63,17 @@ fn state(tasks: Vec<Task>, more: Vec<Resource>) -> Snapshot {
 
 impl Fixture {
     fn new(limits: &str) -> Self {
-        let now = Instant::now();
-        let engine = Engine::new(policy(&format!("[defaults]\nlimits = '{limits}'")), now);
-        let mut fixture = Self { engine, session: SessionId::default(), now, offers: 0, effects: Vec::new() };
-        let registration = Registration { info: info(), ..Registration::default() };
-        fixture.session = fixture.handle(Input::Subscribed("job".into(), registration.into())).session();
+        let mut fixture = Self::subscribed(&format!("[defaults]\nlimits = '{limits}'"), info());
         fixture.load(state(vec![], vec![]));
+        fixture
+    }
+
+    fn subscribed(config: &str, info: FrameworkInfo) -> Self {
+        let now = Instant::now();
+        let engine = Engine::new(policy(config), now);
+        let mut fixture = Self { engine, session: SessionId::default(), now, offers: 0, effects: Vec::new() };
+        let registration = Registration { info, ..Registration::default() };
+        fixture.session = fixture.handle(Input::Subscribed("job".into(), registration.into())).session();
         fixture
     }
 
@@ -106,10 +113,21 @@ impl Fixture {
 
     /// Returns what the framework is shown of it.
     fn offer(&mut self, resources: Vec<Resource>) -> Option<View> {
+        self.offer_in(None, resources)
+    }
+
+    fn offer_in(&mut self, role: Option<&str>, resources: Vec<Resource>) -> Option<View> {
         self.offers += 1;
         let id = format!("O{}", self.offers).as_str().into();
         self.tell(SessionInput::Offers(vec![
-            Offer { id, agent: AGENT.into(), resources: resources.into(), ..Offer::default() }.into(),
+            Offer {
+                id,
+                agent: AGENT.into(),
+                role: role.map(Role::from),
+                resources: resources.into(),
+                ..Offer::default()
+            }
+            .into(),
         ]));
         self.drain()
             .into_iter()

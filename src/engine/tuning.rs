@@ -33,10 +33,71 @@ impl Span {
     }
 }
 
+/// The parameters that trade idle room, misplaced shares and the master's work against each other. Costs are in what
+/// one offer and its answer cost the master.
+#[derive(Clone, Debug)]
+pub(crate) struct Tuning {
+    /// A framework may be above its target by the tasks that it ends in so many runs. With less, offers go back in
+    /// every run, which costs the master half as much again.
+    pub band: f64,
+    /// The part of the cluster that may lie idle for shares, and for looks. It bounds what a wrong guess can cost.
+    pub waste_for_shares: f64,
+    pub waste_for_looks: f64,
+    /// The part of the cluster that holds may be gathering at once. With less, large tasks catch up too slowly.
+    pub most_held: f64,
+    /// Room is gathered once the owners of smaller tasks are ahead by so many large ones. Less than that is chance.
+    pub size_lead: f64,
+    /// From this factor on, a smaller task breaks up the room that a larger one needs.
+    pub larger_task: f64,
+    /// This part of a guessed task is worth a try. Otherwise a job whose guess has overshot gets nothing.
+    pub least_guess: f64,
+    /// For so many allocation intervals the master's own choice stands. It meets most new demand by itself.
+    pub patience: f64,
+    /// What the gate may spend in a second, where a run costs nothing. It is half that at `halving_price`.
+    pub allowance: f64,
+    pub halving_price: f64,
+    /// The part that it may add to what the master spends anyway.
+    pub surcharge: f64,
+    /// The part of its savings that only blocked room may take. Otherwise short tasks use all of them up.
+    pub reserve: f64,
+    /// A run that offers this few agents is always worth it. Each agent with room adds to that: much if the master's
+    /// next run may pass it by too, and little if not.
+    pub cheap_run: f64,
+    pub worth_of_blocked_room: f64,
+    pub worth_of_freed_room: f64,
+    /// The least time between rounds, and between those with no news. A forecast needs fewer rounds than a real gate.
+    pub shortest_round: Duration,
+    pub quiet_round: Duration,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            band: 4.0,
+            waste_for_shares: 0.04,
+            waste_for_looks: 0.02,
+            most_held: 0.2,
+            size_lead: 1.0,
+            larger_task: 1.5,
+            least_guess: 0.6,
+            patience: 3.0,
+            allowance: 200.0,
+            halving_price: 16.0,
+            surcharge: 0.2,
+            reserve: 0.5,
+            cheap_run: 14.0,
+            worth_of_blocked_room: 12.0,
+            worth_of_freed_room: 1.5,
+            shortest_round: Duration::ZERO,
+            quiet_round: Duration::ZERO,
+        }
+    }
+}
+
 // Bounds on work
 
-/// How many rivals one decision weighs, and how many agents it samples. Those who cannot use an offer do not count.
-pub(super) const SCAN: usize = 64;
+/// How many agents are tried where any of many will do.
+pub(super) const SAMPLE: usize = 64;
 /// About how many agents or tasks one step of a snapshot or a reload looks at, so that calls wait little.
 pub(super) const STRIDE: usize = 128;
 /// In a snapshot a framework costs about as much as this many of those.
@@ -56,61 +117,42 @@ pub(super) const LEAST_CPUS: Scalar = Scalar::from_thousandths(10);
 pub(super) const HOLD_BACK: Span = Span::new(millis(500), seconds(2));
 /// Offers that are held back are lost to everyone else meanwhile.
 pub(super) const MOST_HELD_BACK: usize = 512;
-/// Into how many parts an offer is cut for a framework whose tasks are unknown, so that none is tiny.
-pub(super) const MOST_SLICES: u64 = 8;
+/// So many wait for the headroom that others' offers take up. Each could take all of it.
+pub(super) const MOST_AWAITING_HEADROOM: usize = 2;
 /// How many views of one offer a framework gets to decline before its filter applies.
 pub(super) const MOST_VIEWS: usize = 8;
-/// A share that was too small is doubled so often, which makes it any agent's whole.
-pub(super) const MOST_DOUBLINGS: u32 = 8;
-/// Tiny tasks are dealt out in this many batches for each offer, since one by one takes too long.
-pub(super) const DEAL_BATCHES: u64 = 32;
-
-/// A holder may be ahead of its rivals by the tasks that it will end in this time, and by this part of what it
-/// runs at most. That mends itself, whereas an offer that is sent back lies idle until the next run.
-pub(super) const LEAD: Duration = seconds(4);
-pub(super) const LARGEST_LEAD: f64 = 1.0 / 6.0;
-/// It then stays suppressed until it is behind by this part of its lead, so that its mean share is right.
-pub(super) const LEAD_REPAID: f64 = 0.4;
-/// The lead, with a task added, is this many times longer over a rival that the master will prefer in its next run.
-pub(super) const TRUSTED_LEAD: f64 = 3.0;
-/// The same over all rivals while too much is being sent back.
-pub(super) const THRIFTY_LEAD: f64 = 1.25;
-/// That is more than this part of what tasks free, beyond so many tasks at once.
-pub(super) const MOST_YIELDED: f64 = 0.12;
-pub(super) const YIELD_BURST: f64 = 16.0;
-/// How often the gate looks whether the rival of a framework that is ahead has caught up.
-pub(super) const LEAD_REVIEW: Duration = millis(250);
 
 // Demand
 
-/// How long demand outlasts a decline, so that a framework which needs one agent gets to see them all.
-pub(super) const DEMAND_DECAY: Duration = seconds(5);
-/// How long a framework keeps its position after seeing an offer, for the agents that it has yet to see.
-pub(super) const TURN_LENGTH: Duration = millis(500);
-/// A framework that uses up an offer is hungry if it leaves nothing of the master's next run either.
-pub(super) const HUNGER_PROOF: Duration = millis(1500);
-/// For this long the master is left to meet a framework's demand among its equals. Often that is for one task.
-pub(super) const NEW_DEMAND: Duration = seconds(4);
-/// The time between turns at offers that are smaller than its tasks. It grows if a limit makes them so.
-pub(super) const SLIVER_PAUSE: Span = Span::new(seconds(6), seconds(60));
-/// After this many launches in a row on agents where it launched before, its declines are about the agents.
+/// How long one that has asked for offers or grown goes on seeing them after a decline, since it may need a certain agent.
+pub(super) const SEARCH_TIME: Duration = seconds(5);
+/// How often a framework sees what is free, whatever it seems to want. It grows while that is less than its task.
+pub(super) const LOOK_INTERVAL: Span = Span::new(seconds(4), seconds(60));
+/// After this many signs of appetite, a framework's declines are about the agents. Growth counts for more than one.
 pub(super) const CHOOSY_AFTER: u32 = 3;
+pub(super) const SIGNS_IN_GROWTH: u32 = 2;
 /// Over about this long the rate is taken at which a framework's tasks end.
 pub(super) const TURNOVER_MEMORY: Duration = seconds(10);
-/// A framework churns if one of its tasks is likely to end in this time.
-pub(super) const CHURN_PERIOD: Duration = seconds(20);
-/// The time before an idle framework with a `min_offer` is taken to have demand again. In a busy cluster
-/// a large offer never forms by itself, so it could never show that it has work.
+/// The time before an idle framework with a `min_offer` is taken to have demand again.
 pub(super) const BENEFIT_OF_DOUBT: Span = Span::new(seconds(15), seconds(600));
-/// How long a decline is remembered after its filter has run out, to show other agents first.
-pub(super) const DECLINE_MEMORY: Duration = seconds(600);
-/// The same for a framework that has declined more than [`MANY_AGENTS`], to bound its memory.
-pub(super) const SHORT_DECLINE_MEMORY: Duration = seconds(20);
-pub(super) const MANY_AGENTS: usize = 64;
-/// Turns may take up one part in this many of an agent's time, while a framework with demand waits for it.
-pub(super) const TURN_INTEREST: u32 = 10;
-/// An agent may owe this much and still afford a turn, and never owes more than the second.
-pub(super) const TURN_DEBT: Span = Span::new(seconds(2), seconds(20));
+/// How long a decline is remembered after its filter has run out: for a framework that has declined more than a
+/// [`SAMPLE`] of agents, and for any other.
+pub(super) const DECLINE_MEMORY: Span = Span::new(seconds(20), seconds(600));
+
+// Shares
+
+/// A framework gets one task in each turn, and one more for every so many that it has had, so that pouring is quick.
+pub(super) const BATCHES: u64 = 32;
+/// Fair shares are exact to one part in this many of a cpu.
+pub(super) const DROPS_IN_A_CPU: f64 = 40.0;
+/// How many ended tasks the forecast of the next ends goes by.
+pub(super) const MOST_FORECAST_ENDS: usize = 4096;
+/// The allowance for waste is an average over this long.
+pub(super) const WASTE_MEMORY: Duration = seconds(30);
+/// However steady the progress, a hold lasts at most this many times `keep_room`.
+pub(super) const HOLD_EXTENSIONS: u32 = 4;
+/// An agent on which holds keep failing is tried again at least this often, since its tasks may end.
+pub(super) const LONGEST_HOLD_PAUSE: Duration = seconds(3600);
 
 // Hoarding
 
@@ -135,29 +177,20 @@ pub(super) const UNCONTENDED_FILTER: Duration = seconds(1);
 
 // Steering
 
-/// How often some idle agents are steered even though nothing happened there, as claims lapse with time.
-pub(super) const SWEEP_INTERVAL: Duration = millis(250);
-/// The master's default `--allocation_interval`, and how long it gets to serve a framework by itself.
-pub(super) const ALLOCATION_INTERVAL: Duration = seconds(1);
-pub(super) const ALLOCATION_WAIT: Duration = millis(1200);
-/// One that is hungry for more than its tasks' successors is taken to be passed over sooner.
-pub(super) const HUNGRY_WAIT: Duration = millis(800);
+/// About how many frameworks and agents one step of a pouring looks at, and the pause before the next.
+pub(super) const SURVEY_STRIDE: usize = 4096;
+pub(super) const STEP_PAUSE: Duration = millis(2);
+/// The rest after a round, for each framework and agent that it looked at.
+pub(super) const ROUND_REST: Span = Span::new(Duration::from_micros(20), Duration::from_micros(200));
+pub(super) const ROUNDS_IN_AN_INTERVAL: u32 = 4;
 /// Offers that come this long after the last belong to a new run.
 pub(super) const RUN_GAP: Duration = millis(150);
-/// The offers of a run, or the answers to them, are all in once none has come for this long, or after the second.
-pub(super) const GATHER: Duration = millis(60);
-pub(super) const LONGEST_GATHER: Duration = millis(400);
-/// After this long even frameworks that are about to launch make way for a turn.
+/// After this long even frameworks that are about to launch make way for a look.
 pub(super) const LONG_WAIT: Duration = seconds(10);
-/// The filter that the gate sets to let others have an agent: long enough for all of them to be asked.
-pub(super) const YIELD_FILTER: Span = Span::new(seconds(3), seconds(60));
-pub(super) const YIELD_FILTER_PER_FRAMEWORK: Duration = millis(100);
-/// The time before a framework that declined has a claim on the agent again, and what each framework adds
-/// to it. This keeps a small idle cluster to a few revives a second, even if nobody sets a filter.
-pub(super) const REST: Span = Span::new(seconds(3), seconds(5));
-pub(super) const REST_PER_FRAMEWORK: Duration = millis(250);
+/// The filter that the gate sets to let others have an agent, in allocation intervals.
+pub(super) const YIELD_FILTER: u32 = 3;
 /// How long a framework loses its claim on an agent that the master will not offer it.
-pub(super) const MISSED_REVIVE_PAUSE: Span = Span::new(seconds(1), seconds(120));
+pub(super) const BAR: Span = Span::new(seconds(1), seconds(120));
 /// The gate ends its own SUPPRESS after this long, in case it is wrong about what is free.
 pub(super) const LONGEST_GATE_SUPPRESSION: Duration = seconds(30);
 /// A framework's own REVIVEs reach the master at most this often, since each is an allocation run.
@@ -165,44 +198,20 @@ pub(super) const OWN_REVIVE_INTERVAL: Duration = seconds(1);
 
 // The budget, in what one offer and its answer cost the master. docs/performance.md has the measurements.
 
-/// An allocation run with nothing to offer costs this, and one more for so many agents.
-pub(super) const RUN_COST: f64 = 1.0;
+/// An allocation run with nothing to offer costs one, and one more for so many agents.
 pub(super) const AGENTS_PER_OFFER_COST: f64 = 40.0;
-pub(super) const CALL_COST: f64 = 1.0;
-/// Up to this price, a run for each correction is affordable.
-pub(super) const CHEAP_RUN: f64 = 16.0;
-/// What the gate may spend in a second where runs are cheap, and elsewhere: 4% and 1% of a core.
-pub(super) const SMALL_CLUSTER_ALLOWANCE: f64 = 160.0;
-pub(super) const ALLOWANCE: f64 = 40.0;
-/// On top of that, a fifth of what the master spends in any case. A task costs it about seven offers.
-pub(super) const ALLOWANCE_PER_OFFER: f64 = 0.2;
-pub(super) const ALLOWANCE_PER_TASK: f64 = 1.5;
+/// What it costs on top that a framework answers in a call of its own.
+pub(super) const ANSWER_COST: f64 = 0.5;
+pub(super) const TASK_COST: f64 = 7.0;
 /// How much of the allowance can be saved up, if that is more than these many runs.
 pub(super) const SAVINGS: Duration = seconds(3);
 pub(super) const SAVED_RUNS: f64 = 4.0;
-/// A run of the gate's own is worth this much for each agent that would otherwise lie idle against a claim.
-pub(super) const WORTH_OF_AN_AGENT: f64 = 12.0;
-/// From the first of these times between a REVIVE and its offers no run is cheap, and from the second nobody
-/// is suppressed.
-pub(super) const SLOW_MASTER: Span = Span::new(millis(250), seconds(3));
-/// The part of the budget that is kept from runs for a turn, and from those for an ended task's successor.
-pub(super) const RESERVE_FROM_TURNS: f64 = 0.25;
-pub(super) const RESERVE_FROM_PROMPTS: f64 = 0.5;
+/// From this time between a REVIVE and its offers, nobody is suppressed.
+pub(super) const SLOW_MASTER: Duration = seconds(3);
 /// The gate's runs are this many times the master's latency apart.
 pub(super) const RUN_SPACING: u32 = 3;
 /// The pause between runs that bring no offer.
 pub(super) const UNANSWERED_PAUSE: Span = Span::new(millis(250), seconds(4));
-/// How long to wait for offers after a REVIVE, on top of a multiple of what the master usually takes.
-pub(super) const LEAST_REVIVE_TIMEOUT: Duration = millis(750);
-
-// Earmarks
-
-/// However steady the progress, an earmark lasts at most this many times `keep_room`.
-pub(super) const MOST_EARMARK_EXTENSIONS: u32 = 4;
-/// A framework gets further earmarks only while fewer than one agent in so many has one, since room lies idle there.
-pub(super) const AGENTS_PER_EARMARK: usize = 4;
-/// An agent on which earmarks keep failing is tried again at least this often, since its tasks may end.
-pub(super) const LONGEST_EARMARK_PAUSE: Duration = seconds(3600);
 
 // Preemption
 
@@ -210,6 +219,8 @@ pub(super) const LONGEST_EARMARK_PAUSE: Duration = seconds(3600);
 pub(super) const REVIEW_INTERVAL: Span = Span::new(millis(250), millis(500));
 /// The pause after a review, for each framework and task that it looked at. It keeps reviews to a small part of a core.
 pub(super) const REVIEW_PAUSE: Duration = Duration::from_micros(10);
+/// Pouring one framework's fair share takes about as long as looking at so many tasks.
+pub(super) const DIVISION_EFFORT: usize = 20;
 /// How many agents are compared for one trial.
 pub(super) const TRIAL_WINDOW: usize = 16;
 /// Trials follow each other at once until a framework has declined every agent or this many, and then ever more slowly.
@@ -248,8 +259,7 @@ pub(super) const STUBBORN_VICTIM_PAUSE: Duration = seconds(600);
 
 /// The master lists a framework a moment before the gate hears that it has subscribed.
 pub(super) const SUBSCRIBE_LAG: Duration = seconds(3);
-/// How long reservations keep their owner while the master lists not it, or not their agent. Either may
-/// just be on its way to a new leader.
+/// How long the gate remembers who owns a reservation, while the master lists not the owner or not the agent.
 pub(super) const LONGEST_ABSENCE: Duration = seconds(3600);
 
 // Accounting

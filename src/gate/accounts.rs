@@ -168,8 +168,10 @@ impl Gate {
         if !posting.is_correction {
             posting.usage.measured = self.observers.agent_usage.take_measured(&posting.account.framework);
         }
-        self.observers.group_totals.add(&posting);
-        self.with_accounts(|open| open.entries.post(posting));
+        for posting in posting.by_role() {
+            self.observers.group_totals.add(&posting);
+            self.with_accounts(|open| open.entries.post(posting));
+        }
     }
 
     pub(super) fn note_event(&self, event: Event) {

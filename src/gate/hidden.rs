@@ -46,14 +46,8 @@ impl Hidden {
         Some(RESOURCES.map(|name| total.get(&name).to_f64()))
     }
 
-    pub(super) async fn review(
-        &self,
-        master: &Master,
-        leader: &MasterAddress,
-        totals: [f64; 4],
-        reads_quotas: bool,
-    ) {
-        let found = look(master, leader, totals, reads_quotas).await.unwrap_or_default();
+    pub(super) async fn review(&self, master: &Master, leader: &MasterAddress, totals: [f64; 4]) {
+        let found = look(master, leader, totals).await.unwrap_or_default();
         let mut findings = self.0.lock();
         let confirmed = BTreeSet::from_iter(found.intersection(&findings.suspected).cloned());
         for finding in confirmed.difference(&findings.confirmed) {
@@ -64,12 +58,7 @@ impl Hidden {
     }
 }
 
-async fn look(
-    master: &Master,
-    leader: &MasterAddress,
-    totals: [f64; 4],
-    reads_quotas: bool,
-) -> Option<BTreeSet<String>> {
+async fn look(master: &Master, leader: &MasterAddress, totals: [f64; 4]) -> Option<BTreeSet<String>> {
     let answer = master.operate(leader, snapshot::request(Query::GetMetrics)).await.ok()?;
     let is_wanted = |name: &str| name.starts_with(QUOTA_METRICS) || name.ends_with("_total");
     let metrics = in_proportion(answer.len(), move || snapshot::metrics(&answer, is_wanted)).await.ok()?;
@@ -84,9 +73,9 @@ async fn look(
                 .into(),
         );
     }
-    if reads_quotas && has_hidden_quota(master, leader, &metrics).await? {
+    if has_hidden_quota(master, leader, &metrics).await? {
         found.insert(
-            "some quotas are hidden from the gate, so it may preempt for launches that the master will not allow; \
+            "some quotas are hidden from the gate, so it may keep or free room for launches that the master will not allow; \
              allow its principal get_quotas in the master's --acls"
                 .into(),
         );

@@ -15,9 +15,11 @@ use crate::model::{AgentId, OfferId, OperationId, TaskFailure, TaskId, TrialOffe
 
 /// Past this the master's stream is not read on, and its events wait at the master.
 const FULL: usize = 32 << 20;
+/// Past this the framework gets no offers, so that none is stuck in the stream once the outbox is full.
+const BACKLOG: usize = FULL / 2;
 /// The gate's own events cannot wait, so this bounds a framework that calls and never reads.
 const CAPACITY: usize = 4 * FULL;
-/// While a full outbox stands still, so do the offers in the master's stream.
+/// While a full outbox stands still, the gate hears of no task's end either.
 const STALL: Duration = Duration::from_secs(30);
 /// About what an item takes in memory beside its bytes.
 const OVERHEAD: usize = 256;
@@ -80,6 +82,7 @@ pub(crate) struct Outbox {
 struct State {
     items: VecDeque<Item>,
     size: usize,
+    was_behind: bool,
     ending: Option<Ending>,
     reader: Option<Waker>,
 }
@@ -103,6 +106,13 @@ impl Outbox {
             state.items.push_back(item);
         }
         state.wake_reader();
+    }
+
+    /// Whether the reader is far behind, if that has changed since this was last asked.
+    pub(crate) fn take_backlog_change(&self) -> Option<bool> {
+        let mut state = self.state.lock();
+        let is_behind = state.size > BACKLOG;
+        (std::mem::replace(&mut state.was_behind, is_behind) != is_behind).then_some(is_behind)
     }
 
     /// Completes once the outbox is not full. It overflows if its reader makes no progress meanwhile.

@@ -55,6 +55,13 @@ impl SessionHandle {
         self.handle(SessionInput::Offers(offers));
     }
 
+    /// Tells the engine when the framework falls far behind in reading its events, and when it has caught up.
+    pub(crate) fn review_backlog(&self) {
+        if let Some(is_behind) = self.channels.events.take_backlog_change() {
+            self.handle(SessionInput::Backlog(is_behind));
+        }
+    }
+
     /// `record` is the master's RESCIND, which the framework gets only if it holds the offer.
     pub(crate) fn rescind(&self, offer: OfferId, record: Bytes) {
         if self.handle(SessionInput::Rescind(offer)).is_relayed() {

@@ -123,8 +123,7 @@ impl Gate {
                 }
             }
             if let Some(totals) = totals {
-                let reads_quotas = self.inspect(|engine| engine.policy().may_preempt());
-                self.hidden.review(&self.master, &leader, totals, reads_quotas).await;
+                self.hidden.review(&self.master, &leader, totals).await;
             }
 
             tokio::select! {
@@ -178,7 +177,9 @@ impl Gate {
         }
         _ = elected.send(elected_time);
         let quotas = self.fetch_quotas(leader).await;
-        let mut snapshot = Snapshot { region, quotas, ..read.await.map_err(|_| PollError::NoReader)?? };
+        let flags = self.master.allocator_flags(leader).await;
+        let mut snapshot =
+            Snapshot { region, quotas, flags, ..read.await.map_err(|_| PollError::NoReader)?? };
         for (id, gone) in &mut snapshot.completed {
             if self.inspect(|engine| engine.wants_tasks_of(id, gone)) {
                 // Without them its last use is estimated. A master that fails once is not asked again.
@@ -194,11 +195,8 @@ impl Gate {
         offload::in_proportion(answer.len(), move || departed::read(&answer).ok()).await
     }
 
-    /// Only trial offers depend on them. Without them a launch on one may fail, which the gate survives.
+    /// Without them a trial offer may fail, or room be meant for a role in vain, which the gate survives.
     async fn fetch_quotas(&self, leader: &MasterAddress) -> Vec<Quota> {
-        if !self.inspect(|engine| engine.policy().may_preempt()) {
-            return Vec::new();
-        }
         let answer = self.master.operate(leader, snapshot::request(Query::GetQuota)).await;
         answer.ok().and_then(|answer| snapshot::quotas(&answer).ok()).unwrap_or_default()
     }

@@ -3,7 +3,7 @@
 use std::ops::{AddAssign, Range};
 use std::sync::Arc;
 
-use super::{FrameworkId, ResourceTime};
+use super::{FrameworkId, Name, ResourceTime};
 
 /// Who a framework is while it uses something. It gets a new account when any of this changes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -19,7 +19,7 @@ pub(crate) struct Owner {
     pub group: String,
     pub user: String,
     pub principal: String,
-    /// With commas between them. Use is not told apart by role within one framework.
+    /// With commas between them. A [`Portion`] has one.
     pub roles: String,
     pub oversight: Oversight,
 }
@@ -60,6 +60,16 @@ pub(crate) struct Posting {
     pub usage: Usage,
     /// Whether it puts right what was posted for a stretch that the gate could not see.
     pub is_correction: bool,
+    /// Empty unless the framework has several roles.
+    pub portions: Vec<Portion>,
+}
+
+/// The part of a posting that falls to one role.
+#[derive(Clone, Debug)]
+pub(crate) struct Portion {
+    pub account: Arc<Account>,
+    /// Each resource is divided in proportion to these.
+    pub weights: ResourceTime,
 }
 
 /// How a framework came to an end.
@@ -72,6 +82,41 @@ pub(crate) enum Departure {
     NotReturned,
     /// It was not subscribed through the gate when the master stopped listing it.
     Unlisted,
+}
+
+impl Posting {
+    /// One posting for each role. What no role was allocated any of falls to the first, and so does the waiting.
+    pub(crate) fn by_role(mut self) -> Vec<Self> {
+        let portions = std::mem::take(&mut self.portions);
+        if portions.is_empty() {
+            return vec![self];
+        }
+        let mut all_weights = ResourceTime::default();
+        portions.iter().for_each(|portion| all_weights += &portion.weights);
+        let mut postings = Vec::new();
+        for (position, Portion { account, weights }) in portions.into_iter().enumerate() {
+            let of_the_rest = if position == 0 { 1.0 } else { 0.0 };
+            let part = |name: &Name| match all_weights.get(name) {
+                0.0 => of_the_rest,
+                all => weights.get(name) / all,
+            };
+            let divide = |time: &ResourceTime| {
+                let parts = time.iter().map(|(name, seconds)| (name.clone(), seconds * part(name)));
+                parts.filter(|(_, seconds)| *seconds != 0.0).collect()
+            };
+            let Usage { allocated, measured, held, waiting } = &self.usage;
+            let usage = Usage {
+                allocated: divide(allocated),
+                measured: divide(measured),
+                held: divide(held),
+                waiting: waiting * of_the_rest,
+            };
+            if !usage.is_empty() {
+                postings.push(Self { account, usage, ..self.clone() });
+            }
+        }
+        postings
+    }
 }
 
 impl Account {

@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::{
-    AgentId, AgentProfile, Executor, ExecutorId, FrameworkId, FrameworkInfo, Host, IndexMap, Name, Ports,
-    Quantities, Resource, Role, TaskId,
+    AgentId, AgentProfile, AllocatorFlags, Executor, ExecutorId, FrameworkId, FrameworkInfo, Host, IndexMap,
+    Name, Ports, Quantities, Resource, Role, TaskId,
 };
 
 #[derive(Debug, Default)]
@@ -21,8 +21,8 @@ pub(crate) struct Snapshot {
     pub recovering: BTreeSet<AgentId>,
     /// The master's own.
     pub region: Option<Vec<u8>>,
-    /// Read only for a policy that preempts.
     pub quotas: Vec<Quota>,
+    pub flags: AllocatorFlags,
 }
 
 impl Snapshot {
@@ -75,6 +75,8 @@ impl FrameworkState {
 pub(crate) struct TaskState {
     pub id: TaskId,
     pub agent: AgentId,
+    /// The role that its resources are allocated to.
+    pub role: Role,
     pub executor: Option<ExecutorId>,
     pub resources: Arc<[Resource]>,
     pub ports: Ports,
@@ -92,6 +94,8 @@ pub(crate) struct TaskRun {
 #[derive(Debug)]
 pub(crate) struct ExecutorState {
     pub agent: AgentId,
+    /// The role that its resources are allocated to.
+    pub role: Role,
     pub executor: Executor,
 }
 

@@ -1,6 +1,6 @@
 //! Shareable resources on one agent, by the role that they are reserved for.
 
-use std::ops::{AddAssign, SubAssign};
+use std::ops::{AddAssign, Sub, SubAssign};
 
 use super::{Quantities, Resource, Role};
 
@@ -56,6 +56,15 @@ impl Supply {
         entries.collect()
     }
 
+    /// Takes `amounts` for a role, from what is reserved for it first.
+    pub(crate) fn take(&mut self, role: &Role, amounts: &Quantities) {
+        let mut left = amounts.clone();
+        for (_, pool) in self.reserved.iter_mut().filter(|(owner, _)| role.inherits(owner)) {
+            left = left.map(|name, amount| amount - pool.take(name, amount));
+        }
+        self.unreserved -= &left;
+    }
+
     /// How much of this `other` does not have in the same pools.
     pub(crate) fn beyond(&self, other: &Self) -> Quantities {
         let mut rest = self.clone();
@@ -95,5 +104,14 @@ impl SubAssign<&Self> for Supply {
             *self.pool(Some(role)) -= pool;
         }
         self.reserved.retain(|(_, pool)| !pool.is_zero());
+    }
+}
+
+impl Sub<&Self> for Supply {
+    type Output = Self;
+
+    fn sub(mut self, other: &Self) -> Self {
+        self -= other;
+        self
     }
 }

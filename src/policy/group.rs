@@ -8,14 +8,14 @@ use super::diagnostic::{KeyPlaces, nearest};
 use super::pattern::{Pattern, literal_start};
 use super::units::{NEVER, show_duration};
 use super::{Amounts, Budget, Place};
-use crate::model::FrameworkInfo;
+use crate::model::{FrameworkInfo, Role};
 use crate::text::bounded;
 
 /// Roles nest, and frameworks choose them, so the depth of the tree needs a bound.
 const MAX_DEPTH: usize = 8;
 
 /// A group's place in the tree, such as `analytics/ana`. The root has no segments.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct GroupPath(Vec<String>);
 
 impl GroupPath {
@@ -81,8 +81,8 @@ impl Template {
         Ok(Self { text: text.into(), pieces: pieces.into() })
     }
 
-    pub(crate) fn expand(&self, framework: &FrameworkInfo) -> GroupPath {
-        let text: String = self.pieces.iter().map(|piece| piece.expand(framework)).collect();
+    pub(crate) fn expand(&self, framework: &FrameworkInfo, role: Option<&Role>) -> GroupPath {
+        let text: String = self.pieces.iter().map(|piece| piece.expand(framework, role)).collect();
         let segments = text.split('/').map(str::trim).filter(|segment| !segment.is_empty());
         GroupPath(segments.take(MAX_DEPTH).map(bounded).collect())
     }
@@ -143,14 +143,14 @@ impl Piece {
     }
 
     /// Only a role may add levels. A slash in any other value would let a framework pick its parent.
-    fn expand(&self, framework: &FrameworkInfo) -> String {
+    fn expand(&self, framework: &FrameworkInfo, role: Option<&Role>) -> String {
         let flat = |value: &String| value.replace('/', "_");
         let value = match self {
             Self::Literal(text) => return text.clone(),
             Self::User => Some(flat(&framework.user)),
             Self::Name => Some(flat(&framework.name)),
             Self::Principal => framework.principal.as_ref().map(flat),
-            Self::Role => framework.roles.first().map(|role| String::from_utf8_lossy(role.as_ref()).into()),
+            Self::Role => role.map(|role| String::from_utf8_lossy(role.as_ref()).into()),
             Self::Label(key) => framework.labels.iter().find(|(k, _)| k == key).map(|(_, value)| flat(value)),
         };
         value.filter(|value| !value.trim().is_empty()).unwrap_or_else(|| "unknown".into())

@@ -6,7 +6,7 @@ use super::diagnostic::KeyPlaces;
 use super::group::Template;
 use super::units::{NEVER, show_duration};
 use super::{Amounts, FrameworkMatch, GroupPath, Mode, Place};
-use crate::model::FrameworkInfo;
+use crate::model::{FrameworkInfo, IndexMap, Role};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Rule {
@@ -63,9 +63,22 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// The root for a framework in no group.
+    /// That of its first role, or the root for a framework in no group.
     pub(crate) fn group_of(&self, framework: &FrameworkInfo) -> GroupPath {
-        self.group.as_ref().map(|group| group.expand(framework)).unwrap_or_default()
+        self.group_in(framework, framework.roles.first())
+    }
+
+    /// Each with the roles in which the framework is in it. There is at least one, and that of its first role is first.
+    pub(crate) fn groups_of(&self, framework: &FrameworkInfo) -> IndexMap<GroupPath, Vec<Role>> {
+        let mut groups = IndexMap::from_iter([(self.group_of(framework), Vec::new())]);
+        for role in &framework.roles {
+            groups.entry(self.group_in(framework, Some(role))).or_default().push(role.clone());
+        }
+        groups
+    }
+
+    fn group_in(&self, framework: &FrameworkInfo, role: Option<&Role>) -> GroupPath {
+        self.group.as_ref().map(|group| group.expand(framework, role)).unwrap_or_default()
     }
 
     /// Each key with its value, for people to read.

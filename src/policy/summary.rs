@@ -205,7 +205,7 @@ impl Policy {
         terms.extend(self.sharing.describe().into_iter().map(|(key, value)| (key.into(), value)));
         let user = self.user(&framework.user).unwrap_or_default().describe().into_iter();
         terms.extend(user.map(|(key, value)| (format!("{key} of its user"), value)));
-        for path in settings.group.iter().flat_map(|group| Vec::from_iter(group.expand(framework).lineage()))
+        for path in settings.groups_of(framework).keys().flat_map(GroupPath::lineage).collect::<IndexSet<_>>()
         {
             let rows = self.group(&path).describe().into_iter();
             terms.extend(rows.map(|(key, value)| (format!("{key} of group \"{path}\""), value)));

@@ -63,7 +63,7 @@ fn an_exact_group_name_overrides_a_pattern_wherever_it_stands() {
 #[test]
 fn only_a_role_adds_levels_to_a_group() {
     let policy = policy("[defaults]\ngroup = 't/{label.team}/{principal}/{role}'");
-    assert_eq!(policy.defaults.group.unwrap().expand(&framework("")).to_string(), "t/a_b/unknown/x/y");
+    assert_eq!(policy.defaults.group_of(&framework("")).to_string(), "t/a_b/unknown/x/y");
 }
 
 #[test]

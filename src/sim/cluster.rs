@@ -1,6 +1,7 @@
 //! A master and its agents, with no I/O. It knows plain scalar resources and command tasks.
 
 mod allocator;
+mod quotas;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -8,14 +9,13 @@ use std::time::{Duration, Instant};
 use super::job::run_time;
 use super::spent::Spent;
 use crate::model::{
-    AgentCondition, AgentId, AgentProfile, AgentState, FrameworkId, FrameworkInfo, FrameworkState, Host,
-    IndexMap, Offer, OfferId, OfferResponse, Ports, Progress, Quantities, Registration, Request, Resource,
-    Role, Snapshot, Supply, Task, TaskId, TaskState, TaskUpdate,
+    AgentCondition, AgentId, AgentProfile, AgentState, AllocatorFlags, FrameworkId, FrameworkInfo,
+    FrameworkState, Host, IndexMap, Offer, OfferId, OfferResponse, Ports, Progress, Quantities, Quota,
+    Registration, Request, Resource, Role, Snapshot, Supply, Task, TaskId, TaskState, TaskUpdate,
 };
 
 pub(super) use allocator::Sparing;
 
-const ALLOCATION_INTERVAL: Duration = Duration::from_secs(1);
 /// The rest of what an offer costs is for sending it, and for taking it back.
 const ALLOCATORS_PART: f64 = 0.4;
 
@@ -77,6 +77,10 @@ pub(crate) struct Cluster {
     pub(super) spent: Spent,
     pub(super) total: Quantities,
     pub(super) sparing: Option<Sparing>,
+    pub(super) flags: AllocatorFlags,
+    /// Those of roles. Any other weighs 1.
+    pub(super) weights: BTreeMap<Role, f64>,
+    pub(super) quotas: Vec<Quota>,
     /// The frameworks with a role that is not suppressed, so that a run need not look at the others.
     listening: BTreeSet<FrameworkId>,
     next_allocation: Instant,
@@ -94,6 +98,9 @@ impl Cluster {
             agents: BTreeMap::new(),
             total: Quantities::default(),
             sparing: None,
+            flags: AllocatorFlags::default(),
+            weights: BTreeMap::new(),
+            quotas: Vec::new(),
             frameworks: IndexMap::default(),
             random: fastrand::Rng::with_seed(seed),
             notices: Vec::new(),
@@ -102,7 +109,7 @@ impl Cluster {
             spent: Spent::default(),
             listening: BTreeSet::new(),
             is_allocation_due: false,
-            next_allocation: now + ALLOCATION_INTERVAL,
+            next_allocation: now + AllocatorFlags::default().allocation_interval,
             allocating: None,
             removals: BTreeSet::new(),
             endings: BTreeSet::new(),
@@ -177,7 +184,7 @@ impl Cluster {
             let offers = self.allocate();
             let done = now + self.allocation_time + (self.spent.time() - before).mul_f64(ALLOCATORS_PART);
             if self.next_allocation <= now {
-                self.next_allocation = done + ALLOCATION_INTERVAL;
+                self.next_allocation = done + self.flags.allocation_interval;
             }
             self.is_allocation_due = false;
             self.allocating = Some((done, offers));
@@ -255,6 +262,29 @@ impl Cluster {
         self.endings.extend(ends.map(|at| (at, id.clone(), task.clone())));
     }
 
+    /// The agent's machine is switched off, and its tasks end with it.
+    #[cfg(test)]
+    pub(super) fn lose_agent(&mut self, id: &AgentId) {
+        self.retire_agent(id);
+        for (owner, framework) in &self.frameworks {
+            let there = framework.tasks.iter().filter(|(_, (agent, _))| agent == id);
+            self.endings.extend(there.map(|(task, _)| (self.now, owner.clone(), task.clone())));
+        }
+    }
+
+    /// What no task uses on each agent that is in service, though it may be on offer.
+    #[cfg(test)]
+    pub(super) fn unused(&self) -> BTreeMap<&AgentId, Quantities> {
+        let in_service = self.agents.iter().filter(|(_, agent)| !agent.is_retired);
+        let mut unused = BTreeMap::from_iter(in_service.map(|(id, agent)| (id, agent.free.clone())));
+        for offer in self.frameworks.values().flat_map(|framework| framework.offers.values()) {
+            if let Some(room) = unused.get_mut(&offer.agent) {
+                *room += &offer.amounts;
+            }
+        }
+        unused
+    }
+
     fn end_task(&mut self, id: &FrameworkId, task: &TaskId) {
         let Some(framework) = self.frameworks.get_mut(id) else { return };
         let Some((agent, amounts)) = framework.tasks.remove(task) else { return };
@@ -310,6 +340,7 @@ impl Cluster {
             let tasks = known.filter(|_| !is_survey).map(|(id, (agent, amounts))| TaskState {
                 id: id.clone(),
                 agent: agent.clone(),
+                role: framework.info.roles.first().cloned().unwrap_or_default(),
                 executor: None,
                 resources: Resource::list(amounts).into(),
                 ports: Ports::default(),
@@ -332,6 +363,8 @@ impl Cluster {
             frameworks: frameworks.collect(),
             agents: agents.collect(),
             recovering,
+            quotas: self.quotas.clone(),
+            flags: self.flags.clone(),
             ..Snapshot::default()
         }
     }
@@ -365,7 +398,7 @@ impl Cluster {
             {
                 let filters = framework.filters.entry((agent, role)).or_default();
                 filters.retain(|(_, until)| self.now < *until);
-                filters.push((amounts, self.now + answer.refuse.max(ALLOCATION_INTERVAL)));
+                filters.push((amounts, self.now + answer.refuse.max(self.flags.allocation_interval)));
             }
         }
     }

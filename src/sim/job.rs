@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::model::{
-    Action, AgentId, FrameworkInfo, Name, Offer, OfferResponse, Operation, Progress, Quantities, Resource,
-    Role, Scalar, Task, TaskId,
+    Action, AgentId, FrameworkInfo, Host, Name, Offer, OfferResponse, Operation, Progress, Quantities,
+    Resource, Role, Scalar, Task, TaskId,
 };
 
 /// What a job does with an offer that it has no use for.
@@ -75,7 +75,7 @@ impl Job {
         if self.is_elastic {
             self.shape.set(&Name::Cpus, amounts.get(&Name::Cpus).floor().max(Scalar::ONE));
         }
-        let is_usable = self.hosts.is_empty() || self.hosts.iter().any(|host| *host == offer.host.name());
+        let is_usable = self.likes(&offer.host);
         let mut count =
             if is_usable { amounts.count(&self.shape).min(self.wanted.saturating_sub(self.live)) } else { 0 };
         if let Some(covered) = self.covered.as_mut().filter(|_| count > 0) {
@@ -89,6 +89,10 @@ impl Job {
         let tasks = (0..count + self.overreach).map(|_| self.next_task(offer)).collect();
         answer.operations.push(Operation { id: None, action: Action::Launch(tasks) });
         Some(answer)
+    }
+
+    pub(super) fn likes(&self, host: &Host) -> bool {
+        self.hosts.is_empty() || self.hosts.iter().any(|liked| liked.as_bytes() == host.raw_name())
     }
 
     pub(super) fn updated(&mut self, progress: Progress) {

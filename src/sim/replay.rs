@@ -8,7 +8,9 @@ use std::time::{Duration, Instant};
 use super::calls::{Call, position_of, rewrite, source_at, view_of};
 use super::cluster::{Cluster, Notice, Sparing};
 use super::workload::{Outcome, Workload};
-use crate::engine::{self, Effect, Engine, Input, NextCall, Reply, SessionId, SessionInput, Verdict, Wanted};
+use crate::engine::{
+    self, Effect, Engine, Input, NextCall, Reply, SessionId, SessionInput, Tuning, Verdict, Wanted,
+};
 use crate::model::{
     AgentId, FrameworkId, FrameworkInfo, IndexMap, Mode, OfferResponse, Progress, Quantities, Registration,
     Request, View,
@@ -16,8 +18,9 @@ use crate::model::{
 use crate::policy::Policy;
 use player::Player;
 
-/// Whatever its length, a replay has about so many rounds of accounting, and at most as many snapshots and sweeps.
+/// Whatever its length, a replay has about so many rounds of accounting, and at most as many snapshots.
 const MOST_ROUNDS: f64 = 2000.0;
+const MOST_POURINGS: f64 = 50_000.0;
 const SHORTEST_ROUND: f64 = 0.5;
 const MOST_TRIED_AGENTS: usize = 1000;
 /// A replay may launch each recorded task twice, and so many more. A framework with demand without limit would
@@ -107,10 +110,14 @@ impl<'w> Replay<'w> {
                 .enumerate()
                 .map(|(job, plan)| Player::new(job, plan, cluster.sparing.is_none())),
         );
+        let tuning = Tuning {
+            quiet_round: Duration::from_secs_f64(workload.seconds / MOST_ROUNDS),
+            shortest_round: Duration::from_secs_f64(workload.seconds / MOST_POURINGS),
+            ..Tuning::default()
+        };
         Self {
             workload,
-            engine: Engine::new(policy.clone(), now)
-                .sweeping_at_most_every(Duration::from_secs_f64(workload.seconds / MOST_ROUNDS)),
+            engine: Engine::tuned(policy.clone(), tuning, now),
             policy,
             cluster,
             by_id: players.iter().map(|player| player.id.clone()).zip(0..).collect(),

@@ -16,3 +16,4 @@ mod steering;
 mod trace;
 mod users;
 mod world;
+mod worlds;

@@ -26,6 +26,7 @@ fn job() -> Arc<Account> {
 fn posting(account: &Arc<Account>, during: Range<f64>, cpus: f64) -> Posting {
     let allocated = ResourceTime::from_iter([(Name::Cpus, cpus * (during.end - during.start))]);
     Posting {
+        portions: Vec::new(),
         account: account.clone(),
         during,
         usage: Usage { allocated, ..Usage::default() },

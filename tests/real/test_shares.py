@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from lab import AGENT, Framework, idle, now, request, rule, wait, worker
+from lab import AGENT, Framework, idle, now, request, rule, scalars, wait, worker
 
 
 def settled_means(lab, *teams, name="cpus"):
@@ -38,6 +38,28 @@ def test_weights_divide_groups_and_their_members_when_memory_is_scarce(lab):
     jobs = [Framework(lab, name, worker(mem=1024, seconds=3), role=name) for name in ("alone", "light", "heavy")]
     assert settled_means(lab, *([job] for job in jobs), name="mem") == pytest.approx([4096, 2048, 6144], rel=0.15)
     assert not any(job.refused() for job in jobs)
+
+
+def test_a_scheduler_with_two_roles_is_capped_in_one_of_them_also_after_a_restart(lab):
+    lab.cluster(2)
+    lab.gate('[defaults]\ngroup = "{role}"\n[groups.dev]\nlimits = { cpus = 2 }')
+    launched = {"dev": 0, "prod": 0}
+
+    def on_offer(framework, offer):
+        role = offer["allocation_info"]["role"]
+        if launched[role] == 5 or scalars(offer["resources"])["cpus"] < 1:
+            return framework.decline(offer, 1)
+        launched[role] += 1
+        framework.launch(offer, [framework.task(offer, 1, 256)], refuse=0)
+
+    marathon = Framework(lab, "marathon", on_offer, roles=["dev", "prod"], capabilities=[{"type": "MULTI_ROLE"}])
+    assert wait(lambda: lab.using(marathon) == 7)
+    lab.stop_gate()
+    lab.start_gate()
+    assert wait(lambda: marathon.subscriptions == 2)
+    time.sleep(4)
+    assert launched == {"dev": 2, "prod": 5} and not marathon.refused()
+    assert {group["name"]: group["used"]["cpus"] for group in lab.ask("groups")} == {"dev": 2, "prod": 5}
 
 
 def test_the_drf_papers_example(lab):

@@ -10,13 +10,11 @@ use crate::engine::output::{Effect, Wanted};
 use crate::engine::reason::Reason;
 use crate::engine::share::{self, Fraction};
 use crate::engine::state::{
-    Charge, Edit, GroupTree, InFlightCall, InFlightResponse, NodeKey, OfferOutcome, OutstandingOffers,
+    Charge, Edit, Event, GroupTree, InFlightCall, InFlightResponse, NodeKey, OfferOutcome, OutstandingOffers,
     ShownOffer, State, Validated,
 };
 use crate::engine::steering::Steering;
-use crate::model::{
-    Action, AgentId, Cut, Failure, Name, OfferId, OfferResponse, Process, Quantities, Rewrite,
-};
+use crate::model::{Action, Cut, Failure, Name, OfferId, OfferResponse, Process, Quantities, Rewrite};
 use crate::text::counted;
 
 pub(super) fn respond(
@@ -52,7 +50,7 @@ pub(super) fn complete(
     response.validated.charged.sort_unstable();
     response.validated.charged.dedup();
     let (now, tick) = (edit.now(), edit.tick());
-    edit.framework_mut().offers.cost_in_flight = Quantities::default();
+    edit.framework_mut().offers.in_flight = None;
     if response.validated.converts {
         edit.framework_mut().sync.converted = tick;
         edit.emit(Effect::SnapshotWanted(Wanted::Survey));
@@ -86,10 +84,11 @@ pub(super) fn complete(
         for shown in &response.offers {
             let is_of_use = edit.framework().can_use(shown.view.quantities());
             edit.framework_mut().experience.note_decline(&shown.view, shown.is_share, is_of_use, now);
-            learn_from_decline(edit, steering, shown, response.refuse);
+            steering.charge_for_look(edit, shown);
+            learn_from_decline(edit, shown, response.refuse);
         }
     } else {
-        learn_from_accept(edit, steering, &response);
+        learn_from_accept(edit, &response);
     }
     report_cuts(edit, response.validated);
 }
@@ -106,23 +105,30 @@ fn charge(edit: &mut Edit<'_>, call: &OfferResponse, is_late: bool) -> InFlightR
     let before = edit.framework().ledger.usage().clone();
     let validated = match offers.first() {
         _ if is_invalid => fail_invalid_accept(edit, call, is_late),
-        Some(first) if !call.operations.is_empty() => validate(edit, &first.view.offer.agent, &offers, call),
+        Some(first) if !call.operations.is_empty() => validate(edit, first, &offers, call),
         _ => Validated::default(),
     };
     let size = |shape: &&Quantities| Fraction::from(share::dominant(shape, edit.groups().total()));
     let smallest = validated.launched.iter().min_by_key(size);
     let framework = edit.framework_mut();
     let added = framework.ledger.usage().clone() - &before;
-    framework.offers.cost_in_flight = sum(&offers, |shown| &shown.cost) - &added;
+    let rest = sum(&offers, |shown| &shown.cost) - &added;
+    framework.offers.in_flight = offers.first().map(|first| (first.role.clone(), rest));
     if let Some(task) = smallest {
         framework.demand.learn_shape(task.clone());
     }
     InFlightResponse { offers, validated, refuse: call.refuse, is_invalid }
 }
 
-fn validate(edit: &mut Edit<'_>, agent: &AgentId, offers: &[ShownOffer], call: &OfferResponse) -> Validated {
+/// All the offers have the agent and the role of the `first`.
+fn validate(
+    edit: &mut Edit<'_>,
+    first: &ShownOffer,
+    offers: &[ShownOffer],
+    call: &OfferResponse,
+) -> Validated {
     let (framework, groups, last_tick) = edit.split();
-    let (node, is_enforced) = (framework.node(), framework.is_enforced());
+    let (node, is_enforced) = (framework.member_in(&first.role).node(), framework.is_enforced());
     let (cost, headroom) = (sum(offers, |shown| &shown.cost), groups.headroom(node));
     let own = sum(offers, |shown| shown.view.quantities()) - &cost;
     // Only a launch in hand has its tasks counted beforehand.
@@ -137,7 +143,8 @@ fn validate(edit: &mut Edit<'_>, agent: &AgentId, offers: &[ShownOffer], call: &
     let max_offer = &framework.rule.max_offer;
     let validator = Validator {
         ledger: &mut framework.ledger,
-        agent,
+        agent: &first.view.offer.agent,
+        role: &first.role,
         offered: offers.iter().flat_map(|shown| shown.view.offer.resources.iter()).collect(),
         allowance,
         limit: |name: &Name| name_limit(groups, node, max_offer, name),
@@ -184,7 +191,8 @@ fn fail_invalid_accept(edit: &mut Edit<'_>, call: &OfferResponse, is_late: bool)
             Reason::LateAccept,
             format_args!("fail {tasks} launched on an offer that it does not hold"),
         );
-        edit.framework_mut().demand.activate();
+        let now = edit.now();
+        edit.framework_mut().demand.observe(Event::Asked, now);
     }
     validated
 }
@@ -202,8 +210,12 @@ fn upstream_filter(
     if response.offers.iter().any(|shown| shown.view.is_trimmed()) {
         refuse = refuse.min(brief);
     }
-    if refuse < brief && steering.fairness(state).waiting_claim(key, &first.view.offer.agent).is_some() {
+    if refuse < brief && steering.is_awaited(state, key, &first.view.offer.agent) {
         refuse = brief;
+    }
+    if refuse > response.refuse || response.offers.iter().any(|shown| shown.view.is_trimmed()) {
+        let ends = state.now() + refuse;
+        state.edit(key).framework_mut().calls.note_gate_filter(ends);
     }
     if response.refuse > max_refuse {
         let asked = response.refuse.as_secs();

@@ -3,7 +3,8 @@
 use crate::engine::ids::Tick;
 use crate::engine::state::{Charge, Holdings, Ledger, Validated};
 use crate::model::{
-    Action, AgentId, Cut, Executor, Failure, Name, Operation, Process, Quantities, Resource, Scalar, Task,
+    Action, AgentId, Cut, Executor, Failure, Name, Operation, Process, Quantities, Resource, Role, Scalar,
+    Task,
 };
 
 /// What an ACCEPT may add to a framework's usage.
@@ -20,6 +21,7 @@ pub(super) struct Allowance {
 pub(super) struct Validator<'a, L> {
     pub ledger: &'a mut Ledger,
     pub agent: &'a AgentId,
+    pub role: &'a Role,
     pub offered: Vec<&'a Resource>,
     pub allowance: Allowance,
     /// Names the limit on a resource.
@@ -98,6 +100,7 @@ impl<L: Fn(&Name) -> String> Validator<'_, L> {
         for (process, resources, ports) in charges {
             let is_task = matches!(process, Process::Task(_));
             let charge = Charge {
+                role: self.role.clone(),
                 ports: ports.clone(),
                 executor: executor.filter(|_| is_task).map(|executor| executor.id.clone()),
                 runs_groups: runs_groups && !is_task,

@@ -44,7 +44,7 @@ impl Adviser<'_> {
             Obstacle::UsageUnknown => {
                 plain("If this lasts, `offergate status` says why; the gate may lack operator credentials.")
             }
-            Obstacle::Queued => match state.groups().full_ceiling(framework.node()) {
+            Obstacle::Queued => match state.groups().full_ceiling(framework.first_member().node()) {
                 Some(full) => self.change(
                     "It gets offers when one of them leaves, or if you raise",
                     self.setting(full, "limits.frameworks"),
@@ -101,6 +101,7 @@ impl Adviser<'_> {
                     }),
                 )
             }
+            Obstacle::Backlog => plain("It gets offers again once it has caught up."),
             Obstacle::Declining => self.advise_decliner(),
             Obstacle::Yielding(_) => self.change(
                 "It comes first again once others have their share. That is sooner if you raise",
@@ -111,7 +112,7 @@ impl Adviser<'_> {
             }
             Obstacle::RoomKept(id) => {
                 let keepers = state.agents().get(id).into_iter().flat_map(|agent| &agent.kept_free);
-                match keepers.map(|(group, _)| group).find(|group| !framework.rule.group.is_within(group)) {
+                match keepers.map(|(group, _)| group).find(|group| !framework.group().is_within(group)) {
                     Some(group) => {
                         let (table, origin) = (
                             format!("table for the group \"{group}\""),
@@ -157,7 +158,7 @@ impl Adviser<'_> {
         let (groups, leaf) = (self.case.state.groups(), self.case.framework.node());
         let others = self.case.state.frameworks().filter(|other| other.key != self.case.framework.key);
         let largest = largest_user(others, &self.case.scarcest_resource());
-        let rivals_path = largest.map_or(&[][..], |largest| groups.path(largest.node()));
+        let rivals_path = largest.map_or(&[][..], |largest| groups.path(largest.first_member().node()));
         let parting = groups.path(leaf).iter().skip(1).find(|key| !rivals_path.contains(key));
         self.setting(parting.copied().unwrap_or(leaf), "weight")
     }

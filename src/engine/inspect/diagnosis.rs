@@ -6,17 +6,26 @@
 use super::obstacle::{Ceiling, Obstacle};
 use super::room::Room;
 use crate::engine::reason::Reason;
-use crate::engine::state::{Framework, Intervention, NodeKey, Presence, State, is_exhausted};
-use crate::engine::tuning::{LATELY, MOST_EXPLAINED_AGENTS, REFILL, SCAN};
+use crate::engine::state::{Framework, Intervention, Member, NodeKey, Presence, State, Wants, is_exhausted};
+use crate::engine::tuning::{LATELY, MOST_EXPLAINED_AGENTS, REFILL, SAMPLE};
 use crate::model::{Name, Quantities};
 
 #[derive(Clone, Copy)]
 pub(super) struct Diagnostician<'a> {
     pub state: &'a State,
-    pub framework: &'a Framework,
+    pub framework: Member<'a>,
 }
 
 impl<'a> Diagnostician<'a> {
+    /// Of a framework's groups, it takes the first that holds it back.
+    pub(super) fn new(state: &'a State, framework: &'a Framework) -> Self {
+        let is_held_back = |member: &Member<'_>| {
+            let has_room = member.has_room_in(&state.groups().lasting_headroom(member.node()));
+            member.open_roles().next().is_some() && (!has_room || member.over_budget().is_some())
+        };
+        Self { state, framework: framework.members().find(is_held_back).unwrap_or(framework.first_member()) }
+    }
+
     /// Never empty.
     pub(super) fn obstacles(self) -> Vec<Obstacle> {
         let mut obstacles = self.before_any_offer();
@@ -36,7 +45,7 @@ impl<'a> Diagnostician<'a> {
     /// Cheap enough for a list of all frameworks.
     pub(super) fn binding_obstacle(self) -> Obstacle {
         let first = |obstacles: Vec<Obstacle>| obstacles.into_iter().next();
-        first(self.before_any_offer()).or_else(|| first(self.in_cluster(SCAN))).unwrap_or(Obstacle::None)
+        first(self.before_any_offer()).or_else(|| first(self.in_cluster(SAMPLE))).unwrap_or(Obstacle::None)
     }
 
     /// What the policy holds against it, whether or not that is enforced.
@@ -45,6 +54,7 @@ impl<'a> Diagnostician<'a> {
         let exclusion = state.exclusion(framework).and_then(|reason| match reason {
             Reason::Paused => Some(Obstacle::Paused),
             Reason::Queued => Some(Obstacle::Queued),
+            Reason::Hoarding => Some(Obstacle::Backlog),
             Reason::OverBudget => self.spent_budget(),
             _ => Some(Obstacle::UsageUnknown),
         });
@@ -64,7 +74,7 @@ impl<'a> Diagnostician<'a> {
 
     /// What the gate has done for this reason lately, and under the policy in force.
     pub(super) fn intervention(self, reason: Reason) -> Option<&'a Intervention> {
-        let found = self.framework.experience.intervention(reason, self.state.now());
+        let found = self.framework.framework().experience.intervention(reason, self.state.now());
         found.filter(|one| self.framework.is_enforced() && one.last > self.state.policy_since())
     }
 
@@ -93,7 +103,7 @@ impl<'a> Diagnostician<'a> {
 
     /// Each that is why the offers which it declines are no larger.
     pub(super) fn trimming_ceilings(self) -> impl Iterator<Item = Ceiling> {
-        let trimmed_to = &self.framework.experience.declined.trimmed_to.amounts;
+        let trimmed_to = &self.framework.framework().experience.declined.trimmed_to.amounts;
         trimmed_to.iter().filter(move |_| self.framework.is_enforced()).filter_map(move |(name, shown)| {
             let bounds =
                 self.bounds().filter_map(|(reason, node, bound)| Some((bound.bound(name)?, reason, node)));
@@ -129,7 +139,10 @@ impl<'a> Diagnostician<'a> {
 
     fn in_cluster(self, most_agents: usize) -> Vec<Obstacle> {
         let (Self { state, framework }, now) = (self, self.state.now());
-        let (experience, is_hungry) = (&framework.experience, framework.demand.is_hungry());
+        let (experience, is_hungry) = (
+            &framework.experience,
+            framework.demand.wants() == Wants::Surely && framework.known_task().is_some(),
+        );
         let is_recent = |at: Option<_>| at.is_some_and(|at| now < at + LATELY);
         let has_left_room = experience.last_left_room > experience.last_took_all;
         let takes_all = is_recent(experience.last_took_all) && !has_left_room;
@@ -167,7 +180,7 @@ impl<'a> Diagnostician<'a> {
         let decided_on = |reason| self.intervention(reason).and_then(|one| one.agent.clone());
         let kept_free = decided_on(Reason::RoomKept)
             .filter(|id| state.agents().get(id).is_some_and(|agent| !agent.kept_free.is_empty()));
-        let has_yielded = self.intervention(Reason::Yielding).is_some() || framework.calls.ahead_of.is_some();
+        let has_yielded = self.intervention(Reason::Yielding).is_some() || framework.calls.is_yielding;
         let is_full = room.going_to_another.is_none();
         let mut yielding = (has_yielded || !is_full).then_some(Obstacle::Yielding(room.going_to_another));
         let mut below_min_offer = room.is_below_min_offer.then_some(Obstacle::BelowMinOffer);
@@ -179,7 +192,7 @@ impl<'a> Diagnostician<'a> {
         obstacles.extend(room.not_offered.map(Obstacle::NotOffered));
         obstacles.extend(is_full.then_some(Obstacle::ClusterFull));
         obstacles.extend(yielding.into_iter().chain(below_min_offer));
-        let mut inactive = state.agents().inactive_agents().take(SCAN);
+        let mut inactive = state.agents().inactive_agents().take(SAMPLE);
         obstacles.extend(
             inactive
                 .any(|agent| framework.can_use(&agent.unused().total()))
@@ -193,7 +206,7 @@ impl<'a> Diagnostician<'a> {
     }
 
     fn spent_budget(self) -> Option<Obstacle> {
-        let (groups, strictest) = (self.state.groups(), Some(self.framework.over_budget?));
+        let (groups, strictest) = (self.state.groups(), Some(self.framework.over_budget()?));
         let mut path = groups.path(self.framework.node()).iter().copied();
         path.find(|key| groups.node(*key).over_budget == strictest).map(Obstacle::OverBudget)
     }

@@ -1,7 +1,7 @@
 //! How past use and budgets bear on a framework.
 
 use super::obstacle::Obstacle;
-use crate::engine::state::{Framework, Node, State};
+use crate::engine::state::{Framework, Member, Node, State};
 use crate::engine::tuning::BUDGET_WARNING;
 use crate::model::{Payer, ResourceTime};
 use crate::policy::units::{show_resource_time, show_time};
@@ -32,14 +32,14 @@ pub(super) fn past_share(state: &State, payer: &Payer) -> Option<f64> {
 }
 
 /// What is not the obstacle, and still makes a difference.
-pub(super) fn describe(state: &State, framework: &Framework, obstacles: &[Obstacle]) -> Vec<String> {
+pub(super) fn describe(state: &State, framework: Member<'_>, obstacles: &[Obstacle]) -> Vec<String> {
     let mut sentences = Vec::new();
     for key in state.groups().path(framework.node()) {
         let node = state.groups().node(*key);
         if !obstacles.iter().any(|obstacle| matches!(obstacle, Obstacle::OverBudget(spent) if spent == key)) {
             sentences.extend(describe_budget(state, node));
         }
-        sentences.extend(describe_weight(state, framework, node));
+        sentences.extend(describe_weight(state, &framework, node));
     }
     sentences
 }

@@ -2,7 +2,7 @@
 
 use crate::engine::state::{Framework, SparedTask, State};
 use crate::engine::tuning::OBSERVED_TRIAL_GAP;
-use crate::model::{Name, Scalar};
+use crate::model::{IndexSet, Name, Scalar};
 
 /// A limit that is passed.
 #[derive(Clone)]
@@ -15,7 +15,10 @@ pub(crate) struct Excess {
 }
 
 pub(super) fn excesses(state: &State, framework: &Framework) -> Vec<Excess> {
-    let ceilings = state.groups().ceilings(framework.node()).filter(|_| !framework.is_enforced());
+    let observed = framework.members().filter(|member| !member.is_enforced());
+    let keys =
+        observed.flat_map(|member| state.groups().ceiling_keys(member.node())).collect::<IndexSet<_>>();
+    let ceilings = keys.into_iter().map(|key| state.groups().node(key));
     let excesses = ceilings.flat_map(|node| {
         let passed = node.limits.iter().filter(|(name, limit)| node.load.used.get(name) > *limit);
         let own = passed.filter(|(name, _)| !framework.ledger.usage().get(name).is_zero());

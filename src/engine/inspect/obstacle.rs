@@ -24,6 +24,8 @@ pub(super) enum Obstacle {
     /// What is free would run a task, but is less than its `min_offer`.
     BelowMinOffer,
     Penalised,
+    /// It is far behind in reading its events.
+    Backlog,
     /// It turns down what is free.
     Declining,
     /// What is free, perhaps on this agent, goes to others.
@@ -61,7 +63,7 @@ impl Obstacle {
             Self::OverBudget(_) => Reason::OverBudget,
             Self::Reached(ceiling) | Self::MayBeTooLow(ceiling) => ceiling.reason,
             Self::NoAgentFits(_) | Self::BelowMinOffer => Reason::BelowMinOffer,
-            Self::Penalised => Reason::Penalised,
+            Self::Penalised | Self::Backlog => Reason::Penalised,
             Self::Declining => Reason::Filtered,
             Self::Yielding(_) => Reason::Yielding,
             Self::AgentKept(_) => Reason::AgentKept,

@@ -47,7 +47,7 @@ pub(super) fn describe(state: &State, framework: &Framework) -> Vec<String> {
 fn due(state: &State, framework: &Framework) -> Option<String> {
     let (now, trials) = (state.now(), &framework.trials);
     let (entitlement, since) = trials.entitlements.first()?;
-    let node = state.groups().lineage(framework.node()).nth(entitlement.depth)?;
+    let node = state.groups().lineage(state.member(entitlement.member)?.node()).nth(entitlement.depth)?;
     let after = match entitlement.basis {
         Basis::Guarantee => node.preempt_after?,
         Basis::FairShare => node.share_preempt_after.unwrap_or(framework.rule.settings.share_preempt_after),

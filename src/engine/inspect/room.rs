@@ -1,7 +1,7 @@
 //! The agents that have room for a framework's next task, sorted by why it does not have that room.
 
-use crate::engine::fairness::is_offered;
-use crate::engine::state::{Agent, Framework, State};
+use crate::engine::shares::is_offered;
+use crate::engine::state::{Agent, Member, State};
 use crate::engine::tuning::{LATELY, REFILL, TELLING_MISSED_REVIVES};
 use crate::model::{AgentId, Quantities, Role};
 
@@ -22,12 +22,12 @@ pub(super) struct Room {
 
 impl Room {
     /// For one that `takes_all` that it is offered, what a task has just freed is not room but turnover.
-    pub(super) fn search(state: &State, framework: &Framework, most_agents: usize, takes_all: bool) -> Self {
+    pub(super) fn search(state: &State, framework: Member<'_>, most_agents: usize, takes_all: bool) -> Self {
         let mut room = Self::default();
         let bound =
             if framework.is_enforced() { state.offer_bound(framework) } else { Quantities::default() };
         for (id, agent) in state.agents().roomy_agents().take(most_agents) {
-            let is_turnover = takes_all && agent.last_vacated.is_some_and(|at| state.now() < at + REFILL);
+            let is_turnover = takes_all && agent.last_vacated().is_some_and(|at| state.now() < at + REFILL);
             for role in framework.open_roles() {
                 let site = Site { state, framework, id, agent, role };
                 if let Some(spare) = site.spare(&mut room).filter(|_| !is_turnover) {
@@ -54,7 +54,7 @@ pub(super) fn inactive_room(state: &State) -> (usize, Quantities) {
 /// One agent, for one role of a framework.
 struct Site<'a> {
     state: &'a State,
-    framework: &'a Framework,
+    framework: Member<'a>,
     id: &'a AgentId,
     agent: &'a Agent,
     role: &'a Role,
@@ -71,17 +71,17 @@ impl Site<'_> {
             return None;
         }
         let spare =
-            if framework.is_enforced() { unused - &agent.kept_from(&framework.rule.group) } else { unused };
+            if framework.is_enforced() { unused - &agent.kept_from(framework.group()) } else { unused };
         // Where tasks come and go, others may just have been quicker.
-        let is_still = agent.last_vacated.is_none_or(|at| at + LATELY < state.now());
+        let is_still = agent.last_vacated().is_none_or(|at| at + LATELY < state.now());
         let last = framework.declines.get(id, role).filter(|_| is_still);
-        let kind = if !is_offered(framework, role, id, agent) {
+        let kind = if !is_offered(state, &framework, role, id, agent) {
             &mut room.not_offered
-        } else if framework.is_enforced() && !agent.admits(&framework.rule.group) {
+        } else if framework.is_enforced() && !agent.admits(framework.group()) {
             &mut room.kept
         } else if !framework.can_use(&spare) {
             &mut room.kept_free
-        } else if last.is_some_and(|last| last.missed_revives >= TELLING_MISSED_REVIVES) {
+        } else if last.is_some_and(|last| last.bar.failures() >= TELLING_MISSED_REVIVES) {
             &mut room.not_offered
         } else {
             return Some(spare);

@@ -6,11 +6,11 @@ use super::diagnosis::{Diagnostician, largest_user};
 use super::history::describe_budget;
 use super::obstacle::{Ceiling, Obstacle};
 use super::room::inactive_room;
-use crate::engine::fairness::is_offered;
 use crate::engine::reason::Reason;
-use crate::engine::share;
-use crate::engine::state::{Failures, Framework, Intervention, NodeKey, State};
-use crate::engine::tuning::SCAN;
+use crate::engine::share::{self, cpus_and_memory};
+use crate::engine::shares::is_offered;
+use crate::engine::state::{Failures, Framework, Intervention, Member, NodeKey, State};
+use crate::engine::tuning::SAMPLE;
 use crate::model::{AgentId, Name, Quantities, Scalar, secrets};
 use crate::policy::units::{NEVER, show_seconds};
 use crate::text::{clip, counted};
@@ -47,7 +47,7 @@ pub(super) fn describe_observation(case: Diagnostician<'_>) -> Option<String> {
 struct Words<'a> {
     case: Diagnostician<'a>,
     state: &'a State,
-    framework: &'a Framework,
+    framework: Member<'a>,
 }
 
 impl Words<'_> {
@@ -91,6 +91,7 @@ impl Words<'_> {
                 )
             }
             Obstacle::Penalised => self.hoarding(),
+            Obstacle::Backlog => "Its scheduler is far behind in reading its events.".into(),
             Obstacle::Declining => self.declines(),
             Obstacle::Yielding(agent) => self.rival(agent.as_ref()),
             Obstacle::AgentKept(id) => format!(
@@ -135,7 +136,7 @@ impl Words<'_> {
     }
 
     fn queue(&self) -> String {
-        let Some(full) = self.state.groups().full_ceiling(self.framework.node()) else {
+        let Some(full) = self.state.groups().full_ceiling(self.framework.first_member().node()) else {
             return "It is about to be let in.".into();
         };
         let (node, earlier) = (
@@ -231,11 +232,11 @@ impl Words<'_> {
     fn rival(&self, id: Option<&AgentId>) -> String {
         let (state, own) = (self.state, self.framework);
         let holds = |other: &&Framework| {
-            other.offers.shown().take(SCAN).any(|shown| Some(&shown.view.offer.agent) == id)
+            other.offers.shown().take(SAMPLE).any(|shown| Some(&shown.view.offer.agent) == id)
         };
         let agent = id.and_then(|id| state.agents().get(id));
         let next = agent.and_then(|agent| agent.next_taker());
-        let others = next.into_iter().chain(own.calls.ahead_of).filter_map(|key| state.get(key));
+        let others = next.and_then(|key| state.get(key));
         let rival = state.frameworks().filter(holds).chain(others).find(|other| other.key != own.key);
         let standing = |framework: &Framework| {
             let share = share::dominant(framework.ledger.usage(), state.agents().total());
@@ -245,20 +246,22 @@ impl Words<'_> {
         format!(
             "What is free goes to other frameworks{}. This one has {}.",
             example.unwrap_or_default(),
-            standing(own)
+            standing(&own)
         )
     }
 
     fn not_offered(&self, id: &AgentId) -> String {
         let Self { state, framework, .. } = *self;
         let cause = match state.agents().get(id) {
-            Some(agent) if framework.open_roles().any(|role| is_offered(framework, role, id, agent)) => {
+            Some(agent)
+                if framework.open_roles().any(|role| is_offered(state, &framework, role, id, agent)) =>
+            {
                 "A quota or another framework at the master may be in the way"
             }
-            Some(agent) if agent.has_gpus() && !framework.info.takes_gpus => {
+            Some(agent) if agent.kind().has_gpus && !framework.info.takes_gpus => {
                 "It has GPUs, and the framework lacks the GPU_RESOURCES capability"
             }
-            Some(agent) if agent.is_remote && !framework.info.is_region_aware => {
+            Some(agent) if agent.kind().is_remote && !framework.info.is_region_aware => {
                 "It is in another region, and the framework lacks the REGION_AWARE capability"
             }
             _ => "The framework's own offer constraints rule it out",
@@ -292,16 +295,15 @@ impl Words<'_> {
     }
 
     fn is_under(&self, framework: &Framework, node: NodeKey) -> bool {
-        self.state.groups().ceiling_keys(framework.node()).any(|key| key == node)
+        framework
+            .members()
+            .flat_map(|member| self.state.groups().ceiling_keys(member.node()))
+            .any(|key| key == node)
     }
 
     fn time_until(&self, moment: Instant) -> String {
         seconds(moment - self.state.now())
     }
-}
-
-fn cpus_and_memory(all: &Quantities) -> Quantities {
-    [Name::Cpus, Name::Mem].map(|name| (name.clone(), all.get(&name))).into_iter().collect()
 }
 
 fn title(framework: &Framework) -> String {

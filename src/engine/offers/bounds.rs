@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
+use super::contention::is_kept_from_hoarder;
 use super::trim::Trimmed;
 use super::views::next_view;
-use crate::engine::fairness::is_kept_from_hoarder;
 use crate::engine::reason::Reason;
-use crate::engine::state::{Framework, Holdings, State, is_exhausted};
+use crate::engine::state::{Holdings, Member, State, is_exhausted};
 use crate::model::{Name, Offer, Quantities, View};
 
 #[derive(Clone, Copy)]
 pub(super) struct Bounds<'a> {
     pub state: &'a State,
-    pub framework: &'a Framework,
+    /// As a member of the group that the offer's role has.
+    pub framework: Member<'a>,
 }
 
 impl Bounds<'_> {
@@ -22,7 +23,10 @@ impl Bounds<'_> {
         if let Some(reason) = self.barred(offer) {
             return Err(reason);
         }
-        if state.agents().get(&offer.agent).is_some_and(|agent| agent.is_earmarked_against(framework.key))
+        if state
+            .agents()
+            .get(&offer.agent)
+            .is_some_and(|agent| state.is_held_against(&framework, &offer.agent, agent))
             && self.comeback(offer).is_none()
         {
             return Err(Reason::RoomKept);
@@ -43,7 +47,7 @@ impl Bounds<'_> {
     /// What in the policy keeps the framework from the offer's agent.
     pub(super) fn barred(self, offer: &Offer) -> Option<Reason> {
         let agent = self.state.agents().get(&offer.agent);
-        let is_kept = agent.is_some_and(|agent| !agent.admits(&self.framework.rule.group));
+        let is_kept = agent.is_some_and(|agent| !agent.admits(self.framework.group()));
         self.state.exclusion(self.framework).or(is_kept.then_some(Reason::AgentKept))
     }
 
@@ -87,8 +91,7 @@ impl Bounds<'_> {
 
     /// The bound that leaves other groups what is kept free for them on the offer's agent.
     fn spare(self, offer: &Offer) -> Quantities {
-        let kept =
-            self.state.agents().get(&offer.agent).map(|agent| agent.kept_from(&self.framework.rule.group));
+        let kept = self.state.agents().get(&offer.agent).map(|agent| agent.kept_from(self.framework.group()));
         kept.unwrap_or_default().map(|name, kept| offer.resources.total().get(name) - kept)
     }
 
@@ -102,7 +105,7 @@ impl Bounds<'_> {
     }
 
     pub(super) fn view(self, offer: &Arc<Offer>, bound: &Quantities) -> Trimmed {
-        next_view(self.framework, offer, bound, self.holdings(offer))
+        next_view(&self.framework, offer, bound, self.holdings(offer))
     }
 
     /// What the framework holds on the offer's agent, if that can make part of the offer free for

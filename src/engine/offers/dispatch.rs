@@ -5,16 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::bounds::Bounds;
-use super::contest::{Contest, Verdict};
 use super::fit::{expected_use, sort_by_fit};
 use super::hold_back::HoldBack;
 use super::trim::{Trimmed, bound_for, trim};
-use crate::engine::fairness::ClaimKind;
 use crate::engine::ids::Tick;
 use crate::engine::output::Effect;
 use crate::engine::reason::Reason;
-use crate::engine::state::{Edit, HeldBackOffer, ShownOffer};
+use crate::engine::shares::{Allowed, Place};
+use crate::engine::state::{Cause, Edit, HeldBackOffer, ShownOffer};
 use crate::engine::steering::{self, Steering};
+use crate::engine::tuning::HOLD_BACK;
 use crate::model::{Offer, Quantities, Scalar, View};
 use crate::text::counted;
 
@@ -22,7 +22,6 @@ pub(in crate::engine) fn dispatch(edit: &mut Edit<'_>, steering: &Steering) {
     let is_regrouping = edit.is_regrouping();
     let offers = &mut edit.framework_mut().offers;
     offers.hold_back_ends = None;
-    offers.undivided = Quantities::default();
     if is_regrouping || offers.held_back.is_empty() {
         return;
     }
@@ -32,8 +31,9 @@ pub(in crate::engine) fn dispatch(edit: &mut Edit<'_>, steering: &Steering) {
     let mut pass = Pass { edit, steering, shown, trimmed: BTreeMap::new(), withheld: Vec::new() };
     if pass.edit.framework().is_enforced() {
         sort_by_fit(pass.edit, pass.edit.framework(), &mut held_back);
-        let contests = held_back.into_iter().filter_map(|held| pass.show_unless_contested(held)).collect();
-        pass.divide_with_rivals(contests);
+        for held in held_back {
+            pass.judge(held);
+        }
         pass.hold_or_send_back();
     } else {
         for held in held_back {
@@ -61,72 +61,87 @@ enum TrimmedFor {
 }
 
 impl Pass<'_, '_> {
-    /// Shows or withholds an offer, unless it must first be divided with rivals.
-    fn show_unless_contested(&mut self, held: HeldBackOffer) -> Option<(HeldBackOffer, Contest)> {
-        let capped = match self.bounds().allowed(&held.offer) {
+    /// Shows as much of an offer as is within the framework's limits, and then within its target.
+    fn judge(&mut self, held: HeldBackOffer) {
+        let capped = match self.bounds(&held.offer).allowed(&held.offer) {
             Ok(capped) => capped,
-            Err(reason) => {
-                self.withheld.push((held, reason));
-                return None;
-            }
+            Err(reason) => return self.withheld.push((held, reason)),
         };
-        if let Some(contest) =
-            Contest::of(self.steering.fairness(self.edit), self.edit.framework(), &held.offer)
+        let allowed = self.within_target(&held.offer);
+        // Waiting here costs the master nothing, whereas an offer that goes back lies idle until the next run.
+        let now = self.edit.now();
+        let is_outdated = allowed.is_some() || self.has_unknown_rival(&held.offer);
+        if is_outdated
+            && !self.steering.targets().know_of(held.arrival)
+            && now < held.since + HOLD_BACK.shortest
         {
-            return Some((held, contest));
+            let until = self.steering.next_targets(now).min(held.since + HOLD_BACK.shortest);
+            return self.edit.framework_mut().offers.hold_back(held, until);
         }
-        self.show_noting_trim(&held, capped, TrimmedFor::Limit);
-        None
+        let Some(allowed) = allowed else { return self.show_noting_trim(&held, capped, TrimmedFor::Limit) };
+        let amounts = held.offer.resources.total();
+        if allowed.tasks == 0 {
+            if !self.edit.framework().offers.has_shown() {
+                self.charge_waste(capped.view.quantities(), &allowed);
+            }
+            return self.withheld.push((held, Reason::Yielding));
+        }
+        let rest = amounts.clone() - &(&allowed.task * allowed.tasks);
+        if !rest.contains(&allowed.rivals_task) {
+            return self.show_noting_trim(&held, capped, TrimmedFor::Limit);
+        }
+        let is_guess = self.edit.framework().known_task().is_none();
+        let share = bound_for(amounts, &allowed.task, allowed.tasks, is_guess);
+        match self.bounds(&held.offer).capped(&held.offer, Some(&share)) {
+            Ok(trimmed) => {
+                self.charge_waste(
+                    &(capped.view.quantities().clone() - &(&allowed.task * allowed.tasks)),
+                    &allowed,
+                );
+                self.show_noting_trim(&held, trimmed, TrimmedFor::Rival);
+            }
+            // A share is rounded up to what the framework has declared to be the least.
+            Err(Reason::BelowMinOffer) => self.show_noting_trim(&held, capped, TrimmedFor::Limit),
+            Err(reason) => self.withheld.push((held, reason)),
+        }
     }
 
-    /// This is where an offer is trimmed for a rival. The framework gets its share of all contested offers
-    /// together, on as few agents as possible.
-    fn divide_with_rivals(&mut self, contests: Vec<(HeldBackOffer, Contest)>) {
-        let Some((first, _)) = contests.first() else { return };
-        let (fairness, role) =
-            (self.steering.fairness(self.edit), self.edit.framework().role_of(&first.offer));
-        let Verdict { mut tasks_due, tasks_that_fit, gets_all, ahead_of } =
-            Verdict::of(fairness, contests.iter().map(|(_, contest)| contest));
-        // The rivals may have offers of their own in the same run.
-        let run_ends = self.steering.run_ends(first.since);
-        if !gets_all && !fairness.pacing.are_runs_cheap && self.edit.now() < run_ends {
-            for (held, contest) in contests {
-                self.edit.framework_mut().offers.undivided += &contest.amounts;
-                self.edit.framework_mut().offers.hold_back(held, run_ends);
-            }
+    fn has_unknown_rival(&self, offer: &Offer) -> bool {
+        let holder = self.edit.framework().member_for(offer);
+        self.edit.newest_claim().is_some_and(|(rival, since)| {
+            !self.steering.targets().know_of(since)
+                && rival.members().any(|rival| !self.edit.are_equals(rival, holder))
+        })
+    }
+
+    /// `None` if all of the offer is.
+    fn within_target(&self, offer: &Offer) -> Option<Allowed> {
+        let framework = self.edit.framework();
+        let role = &framework.role_of(offer);
+        let place = Place::new(self.edit, framework, role, &offer.agent)?;
+        if !offer.resources.total().can_run_a_task() || place.agent.earmarked_for() == Some(framework.key) {
+            return None;
+        }
+        self.steering.allowed(place, offer.resources.supply())
+    }
+
+    /// What the framework could have launched on `withheld` lies idle until the next run.
+    fn charge_waste(&mut self, withheld: &Quantities, allowed: &Allowed) {
+        // Each offer would have taken up the same headroom.
+        if allowed.is_about_headroom && self.withheld.iter().any(|(_, reason)| *reason == Reason::Yielding) {
             return;
         }
-        if !gets_all {
-            self.edit.note_yield(tasks_that_fit - tasks_due);
-        }
-        if let Some(rival) = ahead_of {
-            self.steering.suppress_while_ahead(self.edit, &role, rival.key);
-            self.steering.recall(self.edit, &rival);
-        }
-
-        for (held, Contest { amounts, holder, .. }) in contests {
-            let framework = self.edit.framework();
-            let tasks_that_fit = amounts.within(&self.edit.offer_bound(framework)).count(&holder.task);
-            if gets_all {
-                self.show_within(held, None);
-            } else if tasks_due == 0 || holder.kind == ClaimKind::Fallback && holder.is_guess {
-                self.withheld.push((held, Reason::Yielding));
-            } else {
-                let gets_part = tasks_due < tasks_that_fit;
-                let share = gets_part.then(|| bound_for(&amounts, &holder.task, tasks_due, holder.is_guess));
-                if self.show_within(held, share) {
-                    tasks_due = tasks_due.saturating_sub(tasks_that_fit);
-                }
-            }
-        }
+        let idle = &allowed.task * withheld.count(&allowed.task);
+        let part = idle.dominant_fraction(self.edit.groups().total());
+        let time = self.steering.time_to_next_run(self.edit.now());
+        self.edit.waste_mut().charge(Cause::Shares, part, time);
     }
 
     /// Holds back what may soon be shown after all, and sends the rest back. The framework's own
     /// reservations are shown in any case.
     fn hold_or_send_back(&mut self) {
         let mut returned: BTreeMap<Reason, Vec<HeldBackOffer>> = BTreeMap::new();
-        let hold_back =
-            HoldBack::new(self.steering.fairness(self.edit), self.edit.framework(), &self.withheld);
+        let hold_back = HoldBack::new(self.edit, self.steering, self.edit.framework(), &self.withheld);
         for (held, reason) in std::mem::take(&mut self.withheld) {
             if let Some(until) = hold_back.until(self.edit.framework(), &held, reason) {
                 self.edit.framework_mut().offers.hold_back(held, until);
@@ -148,7 +163,7 @@ impl Pass<'_, '_> {
                 let filter =
                     if is_wanted_soon { Duration::ZERO } else { self.steering.yield_filter(self.edit) };
                 self.edit.framework_mut().experience.note_sent_back(reason, &held.offer.agent, now);
-                self.steering.send_back(self.edit, held.offer, reason, filter);
+                steering::send_back(self.edit, self.steering, held.offer, reason, filter);
             }
         }
     }
@@ -156,14 +171,14 @@ impl Pass<'_, '_> {
     /// Shows the offer as it is, and logs what enforcement would have done.
     fn observe(&mut self, held: HeldBackOffer) {
         let offer = &held.offer;
-        match self.bounds().barred(offer).map_or_else(|| self.bounds().capped(offer, None), Err) {
+        match self.bounds(offer).barred(offer).map_or_else(|| self.bounds(offer).capped(offer, None), Err) {
             Ok(capped) if capped.view.is_trimmed() => {
-                self.note_trim(self.bounds().limit_in_the_way(offer), &capped.view)
+                self.note_trim(self.bounds(offer).limit_in_the_way(offer), &capped.view)
             }
             Ok(_) | Err(Reason::Filtered | Reason::UsageUnknown | Reason::Paused) => {}
             Err(reason) => self.edit.decide(reason, "send back 1 offer"),
         }
-        let whole = self.bounds().view(offer, &Quantities::default());
+        let whole = self.bounds(offer).view(offer, &Quantities::default());
         self.show(&held, whole, TrimmedFor::Limit);
     }
 
@@ -184,31 +199,11 @@ impl Pass<'_, '_> {
         }
     }
 
-    /// Returns whether it was shown.
-    fn show_within(&mut self, held: HeldBackOffer, share: Option<Quantities>) -> bool {
-        // Earlier offers of this pass have changed what the framework holds.
-        let verdict = self.bounds().allowed(&held.offer).and_then(|capped| match &share {
-            // A share is rounded up to what the framework has declared to be the least.
-            Some(share) => match self.bounds().capped(&held.offer, Some(share)) {
-                Err(Reason::BelowMinOffer) => Ok(capped),
-                verdict => verdict,
-            },
-            None => Ok(capped),
-        });
-        let (is_shown, cause) =
-            (verdict.is_ok(), if share.is_some() { TrimmedFor::Rival } else { TrimmedFor::Limit });
-        match verdict {
-            Ok(trimmed) => self.show_noting_trim(&held, trimmed, cause),
-            Err(reason) => self.withheld.push((held, reason)),
-        }
-        is_shown
-    }
-
     fn show_noting_trim(&mut self, held: &HeldBackOffer, trimmed: Trimmed, cause: TrimmedFor) {
         if trimmed.view.is_trimmed() {
             let reason = match cause {
                 TrimmedFor::Rival => Reason::Yielding,
-                TrimmedFor::Limit => self.bounds().limit_in_the_way(&held.offer),
+                TrimmedFor::Limit => self.bounds(&held.offer).limit_in_the_way(&held.offer),
             };
             self.note_trim(reason, &trimmed.view);
         }
@@ -228,11 +223,13 @@ impl Pass<'_, '_> {
         framework.offers.last_shown = Some(now);
         framework.experience.first_offer.get_or_insert(now);
         let due = now + framework.contended_hold();
+        let role = framework.role_of(&held.offer);
         self.shown.push((held.arrival, view.clone()));
         let is_share = cause == TrimmedFor::Rival;
         self.edit.show(
             ShownOffer {
                 view,
+                role,
                 since: now,
                 cost,
                 expected,
@@ -256,17 +253,17 @@ impl Pass<'_, '_> {
 
     /// The framework's own reservations and volumes in an offer that is withheld for `reason`.
     fn own_part(&self, offer: &Arc<Offer>, reason: Reason) -> Option<Trimmed> {
-        let holdings = self.bounds().holdings(offer)?;
+        let holdings = self.bounds(offer).holdings(offer)?;
         // At a limit on cpus, it still needs memory to go with the cpus that it reserved.
         let beside = match reason {
-            _ if reason.is_limit() => self.edit.offer_bound(self.edit.framework()),
+            _ if reason.is_limit() => self.edit.offer_bound(self.edit.framework().member_for(offer)),
             _ => offer.resources.total().map(|_, _| Scalar::ZERO),
         };
         let own = trim(offer, &beside, Some(holdings), None);
-        (own.has_own && reason != Reason::Paused && !self.bounds().is_refused(&own.view)).then_some(own)
+        (own.has_own && reason != Reason::Paused && !self.bounds(offer).is_refused(&own.view)).then_some(own)
     }
 
-    fn bounds(&self) -> Bounds<'_> {
-        Bounds { state: self.edit, framework: self.edit.framework() }
+    fn bounds(&self, offer: &Offer) -> Bounds<'_> {
+        Bounds { state: self.edit, framework: self.edit.framework().member_for(offer) }
     }
 }

@@ -2,35 +2,42 @@
 
 use std::time::Instant;
 
-use crate::engine::fairness::Fairness;
 use crate::engine::ids::Tick;
 use crate::engine::reason::Reason;
-use crate::engine::state::{Framework, HeldBackOffer};
-use crate::engine::tuning::{HOLD_BACK, MOST_HELD_BACK};
+use crate::engine::state::{Framework, HeldBackOffer, State};
+use crate::engine::steering::Steering;
+use crate::engine::tuning::{HOLD_BACK, MOST_AWAITING_HEADROOM, MOST_HELD_BACK};
 
 pub(super) struct HoldBack {
     now: Instant,
     /// The arrival of the offer that waits for one of the framework's tasks to end.
     spare: Option<Tick>,
+    /// When to try again for the headroom that others' offers take up, if it lacks no other.
+    next_try: Option<Instant>,
 }
 
 impl HoldBack {
     pub(super) fn new(
-        fairness: Fairness<'_>,
+        state: &State,
+        steering: &Steering,
         framework: &Framework,
         withheld: &[(HeldBackOffer, Reason)],
     ) -> Self {
-        let (Fairness { state, pacing }, now) = (fairness, fairness.state.now());
+        let now = state.now();
         // A spare saves the wait for a run. It is lost to the others meanwhile, so there must be plenty.
         let is_plenty = state.agents().roomy_count() > state.framework_count();
-        let deserves_spare = is_plenty && !pacing.are_runs_cheap && framework.is_churning(now);
+        let deserves_spare = is_plenty && framework.is_churning(now);
         let usable = withheld
             .iter()
             .take_while(|_| deserves_spare)
             .filter(|(held, reason)| reason.is_limit() && framework.can_use(held.offer.resources.total()));
         let newest = usable.map(|(held, _)| held).max_by_key(|held| held.arrival);
-        let spare = newest.filter(|held| fairness.waiting_claim(framework.key, &held.offer.agent).is_none());
-        Self { now, spare: spare.map(|held| held.arrival) }
+        let spare = newest.filter(|held| !steering.is_awaited(state, framework.key, &held.offer.agent));
+        let awaits_headroom = withheld
+            .first()
+            .is_some_and(|(held, _)| state.awaits_headroom(framework.member_for(&held.offer)));
+        let next_try = awaits_headroom.then(|| steering.next_targets(now));
+        Self { now, spare: spare.map(|held| held.arrival), next_try }
     }
 
     /// Whether the framework is working through its offers, and there was no time or no place to hold this one. It
@@ -41,10 +48,9 @@ impl HoldBack {
         held: &HeldBackOffer,
         reason: Reason,
     ) -> bool {
-        let had_no_time =
-            held.since + HOLD_BACK.longest <= self.now && held.arrival < framework.demand.last_launch;
-        let is_growing = || framework.demand.is_present() && !framework.is_churning(self.now);
-        let had_no_place = framework.offers.held_back.len() >= MOST_HELD_BACK && is_growing();
+        let had_no_time = held.since + HOLD_BACK.longest <= self.now && held.arrival < framework.last_launch;
+        let had_no_place =
+            framework.offers.held_back.len() >= MOST_HELD_BACK && !framework.is_churning(self.now);
         reason.is_limit()
             && self.spare != Some(held.arrival)
             && awaits_response(framework)
@@ -70,6 +76,9 @@ impl HoldBack {
                 && (reason.is_limit() || matches!(reason, Reason::Yielding | Reason::Penalised)) =>
             {
                 latest.min(framework.offers.last_shown? + HOLD_BACK.shortest)
+            }
+            _ if reason.is_limit() && framework.offers.held_back.len() < MOST_AWAITING_HEADROOM => {
+                self.next_try?.max(self.now + HOLD_BACK.shortest / 10).min(held.since + HOLD_BACK.shortest)
             }
             _ => return None,
         };

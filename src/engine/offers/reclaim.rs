@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use super::contention::{Contention, contention};
 use super::dispatch::dispatch;
 use super::learn::learn_from_decline;
-use crate::engine::fairness::{Contention, contention};
 use crate::engine::ids::FrameworkKey;
 use crate::engine::output::Effect;
 use crate::engine::reason::Reason;
-use crate::engine::state::{Edit, Framework, OfferOutcome, Reclaiming, ShownOffer, State};
+use crate::engine::state::{Edit, Event, Framework, OfferOutcome, Reclaiming, ShownOffer, State};
 use crate::engine::steering::Steering;
-use crate::engine::tuning::{ALLOCATION_WAIT, CONTENTION_RECHECK, RECLAIM_GROWTH, REST, UNCONTENDED_FILTER};
+use crate::engine::tuning::{CONTENTION_RECHECK, LOOK_INTERVAL, RECLAIM_GROWTH, UNCONTENDED_FILTER};
 use crate::model::{AgentId, OfferId, Quantities};
 use crate::text::counted;
 
@@ -31,16 +31,16 @@ pub(in crate::engine) fn expire(edit: &mut Edit<'_>, steering: &Steering) {
         return;
     }
     let (hoard, next_expiry) = find_hoard(edit, edit.framework());
-    let (now, are_runs_cheap) = (edit.now(), steering.fairness(edit).pacing.are_runs_cheap);
+    let now = edit.now();
     let offers = &mut edit.framework_mut().offers;
     offers.next_expiry = next_expiry;
     // The rival gets the time to answer what it has been given.
     offers.reclaiming = match hoard.contention {
         Contention::Appetite => {
-            let pause = if are_runs_cheap { CONTENTION_RECHECK } else { ALLOCATION_WAIT };
+            let pause = CONTENTION_RECHECK.max(steering.time_to_next_run(now));
             Some(Reclaiming { agents: hoard.agents.len(), not_before: now + pause })
         }
-        Contention::Turn => Some(Reclaiming { agents: 0, not_before: now + REST.longest }),
+        Contention::Turn => Some(Reclaiming { agents: 0, not_before: now + LOOK_INTERVAL.shortest }),
         Contention::Idle | Contention::None => offers.reclaiming.filter(|last| now < last.not_before),
     };
     if !hoard.agents.is_empty() {
@@ -65,7 +65,8 @@ pub(in crate::engine) fn reclaim_excess(state: &mut State, key: FrameworkKey, re
     }
     if count > 0 {
         let mut edit = state.edit(key);
-        edit.framework_mut().demand.activate();
+        let now = edit.now();
+        edit.framework_mut().demand.observe(Event::Asked, now);
         edit.decide(reason, format_args!("take back {} that no longer fit", counted(count, "offer")));
     }
 }
@@ -93,10 +94,12 @@ pub(in crate::engine) fn clear_agent(state: &mut State, steering: &Steering, id:
 /// The framework gets RESCIND, and the master gets DECLINE.
 pub(in crate::engine) fn reclaim(edit: &mut Edit<'_>, ids: &[OfferId], refuse: Duration) -> Vec<ShownOffer> {
     let key = edit.key();
+    let now = edit.now();
     let taken: Vec<ShownOffer> = ids.iter().filter_map(|id| edit.framework_mut().offers.take(id)).collect();
     for offer in taken.iter().map(|shown| &shown.view.offer) {
         let framework = edit.framework_mut();
         framework.offers.retire(offer.id.clone(), OfferOutcome::Reclaimed);
+        framework.calls.note_gate_filter(now + refuse);
         framework.calls.decline(offer.clone(), refuse);
         edit.tell(key, |session| Effect::Rescind(session, offer.id.clone()));
     }
@@ -128,8 +131,9 @@ fn find_hoard(state: &State, framework: &Framework) -> (Hoard, Option<Instant>) 
     for shown in &by_age {
         let (agent, age) = (&shown.view.offer.agent, now - shown.since);
         let is_due = age >= contended_hold && allowed > 0;
-        let interest =
-            is_due.then(|| contention(state, framework, agent, &shown.cost)).filter(|found| *found >= least);
+        let interest = is_due
+            .then(|| contention(state, framework.member_in(&shown.role), agent, &shown.cost))
+            .filter(|found| *found >= least);
         if interest.is_some() || age >= hold {
             allowed -= usize::from(hoard.agents.insert(agent.clone()) && interest.is_some());
             hoard.since = hoard.since.min(shown.since);
@@ -170,24 +174,22 @@ fn take_back_hoard(edit: &mut Edit<'_>, steering: &Steering, hoard: &Hoard) {
         edit.emit(Effect::Held(age));
         let refuse = if is_contended { steering.yield_filter(edit) } else { UNCONTENDED_FILTER };
         for shown in reclaim(edit, &ids, refuse) {
-            learn_from_decline(edit, steering, &shown, UNCONTENDED_FILTER);
+            learn_from_decline(edit, &shown, UNCONTENDED_FILTER);
         }
     }
     edit.decide(Reason::Hoarding, action);
 }
 
 fn is_allowed(state: &State, framework: &Framework, shown: &ShownOffer) -> bool {
-    let overdraws = state.groups().ceilings(framework.node()).any(|node| {
+    let member = framework.member_in(&shown.role);
+    let overdraws = state.groups().ceilings(member.node()).any(|node| {
         let drawn = node.load.drawn();
         node.limits.iter().any(|(name, most)| drawn.get(name) > most && !shown.cost.get(name).is_zero())
     });
     let is_only_its_own = shown.cost.is_zero() && framework.paused_until.is_none();
     is_only_its_own
         || !overdraws
-            && state.exclusion(framework).is_none()
+            && state.exclusion(member).is_none()
             && shown.cost.is_within(&framework.rule.max_offer)
-            && state
-                .agents()
-                .get(&shown.view.offer.agent)
-                .is_none_or(|agent| agent.admits(&framework.rule.group))
+            && state.agents().get(&shown.view.offer.agent).is_none_or(|agent| agent.admits(member.group()))
 }

@@ -15,7 +15,7 @@ use crate::engine::input::Verdict;
 use crate::engine::offers;
 use crate::engine::reason::Reason;
 use crate::engine::state::{
-    Basis, Comeback, Edit, Framework, LaunchInHand, Leaving, Loss, Need, OfferOutcome, State, Trial,
+    Basis, Comeback, Edit, Event, Framework, LaunchInHand, Leaving, Loss, Need, OfferOutcome, State, Trial,
 };
 use crate::engine::steering::Steering;
 use crate::engine::tuning::{LAUNCH_TIMEOUT, REVIEW_INTERVAL, TRIAL_WINDOW};
@@ -117,6 +117,7 @@ fn grant(
     call: &mut OfferResponse,
     real: &Quantities,
 ) -> Option<Grant> {
+    let seeker = seeker.member_in(&trial.role);
     let outlook = Outlook::new(state, seeker);
     let agent = state
         .agents()
@@ -174,7 +175,8 @@ fn fit(
         return Default::default();
     }
     let fits = call.launches_mut().map(|(executor, tasks)| {
-        let executor = executor.filter(|executor| is_new(outlook.seeker, &trial.agent, executor, &executors));
+        let executor =
+            executor.filter(|executor| is_new(&outlook.seeker, &trial.agent, executor, &executors));
         let with = with_launch(need.clone(), executor.as_ref(), tasks);
         let fits = tasks.iter().all(|task| task.agent == trial.agent) && is_granted(&need, &with);
         if fits {
@@ -227,6 +229,7 @@ fn hold(edit: &mut Edit<'_>, trial: Trial, mut call: OfferResponse, grant: Grant
         kill(&mut edit.edit(victim.owner), victim, *part < 1.0, &cause);
         victims.extend(victim.members.iter().map(|member| Leaving {
             owner: victim.owner,
+            role: victim.role.clone(),
             agent: victim.agent.clone(),
             started: member.started,
             amounts: member.amounts.clone(),
@@ -260,8 +263,11 @@ fn hold(edit: &mut Edit<'_>, trial: Trial, mut call: OfferResponse, grant: Grant
 
 fn cause(edit: &Edit<'_>, trial: &Trial) -> Arc<str> {
     let seeker = edit.framework();
-    let node =
-        edit.groups().lineage(seeker.node()).nth(trial.entitlement.depth).filter(|node| node.is_group());
+    let node = edit
+        .groups()
+        .lineage(seeker.member_in(&trial.role).node())
+        .nth(trial.entitlement.depth)
+        .filter(|node| node.is_group());
     let what = trial.entitlement.basis.as_str();
     let whose = node.map_or(format!("its {what}"), |node| format!("the {what} of the {}", node.title()));
     format!("for {:?} ({}), toward {whose}", clip(&seeker.info.name, LONGEST_NAME), seeker.id).into()
@@ -273,7 +279,7 @@ fn kill(edit: &mut Edit<'_>, victim: &Victim, is_oversize: bool, cause: &Arc<str
         let owner = edit.framework_mut();
         owner.losses.note_kill(
             member.process.clone(),
-            Loss { at, amounts: member.amounts.clone(), cause: cause.clone() },
+            Loss { at, role: victim.role.clone(), amounts: member.amounts.clone(), cause: cause.clone() },
         );
         let (what, call) = match member.process.clone() {
             Process::Executor(..) if victim.is_pod && !is_idle => continue,
@@ -292,9 +298,7 @@ fn kill(edit: &mut Edit<'_>, victim: &Victim, is_oversize: bool, cause: &Arc<str
         edit.decide(Reason::Preempted, format_args!("{what} ({amounts}) {cause}"));
     }
     if is_oversize {
-        let owner = edit.framework_mut();
-        owner.losses.oversize = Some(victim.amounts.get(&Name::Cpus));
-        owner.demand.is_shape_in_doubt = true;
-        owner.demand.activate();
+        let cpus = victim.amounts.get(&Name::Cpus);
+        edit.framework_mut().demand.observe(Event::CutDown { cpus }, at);
     }
 }

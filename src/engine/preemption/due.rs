@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use super::outlook::{Outlook, Party};
-use crate::engine::share;
 use crate::engine::state::{Basis, Entitlement, NodeKey};
 use crate::model::{Name, Quantities, Scalar};
 use crate::policy::units::NEVER;
@@ -22,7 +21,7 @@ pub(super) struct Due {
 impl Outlook<'_> {
     /// Guarantees first, and the lower in the tree before the higher. Nothing is due beyond a budget.
     pub(super) fn dues(&self) -> Vec<Due> {
-        let depths = || (1..self.path().len()).rev().filter(|_| self.seeker.over_budget.is_none());
+        let depths = || (1..self.path().len()).rev().filter(|_| self.seeker.over_budget().is_none());
         let guarantees = depths().filter_map(|depth| self.by_guarantee(depth));
         guarantees.chain(depths().filter_map(|depth| self.by_fair_share(depth))).collect()
     }
@@ -34,7 +33,7 @@ impl Outlook<'_> {
         node.unmet_guarantee(&held, self.seeker.need().as_ref().unwrap_or(&node.guarantees))?;
         let guaranteed = node.guarantees.iter().filter(|(name, amount)| *amount > held.get(name));
         let amount = guaranteed.map(|(name, amount)| (name.clone(), amount - held.get(name))).collect();
-        let entitlement = Entitlement { basis: Basis::Guarantee, depth };
+        let entitlement = Entitlement { member: self.seeker.id(), basis: Basis::Guarantee, depth };
         Some(Due { entitlement, after, node: key, scope: self.path()[0], amount })
     }
 
@@ -51,14 +50,14 @@ impl Outlook<'_> {
             amount.tighten(&missing);
             top = above;
         }
-        let entitlement = Entitlement { basis: Basis::FairShare, depth };
+        let entitlement = Entitlement { member: self.seeker.id(), basis: Basis::FairShare, depth };
         Some(Due { entitlement, after, node: key, scope: self.path()[top - 1], amount })
     }
 
     /// By how much, if a task might fit in that. Whether one does, a trial shows.
     fn under_fair_share(&self, key: NodeKey) -> Option<Quantities> {
         let held = self.held(Party::Node(key));
-        let is_under = share::dominant(&held, self.state.groups().total()) < self.fair_fraction(key);
+        let is_under = self.is_under_fair_share(key);
         let missing = self.fair_share(key) - &held;
         let least_cpus =
             self.seeker.need().map_or(Scalar::ONE, |need| need.get(&Name::Cpus).min(Scalar::ONE));

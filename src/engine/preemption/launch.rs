@@ -10,9 +10,9 @@ use crate::engine::offers;
 use crate::engine::output::Effect;
 use crate::engine::reason::Reason;
 use crate::engine::state::{Comeback, Edit, Framework, HeldBackOffer, LaunchInHand, ShownOffer, State};
-use crate::engine::steering::Steering;
+use crate::engine::steering::{self, Steering};
 use crate::engine::tuning::{
-    LAUNCH_REVIVE_PAUSE, LONGEST_COMEBACK, REVIVES_BEFORE_CLEARING, RUN_SPACING, SETBACK,
+    LAUNCH_REVIVE_PAUSE, LONGEST_COMEBACK, REVIVES_BEFORE_CLEARING, RUN_SPACING, SETBACK, Span,
 };
 use crate::model::{
     Action, AgentId, Failure, GateCall, OfferResponse, Quantities, Scalar, StateRecord, Supply, Task,
@@ -68,6 +68,7 @@ pub(in crate::engine) fn release(state: &mut State, key: FrameworkKey) -> Option
         let expected = cost.clone();
         let shown = ShownOffer {
             view,
+            role: trial.role.clone(),
             since: now,
             cost,
             expected,
@@ -229,7 +230,8 @@ fn is_ready(state: &State, framework: &Framework, launch: &LaunchInHand) -> bool
             |stock: Quantities| !(stock - &all).can_run_a_task() || launch.revives > REVIVES_BEFORE_CLEARING;
         !launch.victims.iter().any(|victim| is_running(state, victim)) && stock.is_some_and(is_whole)
     };
-    let within_limits = state.groups().ceilings(framework.node()).all(|node| {
+    let member = framework.member_in(&launch.trial.role);
+    let within_limits = state.groups().ceilings(member.node()).all(|node| {
         let room = node.limits.clone() - &node.load.drawn();
         launch.need.amounts.is_within(&room)
     });
@@ -238,14 +240,14 @@ fn is_ready(state: &State, framework: &Framework, launch: &LaunchInHand) -> bool
         && launch.comebacks.is_empty()
         && within_limits
         && framework.is_enforced()
-        && state.exclusion(framework).is_none()
+        && state.exclusion(member).is_none()
         && !state.is_regrouping()
 }
 
 fn obstacle(state: &State, framework: &Framework, launch: &LaunchInHand) -> Option<&'static str> {
     if state.agents().get(&launch.trial.agent).is_none_or(|agent| !agent.is_active()) {
         Some("its agent is gone")
-    } else if !framework.is_enforced() || state.exclusion(framework).is_some() {
+    } else if !framework.is_enforced() || state.exclusion(framework.member_in(&launch.trial.role)).is_some() {
         Some("the policy for its framework has changed")
     } else if state.now() < launch.deadline {
         None
@@ -292,7 +294,7 @@ fn ask_for_room(edit: &mut Edit<'_>, steering: &Steering, id: &AgentId) {
         return;
     }
     if revives == REVIVES_BEFORE_CLEARING && next.is_none() {
-        steering.clear_the_way(edit, key);
+        steering::clear_the_way(edit, steering, key);
     }
     match next {
         Some(owner) => edit.edit(owner).framework_mut().revive_open_roles(),
@@ -312,7 +314,8 @@ fn fail(edit: &mut Edit<'_>, steering: &Steering, id: &AgentId, cause: &str) {
     fail_operations(edit, &call, &message);
     edit.decide(Reason::PreemptionFailed, format_args!("fail a launch in hand, since {cause}"));
     let (now, pause) = (edit.now(), suffer_setback(edit));
-    edit.framework_mut().declines.entry(id, &trial.role, now).no_earmark_until = now + pause * 2;
+    let pause = Span { shortest: pause * 2, longest: pause * 2 };
+    edit.framework_mut().declines.entry(id, &trial.role, now).hold_pause.extend(pause, now);
     edit.catch_up();
     offers::dispatch(edit, steering);
 }

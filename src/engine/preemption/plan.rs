@@ -8,7 +8,7 @@ use super::due::Due;
 use super::outlook::{Outlook, Party, parties_of};
 use super::victims::{BusyExecutors, Victim};
 use crate::engine::share::Fraction;
-use crate::engine::state::{Agent, Basis, Framework, Need};
+use crate::engine::state::{Agent, Basis, Member, Need};
 use crate::engine::tuning::MOST_KILLS;
 use crate::model::{AgentId, Name, Ports, Quantities, Role, Scalar, Supply};
 
@@ -82,7 +82,7 @@ impl<'a> Terms<'a> {
             supply -= &Supply::of_ordinary(charge.resources.iter());
             ports = ports.without(&charge.ports);
         }
-        supply -= &Supply::unreserved(agent.kept_from(&outlook.seeker.rule.group));
+        supply -= &Supply::unreserved(agent.kept_from(outlook.seeker.group()));
         let mut candidates = outlook.victims_on(agent, self.due, busy);
         candidates.extend(self.elsewhere().iter().filter(|victim| victim.agent != *id).cloned());
         Some(Site { terms: self, id, candidates, untouched: Plan { supply, ports, ..Plan::default() } })
@@ -92,13 +92,13 @@ impl<'a> Terms<'a> {
         self.elsewhere.get_or_init(|| {
             let wanted = self.due.amount.max(&self.outlook.seeker.need().unwrap_or_default());
             let is_tight = |(party, limits, drawn): &&(Party, Quantities, Quantities)| {
-                *party != Party::Node(self.outlook.seeker.node())
-                    && !(drawn.clone() + &wanted).is_within(limits)
+                let is_own =
+                    matches!(party, Party::Node(key) if !self.outlook.state.groups().node(*key).is_group());
+                !is_own && !(drawn.clone() + &wanted).is_within(limits)
             };
             let tightest = self.ceilings.iter().rfind(is_tight);
-            let has_spare = |owner: &Framework| {
-                self.spare_part(&Plan::default(), parties_of(self.outlook.state, owner), owner.ledger.usage())
-                    > 0.0
+            let has_spare = |owner: Member<'_>| {
+                self.spare_part(&Plan::default(), parties_of(self.outlook.state, owner), &owner.usage()) > 0.0
             };
             tightest
                 .map(|(party, ..)| self.outlook.victims_in(*party, self.due, has_spare))

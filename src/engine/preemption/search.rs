@@ -7,16 +7,16 @@ use super::due::Due;
 use super::outlook::Outlook;
 use super::plan::{Plan, Site, Terms};
 use super::victims::BusyExecutors;
-use crate::engine::fairness::is_offered;
 use crate::engine::output::Effect;
 use crate::engine::reason::Reason;
 use crate::engine::share::{self, Fraction, VictimRank};
+use crate::engine::shares::is_offered;
 use crate::engine::state::{
     Agent, Edit, Entitlement, Need, OfferOutcome, Refusal, SparedTask, State, Trial, is_exhausted,
 };
 use crate::engine::tuning::{
     FREE_ROOM_WAIT, FRESH_DECLINE, LEAST_CPUS, LONGEST_TRIAL, MOST_QUICK_TRIALS, MOST_REMEMBERED,
-    OBSERVED_TRIAL_GAP, REST_PER_AGENT, REVIEW_INTERVAL, SCAN, TRIAL_GAP, TRIAL_WINDOW,
+    OBSERVED_TRIAL_GAP, REST_PER_AGENT, REVIEW_INTERVAL, SAMPLE, TRIAL_GAP, TRIAL_WINDOW,
 };
 use crate::model::{AgentId, Name, OfferId, Ports, Process, Quantities, Resource, Role, Scalar, TrialOffer};
 use crate::text::counted;
@@ -59,29 +59,55 @@ enum Finding {
     Found(Proposal),
 }
 
+/// What a framework is due in all its groups.
+struct Review {
+    entitlements: Vec<(Entitlement, Instant)>,
+    due: Option<Quantities>,
+    finding: Option<Finding>,
+    effort: u32,
+}
+
+impl Review {
+    fn add(&mut self, outlook: &Outlook<'_>) {
+        let Outlook { state, seeker, .. } = *outlook;
+        let is_listening = seeker.is_listening() && seeker.open_roles().next().is_some();
+        let may_ask = is_listening && state.exclusion(seeker).is_none() && !seeker.penalty.is_running();
+        let is_known = state.knows_all_agents() && seeker.sync.is_usage_known;
+        let dues = if may_ask && is_known && seeker.fits_in(&seeker.own_headroom()) {
+            outlook.dues()
+        } else {
+            Vec::new()
+        };
+        let since = |due: &Due| {
+            let earlier = seeker.trials.entitlements.iter().find(|(earlier, _)| *earlier == due.entitlement);
+            earlier.map_or(state.now(), |(_, since)| *since)
+        };
+        self.entitlements.extend(dues.iter().map(|due| (due.entitlement, since(due))));
+        if let Some(first) = dues.first() {
+            self.due.get_or_insert_with(|| first.amount.clone());
+            let found = find(outlook, dues.iter().map(|due| (due, since(due))));
+            self.finding = Some(match (self.finding.take(), found) {
+                (Some(Finding::NotYet(one)), Finding::NotYet(other)) => Finding::NotYet(one.min(other)),
+                (Some(earlier @ Finding::Found(_)), _) | (Some(earlier), Finding::NotYet(_)) => earlier,
+                (_, found) => found,
+            });
+        }
+        self.effort += outlook.effort();
+    }
+}
+
 /// Notes what the framework is due, and shows it a trial if it is time. Returns the effort that this took.
 pub(super) fn review(edit: &mut Edit<'_>) -> u32 {
-    let (now, seeker) = (edit.now(), edit.framework());
-    let outlook = Outlook::new(edit, seeker);
-    let may_ask = seeker.is_listening() && edit.exclusion(seeker).is_none() && !seeker.penalty.is_running();
-    let is_known = edit.knows_all_agents() && seeker.sync.is_usage_known;
-    let dues = if may_ask && is_known && seeker.fits_in(&seeker.own_headroom()) {
-        outlook.dues()
-    } else {
-        Vec::new()
-    };
-    let since = |due: &Due| {
-        let earlier = seeker.trials.entitlements.iter().find(|(earlier, _)| *earlier == due.entitlement);
-        (due.entitlement, earlier.map_or(now, |(_, since)| *since))
-    };
-    let entitlements = Vec::from_iter(dues.iter().map(since));
-    let finding = find(&outlook, dues.iter().zip(entitlements.iter().map(|(_, since)| *since)));
-    let effort = outlook.effort();
-
+    let mut review = Review { entitlements: Vec::new(), due: None, finding: None, effort: 0 };
+    for member in edit.framework().members() {
+        review.add(&Outlook::new(edit, member));
+    }
+    let Review { entitlements, due, finding, effort } = review;
+    let now = edit.now();
     let trials = &mut edit.framework_mut().trials;
     trials.entitlements = entitlements;
-    trials.due = dues.into_iter().next().map(|due| due.amount).unwrap_or_default();
-    match finding {
+    trials.due = due.unwrap_or_default();
+    match finding.unwrap_or(Finding::NotYet(now + REVIEW_INTERVAL.longest)) {
         Finding::NotYet(at) => trials.search.review_at(at),
         Finding::Nothing => move_on(edit),
         Finding::Found(proposal) if edit.framework().is_enforced() => show(edit, proposal),
@@ -150,12 +176,11 @@ fn awaits_free_room(outlook: &Outlook<'_>, ripe_since: Instant) -> bool {
     }
     let a_cpu = || [(Name::Cpus, Scalar::ONE), (Name::Mem, Scalar::ONE)].into_iter().collect();
     let (need, agents) = (seeker.need().unwrap_or_else(a_cpu), state.agents());
-    outlook.spend(agents.roomy_count().min(4 * SCAN));
+    outlook.spend(agents.roomy_count().min(4 * SAMPLE));
     !is_exhausted(&bound)
-        && agents.roomy_agents().take(4 * SCAN).any(|(id, agent)| {
+        && agents.roomy_agents().take(4 * SAMPLE).any(|(id, agent)| {
             seeker.open_roles().filter(|role| may_try(outlook, role, id, agent)).any(|role| {
-                let room =
-                    (agent.unused().usable_by(role) - &agent.kept_from(&seeker.rule.group)).within(&bound);
+                let room = (agent.unused().usable_by(role) - &agent.kept_from(seeker.group())).within(&bound);
                 let is_filtered = seeker.declines.get(id, role).is_some_and(|last| last.refuses(&room, now));
                 room.contains(&need) && (is_in_time || is_filtered)
             })
@@ -166,8 +191,8 @@ pub(super) fn may_try(outlook: &Outlook<'_>, role: &Role, id: &AgentId, agent: &
     let seeker = outlook.seeker;
     agent.is_active()
         && agent.promised_to().is_none()
-        && agent.admits(&seeker.rule.group)
-        && is_offered(seeker, role, id, agent)
+        && agent.admits(seeker.group())
+        && is_offered(outlook.state, &seeker, role, id, agent)
 }
 
 fn best_in_window(terms: &Terms<'_>) -> Option<Proposal> {
@@ -175,14 +200,16 @@ fn best_in_window(terms: &Terms<'_>) -> Option<Proposal> {
     // Others may yet accept theirs.
     let open =
         Vec::from_iter(state.in_preemption().filter_map(|other| Some((other, other.trials.open.as_ref()?))));
-    let shared = open.iter().filter(|(other, _)| state.groups().path(other.node()).contains(&terms.due.node));
+    let shared = open.iter().filter(|(other, trial)| {
+        state.groups().path(other.member_in(&trial.role).node()).contains(&terms.due.node)
+    });
     let amount = shared.fold(terms.due.amount.clone(), |amount, (_, trial)| amount - &trial.amounts);
     if amount.iter().any(|(name, left)| left.is_zero() && !terms.due.amount.get(name).is_zero()) {
         return None;
     }
     let window = state.agents().window(seeker.trials.search.cursor, TRIAL_WINDOW).filter(|(id, agent)| {
         let has_failed =
-            seeker.declines.get(id, terms.role).is_some_and(|last| state.now() < last.no_earmark_until);
+            seeker.declines.get(id, terms.role).is_some_and(|last| last.hold_pause.is_running(state.now()));
         let is_on_trial = open.iter().any(|(_, trial)| trial.agent == **id);
         !has_failed && !is_on_trial && may_try(terms.outlook, terms.role, id, agent)
     });
@@ -262,7 +289,7 @@ fn propose(
 fn spared_by(state: &State, site: &Site<'_>, plan: &Plan) -> Vec<SparedTask> {
     let members =
         site.victims(plan).flat_map(|(victim, _)| victim.members.iter().map(|member| (victim.owner, member)));
-    let spared = members.take(SCAN).map(|(owner, member)| SparedTask {
+    let spared = members.take(SAMPLE).map(|(owner, member)| SparedTask {
         framework: state[owner].id.clone(),
         id: match &member.process {
             Process::Task(task) => task.text(),

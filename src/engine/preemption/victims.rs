@@ -7,9 +7,9 @@ use super::due::Due;
 use super::outlook::{Outlook, Party, parties_of};
 use crate::engine::ids::{FrameworkKey, Tick};
 use crate::engine::share::{self, VictimRank};
-use crate::engine::state::{Agent, Charge, ChargeState, Framework, Occupant};
+use crate::engine::state::{Agent, Charge, ChargeState, Member, Occupant};
 use crate::engine::tuning::MOST_KILLS;
-use crate::model::{AgentId, ExecutorId, Name, Ports, Process, Quantities, Scalar, Supply};
+use crate::model::{AgentId, ExecutorId, Name, Ports, Process, Quantities, Role, Scalar, Supply};
 
 /// What becomes of a custom executor that has tasks.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,9 +22,10 @@ pub(super) enum BusyExecutors {
 #[derive(Clone)]
 pub(super) struct Victim {
     pub owner: FrameworkKey,
+    pub role: Role,
     pub parties: Vec<Party>,
     pub agent: AgentId,
-    pub members: Vec<Member>,
+    pub members: Vec<Casualty>,
     /// Whether its executor ends by itself with its tasks.
     pub is_pod: bool,
     pub supply: Supply,
@@ -37,7 +38,7 @@ pub(super) struct Victim {
 }
 
 #[derive(Clone)]
-pub(super) struct Member {
+pub(super) struct Casualty {
     pub process: Process,
     pub started: Tick,
     pub amounts: Quantities,
@@ -67,7 +68,7 @@ impl<'a> Outlook<'a> {
         let mut by_executor: BTreeMap<(FrameworkKey, &ExecutorId), Vec<Entry<'_>>> = BTreeMap::new();
         for entry @ (occupant, charge) in self.occupants_of(agent) {
             match (&occupant.process, &charge.executor) {
-                _ if !self.may_lose(&self.state[occupant.owner], due) => {}
+                _ if !self.may_lose(self.state[occupant.owner].member_in(&charge.role), due) => {}
                 (Process::Executor(_, id), _) | (_, Some(id)) => {
                     by_executor.entry((occupant.owner, id)).or_default().push(entry)
                 }
@@ -97,14 +98,14 @@ impl<'a> Outlook<'a> {
         &self,
         party: Party,
         due: &Due,
-        has_spare: impl Fn(&Framework) -> bool,
+        has_spare: impl Fn(Member<'_>) -> bool,
     ) -> Vec<Victim> {
         self.spend(self.state.framework_count());
-        let is_member = |owner: &Framework| parties_of(self.state, owner).any(|own| own == party);
+        let is_member = |owner: Member<'_>| parties_of(self.state, owner).any(|own| own == party);
         let owners = self
             .state
-            .frameworks()
-            .filter(|owner| self.may_lose(owner, due) && is_member(owner) && has_spare(owner));
+            .members()
+            .filter(|owner| self.may_lose(*owner, due) && is_member(*owner) && has_spare(*owner));
         let owners: BTreeSet<FrameworkKey> = owners.map(|owner| owner.key).take(MOST_KILLS).collect();
         let charges = owners.iter().flat_map(|owner| self.state[*owner].ledger.charges().take(MOST_KILLS));
         let agents: BTreeSet<&AgentId> = charges.map(|(_, charge)| &charge.agent).collect();
@@ -117,10 +118,11 @@ impl<'a> Outlook<'a> {
     }
 
     /// The KILL goes out in the owner's name, so it needs a session.
-    fn may_lose(&self, owner: &Framework, due: &Due) -> bool {
+    fn may_lose(&self, owner: Member<'_>, due: &Due) -> bool {
         let path = self.state.groups().path(owner.node());
         owner.rule.settings.preemptible
             && owner.session().is_some()
+            && owner.key != self.seeker.key
             && path.contains(&due.scope)
             && !path.contains(&due.node)
     }
@@ -134,13 +136,13 @@ impl<'a> Outlook<'a> {
 
     fn victim(&self, unit: &[Entry<'_>], agent: &Agent) -> Option<Victim> {
         let (first, first_charge) = unit.first()?;
-        let (owner, groups) = (&self.state[first.owner], self.state.groups());
+        let (owner, groups) = (self.state[first.owner].member_in(&first_charge.role), self.state.groups());
         let (mut supply, mut ports, mut members) = (Supply::default(), Ports::default(), Vec::new());
         for (occupant, charge) in unit {
             let own = Supply::of_ordinary(charge.resources.iter());
             let count = Scalar::ONE * u64::from(matches!(occupant.process, Process::Task(_)));
             let amounts = own.total() + &Quantities::of(Name::Tasks, count);
-            members.push(Member { process: occupant.process.clone(), started: charge.started, amounts });
+            members.push(Casualty { process: occupant.process.clone(), started: charge.started, amounts });
             supply += &own;
             ports.add(&charge.ports);
         }
@@ -169,10 +171,11 @@ impl<'a> Outlook<'a> {
         };
         Some(Victim {
             owner: owner.key,
+            role: first_charge.role.clone(),
             parties: parties_of(self.state, owner).collect(),
             agent: first_charge.agent.clone(),
             is_pod: unit.iter().any(|(_, charge)| charge.runs_groups),
-            may_shrink: !owner.demand.is_rigid && unit.len() == 1 && !has_twin(),
+            may_shrink: !owner.demand.is_rigid() && unit.len() == 1 && !has_twin(),
             members,
             supply,
             amounts,

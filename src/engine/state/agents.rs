@@ -7,6 +7,8 @@ use std::time::Instant;
 
 use super::agent::{Agent, Occupant};
 use super::ledger;
+use super::pools::Pools;
+use super::turnover::End;
 use crate::engine::ids::FrameworkKey;
 use crate::engine::tuning::STRIDE;
 use crate::model::{
@@ -24,7 +26,7 @@ pub(in crate::engine) struct Agents {
     roomy: IndexSet<AgentId>,
     /// How many have anything that the master would offer.
     offerable: usize,
-    sweep_cursor: usize,
+    pools: Pools,
     /// The frameworks on whose promised agents something has changed.
     stirred: BTreeSet<FrameworkKey>,
     totals: Totals,
@@ -35,6 +37,8 @@ pub(in crate::engine) struct Agents {
 #[derive(Default)]
 struct Totals {
     total: Quantities,
+    /// Without the agents that are deactivated, draining or disconnected.
+    in_service: Quantities,
     /// The most that any one agent has of each resource.
     largest: Quantities,
     /// Agents that count toward the total, and from which the master makes no offers.
@@ -44,7 +48,10 @@ struct Totals {
 }
 
 impl Totals {
-    fn add(&mut self, agent: &Quantities) {
+    fn add(&mut self, agent: &Quantities, is_in_service: bool) {
+        if is_in_service {
+            self.in_service += agent;
+        }
         self.total += agent;
         self.largest = self.largest.max(agent);
     }
@@ -53,6 +60,15 @@ impl Totals {
 impl Agents {
     pub(in crate::engine) fn total(&self) -> &Quantities {
         &self.totals.total
+    }
+
+    /// What percentages and shares are of.
+    pub(in crate::engine) fn in_service(&self) -> &Quantities {
+        &self.totals.in_service
+    }
+
+    pub(in crate::engine) fn pools(&self) -> &Pools {
+        &self.pools
     }
 
     /// The most that any one agent has of each resource.
@@ -69,6 +85,10 @@ impl Agents {
         self.agents.get(id)
     }
 
+    pub(in crate::engine) fn get_key_value(&self, id: &AgentId) -> Option<(&AgentId, &Agent)> {
+        self.agents.get_key_value(id)
+    }
+
     pub(in crate::engine) fn get_mut(&mut self, id: &AgentId) -> Option<&mut Agent> {
         self.agents.get_mut(id)
     }
@@ -81,12 +101,15 @@ impl Agents {
     }
 
     pub(in crate::engine) fn open_agents(&self) -> impl Iterator<Item = (&AgentId, &Agent)> {
-        let (swept, rest) = self.open.as_slice().split_at(self.sweep_cursor.min(self.open.len()));
-        rest.iter().chain(swept).filter_map(|id| self.agents.get_key_value(id))
+        self.open.iter().filter_map(|id| self.agents.get_key_value(id))
     }
 
     pub(in crate::engine) fn roomy_agents(&self) -> impl Iterator<Item = (&AgentId, &Agent)> {
         self.roomy.iter().filter_map(|id| self.agents.get_key_value(id))
+    }
+
+    pub(in crate::engine) fn roomy_agent(&self, position: usize) -> Option<(&AgentId, &Agent)> {
+        self.agents.get_key_value(self.roomy.get_index(position)?)
     }
 
     /// `count` of all agents from the position `start` on, going round.
@@ -103,23 +126,12 @@ impl Agents {
         self.stirred.pop_first()
     }
 
-    pub(in crate::engine) fn open_count(&self) -> usize {
-        self.open.len()
-    }
-
     pub(in crate::engine) fn roomy_count(&self) -> usize {
         self.roomy.len()
     }
 
     pub(in crate::engine) fn offerable(&self) -> usize {
         self.offerable
-    }
-
-    /// The next few open agents, in rotation.
-    pub(in crate::engine) fn next_to_sweep(&mut self, count: usize) -> Vec<AgentId> {
-        let ids: Vec<_> = self.open_agents().take(count).map(|(id, _)| id.clone()).collect();
-        self.sweep_cursor = ids.last().and_then(|id| self.open.get_index_of(id)).map_or(0, |last| last + 1);
-        ids
     }
 
     pub(in crate::engine) fn has_reservations_of(&self, role: &Role) -> bool {
@@ -145,49 +157,55 @@ impl Agents {
         });
     }
 
-    pub(super) fn vacate(&mut self, change: &ledger::Change, now: Instant) -> Option<Occupant> {
+    pub(super) fn vacate(&mut self, change: &ledger::Change, end: End) -> Option<Occupant> {
         self.alter(&change.agent, |agent| {
-            agent.change.has_churned = true;
-            agent.last_vacated = Some(now);
+            agent.was_refused = false;
+            agent.last_end = Some(end);
             agent.used -= &change.supply;
             agent.occupants.remove(&change.started)
         })
     }
 
-    /// Returns whether the agent is new, in which case the offer stands for all that it has.
-    pub(in crate::engine) fn note_offered(&mut self, offer: &Offer, policy: &Policy) -> bool {
+    /// Returns whether the gate had not known the agent to be in service.
+    pub(in crate::engine) fn note_offered(&mut self, offer: &Offer, policy: &Policy, now: Instant) -> bool {
         self.note_reservations(offer.resources.iter());
         let supply = offer.resources.supply();
-        let is_new = self.get(&offer.agent).is_none_or(|agent| agent.total == Supply::default());
+        let known = self.get(&offer.agent);
+        let is_new = known.is_none_or(|agent| agent.total == Supply::default());
+        let is_news = is_new || known.is_some_and(|agent| !agent.is_active || agent.host != offer.host);
         if is_new {
-            self.totals.add(&supply.total());
+            self.totals.add(&supply.total(), true);
+        }
+        if is_news {
+            self.alter_pool(&offer.agent, |agent| {
+                // The offer stands for all that it has.
+                if is_new {
+                    agent.total = supply.clone();
+                    agent.total += &agent.used;
+                }
+                agent.is_active = true;
+                agent.describe(&offer.host, policy);
+            });
         }
         self.alter(&offer.agent, |agent| {
-            if is_new {
-                agent.total = supply.clone();
-                agent.total += &agent.used;
-            }
-            if is_new || agent.host != offer.host {
-                agent.describe(&offer.host, policy);
-            }
-            agent.is_active = true;
             agent.offered += supply;
-            if let Some(revive) = &mut agent.pending_revive {
-                revive.since = None;
+            agent.last_offered = Some(now);
+            if let Some(meant) = &mut agent.meant {
+                meant.since = None;
             }
         });
-        is_new
+        is_news
     }
 
     pub(super) fn note_returned(&mut self, offer: &Offer) {
         self.alter(&offer.agent, |agent| {
             agent.offered -= offer.resources.supply();
-            agent.change.was_returned = true;
+            agent.was_refused = true;
         });
     }
 
     pub(in crate::engine) fn deactivate(&mut self, id: &AgentId) {
-        self.alter(id, |agent| agent.is_active = false);
+        self.alter_pool(id, |agent| agent.is_active = false);
     }
 
     /// Takes the next few agents from `cursor` on. Returns whether there are more.
@@ -195,7 +213,9 @@ impl Agents {
         let next = *cursor..self.agents.len().min(*cursor + STRIDE);
         *cursor = next.end;
         for agent in self.agents.get_range_mut(next).into_iter().flat_map(|agents| agents.values_mut()) {
+            self.pools.remove(agent);
             agent.describe(&agent.host.clone(), policy);
+            self.pools.add(agent);
         }
         *cursor < self.agents.len()
     }
@@ -212,24 +232,27 @@ impl Agents {
         masters_region: Option<&[u8]>,
         policy: &Policy,
     ) {
-        self.pending_totals
-            .add(&Resource::sum(state.resources.iter().filter(|resource| !resource.revocable)));
+        let is_active = state.condition == AgentCondition::Active;
+        let lasting = Resource::sum(state.resources.iter().filter(|resource| !resource.revocable));
+        self.pending_totals.add(&lasting, is_active);
         self.note_reservations(state.resources.iter());
         let total = Supply::of(state.resources.iter());
         let is_remote =
             state.profile.region.as_deref().zip(masters_region).is_some_and(|(own, other)| own != other);
-        let is_active = state.condition == AgentCondition::Active;
         self.pending_totals.inactive.extend((!is_active).then(|| id.clone()));
         let is_same = |agent: &Agent| {
             agent.total == total
-                && (agent.is_active, agent.is_remote, agent.address) == (is_active, is_remote, state.address)
+                && (agent.is_active, agent.kind.is_remote, agent.address)
+                    == (is_active, is_remote, state.address)
                 && agent.host == state.host
                 && agent.profile.as_ref() == Some(&state.profile)
         };
         if !self.get(id).is_some_and(is_same) {
-            self.alter(id, |agent| {
+            self.alter_pool(id, |agent| {
                 agent.total = total;
-                (agent.is_active, agent.is_remote, agent.address) = (is_active, is_remote, state.address);
+                agent.is_active = is_active;
+                agent.kind.is_remote = is_remote;
+                agent.address = state.address;
                 agent.profile = Some(state.profile.clone());
                 agent.describe(&state.host, policy);
             });
@@ -251,7 +274,7 @@ impl Agents {
             let agent = &self.agents[id];
             // Percentages must not shrink while agents find the new leader.
             if snapshot.recovering.contains(id) {
-                self.pending_totals.add(&agent.total.total());
+                self.pending_totals.add(&agent.total.total(), true);
                 self.pending_totals.inactive.push(id.clone());
             } else if agent.used.total().is_zero() && agent.offered.total().is_zero() {
                 self.agents.swap_remove(id);
@@ -261,6 +284,15 @@ impl Agents {
 
     pub(in crate::engine) fn end_snapshot(&mut self) {
         self.totals = std::mem::take(&mut self.pending_totals);
+    }
+
+    /// For a change of what the agent has, or of who can reach it.
+    fn alter_pool(&mut self, id: &AgentId, change: impl FnOnce(&mut Agent)) {
+        if let Some(agent) = self.agents.get(id) {
+            self.pools.remove(agent);
+        }
+        self.alter(id, change);
+        self.pools.add(&self.agents[id]);
     }
 
     fn alter<T>(&mut self, id: &AgentId, change: impl FnOnce(&mut Agent) -> T) -> T {
@@ -287,6 +319,10 @@ impl Agents {
         earmarks: &BTreeMap<&AgentId, FrameworkKey>,
         promises: &BTreeMap<&AgentId, FrameworkKey>,
     ) {
+        let sum = |sum: Quantities, supply: &Supply| sum + &supply.total();
+        let active = self.agents.values().filter(|agent| agent.is_active).map(|agent| &agent.total);
+        let pooled = self.pools.iter().map(|(_, supply)| supply);
+        assert_eq!(pooled.fold(Quantities::default(), sum), active.fold(Quantities::default(), sum));
         for (id, agent) in &self.agents {
             let charged = used.get(id).map(Supply::total).unwrap_or_default();
             assert!(agent.used.total().contains(&charged) && charged.contains(&agent.used.total()));

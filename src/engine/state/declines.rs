@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 
-use crate::engine::tuning::{DECLINE_MEMORY, MANY_AGENTS, SHORT_DECLINE_MEMORY};
+use super::backoff::Backoff;
+use crate::engine::tuning::{DECLINE_MEMORY, SAMPLE};
 use crate::model::{AgentId, IndexMap, Quantities, Role};
 
 #[derive(Default)]
@@ -34,14 +35,12 @@ pub(in crate::engine) struct Decline {
     pub is_offered_anyway: bool,
     /// The end of the framework's own filter.
     pub refused_until: Instant,
-    /// Until when it gets no turn there, even with a shorter filter.
+    /// Until when that much is not meant for it again, even with a shorter filter.
     pub rests_until: Instant,
-    /// Until when it has no claim there at all, because the master does not offer it the agent.
-    pub barred_until: Instant,
-    pub missed_revives: u32,
-    /// Until when the agent is not earmarked for it, because the last earmark never filled.
-    pub no_earmark_until: Instant,
-    pub failed_earmarks: u32,
+    /// It has no claim there at all meanwhile, because the master does not offer it the agent.
+    pub bar: Backoff,
+    /// No room is gathered for it there meanwhile, because the last hold never filled.
+    pub hold_pause: Backoff,
 }
 
 impl Decline {
@@ -57,10 +56,8 @@ impl Decline {
             is_offered_anyway: false,
             refused_until: now,
             rests_until: now,
-            barred_until: now,
-            missed_revives: 0,
-            no_earmark_until: now,
-            failed_earmarks: 0,
+            bar: Backoff::default(),
+            hold_pause: Backoff::default(),
         }
     }
 
@@ -69,16 +66,10 @@ impl Decline {
         now < self.refused_until && self.amounts.contains(amounts)
     }
 
-    /// From when the framework has a claim on `amounts` again.
-    pub(in crate::engine) fn lapses(&self, amounts: &Quantities, has_demand: bool) -> Instant {
-        let short_rest = || self.at + (self.rests_until - self.at) / 3;
-        let lapses = match (self.amounts.contains(amounts), has_demand) {
-            (true, false) => self.refused_until.max(self.rests_until),
-            (true, true) => self.refused_until.max(short_rest()),
-            (false, false) => self.rests_until,
-            (false, true) => self.at,
-        };
-        lapses.max(self.barred_until)
+    /// Whether there is no point in meaning `amounts` for the framework.
+    pub(in crate::engine) fn rules_out(&self, amounts: &Quantities, now: Instant) -> bool {
+        self.bar.is_running(now)
+            || now < self.refused_until.max(self.rests_until) && self.amounts.contains(amounts)
     }
 }
 
@@ -92,7 +83,7 @@ impl Declines {
     }
 
     pub(in crate::engine) fn entry(&mut self, agent: &AgentId, role: &Role, now: Instant) -> &mut Decline {
-        if self.by_agent.len() >= 2 * self.kept.max(MANY_AGENTS) {
+        if self.by_agent.len() >= 2 * self.kept.max(SAMPLE) {
             self.forget_old(now);
         }
         let by_role = self.by_agent.entry(agent.clone()).or_default();
@@ -112,10 +103,12 @@ impl Declines {
     }
 
     fn forget_old(&mut self, now: Instant) {
-        let memory = if self.by_agent.len() > MANY_AGENTS { SHORT_DECLINE_MEMORY } else { DECLINE_MEMORY };
+        let memory =
+            if self.by_agent.len() > SAMPLE { DECLINE_MEMORY.shortest } else { DECLINE_MEMORY.longest };
         self.by_agent.retain(|_, by_role| {
             by_role.retain(|(_, decline)| {
-                now < decline.refused_until.max(decline.barred_until).max(decline.no_earmark_until) + memory
+                let pauses = decline.bar.until().into_iter().chain(decline.hold_pause.until());
+                now < pauses.fold(decline.refused_until, Instant::max) + memory
             });
             !by_role.is_empty()
         });

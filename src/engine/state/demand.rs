@@ -2,109 +2,158 @@
 
 use std::time::{Duration, Instant};
 
-use crate::engine::ids::Tick;
-use crate::engine::tuning::{BENEFIT_OF_DOUBT, CHOOSY_AFTER, DEMAND_DECAY, TURNOVER_MEMORY};
-use crate::model::Quantities;
+use crate::engine::tuning::{
+    BENEFIT_OF_DOUBT, CHOOSY_AFTER, LOOK_INTERVAL, SEARCH_TIME, SIGNS_IN_GROWTH, TURNOVER_MEMORY,
+};
+use crate::model::{Name, Quantities, Scalar};
 
-#[derive(Default)]
-pub(in crate::engine) struct Demand {
-    state: DemandState,
-    /// The smallest task of its last launch.
-    shape: Option<Quantities>,
-    /// Its next task may be larger than its last, so the shape counts for nothing until that is settled.
-    pub is_shape_in_doubt: bool,
-    /// How often its task's size was doubled, because it declined a share that may have been too small.
-    pub doublings: u32,
-    /// It has shown that its tasks do not grow and shrink with the offer, as Spark's executors do by default.
-    pub is_rigid: bool,
-    appetite: Appetite,
-    /// It has declined plenty of room since it last showed any demand.
-    pub is_satisfied: bool,
-    /// Until when it gets no turn at offers that are smaller than its tasks.
-    pub no_slivers_until: Option<Instant>,
-    /// How many it has declined in a row that were so small because of a limit.
-    pub trimmed_slivers: u32,
-    pub last_launch: Tick,
-    /// How often in a row it has used up an offer from an agent where it had launched before.
-    refills: u32,
-    /// How many of its tasks have ended and are yet to be replaced.
-    vacancies: usize,
-    /// How many of its tasks ended in a second, as of when.
-    turnover: Option<(f64, Instant)>,
-    /// How often it has had the benefit of the doubt since its last launch.
-    doubts: u32,
-}
-
-#[derive(Clone, Copy, Default)]
-enum DemandState {
-    /// It has asked for offers, or has used up all that it got for a while.
+/// Whether a framework would launch more if it had the room.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::engine) enum Wants {
     #[default]
-    Hungry,
-    /// It has used up an offer, which may have been just what it needed.
-    Probable {
-        proven_at: Instant,
-    },
-    Decaying {
-        until: Instant,
-    },
-    /// It has been shown nothing since then.
-    Idle {
-        since: Instant,
+    No,
+    /// It should see what is free, but nothing is kept from others for it.
+    Maybe,
+    Surely,
+}
+
+/// How large its next task may be.
+#[derive(Clone, Debug, PartialEq)]
+pub(in crate::engine) enum Size {
+    /// It has neither launched anything nor declined too little.
+    Unknown,
+    LikeTheLast(Quantities),
+    /// So many cpus, with their part of the agent's memory.
+    Guessed(Scalar),
+}
+
+pub(in crate::engine) enum Event {
+    /// It has subscribed or revived, or has lost an offer that it meant to use.
+    Asked,
+    /// It often has another task to run then.
+    TaskEnded,
+    /// The gate has kept it from offers for a time, and no longer does.
+    Released,
+    Launched(Launch),
+    /// It has declined an offer with room for some task, or let that expire.
+    Declined(Declined),
+    /// Room was gathered for it, and the tasks in the way did not end.
+    HoldFailed,
+    /// Its task was killed for the sake of a part of its room, so it may come back smaller.
+    CutDown {
+        cpus: Scalar,
     },
 }
 
-/// Whether it would take more than the successors of its own tasks.
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Appetite {
-    /// It has asked for offers and launched nothing since, perhaps because it needs a certain agent.
-    #[default]
-    Seeking,
-    Growing,
-    None,
-}
-
-/// What a launch says about demand.
 #[derive(Clone, Copy)]
 pub(in crate::engine) struct Launch {
     pub tasks: usize,
     pub used_up_offer: bool,
+    /// Whether it left a cpu or more, which a task that grows with its offer would have taken.
+    pub left_a_cpu: bool,
+    /// Those of its first task.
+    pub cpus: Scalar,
     /// Whether its last answer for this agent was a launch too.
-    pub is_refill: bool,
-    /// How long it must go without leaving anything to count as hungry, if it only replaces tasks.
-    pub proof: Duration,
+    pub had_launched_there: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::engine) struct Declined {
+    pub fit: Fit,
+    /// The next size to guess, if the offer was too small.
+    pub next_guess: Scalar,
+    pub had_launched_there: bool,
+}
+
+/// How a declined offer compares with what the gate took the framework's task to need.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::engine) enum Fit {
+    TooSmall,
+    /// It was less than its last task, and enough for one that shrinks with its offer.
+    IfShrunk,
+    Enough,
+    /// It was most of an agent or of what the limits allow, so a decline is hardly about its size.
+    Ample,
+}
+
+#[derive(Default)]
+pub(in crate::engine) struct Demand {
+    wants: Wants,
+    /// When it last launched, or began to want more if that is later.
+    since: Option<Instant>,
+    sure_since: Option<Instant>,
+    /// It has asked for offers and launched nothing since, so it may need another size or a certain agent.
+    is_searching: bool,
+    search_ends: Option<Instant>,
+    /// Whether its last answer was a launch that used up its offer.
+    has_used_up_offer: bool,
+    /// It has used up an offer from an agent where it had launched before, or has grown right after a decline.
+    signs_of_appetite: u32,
+    /// How many of its tasks have ended and not been replaced since it declined room, unless it has grown since.
+    vacancies: Option<usize>,
+    is_choosy: bool,
+    /// The smallest task of its last launch.
+    shape: Option<Quantities>,
+    guess: Option<Scalar>,
+    is_rigid: bool,
+    /// The cpus of a task that was killed for a part of them.
+    cut_down_from: Option<Scalar>,
+    /// `None` if a look is due in any case.
+    last_look: Option<Instant>,
+    /// How many looks in a row were at less than its task, since it last asked, launched or had a task end.
+    looks_at_scraps: u32,
+    /// How often it has had the benefit of the doubt since its last launch.
+    doubts: u32,
+    /// How many of its tasks ended in a second, as of when.
+    turnover: Option<(f64, Instant)>,
 }
 
 impl Demand {
-    /// Whether it may well want more.
-    pub(in crate::engine) fn is_present(&self) -> bool {
-        !matches!(self.state, DemandState::Idle { .. })
+    pub(in crate::engine) fn wants(&self) -> Wants {
+        self.wants
     }
 
-    /// Whether it is sure enough to want more that others may be kept waiting for it.
-    pub(in crate::engine) fn is_hungry(&self) -> bool {
-        matches!(self.state, DemandState::Hungry)
+    pub(in crate::engine) fn size(&self) -> Size {
+        match (self.guess, self.shape()) {
+            (Some(cpus), _) => Size::Guessed(cpus),
+            (None, None) => Size::Unknown,
+            (None, Some(shape)) if self.is_rigid => Size::LikeTheLast(shape.clone()),
+            (None, Some(shape)) => Size::LikeTheLast(shape.within(&Quantities::of(Name::Cpus, Scalar::ONE))),
+        }
     }
 
-    pub(in crate::engine) fn has_appetite(&self) -> bool {
-        self.is_present() && self.appetite != Appetite::None || self.is_choosy()
+    /// When it should next see what is free, whatever it seems to want. It may have new work, or smaller tasks.
+    pub(in crate::engine) fn next_look(&self) -> Option<Instant> {
+        self.last_look.map(|last| last + LOOK_INTERVAL.doubled(self.looks_at_scraps)).or(self.since)
     }
 
-    pub(in crate::engine) fn is_seeking(&self) -> bool {
-        self.appetite == Appetite::Seeking
+    pub(in crate::engine) fn waiting_since(&self) -> Option<Instant> {
+        if self.wants == Wants::No { None } else { self.since }
     }
 
-    /// Whether it declines some agents, and takes all that it gets on others.
-    pub(in crate::engine) fn is_choosy(&self) -> bool {
-        self.is_present() && !self.is_hungry() && self.refills >= CHOOSY_AFTER
+    /// Since when it has surely wanted more.
+    pub(in crate::engine) fn sure_since(&self) -> Option<Instant> {
+        self.sure_since
     }
 
-    /// Whether it has declined offers, but none that was sure to be large enough.
-    pub(in crate::engine) fn is_undecided(&self) -> bool {
-        !self.is_satisfied && matches!(self.state, DemandState::Decaying { .. } | DemandState::Idle { .. })
-    }
-
+    /// Its last task, unless the next may be larger.
     pub(in crate::engine) fn shape(&self) -> Option<&Quantities> {
-        self.shape.as_ref().filter(|_| !self.is_shape_in_doubt)
+        if self.guess.is_some() || self.cut_down_from.is_some() { None } else { self.shape.as_ref() }
+    }
+
+    /// Whether it has shown that its tasks do not grow and shrink with the offer, as Spark's executors do.
+    pub(in crate::engine) fn is_rigid(&self) -> bool {
+        self.is_rigid
+    }
+
+    /// Whether it declines some agents, and wants more only where it has been launching.
+    pub(in crate::engine) fn is_choosy(&self) -> bool {
+        self.is_choosy
+    }
+
+    /// Whether it has asked for offers, and has yet to find one that it takes.
+    pub(in crate::engine) fn is_searching(&self) -> bool {
+        self.is_searching
     }
 
     /// How many of its tasks are likely to end in the next `period`.
@@ -113,109 +162,138 @@ impl Demand {
         self.turnover.map_or(0.0, faded) * period.as_secs_f64()
     }
 
-    pub(in crate::engine) fn note_subscribe(&mut self) {
-        let Self { is_rigid, last_launch, .. } = *self;
-        *self = Self { shape: self.shape.take(), is_rigid, last_launch, ..Self::default() };
-    }
-
     pub(in crate::engine) fn learn_shape(&mut self, shape: Quantities) {
-        self.shape = Some(shape).filter(|shape| !shape.is_zero());
-        self.is_shape_in_doubt = false;
-    }
-
-    pub(in crate::engine) fn note_launch(&mut self, launch: Launch, now: Instant, tick: Tick) {
-        self.doublings = 0;
-        self.doubts = 0;
-        self.trimmed_slivers = 0;
-        self.last_launch = tick;
-        self.is_satisfied = !launch.used_up_offer;
-        self.refills =
-            if launch.used_up_offer { self.refills.saturating_add(launch.is_refill.into()) } else { 0 };
-        self.appetite = match self.appetite {
-            Appetite::None if launch.tasks <= self.vacancies => Appetite::None,
-            _ if launch.used_up_offer => Appetite::Growing,
-            _ => Appetite::None,
-        };
-        let grows = launch.tasks > self.vacancies && self.refills < CHOOSY_AFTER;
-        self.vacancies = self.vacancies.saturating_sub(launch.tasks);
-        self.state = match self.state {
-            _ if !launch.used_up_offer => DemandState::decaying_from(now),
-            _ if grows || launch.proof.is_zero() => DemandState::Hungry,
-            DemandState::Hungry | DemandState::Probable { .. } => self.state,
-            _ => DemandState::Probable { proven_at: now + launch.proof },
-        };
-    }
-
-    /// It often has another task to run.
-    pub(in crate::engine) fn note_task_end(&mut self, now: Instant) {
-        let rate = self.ends_within(Duration::from_secs(1), now) + TURNOVER_MEMORY.as_secs_f64().recip();
-        self.turnover = Some((rate, now));
-        self.vacancies = self.vacancies.saturating_add(1);
-        self.assume(now);
-    }
-
-    /// It has shown that it wants more.
-    pub(in crate::engine) fn activate(&mut self) {
-        self.state = DemandState::Hungry;
-        self.is_satisfied = false;
-        self.appetite = Appetite::Seeking;
-        self.no_slivers_until = None;
-    }
-
-    /// Takes it to want more for a while, on less than its own word.
-    pub(in crate::engine) fn assume(&mut self, now: Instant) {
-        if matches!(self.state, DemandState::Decaying { .. } | DemandState::Idle { .. }) {
-            self.state = DemandState::decaying_from(now);
+        if !shape.is_zero() {
+            self.shape = Some(shape);
+            self.guess = None;
         }
     }
 
-    /// It let an offer go that it could have used.
-    pub(in crate::engine) fn note_decline(&mut self, had_launched_there: bool, now: Instant) {
-        if self.appetite == Appetite::Growing {
-            self.appetite = Appetite::None;
+    pub(in crate::engine) fn observe(&mut self, event: Event, now: Instant) {
+        if self.wants == Wants::No {
+            self.since = Some(now);
         }
-        if had_launched_there {
-            self.refills = 0;
+        if !matches!(event, Event::Declined(_)) {
+            self.looks_at_scraps = 0;
         }
-        match self.state {
-            DemandState::Hungry | DemandState::Probable { .. } => {
-                self.state = DemandState::decaying_from(now)
+        match event {
+            Event::Asked => self.ask(),
+            Event::TaskEnded => {
+                let rate = self.ends_within(Duration::from_secs(1), now);
+                self.turnover = Some((rate + TURNOVER_MEMORY.as_secs_f64().recip(), now));
+                self.vacancies = self.vacancies.map(|vacancies| vacancies + 1);
+                self.wants = self.wants.max(Wants::Maybe);
             }
-            DemandState::Decaying { .. } => {}
-            DemandState::Idle { .. } => self.state = DemandState::Idle { since: now },
+            Event::Released => self.wants = self.wants.max(Wants::Maybe),
+            Event::Launched(launch) => self.launch(launch, now),
+            Event::Declined(declined) => self.decline(declined, now),
+            Event::HoldFailed if self.guess.is_some() => self.settle(),
+            Event::HoldFailed => {}
+            Event::CutDown { cpus } => {
+                self.cut_down_from = Some(cpus);
+                self.ask();
+            }
         }
+        self.sure_since = (self.wants == Wants::Surely).then(|| self.sure_since.unwrap_or(now));
     }
 
     pub(super) fn advance(&mut self, now: Instant, has_min_offer: bool) {
         if self.next_deadline(has_min_offer).is_none_or(|at| now < at) {
             return;
         }
-        match self.state {
-            DemandState::Decaying { .. } => {
-                (self.state, self.vacancies, self.appetite) =
-                    (DemandState::Idle { since: now }, 0, Appetite::None)
-            }
-            DemandState::Idle { .. } => {
-                self.doubts += 1;
-                self.activate();
-            }
-            DemandState::Hungry | DemandState::Probable { .. } => self.state = DemandState::Hungry,
+        if self.search_ends.is_some() {
+            self.settle();
+        } else {
+            self.doubts += 1;
+            self.observe(Event::Asked, now);
         }
     }
 
+    /// One with a `min_offer` sees nothing in a busy cluster, so it could never show that it has new work.
     pub(super) fn next_deadline(&self, has_min_offer: bool) -> Option<Instant> {
-        match self.state {
-            DemandState::Probable { proven_at: at } | DemandState::Decaying { until: at } => Some(at),
-            DemandState::Idle { since } if has_min_offer => {
-                Some(since + BENEFIT_OF_DOUBT.doubled(self.doubts))
-            }
-            DemandState::Hungry | DemandState::Idle { .. } => None,
+        if has_min_offer && self.wants != Wants::Surely && self.search_ends.is_none() {
+            return Some(self.last_look? + BENEFIT_OF_DOUBT.doubled(self.doubts));
         }
+        self.search_ends
+    }
+
+    fn ask(&mut self) {
+        self.wants = Wants::Surely;
+        self.is_searching = true;
+        self.search_ends = None;
+        self.is_choosy = false;
+        self.last_look = None;
+        self.vacancies = None;
+    }
+
+    fn launch(&mut self, launch: Launch, now: Instant) {
+        let came_back_whole = self.cut_down_from.take().is_some_and(|before| launch.cpus >= before);
+        self.is_rigid |= launch.tasks > 1 || launch.left_a_cpu || came_back_whole;
+        self.since = Some(now);
+        self.last_look = Some(now);
+        self.doubts = 0;
+        if !launch.used_up_offer {
+            self.signs_of_appetite = 0;
+            self.vacancies = None;
+            return self.settle();
+        }
+        let has_grown = self.vacancies.is_some_and(|vacancies| vacancies < launch.tasks);
+        self.vacancies = self.vacancies.and_then(|vacancies| vacancies.checked_sub(launch.tasks));
+        let signs = if has_grown { SIGNS_IN_GROWTH } else { launch.had_launched_there.into() };
+        self.signs_of_appetite = self.signs_of_appetite.saturating_add(signs);
+        // One task that fills its gap may be just the successor of one that has ended.
+        let is_sure = self.wants == Wants::Surely || self.has_used_up_offer || launch.tasks > 1;
+        self.wants =
+            if is_sure || self.signs_of_appetite >= CHOOSY_AFTER { Wants::Surely } else { Wants::Maybe };
+        self.has_used_up_offer = true;
+        self.is_searching = false;
+        self.search_ends = None;
+    }
+
+    fn decline(&mut self, declined: Declined, now: Instant) {
+        let was_due = self.next_look().is_some_and(|due| due <= now);
+        self.looks_at_scraps =
+            if declined.fit == Fit::TooSmall { self.looks_at_scraps + u32::from(was_due) } else { 0 };
+        self.last_look = Some(now);
+        let is_size_open = self.wants == Wants::Surely && (self.is_searching || self.shape().is_none());
+        match declined.fit {
+            Fit::IfShrunk => self.is_rigid = true,
+            Fit::TooSmall if self.guess.is_none() => {}
+            Fit::TooSmall => self.guess = self.guess.max(Some(declined.next_guess)),
+            Fit::Enough if is_size_open => self.guess = self.guess.max(Some(declined.next_guess)),
+            Fit::Enough | Fit::Ample => self.decline_enough(declined.had_launched_there, now),
+        }
+    }
+
+    fn decline_enough(&mut self, had_launched_there: bool, now: Instant) {
+        let was_growing = std::mem::take(&mut self.has_used_up_offer) && self.vacancies.is_none();
+        self.vacancies = Some(0);
+        if had_launched_there {
+            self.signs_of_appetite = 0;
+        }
+        if !self.is_searching && self.signs_of_appetite >= CHOOSY_AFTER {
+            self.is_choosy = true;
+        } else if self.is_searching || was_growing || self.search_ends.is_some() {
+            // It may need a certain agent.
+            self.wants = Wants::Maybe;
+            self.is_choosy = false;
+            self.guess = None;
+            self.search_ends.get_or_insert(now + SEARCH_TIME);
+        } else {
+            self.settle();
+        }
+    }
+
+    /// It has all that it wants.
+    fn settle(&mut self) {
+        self.wants = Wants::No;
+        self.is_searching = false;
+        self.search_ends = None;
+        self.has_used_up_offer = false;
+        self.is_choosy = false;
+        self.guess = None;
     }
 }
 
-impl DemandState {
-    fn decaying_from(now: Instant) -> Self {
-        Self::Decaying { until: now + DEMAND_DECAY }
-    }
-}
+#[cfg(test)]
+mod tests;

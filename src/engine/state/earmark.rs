@@ -2,14 +2,17 @@
 
 use std::time::Instant;
 
+use super::backoff::Backoff;
+use super::demand::Size;
 use crate::model::{AgentId, Quantities, Role};
 
-/// Those of one framework. Only the first may also wait for headroom.
+/// Those of one framework.
 #[derive(Default)]
 pub(in crate::engine) struct Earmarks {
     pub(super) list: Vec<Earmark>,
-    /// How many it may have beyond the first. Each that fills adds one, and each that is given up halves this.
-    pub window: usize,
+    /// Whether the others under a limit have been leaving it what they free, since its last launch.
+    pub is_gathering_headroom: bool,
+    pub headroom_pause: Backoff,
 }
 
 #[derive(Clone)]
@@ -17,18 +20,11 @@ pub(in crate::engine) struct Earmark {
     pub agent: AgentId,
     pub role: Role,
     pub need: Quantities,
-    pub purpose: Purpose,
+    /// What that was worked out from.
+    pub size: Size,
     /// When it is given up unless another task ends there, and when it is given up in any case.
     pub stalls_at: Instant,
     pub ends_at: Instant,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(in crate::engine) enum Purpose {
-    /// For a task of known size.
-    Task,
-    /// To find out whether a framework whose tasks' size is unknown is idle or has large tasks.
-    Guess,
 }
 
 impl Earmarks {
@@ -40,11 +36,7 @@ impl Earmarks {
         self.list.iter().find(|earmark| earmark.agent == *id)
     }
 
-    pub(in crate::engine) fn has_guess(&self) -> bool {
-        self.list.iter().any(|earmark| earmark.purpose == Purpose::Guess)
-    }
-
-    pub(super) fn need(&self) -> Quantities {
+    pub(in crate::engine) fn need(&self) -> Quantities {
         self.list.iter().fold(Quantities::default(), |sum, earmark| sum + &earmark.need)
     }
 

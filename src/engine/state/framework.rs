@@ -5,27 +5,29 @@ mod marks;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use super::attendance::Attendance;
+use super::by_role::ByRole;
 use super::declines::Declines;
-use super::demand::Demand;
-use super::earmark::{Earmark, Earmarks, Purpose};
+use super::demand::{Demand, Event, Size, Wants};
+use super::earmark::Earmarks;
 use super::experience::Experience;
 use super::in_flight::InFlightCall;
 use super::inverse_offers::InverseOffers;
 use super::ledger::Ledger;
 use super::losses::Losses;
+use super::member::Memberships;
 use super::meter::{Meter, Rates};
-use super::node::{Load, NodeKey, is_exhausted, lacks_more_than_memory};
+use super::node::{is_exhausted, lacks_more_than_memory};
 use super::offers::OutstandingOffers;
 use super::penalty::Penalty;
 use super::pending_calls::PendingCalls;
 use super::trials::Trials;
-use super::turn::Turn;
 use crate::engine::ids::{FrameworkKey, SessionId, Tick};
-use crate::engine::tuning::{CHURN_PERIOD, LARGEST_LEAD, LEAD, MOST_LAUNCHES_IN_HAND};
+use crate::engine::tuning::{MOST_LAUNCHES_IN_HAND, TURNOVER_MEMORY};
 use crate::model::{
-    AgentId, FrameworkId, FrameworkInfo, Mode, Name, Offer, OfferConstraints, Quantities, Role, Scalar,
+    AgentId, FrameworkId, FrameworkInfo, Mode, Name, Offer, OfferConstraints, Quantities, Role,
 };
-use crate::policy::{GroupPath, Policy, Settings, WhenSpent};
+use crate::policy::{Policy, Settings};
 pub(super) use marks::Marked;
 
 #[derive(Default)]
@@ -42,14 +44,13 @@ pub(in crate::engine) struct Framework {
     /// Whether it has a place in the groups that limit their number of frameworks.
     pub is_admitted: bool,
     pub paused_until: Option<Instant>,
-    /// Set while a group above it has spent its budget.
-    pub over_budget: Option<WhenSpent>,
+    pub memberships: Memberships,
 
     pub ledger: Ledger,
     pub meter: Meter,
     pub marked: Marked,
     pub demand: Demand,
-    pub turn: Turn,
+    pub last_launch: Tick,
     pub declines: Declines,
     pub penalty: Penalty,
     pub earmarks: Earmarks,
@@ -62,13 +63,13 @@ pub(in crate::engine) struct Framework {
     pub calls: PendingCalls,
     pub in_flight: Option<InFlightCall>,
     pub experience: Experience,
+    pub attendance: Attendance,
+    /// Whether it is far behind in reading its events.
+    pub has_backlog: bool,
 
     // These tie it to the groups, the agents and the indexes, so only the state sets them.
-    pub(super) node: NodeKey,
-    pub(super) listed_position: Option<Instant>,
-    pub(super) listed_turn: Option<Instant>,
-    pub(super) candidate_since: Option<Instant>,
-    pub(super) candidate_need: Quantities,
+    pub(super) is_eligible: bool,
+    pub(super) was_claiming: bool,
     pub(super) listed_deadline: Option<Instant>,
     pub(super) listed_review: [Option<Instant>; 2],
 }
@@ -110,7 +111,6 @@ pub(in crate::engine) struct SyncStatus {
 #[derive(Default)]
 pub(in crate::engine) struct Rule {
     pub settings: Settings,
-    pub group: GroupPath,
     pub limits: Quantities,
     pub min_offer: Quantities,
     pub max_offer: Quantities,
@@ -122,7 +122,6 @@ impl Rule {
     pub(super) fn new(policy: &Policy, info: &FrameworkInfo, total: &Quantities) -> Self {
         let settings = policy.settings_for(info);
         Self {
-            group: settings.group_of(info),
             limits: settings.limits.resolve(total),
             min_offer: settings.min_offer.resolve(total).max(&info.offer_filters.least(&info.roles)),
             max_offer: settings.max_offer.resolve(total),
@@ -146,43 +145,19 @@ impl Framework {
         Some(SessionId { key: self.key, since })
     }
 
-    /// Its leaf in the tree of groups.
-    pub(in crate::engine) fn node(&self) -> NodeKey {
-        self.node
+    /// Whether it had a claim on anything after its last edit, leaving aside the limits of its groups.
+    pub(in crate::engine) fn is_eligible(&self) -> bool {
+        self.is_eligible
     }
 
-    /// Whether it is in the round robin, which it is if it was eligible after its last edit.
-    pub(in crate::engine) fn takes_turns(&self) -> bool {
-        self.listed_position.is_some()
-    }
-
-    /// Since when it has wanted more and had the headroom for it. Only such frameworks are ranked.
-    pub(in crate::engine) fn candidate_since(&self) -> Option<Instant> {
-        self.candidate_since
-    }
-
-    /// A candidate's [least need](Self::least_need), as of its last edit.
-    pub(in crate::engine) fn candidate_need(&self) -> &Quantities {
-        &self.candidate_need
-    }
-
-    pub(in crate::engine) fn is_candidate(&self) -> bool {
-        self.candidate_since.is_some()
-    }
-
-    /// Whether there may be agents with room for its task on which its demand gives it no claim.
-    pub(super) fn depends_on_turns(&self) -> bool {
-        !self.is_candidate() || self.demand.is_choosy()
-    }
-
-    /// By how many tasks it may be ahead of its rivals, since so many will soon have ended.
-    pub(in crate::engine) fn lead(&self, now: Instant) -> f64 {
-        self.demand.ends_within(LEAD, now).min(self.ledger.usage().get(&Name::Tasks).to_f64() * LARGEST_LEAD)
+    /// Whether room is poured on it, and kept from others for its sake.
+    pub(in crate::engine) fn is_claiming(&self) -> bool {
+        self.is_eligible && self.demand.wants() == Wants::Surely && !self.is_restricted()
     }
 
     /// Whether one of its tasks is likely to end soon.
     pub(in crate::engine) fn is_churning(&self, now: Instant) -> bool {
-        self.demand.ends_within(CHURN_PERIOD, now) >= 1.0
+        self.demand.ends_within(2 * TURNOVER_MEMORY, now) >= 1.0
     }
 
     pub(in crate::engine) fn is_enforced(&self) -> bool {
@@ -210,11 +185,13 @@ impl Framework {
         (!need.is_zero()).then_some(need)
     }
 
-    /// The same, hoping that it makes each task as large as its offer until it shows otherwise.
-    pub(in crate::engine) fn least_need(&self) -> Option<Quantities> {
-        let shrunk = |need: Quantities| need.within(&Quantities::of(Name::Cpus, Scalar::ONE));
-        self.need()
-            .map(|need| if self.demand.is_rigid { need } else { shrunk(need).max(&self.rule.min_offer) })
+    /// What its next task is taken to need, unless that depends on the agent.
+    pub(in crate::engine) fn known_task(&self) -> Option<Quantities> {
+        match self.demand.size() {
+            Size::LikeTheLast(task) => Some(task.max(&self.rule.min_offer)),
+            Size::Unknown if self.rule.has_min_offer() => Some(self.rule.min_offer.clone()),
+            Size::Unknown | Size::Guessed(_) => None,
+        }
     }
 
     pub(in crate::engine) fn can_use(&self, amounts: &Quantities) -> bool {
@@ -225,11 +202,6 @@ impl Framework {
     /// while it holds an offer.
     pub(in crate::engine) fn is_restricted(&self) -> bool {
         self.penalty.is_running() || self.penalty.strikes() > 0 && self.offers.has_shown()
-    }
-
-    /// Whether it is worth earmarking for.
-    pub(in crate::engine) fn may_want_room(&self) -> bool {
-        !self.demand.is_satisfied && !self.penalty.is_running() && self.over_budget.is_none()
     }
 
     /// How long it may hold an offer that another framework might use.
@@ -275,14 +247,8 @@ impl Framework {
         self.declines.clear_filters(roles, now);
         self.declines.prune(now, self.rule.settings.max_refuse);
         self.inverse_offers.clear_filters();
-        self.trials.note_revive(self.demand.is_satisfied, now);
-        self.demand.activate();
-    }
-
-    /// It may have new work, so its turn is due.
-    pub(in crate::engine) fn assume_demand(&mut self, now: Instant) {
-        self.demand.assume(now);
-        self.turn.bring_forward(now);
+        self.trials.note_revive(self.demand.wants() == Wants::No, now);
+        self.demand.observe(Event::Asked, now);
     }
 
     /// Has a REVIVE sent for all the roles that it has not suppressed, whatever the budget.
@@ -295,22 +261,12 @@ impl Framework {
             || self.is_listening() && !self.is_enforced()
     }
 
-    pub(super) fn is_undecided(&self) -> bool {
-        self.takes_turns() && self.demand.is_undecided() && self.need().is_none()
-    }
-
-    pub(super) fn wants_more_and_may(&self) -> bool {
-        (self.demand.is_hungry() || self.demand.is_choosy())
-            && !self.is_restricted()
-            && self.has_room_in(&self.own_headroom())
-    }
-
     /// Whether it may well take more if it gets the chance.
     pub(in crate::engine) fn wants_more(&self) -> bool {
         self.is_listening()
-            && self.demand.is_present()
+            && self.demand.wants() == Wants::Surely
             && !self.trials.search.is_exhausted()
-            && self.over_budget.is_none()
+            && self.members().any(|member| member.over_budget().is_none())
     }
 
     /// Its place in the line of those that want more, and in that of the rest.
@@ -328,33 +284,19 @@ impl Framework {
         !self.is_admitted && self.session().is_some()
     }
 
-    /// A guess has served its purpose once its tasks are known, and so has room for a task that it no longer runs.
-    pub(super) fn has_outgrown(&self, earmark: &Earmark) -> bool {
-        self.need().is_some_and(|need| earmark.purpose == Purpose::Guess || !need.contains(&earmark.need))
-    }
-
-    pub(super) fn load(&self, is_eligible: bool) -> Load {
-        Load {
-            used: self.ledger.usage().clone(),
-            shown: self.offers.cost(),
-            promised: self.trials.promised(),
-            expected: self.offers.expected().clone(),
-            earmarked: self.earmarks.need(),
-            eligible: is_eligible.into(),
-            with_demand: (is_eligible && self.demand.is_present() && !self.is_restricted()).into(),
-            candidates: self.is_candidate().into(),
-            admitted: self.is_admitted.into(),
-        }
-    }
-
     /// Whether it has shown demand, and not since let room go that it could have used.
-    pub(super) fn seems_to_want_more(&self) -> bool {
-        self.is_listening() && self.demand.is_present() && !self.demand.is_satisfied
+    pub(in crate::engine) fn seems_to_want_more(&self) -> bool {
+        self.is_listening() && self.demand.wants() != Wants::No
     }
 
     pub(super) fn rates(&self) -> Rates {
         Rates {
             allocated: self.ledger.usage().clone(),
+            by_role: if self.info.roles.len() > 1 {
+                self.ledger.by_role().clone()
+            } else {
+                ByRole::default()
+            },
             held: self.offers.cost(),
             is_waiting: self.seems_to_want_more() && !self.offers.has_shown(),
         }
@@ -364,7 +306,6 @@ impl Framework {
         let deadlines = [
             self.penalty.next_deadline(),
             self.demand.next_deadline(self.rule.has_min_offer()),
-            self.turn.next_deadline(),
             self.calls.next_deadline(),
             self.offers.held_back_until(),
             self.offers.next_expiry,

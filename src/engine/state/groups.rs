@@ -1,4 +1,4 @@
-//! The tree of groups with frameworks as its leaves: limits above each, and who comes first.
+//! The tree of groups with frameworks as its leaves, and the limits above each.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -7,10 +7,8 @@ use slotmap::SlotMap;
 use smallvec::SmallVec;
 
 use super::history::History;
-use super::node::{KeptFree, Load, Node, NodeKey, Side, lacks_more_than_memory};
-use super::relist::relist;
+use super::node::{KeptFree, Load, Node, NodeKey, Side};
 use crate::engine::ids::{FrameworkKey, Tick};
-use crate::engine::share::{self, CandidateRank};
 use crate::model::Quantities;
 use crate::policy::units::NEVER;
 use crate::policy::{GroupPath, Policy, WhenSpent};
@@ -63,10 +61,8 @@ impl GroupTree {
     }
 
     pub(super) fn set_past_factor(&mut self, key: NodeKey, factor: f64) {
-        if let Some(node) = self.nodes.get_mut(key).filter(|node| node.weight != node.stated_weight * factor)
-        {
+        if let Some(node) = self.nodes.get_mut(key) {
             node.weight = node.stated_weight * factor;
-            self.rank_lineage(key);
         }
     }
 
@@ -74,10 +70,7 @@ impl GroupTree {
     pub(super) fn review_budgets(&mut self, lowest: NodeKey, history: &History) -> Option<WhenSpent> {
         for key in self.path(lowest).to_vec() {
             let node = &mut self.nodes[key];
-            let verdict = node.budget.as_ref().and_then(|budget| history.verdict(&node.group, budget));
-            if std::mem::replace(&mut node.over_budget, verdict) != verdict {
-                self.rank_lineage(key);
-            }
+            node.over_budget = node.budget.as_ref().and_then(|budget| history.verdict(&node.group, budget));
         }
         self.lineage(lowest).filter_map(|node| node.over_budget).max()
     }
@@ -95,7 +88,6 @@ impl GroupTree {
         node.kept_free = self.kept_free.get(&node.group).cloned().unwrap_or_default();
         node.preempt_after = Some(settings.preempt_after).filter(|after| *after < NEVER);
         node.share_preempt_after = Some(settings.share_preempt_after).filter(|after| *after < NEVER);
-        self.rank_lineage(group);
     }
 
     pub(in crate::engine) fn total(&self) -> &Quantities {
@@ -143,14 +135,32 @@ impl GroupTree {
         &self.nodes[key].path
     }
 
+    pub(in crate::engine) fn parent_of(&self, key: NodeKey) -> Option<NodeKey> {
+        self.path(key).iter().nth_back(1).copied()
+    }
+
+    /// The node of the same group or user on the other side.
+    pub(in crate::engine) fn twin_of(&self, key: NodeKey) -> Option<NodeKey> {
+        let node = &self.nodes[key];
+        if !node.is_group() || self.nodes[self.unmanaged_root].children == 0 {
+            return None;
+        }
+        let other = if node.side == Side::Managed { Side::Unmanaged } else { Side::Managed };
+        match &node.user {
+            Some(user) => self.users.get(&(other, user.clone())).copied(),
+            None => self.groups.get(&(other, node.group.clone())).copied(),
+        }
+    }
+
     /// The nodes from the root down to a node.
     pub(in crate::engine) fn lineage(&self, key: NodeKey) -> impl DoubleEndedIterator<Item = &Node> {
         self.path(key).iter().map(|key| &self.nodes[*key])
     }
 
-    /// The keys of all whose limits hold for a framework: its user, and its path.
+    /// The keys of all whose limits hold for a framework: its user, its path, and its own.
     pub(in crate::engine) fn ceiling_keys(&self, leaf: NodeKey) -> impl DoubleEndedIterator<Item = NodeKey> {
-        self.nodes[leaf].user_node.into_iter().chain(self.path(leaf).iter().copied())
+        let Node { user_node, path, whole_node, .. } = &self.nodes[leaf];
+        user_node.iter().chain(path).chain(whole_node).copied()
     }
 
     pub(in crate::engine) fn ceilings(&self, leaf: NodeKey) -> impl DoubleEndedIterator<Item = &Node> {
@@ -182,24 +192,25 @@ impl GroupTree {
         self.nodes[leaf].user_node = Some(key);
     }
 
+    /// Gives a framework a leaf in each of these groups.
     pub(super) fn attach(
         &mut self,
         framework: FrameworkKey,
-        parent: NodeKey,
-        limits: Quantities,
+        parents: &[NodeKey],
+        limits: &Quantities,
         weight: f64,
-    ) -> NodeKey {
-        self.insert(
-            parent,
-            Node {
-                framework: Some(framework),
-                headroom: limits.clone(),
-                limits,
-                weight,
-                stated_weight: weight,
-                ..Node::default()
-            },
-        )
+    ) -> Vec<NodeKey> {
+        let leaf = || Node { framework: Some(framework), weight, stated_weight: weight, ..Node::default() };
+        let limited = Node { limits: limits.clone(), headroom: limits.clone(), ..leaf() };
+        if let [parent] = parents {
+            return vec![self.insert(*parent, limited)];
+        }
+        let whole =
+            self.nodes.insert_with_key(|key| Node { path: vec![key], children: parents.len(), ..limited });
+        parents
+            .iter()
+            .map(|parent| self.insert(*parent, Node { whole_node: Some(whole), ..leaf() }))
+            .collect()
     }
 
     /// Removes a framework, and the groups that this leaves empty.
@@ -208,7 +219,7 @@ impl GroupTree {
             return;
         }
         self.set_load(leaf, Load::default());
-        if let Some(key) = self.nodes[leaf].user_node {
+        for key in [self.nodes[leaf].user_node, self.nodes[leaf].whole_node].into_iter().flatten() {
             self.nodes[key].children -= 1;
             if self.nodes[key].children == 0
                 && let Some(Node { side, user: Some(user), .. }) = self.nodes.remove(key)
@@ -228,7 +239,7 @@ impl GroupTree {
     }
 
     pub(super) fn set_load(&mut self, leaf: NodeKey, load: Load) {
-        if self.nodes[leaf].load == load && !std::mem::take(&mut self.nodes[leaf].is_out_of_rank) {
+        if self.nodes[leaf].load == load {
             return;
         }
         let old = self.nodes[leaf].load.clone();
@@ -236,26 +247,13 @@ impl GroupTree {
             self.nodes[key].load.exchange(&old, &load);
             self.nodes[key].update_headroom();
         }
-        self.rank_lineage(leaf);
     }
 
-    /// From the node up, since a group's rank depends on its children's.
-    fn rank_lineage(&mut self, lowest: NodeKey) {
-        for depth in (1..self.path(lowest).len()).rev() {
-            let (parent, key) = (self.path(lowest)[depth - 1], self.path(lowest)[depth]);
-            let (mut listed, rank) = (self.nodes[key].rank, self.rank_of(key));
-            relist(&mut self.nodes[parent].candidates, key, &mut listed, rank);
-            self.nodes[key].rank = listed;
-        }
-    }
-
-    /// Takes an offer out of the headroom at once. The order of claims waits for [`Self::set_load`].
-    pub(super) fn add_shown(&mut self, leaf: NodeKey, cost: &Quantities, expected: &Quantities) {
-        self.nodes[leaf].is_out_of_rank = true;
+    /// Takes an offer out of the headroom at once.
+    pub(super) fn add_shown(&mut self, leaf: NodeKey, cost: &Quantities) {
         for key in SmallVec::<[_; 12]>::from_iter(self.ceiling_keys(leaf)) {
             let node = &mut self.nodes[key];
             node.load.shown += cost;
-            node.load.expected += expected;
             node.headroom -= cost;
         }
     }
@@ -271,6 +269,7 @@ impl GroupTree {
             let node = &mut self.nodes[key];
             if !node.limits.is_unbounded() {
                 node.peak_use.note(&node.load.used, now);
+                node.last_end = Some(now);
             }
         }
     }
@@ -284,12 +283,20 @@ impl GroupTree {
         headroom
     }
 
-    /// Whether some limit leaves it no room for any task. This is far quicker to see than its headroom.
-    pub(in crate::engine) fn is_shut_out(&self, leaf: NodeKey) -> bool {
-        self.ceilings(leaf).any(|node| lacks_more_than_memory(&node.headroom))
+    /// The same once the offers that others under its limits hold have been declined.
+    pub(in crate::engine) fn lasting_headroom(&self, leaf: NodeKey) -> Quantities {
+        let own = &self.nodes[leaf].load;
+        let mut headroom = Quantities::default();
+        for key in self.ceiling_keys(leaf).filter(|key| !self.nodes[*key].limits.is_unbounded()) {
+            let Node { limits, load, .. } = &self.nodes[key];
+            headroom.tighten(
+                &(limits.clone() - &load.used - &load.promised - &own.shown - &self.kept_within(key, leaf)),
+            );
+        }
+        headroom
     }
 
-    /// Whether every limit leaves room for `need`, earmarks aside. This too is quick to see.
+    /// Whether every limit leaves room for `need`, earmarks aside. This is far quicker to see than its headroom.
     pub(in crate::engine) fn has_room_for(&self, leaf: NodeKey, need: &Quantities) -> bool {
         self.ceilings(leaf).all(|node| need.is_within(&node.headroom))
     }
@@ -297,7 +304,8 @@ impl GroupTree {
     /// Its headroom, leaving its user aside.
     pub(in crate::engine) fn headroom_in_groups(&self, leaf: NodeKey) -> Quantities {
         let mut headroom = Quantities::default();
-        for key in self.path(leaf).iter().filter(|key| !self.nodes[**key].limits.is_unbounded()) {
+        let own_and_groups = self.path(leaf).iter().chain(&self.nodes[leaf].whole_node);
+        for key in own_and_groups.filter(|key| !self.nodes[**key].limits.is_unbounded()) {
             let node = &self.nodes[*key];
             match node.load.earmarked.is_zero() && node.kept_free.below.is_zero() {
                 true => headroom.tighten(&node.headroom),
@@ -346,65 +354,6 @@ impl GroupTree {
         self.full_ceiling(leaf).is_none()
     }
 
-    /// What `accept` makes of the first `most` candidates that it takes, roughly the best claim first.
-    pub(in crate::engine) fn candidates<T>(
-        &self,
-        most: usize,
-        accept: &impl Fn(FrameworkKey) -> Option<T>,
-    ) -> Vec<T> {
-        let mut found = Vec::new();
-        self.collect_candidates(self.root, None, most, accept, &mut found);
-        found
-    }
-
-    /// The same for each level above `leaf`, of those whose paths part from its own there.
-    pub(in crate::engine) fn candidates_beside<T>(
-        &self,
-        leaf: NodeKey,
-        most: usize,
-        accept: &impl Fn(FrameworkKey) -> Option<T>,
-    ) -> Vec<T> {
-        let mut found = Vec::new();
-        for pair in self.path(leaf).windows(2) {
-            self.collect_candidates(pair[0], Some(pair[1]), most, accept, &mut found);
-        }
-        found
-    }
-
-    /// Splits `quota` among the children, so that one large group does not hide the others.
-    fn collect_candidates<T>(
-        &self,
-        key: NodeKey,
-        except: Option<NodeKey>,
-        quota: usize,
-        accept: &impl Fn(FrameworkKey) -> Option<T>,
-        found: &mut Vec<T>,
-    ) {
-        let node = &self.nodes[key];
-        found.extend(node.framework.and_then(accept));
-        let each = (quota / node.candidates.len().max(1)).max(quota / 4).max(1);
-        let end = found.len() + quota;
-        for (_, child) in node.candidates.iter().filter(|(_, child)| Some(*child) != except) {
-            if found.len() >= end {
-                break;
-            }
-            self.collect_candidates(*child, None, each, accept, found);
-        }
-    }
-
-    fn rank_of(&self, key: NodeKey) -> Option<CandidateRank> {
-        let node = Some(&self.nodes[key]).filter(|node| node.can_take_an_offer())?;
-        let held = node.load.held();
-        let own = node.unmet_guarantee(&held, &node.guarantees).unwrap_or(1.0).into();
-        let is_all_below_spent = node.candidates.first().is_some_and(|(best, _)| best.is_over_budget);
-        Some(CandidateRank {
-            is_over_budget: node.over_budget.is_some() || is_all_below_spent,
-            guarantee_met: node.candidates.first().map_or(own, |(below, _)| below.guarantee_met.min(own)),
-            share: share::weighted(&held, &self.total, node.weight),
-            last_launch: node.last_launch,
-        })
-    }
-
     pub(super) fn ensure_group(&mut self, side: Side, path: &GroupPath, policy: &Policy) -> NodeKey {
         let Some(above) = path.parent() else {
             return if side == Side::Managed { self.root } else { self.unmanaged_root };
@@ -422,7 +371,7 @@ impl GroupTree {
     #[cfg(test)]
     pub(super) fn check_invariants(&self) {
         let mut sums = slotmap::SecondaryMap::<NodeKey, Load>::new();
-        for (own, leaf) in self.nodes.iter().filter(|(_, node)| !node.is_group()) {
+        for (own, leaf) in self.nodes.iter().filter(|(_, node)| !node.is_group() && !node.is_beside_tree()) {
             for key in self.ceiling_keys(own) {
                 sums.entry(key).unwrap().or_default().exchange(&Load::default(), &leaf.load);
             }
@@ -431,15 +380,10 @@ impl GroupTree {
         for (key, node) in &self.nodes {
             let (kept_up, sum) = (&node.load, sums.get(key).cloned().unwrap_or_default());
             assert!(is_same(&kept_up.used, &sum.used) && is_same(&kept_up.shown, &sum.shown));
-            assert!(is_same(&kept_up.expected, &sum.expected) && is_same(&kept_up.earmarked, &sum.earmarked));
-            let counts = |load: &Load| (load.eligible, load.with_demand, load.candidates, load.admitted);
+            assert!(is_same(&kept_up.earmarked, &sum.earmarked));
+            let counts = |load: &Load| (load.eligible, load.with_demand, load.claiming, load.admitted);
             assert_eq!(counts(kept_up), counts(&sum));
             assert_eq!(node.headroom, node.limits.clone() - &sum.used - &sum.shown - &sum.promised);
-            if let [.., parent, _] = node.path[..] {
-                let is_listed =
-                    node.rank.is_some_and(|rank| self.nodes[parent].candidates.contains(&(rank, key)));
-                assert_eq!(is_listed, node.can_take_an_offer());
-            }
         }
     }
 

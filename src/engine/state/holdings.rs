@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::model::{Name, Quantities, Reservation, Resource, Scalar, VolumeId};
+use crate::model::{Name, Quantities, Reservation, Resource, Role, Scalar, VolumeId};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(in crate::engine) struct Holdings {
@@ -45,6 +45,14 @@ impl Pool {
 impl Holdings {
     pub(in crate::engine) fn usage(&self) -> Quantities {
         self.pools.values().fold(self.plain.clone(), |sum, pool| sum + &pool.occupied().max(&pool.owned))
+    }
+
+    /// The usage that is not plain, by the role that it is reserved for. A volume outside of any reservation has none.
+    pub(super) fn reserved_usage(&self) -> impl Iterator<Item = (Role, Quantities)> {
+        self.pools.iter().map(|(reservation, pool)| {
+            let role = reservation.as_ref().map(|reservation| reservation.role.clone());
+            (role.unwrap_or_default(), pool.occupied().max(&pool.owned))
+        })
     }
 
     /// A copy of just what `resources` fall into, in which using or owning them costs as much as in the whole.

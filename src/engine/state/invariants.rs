@@ -20,8 +20,15 @@ impl State {
         let (mut used, mut earmarks) = (BTreeMap::<&AgentId, Supply>::new(), BTreeMap::new());
         let (mut promises, mut occupants) = (BTreeMap::new(), 0);
         for framework in self.frameworks() {
-            assert!(is_in_flux || framework.takes_turns() == self.is_eligible(framework));
-            assert_eq!(self.groups.node(framework.node).load, framework.load(framework.takes_turns()));
+            assert!(is_in_flux || framework.is_eligible() == self.is_eligible(framework));
+            for (node, load) in framework.loads() {
+                assert_eq!(self.groups.node(node).load, load);
+            }
+            let used_by_role = framework.ledger.by_role().sum();
+            assert!(
+                used_by_role.contains(framework.ledger.usage())
+                    && framework.ledger.usage().contains(&used_by_role)
+            );
             earmarks.extend(framework.earmarks.all().iter().map(|earmark| (&earmark.agent, framework.key)));
             promises
                 .extend(framework.trials.launches.iter().map(|launch| (&launch.trial.agent, framework.key)));

@@ -10,19 +10,22 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::by_role::ByRole;
 use super::holdings::Holdings;
 use super::recent::push_recent;
 use crate::engine::ids::Tick;
 use crate::engine::tuning::MOST_COMPARED_LAUNCHES;
 use crate::model::{
-    AgentId, ExecutorId, Name, Ports, Process, Progress, Quantities, Resource, Scalar, StateRecord, Supply,
-    TaskId, TaskUpdate,
+    AgentId, ExecutorId, Name, Ports, Process, Progress, Quantities, Resource, Role, Scalar, StateRecord,
+    Supply, TaskId, TaskUpdate,
 };
 
 /// One launch of a process. An id can be launched again while the first launch lives.
 #[derive(Clone, Debug)]
 pub(in crate::engine) struct Charge {
     pub agent: AgentId,
+    /// That of the offer that it was launched on.
+    pub role: Role,
     pub resources: Arc<[Resource]>,
     pub ports: Ports,
     pub executor: Option<ExecutorId>,
@@ -43,6 +46,7 @@ impl Charge {
     pub(in crate::engine) fn launching(agent: AgentId, resources: Arc<[Resource]>, started: Tick) -> Self {
         Self {
             agent,
+            role: Role::default(),
             resources,
             ports: Ports::default(),
             executor: None,
@@ -67,6 +71,7 @@ pub(in crate::engine) enum ChargeState {
 /// Resources that were taken or given up on an agent.
 pub(in crate::engine) struct Change {
     pub agent: AgentId,
+    pub role: Role,
     pub process: Process,
     pub started: Tick,
     pub supply: Supply,
@@ -88,6 +93,7 @@ pub(in crate::engine) struct Ledger {
     /// The agents on which it owns a reservation or a volume.
     owning: BTreeSet<AgentId>,
     usage: Quantities,
+    by_role: ByRole,
     last_launched: Arc<[Resource]>,
     changes: Vec<Change>,
     records: Vec<StateRecord>,
@@ -107,6 +113,10 @@ struct Released {
 impl Ledger {
     pub(in crate::engine) fn usage(&self) -> &Quantities {
         &self.usage
+    }
+
+    pub(super) fn by_role(&self) -> &ByRole {
+        &self.by_role
     }
 
     pub(in crate::engine) fn holdings(&self, agent: &AgentId) -> Option<&Holdings> {
@@ -170,11 +180,14 @@ impl Ledger {
             let holdings = self.holdings.entry(charge.agent.clone()).or_default();
             let mut part = holdings.part_for(charge.resources.iter());
             self.usage -= &part.usage();
+            part.reserved_usage().for_each(|(role, usage)| self.by_role.subtract(&role, &usage));
             part.occupy(charge.resources.iter());
             self.usage += &part.usage();
+            part.reserved_usage().for_each(|(role, usage)| self.by_role.add(&role, &usage));
             holdings.occupy(charge.resources.iter());
         }
         self.usage.add_to(&Name::Tasks, tasks_in(&process, &charge));
+        self.by_role.add(&charge.role, &plain_usage(&process, &charge));
         self.note(&process, &charge, false);
         self.charges.entry(process).or_default().push(charge);
     }
@@ -207,8 +220,10 @@ impl Ledger {
     fn alter(&mut self, agent: &AgentId, change: impl FnOnce(&mut Holdings)) {
         let holdings = self.holdings.entry(agent.clone()).or_default();
         self.usage -= &holdings.usage();
+        holdings.reserved_usage().for_each(|(role, usage)| self.by_role.subtract(&role, &usage));
         change(holdings);
         self.usage += &holdings.usage();
+        holdings.reserved_usage().for_each(|(role, usage)| self.by_role.add(&role, &usage));
         if holdings.is_empty() {
             self.holdings.remove(agent);
         }
@@ -329,6 +344,7 @@ impl Ledger {
         }
         self.alter(&charge.agent, |holdings| holdings.vacate(&charge.resources));
         self.usage.take(&Name::Tasks, tasks_in(process, &charge));
+        self.by_role.subtract(&charge.role, &plain_usage(process, &charge));
         self.note(process, &charge, true);
         Some(charge)
     }
@@ -337,6 +353,7 @@ impl Ledger {
         if charge.state != ChargeState::Invalid {
             self.changes.push(Change {
                 agent: charge.agent.clone(),
+                role: charge.role.clone(),
                 process: process.clone(),
                 started: charge.started,
                 supply: Supply::of(charge.resources.iter()),
@@ -354,6 +371,13 @@ fn is_alike(one: &[Resource], other: &[Resource]) -> bool {
         holdings
     };
     one == other || held(one) == held(other)
+}
+
+/// What it adds to the usage outside of reservations and volumes.
+fn plain_usage(process: &Process, charge: &Charge) -> Quantities {
+    let mut usage = Resource::sum(charge.resources.iter().filter(|resource| resource.is_plain()));
+    usage.add_to(&Name::Tasks, tasks_in(process, charge));
+    usage
 }
 
 fn tasks_in(process: &Process, charge: &Charge) -> Scalar {

@@ -6,14 +6,12 @@ use std::time::Instant;
 
 use super::recent::push_recent;
 use crate::engine::tuning::STUBBORN_VICTIM_PAUSE;
-use crate::model::{Process, Quantities, Scalar};
+use crate::model::{Process, Quantities, Role};
 
 #[derive(Default)]
 pub(in crate::engine) struct Losses {
     pub count: u64,
     pub last: Option<Loss>,
-    /// The cpus of a task that it lost in the hope that it would come back smaller.
-    pub oversize: Option<Scalar>,
     /// What has been told to end, and has yet to.
     ending: BTreeMap<Process, Loss>,
     /// Its next tasks are taken to redo the work of those that it lost. How often each was lost.
@@ -23,6 +21,7 @@ pub(in crate::engine) struct Losses {
 #[derive(Clone)]
 pub(in crate::engine) struct Loss {
     pub at: Instant,
+    pub role: Role,
     pub amounts: Quantities,
     /// Whom it was for, and why.
     pub cause: Arc<str>,

@@ -1,24 +1,31 @@
 //! What one framework has used since that was last posted.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::model::{Account, Allocation, Quantities, ResourceTime, Unchecked, Usage};
+use super::by_role::ByRole;
+use crate::model::{Account, Allocation, Portion, Quantities, ResourceTime, Role, Unchecked, Usage};
 
 #[derive(Default)]
 pub(in crate::engine) struct Meter {
     /// `None` until the gate knows who the framework is.
     pub account: Option<Arc<Account>>,
+    /// One for each role, if it has several. The first role's comes first.
+    pub role_accounts: Vec<(Role, Arc<Account>)>,
     pub unseen: Option<Unseen>,
     rates: Rates,
     read_at: Option<Instant>,
     unposted: Usage,
+    unposted_by_role: BTreeMap<Role, ResourceTime>,
     posted_at: Option<Instant>,
 }
 
 #[derive(Default, PartialEq)]
 pub(super) struct Rates {
     pub allocated: Quantities,
+    /// The same, if it has several roles.
+    pub by_role: ByRole,
     pub held: Quantities,
     pub is_waiting: bool,
 }
@@ -82,11 +89,37 @@ impl Meter {
         }
     }
 
-    /// What was used since the last call, and in how many seconds.
-    pub(in crate::engine) fn take(&mut self, now: Instant) -> (Usage, f64) {
+    /// What was used since the last call, in how many seconds, and in which roles.
+    pub(in crate::engine) fn take(&mut self, now: Instant) -> (Usage, f64, Vec<Portion>) {
         self.read(now);
         let since = self.posted_at.replace(now).unwrap_or(now);
-        (std::mem::take(&mut self.unposted), (now - since).as_secs_f64())
+        let by_role = std::mem::take(&mut self.unposted_by_role);
+        (std::mem::take(&mut self.unposted), (now - since).as_secs_f64(), self.portions(by_role))
+    }
+
+    /// For use that nobody saw, which is taken to have been divided as it is now.
+    pub(in crate::engine) fn present_portions(&self) -> Vec<Portion> {
+        let mut by_role = BTreeMap::new();
+        accrue_by_role(&mut by_role, &self.rates.by_role, 1.0);
+        self.portions(by_role)
+    }
+
+    fn portions(&self, by_role: BTreeMap<Role, ResourceTime>) -> Vec<Portion> {
+        let empty = |(_, account): &(Role, Arc<Account>)| Portion {
+            account: account.clone(),
+            weights: ResourceTime::default(),
+        };
+        let mut portions = Vec::from_iter(self.role_accounts.iter().map(empty));
+        for (role, time) in by_role {
+            let own_roles = || self.role_accounts.iter().map(|(own, _)| own);
+            let position = own_roles()
+                .position(|own| *own == role)
+                .or_else(|| own_roles().position(|own| own.inherits(&role)));
+            if let Some(portion) = portions.get_mut(position.unwrap_or(0)) {
+                portion.weights += &time;
+            }
+        }
+        portions
     }
 
     /// What a later gate needs to carry on from the last reading. `None` if there is nothing to carry on.
@@ -138,6 +171,7 @@ impl Meter {
         let seconds = self.read_at.replace(now).map_or(0.0, |last| (now - last).as_secs_f64());
         self.posted_at.get_or_insert(now);
         self.unposted.allocated.accrue(&self.rates.allocated, seconds);
+        accrue_by_role(&mut self.unposted_by_role, &self.rates.by_role, seconds);
         self.unposted.held.accrue(&self.rates.held, seconds);
         if self.rates.is_waiting {
             self.unposted.waiting += seconds;
@@ -145,5 +179,11 @@ impl Meter {
         if let Some(unseen) = &mut self.unseen {
             unseen.metered.accrue(&self.rates.allocated, seconds);
         }
+    }
+}
+
+fn accrue_by_role(sums: &mut BTreeMap<Role, ResourceTime>, rates: &ByRole, seconds: f64) {
+    for (role, amounts) in rates.iter() {
+        sums.entry(role.clone()).or_default().accrue(amounts, seconds);
     }
 }

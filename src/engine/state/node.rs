@@ -1,11 +1,10 @@
 //! A group, a user or a framework in the tree: its limits, and the load on them.
 
-use std::collections::BTreeSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::recent::RecentPeak;
 use crate::engine::ids::{FrameworkKey, Tick};
-use crate::engine::share::{self, CandidateRank};
+use crate::engine::share;
 use crate::engine::tuning::LEAST_CPUS;
 use crate::model::{Name, Quantities, Scalar};
 use crate::policy::{Budget, GroupPath, GroupSettings, WhenSpent};
@@ -22,22 +21,15 @@ pub(in crate::engine) struct Load {
     pub shown: Quantities,
     /// What its launches in hand will add.
     pub promised: Quantities,
-    /// What it is likely to add.
-    pub expected: Quantities,
     /// Headroom that is being gathered for it.
     pub earmarked: Quantities,
     pub eligible: usize,
     pub with_demand: usize,
-    pub candidates: usize,
+    pub claiming: usize,
     pub admitted: usize,
 }
 
 impl Load {
-    /// What its share goes by.
-    pub(in crate::engine) fn held(&self) -> Quantities {
-        self.used.clone() + &self.expected + &self.promised
-    }
-
     /// What it would use if all that is shown were accepted.
     pub(in crate::engine) fn drawn(&self) -> Quantities {
         self.used.clone() + &self.shown
@@ -48,7 +40,6 @@ impl Load {
             (&mut self.used, &old.used, &new.used),
             (&mut self.shown, &old.shown, &new.shown),
             (&mut self.promised, &old.promised, &new.promised),
-            (&mut self.expected, &old.expected, &new.expected),
             (&mut self.earmarked, &old.earmarked, &new.earmarked),
         ];
         for (sum, old, new) in amounts {
@@ -57,7 +48,7 @@ impl Load {
         }
         self.eligible = self.eligible + new.eligible - old.eligible;
         self.with_demand = self.with_demand + new.with_demand - old.with_demand;
-        self.candidates = self.candidates + new.candidates - old.candidates;
+        self.claiming = self.claiming + new.claiming - old.claiming;
         self.admitted = self.admitted + new.admitted - old.admitted;
     }
 }
@@ -74,10 +65,12 @@ pub(super) struct KeptFree {
 pub(in crate::engine) struct Node {
     /// `None` for a group or a user.
     pub framework: Option<FrameworkKey>,
-    /// Set for a user that has limits. Such a node stands beside the tree, and is never ranked.
+    /// Set for a user that has limits.
     pub user: Option<String>,
     /// For a framework, the node of its user.
     pub(super) user_node: Option<NodeKey>,
+    /// For a framework in several groups, the node beside the tree that has its own limits.
+    pub(super) whole_node: Option<NodeKey>,
     pub(super) side: Side,
     pub group: GroupPath,
     /// From the root down to this node.
@@ -102,15 +95,18 @@ pub(in crate::engine) struct Node {
     pub(super) headroom: Quantities,
     /// When something was last launched in it.
     pub last_launch: Tick,
-    /// Children that want more and have headroom, roughly the best claim first.
-    pub(super) candidates: BTreeSet<(CandidateRank, NodeKey)>,
-    pub(super) rank: Option<CandidateRank>,
-    pub(super) is_out_of_rank: bool,
+    /// When a task last ended in it, if it has limits.
+    pub last_end: Option<Instant>,
 }
 
 impl Node {
     pub(in crate::engine) fn is_group(&self) -> bool {
         self.framework.is_none()
+    }
+
+    /// Whether it only has limits, and is never ranked.
+    pub(in crate::engine) fn is_beside_tree(&self) -> bool {
+        self.path.len() == 1 && (self.user.is_some() || self.framework.is_some())
     }
 
     /// Such as `group "a/b"`, for what is not a framework.
@@ -130,11 +126,6 @@ impl Node {
 
     pub(in crate::engine) fn headroom(&self) -> Quantities {
         self.headroom.clone()
-    }
-
-    pub(super) fn can_take_an_offer(&self) -> bool {
-        let wants_more = if self.is_group() { !self.candidates.is_empty() } else { self.load.candidates > 0 };
-        wants_more && !lacks_more_than_memory(&self.headroom)
     }
 
     pub(super) fn set_limits(&mut self, settings: &GroupSettings, total: &Quantities) {

@@ -4,9 +4,10 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::by_role::ByRole;
 use super::recent::push_recent;
 use crate::engine::ids::Tick;
-use crate::model::{IndexMap, Offer, OfferId, Quantities, View};
+use crate::model::{IndexMap, Offer, OfferId, Quantities, Role, View};
 
 #[derive(Clone)]
 pub(in crate::engine) struct HeldBackOffer {
@@ -17,6 +18,7 @@ pub(in crate::engine) struct HeldBackOffer {
 
 pub(in crate::engine) struct ShownOffer {
     pub view: View,
+    pub role: Role,
     pub since: Instant,
     /// What accepting all of it would add to the framework's usage.
     pub cost: Quantities,
@@ -49,8 +51,6 @@ pub(in crate::engine) enum OfferOutcome {
 #[derive(Default)]
 pub(in crate::engine) struct OutstandingOffers {
     pub held_back: Vec<HeldBackOffer>,
-    /// What of those waits only for the rest of its run to arrive.
-    pub undivided: Quantities,
     /// When the offers that are held back go back to the master.
     pub hold_back_ends: Option<Instant>,
     pub last_shown: Option<Instant>,
@@ -58,20 +58,24 @@ pub(in crate::engine) struct OutstandingOffers {
     pub next_expiry: Option<Instant>,
     pub reclaiming: Option<Reclaiming>,
     /// The part of an answered offer's cost that is kept until the master has taken the call.
-    pub cost_in_flight: Quantities,
+    pub in_flight: Option<(Role, Quantities)>,
     shown: IndexMap<OfferId, ShownOffer>,
-    cost: Quantities,
-    expected: Quantities,
+    cost: ByRole,
+    expected: ByRole,
     outcomes: VecDeque<(OfferId, OfferOutcome)>,
 }
 
 impl OutstandingOffers {
     pub(in crate::engine) fn cost(&self) -> Quantities {
-        self.cost.clone() + &self.cost_in_flight
+        self.cost_by_role().fold(Quantities::default(), |sum, (_, cost)| sum + cost)
     }
 
-    pub(in crate::engine) fn expected(&self) -> &Quantities {
-        &self.expected
+    pub(super) fn cost_by_role(&self) -> impl Iterator<Item = (&Role, &Quantities)> {
+        self.cost.iter().chain(self.in_flight.iter().map(|(role, cost)| (role, cost)))
+    }
+
+    pub(super) fn expected_by_role(&self) -> impl Iterator<Item = (&Role, &Quantities)> {
+        self.expected.iter()
     }
 
     pub(in crate::engine) fn shown(&self) -> impl ExactSizeIterator<Item = &ShownOffer> {
@@ -106,19 +110,19 @@ impl OutstandingOffers {
     }
 
     pub(in crate::engine) fn put(&mut self, shown: ShownOffer, due: Instant) {
-        self.cost += &shown.cost;
-        self.expected += &shown.expected;
+        self.cost.add(&shown.role, &shown.cost);
+        self.expected.add(&shown.role, &shown.expected);
         self.next_expiry = Some(self.next_expiry.map_or(due, |at| at.min(due)));
         if let Some(replaced) = self.shown.insert(shown.view.offer.id.clone(), shown) {
-            self.cost -= &replaced.cost;
-            self.expected -= &replaced.expected;
+            self.cost.subtract(&replaced.role, &replaced.cost);
+            self.expected.subtract(&replaced.role, &replaced.expected);
         }
     }
 
     pub(in crate::engine) fn take(&mut self, id: &OfferId) -> Option<ShownOffer> {
         let shown = self.shown.swap_remove(id)?;
-        self.cost -= &shown.cost;
-        self.expected -= &shown.expected;
+        self.cost.subtract(&shown.role, &shown.cost);
+        self.expected.subtract(&shown.role, &shown.expected);
         if self.shown.is_empty() {
             self.next_expiry = None;
             self.reclaiming = None;

@@ -5,8 +5,6 @@ use std::mem::take;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::engine::ids::FrameworkKey;
-use crate::engine::reason::Reason;
 use crate::engine::tuning::OWN_REVIVE_INTERVAL;
 use crate::model::{GateCall, Offer, Role};
 
@@ -16,14 +14,15 @@ pub(in crate::engine) struct PendingCalls {
     pub suppressed: BTreeSet<Role>,
     /// Roles that the gate suppressed, to get the framework out of the way of others.
     pub gate_suppressed: BTreeSet<Role>,
-    pub gate_suppression_ends: Option<Instant>,
-    /// The rival that must first catch up with it.
-    pub ahead_of: Option<FrameworkKey>,
-    booking: Option<Booking>,
-    /// When its last booked revive went out.
+    pub suppressed_since: Option<Instant>,
+    /// Whether that was for a rival, to whom its last offer went.
+    pub is_yielding: bool,
+    /// Whether that was because it drew offers beyond its limits that others wanted.
+    pub is_crowding: bool,
+    /// When the gate last revived it in a round.
     pub revived_at: Option<Instant>,
-    /// The same for one that ended a suppression.
-    pub unsuppressed_at: Option<Instant>,
+    /// The end of the last filter that the master has, and that the framework did not ask for.
+    gate_filter_ends: Option<Instant>,
     /// The framework's own REVIVE, held back because it came too soon after another.
     deferred: Option<DelayedRevive>,
     next_own_revive: Option<Instant>,
@@ -35,22 +34,6 @@ pub(in crate::engine) struct PendingCalls {
     others: VecDeque<GateCall>,
     to_revive: BTreeSet<Role>,
     has_new_call: bool,
-}
-
-/// A revive of the gate's that waits for the next round.
-pub(in crate::engine) struct Booking {
-    since: Instant,
-    /// If not, it is for a run, or to clear filters.
-    ends_suppression: bool,
-    reason: Reason,
-    roles: BTreeSet<Role>,
-}
-
-impl Booking {
-    /// One that listens needs no REVIVE, unless the run that began at `last_run` has passed it over.
-    pub(in crate::engine) fn is_needed(&self, last_run: Instant) -> bool {
-        self.ends_suppression || self.since < last_run
-    }
 }
 
 struct DelayedRevive {
@@ -65,9 +48,12 @@ impl DelayedRevive {
 }
 
 impl PendingCalls {
-    pub(in crate::engine) fn is_reviving(&self, role: &Role) -> bool {
-        self.to_revive.contains(role)
-            || self.booking.as_ref().is_some_and(|booking| booking.roles.contains(role))
+    pub(in crate::engine) fn has_gate_filter(&self, now: Instant) -> bool {
+        self.gate_filter_ends.is_some_and(|ends| now < ends)
+    }
+
+    pub(in crate::engine) fn note_gate_filter(&mut self, ends: Instant) {
+        self.gate_filter_ends = self.gate_filter_ends.max(Some(ends));
     }
 
     pub(in crate::engine) fn has_deferred_revive(&self) -> bool {
@@ -87,14 +73,13 @@ impl PendingCalls {
         self.has_new_call = true;
     }
 
-    pub(in crate::engine) fn suppress_by_gate(&mut self, role: &Role, ends: Instant) {
-        self.cancel_needless_booking();
-        if !self.is_reviving(role)
+    pub(in crate::engine) fn suppress_by_gate(&mut self, role: &Role, now: Instant) {
+        if !self.to_revive.contains(role)
             && !self.suppressed.contains(role)
             && self.gate_suppressed.insert(role.clone())
         {
             self.to_suppress.insert(role.clone());
-            self.gate_suppression_ends.get_or_insert(ends);
+            self.suppressed_since = Some(now);
             self.has_steered = true;
             self.has_new_call = true;
         }
@@ -102,6 +87,7 @@ impl PendingCalls {
 
     pub(in crate::engine) fn revive(&mut self, roles: BTreeSet<Role>) {
         self.end_gate_suppression(&roles);
+        self.gate_filter_ends = None;
         self.to_revive.extend(roles);
         self.has_new_call = true;
     }
@@ -118,35 +104,6 @@ impl PendingCalls {
     /// For a launch in hand that is ready to go.
     pub(in crate::engine) fn wake(&mut self) {
         self.has_new_call = true;
-    }
-
-    pub(in crate::engine) fn booking(&self) -> Option<&Booking> {
-        self.booking.as_ref()
-    }
-
-    pub(in crate::engine) fn book(&mut self, role: Role, reason: Reason, now: Instant) {
-        let booking = self.booking.get_or_insert(Booking {
-            since: now,
-            ends_suppression: false,
-            reason,
-            roles: BTreeSet::new(),
-        });
-        booking.ends_suppression |= self.gate_suppressed.contains(&role);
-        booking.roles.insert(role);
-    }
-
-    /// The master is making it offers as it is.
-    pub(in crate::engine) fn cancel_needless_booking(&mut self) {
-        self.booking.take_if(|booking| !booking.ends_suppression);
-    }
-
-    /// Returns why it was booked.
-    pub(in crate::engine) fn send_booked(&mut self, now: Instant) -> Option<Reason> {
-        let Booking { roles, reason, ends_suppression, .. } = self.booking.take()?;
-        self.revive(roles);
-        self.revived_at = Some(now);
-        self.unsuppressed_at = ends_suppression.then_some(now).or(self.unsuppressed_at);
-        Some(reason)
     }
 
     /// Takes note of the framework's own REVIVE, and returns whether it may go out now.
@@ -214,16 +171,16 @@ impl PendingCalls {
     }
 
     pub(super) fn next_deadline(&self) -> Option<Instant> {
-        self.deferred.iter().map(|revive| revive.at).chain(self.gate_suppression_ends).min()
+        self.deferred.as_ref().map(|revive| revive.at)
     }
 
     fn end_gate_suppression(&mut self, roles: &BTreeSet<Role>) {
         self.gate_suppressed.retain(|role| !roles.contains(role));
         self.to_suppress.retain(|role| !roles.contains(role));
         if self.gate_suppressed.is_empty() {
-            self.gate_suppression_ends = None;
-            self.ahead_of = None;
-            self.booking.take_if(|booking| booking.ends_suppression);
+            self.suppressed_since = None;
+            self.is_crowding = false;
+            self.is_yielding = false;
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Instant;
 
+use super::member::MemberId;
 use crate::engine::ids::{FrameworkKey, Tick};
 use crate::engine::tuning::SEARCH_RESTART;
 use crate::model::{
@@ -30,6 +31,7 @@ pub(in crate::engine) struct Trials {
 /// Why a framework is due room.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(in crate::engine) struct Entitlement {
+    pub member: MemberId,
     pub basis: Basis,
     /// Where on its path from the root the node stands that has too little.
     pub depth: usize,
@@ -129,6 +131,7 @@ pub(in crate::engine) struct Need {
 /// A task or an executor that has been told to end.
 pub(in crate::engine) struct Leaving {
     pub owner: FrameworkKey,
+    pub role: Role,
     pub agent: AgentId,
     pub started: Tick,
     pub amounts: Quantities,

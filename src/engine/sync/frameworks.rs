@@ -6,20 +6,14 @@ use crate::engine::accounting::unseen;
 use crate::engine::ids::{FrameworkKey, Tick};
 use crate::engine::output::{Effect, Wanted};
 use crate::engine::reason::Reason;
-use crate::engine::state::{Edit, Presence, State};
+use crate::engine::state::{Edit, Presence, Size, State};
 use crate::engine::steering::Steering;
 use crate::engine::tuning::{LONGEST_ABSENCE, SUBSCRIBE_LAG};
 use crate::engine::{lifecycle, offers};
 use crate::model::{Departure, FrameworkState, Name, Resource, Snapshot};
 
 /// Takes the framework's entry out of the snapshot, and returns how many tasks that had.
-pub(super) fn merge(
-    state: &mut State,
-    steering: &mut Steering,
-    key: FrameworkKey,
-    snapshot: &mut Snapshot,
-    asked: Tick,
-) -> usize {
+pub(super) fn merge(state: &mut State, key: FrameworkKey, snapshot: &mut Snapshot, asked: Tick) -> usize {
     let Some(framework) = state.get(key) else { return 0 };
     let (has_session, is_outdated) = (framework.session().is_some(), asked <= framework.sync.changed);
     let (now, max_refuse) = (state.now(), framework.rule.settings.max_refuse);
@@ -41,7 +35,7 @@ pub(super) fn merge(
         .len()
         .max(listed.runs.len())
         .max(framework.ledger.usage().get(&Name::Tasks).to_f64() as usize);
-    merge_listed(&mut state.edit(key), steering, listed, snapshot, asked);
+    merge_listed(&mut state.edit(key), listed, snapshot, asked);
     tasks
 }
 
@@ -58,13 +52,7 @@ pub(super) fn deal_with_excess(state: &mut State, steering: &Steering, key: Fram
     }
 }
 
-fn merge_listed(
-    edit: &mut Edit<'_>,
-    steering: &mut Steering,
-    mut listed: FrameworkState,
-    snapshot: &Snapshot,
-    asked: Tick,
-) {
+fn merge_listed(edit: &mut Edit<'_>, mut listed: FrameworkState, snapshot: &Snapshot, asked: Tick) {
     let (now, knows_all_agents) = (edit.now(), edit.knows_all_agents() || snapshot.recovering.is_empty());
     let (is_connected, is_partial) = (listed.connected, !snapshot.is_survey && listed.is_partial());
     let is_confirmed =
@@ -73,7 +61,7 @@ fn merge_listed(
     let stale = edit.framework().ledger.usage().clone();
     let (framework, _, last_tick) = edit.split();
     framework.sync.unlisted_since = None;
-    if let Some(newest) = listed.tasks.last().filter(|_| framework.demand.shape().is_none()) {
+    if let Some(newest) = listed.tasks.last().filter(|_| framework.demand.size() == Size::Unknown) {
         framework.demand.learn_shape(Resource::shape_of(newest.resources.iter()));
     }
     if !is_partial && !snapshot.is_survey {
@@ -100,7 +88,7 @@ fn merge_listed(
         };
     }
     if before != (framework.info.clone(), framework.presence) {
-        lifecycle::apply_rule(edit, steering);
+        lifecycle::apply_rule(edit);
     }
     if is_partial {
         // Its stream is all that there is to go by.
@@ -171,7 +159,8 @@ fn note_hidden(edit: &mut Edit<'_>) {
 }
 
 fn report_excess(state: &mut State, key: FrameworkKey) {
-    let excess = state.groups().ceilings(state[key].node()).rev().find_map(|node| {
+    let mut ceilings = state[key].members().flat_map(|member| state.groups().ceilings(member.node()).rev());
+    let excess = ceilings.find_map(|node| {
         let name = node.load.used.excess_over(&node.limits)?;
         let whose = if node.is_group() { format!("the {}", node.title()) } else { "it".to_owned() };
         Some(format!(
@@ -180,6 +169,7 @@ fn report_excess(state: &mut State, key: FrameworkKey) {
             node.limits.get(name)
         ))
     });
+    drop(ceilings);
     if excess.is_some() == state[key].sync.is_reported_over_limit {
         return;
     }

@@ -6,10 +6,21 @@ use std::time::Instant;
 use crate::engine::ids::Tick;
 use crate::engine::state::{Framework, Holdings, InFlightCall, State};
 use crate::engine::tuning::LONGEST_ABSENCE;
-use crate::model::{AgentId, FrameworkId, Snapshot};
+use crate::model::{AgentId, FrameworkId, Resource, Snapshot};
 
 /// By agent, the reservations and volumes that have no owner yet.
 type Unowned<'a> = BTreeMap<&'a AgentId, Holdings>;
+
+/// What frameworks owned on agents that the master has given up. It costs them nothing, unless the agent comes back.
+#[derive(Default)]
+pub(super) struct Dormant(Vec<Lost>);
+
+struct Lost {
+    owner: FrameworkId,
+    agent: AgentId,
+    owned: Vec<Resource>,
+    since: Instant,
+}
 
 /// Drops the reservations and volumes that are gone, and adopts those that a label assigns.
 pub(super) fn merge(
@@ -17,12 +28,28 @@ pub(super) fn merge(
     snapshot: &Snapshot,
     with_reservations: &[AgentId],
     asked: Tick,
-    absent_agents: &mut BTreeMap<AgentId, Instant>,
+    dormant: &mut Dormant,
 ) {
     let mut unowned: Unowned<'_> =
         with_reservations.iter().map(|id| (id, Holdings::existing(&snapshot.agents[id].resources))).collect();
-    confirm_owners(state, snapshot, &mut unowned, asked, absent_agents);
+    dormant.wake(state, snapshot);
+    confirm_owners(state, snapshot, &mut unowned, asked, dormant);
     adopt_by_label(state, snapshot, &mut unowned, asked);
+}
+
+impl Dormant {
+    fn wake(&mut self, state: &mut State, snapshot: &Snapshot) {
+        for lost in std::mem::take(&mut self.0) {
+            match state.by_id().get(&lost.owner).copied() {
+                Some(key) if snapshot.agents.contains_key(&lost.agent) => {
+                    let own_again = |held: &mut Holdings| lost.owned.iter().for_each(|part| held.own(part));
+                    state.edit(key).framework_mut().ledger.alter_reservations(&lost.agent, own_again);
+                }
+                _ if state.now() < lost.since + LONGEST_ABSENCE => self.0.push(lost),
+                _ => {}
+            }
+        }
+    }
 }
 
 fn confirm_owners(
@@ -30,9 +57,9 @@ fn confirm_owners(
     snapshot: &Snapshot,
     unowned: &mut Unowned<'_>,
     asked: Tick,
-    absent_agents: &mut BTreeMap<AgentId, Instant>,
+    dormant: &mut Dormant,
 ) {
-    let (now, absent_before) = (state.now(), std::mem::take(absent_agents));
+    let now = state.now();
     let owners =
         state.frameworks().filter(|owner| owner.ledger.has_reservations() && is_settled(owner, asked));
     let mut owners: Vec<_> = owners.map(|owner| owner.key).collect();
@@ -41,12 +68,17 @@ fn confirm_owners(
     for key in owners {
         let mut edit = state.edit(key);
         for id in &edit.framework().ledger.agents_with_reservations() {
+            if snapshot.recovering.contains(id) {
+                continue;
+            }
             if !snapshot.agents.contains_key(id) {
-                let since = absent_before.get(id).copied().unwrap_or(now);
-                absent_agents.insert(id.clone(), since);
-                if now < since + LONGEST_ABSENCE {
-                    continue;
-                }
+                let owned = edit.framework().ledger.holdings(id).map(Holdings::owned).unwrap_or_default();
+                dormant.0.push(Lost {
+                    owner: edit.framework().id.clone(),
+                    agent: id.clone(),
+                    owned,
+                    since: now,
+                });
             }
             let mut nothing = Holdings::default();
             let there = unowned.get_mut(id).unwrap_or(&mut nothing);

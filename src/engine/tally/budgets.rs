@@ -3,7 +3,7 @@
 use crate::engine::offers;
 use crate::engine::output::{Decision, Effect};
 use crate::engine::reason::Reason;
-use crate::engine::state::{NodeKey, Spending, State};
+use crate::engine::state::{Event, NodeKey, Spending, State};
 use crate::engine::tuning::BUDGET_WARNING;
 use crate::model::Payer;
 use crate::policy::units::{show_resource_time, show_time};
@@ -15,13 +15,16 @@ const WARNING: (Reason, &str) = (Reason::BudgetLow, "warn");
 pub(super) fn enforce(state: &mut State, node: NodeKey) {
     let Some(framework) = state.groups().get(node).map(|node| node.framework) else { return };
     let verdict = state.review_budgets(node);
-    let Some(key) = framework.filter(|key| state[*key].over_budget != verdict) else { return };
-    let mut edit = state.edit(key);
+    let member = framework.and_then(|key| state[key].members().find(|member| member.node() == node));
+    let Some(id) = member.filter(|member| member.over_budget() != verdict).map(|member| member.id()) else {
+        return;
+    };
+    let mut edit = state.edit(id.key);
     let (now, framework) = (edit.now(), edit.framework_mut());
-    framework.over_budget = verdict;
-    framework.assume_demand(now);
+    framework.memberships.set_over_budget(id, verdict);
+    framework.demand.observe(Event::Released, now);
     drop(edit);
-    offers::reclaim_excess(state, key, Reason::OverBudget);
+    offers::reclaim_excess(state, id.key, Reason::OverBudget);
 }
 
 /// Logs a change in how the group's budget stands. Returns whether it has one.

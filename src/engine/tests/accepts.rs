@@ -87,7 +87,21 @@ fn a_parked_framework_is_revived_when_it_has_headroom_again() {
     fixture.pass(100.0);
     assert_eq!(fixture.calls(), []);
     fixture.update("a", Progress::Ended, "1");
+    fixture.pass(0.01);
     assert_eq!(fixture.calls(), [GateCall::Revive { roles: vec!["web".into()] }]);
+}
+
+#[test]
+fn one_that_is_far_behind_in_reading_gets_no_offers_until_it_has_caught_up() {
+    let mut fixture = Fixture::new("cpus:8");
+    fixture.calls();
+    fixture.tell(SessionInput::Backlog(true));
+    assert!(fixture.offer(plain(8.0, 8192.0)).is_none());
+    assert!(matches!(fixture.calls()[..], [GateCall::Suppress { .. }, GateCall::Decline { .. }]));
+    fixture.tell(SessionInput::Backlog(false));
+    fixture.pass(1.0);
+    assert_eq!(fixture.calls(), [GateCall::Revive { roles: vec!["web".into()] }]);
+    assert!(fixture.offer(plain(8.0, 8192.0)).is_some());
 }
 
 #[test]

@@ -180,7 +180,7 @@ impl Opening {
                 tokio::select! {
                     () = hung_up.cancelled() => Ok(End::ByFramework),
                     () = channels.events.overflow.cancelled() => Ok(End::Fault(Fault::StalledReader)),
-                    never = send_heartbeats(&channels, encoding) => match never {},
+                    never = send_heartbeats(&session, encoding) => match never {},
                     () = deposed(front) => Err(End::Shutdown),
                     () = gate.master().deposed(&leader) => Err(End::Fault(Fault::NewLeader)),
                 }
@@ -241,16 +241,18 @@ async fn deposed(front: &V1Front) {
     }
 }
 
-async fn send_heartbeats(channels: &SessionChannels, encoding: Encoding) -> Infallible {
+async fn send_heartbeats(session: &SessionHandle, encoding: Encoding) -> Infallible {
     loop {
         sleep(HEARTBEAT_INTERVAL).await;
-        channels.events.push(Item::Heartbeat(event::heartbeat(encoding).into()));
+        session.channels().events.push(Item::Heartbeat(event::heartbeat(encoding).into()));
+        session.review_backlog();
     }
 }
 
 async fn pump(gate: &Gate, session: &SessionHandle, upstream: &mut MasterStream) -> End {
     let channels = session.channels();
     loop {
+        session.review_backlog();
         channels.events.room().await;
         let (record, event) = match upstream.next().await {
             Ok(Some(next)) => next,

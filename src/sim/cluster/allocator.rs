@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use super::quotas::Consumption;
 use super::{Cluster, Framework, Offered};
-use crate::model::{AgentId, FrameworkId, IndexSet, Name, Offer, Quantities, Resource, Role, Scalar};
+use crate::model::{AgentId, FrameworkId, IndexSet, Name, Offer, Quantities, Resource, Role};
 
 /// About so many offers may be made in vain in one replay.
 const SPARE_OFFERS: f64 = 4.0e6;
@@ -67,7 +68,8 @@ impl Cluster {
     /// What is free on the agent has changed.
     pub(super) fn note_room(&mut self, id: &AgentId) {
         let Some((sparing, agent)) = self.sparing.as_mut().zip(self.agents.get(id)) else { return };
-        if !agent.is_retired && is_allocatable(&agent.free) && agent.free.contains(&sparing.least) {
+        if !agent.is_retired && self.flags.is_allocatable(&agent.free) && agent.free.contains(&sparing.least)
+        {
             sparing.open.insert(id.clone());
         } else {
             sparing.open.swap_remove(id);
@@ -78,7 +80,7 @@ impl Cluster {
     fn agents_to_offer(&mut self) -> Vec<AgentId> {
         let Some(sparing @ Sparing { open, .. }) = &self.sparing else {
             let available = self.agents.iter().filter(|(_, agent)| {
-                !agent.is_recovering && !agent.is_retired && is_allocatable(&agent.free)
+                !agent.is_recovering && !agent.is_retired && self.flags.is_allocatable(&agent.free)
             });
             let mut agents: Vec<AgentId> = available.map(|(id, _)| id.clone()).collect();
             self.random.shuffle(&mut agents);
@@ -113,29 +115,32 @@ impl Cluster {
             }
         }
 
-        let mut roles: BTreeMap<Role, Quantities> = BTreeMap::new();
-        let competing = self.frameworks.values().take_while(|_| order.len() > 1);
-        for (framework, role) in competing.filter_map(|f| Some((f, f.info.roles.first()?))) {
-            *roles.entry(role.clone()).or_default() += &framework.allocated;
-        }
-
+        let has_role_order = order.len() > 1 || !self.quotas.is_empty();
+        let mut roles = if has_role_order { Consumption::of(self) } else { Consumption::default() };
         let mut batches: BTreeMap<FrameworkId, Vec<Offer>> = BTreeMap::new();
         for agent in agents {
             if order.values().all(BTreeSet::is_empty) {
                 break;
             }
-            // Roles by their share. A framework's whole allocation counts toward its first role.
-            let firsts = order.iter().filter_map(|(role, members)| {
-                let first = members.iter().find(|(.., id)| self.takes(&self.frameworks[id], role, &agent))?;
-                Some((roles.get(role).map_or(0, share), first.clone(), role.clone()))
+            let mut by_share = Vec::from_iter(order.iter().filter(|(_, members)| !members.is_empty()));
+            by_share.sort_by_cached_key(|(role, members)| {
+                let weight = self.weights.get(*role).unwrap_or(&1.0);
+                let share = roles.held_by(role).dominant_fraction(&total) / weight;
+                let offers_so_far = members.first().map(|(_, allocations, _)| *allocations);
+                (!roles.is_under_guarantee(role, &self.quotas), share.to_bits(), offers_so_far)
             });
-            let Some((_, old_rank, role)) = firsts.min() else { continue };
+            let taker = by_share.into_iter().find_map(|(role, members)| {
+                let amounts = roles.offerable(role, &self.agents[&agent].free, &self.quotas);
+                let takes = |(.., id): &&Rank| self.takes(&self.frameworks[id], role, &agent, &amounts);
+                Some((members.iter().find(takes)?.clone(), role.clone(), amounts))
+            });
+            let Some((old_rank, role, amounts)) = taker else { continue };
             let id = &old_rank.2;
-            if let Some(own) = self.frameworks[id].info.roles.first().and_then(|role| roles.get_mut(role)) {
-                *own += &self.agents[&agent].free;
+            if let Some(own) = self.frameworks[id].info.roles.first() {
+                roles.add(own, &amounts);
             }
             let batch = batches.entry(id.clone()).or_default();
-            batch.extend(self.offer(id, role, agent));
+            batch.extend(self.offer(id, Offered { agent, role, amounts }));
             let takes_more = self
                 .sparing
                 .as_ref()
@@ -149,16 +154,19 @@ impl Cluster {
         batches
     }
 
-    fn takes(&self, framework: &Framework, role: &Role, id: &AgentId) -> bool {
-        let agent = &self.agents[id];
+    fn takes(&self, framework: &Framework, role: &Role, id: &AgentId, amounts: &Quantities) -> bool {
+        let is_kept = self.flags.filter_gpu_resources && !self.agents[id].total.get(&Name::Gpus).is_zero();
         let mut filters = framework.filters.get(&(id.clone(), role.clone())).into_iter().flatten();
-        (framework.info.takes_gpus || agent.total.get(&Name::Gpus).is_zero())
-            && !filters.any(|(refused, until)| self.now < *until && refused.contains(&agent.free))
+        (framework.info.takes_gpus || !is_kept)
+            && self.flags.is_allocatable(amounts)
+            && !filters.any(|(refused, until)| self.now < *until && refused.contains(amounts))
     }
 
-    fn offer(&mut self, framework: &FrameworkId, role: Role, id: AgentId) -> Option<Offer> {
-        let (framework, agent) = (self.frameworks.get_mut(framework)?, self.agents.get_mut(&id)?);
-        let amounts = std::mem::take(&mut agent.free);
+    fn offer(&mut self, framework: &FrameworkId, offered: Offered) -> Option<Offer> {
+        let Offered { agent: id, role, amounts } = offered;
+        let framework = self.frameworks.get_mut(framework)?;
+        let agent = self.agents.get_mut(&id)?;
+        agent.free -= &amounts;
         self.last_id += 1;
         self.spent.offers += 1;
         let offer = Offer {
@@ -175,8 +183,4 @@ impl Cluster {
         self.note_room(&offer.agent);
         Some(offer)
     }
-}
-
-fn is_allocatable(free: &Quantities) -> bool {
-    free.get(&Name::Cpus) >= Scalar::from_f64(0.01) || free.get(&Name::Mem) >= Scalar::ONE * 32
 }

@@ -246,6 +246,61 @@ fn a_job_that_can_use_few_agents_gets_those_and_wastes_none_of_the_rest() {
 }
 
 #[test]
+fn jobs_with_placement_rules_of_their_own_get_as_much_as_without_the_gate() {
+    let hosts = || (0..200).step_by(3).map(|number| format!("agent{number}")).collect();
+    let all =
+        jobs(20, |n| if n < 5 { Job { hosts: hosts(), ..job(n, 4.0, 40.0) } } else { job(n, 4.0, 40.0) });
+    let [alone, gated] = [ALONE, ""].map(|config| play(200, config, &all).cpus[..5].iter().sum::<f64>());
+    println!("figures: own placement {gated:.0} {alone:.0}");
+    assert!(gated >= 0.9 * alone, "{gated:.0} cpus against {alone:.0}");
+}
+
+#[test]
+fn a_master_with_a_long_allocation_interval_gets_few_revives() {
+    let mut world = World::new(&agents(200, 4.0, 65536.0), &rule("*", "limits.cpus = 100"), 1);
+    world.cluster.flags.allocation_interval = seconds(10.0);
+    let players =
+        Vec::from_iter((0..6).map(|n| world.join(job(n, 1.0, 20.0).wanting(50 + 50 * (n as u64 % 2)))));
+    (0..4).for_each(|_| _ = world.join(Job::idle("idle")));
+    world.pass(8.0);
+    let before = world.cluster.spent.revives;
+    let work = measure(&mut world, &players, 30.0).work();
+    let revives = world.cluster.spent.revives - before;
+    println!("figures: long interval {revives} {work:.0}");
+    assert!(revives <= 12 && work >= 0.75 * 450.0, "{revives} revives in a minute, and {work:.0} cpus");
+}
+
+#[test]
+fn capped_jobs_beside_weighted_ones_cost_those_little() {
+    let weights = [1.0, 2.0, 4.0].repeat(3);
+    let rules =
+        weights.iter().enumerate().map(|(n, weight)| rule(&format!("job{n}"), &format!("weight = {weight}")));
+    let mut world = cluster(200, &(rules.collect::<String>() + &rule("capped", "limits.cpus = 16")));
+    let capped = [0; 10].map(|_| world.join(churning(Job::greedy("capped", 4.0, 1024.0), 20.0)));
+    let players = Vec::from_iter((0..9).map(|n| world.join(job(n, 8.0, 15.0))));
+    let outcome = measure(&mut world, &players, 30.0);
+    let (misplaced, busy) = (outcome.misplaced(&weights), outcome.work() / 3040.0);
+    let of_caps = capped.iter().map(|job| world.mean(*job, &Name::Cpus)).sum::<f64>() / 160.0;
+    println!("figures: capped beside weighted {misplaced:.3} {busy:.3} {of_caps:.3}");
+    assert!(misplaced <= 0.04 && busy >= 0.88 && of_caps >= 0.8, "{misplaced:.3} {busy:.3} {of_caps:.3}");
+}
+
+#[test]
+fn a_guarantee_is_nearly_met_for_large_tasks_among_small_and_short_ones() {
+    let groups = "[groups.job1]\nguarantees.cpus = 100\n[groups.job0]\nlimits.cpus = 16";
+    let all = [job(0, 2.0, 3.0), job(1, 4.0, 6.0), job(2, 2.0, 3.0)];
+    let by_name = rule("*", "group = '{name}'");
+    let machine = [("cpus", 16.0), ("mem", 65536.0), ("disk", 100_000.0)];
+    let mut world = World::new(&vec![machine.into(); 10], &by_name, 1);
+    let players = all.map(|job| world.join(job));
+    world.pass(28.0);
+    world.set_policy(&(by_name + groups));
+    let outcome = measure(&mut world, &players, 9.0);
+    println!("figures: guarantee {:.1?}", outcome.cpus);
+    assert!(outcome.cpus[1] >= 85.0 && outcome.work() >= 0.88 * 160.0, "{:.1?}", outcome.cpus);
+}
+
+#[test]
 fn hoarders_cost_a_large_cluster_little() {
     let mut world = cluster(200, "");
     (0..10).for_each(|_| _ = world.join(Job { otherwise: Otherwise::Hoard, ..Job::idle("hoarder") }));

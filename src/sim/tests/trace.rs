@@ -71,7 +71,7 @@ impl Trace {
         }
         for status in engine.frameworks(None) {
             let sentences = engine.explain(&status.id, "config".as_ref()).unwrap().sentences();
-            let figures = (status.wants_more, status.strikes, status.oldest_offer, status.waiting);
+            let figures = (status.strikes, status.oldest_offer, status.waiting);
             let (id, reason, used, offered) = (&status.id, status.reason, &status.used, &status.offered);
             self.note(now, format_args!("view {id} {reason} ({used}) ({offered}) {figures:?} {sentences:?}"));
         }

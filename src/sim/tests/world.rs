@@ -108,6 +108,7 @@ pub(super) struct World {
     /// Counts the gate's restarts, so that one run does not get another's snapshot.
     run: u32,
     is_polling: bool,
+    is_quiet: bool,
     wants_tasks: bool,
     /// How many snapshots had the tasks.
     pub task_polls: u32,
@@ -151,6 +152,7 @@ impl World {
             records: Vec::new(),
             run: 0,
             is_polling: false,
+            is_quiet: false,
             wants_tasks: true,
             task_polls: 0,
             gate_runs: 0,
@@ -176,6 +178,12 @@ impl World {
     /// Has the engine tally from now on, as the gate does.
     pub(super) fn with_accounting(mut self) -> Self {
         self.at(self.now, Step::Tally);
+        self
+    }
+
+    /// For a long run of many: it keeps no means, marks or decisions, unless `DECISIONS` is set.
+    pub(super) fn quiet(mut self) -> Self {
+        self.is_quiet = std::env::var_os("DECISIONS").is_none();
         self
     }
 
@@ -357,7 +365,7 @@ impl World {
         let reply = self.engine.handle(self.now, input);
         self.inputs += 1;
         // Not after each, which would take most of the time.
-        if self.inputs.is_multiple_of(7 + self.cluster.agents.len().pow(2) as u64) {
+        if self.inputs.is_multiple_of(7 + 10 * self.cluster.agents.len() as u64) {
             self.engine.check_invariants();
         }
         reply
@@ -368,7 +376,7 @@ impl World {
     }
 
     fn move_to(&mut self, now: Instant) {
-        while self.sampled + SAMPLE_INTERVAL <= now {
+        while !self.is_quiet && self.sampled + SAMPLE_INTERVAL <= now {
             self.sampled += SAMPLE_INTERVAL;
             for player in 0..self.players.len() {
                 for (name, amount) in self.used(player).iter() {

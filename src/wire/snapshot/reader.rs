@@ -7,15 +7,17 @@ use std::sync::Arc;
 
 use crate::model::{
     AgentCondition, AgentId, AgentProfile, AgentState, ExecutorState, FrameworkId, FrameworkState, Resource,
-    Snapshot, TaskId, TaskRun, TaskState,
+    Role, Snapshot, TaskId, TaskRun, TaskState,
 };
+use crate::text::bounded;
 use crate::wire::event::is_live;
 use crate::wire::parts::{read_executor, read_framework, read_host};
 use crate::wire::protobuf::{self, Header};
 use crate::wire::schema::pb::drain_info::DrainState;
 use crate::wire::schema::{
-    Field, agent_entry, agent_info, agent_list, drain_info, executor_entry, executor_info, executor_list,
-    framework_entry, framework_list, operator_response, state, task, task_list, task_status, time_info,
+    Field, agent_entry, agent_info, agent_list, allocation, drain_info, executor_entry, executor_info,
+    executor_list, framework_entry, framework_list, operator_response, resource, state, task, task_list,
+    task_status, time_info,
 };
 use crate::wire::trial::read_profile;
 use crate::wire::{Encoding, Error, Message, Result};
@@ -77,6 +79,7 @@ pub(crate) struct Reader {
     runs: HashMap<FrameworkId, Vec<TaskRun>>,
     /// One copy of each does for all the tasks that have it.
     agents: HashSet<AgentId>,
+    roles: HashSet<Role>,
     resources: HashSet<Arc<[Resource]>>,
     profiles: HashSet<Arc<AgentProfile>>,
 }
@@ -155,6 +158,7 @@ impl Reader {
         let task = TaskState {
             id,
             agent: share(&mut self.agents, entry.required_id(task::AGENT_ID)?),
+            role: share(&mut self.roles, allocated_role(&entry, task::RESOURCES)?),
             executor: entry.id(task::EXECUTOR_ID)?,
             resources: share(&mut self.resources, resources.into()),
             ports,
@@ -180,7 +184,8 @@ impl Reader {
     fn read_executor(&mut self, entry: Message<'_>) -> Result<()> {
         let info = entry.required(executor_entry::EXECUTOR_INFO)?;
         let agent = share(&mut self.agents, entry.required_id(executor_entry::AGENT_ID)?);
-        let state = ExecutorState { agent, executor: read_executor(&info)? };
+        let role = share(&mut self.roles, allocated_role(&info, executor_info::RESOURCES)?);
+        let state = ExecutorState { agent, role, executor: read_executor(&info)? };
         self.executors.extend(info.id(executor_info::FRAMEWORK_ID)?.map(|owner| (owner, state)));
         Ok(())
     }
@@ -246,6 +251,18 @@ fn framework_state(entry: &Message<'_>) -> Result<(FrameworkId, FrameworkState)>
 }
 
 /// The times of a task's first update and of its terminal one. Each is infinite if there is none.
+fn allocated_role(entry: &Message<'_>, resources: Field) -> Result<Role> {
+    let mut role = None;
+    entry.list(resources, |resource| {
+        if role.is_none() {
+            let text = resource.message_or_empty(resource::ALLOCATION_INFO)?.string(allocation::ROLE)?;
+            role = text.as_deref().map(bounded);
+        }
+        Ok(())
+    })?;
+    Ok(role.unwrap_or_default().as_str().into())
+}
+
 fn start_and_end(task: &Message<'_>) -> Result<(f64, f64)> {
     let updates = task.list(task::STATUSES, |status| {
         let is_terminal = !status.enumeration(task_status::STATE)?.is_none_or(is_live);

@@ -56,7 +56,7 @@ impl Framework {
     }
 
     pub(in crate::engine::state) fn mark_identity(&mut self) -> Option<Mark> {
-        let is_rigid = self.demand.is_rigid;
+        let is_rigid = self.demand.is_rigid();
         self.info.id.as_ref().filter(|_| self.marked.is_rigid.replace(is_rigid) != Some(is_rigid))?;
         let is_bypassing = !self.sync.was_served;
         let recorded = RecordedFramework {

@@ -57,18 +57,20 @@ impl Ledger {
         last_tick: &mut Tick,
     ) {
         let released = self.released.take().unwrap_or_default().processes;
-        let running = |agent, resources, ports| Charge {
+        let running = |agent, role, resources, ports| Charge {
+            role,
             ports,
             state: ChargeState::Running,
             ..Charge::launching(agent, resources, asked)
         };
-        let tasks = listed.tasks.into_iter().map(|TaskState { id, agent, executor, resources, ports }| {
-            (Process::Task(id), Charge { executor, ..running(agent, resources, ports) })
-        });
-        let executors = listed.executors.into_iter().map(|ExecutorState { agent, executor }| {
+        let tasks =
+            listed.tasks.into_iter().map(|TaskState { id, agent, role, executor, resources, ports }| {
+                (Process::Task(id), Charge { executor, ..running(agent, role, resources, ports) })
+            });
+        let executors = listed.executors.into_iter().map(|ExecutorState { agent, role, executor }| {
             let Executor { id, resources, ports, runs_groups, .. } = executor;
             let process = Process::Executor(agent.clone(), id);
-            (process, Charge { runs_groups, ..running(agent, resources.into(), ports) })
+            (process, Charge { runs_groups, ..running(agent, role, resources.into(), ports) })
         });
 
         let mut confirmed = Vec::new();

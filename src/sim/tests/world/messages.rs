@@ -216,6 +216,7 @@ impl World {
                 Effect::Used(posting) => {
                     *self.usage.entry(posting.account.name.clone()).or_default() += &posting.usage
                 }
+                Effect::Marked(_) | Effect::Decided(_) if self.is_quiet => {}
                 Effect::Marked(mark) => self.marks.push((mark, self.time())),
                 Effect::AccountOpened(..) | Effect::Departed(..) => {}
                 Effect::Decided(decision) => {

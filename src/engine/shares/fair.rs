@@ -1,0 +1,123 @@
+//! Fair shares: the pouring from an empty cluster, onto the pools that each framework can reach.
+
+use slotmap::SecondaryMap;
+use smallvec::SmallVec;
+
+use super::pouring::{Pouring, VesselId};
+use super::reach::is_offered_kind;
+use crate::engine::state::{Framework, Member, NodeKey, State};
+use crate::engine::tuning::DROPS_IN_A_CPU;
+use crate::model::{IndexMap, Name, Quantities, Role, Scalar, Supply};
+
+/// What each group and framework is due.
+pub(in crate::engine) type Portions = SecondaryMap<NodeKey, Quantities>;
+
+/// It has all that it needs of the state, so it can be finished outside the engine's lock.
+pub(in crate::engine) struct Division {
+    pouring: Pouring,
+    claimants: IndexMap<VesselId, Claimant>,
+    pools: Vec<Supply>,
+    /// The cluster less what those use who take no part.
+    left: Quantities,
+}
+
+struct Claimant {
+    /// A small part of its task. A fair share is not rounded to whole tasks, or it would jump with their size.
+    drop: Quantities,
+    /// Each with a role in which it reaches that pool. The last is tried first.
+    pools: SmallVec<[(usize, Role); 2]>,
+}
+
+impl Division {
+    /// One that takes part and does not want more is due at most what it uses.
+    pub(in crate::engine) fn new(
+        state: &State,
+        takes_part: impl Fn(&Framework) -> bool,
+        wants_more: impl Fn(Member<'_>) -> bool,
+    ) -> Self {
+        let mut pools = Vec::from_iter(state.agents().pools().iter());
+        // What few can reach goes first, so that the rest is left for those who can reach nothing else.
+        pools.sort_by_key(|(kind, _)| (kind.keepers.is_some(), kind.has_gpus, kind.is_remote));
+        let others = state.members().filter(|member| !takes_part(member));
+        let left = others.fold(state.groups().total().clone(), |left, other| left - &other.held());
+        let mut division = Self {
+            pouring: Pouring::new(state, left.clone()),
+            claimants: IndexMap::default(),
+            pools: pools.iter().map(|(_, supply)| supply.clone()).collect(),
+            left,
+        };
+        for framework in state.members().filter(|member| takes_part(member)) {
+            let used = without_tasks(framework.held());
+            let leaf = division.pouring.add(state, framework);
+            let task = if wants_more(framework) {
+                typical_task(&framework, state.groups().total())
+            } else {
+                division.pouring.limit(leaf, chiefly(&used));
+                used
+            };
+            let mut reached = SmallVec::new();
+            for (index, (kind, _)) in pools.iter().enumerate() {
+                if kind.admits(framework.group()) && is_offered_kind(state, &framework, kind) {
+                    reached.extend(framework.roles().iter().map(|role| (index, role.clone())));
+                }
+            }
+            let drop = task.scaled((DROPS_IN_A_CPU * task.get(&Name::Cpus).to_f64().max(1.0)).recip());
+            division.claimants.insert(leaf, Claimant { drop, pools: reached });
+        }
+        division
+    }
+
+    pub(in crate::engine) fn size(&self) -> usize {
+        self.claimants.len()
+    }
+
+    pub(in crate::engine) fn finish(mut self) -> Portions {
+        self.pouring.line_up(self.claimants.iter().map(|(leaf, claimant)| (*leaf, claimant.drop.clone())));
+        while let Some(leaf) = self.pouring.first() {
+            match self.draw(leaf) {
+                Some(amounts) => self.pouring.give(leaf, &amounts),
+                None => self.pouring.retire(leaf),
+            }
+        }
+        self.pouring.holdings()
+    }
+
+    /// Takes the framework's next batch out of a pool.
+    fn draw(&mut self, leaf: VesselId) -> Option<Quantities> {
+        let Claimant { drop, pools } = self.claimants.get_mut(&leaf)?;
+        let headroom = self.pouring.headroom(leaf);
+        loop {
+            let (index, role) = pools.last()?;
+            let room = self.pools[*index].usable_by(role).within(&self.left);
+            if room.within(&headroom).contains(drop) {
+                let batch = &*drop * self.pouring.safe_batch(leaf, &room).count(drop).max(1);
+                self.pools[*index].take(role, &batch);
+                self.left -= &batch;
+                return Some(batch);
+            }
+            pools.pop();
+        }
+    }
+}
+
+/// With nothing to go by, a cpu and its part of the cluster's memory.
+fn typical_task(framework: &Framework, total: &Quantities) -> Quantities {
+    framework.need().unwrap_or_else(|| {
+        let cpus = total.get(&Name::Cpus).count(Scalar::ONE).unwrap_or(1).max(1);
+        let memory = total.get(&Name::Mem).split(cpus).floor();
+        [(Name::Cpus, Scalar::ONE), (Name::Mem, memory)].into_iter().collect()
+    })
+}
+
+/// The cpus alone if there are any, so that rounding in another resource does not cost the last drop.
+fn chiefly(amounts: &Quantities) -> Quantities {
+    match amounts.get(&Name::Cpus) {
+        Scalar::ZERO => amounts.clone(),
+        cpus => Quantities::of(Name::Cpus, cpus),
+    }
+}
+
+fn without_tasks(amounts: Quantities) -> Quantities {
+    let resources = amounts.iter().filter(|(name, _)| **name != Name::Tasks);
+    resources.map(|(name, amount)| (name.clone(), amount)).collect()
+}

@@ -1,0 +1,34 @@
+//! The tasks that have just ended. They are the forecast of what will be freed next.
+
+use std::collections::VecDeque;
+use std::time::Instant;
+
+use crate::engine::ids::FrameworkKey;
+use crate::engine::tuning::MOST_FORECAST_ENDS;
+use crate::model::{AgentId, Role, Supply};
+
+#[derive(Clone)]
+pub(in crate::engine) struct End {
+    pub at: Instant,
+    pub owner: FrameworkKey,
+    pub role: Role,
+    pub agent: AgentId,
+    pub supply: Supply,
+}
+
+#[derive(Default)]
+pub(in crate::engine) struct Turnover(VecDeque<End>);
+
+impl Turnover {
+    pub(super) fn note(&mut self, end: End) {
+        if self.0.len() == MOST_FORECAST_ENDS {
+            self.0.pop_front();
+        }
+        self.0.push_back(end);
+    }
+
+    /// The latest first.
+    pub(in crate::engine) fn latest(&self) -> impl Iterator<Item = &End> {
+        self.0.iter().rev()
+    }
+}

@@ -1,0 +1,81 @@
+//! What lies idle through the gate's own doing, and the allowance for it.
+
+use std::time::Duration;
+
+use crate::engine::tuning::{Tuning, WASTE_MEMORY};
+
+/// Each has its own part of the allowance, so that neither can crowd the other out.
+#[derive(Clone, Copy)]
+pub(in crate::engine) enum Cause {
+    /// Offers that go back for a rival, and holds.
+    Shares,
+    /// Offers to frameworks that were revived only to see what is free.
+    Looks,
+}
+
+pub(in crate::engine) struct Waste([Account; 2]);
+
+struct Account {
+    /// The part of the cluster that may lie idle on average.
+    allowance: f64,
+    /// What has been wasted and not yet earned back, in seconds of the whole cluster.
+    debt: f64,
+}
+
+impl Waste {
+    pub(super) fn new(tuning: &Tuning) -> Self {
+        Self(
+            [tuning.waste_for_shares, tuning.waste_for_looks]
+                .map(|allowance| Account { allowance, debt: 0.0 }),
+        )
+    }
+
+    /// From 0 to 1.
+    pub(in crate::engine) fn spent(&self, cause: Cause) -> f64 {
+        let account = &self.0[cause as usize];
+        (account.debt / account.capacity()).min(1.0)
+    }
+
+    pub(in crate::engine) fn is_spent(&self, cause: Cause) -> bool {
+        self.spent(cause) >= 1.0
+    }
+
+    /// This part of the cluster lies idle for so long.
+    pub(in crate::engine) fn charge(&mut self, cause: Cause, part: f64, time: Duration) {
+        let account = &mut self.0[cause as usize];
+        // One large loss must not switch shares or looks off for long.
+        account.debt = (account.debt + part * time.as_secs_f64()).min(1.25 * account.capacity());
+    }
+
+    pub(super) fn pass(&mut self, time: Duration) {
+        for account in &mut self.0 {
+            account.debt = (account.debt - account.allowance * time.as_secs_f64()).max(0.0);
+        }
+    }
+}
+
+impl Account {
+    fn capacity(&self) -> f64 {
+        self.allowance * WASTE_MEMORY.as_secs_f64()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_is_spent_only_by_waste_above_the_allowance_and_comes_back() {
+        let second = Duration::from_secs(1);
+        for (part, is_spent) in [(0.04, false), (0.2, true)] {
+            let mut waste = Waste::new(&Tuning { waste_for_shares: 0.05, ..Tuning::default() });
+            for _ in 0..600 {
+                waste.pass(second);
+                waste.charge(Cause::Shares, part, second);
+            }
+            assert_eq!((waste.is_spent(Cause::Shares), waste.spent(Cause::Looks)), (is_spent, 0.0));
+            waste.pass(2 * WASTE_MEMORY);
+            assert_eq!(waste.spent(Cause::Shares), 0.0);
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Starts and ends the holds that gather room for large tasks. The survey says who gets one.
+
+use std::time::Duration;
+
+use crate::engine::reason::Reason;
+use crate::engine::shares::{NewHold, Plan};
+use crate::engine::state::{Cause, Earmark, Edit, Event, State};
+use crate::engine::tuning::{HOLD_EXTENSIONS, LONGEST_HOLD_PAUSE, Span};
+use crate::model::{Offer, Quantities};
+
+/// `elapsed` is the time since the last round.
+pub(super) fn follow(state: &mut State, plan: &Plan, elapsed: Duration) {
+    let held = state.with_earmark().flat_map(|owner| owner.earmarks.all());
+    let mut idle = Quantities::default();
+    for hold in held {
+        let unused = state.agents().get(&hold.agent).map(|agent| agent.unused().total()).unwrap_or_default();
+        idle += &hold.need.map(|name, need| need.min(unused.get(name)));
+    }
+    let part = idle.dominant_fraction(state.groups().total());
+    state.waste_mut().charge(Cause::Shares, part, elapsed);
+
+    for hold in &plan.holds {
+        let is_free = state.agents().get(&hold.agent).is_some_and(|agent| agent.earmarked_for().is_none());
+        if is_free && state.get(hold.key).is_some() {
+            begin(&mut state.edit(hold.key), hold);
+        }
+    }
+    for key in &plan.gathering {
+        if state.get(*key).is_some_and(|framework| !framework.earmarks.is_gathering_headroom) {
+            state.edit(*key).framework_mut().earmarks.is_gathering_headroom = true;
+        }
+    }
+    for key in &plan.stalled {
+        if state.get(*key).is_some_and(|framework| framework.earmarks.is_gathering_headroom) {
+            give_up_headroom(&mut state.edit(*key));
+        }
+    }
+}
+
+/// Gives up those on whose agents nothing has ended for `keep_room`, and leaves each such agent alone for ever longer.
+pub(in crate::engine) fn expire_holds(edit: &mut Edit<'_>) {
+    let now = edit.now();
+    while let Some(stalled) = edit.framework().earmarks.all().iter().find(|one| one.deadline() <= now) {
+        let Earmark { agent, role, .. } = stalled.clone();
+        let pause = pause_after_failure(edit);
+        let framework = edit.framework_mut();
+        framework.declines.entry(&agent, &role, now).hold_pause.extend(pause, now);
+        framework.demand.observe(Event::HoldFailed, now);
+        edit.decide(Reason::RoomKept, "give up the room, since the tasks in its way do not end");
+        edit.release_earmark(&agent);
+    }
+}
+
+/// An offer is about to be shown, which ends the hold on its agent if the task fits it.
+pub(super) fn note_shown(edit: &mut Edit<'_>, offer: &Offer) {
+    let Some(owner) = edit.agents().get(&offer.agent).and_then(|agent| agent.earmarked_for()) else { return };
+    let Some(hold) = edit[owner].earmarks.on(&offer.agent) else { return };
+    if offer.resources.total().within(&edit.headroom(edit.framework().member_for(offer))).contains(&hold.need)
+    {
+        edit.edit(owner).release_earmark(&offer.agent);
+    }
+}
+
+fn begin(edit: &mut Edit<'_>, NewHold { role, agent, need, .. }: &NewHold) {
+    let now = edit.now();
+    let patience = edit.framework().rule.settings.keep_room;
+    let host = edit.agents().get(agent).map(|agent| agent.host.name().escape_debug().to_string());
+    edit.add_earmark(Earmark {
+        agent: agent.clone(),
+        role: role.clone(),
+        need: need.clone(),
+        size: edit.framework().demand.size(),
+        stalls_at: now + patience,
+        ends_at: now + patience * HOLD_EXTENSIONS,
+    });
+    edit.decide(Reason::RoomKept, format_args!("keep {} until {need} is free", host.unwrap_or_default()));
+}
+
+fn give_up_headroom(edit: &mut Edit<'_>) {
+    let now = edit.now();
+    let pause = pause_after_failure(edit);
+    let framework = edit.framework_mut();
+    framework.earmarks.is_gathering_headroom = false;
+    framework.earmarks.headroom_pause.extend(pause, now);
+    framework.demand.observe(Event::HoldFailed, now);
+    edit.decide(Reason::RoomKept, "give up the headroom, since the tasks in its way do not end");
+}
+
+fn pause_after_failure(edit: &Edit<'_>) -> Span {
+    Span { shortest: edit.framework().rule.settings.keep_room * HOLD_EXTENSIONS, longest: LONGEST_HOLD_PAUSE }
+}

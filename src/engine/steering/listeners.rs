@@ -1,0 +1,252 @@
+//! Who stops listening, so that the master offers an agent to someone else.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Steering;
+use super::runs::Runs;
+use crate::engine::ids::FrameworkKey;
+use crate::engine::reason::Reason;
+use crate::engine::share;
+use crate::engine::shares::{Grant, Plan};
+use crate::engine::state::{Edit, Event, Framework, Meant, Member, MemberId, Outcome, State, Wants};
+use crate::engine::tuning::{BAR, LONG_WAIT, RUN_GAP, SLOW_MASTER};
+use crate::model::{AgentId, Offer, Role};
+
+/// Who waits for room that is meant for them.
+#[derive(Default)]
+struct Pressure {
+    /// Of those that surely want more, one and the first that is not its equal.
+    claimants: Vec<MemberId>,
+    /// The largest share of one that is passed over. The master prefers all that have less.
+    highest_passed_over: Option<f64>,
+    /// The same, of those that surely want more or have waited for long.
+    highest_pressing: Option<f64>,
+    /// Whether one has waited for several runs.
+    is_lasting: bool,
+    /// Whether room is short, and one has wanted more for several runs. New demand is often for just one task.
+    has_steady_claimant: bool,
+}
+
+/// Suppresses those that are in the way of the plan, and returns those that the master has passed over.
+pub(super) fn follow(state: &mut State, plan: &Plan, runs: &Runs) -> Vec<FrameworkKey> {
+    review_meant_room(state, plan, runs);
+    let now = state.now();
+    let mut passed_over = Vec::new();
+    let mut pressure = Pressure::default();
+    let mut others = Vec::new();
+    for key in Vec::from_iter(state.indexes().eligible.iter().copied()) {
+        let is_granted = |member: &Member<'_>| plan.grants.contains_key(&member.id());
+        let is_waiting = state[key].members().any(|member| is_granted(&member) && !member.is_kept_out());
+        let outcome = state.attendance_mut(key).end_round(is_waiting, now);
+        let framework = &state[key];
+        if framework.attendance.waiting_since().is_some_and(|since| is_passed_over(state, since, runs)) {
+            pressure.note_passed_over(state, framework);
+            passed_over.push(key);
+        }
+        for member in framework.members() {
+            match plan.grants.get(&member.id()) {
+                Some(Grant::Share) => pressure.note_claimant(state, member),
+                None if !member.is_kept_out() => others.push((member.id(), outcome)),
+                _ => {}
+            }
+        }
+    }
+    pressure.has_steady_claimant &= plan.targets.is_room_short;
+    for (id, outcome) in others {
+        let Some(member) = state.member(id).filter(|member| pressure.is_against(state, *member, outcome))
+        else {
+            continue;
+        };
+        for role in Vec::from_iter(member.open_roles().cloned()) {
+            suppress(&mut state.edit(id.key), &role, runs);
+        }
+    }
+    passed_over
+}
+
+/// The master keeps offering what was freed for `key` to others, so those that it prefers stop listening.
+pub(in crate::engine) fn clear_the_way(state: &mut State, steering: &Steering, key: FrameworkKey) {
+    let own = masters_share(state, &state[key]);
+    let eligible = state.indexes().eligible.iter().copied();
+    for other in Vec::from_iter(eligible.filter(|other| masters_share(state, &state[*other]) <= own)) {
+        let mut edit = state.edit(other);
+        suppress_all_roles(&mut edit, &steering.runs);
+        edit.framework_mut().calls.is_yielding = true;
+    }
+}
+
+/// Declines an offer that the framework never saw, with `filter` unless its own covers the offer.
+pub(in crate::engine) fn send_back(
+    edit: &mut Edit<'_>,
+    steering: &Steering,
+    offer: Arc<Offer>,
+    reason: Reason,
+    filter: Duration,
+) {
+    let now = edit.now();
+    let role = edit.framework().role_of(&offer);
+    let is_meant = edit.agents().get(&offer.agent).and_then(|agent| agent.meant_for()) == Some(edit.key());
+    let has_room = offer.resources.total().can_run_a_task();
+    // Reviving it again for what it cannot be shown would spin.
+    let is_about_this_offer = matches!(reason, Reason::Filtered | Reason::BelowMinOffer | Reason::Penalised);
+    if is_meant && has_room && is_about_this_offer && edit.framework().can_use(offer.resources.total()) {
+        bar(edit, &offer.agent, &role);
+    }
+    let framework = edit.framework();
+    // The master prefers one with a small share, and so offers it far more than its limits let it take.
+    let has_use_for_next_run = framework.demand.ends_within(steering.pace(), now) >= 1.0;
+    let is_crowding = reason.is_limit()
+        && !has_use_for_next_run
+        && has_room
+        && steering.is_in_short_supply(edit, edit.key(), &offer);
+    let stops_listening = match reason {
+        // With a task about to end it would miss a run, and one that sits on its headroom soon has it back.
+        _ if reason.is_limit() => {
+            (is_crowding || !framework.is_churning(now))
+                && !framework.offers.has_shown()
+                && !edit.awaits_headroom(framework.member_in(&role))
+        }
+        Reason::Paused | Reason::Queued | Reason::UsageUnknown | Reason::OverBudget => true,
+        Reason::Hoarding | Reason::Yielding => true,
+        _ => false,
+    };
+    let own_filter = framework
+        .declines
+        .get(&offer.agent, &role)
+        .filter(|decline| reason == Reason::Filtered && decline.amounts.contains(offer.resources.total()));
+    let own_filter = own_filter.map(|decline| decline.refused_until.saturating_duration_since(now));
+    let has_only_looked = framework.demand.waiting_since() < framework.calls.revived_at;
+    let lasting_headroom = || edit.groups().lasting_headroom(framework.member_in(&role).node());
+    if is_crowding || has_only_looked && !framework.has_room_in(&lasting_headroom()) {
+        steering.charge_lost_run(edit, &offer, now);
+    }
+    if stops_listening {
+        suppress(edit, &role, &steering.runs);
+        edit.framework_mut().calls.is_yielding = reason == Reason::Yielding;
+        edit.framework_mut().calls.is_crowding = is_crowding;
+    }
+    let framework = edit.framework_mut();
+    if has_room {
+        framework.attendance.note(Outcome::Wasted);
+    }
+    if own_filter.is_none() {
+        framework.calls.note_gate_filter(now + filter);
+    }
+    framework.calls.decline(offer, own_filter.unwrap_or(filter));
+}
+
+/// The gate may soon have to stop reading the framework's stream, so no more offers are to go into that.
+pub(in crate::engine) fn note_backlog(edit: &mut Edit<'_>, steering: &Steering, is_behind: bool) {
+    let now = edit.now();
+    edit.framework_mut().has_backlog = is_behind;
+    if !is_behind {
+        edit.framework_mut().demand.observe(Event::Released, now);
+    } else if edit.framework().is_enforced() {
+        suppress_all_roles(edit, &steering.runs);
+        edit.decide(Reason::Hoarding, "show it no offers until it has read its events");
+    }
+}
+
+/// The framework loses its claim on the agent, for ever longer.
+pub(super) fn bar(state: &mut Edit<'_>, id: &AgentId, role: &Role) {
+    let now = state.now();
+    state.framework_mut().declines.entry(id, role, now).bar.extend(BAR, now);
+}
+
+/// Room that the master has offered to nobody for two runs is out of reach of the one that it was meant for.
+fn review_meant_room(state: &mut State, plan: &Plan, runs: &Runs) {
+    let now = state.now();
+    let patience = 2 * runs.longest_gap(state);
+    for (id, taker) in &plan.idle {
+        let listening = taker.as_ref().filter(|(key, role)| {
+            state.get(*key).is_some_and(|framework| !framework.member_in(role).is_kept_out())
+        });
+        let Some(agent) = state.agents_mut().get_mut(id) else { continue };
+        let earlier = agent.meant.take();
+        let Some((key, role)) = listening else { continue };
+        let since =
+            earlier.filter(|earlier| earlier.key == *key).and_then(|earlier| earlier.since).unwrap_or(now);
+        if now < since + patience {
+            agent.meant = Some(Meant { key: *key, since: Some(since) });
+        } else {
+            bar(&mut state.edit(*key), id, role);
+        }
+    }
+}
+
+/// Whether a whole run has gone by since then.
+fn is_passed_over(state: &State, since: Instant, runs: &Runs) -> bool {
+    let had_run = since + runs.latency() < runs.began() && runs.began() + RUN_GAP <= state.now();
+    had_run || since + runs.longest_gap(state) <= state.now()
+}
+
+impl Pressure {
+    fn claimants<'a>(&self, state: &'a State) -> impl Iterator<Item = Member<'a>> {
+        self.claimants.iter().filter_map(|id| state.member(*id))
+    }
+
+    fn note_claimant(&mut self, state: &State, framework: Member<'_>) {
+        self.has_steady_claimant |=
+            framework.demand.sure_since().is_some_and(|since| since + patience(state) <= state.now());
+        let is_new_kind = self.claimants(state).all(|other| !state.are_equals(other, framework));
+        if is_new_kind && self.claimants.len() < 2 {
+            self.claimants.push(framework.id());
+        }
+    }
+
+    fn note_passed_over(&mut self, state: &State, framework: &Framework) {
+        let share = masters_share(state, framework);
+        let raise = |highest: &mut Option<f64>| *highest = Some(highest.unwrap_or(share).max(share));
+        raise(&mut self.highest_passed_over);
+        self.is_lasting |=
+            framework.attendance.waiting_since().is_some_and(|since| since + patience(state) <= state.now());
+        let has_waited_long = framework.demand.next_look().is_some_and(|due| due + LONG_WAIT <= state.now());
+        if framework.demand.wants() == Wants::Surely || has_waited_long {
+            raise(&mut self.highest_pressing);
+        }
+    }
+
+    /// For a framework that the plan gives nothing.
+    fn is_against(&self, state: &State, framework: Member<'_>, outcome: Outcome) -> bool {
+        // Coming back takes a run or two, which is dear for one that is about to launch.
+        let is_churning = framework.is_churning(state.now());
+        let passed_over = if is_churning { self.highest_pressing } else { self.highest_passed_over };
+        let has_wasted = outcome == Outcome::Wasted;
+        if framework.demand.wants() != Wants::Surely {
+            let is_preferred = passed_over.is_some_and(|highest| masters_share(state, &framework) <= highest);
+            let is_in_the_way =
+                has_wasted || framework.demand.wants() == Wants::No && framework.offers.has_shown();
+            return is_preferred || is_in_the_way && (self.has_steady_claimant || passed_over.is_some());
+        }
+        // Between equals that want more, the master's choice stands.
+        let has_unequal_rival = self.claimants(state).any(|other| !state.are_equals(other, framework));
+        let is_launching =
+            framework.demand.waiting_since().is_some_and(|since| state.now() < since + patience(state));
+        outcome != Outcome::NoOffer && has_unequal_rival || has_wasted && self.is_lasting && !is_launching
+    }
+}
+
+fn patience(state: &State) -> Duration {
+    state.flags().allocation_interval.mul_f64(state.tuning().patience)
+}
+
+fn masters_share(state: &State, framework: &Framework) -> f64 {
+    share::dominant(framework.ledger.usage(), state.groups().total())
+}
+
+fn suppress_all_roles(edit: &mut Edit<'_>, runs: &Runs) {
+    for role in Vec::from_iter(edit.framework().open_roles().cloned()) {
+        suppress(edit, &role, runs);
+    }
+}
+
+/// Leaves alone a role with reservations or volumes, whose owner must always get to see them,
+/// one that waits for a launch in hand, and anyone that a slow master could not bring back soon.
+fn suppress(edit: &mut Edit<'_>, role: &Role, runs: &Runs) {
+    let is_launching = !edit.framework().trials.launches().is_empty();
+    if !edit.agents().has_reservations_of(role) && !is_launching && runs.latency() < SLOW_MASTER {
+        let now = edit.now();
+        edit.framework_mut().calls.suppress_by_gate(role, now);
+    }
+}

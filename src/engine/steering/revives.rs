@@ -1,0 +1,173 @@
+//! Sends the revives of a round together, at the moment when that costs the master least.
+//!
+//! Each REVIVE starts an allocation run, which offers every agent that has anything free. Right after a run
+//! those are all on offer, so a REVIVE then only ends a suppression, and the master's next run does the rest.
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use super::budget::Budget;
+use super::runs::Runs;
+use crate::engine::ids::FrameworkKey;
+use crate::engine::output::Effect;
+use crate::engine::reason::Reason;
+use crate::engine::share::{self, Fraction};
+use crate::engine::shares::{Grant, Plan};
+use crate::engine::state::{Member, MemberId, State, Wants};
+use crate::engine::tuning::LONGEST_GATE_SUPPRESSION;
+
+#[derive(Default)]
+pub(super) struct Revives {
+    /// Those that the master will not serve until they are revived.
+    booked: Vec<(MemberId, Reason)>,
+    booked_since: Option<Instant>,
+    /// One whose REVIVE would start a run for room that lies idle, if that is worth a run.
+    starter: Option<(MemberId, Reason)>,
+    /// Whether the master's next run may well pass that room by too.
+    is_urgent: bool,
+}
+
+impl Revives {
+    pub(super) fn for_plan(
+        state: &State,
+        plan: &Plan,
+        passed_over: &[FrameworkKey],
+        runs: &Runs,
+        before: &Self,
+    ) -> Self {
+        let mut revives = Self::default();
+        let suppressed = state.indexes().gate_suppressed.iter().flat_map(|key| state[*key].members());
+        for member in suppressed.filter(|member| member.is_kept_out()) {
+            if let Some(reason) = reason_to_unsuppress(state, member, plan, runs) {
+                revives.booked.push((member.id(), reason));
+            }
+        }
+        for id in passed_over.iter().flat_map(|key| state[*key].members()).map(Member::id) {
+            if plan.grants.contains_key(&id) && state[id.key].calls.has_gate_filter(state.now()) {
+                revives.booked.push((id, reason_for(plan, id)));
+            }
+        }
+        if !revives.booked.is_empty() {
+            revives.booked_since = before.booked_since.or(Some(state.now()));
+        }
+        revives.weigh_run(state, plan, passed_over);
+        revives
+    }
+
+    pub(super) fn due(&self, state: &State, runs: &Runs, budget: &Budget) -> Option<Instant> {
+        // A master that has made no offer for a whole interval has saved what this run costs.
+        let saved = self.booked_since.map(|since| since.max(runs.last_offers()) + runs.longest_gap(state));
+        let due = self.paid_at(state, budget).into_iter().chain(saved).min()?;
+        Some(due.max(runs.next_own()))
+    }
+
+    pub(super) fn send_if_due(&mut self, state: &mut State, runs: &mut Runs, budget: &mut Budget) {
+        let now = state.now();
+        if self.due(state, runs, budget).is_none_or(|due| now < due) {
+            return;
+        }
+        let is_paid = self.paid_at(state, budget).is_some_and(|at| at <= now);
+        if is_paid {
+            self.booked.extend(self.starter);
+            budget.spend(budget.price().offers);
+        }
+        let offers = if is_paid { budget.price().offers } else { 0.0 };
+        self.send(state, budget, offers);
+        runs.note_own(is_paid, now);
+    }
+
+    /// One of the master's runs has just begun.
+    pub(super) fn send_along(&mut self, state: &mut State, runs: &mut Runs, budget: &mut Budget) {
+        self.starter = None;
+        if !self.booked.is_empty() && runs.next_own() <= state.now() {
+            self.send(state, budget, 0.0);
+            runs.note_own(false, state.now());
+        }
+    }
+
+    fn paid_at(&self, state: &State, budget: &Budget) -> Option<Instant> {
+        self.starter?;
+        let reserve = if self.is_urgent { 0.0 } else { state.tuning().reserve * budget.capacity() };
+        Some(budget.affords_at(budget.price().total() + reserve))
+    }
+
+    /// A run of the gate's own is worth its price if enough room would otherwise lie idle.
+    fn weigh_run(&mut self, state: &State, plan: &Plan, passed_over: &[FrameworkKey]) {
+        let tuning = state.tuning();
+        let mut worth = 0.0;
+        let mut takers = Vec::new();
+        for (id, taker) in &plan.idle {
+            let Some(taker) = taker.as_ref().and_then(|(key, role)| Some(state.get(*key)?.member_in(role)))
+            else {
+                continue;
+            };
+            let is_suppressed = taker.is_kept_out();
+            if is_suppressed && self.booked.iter().all(|(id, _)| *id != taker.id()) {
+                continue;
+            }
+            let has_gone_back = state.agents().get(id).is_some_and(|agent| agent.was_refused);
+            let wants = taker.demand.wants();
+            if is_suppressed || passed_over.contains(&taker.key) || wants == Wants::Surely && has_gone_back {
+                self.is_urgent = true;
+                worth += tuning.worth_of_blocked_room;
+            } else if wants != Wants::No {
+                worth += tuning.worth_of_freed_room;
+            } else {
+                continue;
+            }
+            takers.push(taker);
+        }
+        // A REVIVE clears filters. That does least harm to one that the master asks last.
+        let starter = takers.into_iter().max_by_key(|taker| {
+            let share = share::dominant(taker.ledger.usage(), state.groups().total());
+            (taker.is_kept_out(), taker.calls.has_gate_filter(state.now()), Fraction::from(share))
+        });
+        let price = state.agents().offerable() as f64;
+        if price <= tuning.cheap_run + worth {
+            self.starter = starter.map(|starter| (starter.id(), reason_for(plan, starter.id())));
+        }
+    }
+
+    fn send(&mut self, state: &mut State, budget: &mut Budget, offers: f64) {
+        let now = state.now();
+        let mut booked = std::mem::take(self).booked;
+        booked.sort_by_key(|(id, _)| *id);
+        booked.dedup_by_key(|(id, _)| *id);
+        for (id, reason) in &booked {
+            let subscribed = state.member(*id).filter(|member| member.session().is_some());
+            let roles = BTreeSet::from_iter(subscribed.into_iter().flat_map(Member::open_roles).cloned());
+            // No roles would mean all.
+            if roles.is_empty() {
+                continue;
+            }
+            let mut edit = state.edit(id.key);
+            edit.framework_mut().calls.revive(roles);
+            edit.framework_mut().calls.revived_at = Some(now);
+            edit.decide(*reason, "revive");
+        }
+        // Each has had a SUPPRESS too, as a rule, and will answer in a call of its own.
+        let calls = budget.price().overhead + 3.0 * booked.len() as f64;
+        budget.spend(calls);
+        state.emit(Effect::Steered { cost: calls + offers });
+    }
+}
+
+fn reason_for(plan: &Plan, id: MemberId) -> Reason {
+    if plan.grants.get(&id) == Some(&Grant::Share) { Reason::HasClaim } else { Reason::Turn }
+}
+
+fn reason_to_unsuppress(state: &State, framework: Member<'_>, plan: &Plan, runs: &Runs) -> Option<Reason> {
+    let since = framework.calls.suppressed_since?;
+    if plan.grants.contains_key(&framework.id()) {
+        // The rival that it has just yielded to gets one run without it.
+        let is_yielding = framework.calls.is_yielding
+            && runs.began() <= since
+            && state.now() < since + runs.longest_gap(state);
+        return (!is_yielding).then(|| reason_for(plan, framework.id()));
+    }
+    // The gate may be wrong about what is free, and cannot tell whether a reservation is.
+    let has_headroom = framework.is_eligible() && framework.has_room_in(&state.headroom(framework));
+    let has_reservations = framework.open_roles().any(|role| state.agents().has_reservations_of(role));
+    let could_use_some = has_headroom && !framework.penalty.is_running() || has_reservations;
+    (since + LONGEST_GATE_SUPPRESSION <= state.now() && could_use_some).then_some(Reason::Turn)
+}

@@ -1,0 +1,32 @@
+//! The flags of the master that decide when it makes offers, and of what.
+
+use std::time::Duration;
+
+use super::Quantities;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct AllocatorFlags {
+    pub allocation_interval: Duration,
+    /// Whether agents with GPUs are kept for frameworks with the GPU_RESOURCES capability.
+    pub filter_gpu_resources: bool,
+    /// An offer has at least one of these, unless there are none.
+    pub min_allocatable_resources: Vec<Quantities>,
+}
+
+/// Mesos's own.
+impl Default for AllocatorFlags {
+    fn default() -> Self {
+        Self {
+            allocation_interval: Duration::from_secs(1),
+            filter_gpu_resources: true,
+            min_allocatable_resources: vec![[("cpus", 0.01)].into(), [("mem", 32.0)].into()],
+        }
+    }
+}
+
+impl AllocatorFlags {
+    pub(crate) fn is_allocatable(&self, amounts: &Quantities) -> bool {
+        let sizes = &self.min_allocatable_resources;
+        !amounts.is_zero() && (sizes.is_empty() || sizes.iter().any(|least| amounts.contains(least)))
+    }
+}
