@@ -29,7 +29,8 @@ impl ByRole {
     pub(super) fn subtract(&mut self, role: &Role, amounts: &Quantities) {
         let Ok(position) = self.find(role) else { return };
         self.0[position].1 -= amounts;
-        if self.0[position].1.is_zero() {
+        // The last one stays, so that the API goes on naming its resources with 0.
+        if self.0.len() > 1 && self.0[position].1.is_zero() {
             self.0.remove(position);
         }
     }
