@@ -35,6 +35,7 @@ reasons! {
     AtLimit = "at_limit", Routine;
     GroupAtLimit = "group_at_limit", Routine;
     UserAtLimit = "user_at_limit", Routine;
+    RoleAtQuota = "role_at_quota", Routine;
     MaxOffer = "max_offer", Routine;
     BelowMinOffer = "below_min_offer", Routine;
     UsageUnknown = "usage_unknown", Routine;

@@ -2,6 +2,7 @@
 //!
 //! Anyone may read it. A framework changes only through [`State::edit`], which keeps the indexes true.
 
+mod access;
 mod agent;
 mod agents;
 mod attendance;
@@ -69,6 +70,7 @@ pub(super) use member::{Member, MemberId};
 pub(super) use meter::{Meter, Unseen};
 pub(super) use node::{Node, NodeKey, is_exhausted};
 pub(super) use offers::{HeldBackOffer, OfferOutcome, OutstandingOffers, Reclaiming, ShownOffer};
+pub(super) use pending_calls::KeptOut;
 pub(super) use pools::Kind;
 pub(super) use sight::{Outage, Sight};
 pub(crate) use trials::SparedTask;
@@ -80,10 +82,7 @@ use super::ids::{FrameworkKey, SessionId, Tick};
 use super::output::{Decision, Effect};
 use super::reason::Reason;
 use super::tuning::Tuning;
-use crate::model::{
-    AgentId, AllocatorFlags, FrameworkId, GateCall, Mode, Offer, Quantities, Quota, StateRecord,
-};
-use crate::policy::units::NEVER;
+use crate::model::{AllocatorFlags, FrameworkId, GateCall, Mode, Offer, Quantities, Quota, StateRecord};
 use crate::policy::{GroupPath, Policy, WhenSpent};
 
 pub(super) struct State {
@@ -261,77 +260,6 @@ impl State {
 
     pub(super) fn due_frameworks(&self) -> Vec<FrameworkKey> {
         self.indexes.due_by(self.now).collect()
-    }
-
-    /// What the framework may still be shown, under its own limits and those of its groups.
-    pub(super) fn headroom(&self, framework: Member<'_>) -> Quantities {
-        self.groups.headroom(framework.node())
-    }
-
-    /// Whether only the offers that others hold keep it from another task.
-    pub(super) fn awaits_headroom(&self, framework: Member<'_>) -> bool {
-        !framework.has_room_in(&self.headroom(framework))
-            && framework.has_room_in(&self.groups.lasting_headroom(framework.node()))
-    }
-
-    /// The most that one offer may add to the framework's usage.
-    pub(super) fn offer_bound(&self, framework: Member<'_>) -> Quantities {
-        let mut bound = self.headroom(framework);
-        bound.tighten(&framework.rule.max_offer);
-        bound
-    }
-
-    /// Whether the policy says nothing that tells the two apart.
-    pub(super) fn are_equals(&self, one: Member<'_>, other: Member<'_>) -> bool {
-        let weight = |framework: Member<'_>| self.groups.node(framework.node()).weight;
-        let parent = |framework: Member<'_>| self.groups.parent_of(framework.node());
-        let preempts_for_share = |framework: Member<'_>| framework.rule.settings.share_preempt_after < NEVER;
-        parent(one) == parent(other) && weight(one) == weight(other) && !preempts_for_share(one)
-    }
-
-    /// Whether the agent is held for another framework. The master chooses among all who listen, so room that is
-    /// gathered for a large task may go to any task that is as large.
-    pub(super) fn is_held_against(&self, framework: &Framework, id: &AgentId, agent: &Agent) -> bool {
-        let owner = agent.earmarked_for().filter(|owner| *owner != framework.key);
-        let hold = owner.and_then(|owner| self.get(owner)?.earmarks.on(id));
-        let is_as_large = |hold: &Earmark| {
-            let size = |task: &Quantities| task.dominant_fraction(&agent.capacity().total());
-            framework.is_claiming()
-                && framework.known_task().is_some_and(|task| size(&task) >= size(&hold.need))
-        };
-        agent.promised_to().is_some() || hold.is_some_and(|hold| !is_as_large(hold))
-    }
-
-    /// The launch in hand that an agent is promised to.
-    pub(super) fn launch_on(&self, id: &AgentId) -> Option<&LaunchInHand> {
-        self.get(self.agents.get(id)?.promised_to()?)?.trials.launch_on(id)
-    }
-
-    /// Whether a framework has a claim on anything, leaving aside the limits of its groups.
-    pub(super) fn is_eligible(&self, framework: &Framework) -> bool {
-        framework.is_listening()
-            && framework.is_enforced()
-            && framework.members().any(|member| self.exclusion(member).is_none())
-            && framework.fits_in(&framework.own_headroom())
-    }
-
-    /// Why a framework gets no offers at all, whatever its usage.
-    pub(super) fn exclusion(&self, framework: Member<'_>) -> Option<Reason> {
-        let stands_alone =
-            || *framework.group() == GroupPath::default() && self.groups.user_of(framework.node()).is_none();
-        let knows_group = self.knows_all_agents || stands_alone();
-        let is_known = self.has_snapshot && framework.sync.is_usage_known && knows_group;
-        if framework.paused_until.is_some() {
-            Some(Reason::Paused)
-        } else if framework.has_backlog {
-            Some(Reason::Hoarding)
-        } else if framework.over_budget() == Some(WhenSpent::Stop) {
-            Some(Reason::OverBudget)
-        } else if !is_known && framework.rule.needs_usage {
-            Some(Reason::UsageUnknown)
-        } else {
-            (!framework.is_admitted).then_some(Reason::Queued)
-        }
     }
 }
 

@@ -8,11 +8,13 @@ mod holds;
 mod listeners;
 mod revives;
 mod runs;
+mod send_back;
 
 use std::time::{Duration, Instant};
 
 pub(super) use holds::expire_holds;
-pub(super) use listeners::{clear_the_way, note_backlog, send_back};
+pub(super) use listeners::{clear_the_way, note_backlog};
+pub(super) use send_back::send_back;
 
 use super::ids::FrameworkKey;
 use super::share::{self, cpus_and_memory};
@@ -92,9 +94,6 @@ impl Steering {
     /// How much of an offer is within its holder's target, if not all.
     pub(super) fn allowed(&self, place: Place<'_>, supply: &Supply) -> Option<Allowed> {
         let Place { state, framework, .. } = place;
-        if state.waste().is_spent(Cause::Shares) {
-            return None;
-        }
         self.targets.allowed(place, supply, shares::band(state, &framework, self.pace()))
     }
 
@@ -110,26 +109,29 @@ impl Steering {
         }
     }
 
-    /// An offer that came at `since` goes back unused, since the gate has revived its holder.
+    /// An offer that came at `since` goes back unused, since the gate has revived its holder. Even one with nothing
+    /// but memory has kept the others from its agent.
     fn charge_lost_run(&self, edit: &mut Edit<'_>, offer: &Offer, since: Instant) {
-        if self.targets.is_wanted(edit, edit.key(), &offer.agent, offer.resources.supply()) {
-            let time = edit.now() - since + self.time_to_next_run(edit.now());
-            let part = share::part_of(&cpus_and_memory(edit.groups().total()), offer.resources.total());
-            edit.waste_mut().charge(Cause::Looks, part, time);
-        }
+        let Some(room) = self.wanted_room(edit, edit.key(), &offer.agent) else { return };
+        let time = edit.now() - since + self.time_to_next_run(edit.now());
+        let part = share::part_of(&cpus_and_memory(edit.groups().total()), &room.total());
+        edit.waste_mut().charge(Cause::Looks, part, time);
     }
 
-    /// Whether another framework that has run out of room could use the offer.
-    fn is_in_short_supply(&self, state: &State, holder: FrameworkKey, offer: &Offer) -> bool {
-        self.targets.is_room_short
-            && self.targets.is_wanted(state, holder, &offer.agent, offer.resources.supply())
+    /// Whether another framework that has run out of room could use the agent.
+    pub(super) fn is_in_short_supply(&self, state: &State, holder: FrameworkKey, id: &AgentId) -> bool {
+        self.targets.is_room_short && self.wanted_room(state, holder, id).is_some()
+    }
+
+    /// What no task uses on the agent, if another framework wants it.
+    fn wanted_room(&self, state: &State, holder: FrameworkKey, id: &AgentId) -> Option<Supply> {
+        let room = state.agents().get(id)?.unused();
+        self.targets.is_wanted(state, holder, id, &room).then_some(room)
     }
 
     /// Whether another framework waits for what no task uses on the agent.
     pub(super) fn is_awaited(&self, state: &State, holder: FrameworkKey, id: &AgentId) -> bool {
-        let is_wanted = |supply: Supply| self.targets.is_wanted(state, holder, id, &supply);
-        self.passed_over.iter().any(|key| *key != holder)
-            || state.agents().get(id).is_some_and(|agent| is_wanted(agent.unused()))
+        self.passed_over.iter().any(|key| *key != holder) || self.wanted_room(state, holder, id).is_some()
     }
 
     /// When there will be newer targets.
@@ -186,11 +188,13 @@ impl Steering {
 
     fn survey_if_due(&mut self, state: &mut State) -> Option<Plan> {
         let now = state.now();
-        self.next_step(state).filter(|due| *due <= now)?;
+        if now < self.next_step(state)? {
+            return None;
+        }
         let mut survey = self.survey.take().map(|(survey, _)| survey).unwrap_or_else(|| {
             state.settle();
             let as_of = state.tick();
-            Survey::new(state, as_of, self.pace()).into()
+            Survey::new(state, as_of, self.pace(), &self.targets, now - self.last_round).into()
         });
         if !survey.step(state, SURVEY_STRIDE) {
             self.survey = Some((survey, now + STEP_PAUSE));

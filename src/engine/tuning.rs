@@ -40,8 +40,13 @@ pub(crate) struct Tuning {
     /// A framework may be above its target by the tasks that it ends in so many runs. With less, offers go back in
     /// every run, which costs the master half as much again.
     pub band: f64,
-    /// The part of the cluster that may lie idle for shares, and for looks. It bounds what a wrong guess can cost.
+    /// In a second, a framework's lead grows by this part of what it is ahead. The master prefers small shares, so
+    /// without leads the light frameworks stay at the top of their bands, and the heavy ones bear all that is idle.
+    pub lead_gain: f64,
+    /// The part of the cluster that may lie idle for each `Cause`. It bounds what a wrong guess can cost.
     pub waste_for_shares: f64,
+    pub waste_for_large_tasks: f64,
+    pub waste_for_headroom: f64,
     pub waste_for_looks: f64,
     /// The part of the cluster that holds may be gathering at once. With less, large tasks catch up too slowly.
     pub most_held: f64,
@@ -58,8 +63,6 @@ pub(crate) struct Tuning {
     pub halving_price: f64,
     /// The part that it may add to what the master spends anyway.
     pub surcharge: f64,
-    /// The part of its savings that only blocked room may take. Otherwise short tasks use all of them up.
-    pub reserve: f64,
     /// A run that offers this few agents is always worth it. Each agent with room adds to that: much if the master's
     /// next run may pass it by too, and little if not.
     pub cheap_run: f64,
@@ -74,7 +77,10 @@ impl Default for Tuning {
     fn default() -> Self {
         Self {
             band: 4.0,
-            waste_for_shares: 0.04,
+            lead_gain: 0.2,
+            waste_for_shares: 0.02,
+            waste_for_large_tasks: 0.06,
+            waste_for_headroom: 0.01,
             waste_for_looks: 0.02,
             most_held: 0.2,
             size_lead: 1.0,
@@ -84,7 +90,6 @@ impl Default for Tuning {
             allowance: 200.0,
             halving_price: 16.0,
             surcharge: 0.2,
-            reserve: 0.5,
             cheap_run: 14.0,
             worth_of_blocked_room: 12.0,
             worth_of_freed_room: 1.5,

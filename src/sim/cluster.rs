@@ -6,7 +6,7 @@ mod quotas;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use super::job::run_time;
+use super::job::{reserved, run_time};
 use super::spent::Spent;
 use crate::model::{
     AgentCondition, AgentId, AgentProfile, AgentState, AllocatorFlags, FrameworkId, FrameworkInfo,
@@ -29,11 +29,23 @@ pub(super) struct Agent {
     pub host: Host,
     pub total: Quantities,
     pub free: Quantities,
+    /// The role that all of it is statically reserved for.
+    pub reserved_for: Option<Role>,
     tasks: usize,
     /// Set while it has yet to find a new leader.
     pub is_recovering: bool,
     /// The master makes no more offers from it, and forgets it once its tasks have ended.
     pub is_retired: bool,
+}
+
+impl Agent {
+    pub(super) fn is_open_to(&self, role: &Role) -> bool {
+        self.reserved_for.as_ref().is_none_or(|own| own == role)
+    }
+
+    pub(super) fn resources(&self, amounts: &Quantities) -> Vec<Resource> {
+        reserved(amounts, self.reserved_for.as_ref())
+    }
 }
 
 #[derive(Default)]
@@ -123,8 +135,15 @@ impl Cluster {
 
     pub(super) fn add_agent(&mut self, id: AgentId, host: Host, total: Quantities) {
         self.total += &total;
-        let agent =
-            Agent { host, free: total.clone(), total, tasks: 0, is_recovering: false, is_retired: false };
+        let agent = Agent {
+            host,
+            free: total.clone(),
+            total,
+            reserved_for: None,
+            tasks: 0,
+            is_recovering: false,
+            is_retired: false,
+        };
         self.agents.insert(id.clone(), agent);
         self.note_room(&id);
     }
@@ -320,11 +339,11 @@ impl Cluster {
                     address: None,
                     host: agent.host.clone(),
                     profile: AgentProfile {
-                        stock: Supply::unreserved(agent.total.clone()),
+                        stock: Supply::of(&agent.resources(&agent.total)),
                         ..AgentProfile::default()
                     }
                     .into(),
-                    resources: Resource::list(&agent.total).into(),
+                    resources: agent.resources(&agent.total).into(),
                     condition: if agent.is_retired {
                         AgentCondition::Deactivated
                     } else {
@@ -342,7 +361,7 @@ impl Cluster {
                 agent: agent.clone(),
                 role: framework.info.roles.first().cloned().unwrap_or_default(),
                 executor: None,
-                resources: Resource::list(amounts).into(),
+                resources: self.agents[agent].resources(amounts).into(),
                 ports: Ports::default(),
             });
             let (info, connected) = (framework.info.clone(), framework.is_connected);

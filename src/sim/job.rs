@@ -107,10 +107,16 @@ impl Job {
         Task {
             id: timed_task_id(self.launched, self.run_time.map(|time| time.mul_f64(spread))),
             agent: offer.agent.clone(),
-            resources: Resource::list(&self.shape),
+            resources: reserved(&self.shape, offer.resources.first().and_then(|first| first.role.as_ref())),
             ..Task::default()
         }
     }
+}
+
+/// A simulated agent is reserved for one role as a whole, or not at all.
+pub(super) fn reserved(amounts: &Quantities, role: Option<&Role>) -> Vec<Resource> {
+    let unreserved = Resource::list(amounts).into_iter();
+    unreserved.map(|resource| Resource { role: role.cloned(), ..resource }).collect()
 }
 
 /// A simulated task says in its id how many milliseconds it runs for.

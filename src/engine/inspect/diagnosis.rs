@@ -6,7 +6,9 @@
 use super::obstacle::{Ceiling, Obstacle};
 use super::room::Room;
 use crate::engine::reason::Reason;
-use crate::engine::state::{Framework, Intervention, Member, NodeKey, Presence, State, Wants, is_exhausted};
+use crate::engine::state::{
+    Framework, Intervention, KeptOut, Member, NodeKey, Presence, State, Wants, is_exhausted,
+};
 use crate::engine::tuning::{LATELY, MOST_EXPLAINED_AGENTS, REFILL, SAMPLE};
 use crate::model::{Name, Quantities};
 
@@ -180,7 +182,8 @@ impl<'a> Diagnostician<'a> {
         let decided_on = |reason| self.intervention(reason).and_then(|one| one.agent.clone());
         let kept_free = decided_on(Reason::RoomKept)
             .filter(|id| state.agents().get(id).is_some_and(|agent| !agent.kept_free.is_empty()));
-        let has_yielded = self.intervention(Reason::Yielding).is_some() || framework.calls.is_yielding;
+        let has_yielded = self.intervention(Reason::Yielding).is_some()
+            || framework.calls.is_kept_out_for(KeptOut::Yielding);
         let is_full = room.going_to_another.is_none();
         let mut yielding = (has_yielded || !is_full).then_some(Obstacle::Yielding(room.going_to_another));
         let mut below_min_offer = room.is_below_min_offer.then_some(Obstacle::BelowMinOffer);

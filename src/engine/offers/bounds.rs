@@ -51,6 +51,20 @@ impl Bounds<'_> {
         self.state.exclusion(self.framework).or(is_kept.then_some(Reason::AgentKept))
     }
 
+    /// Whether the master has left out so much for a quota that the rest is of no use. It offers a role that is at its
+    /// limit on cpus the memory of agent after agent, which keeps everyone else from those.
+    pub(super) fn is_cut_by_quota(self, offer: &Offer) -> bool {
+        let role = self.framework.role_of(offer);
+        let offered = offer.resources.total();
+        let is_left_out = |name: &Name| {
+            let agent = self.state.agents().get(&offer.agent);
+            agent.is_some_and(|agent| offered.get(name) < agent.unused().usable_by(&role).get(name))
+        };
+        let mut quotas = self.state.quotas().iter().filter(|quota| role.inherits(&quota.role));
+        quotas.any(|quota| quota.limits.iter().any(|(name, _)| is_left_out(name)))
+            && !self.framework.can_use(offered)
+    }
+
     /// The offer within the framework's limits and `share`, or why that is not worth showing.
     pub(super) fn capped(self, offer: &Arc<Offer>, share: Option<&Quantities>) -> Result<Trimmed, Reason> {
         let framework = self.framework;

@@ -12,7 +12,7 @@ use crate::engine::ids::Tick;
 use crate::engine::output::Effect;
 use crate::engine::reason::Reason;
 use crate::engine::shares::{Allowed, Place};
-use crate::engine::state::{Cause, Edit, HeldBackOffer, ShownOffer};
+use crate::engine::state::{Edit, HeldBackOffer, ShownOffer};
 use crate::engine::steering::{self, Steering};
 use crate::engine::tuning::HOLD_BACK;
 use crate::model::{Offer, Quantities, Scalar, View};
@@ -67,6 +67,11 @@ impl Pass<'_, '_> {
             Ok(capped) => capped,
             Err(reason) => return self.withheld.push((held, reason)),
         };
+        if self.bounds(&held.offer).is_cut_by_quota(&held.offer)
+            && self.steering.is_in_short_supply(self.edit, self.edit.key(), &held.offer.agent)
+        {
+            return self.withheld.push((held, Reason::RoleAtQuota));
+        }
         let allowed = self.within_target(&held.offer);
         // Waiting here costs the master nothing, whereas an offer that goes back lies idle until the next run.
         let now = self.edit.now();
@@ -134,7 +139,7 @@ impl Pass<'_, '_> {
         let idle = &allowed.task * withheld.count(&allowed.task);
         let part = idle.dominant_fraction(self.edit.groups().total());
         let time = self.steering.time_to_next_run(self.edit.now());
-        self.edit.waste_mut().charge(Cause::Shares, part, time);
+        self.edit.waste_mut().charge(allowed.cause, part, time);
     }
 
     /// Holds back what may soon be shown after all, and sends the rest back. The framework's own
@@ -216,7 +221,8 @@ impl Pass<'_, '_> {
         Trimmed { view, cost, has_next, .. }: Trimmed,
         cause: TrimmedFor,
     ) {
-        let (now, earmarks) = (self.edit.now(), self.edit.framework().earmarks.all().len());
+        let now = self.edit.now();
+        let earmarks = self.edit.framework().earmarks.all().len();
         steering::note_shown(self.edit, &held.offer);
         let expected = expected_use(self.edit.framework(), &cost, self.edit.groups().total());
         let framework = self.edit.framework_mut();

@@ -90,7 +90,8 @@ impl Division {
             let (index, role) = pools.last()?;
             let room = self.pools[*index].usable_by(role).within(&self.left);
             if room.within(&headroom).contains(drop) {
-                let batch = &*drop * self.pouring.safe_batch(leaf, &room).count(drop).max(1);
+                let safe = self.pouring.safe_batch(leaf, &room).within(&headroom);
+                let batch = &*drop * safe.count(drop).max(1);
                 self.pools[*index].take(role, &batch);
                 self.left -= &batch;
                 return Some(batch);

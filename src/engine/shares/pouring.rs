@@ -2,7 +2,9 @@
 //!
 //! It knows nothing of agents. Its user asks whose turn it is, and either gives that one something or retires it.
 
-use std::cmp::Reverse;
+mod leads;
+
+use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
 
 use slotmap::SecondaryMap;
@@ -12,6 +14,7 @@ use crate::engine::ids::Tick;
 use crate::engine::share::{self, Fraction};
 use crate::engine::state::{Member, NodeKey, State};
 use crate::model::Quantities;
+pub(super) use leads::Leads;
 
 /// The position of a framework, a group, a user or one of the master's quotas.
 pub(super) type VesselId = usize;
@@ -30,14 +33,17 @@ struct Vessel {
     parent: VesselId,
     weight: f64,
     held: Quantities,
-    /// It is ranked as if it held this too.
-    handicap: Quantities,
+    /// It is ranked as if it had this much more share.
+    handicap: f64,
+    longest_lead: Quantities,
     guarantees: Quantities,
     is_over_budget: bool,
     last_launch: Tick,
     /// The children that still take part, with the sum of their weights.
     line: BinaryHeap<Reverse<(Rank, VesselId)>>,
     weight_in_line: f64,
+    /// A framework's part of the whole when the pouring began. A user or a quota has the sum of those in line.
+    first_part: f64,
     /// These are set for a framework alone. It counts toward its user and its role's quotas beside its groups.
     task: Quantities,
     beside: SmallVec<[VesselId; 2]>,
@@ -115,9 +121,10 @@ impl Pouring {
         }
     }
 
+    /// Ranks the framework as if it held `amounts` too.
     pub(super) fn handicap(&mut self, leaf: VesselId, amounts: &Quantities) {
         for id in self.lineage(leaf) {
-            self.vessels[id].handicap += amounts;
+            self.vessels[id].handicap += share::dominant(amounts, &self.total);
         }
     }
 
@@ -138,6 +145,18 @@ impl Pouring {
                 self.enter(id);
             }
         }
+        for leaf in 1..self.vessels.len() {
+            if !self.vessels[leaf].task.is_zero() {
+                self.vessels[leaf].first_part = self.part_in(leaf, ROOT);
+                self.add_first_part(leaf, 1.0);
+            }
+        }
+    }
+
+    fn add_first_part(&mut self, leaf: VesselId, sign: f64) {
+        for id in self.vessels[leaf].beside.clone() {
+            self.vessels[id].first_part += sign * self.vessels[leaf].first_part;
+        }
     }
 
     /// The framework whose turn it is.
@@ -155,6 +174,7 @@ impl Pouring {
 
     /// Takes the [first](Self::first) out of line.
     pub(super) fn retire(&mut self, leaf: VesselId) {
+        self.add_first_part(leaf, -1.0);
         self.leave(leaf);
         self.rank_above(leaf);
     }
@@ -195,21 +215,38 @@ impl Pouring {
         shared
     }
 
-    /// The most that the framework can be given of `room` at once, with no risk that others come short by it.
+    /// The most that the framework can be given of `room` at once, with no risk that others come short by it. That is
+    /// half its part of each thing that it shares with others in line, and all of what it has to itself.
     pub(super) fn safe_batch(&self, leaf: VesselId, room: &Quantities) -> Quantities {
-        let mut room = room.within(&self.headroom(leaf));
-        let mut part = 0.5;
+        let part_of = |id: VesselId, amounts: Quantities| match self.part_in(leaf, id) {
+            1.0.. if id != ROOT => amounts,
+            part => amounts.scaled(part / 2.0),
+        };
+        let mut batch = part_of(ROOT, room.clone());
+        for (id, most) in &self.vessels[leaf].ceilings {
+            batch = batch.within(&part_of(*id, most.clone() - &self.vessels[*id].held));
+        }
         for id in self.counted_in(leaf) {
             let vessel = &self.vessels[id];
             if vessel.unmet_guarantee(&self.vessels[leaf].task).is_some() {
-                room = room.within(&(vessel.guarantees.clone() - &vessel.held));
+                let unmet = vessel.guarantees.clone() - &vessel.held;
+                batch = batch.within(&unmet.scaled(self.part_in(leaf, id) / 2.0));
             }
         }
-        for id in self.lineage(leaf) {
-            let vessel = &self.vessels[id];
-            part *= vessel.weight / self.vessels[vessel.parent].weight_in_line;
+        batch
+    }
+
+    /// The framework's part of what is poured into a vessel that it counts in, by the weights of those in line.
+    fn part_in(&self, leaf: VesselId, id: VesselId) -> f64 {
+        if self.vessels[leaf].beside.contains(&id) {
+            return self.vessels[leaf].first_part / self.vessels[id].first_part;
         }
-        room.scaled(part.min(0.5))
+        let below = self.lineage(leaf).into_iter().take_while(|below| *below != id);
+        let parts = below.map(|below| {
+            let Vessel { parent, weight, .. } = self.vessels[below];
+            weight / self.vessels[parent].weight_in_line
+        });
+        parts.product()
     }
 
     /// Whether the first framework comes before the second.
@@ -218,7 +255,8 @@ impl Pouring {
         self.rank_of(&own, task, 0.0) < self.rank_of(&theirs, self.task_or(other, task), 0.0)
     }
 
-    /// How many of `task` the framework can add before it has as much as `other`, where their paths part.
+    /// How many of `task` the framework can add before it has as much as `other`, where their paths part. It is
+    /// negative if the framework is ahead.
     pub(super) fn tasks_behind(&self, leaf: VesselId, other: VesselId, task: &Quantities) -> f64 {
         let Some((own, theirs)) = self.branches(leaf, other) else { return 0.0 };
         let share = |rank: Rank| match rank.holding {
@@ -229,11 +267,11 @@ impl Pouring {
         let their_rank = self.rank_of(&theirs, self.task_or(other, task), 0.0);
         let first_in_any_case = |rank: Rank| (rank.is_over_budget, rank.guarantee_met);
         match first_in_any_case(own_rank).cmp(&first_in_any_case(their_rank)) {
-            std::cmp::Ordering::Less => f64::INFINITY,
-            std::cmp::Ordering::Greater => 0.0,
-            std::cmp::Ordering::Equal => {
+            Ordering::Less => f64::INFINITY,
+            Ordering::Greater => f64::NEG_INFINITY,
+            Ordering::Equal => {
                 let weight = own.last().map_or(1.0, |top| self.vessels[*top].weight);
-                (share(their_rank) - share(own_rank)).max(0.0) * weight / share::dominant(task, &self.total)
+                (share(their_rank) - share(own_rank)) * weight / share::dominant(task, &self.total)
             }
         }
     }
@@ -262,13 +300,8 @@ impl Pouring {
         Rank {
             is_over_budget: on_branch().any(|vessel| vessel.is_over_budget),
             guarantee_met: unmet.fold(1.0, f64::min).into(),
-            holding: match share::in_resources_of(
-                task,
-                tasks,
-                &(top.held.clone() + &top.handicap),
-                &self.total,
-            ) {
-                Some(share) => Holding::WeightedShare((share / top.weight).into()),
+            holding: match share::in_resources_of(task, tasks, &top.held, &self.total) {
+                Some(share) => Holding::WeightedShare(((share + top.handicap) / top.weight).into()),
                 None => Holding::Nothing { last_launch: top.last_launch },
             },
         }

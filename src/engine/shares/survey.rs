@@ -12,7 +12,7 @@ use super::reach::Place;
 use super::targets::{Rival, Targets, band};
 use crate::engine::ids::{FrameworkKey, Tick};
 use crate::engine::share::{self, Fraction, cpus_and_memory};
-use crate::engine::state::{Cause, End, Framework, Member, MemberId, NodeKey, State, is_exhausted};
+use crate::engine::state::{Cause, End, Framework, KeptOut, Member, MemberId, NodeKey, State, is_exhausted};
 use crate::engine::tuning::{BATCHES, SAMPLE};
 use crate::model::{AgentId, IndexMap, Name, Quantities, Role, Scalar, Supply};
 
@@ -27,7 +27,9 @@ pub(in crate::engine) struct Plan {
     pub holds: Vec<NewHold>,
     /// Those that wait for the headroom of a group, in which nothing has ended for long.
     pub stalled: Vec<FrameworkKey>,
+    /// Those for which headroom is being gathered, and how much of it lies idle meanwhile.
     pub gathering: Vec<FrameworkKey>,
+    pub gathered: Quantities,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,6 +59,8 @@ pub(in crate::engine) struct Survey {
     sizes_served: Vec<Quantities>,
     /// The usual time between runs.
     pace: Duration,
+    /// The time since the last pouring.
+    elapsed: Duration,
     plan: Plan,
     /// About how many frameworks and agents it has looked at.
     effort: usize,
@@ -78,6 +82,8 @@ struct Claimant {
     cursor: usize,
     /// How many tasks it has been given.
     poured: u64,
+    /// Its task fits nowhere, and it is still in line only for holds.
+    has_run_out: bool,
 }
 
 /// Room on one agent.
@@ -101,7 +107,14 @@ enum SiteState {
 }
 
 impl Survey {
-    pub(in crate::engine) fn new(state: &State, as_of: Tick, pace: Duration) -> Self {
+    pub(in crate::engine) fn new(
+        state: &State,
+        as_of: Tick,
+        pace: Duration,
+        last: &Targets,
+        elapsed: Duration,
+    ) -> Self {
+        let targets = Targets { as_of, leads: last.leads.clone(), ..Targets::default() };
         Self {
             phase: Phase::Frameworks(state.keys()),
             pouring: Pouring::new(state, state.groups().shareable()),
@@ -111,7 +124,8 @@ impl Survey {
             first_fits: IndexMap::default(),
             sizes_served: Vec::new(),
             pace,
-            plan: Plan { targets: Targets { as_of, ..Targets::default() }, ..Plan::default() },
+            elapsed,
+            plan: Plan { targets, ..Plan::default() },
             effort: 0,
         }
     }
@@ -159,8 +173,8 @@ impl Survey {
 
     pub(in crate::engine) fn into_plan(mut self) -> Plan {
         // One that has reached a limit of its own is a rival too, until it really has what it was given.
-        for (leaf, Claimant { id, poured, .. }) in &self.claimants {
-            if *poured > 0 {
+        for (leaf, Claimant { id, poured, has_run_out, .. }) in &self.claimants {
+            if *poured > 0 && !has_run_out {
                 self.plan.targets.rivals.push(Rival { id: *id, leaf: *leaf, task: None, limit: None });
             }
         }
@@ -174,18 +188,20 @@ impl Survey {
         let leaf = self.pouring.add(state, framework);
         self.pouring.hold(leaf, &framework.held());
         // Each return of such a one costs the others a run, so all of them come back together, when that can be paid for.
-        let is_too_costly =
-            framework.is_kept_out() && framework.calls.is_crowding && state.waste().is_spent(Cause::Looks);
+        let is_too_costly = framework.is_kept_out()
+            && framework.calls.is_kept_out_for(KeptOut::Crowding)
+            && state.waste().is_spent(Cause::Looks);
         if framework.is_claiming() && !is_too_costly {
-            self.pouring.hold(leaf, &self.unfilled_holds(state, framework));
-            if framework.is_kept_out()
-                && let Some(task) = framework.known_task()
-            {
-                // It has had its band above the target, so it comes back only somewhat below, and its mean is right.
-                let repaid = band(state, &framework, self.pace).floor();
-                self.pouring.handicap(leaf, &task.scaled(repaid));
+            if let Some(task) = framework.known_task() {
+                let tasks = band(state, &framework, state.flags().allocation_interval);
+                self.pouring.allow_lead(leaf, &task.scaled(tasks));
+                // Each return costs the master a run, so it comes back only a band below its target.
+                if framework.is_kept_out() {
+                    self.pouring.handicap(leaf, &task.scaled(band(state, &framework, self.pace)));
+                }
             }
-            self.claimants.insert(leaf, Claimant { id: framework.id(), cursor: 0, poured: 0 });
+            self.claimants
+                .insert(leaf, Claimant { id: framework.id(), cursor: 0, poured: 0, has_run_out: false });
         } else if framework.is_eligible() {
             self.bystanders.push(framework.id());
         }
@@ -216,18 +232,9 @@ impl Survey {
     }
 
     fn line_up(&mut self, state: &State) {
-        let is_recent = |end: &&End| state.now() < end.at + self.pace;
-        for end @ End { agent, supply, .. } in Vec::from_iter(state.turnover().latest().take_while(is_recent))
-        {
-            let Some(leaf) = self.owner_of(state, end) else {
-                continue;
-            };
-            let task = with_count(supply.total(), 1);
-            if self.pouring.held(leaf).contains(&task) {
-                self.pouring.release(leaf, &task);
-                self.add_site(agent, SiteState::Forecast, supply.clone());
-            }
-        }
+        let part = (self.elapsed.as_secs_f64() * state.tuning().lead_gain).min(1.0);
+        self.plan.targets.leads = self.pouring.advance_leads(&self.plan.targets.leads, part);
+        self.add_forecast(state);
         // Small tasks fill the small gaps first, and leave the large ones to those who need them.
         let scale = state.agents().largest();
         self.sites.sort_by_cached_key(|site| {
@@ -247,6 +254,19 @@ impl Survey {
         self.phase = Phase::Pouring;
     }
 
+    /// The tasks that have ended since about the last run stand for those that will end before the next.
+    fn add_forecast(&mut self, state: &State) {
+        let pace = self.pace;
+        for end in state.turnover().latest().take_while(|end| state.now() < end.at + pace) {
+            let Some(leaf) = self.owner_of(state, end) else { continue };
+            let task = with_count(end.supply.total(), 1);
+            if self.pouring.held(leaf).contains(&task) {
+                self.pouring.release(leaf, &task);
+                self.add_site(&end.agent, SiteState::Forecast, end.supply.clone());
+            }
+        }
+    }
+
     fn owner_of(&self, state: &State, end: &End) -> Option<VesselId> {
         self.pouring.vessel_of(state.get(end.owner)?.member_in(&end.role).node())
     }
@@ -256,11 +276,14 @@ impl Survey {
         let Some(framework) = state.member(self.claimants[&leaf].id) else {
             return self.pouring.retire(leaf);
         };
-        let Some((place, task, room)) = self.find_room(state, leaf, framework) else {
+        if self.claimants[&leaf].has_run_out {
             if !self.hold_agent(state, leaf, framework) {
-                self.run_out(leaf, framework, None);
+                self.pouring.retire(leaf);
             }
             return;
+        }
+        let Some((place, task, room)) = self.find_room(state, leaf, framework) else {
+            return self.run_out(state, leaf, framework);
         };
         let headroom = self.pouring.headroom(leaf);
         let most = room.within(&headroom).count(&task).min(headroom.most_tasks().unwrap_or(u64::MAX));
@@ -331,24 +354,31 @@ impl Survey {
         };
         let leaves_headroom_idle =
             self.claimants[&leaf].poured == 0 && !is_exhausted(&self.pouring.headroom(leaf));
-        if leaves_headroom_idle && !self.may_gather_headroom(state, framework, limit) {
-            return self.pouring.retire(leaf);
+        if leaves_headroom_idle {
+            if !self.may_gather_headroom(state, framework, limit) {
+                return self.pouring.retire(leaf);
+            }
+            self.gather_headroom(leaf, framework, task);
         }
-        self.run_out(leaf, framework, Some(limit));
+        self.pouring.retire(leaf);
+        self.add_rival(leaf, framework, Some(limit));
     }
 
-    fn run_out(&mut self, leaf: VesselId, framework: Member<'_>, limit: Option<NodeKey>) {
-        self.pouring.retire(leaf);
+    /// Its holds count as its own only from here on. Otherwise it would leave large gaps to others while it gathers more.
+    fn run_out(&mut self, state: &State, leaf: VesselId, framework: Member<'_>) {
+        self.add_rival(leaf, framework, None);
+        self.claimants[&leaf].has_run_out = true;
+        self.plan.targets.is_room_short = true;
+        self.give(leaf, framework.id(), &holds::unfilled(state, framework));
+    }
+
+    fn add_rival(&mut self, leaf: VesselId, framework: Member<'_>, limit: Option<NodeKey>) {
         self.plan.targets.rivals.push(Rival {
             id: framework.id(),
             leaf,
             task: framework.known_task(),
             limit,
         });
-        if limit.is_none() {
-            self.claimants[&leaf].poured = 0;
-            self.plan.targets.is_room_short = true;
-        }
     }
 }
 

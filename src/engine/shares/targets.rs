@@ -7,17 +7,18 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::pouring::{Pouring, VesselId};
+use super::pouring::{Leads, Pouring, VesselId};
 use super::reach::Place;
 use crate::engine::ids::{FrameworkKey, Tick};
-use crate::engine::state::{Framework, Member, MemberId, NodeKey, State};
-use crate::model::{AgentId, IndexMap, Quantities, Supply};
+use crate::engine::state::{Cause, Framework, Member, MemberId, NodeKey, State};
+use crate::model::{AgentId, IndexMap, Name, Quantities, Supply};
 
 #[derive(Default)]
 pub(in crate::engine) struct Targets {
     /// When the pouring began.
     pub(super) as_of: Tick,
     pub(super) pouring: Option<Pouring>,
+    pub(super) leads: Leads,
     /// Those that surely want more, in the order in which they ran out.
     pub(super) rivals: Vec<Rival>,
     /// Whether one of those ran out of room, and not of headroom.
@@ -43,6 +44,19 @@ pub(in crate::engine) struct Allowed {
     pub rivals_task: Quantities,
     /// Whether the two compete for headroom, and not for this agent.
     pub is_about_headroom: bool,
+    /// What the rest lies idle for.
+    pub cause: Cause,
+}
+
+/// An offer, as it is judged against each rival in turn.
+struct Case<'a> {
+    place: Place<'a>,
+    supply: &'a Supply,
+    total: Quantities,
+    task: Quantities,
+    /// What the holder has, and is likely to launch on the offers that it has been shown.
+    held: Quantities,
+    band: f64,
 }
 
 impl Targets {
@@ -53,42 +67,19 @@ impl Targets {
 
     /// `None` if no rival stands in the holder's way. It may be `band` tasks above its target.
     pub(in crate::engine) fn allowed(&self, place: Place<'_>, supply: &Supply, band: f64) -> Option<Allowed> {
-        let Place { state, framework: holder, id, .. } = place;
-        let task = place.task();
+        let Place { state, framework: holder, .. } = place;
+        let room = supply.usable_by(place.role);
+        // An offer that it will decline takes it past no target.
+        place.task_in(&room)?;
         let held = holder.held() + &holder.expected();
-        let wanted = supply.usable_by(place.role).within(&state.offer_bound(holder)).count(&task).max(1);
-        let tasks_due = |position: usize, rival: &Rival, band: f64| {
-            let target = self.target(place, position, rival, &task)?;
-            Some((target + &(&task * band as u64) - &held).count(&task))
-        };
+        let case = Case { place, supply, total: supply.total(), task: place.task(), held, band };
+        let wanted = room.within(&state.offer_bound(holder)).count(&case.task).max(1);
         // Most offers are within the lowest target that the holder has anywhere, and need no search for a rival.
-        if self.steps.contains_key(&holder.id()) && tasks_due(0, self.rivals.first()?, 0.0)? >= wanted {
+        if self.steps.contains_key(&holder.id()) && self.tasks_due(&case, 0, 0.0)? >= wanted {
             return None;
         }
-        let total = supply.total();
-        self.rivals.iter().enumerate().find_map(|(position, rival)| {
-            if rival.limit.is_none() && rival.task.as_ref().is_some_and(|task| !total.contains(task)) {
-                return None;
-            }
-            let other =
-                state.member(rival.id).filter(|other| other.key != holder.key && other.is_claiming())?;
-            let rivals_task = match rival.limit {
-                Some(limit) if state.groups().ceiling_keys(holder.node()).any(|key| key == limit) => {
-                    Quantities::default()
-                }
-                None if is_protected(place, &task, other) => task_on(state, other, id, supply)?,
-                _ => return None,
-            };
-            let is_repaid = self.is_repaid(state, holder, &task, position, other);
-            let tasks = tasks_due(position, rival, if is_repaid { band } else { 0.0 }).unwrap_or(0);
-            let is_about_headroom = rival.limit.is_some();
-            Some((tasks < wanted).then(|| Allowed {
-                tasks,
-                task: task.clone(),
-                rivals_task,
-                is_about_headroom,
-            }))
-        })?
+        let allowed = (0..self.rivals.len()).find_map(|position| self.allowed_by(&case, position))?;
+        (allowed.tasks < wanted).then_some(allowed)
     }
 
     /// Whether another framework that surely wants more could use `supply`.
@@ -99,44 +90,99 @@ impl Targets {
         id: &AgentId,
         supply: &Supply,
     ) -> bool {
-        let rivals = self.rivals.iter().filter(|rival| rival.id.key != holder && rival.limit.is_none());
+        let total = supply.total();
+        // Most of what goes back is scraps.
+        if total.get(&Name::Cpus).is_zero() {
+            return false;
+        }
+        let rivals = self
+            .rivals
+            .iter()
+            .filter(|rival| rival.id.key != holder && rival.limit.is_none() && rival.may_fit(&total));
         rivals
             .filter_map(|rival| state.member(rival.id))
             .any(|other| task_on(state, other, id, supply).is_some())
     }
 
-    /// Whether what the holder takes beyond its target will go back to the rival. That needs the holder to stop
-    /// listening for a time, and what its tasks free to be of use to the rival.
-    fn is_repaid(
-        &self,
-        state: &State,
-        holder: Member<'_>,
-        task: &Quantities,
-        position: usize,
-        rival: Member<'_>,
-    ) -> bool {
-        let last_step = self.steps.get(&holder.id()).and_then(|steps| steps.last());
-        let has_room_elsewhere = last_step.is_some_and(|(run_out, _)| *run_out > position);
-        !has_room_elsewhere && !rival.demand.is_choosy() && !is_larger(state, &rival, task)
+    /// `None` if the rival at this position is not in the holder's way.
+    fn allowed_by(&self, case: &Case<'_>, position: usize) -> Option<Allowed> {
+        let Case { place, supply, task, .. } = case;
+        let Place { state, framework: holder, id, .. } = *place;
+        let rival = &self.rivals[position];
+        if rival.limit.is_none() && !rival.may_fit(&case.total) {
+            return None;
+        }
+        let other = state.member(rival.id).filter(|other| other.key != holder.key && other.is_claiming())?;
+        let rivals_task = match rival.limit {
+            Some(limit) if state.groups().ceiling_keys(holder.node()).any(|key| key == limit) => {
+                Quantities::default()
+            }
+            None if is_protected(*place, task, other) => task_on(state, other, id, supply)?,
+            _ => return None,
+        };
+        let cause = if is_larger(state, &other, task) { Cause::LargeTasks } else { Cause::Shares };
+        if state.waste().is_spent(cause) {
+            return None;
+        }
+        let band = match cause {
+            // What the holder's tasks free would be of no use to the rival.
+            Cause::LargeTasks => 0.0,
+            // A target is never less than what is held, so without this the band would move up with the holder.
+            _ => case.band + self.tasks_behind(case, rival).unwrap_or(0.0).min(0.0),
+        };
+        let mut tasks = self.tasks_due(case, position, band.max(0.0)).unwrap_or(0);
+        if case.is_first_sight(other) {
+            tasks = tasks.max(1);
+        }
+        Some(Allowed {
+            tasks,
+            task: task.clone(),
+            rivals_task,
+            is_about_headroom: rival.limit.is_some(),
+            cause,
+        })
+    }
+
+    fn tasks_due(&self, case: &Case<'_>, position: usize, band: f64) -> Option<u64> {
+        let most = self.target(case, position)? + &(&case.task * band as u64);
+        Some((most - &case.held).count(&case.task))
     }
 
     /// `None` if the holder is newer than the pouring.
-    fn target(
-        &self,
-        place: Place<'_>,
-        position: usize,
-        rival: &Rival,
-        task: &Quantities,
-    ) -> Option<Quantities> {
-        let holder = place.framework;
-        if let Some(steps) = self.steps.get(&holder.id()).filter(|_| place.is_liked()) {
+    fn target(&self, case: &Case<'_>, position: usize) -> Option<Quantities> {
+        let holder = case.place.framework;
+        let rival = self.rivals.get(position)?;
+        if let Some(steps) = self.steps.get(&holder.id())
+            && case.place.is_liked()
+        {
             return steps.iter().rfind(|(run_out, _)| *run_out <= position).map(|(_, target)| target.clone());
         }
         // The pouring did not expect it to want this agent, so it may rise as high as the rival has.
         let pouring = self.pouring.as_ref()?;
-        let leaf = pouring.vessel_of(holder.node())?;
-        let behind = pouring.tasks_behind(leaf, rival.leaf, task).min(f64::from(u32::MAX));
-        Some(task * behind.ceil() as u64 + pouring.held(leaf))
+        let behind = self.tasks_behind(case, rival)?.clamp(0.0, f64::from(u32::MAX));
+        Some(&case.task * behind.ceil() as u64 + pouring.held(pouring.vessel_of(holder.node())?))
+    }
+
+    fn tasks_behind(&self, case: &Case<'_>, rival: &Rival) -> Option<f64> {
+        let pouring = self.pouring.as_ref()?;
+        let leaf = pouring.vessel_of(case.place.framework.node())?;
+        Some(pouring.tasks_behind(leaf, rival.leaf, &case.task))
+    }
+}
+
+impl Rival {
+    fn may_fit(&self, amounts: &Quantities) -> bool {
+        self.task.as_ref().is_none_or(|task| amounts.contains(task))
+    }
+}
+
+impl Case<'_> {
+    /// Whether the holder has yet to show what it wants, and the rival has no better claim. If such frameworks waited
+    /// in line, each idle one would hold up all that are behind it.
+    fn is_first_sight(&self, rival: Member<'_>) -> bool {
+        let Place { state, framework: holder, .. } = self.place;
+        let is_new = holder.known_task().is_none() && self.held.is_zero();
+        is_new && (state.are_equals(holder, rival) || rival.known_task().is_none())
     }
 }
 
@@ -149,9 +195,9 @@ pub(in crate::engine) fn band(state: &State, framework: &Framework, pace: Durati
 /// Between equals the master's choice stands, unless the gate keeps one out of it, or the holder's small tasks would
 /// break up room that takes long to gather again.
 fn is_protected(holder: Place<'_>, task: &Quantities, rival: Member<'_>) -> bool {
-    !holder.state.are_equals(holder.framework, rival)
-        || rival.is_kept_out()
-        || holder.framework.roles() == rival.roles() && is_larger(holder.state, &rival, task)
+    let Place { state, framework: holder, .. } = holder;
+    let needs_help = rival.is_kept_out() || is_larger(state, &rival, task);
+    !state.are_equals(holder, rival) || needs_help && !state.is_left_to_roles(rival, holder)
 }
 
 fn is_larger(state: &State, framework: &Framework, than: &Quantities) -> bool {

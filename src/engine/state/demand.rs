@@ -82,6 +82,7 @@ pub(in crate::engine) struct Demand {
     /// When it last launched, or began to want more if that is later.
     since: Option<Instant>,
     sure_since: Option<Instant>,
+    last_launch: Option<Instant>,
     /// It has asked for offers and launched nothing since, so it may need another size or a certain agent.
     is_searching: bool,
     search_ends: Option<Instant>,
@@ -134,6 +135,10 @@ impl Demand {
     /// Since when it has surely wanted more.
     pub(in crate::engine) fn sure_since(&self) -> Option<Instant> {
         self.sure_since
+    }
+
+    pub(in crate::engine) fn has_launched_since(&self, then: Instant) -> bool {
+        self.last_launch >= Some(then)
     }
 
     /// Its last task, unless the next may be larger.
@@ -230,6 +235,7 @@ impl Demand {
         let came_back_whole = self.cut_down_from.take().is_some_and(|before| launch.cpus >= before);
         self.is_rigid |= launch.tasks > 1 || launch.left_a_cpu || came_back_whole;
         self.since = Some(now);
+        self.last_launch = Some(now);
         self.last_look = Some(now);
         self.doubts = 0;
         if !launch.used_up_offer {

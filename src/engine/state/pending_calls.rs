@@ -14,11 +14,8 @@ pub(in crate::engine) struct PendingCalls {
     pub suppressed: BTreeSet<Role>,
     /// Roles that the gate suppressed, to get the framework out of the way of others.
     pub gate_suppressed: BTreeSet<Role>,
-    pub suppressed_since: Option<Instant>,
-    /// Whether that was for a rival, to whom its last offer went.
-    pub is_yielding: bool,
-    /// Whether that was because it drew offers beyond its limits that others wanted.
-    pub is_crowding: bool,
+    /// Since when, and why.
+    kept_out: Option<(Instant, KeptOut)>,
     /// When the gate last revived it in a round.
     pub revived_at: Option<Instant>,
     /// The end of the last filter that the master has, and that the framework did not ask for.
@@ -34,6 +31,16 @@ pub(in crate::engine) struct PendingCalls {
     others: VecDeque<GateCall>,
     to_revive: BTreeSet<Role>,
     has_new_call: bool,
+}
+
+/// Why the gate has suppressed a framework, as far as that matters for its return.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::engine) enum KeptOut {
+    InTheWay,
+    /// A rival is to have the next run without it.
+    Yielding,
+    /// The master prefers it for its small share, and so offers it far more than its limits let it take.
+    Crowding,
 }
 
 struct DelayedRevive {
@@ -73,15 +80,25 @@ impl PendingCalls {
         self.has_new_call = true;
     }
 
-    pub(in crate::engine) fn suppress_by_gate(&mut self, role: &Role, now: Instant) {
-        if !self.to_revive.contains(role)
-            && !self.suppressed.contains(role)
-            && self.gate_suppressed.insert(role.clone())
-        {
+    pub(in crate::engine) fn kept_out_since(&self) -> Option<Instant> {
+        self.kept_out.map(|(since, _)| since)
+    }
+
+    pub(in crate::engine) fn is_kept_out_for(&self, why: KeptOut) -> bool {
+        self.kept_out.is_some_and(|(_, own)| own == why)
+    }
+
+    pub(in crate::engine) fn suppress_by_gate(&mut self, role: &Role, why: KeptOut, now: Instant) {
+        if self.to_revive.contains(role) || self.suppressed.contains(role) {
+            return;
+        }
+        if self.gate_suppressed.insert(role.clone()) {
             self.to_suppress.insert(role.clone());
-            self.suppressed_since = Some(now);
+            self.kept_out = Some((now, why));
             self.has_steered = true;
             self.has_new_call = true;
+        } else if let Some((_, earlier)) = &mut self.kept_out {
+            *earlier = why;
         }
     }
 
@@ -178,9 +195,7 @@ impl PendingCalls {
         self.gate_suppressed.retain(|role| !roles.contains(role));
         self.to_suppress.retain(|role| !roles.contains(role));
         if self.gate_suppressed.is_empty() {
-            self.suppressed_since = None;
-            self.is_crowding = false;
-            self.is_yielding = false;
+            self.kept_out = None;
         }
     }
 }

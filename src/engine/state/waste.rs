@@ -4,16 +4,20 @@ use std::time::Duration;
 
 use crate::engine::tuning::{Tuning, WASTE_MEMORY};
 
-/// Each has its own part of the allowance, so that neither can crowd the other out.
-#[derive(Clone, Copy)]
+/// Each has its own part of the allowance, so that none can crowd another out.
+#[derive(Clone, Copy, PartialEq)]
 pub(in crate::engine) enum Cause {
-    /// Offers that go back for a rival, and holds.
+    /// Offers that go back for a rival.
     Shares,
-    /// Offers to frameworks that were revived only to see what is free.
+    /// Room that is gathered for a large task, or that goes back so that smaller ones do not break it up.
+    LargeTasks,
+    /// Headroom that is gathered for a large task under a limit that it shares.
+    Headroom,
+    /// What it takes to learn whether a framework wants anything, or to serve one that draws more than it may have.
     Looks,
 }
 
-pub(in crate::engine) struct Waste([Account; 2]);
+pub(in crate::engine) struct Waste([Account; 4]);
 
 struct Account {
     /// The part of the cluster that may lie idle on average.
@@ -24,10 +28,13 @@ struct Account {
 
 impl Waste {
     pub(super) fn new(tuning: &Tuning) -> Self {
-        Self(
-            [tuning.waste_for_shares, tuning.waste_for_looks]
-                .map(|allowance| Account { allowance, debt: 0.0 }),
-        )
+        let allowances = [
+            tuning.waste_for_shares,
+            tuning.waste_for_large_tasks,
+            tuning.waste_for_headroom,
+            tuning.waste_for_looks,
+        ];
+        Self(allowances.map(|allowance| Account { allowance, debt: 0.0 }))
     }
 
     /// From 0 to 1.
@@ -38,6 +45,11 @@ impl Waste {
 
     pub(in crate::engine) fn is_spent(&self, cause: Cause) -> bool {
         self.spent(cause) >= 1.0
+    }
+
+    /// Whether to begin something whose cost is unknown, and that is of no use unless it is finished.
+    pub(in crate::engine) fn has_much_left(&self, cause: Cause) -> bool {
+        self.spent(cause) < 0.5
     }
 
     /// This part of the cluster lies idle for so long.

@@ -61,7 +61,7 @@ impl Budget {
     }
 
     /// The most that can be saved up.
-    pub(super) fn capacity(&self) -> f64 {
+    fn capacity(&self) -> f64 {
         (self.allowance * SAVINGS.as_secs_f64()).max(self.saved_runs * self.price.total())
     }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::engine::reason::Reason;
+use crate::engine::share::part_of;
 use crate::engine::shares::{NewHold, Plan};
 use crate::engine::state::{Cause, Earmark, Edit, Event, State};
 use crate::engine::tuning::{HOLD_EXTENSIONS, LONGEST_HOLD_PAUSE, Span};
@@ -10,15 +11,7 @@ use crate::model::{Offer, Quantities};
 
 /// `elapsed` is the time since the last round.
 pub(super) fn follow(state: &mut State, plan: &Plan, elapsed: Duration) {
-    let held = state.with_earmark().flat_map(|owner| owner.earmarks.all());
-    let mut idle = Quantities::default();
-    for hold in held {
-        let unused = state.agents().get(&hold.agent).map(|agent| agent.unused().total()).unwrap_or_default();
-        idle += &hold.need.map(|name, need| need.min(unused.get(name)));
-    }
-    let part = idle.dominant_fraction(state.groups().total());
-    state.waste_mut().charge(Cause::Shares, part, elapsed);
-
+    charge_idle_room(state, plan, elapsed);
     for hold in &plan.holds {
         let is_free = state.agents().get(&hold.agent).is_some_and(|agent| agent.earmarked_for().is_none());
         if is_free && state.get(hold.key).is_some() {
@@ -58,6 +51,25 @@ pub(super) fn note_shown(edit: &mut Edit<'_>, offer: &Offer) {
     if offer.resources.total().within(&edit.headroom(edit.framework().member_for(offer))).contains(&hold.need)
     {
         edit.edit(owner).release_earmark(&offer.agent);
+    }
+}
+
+/// Only as much of a task as has all its resources is idle. The rest would be of no use to anyone.
+fn charge_idle_room(state: &mut State, plan: &Plan, elapsed: Duration) {
+    let mut for_tasks = Quantities::default();
+    let mut for_guesses = Quantities::default();
+    for owner in state.with_earmark() {
+        let idle = if owner.known_task().is_some() { &mut for_tasks } else { &mut for_guesses };
+        for Earmark { agent, need, .. } in owner.earmarks.all() {
+            let unused = state.agents().get(agent).map(|agent| agent.unused().total()).unwrap_or_default();
+            *idle += &need.scaled(part_of(need, &unused));
+        }
+    }
+    for (cause, idle) in
+        [(Cause::LargeTasks, &for_tasks), (Cause::Looks, &for_guesses), (Cause::Headroom, &plan.gathered)]
+    {
+        let part = idle.dominant_fraction(state.groups().total());
+        state.waste_mut().charge(cause, part, elapsed);
     }
 }
 

@@ -1,6 +1,5 @@
 //! Who stops listening, so that the master offers an agent to someone else.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Steering;
@@ -9,9 +8,9 @@ use crate::engine::ids::FrameworkKey;
 use crate::engine::reason::Reason;
 use crate::engine::share;
 use crate::engine::shares::{Grant, Plan};
-use crate::engine::state::{Edit, Event, Framework, Meant, Member, MemberId, Outcome, State, Wants};
+use crate::engine::state::{Edit, Event, Framework, KeptOut, Meant, Member, MemberId, Outcome, State, Wants};
 use crate::engine::tuning::{BAR, LONG_WAIT, RUN_GAP, SLOW_MASTER};
-use crate::model::{AgentId, Offer, Role};
+use crate::model::{AgentId, Role};
 
 /// Who waits for room that is meant for them.
 #[derive(Default)]
@@ -59,7 +58,7 @@ pub(super) fn follow(state: &mut State, plan: &Plan, runs: &Runs) -> Vec<Framewo
             continue;
         };
         for role in Vec::from_iter(member.open_roles().cloned()) {
-            suppress(&mut state.edit(id.key), &role, runs);
+            suppress(&mut state.edit(id.key), &role, KeptOut::InTheWay, runs);
         }
     }
     passed_over
@@ -70,70 +69,8 @@ pub(in crate::engine) fn clear_the_way(state: &mut State, steering: &Steering, k
     let own = masters_share(state, &state[key]);
     let eligible = state.indexes().eligible.iter().copied();
     for other in Vec::from_iter(eligible.filter(|other| masters_share(state, &state[*other]) <= own)) {
-        let mut edit = state.edit(other);
-        suppress_all_roles(&mut edit, &steering.runs);
-        edit.framework_mut().calls.is_yielding = true;
+        suppress_all_roles(&mut state.edit(other), KeptOut::Yielding, &steering.runs);
     }
-}
-
-/// Declines an offer that the framework never saw, with `filter` unless its own covers the offer.
-pub(in crate::engine) fn send_back(
-    edit: &mut Edit<'_>,
-    steering: &Steering,
-    offer: Arc<Offer>,
-    reason: Reason,
-    filter: Duration,
-) {
-    let now = edit.now();
-    let role = edit.framework().role_of(&offer);
-    let is_meant = edit.agents().get(&offer.agent).and_then(|agent| agent.meant_for()) == Some(edit.key());
-    let has_room = offer.resources.total().can_run_a_task();
-    // Reviving it again for what it cannot be shown would spin.
-    let is_about_this_offer = matches!(reason, Reason::Filtered | Reason::BelowMinOffer | Reason::Penalised);
-    if is_meant && has_room && is_about_this_offer && edit.framework().can_use(offer.resources.total()) {
-        bar(edit, &offer.agent, &role);
-    }
-    let framework = edit.framework();
-    // The master prefers one with a small share, and so offers it far more than its limits let it take.
-    let has_use_for_next_run = framework.demand.ends_within(steering.pace(), now) >= 1.0;
-    let is_crowding = reason.is_limit()
-        && !has_use_for_next_run
-        && has_room
-        && steering.is_in_short_supply(edit, edit.key(), &offer);
-    let stops_listening = match reason {
-        // With a task about to end it would miss a run, and one that sits on its headroom soon has it back.
-        _ if reason.is_limit() => {
-            (is_crowding || !framework.is_churning(now))
-                && !framework.offers.has_shown()
-                && !edit.awaits_headroom(framework.member_in(&role))
-        }
-        Reason::Paused | Reason::Queued | Reason::UsageUnknown | Reason::OverBudget => true,
-        Reason::Hoarding | Reason::Yielding => true,
-        _ => false,
-    };
-    let own_filter = framework
-        .declines
-        .get(&offer.agent, &role)
-        .filter(|decline| reason == Reason::Filtered && decline.amounts.contains(offer.resources.total()));
-    let own_filter = own_filter.map(|decline| decline.refused_until.saturating_duration_since(now));
-    let has_only_looked = framework.demand.waiting_since() < framework.calls.revived_at;
-    let lasting_headroom = || edit.groups().lasting_headroom(framework.member_in(&role).node());
-    if is_crowding || has_only_looked && !framework.has_room_in(&lasting_headroom()) {
-        steering.charge_lost_run(edit, &offer, now);
-    }
-    if stops_listening {
-        suppress(edit, &role, &steering.runs);
-        edit.framework_mut().calls.is_yielding = reason == Reason::Yielding;
-        edit.framework_mut().calls.is_crowding = is_crowding;
-    }
-    let framework = edit.framework_mut();
-    if has_room {
-        framework.attendance.note(Outcome::Wasted);
-    }
-    if own_filter.is_none() {
-        framework.calls.note_gate_filter(now + filter);
-    }
-    framework.calls.decline(offer, own_filter.unwrap_or(filter));
 }
 
 /// The gate may soon have to stop reading the framework's stream, so no more offers are to go into that.
@@ -143,7 +80,7 @@ pub(in crate::engine) fn note_backlog(edit: &mut Edit<'_>, steering: &Steering, 
     if !is_behind {
         edit.framework_mut().demand.observe(Event::Released, now);
     } else if edit.framework().is_enforced() {
-        suppress_all_roles(edit, &steering.runs);
+        suppress_all_roles(edit, KeptOut::InTheWay, &steering.runs);
         edit.decide(Reason::Hoarding, "show it no offers until it has read its events");
     }
 }
@@ -235,18 +172,18 @@ fn masters_share(state: &State, framework: &Framework) -> f64 {
     share::dominant(framework.ledger.usage(), state.groups().total())
 }
 
-fn suppress_all_roles(edit: &mut Edit<'_>, runs: &Runs) {
+fn suppress_all_roles(edit: &mut Edit<'_>, why: KeptOut, runs: &Runs) {
     for role in Vec::from_iter(edit.framework().open_roles().cloned()) {
-        suppress(edit, &role, runs);
+        suppress(edit, &role, why, runs);
     }
 }
 
 /// Leaves alone a role with reservations or volumes, whose owner must always get to see them,
 /// one that waits for a launch in hand, and anyone that a slow master could not bring back soon.
-fn suppress(edit: &mut Edit<'_>, role: &Role, runs: &Runs) {
+pub(super) fn suppress(edit: &mut Edit<'_>, role: &Role, why: KeptOut, runs: &Runs) {
     let is_launching = !edit.framework().trials.launches().is_empty();
     if !edit.agents().has_reservations_of(role) && !is_launching && runs.latency() < SLOW_MASTER {
         let now = edit.now();
-        edit.framework_mut().calls.suppress_by_gate(role, now);
+        edit.framework_mut().calls.suppress_by_gate(role, why, now);
     }
 }

@@ -13,7 +13,7 @@ use crate::engine::output::Effect;
 use crate::engine::reason::Reason;
 use crate::engine::share::{self, Fraction};
 use crate::engine::shares::{Grant, Plan};
-use crate::engine::state::{Member, MemberId, State, Wants};
+use crate::engine::state::{KeptOut, Member, MemberId, State, Wants};
 use crate::engine::tuning::LONGEST_GATE_SUPPRESSION;
 
 #[derive(Default)]
@@ -23,8 +23,6 @@ pub(super) struct Revives {
     booked_since: Option<Instant>,
     /// One whose REVIVE would start a run for room that lies idle, if that is worth a run.
     starter: Option<(MemberId, Reason)>,
-    /// Whether the master's next run may well pass that room by too.
-    is_urgent: bool,
 }
 
 impl Revives {
@@ -57,7 +55,7 @@ impl Revives {
     pub(super) fn due(&self, state: &State, runs: &Runs, budget: &Budget) -> Option<Instant> {
         // A master that has made no offer for a whole interval has saved what this run costs.
         let saved = self.booked_since.map(|since| since.max(runs.last_offers()) + runs.longest_gap(state));
-        let due = self.paid_at(state, budget).into_iter().chain(saved).min()?;
+        let due = self.paid_at(budget).into_iter().chain(saved).min()?;
         Some(due.max(runs.next_own()))
     }
 
@@ -66,9 +64,11 @@ impl Revives {
         if self.due(state, runs, budget).is_none_or(|due| now < due) {
             return;
         }
-        let is_paid = self.paid_at(state, budget).is_some_and(|at| at <= now);
+        let is_paid = self.paid_at(budget).is_some_and(|at| at <= now);
         if is_paid {
-            self.booked.extend(self.starter);
+            if self.booked.is_empty() {
+                self.booked.extend(self.starter);
+            }
             budget.spend(budget.price().offers);
         }
         let offers = if is_paid { budget.price().offers } else { 0.0 };
@@ -85,10 +85,9 @@ impl Revives {
         }
     }
 
-    fn paid_at(&self, state: &State, budget: &Budget) -> Option<Instant> {
+    fn paid_at(&self, budget: &Budget) -> Option<Instant> {
         self.starter?;
-        let reserve = if self.is_urgent { 0.0 } else { state.tuning().reserve * budget.capacity() };
-        Some(budget.affords_at(budget.price().total() + reserve))
+        Some(budget.affords_at(budget.price().total()))
     }
 
     /// A run of the gate's own is worth its price if enough room would otherwise lie idle.
@@ -108,7 +107,6 @@ impl Revives {
             let has_gone_back = state.agents().get(id).is_some_and(|agent| agent.was_refused);
             let wants = taker.demand.wants();
             if is_suppressed || passed_over.contains(&taker.key) || wants == Wants::Surely && has_gone_back {
-                self.is_urgent = true;
                 worth += tuning.worth_of_blocked_room;
             } else if wants != Wants::No {
                 worth += tuning.worth_of_freed_room;
@@ -117,13 +115,8 @@ impl Revives {
             }
             takers.push(taker);
         }
-        // A REVIVE clears filters. That does least harm to one that the master asks last.
-        let starter = takers.into_iter().max_by_key(|taker| {
-            let share = share::dominant(taker.ledger.usage(), state.groups().total());
-            (taker.is_kept_out(), taker.calls.has_gate_filter(state.now()), Fraction::from(share))
-        });
-        let price = state.agents().offerable() as f64;
-        if price <= tuning.cheap_run + worth {
+        if state.agents().offerable() as f64 <= tuning.cheap_run + worth {
+            let starter = least_harmed(state, takers);
             self.starter = starter.map(|starter| (starter.id(), reason_for(plan, starter.id())));
         }
     }
@@ -152,15 +145,31 @@ impl Revives {
     }
 }
 
+/// A REVIVE clears filters, so its sender draws scraps, which count toward its share and put it last in that run.
+/// The run is therefore started by the one with the largest share that can be revived, even if it is not for that one.
+fn least_harmed<'a>(state: &'a State, takers: Vec<Member<'a>>) -> Option<Member<'a>> {
+    if takers.is_empty() {
+        return None;
+    }
+    let all = state.indexes().eligible.iter().flat_map(|key| state[*key].members());
+    let listening = all.filter(|member| member.is_claiming() && !member.is_kept_out());
+    let harmless =
+        listening.filter(|member| !member.demand.is_choosy() && member.has_room_in(&state.headroom(*member)));
+    takers.into_iter().chain(harmless).max_by_key(|member| {
+        let share = share::dominant(member.ledger.usage(), state.groups().total());
+        (member.is_kept_out(), Fraction::from(share))
+    })
+}
+
 fn reason_for(plan: &Plan, id: MemberId) -> Reason {
     if plan.grants.get(&id) == Some(&Grant::Share) { Reason::HasClaim } else { Reason::Turn }
 }
 
 fn reason_to_unsuppress(state: &State, framework: Member<'_>, plan: &Plan, runs: &Runs) -> Option<Reason> {
-    let since = framework.calls.suppressed_since?;
+    let since = framework.calls.kept_out_since()?;
     if plan.grants.contains_key(&framework.id()) {
         // The rival that it has just yielded to gets one run without it.
-        let is_yielding = framework.calls.is_yielding
+        let is_yielding = framework.calls.is_kept_out_for(KeptOut::Yielding)
             && runs.began() <= since
             && state.now() < since + runs.longest_gap(state);
         return (!is_yielding).then(|| reason_for(plan, framework.id()));

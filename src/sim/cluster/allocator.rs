@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::quotas::Consumption;
 use super::{Cluster, Framework, Offered};
-use crate::model::{AgentId, FrameworkId, IndexSet, Name, Offer, Quantities, Resource, Role};
+use crate::model::{AgentId, FrameworkId, IndexSet, Name, Offer, Quantities, Role};
 
 /// About so many offers may be made in vain in one replay.
 const SPARE_OFFERS: f64 = 4.0e6;
@@ -158,6 +158,7 @@ impl Cluster {
         let is_kept = self.flags.filter_gpu_resources && !self.agents[id].total.get(&Name::Gpus).is_zero();
         let mut filters = framework.filters.get(&(id.clone(), role.clone())).into_iter().flatten();
         (framework.info.takes_gpus || !is_kept)
+            && self.agents[id].is_open_to(role)
             && self.flags.is_allocatable(amounts)
             && !filters.any(|(refused, until)| self.now < *until && refused.contains(amounts))
     }
@@ -174,7 +175,7 @@ impl Cluster {
             agent: id.clone(),
             host: agent.host.clone(),
             role: Some(role.clone()),
-            resources: Resource::list(&amounts).into(),
+            resources: agent.resources(&amounts).into(),
             ..Offer::default()
         };
         framework.allocated += &amounts;

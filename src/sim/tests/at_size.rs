@@ -44,12 +44,29 @@ fn measure(world: &mut World, players: &[usize], settle: f64) -> Outcome {
 }
 
 fn play(machines: usize, config: &str, jobs: &[Job]) -> Outcome {
-    let mut world = cluster(machines, config);
+    play_in(cluster(machines, config), jobs)
+}
+
+fn play_in(mut world: World, jobs: &[Job]) -> Outcome {
     let players: Vec<usize> = jobs.iter().map(|job| world.join(job.clone())).collect();
     let longest = jobs.iter().filter_map(|job| job.run_time).max().unwrap_or_default();
     let outcome = measure(&mut world, &players, 5.0 + 2.0 * longest.as_secs_f64());
     assert!(world.task_polls <= 3, "the tasks were read {} times", world.task_polls);
     outcome
+}
+
+/// Which of several equal jobs the master favours is chance, so this takes the mean over some seeds.
+fn play_often(machines: usize, config: &str, jobs: &[Job]) -> Outcome {
+    const SEEDS: u64 = 3;
+    let mut mean = Outcome { cpus: vec![0.0; jobs.len()], master: 0.0 };
+    for seed in 0..SEEDS {
+        let outcome = play_in(World::new(&agents(machines, 16.0, 65536.0), config, seed), jobs);
+        for (sum, cpus) in mean.cpus.iter_mut().zip(outcome.cpus) {
+            *sum += cpus / SEEDS as f64;
+        }
+        mean.master += outcome.master / SEEDS as f64;
+    }
+    mean
 }
 
 fn jobs(count: usize, make: impl Fn(usize) -> Job) -> Vec<Job> {
@@ -69,7 +86,8 @@ fn with_no_policy_the_gate_costs_no_work_and_little_of_the_master() {
     ];
     let mut misses = Vec::new();
     for (name, machines, jobs) in cases {
-        let (alone, gated) = (play(machines, ALONE, &jobs), play(machines, "", &jobs));
+        let alone = play_often(machines, ALONE, &jobs);
+        let gated = play_often(machines, "", &jobs);
         let ratios @ [work, least, master] =
             [gated.work() / alone.work(), gated.least() / alone.least(), gated.master / alone.master];
         println!("figures: {name} {ratios:.3?}");
@@ -250,7 +268,8 @@ fn jobs_with_placement_rules_of_their_own_get_as_much_as_without_the_gate() {
     let hosts = || (0..200).step_by(3).map(|number| format!("agent{number}")).collect();
     let all =
         jobs(20, |n| if n < 5 { Job { hosts: hosts(), ..job(n, 4.0, 40.0) } } else { job(n, 4.0, 40.0) });
-    let [alone, gated] = [ALONE, ""].map(|config| play(200, config, &all).cpus[..5].iter().sum::<f64>());
+    let [alone, gated] =
+        [ALONE, ""].map(|config| play_often(200, config, &all).cpus[..5].iter().sum::<f64>());
     println!("figures: own placement {gated:.0} {alone:.0}");
     assert!(gated >= 0.9 * alone, "{gated:.0} cpus against {alone:.0}");
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::trace::Trace;
 use crate::engine::{
-    AdminCommand, Decision, Diagnosis, Engine, Input, Reason, Reply, SessionId, SessionInput,
+    AdminCommand, Decision, Diagnosis, Engine, Input, Reason, Reply, SessionId, SessionInput, Tuning,
 };
 use crate::model::{
     AgentId, FrameworkId, Mark, Mode, Name, OfferId, OfferResponse, Progress, Quantities, Request,
@@ -99,9 +99,12 @@ pub(super) struct World {
     /// When each offer that is out was made.
     pub open_offers: BTreeMap<OfferId, Instant>,
     pub longest_delay: Duration,
+    /// The part of the jobs' calls that the master refuses. They send those again.
+    pub refusals: f64,
     pub random: fastrand::Rng,
     pub now: Instant,
     engine: Engine,
+    tuning: Tuning,
     trace: Trace,
     policy: Policy,
     records: Vec<(FrameworkId, StateRecord)>,
@@ -133,7 +136,12 @@ pub(super) struct World {
 
 impl World {
     pub(super) fn new(agents: &[Quantities], config: &str, seed: u64) -> Self {
-        let (now, policy) = (Instant::now(), policy(config).as_of(MONDAY_NOON));
+        Self::tuned(agents, config, seed, Tuning::default())
+    }
+
+    pub(super) fn tuned(agents: &[Quantities], config: &str, seed: u64, tuning: Tuning) -> Self {
+        let now = Instant::now();
+        let policy = policy(config).as_of(MONDAY_NOON);
         let mut world = Self {
             cluster: Cluster::new(agents, seed, now),
             players: Vec::new(),
@@ -146,7 +154,9 @@ impl World {
             longest_delay: Duration::from_millis(3),
             random: fastrand::Rng::with_seed(seed),
             now,
-            engine: Engine::new(policy.clone(), now),
+            refusals: 0.0,
+            engine: Engine::tuned(policy.clone(), tuning.clone(), now),
+            tuning,
             trace: Trace::open(now),
             policy,
             records: Vec::new(),
@@ -335,6 +345,7 @@ impl World {
         self.cluster.notices.retain(|(to, _)| *to != id);
         self.tell(session, SessionInput::Closed);
         self.players[player].calls.clear();
+        self.players[player].held.clear();
         self.players[player].is_busy = false;
         let back = self.now + seconds(self.random.f64() * 2.0);
         self.at(back, Step::Subscribe(player));
@@ -342,8 +353,10 @@ impl World {
 
     pub(super) fn crash_gate(&mut self) {
         (0..self.players.len()).for_each(|player| self.cut_off(player));
-        self.steps.retain(|_, step| matches!(step, Step::Subscribe(_) | Step::AgentsReturn | Step::Tally));
-        self.engine = Engine::new(self.policy.clone(), self.now);
+        self.steps.retain(|_, step| {
+            matches!(step, Step::Subscribe(_) | Step::Assign(_) | Step::AgentsReturn | Step::Tally)
+        });
+        self.engine = Engine::tuned(self.policy.clone(), self.tuning.clone(), self.now);
         self.handle(Input::Clock(self.time()));
         self.is_polling = false;
         self.wants_tasks = true;

@@ -3,14 +3,25 @@
 //! `benches/run worlds` plays fresh seeds, by setting `WORLDS` to a range such as `5000..6000`.
 
 mod draw;
+mod parameters;
 mod play;
 
 use std::ops::Range;
 
+use crate::engine::Tuning;
 use draw::Drawn;
 use play::{Score, Side, play};
 
 const QUICK_SEEDS: Range<u64> = 0..16;
+/// Each was found to need the mechanism that is named beside it.
+const HARD_SEEDS: [(u64, &str); 6] = [
+    (10751, "a run is started by one that its REVIVE does not harm"),
+    (10764, "a role at its quota does not draw the memory of every agent"),
+    (10531, "an offer that is too small is not withheld, and a hold for a guess is a look"),
+    (10677, "a hold is open only to tasks that are at least as large"),
+    (10846, "those who wait for their turn under a limit get no look"),
+    (20169, "a large task takes large gaps before it gathers room"),
+];
 /// As parts of the cluster: how much more the gate may lose in one world, and leave idle there.
 const LOSS_MARGIN: f64 = 0.02;
 const IDLE_MARGIN: f64 = 0.04;
@@ -24,7 +35,9 @@ struct Match {
 impl Match {
     fn of(seed: u64) -> Self {
         let drawn = Drawn::from_seed(seed);
-        Self { gate: play(&drawn, Side::Gate), mesos: play(&drawn, Side::TunedMesos), drawn }
+        let gate = play(&drawn, Side::Gate, Tuning::default());
+        let mesos = play(&drawn, Side::TunedMesos, Tuning::default());
+        Self { drawn, gate, mesos }
     }
 
     fn holds(&self) -> bool {
@@ -90,4 +103,12 @@ fn the_gate_is_never_worse_than_tuned_mesos() {
     let lost = mean(matches.iter().map(|one| one.gate.lost()));
     let lost_by_mesos = mean(matches.iter().map(|one| one.mesos.lost()));
     assert!(lost <= lost_by_mesos * 2.0 / 3.0, "{lost:.3} is lost on average, against {lost_by_mesos:.3}");
+}
+
+#[test]
+fn worlds_that_need_one_mechanism_hold() {
+    for (seed, mechanism) in HARD_SEEDS {
+        let one = Match::of(seed);
+        assert!(one.holds(), "{mechanism}: {}", one.line());
+    }
 }

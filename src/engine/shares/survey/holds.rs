@@ -3,21 +3,21 @@
 use super::{NewHold, Survey, VesselId, with_count};
 use crate::engine::share::{Fraction, part_of};
 use crate::engine::shares::reach::Place;
-use crate::engine::state::{Cause, Framework, Member, NodeKey, State};
+use crate::engine::state::{Cause, End, Framework, Member, NodeKey, State};
 use crate::engine::tuning::SAMPLE;
 use crate::model::{Quantities, Supply};
 
-impl Survey {
-    /// What is being gathered for the framework counts as its own. A hold that has filled is poured like any room.
-    pub(super) fn unfilled_holds(&self, state: &State, framework: Member<'_>) -> Quantities {
-        let unfilled = framework.earmarks.all().iter().filter(|hold| {
-            let agent = state.agents().get(&hold.agent);
-            framework.answers_for(&hold.role)
-                && agent.is_some_and(|agent| !agent.unused().usable_by(&hold.role).contains(&hold.need))
-        });
-        unfilled.fold(Quantities::default(), |sum, hold| sum + &with_count(hold.need.clone(), 1))
-    }
+/// What is being gathered for the framework counts as its own. A hold that has filled is poured like any room.
+pub(super) fn unfilled(state: &State, framework: Member<'_>) -> Quantities {
+    let unfilled = framework.earmarks.all().iter().filter(|hold| {
+        let agent = state.agents().get(&hold.agent);
+        framework.answers_for(&hold.role)
+            && agent.is_some_and(|agent| !agent.unused().usable_by(&hold.role).contains(&hold.need))
+    });
+    unfilled.fold(Quantities::default(), |sum, hold| sum + &with_count(hold.need.clone(), 1))
+}
 
+impl Survey {
     /// Returns whether the framework, whose turn it is, has been given a hold.
     pub(super) fn hold_agent(&mut self, state: &State, leaf: VesselId, framework: Member<'_>) -> bool {
         if !self.may_hold(state, framework) || !self.is_size_short(state, leaf, framework) {
@@ -66,11 +66,17 @@ impl Survey {
             self.plan.stalled.push(framework.key);
             return false;
         }
-        if framework.earmarks.headroom_pause.is_running(state.now()) {
-            return false;
-        }
+        let is_affordable =
+            framework.earmarks.is_gathering_headroom || state.waste().has_much_left(Cause::Headroom);
+        is_affordable && !framework.earmarks.headroom_pause.is_running(state.now())
+    }
+
+    /// What is there so far is poured on nobody else, who would only be revived to be sent back.
+    pub(super) fn gather_headroom(&mut self, leaf: VesselId, framework: Member<'_>, task: &Quantities) {
+        let so_far = task.within(&self.pouring.headroom(leaf));
+        self.pouring.hold(leaf, &so_far);
+        self.plan.gathered += &task.scaled(part_of(task, &so_far));
         self.plan.gathering.push(framework.key);
-        true
     }
 
     /// Held room lies idle until the task fits, so holds take only a part of the allowance for waste.
@@ -82,13 +88,12 @@ impl Survey {
         let all = || state.with_earmark().map(|owner| (owner, owner.earmarks.need())).chain(new.clone());
         // Most of those whose size is a guess are idle, and one hold shows that of them all.
         let is_guess = |framework: &Framework| framework.known_task().is_none();
-        if is_guess(&framework) && all().any(|(owner, _)| is_guess(owner)) {
-            return false;
+        if is_guess(&framework) {
+            return state.waste().has_much_left(Cause::Looks) && !all().any(|(owner, _)| is_guess(owner));
         }
         let held = all().fold(Quantities::default(), |sum, (_, need)| sum + &need);
-        let tuning = state.tuning();
-        held.dominant_fraction(state.groups().total())
-            < tuning.most_held * (1.0 - state.waste().spent(Cause::Shares))
+        let most = state.tuning().most_held * (1.0 - state.waste().spent(Cause::LargeTasks));
+        held.dominant_fraction(state.groups().total()) < most
     }
 
     /// Among many frameworks one is always behind by chance, and the end of another's large task will serve it. So room
@@ -100,10 +105,10 @@ impl Survey {
         }
         let mut leads = [Vec::new(), Vec::new()];
         for end in state.turnover().latest().take(2 * SAMPLE) {
-            let owner = self.owner_of(state, end);
+            let owner = self.competitor(state, framework, end);
             let is_large = end.supply.total().contains(&task);
             leads[usize::from(is_large)]
-                .extend(owner.map(|owner| self.pouring.tasks_behind(leaf, owner, &task)));
+                .extend(owner.map(|owner| self.pouring.tasks_behind(leaf, owner, &task).max(0.0)));
         }
         self.effort += SAMPLE / 4;
         if leads[1].is_empty() {
@@ -117,6 +122,12 @@ impl Survey {
         is_short
     }
 
+    /// The owner of a task that has ended, if the gate is to weigh it against the framework.
+    fn competitor(&self, state: &State, framework: Member<'_>, end: &End) -> Option<VesselId> {
+        let owner = state.get(end.owner)?.member_in(&end.role);
+        if state.is_left_to_roles(framework, owner) { None } else { self.pouring.vessel_of(owner.node()) }
+    }
+
     /// Whether smaller tasks end there, of one that comes after this framework.
     fn is_worth_holding(&self, leaf: VesselId, place: Place<'_>) -> bool {
         let Place { state, framework, role, id, agent } = place;
@@ -126,7 +137,7 @@ impl Survey {
         if !is_turning_over || last.supply.total().contains(&task) || agent.earmarked_for().is_some() {
             return false;
         }
-        let owner = self.owner_of(state, last);
+        let owner = self.competitor(state, framework, last);
         let own = framework.ledger.holdings(id).map(|held| held.usage()).unwrap_or_default();
         let attainable = agent.capacity().usable_by(role) - &own - &agent.kept_from(framework.group());
         let is_ruled_out = framework.declines.get(id, role).is_some_and(|decline| {

@@ -7,11 +7,17 @@ use super::{Grant, Site, Survey};
 use crate::engine::shares::reach::Place;
 use crate::engine::state::{Cause, Framework, MemberId, State, Wants};
 use crate::engine::tuning::SAMPLE;
+use crate::model::IndexSet;
 
 impl Survey {
     /// The one that has waited longest is last.
     pub(super) fn lookers(&self, state: &State) -> Vec<MemberId> {
-        let claimants = self.claimants.values().map(|claimant| &claimant.id);
+        // One that waits for its turn under a limit would not be shown what it drew.
+        let rivals = self.plan.targets.rivals.iter();
+        let in_line = rivals.filter(|rival| rival.limit.is_some() && rival.task.is_some());
+        let in_line = IndexSet::from_iter(in_line.map(|rival| rival.id));
+        let claimants =
+            self.claimants.values().map(|claimant| &claimant.id).filter(|id| !in_line.contains(*id));
         let others = claimants.chain(&self.bystanders).filter(|id| !self.plan.grants.contains_key(*id));
         let mut lookers = Vec::from_iter(others.filter_map(|id| state.member(*id)).filter(|framework| {
             match framework.demand.wants() {

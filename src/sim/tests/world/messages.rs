@@ -19,7 +19,7 @@ pub(super) enum Step {
     Show(SessionId, Vec<View>),
     Request(SessionId, Request),
     Arrive(SessionId, Call),
-    Settle(SessionId),
+    Settle(SessionId, Outcome),
     AskSnapshot,
     Work,
     TakeSnapshot { run: u32, is_survey: bool },
@@ -107,10 +107,10 @@ impl World {
             Step::Arrive(session, call) => {
                 let Some(player) = self.player(session) else { return };
                 self.deliver(&self.players[player].job.info.id.clone().unwrap(), call);
-                self.later(Duration::ZERO, Step::Settle(session));
+                self.later(Duration::ZERO, Step::Settle(session, Outcome::Taken));
             }
-            Step::Settle(session) => {
-                self.tell(session, SessionInput::CallCompleted(Outcome::Taken));
+            Step::Settle(session, outcome) => {
+                self.tell(session, SessionInput::CallCompleted(outcome));
                 let Some(player) = self.player(session) else { return };
                 self.players[player].is_busy = false;
                 self.may_call.insert(player);
@@ -269,6 +269,13 @@ impl World {
                 let verdict = self.tell(session, SessionInput::Request(request.clone())).verdict();
                 self.trace.note(self.now, format_args!("verdict {player} {verdict:?}"));
                 match (verdict, request) {
+                    (Verdict::Forward(_), request)
+                        if self.refusals > 0.0 && self.random.f64() < self.refusals =>
+                    {
+                        self.players[player].calls.push_front(request);
+                        self.players[player].is_busy = true;
+                        return self.later(Duration::ZERO, Step::Settle(session, Outcome::Refused));
+                    }
                     (Verdict::Forward(changes), request) => Call::Request(rewrite(request, changes)),
                     (Verdict::Hold, Request::Respond(answer)) => {
                         self.held_calls.push((self.now, answer));

@@ -5,7 +5,7 @@ use std::fmt;
 use fastrand::Rng;
 
 use crate::model::{Name, Quantities};
-use crate::sim::tests::world::{churning, rule, seconds};
+use crate::sim::tests::world::{Habit, churning, rule, seconds};
 use crate::sim::{Job, Otherwise};
 
 /// In cpus and GiB.
@@ -39,9 +39,19 @@ pub(super) enum Twist {
     QuotaLimit,
     /// Agents are lost, streams break, the master fails over and the gate crashes.
     Faults,
+    /// The master refuses some calls, and the schedulers send them again.
+    RefusedCalls,
+    /// The master's quota guarantees one team a third of the cpus.
+    QuotaGuarantee,
+    /// A fifth of the agents are reserved for one team's role.
+    Reservations,
+    /// One job answers its offers in rounds.
+    Rounds,
+    /// One job makes each task as large as its offer, as Spark does.
+    Elastic,
 }
 
-const TWISTS: [Twist; 8] = [
+const TWISTS: [Twist; 13] = [
     Twist::GpuPool,
     Twist::OwnPlacement,
     Twist::IdleCrowd,
@@ -50,20 +60,37 @@ const TWISTS: [Twist; 8] = [
     Twist::SlowAllocation,
     Twist::QuotaLimit,
     Twist::Faults,
+    Twist::RefusedCalls,
+    Twist::QuotaGuarantee,
+    Twist::Reservations,
+    Twist::Rounds,
+    Twist::Elastic,
 ];
 
+#[derive(Default)]
 pub(super) struct Team {
     pub name: String,
     pub weight: f64,
     /// In cpus.
     pub cap: Option<f64>,
-    /// The same, as a quota of the master's on both sides.
-    pub quota: Option<f64>,
+    /// In cpus, as a quota of the master's on both sides.
+    pub quota_limit: Option<f64>,
+    pub quota_guarantee: Option<f64>,
+    /// The positions of the agents that are reserved for its role.
+    pub reserved: Vec<usize>,
+}
+
+impl Team {
+    /// If not, the master treats its role apart, on both sides.
+    pub(super) fn is_plain(&self) -> bool {
+        self.quota_limit.is_none() && self.quota_guarantee.is_none() && self.reserved.is_empty()
+    }
 }
 
 pub(super) struct Member {
     pub team: usize,
     pub job: Job,
+    pub habit: Habit,
 }
 
 pub(super) struct Drawn {
@@ -133,7 +160,7 @@ impl Drawn {
             let weight = if has_weights { random.choice([1.0, 2.0, 3.0, 6.0]).unwrap() } else { 1.0 };
             let part = (0.4 + 0.4 * random.f64()) * cpus / count as f64;
             let cap = (self.policy == Policy::GroupCaps).then(|| (4.0 * (part / 4.0).floor()).max(4.0));
-            self.teams.push(Team { name: format!("t{number}"), weight, cap, quota: None });
+            self.teams.push(Team { name: format!("t{number}"), weight, cap, ..Team::default() });
         }
     }
 
@@ -148,12 +175,13 @@ impl Drawn {
                 refuse,
                 ..churning(Job::idle(&format!("t{team}-{number}")), self.run_time)
             };
-            self.members.push(Member { team, job });
+            self.members.push(Member { team, job, habit: Habit::AtOnce });
         }
     }
 
     fn twist(&mut self, twist: Twist, random: &mut Rng) {
         self.twists.push(twist);
+        let cpus: f64 = self.agents.iter().map(|agent| agent.get(&Name::Cpus).to_f64()).sum();
         match twist {
             Twist::GpuPool => {
                 for agent in self.agents.iter_mut().skip(1).step_by(5) {
@@ -171,18 +199,19 @@ impl Drawn {
             }
             Twist::IdleCrowd => {
                 for _ in 0..random.usize(5..40) {
-                    self.members.push(Member { team: 0, job: Job::idle("t0-idle") });
+                    self.members.push(Member { team: 0, job: Job::idle("t0-idle"), habit: Habit::AtOnce });
                 }
             }
             Twist::Hoarder => {
                 let job = Job { otherwise: Otherwise::Hoard, ..Job::idle("t0-hoarder") };
-                self.members.push(Member { team: 0, job });
+                self.members.push(Member { team: 0, job, habit: Habit::AtOnce });
             }
-            Twist::QuotaLimit => {
-                let cpus: f64 = self.agents.iter().map(|agent| agent.get(&Name::Cpus).to_f64()).sum();
-                self.teams[1].quota = Some((cpus / 20.0).ceil().max(4.0));
-            }
-            Twist::SlowSchedulers | Twist::SlowAllocation | Twist::Faults => {}
+            Twist::QuotaLimit => self.teams[1].quota_limit = Some((cpus / 20.0).ceil().max(4.0)),
+            Twist::QuotaGuarantee => self.teams[0].quota_guarantee = Some((cpus / 3.0).floor()),
+            Twist::Reservations => self.teams[0].reserved = (2..self.agents.len()).step_by(5).collect(),
+            Twist::Rounds => self.members[1].habit = Habit::Rounds(seconds(2.0)),
+            Twist::Elastic => self.members[0].job.is_elastic = true,
+            Twist::SlowSchedulers | Twist::SlowAllocation | Twist::Faults | Twist::RefusedCalls => {}
         }
     }
 }

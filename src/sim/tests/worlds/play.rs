@@ -2,8 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::draw::{Drawn, Member, Policy, Twist};
-use crate::model::{Name, Quantities, Quota, Request, Scalar};
+use super::draw::{Drawn, Member, Policy, Team, Twist};
+use crate::engine::Tuning;
+use crate::model::{AgentId, Name, Quantities, Quota, Request, Role};
 use crate::sim::tests::world::{ALONE, World, seconds};
 use crate::sim::{Job, Otherwise};
 
@@ -38,8 +39,8 @@ impl Score {
     }
 }
 
-pub(super) fn play(drawn: &Drawn, side: Side) -> Score {
-    let mut world = set_up(drawn, side);
+pub(super) fn play(drawn: &Drawn, side: Side, tuning: Tuning) -> Score {
+    let mut world = set_up(drawn, side, tuning);
     if drawn.twists.contains(&Twist::Faults) {
         suffer_faults(&mut world, drawn, side);
     }
@@ -48,35 +49,63 @@ pub(super) fn play(drawn: &Drawn, side: Side) -> Score {
     Score { wait: quiet_phase(&mut world, drawn), ..score }
 }
 
-fn set_up(drawn: &Drawn, side: Side) -> World {
+fn set_up(drawn: &Drawn, side: Side, tuning: Tuning) -> World {
     let config = if side == Side::Gate { drawn.config() } else { ALONE.into() };
-    let mut world = World::new(&drawn.agents, &config, drawn.seed).quiet();
+    let mut world = World::tuned(&drawn.agents, &config, drawn.seed, tuning).quiet();
     let is_tuned = side == Side::TunedMesos && drawn.policy != Policy::None;
     if drawn.twists.contains(&Twist::SlowAllocation) {
         world.cluster.flags.allocation_interval = seconds(3.0);
     }
-    for team in &drawn.teams {
-        let role = team.name.as_str();
-        let caps = team.cap.into_iter().filter(|_| is_tuned).chain(team.quota);
-        if let Some(cpus) = caps.reduce(f64::min) {
-            let limits = [("cpus", cpus)].into();
-            world.cluster.quotas.push(Quota { role: role.into(), guarantees: Quantities::default(), limits });
-        }
-        if is_tuned {
-            world.cluster.weights.insert(role.into(), team.weight);
-        }
+    if drawn.twists.contains(&Twist::RefusedCalls) {
+        world.refusals = 0.03;
     }
-    for Member { team, job } in &drawn.members {
+    for team in &drawn.teams {
+        set_up_role(&mut world, team, is_tuned);
+    }
+    // The gate's next survey shows it the master as it is now.
+    world.pass(2.5);
+    for Member { team, job, habit } in &drawn.members {
         let mut job = job.clone();
-        if is_tuned || drawn.teams[*team].quota.is_some() {
+        if is_tuned || !drawn.teams[*team].is_plain() {
             job.info.roles = vec![drawn.teams[*team].name.as_str().into()];
         }
-        let player = world.join(job);
+        let otherwise = job.otherwise;
+        let player = world.join_with(job, *habit);
+        world.players[player].job.otherwise = otherwise;
         let slowest = if drawn.twists.contains(&Twist::SlowSchedulers) { 0.5 } else { 0.02 };
         world.players[player].latency = seconds(slowest * world.random.f64());
         world.pass(0.05);
     }
     world
+}
+
+fn set_up_role(world: &mut World, team: &Team, is_tuned: bool) {
+    let role = Role::from(team.name.as_str());
+    let limit = if is_tuned { most_cpus(team) } else { team.quota_limit };
+    // The master takes no guarantee above a limit.
+    let guarantee = team.quota_guarantee.map(|cpus| cpus.min(most_cpus(team).unwrap_or(cpus)));
+    if limit.is_some() || guarantee.is_some() {
+        world.cluster.quotas.push(Quota {
+            role: role.clone(),
+            guarantees: cpus(guarantee),
+            limits: cpus(limit),
+        });
+    }
+    if is_tuned {
+        world.cluster.weights.insert(role.clone(), team.weight);
+    }
+    for number in &team.reserved {
+        let id = AgentId::from(format!("agent{number}").as_str());
+        world.cluster.agents.get_mut(&id).unwrap().reserved_for = Some(role.clone());
+    }
+}
+
+fn most_cpus(team: &Team) -> Option<f64> {
+    team.cap.into_iter().chain(team.quota_limit).reduce(f64::min)
+}
+
+fn cpus(amount: Option<f64>) -> Quantities {
+    amount.map(|amount| [("cpus", amount)].into()).unwrap_or_default()
 }
 
 fn suffer_faults(world: &mut World, drawn: &Drawn, side: Side) {
@@ -143,6 +172,7 @@ fn quiet_phase(world: &mut World, drawn: &Drawn) -> f64 {
         let job = &mut world.players[player].job;
         job.wanted = job.live + 1;
         job.hosts.clear();
+        job.is_elastic = false;
         job.shape = [("cpus", 0.01), ("mem", 1.0)].into();
         if player % 2 == 0 {
             world.request(player, Request::Revive(Vec::new()));
@@ -164,20 +194,18 @@ fn use_by_team(world: &World, drawn: &Drawn) -> Vec<Quantities> {
 
 /// Fills each agent with tasks of the greedy jobs, the largest first.
 fn idle_part(world: &World, drawn: &Drawn, used: &[Quantities]) -> f64 {
-    let headroom = drawn.teams.iter().zip(used).map(|(team, used)| {
-        let cap = team.cap.into_iter().chain(team.quota).reduce(f64::min);
-        cap.map_or(Quantities::default(), |cpus| Quantities::of(Name::Cpus, Scalar::from_f64(cpus)) - used)
-    });
+    let headroom = drawn.teams.iter().zip(used).map(|(team, used)| cpus(most_cpus(team)) - used);
     let mut headroom = Vec::from_iter(headroom);
     let mut greedy = Vec::from_iter(drawn.members.iter().filter(|member| is_greedy(&member.job)));
     greedy.sort_by_key(|member| Reverse(member.job.shape.get(&Name::Cpus)));
     let mut idle = Quantities::default();
     for (id, mut room) in world.cluster.unused().into_iter().filter(|(_, room)| room.can_run_a_task()) {
         let agent = &world.cluster.agents[id];
-        for Member { team, job } in &greedy {
+        for Member { team, job, .. } in &greedy {
             let count = room.within(&headroom[*team]).count(&job.shape);
             let is_offered = job.info.takes_gpus || agent.total.get(&Name::Gpus).is_zero();
-            if count > 0 && is_offered && job.likes(&agent.host) {
+            let is_open = agent.is_open_to(&drawn.teams[*team].name.as_str().into());
+            if count > 0 && is_offered && is_open && job.likes(&agent.host) {
                 let tasks = &job.shape * count;
                 room -= &tasks;
                 headroom[*team] -= &tasks;
@@ -188,12 +216,12 @@ fn idle_part(world: &World, drawn: &Drawn, used: &[Quantities]) -> f64 {
     idle.dominant_fraction(&world.cluster.total)
 }
 
-/// Among the teams that could use any share: those with a greedy job that takes any agent, and no quota.
+/// Among the teams that could use any share: those with a greedy job that takes any agent, and a plain role.
 fn misplaced(drawn: &Drawn, used: &[Quantities], total: &Quantities) -> f64 {
     let mut got_and_due = Vec::new();
     for (number, team) in drawn.teams.iter().enumerate() {
         let mut jobs = drawn.members.iter().filter(|member| member.team == number).map(|member| &member.job);
-        if team.quota.is_none() && jobs.any(|job| is_greedy(job) && job.hosts.is_empty()) {
+        if team.is_plain() && jobs.any(|job| is_greedy(job) && job.hosts.is_empty()) {
             got_and_due.push(match team.cap {
                 Some(cap) => (used[number].get(&Name::Cpus).to_f64(), cap),
                 None => (used[number].dominant_fraction(total), team.weight),
@@ -203,6 +231,21 @@ fn misplaced(drawn: &Drawn, used: &[Quantities], total: &Quantities) -> f64 {
     let all_got = got_and_due.iter().map(|(got, _)| got).sum::<f64>().max(f64::MIN_POSITIVE);
     let all_due = got_and_due.iter().map(|(_, due)| due).sum::<f64>();
     got_and_due.iter().map(|(got, due)| (got / all_got - due / all_due).abs()).sum::<f64>() / 2.0
+        * part_in_plain_roles(drawn, used, total)
+}
+
+/// What the master gives to a role apart is not among what can be misplaced.
+fn part_in_plain_roles(drawn: &Drawn, used: &[Quantities], total: &Quantities) -> f64 {
+    let mut all = f64::MIN_POSITIVE;
+    let mut plain = 0.0;
+    for (team, used) in drawn.teams.iter().zip(used) {
+        let share = used.dominant_fraction(total);
+        all += share;
+        if team.is_plain() {
+            plain += share;
+        }
+    }
+    plain / all
 }
 
 fn is_greedy(job: &Job) -> bool {
