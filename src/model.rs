@@ -29,7 +29,7 @@ pub(crate) use account::{Account, Departure, Oversight, Owner, Payer, Portion, P
 pub(crate) use allocator_flags::AllocatorFlags;
 pub(crate) use checkpoint::{Allocation, Balance, Boot, Checkpoint, Unchecked};
 pub(crate) use command::{Command, Launched, Process};
-pub(crate) use constraints::{Constraint, OfferConstraints, OfferFilters, Test};
+pub(crate) use constraints::{Constraint, OfferConstraints, OfferFilters, Selector, Test};
 pub(crate) use entry::Entry;
 pub(crate) use framework::{FrameworkInfo, GateCall, Mode, Registration, Request};
 pub(crate) use host::Host;
@@ -51,4 +51,4 @@ pub(crate) use snapshot::{
 pub(crate) use state_record::{DriverRecord, Lease, RecordKey, StateRecord, Way};
 pub(crate) use supply::Supply;
 pub(crate) use task::{Executor, Failure, Progress, Task, TaskFailure, TaskUpdate};
-pub(crate) use trial::{AgentProfile, TrialOffer};
+pub(crate) use trial::{AgentProfile, TrialOffer, Unavailability};

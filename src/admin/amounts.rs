@@ -8,8 +8,14 @@ pub(super) fn amounts(quantities: &Quantities) -> Amounts {
 }
 
 pub(super) fn used(usage: &Usage) -> Used {
-    let [allocated, measured, held] = [&usage.allocated, &usage.measured, &usage.held].map(resource_seconds);
-    Used { allocated, measured, held, waiting_seconds: rounded(usage.waiting) }
+    Used {
+        allocated: resource_seconds(&usage.allocated),
+        measured: resource_seconds(&usage.measured),
+        held: resource_seconds(&usage.held),
+        preempted: resource_seconds(&usage.preempted),
+        made_room: resource_seconds(&usage.made_room),
+        waiting_seconds: rounded(usage.waiting),
+    }
 }
 
 pub(super) fn resource_seconds(time: &ResourceTime) -> Amounts {

@@ -42,6 +42,8 @@ pub(crate) struct Used {
     pub allocated: Amounts,
     pub measured: Amounts,
     pub held: Amounts,
+    pub preempted: Amounts,
+    pub made_room: Amounts,
     pub waiting_seconds: f64,
 }
 
@@ -148,8 +150,17 @@ pub(crate) fn usage_csv(rows: &[UsageRow], coverage: &Coverage) -> Result<Vec<u8
 
     let mut writer = csv::Writer::from_writer(Vec::new());
     let titles = columns().map(|((kind, _), resource)| format!("{kind}_{}_seconds", safe(resource)));
-    let notes =
-        ["is_total", "since", "until", "estimated_seconds", "missing_seconds", "units"].map(String::from);
+    let notes = [
+        "is_total",
+        "since",
+        "until",
+        "estimated_seconds",
+        "missing_seconds",
+        "preempted_cpus_seconds",
+        "made_room_cpus_seconds",
+        "units",
+    ]
+    .map(String::from);
     writer.write_record(
         ["name", "id", "waiting_seconds"].map(String::from).into_iter().chain(titles).chain(notes),
     )?;
@@ -161,7 +172,10 @@ pub(crate) fn usage_csv(rows: &[UsageRow], coverage: &Coverage) -> Result<Vec<u8
         let [since, until] = coverage.period.clone();
         let [estimated, missing] =
             [coverage.estimated_seconds, row.missing_seconds].map(|seconds| seconds.to_string());
-        let notes = [row.is_total.to_string(), since, until, estimated, missing, UNITS.into()];
+        let [preempted, made_room] = [&row.used.preempted, &row.used.made_room]
+            .map(|time| time.get("cpus").copied().unwrap_or_default().to_string());
+        let notes =
+            [row.is_total.to_string(), since, until, estimated, missing, preempted, made_room, UNITS.into()];
         writer.write_record(names.into_iter().chain(figures).chain(notes))?;
     }
     writer.into_inner().map_err(|error| error.into_error().into())

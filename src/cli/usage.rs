@@ -81,8 +81,12 @@ fn list(rows: &[UsageRow], by: By) -> String {
     let unit = |name: &&str| {
         if *name == "disk" { "DISK GiB-HOURS".into() } else { format!("{}-HOURS", safe(name).to_uppercase()) }
     };
+    let has_preemption =
+        rows.iter().any(|row| !row.used.preempted.is_empty() || !row.used.made_room.is_empty());
+    let of_preemption = |cells: [String; 2]| if has_preemption { cells.into() } else { Vec::new() };
     let titles = titles
         .chain(others.iter().map(unit))
+        .chain(of_preemption(["CPU-HOURS PREEMPTED", "IN ROOM MADE"].map(String::from)))
         .chain(["HELD CPU-HOURS", "HOURS WAITED", "NOT ENFORCED"].map(String::from));
     let cells = rows.iter().map(|row| {
         let (allocated, measured) = (&row.used.allocated, &row.used.measured);
@@ -98,6 +102,9 @@ fn list(rows: &[UsageRow], by: By) -> String {
             .into_iter()
             .chain(usual)
             .chain(others.iter().map(|name| in_hours(allocated, name)))
+            .chain(of_preemption(
+                [&row.used.preempted, &row.used.made_room].map(|time| in_hours(time, "cpus")),
+            ))
             .chain(last)
             .collect()
     });

@@ -51,8 +51,12 @@ pub(super) fn next(state: &mut State, steering: &Steering, key: FrameworkKey) ->
         return state.start_own_call(key).map(NextCall::Own);
     };
     let Rewrite { refuse, cuts, .. } = accept::respond(state, steering, key, &call);
-    let rewrite = Rewrite { offers: Some(call.offers), refuse: refuse.or(Some(call.refuse)), cuts };
-    Some(NextCall::Held(call.source, rewrite))
+    let rewrite = Rewrite { offers: Some(call.offers.clone()), refuse: refuse.or(Some(call.refuse)), cuts };
+    let source = call.source.clone();
+    if let Some(InFlightCall::Response(response)) = state.in_flight_mut(key) {
+        response.held = Some(call);
+    }
+    Some(NextCall::Held(source, rewrite))
 }
 
 pub(super) fn complete(state: &mut State, steering: &Steering, key: FrameworkKey, outcome: Outcome) {

@@ -26,7 +26,9 @@ pub(super) fn on_update(state: &mut State, steering: &mut Steering, key: Framewo
     }
     if let Some(agent) = update.agent.as_ref().filter(|_| update.progress == Progress::Rejected) {
         steering::note_rejected_launch(&mut edit, agent);
-        preemption::note_rejected_launch(&mut edit);
+    }
+    if is_released {
+        preemption::note_task_end(&mut edit, update);
     }
     drop(edit);
     resolve_doubt(state, key, certainty);

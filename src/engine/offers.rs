@@ -36,6 +36,11 @@ pub(super) fn receive(edit: &mut Edit<'_>, offers: Vec<Arc<Offer>>) {
         if agent.is_some_and(|agent| !is_offered(edit, edit.framework(), &role, &offer.agent, agent)) {
             edit.framework_mut().declines.entry(&offer.agent, &role, now).is_offered_anyway = true;
         }
+        if let Some(last) = edit.framework_mut().declines.get_mut(&offer.agent, &role)
+            && offer.resources.total().can_run_a_task()
+        {
+            last.no_trial_until = now;
+        }
         let arrival = edit.tick();
         edit.framework_mut().offers.held_back.push(HeldBackOffer { offer, arrival, since: now });
     }

@@ -6,18 +6,24 @@
 
 mod accept;
 mod due;
+mod kills;
 mod launch;
 mod outlook;
+mod payoff;
 mod plan;
+mod quotas;
 mod search;
+mod terms;
+mod trials;
 mod victims;
 
 use std::time::Instant;
 
 pub(super) use accept::answer;
 pub(super) use launch::{
-    begin_session, end_session, follow_up, kill, note_rejected_launch, reconcile, release,
+    begin_session, end_session, follow_up, kill, note_refused_launch, reconcile, release,
 };
+pub(super) use payoff::note_task_end;
 
 use super::state::{Edit, State};
 use super::steering::Steering;
@@ -53,6 +59,7 @@ impl Preemptor {
 
 /// One of the framework's deadlines has come.
 pub(super) fn expire(edit: &mut Edit<'_>, steering: &Steering) {
-    search::expire_trial(edit);
+    trials::expire(edit);
+    kills::repeat(edit);
     launch::review(edit, steering);
 }

@@ -86,11 +86,12 @@ pub(super) fn in_resources_of(
     needed().any(|(name, _)| !held.get(name).is_zero()).then(|| shares.fold(0.0, f64::max))
 }
 
-/// What is preempted first: idle executors, then work that has been lost least often, then the tasks of the
+/// What is preempted first: idle executors, then tasks beyond a budget, then work that has been lost least often, then the tasks of the
 /// largest weighted share, youngest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct VictimRank {
     pub is_task: bool,
+    pub is_within_budget: bool,
     pub losses: u8,
     pub owner_share: Reverse<Fraction>,
     pub started: Reverse<Tick>,

@@ -39,6 +39,7 @@ mod sight;
 mod trials;
 mod turnover;
 mod waste;
+mod winnings;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt::Display;
@@ -77,6 +78,7 @@ pub(crate) use trials::SparedTask;
 pub(super) use trials::{Basis, Comeback, Entitlement, LaunchInHand, Leaving, Need, Refusal, Trial};
 pub(super) use turnover::{End, Turnover};
 pub(super) use waste::{Cause, Waste};
+pub(super) use winnings::Payoff;
 
 use super::ids::{FrameworkKey, SessionId, Tick};
 use super::output::{Decision, Effect};

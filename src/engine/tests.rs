@@ -48,6 +48,7 @@ fn state(tasks: Vec<Task>, more: Vec<Resource>) -> Snapshot {
         executor: None,
         resources: task.resources.into(),
         ports: task.ports,
+        started: None,
     });
     let framework =
         FrameworkState { info: info(), connected: true, tasks: tasks.collect(), ..FrameworkState::default() };

@@ -79,7 +79,7 @@ impl Default for Tuning {
             band: 4.0,
             lead_gain: 0.2,
             waste_for_shares: 0.02,
-            waste_for_large_tasks: 0.06,
+            waste_for_large_tasks: 0.04,
             waste_for_headroom: 0.01,
             waste_for_looks: 0.02,
             most_held: 0.2,
@@ -186,7 +186,7 @@ pub(super) const UNCONTENDED_FILTER: Duration = seconds(1);
 pub(super) const SURVEY_STRIDE: usize = 4096;
 pub(super) const STEP_PAUSE: Duration = millis(2);
 /// The rest after a round, for each framework and agent that it looked at.
-pub(super) const ROUND_REST: Span = Span::new(Duration::from_micros(20), Duration::from_micros(200));
+pub(super) const ROUND_REST: Span = Span::new(Duration::from_micros(50), Duration::from_micros(200));
 pub(super) const ROUNDS_IN_AN_INTERVAL: u32 = 4;
 /// Offers that come this long after the last belong to a new run.
 pub(super) const RUN_GAP: Duration = millis(150);
@@ -246,8 +246,12 @@ pub(super) const FREE_ROOM_WAIT: Duration = seconds(15);
 pub(super) const OBSERVED_TRIAL_GAP: Duration = seconds(30);
 /// Bounds the harm of one launch.
 pub(super) const MOST_KILLS: usize = 64;
+/// How many other choices of victims are tried for one launch, after the obvious ones.
+pub(super) const MOST_COMPARED_PLANS: usize = 1024;
 /// Each holds an agent and the bytes of a call.
 pub(super) const MOST_LAUNCHES_IN_HAND: usize = 16;
+/// How many trial offers a gang may hold at once.
+pub(super) const MOST_OPEN_TRIALS: usize = 256;
 /// How long a launch waits for its room, beyond the victims' `preempt_grace`.
 pub(super) const LAUNCH_TIMEOUT: Duration = seconds(20);
 /// How long it waits for an owner to take back the part of its task that it could not spare.
@@ -257,8 +261,14 @@ pub(super) const LAUNCH_REVIVE_PAUSE: Span = Span::new(millis(50), seconds(1));
 pub(super) const REVIVES_BEFORE_CLEARING: u32 = 3;
 /// How long a framework gets no trial after a launch that failed, since its tasks were killed for nothing.
 pub(super) const SETBACK: Span = Span::new(seconds(5), seconds(600));
-/// A task that has ignored its KILL is passed over for this long.
-pub(super) const STUBBORN_VICTIM_PAUSE: Duration = seconds(600);
+/// A launch has paid if a task of it lasts the shorter time, or the longer if it then crashes.
+pub(super) const PROBATION: Span = Span::new(seconds(5), seconds(60));
+/// The pause before a KILL is sent again, beyond `preempt_grace`.
+pub(super) const KILL_REPEAT: Span = Span::new(seconds(5), seconds(60));
+/// A task that has outlived its KILL and `preempt_grace` by this long counts as running again.
+pub(super) const LONGEST_KILL: Duration = seconds(300);
+/// How long there is no trial on an agent whose free room the master would not offer, unless it makes an offer there.
+pub(super) const UNOFFERED_AGENT_PAUSE: Duration = seconds(3600);
 
 // Snapshots
 

@@ -180,6 +180,10 @@ impl Gate {
         let flags = self.master.allocator_flags(leader).await;
         let mut snapshot =
             Snapshot { region, quotas, flags, ..read.await.map_err(|_| PollError::NoReader)?? };
+        let maintenance = self.fetch_maintenance(leader).await;
+        if !maintenance.is_empty() {
+            snapshot.agents.values_mut().for_each(|agent| agent.unavailability = maintenance.of(agent));
+        }
         for (id, gone) in &mut snapshot.completed {
             if self.inspect(|engine| engine.wants_tasks_of(id, gone)) {
                 // Without them its last use is estimated. A master that fails once is not asked again.
@@ -199,6 +203,15 @@ impl Gate {
     async fn fetch_quotas(&self, leader: &MasterAddress) -> Vec<Quota> {
         let answer = self.master.operate(leader, snapshot::request(Query::GetQuota)).await;
         answer.ok().and_then(|answer| snapshot::quotas(&answer).ok()).unwrap_or_default()
+    }
+
+    /// Only trial offers need it.
+    async fn fetch_maintenance(&self, leader: &MasterAddress) -> snapshot::Maintenance {
+        if !self.inspect(|engine| engine.policy().may_preempt()) {
+            return snapshot::Maintenance::default();
+        }
+        let answer = self.master.operate(leader, snapshot::request(Query::GetMaintenanceSchedule)).await;
+        answer.ok().and_then(|answer| snapshot::Maintenance::read(&answer).ok()).unwrap_or_default()
     }
 
     async fn fetch_master_state(&self, leader: &MasterAddress) -> Result<MasterState, master::Error> {

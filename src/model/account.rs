@@ -48,6 +48,10 @@ pub(crate) struct Usage {
     pub measured: ResourceTime,
     /// In offers that it was shown and had yet to answer.
     pub held: ResourceTime,
+    /// What its tasks had run for when they were preempted.
+    pub preempted: ResourceTime,
+    /// The part of what was allocated that went to tasks for which others were preempted.
+    pub made_room: ResourceTime,
     /// The seconds for which it wanted more and had no offer.
     pub waiting: f64,
 }
@@ -104,11 +108,13 @@ impl Posting {
                 let parts = time.iter().map(|(name, seconds)| (name.clone(), seconds * part(name)));
                 parts.filter(|(_, seconds)| *seconds != 0.0).collect()
             };
-            let Usage { allocated, measured, held, waiting } = &self.usage;
+            let Usage { allocated, measured, held, preempted, made_room, waiting } = &self.usage;
             let usage = Usage {
                 allocated: divide(allocated),
                 measured: divide(measured),
                 held: divide(held),
+                preempted: divide(preempted),
+                made_room: divide(made_room),
                 waiting: waiting * of_the_rest,
             };
             if !usage.is_empty() {
@@ -156,6 +162,8 @@ impl AddAssign<&Self> for Usage {
         self.allocated += &other.allocated;
         self.measured += &other.measured;
         self.held += &other.held;
+        self.preempted += &other.preempted;
+        self.made_room += &other.made_room;
         self.waiting += other.waiting;
     }
 }

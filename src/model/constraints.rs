@@ -4,17 +4,20 @@ use std::collections::BTreeMap;
 
 use regex::Regex;
 
-use super::{Host, Quantities, Role};
+use super::{AgentProfile, Host, Quantities, Role};
 
 /// By role, the sizes of which an offer must have at least one.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct OfferFilters(pub BTreeMap<Role, Vec<Quantities>>);
 
 impl OfferFilters {
+    /// `None` if the master's own least amounts apply.
+    pub(crate) fn sizes(&self, role: &Role) -> Option<&[Quantities]> {
+        self.0.get(role).map(Vec::as_slice).filter(|sizes| !sizes.is_empty())
+    }
+
     pub(crate) fn allow(&self, role: &Role, amounts: &Quantities) -> bool {
-        self.0
-            .get(role)
-            .is_none_or(|sizes| sizes.is_empty() || sizes.iter().any(|size| amounts.contains(size)))
+        self.sizes(role).is_none_or(|sizes| sizes.iter().any(|size| amounts.contains(size)))
     }
 
     /// What every offer in any of `roles` has.
@@ -29,13 +32,20 @@ impl OfferFilters {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct OfferConstraints(pub BTreeMap<Role, Vec<Vec<Constraint>>>);
 
-/// One that the gate cannot check, such as on a region, is left out.
+/// One that the gate cannot check, such as a huge regular expression, is left out.
 #[derive(Clone, Debug)]
 pub(crate) struct Constraint {
-    /// `None` for the hostname.
-    pub attribute: Option<String>,
+    pub selector: Selector,
     pub test: Test,
     pub is_negated: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Selector {
+    Attribute(String),
+    Hostname,
+    Region,
+    Zone,
 }
 
 #[derive(Clone, Debug)]
@@ -46,17 +56,28 @@ pub(crate) enum Test {
 }
 
 impl OfferConstraints {
-    pub(crate) fn allow(&self, role: &Role, host: &Host) -> bool {
-        let meets = |group: &Vec<Constraint>| group.iter().all(|constraint| constraint.is_met_by(host));
+    pub(crate) fn allow(&self, role: &Role, host: &Host, profile: &AgentProfile) -> bool {
+        let meets =
+            |group: &Vec<Constraint>| group.iter().all(|constraint| constraint.is_met_by(host, profile));
         self.0.get(role).is_none_or(|groups| groups.iter().any(meets))
     }
 }
 
 impl Constraint {
-    fn is_met_by(&self, host: &Host) -> bool {
-        let value = match &self.attribute {
-            None => Some(host.name()),
-            Some(wanted) => host.attributes().find(|(name, _)| name == wanted).map(|(_, value)| value),
+    fn is_met_by(&self, host: &Host, profile: &AgentProfile) -> bool {
+        let value = match &self.selector {
+            Selector::Hostname => Some(host.name()),
+            Selector::Region => profile.region.as_deref().map(String::from_utf8_lossy),
+            Selector::Zone => profile.zone.as_deref().map(String::from_utf8_lossy),
+            // The master compares only text, and lets any other attribute pass, even a negated test.
+            Selector::Attribute(name)
+                if profile.non_text_attributes.contains(name) && !matches!(self.test, Test::Exists) =>
+            {
+                return true;
+            }
+            Selector::Attribute(wanted) => {
+                host.attributes().find(|(name, _)| name == wanted).map(|(_, value)| value)
+            }
         };
         let passes = value.is_some_and(|value| match &self.test {
             Test::Exists => true,

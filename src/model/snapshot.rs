@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{
     AgentId, AgentProfile, AllocatorFlags, Executor, ExecutorId, FrameworkId, FrameworkInfo, Host, IndexMap,
-    Name, Ports, Quantities, Resource, Role, TaskId,
+    Name, Ports, Quantities, Resource, Role, TaskId, Unavailability,
 };
 
 #[derive(Debug, Default)]
@@ -54,6 +54,8 @@ pub(crate) struct FrameworkState {
     pub allocated: Quantities,
     /// Live ones, oldest first.
     pub tasks: Vec<TaskState>,
+    /// Whether they are named as Spark names its executors.
+    pub has_spark_executors: bool,
     /// Tasks whose end it has not acknowledged, and may not have heard of.
     pub ended: Vec<TaskId>,
     pub executors: Vec<ExecutorState>,
@@ -80,6 +82,8 @@ pub(crate) struct TaskState {
     pub executor: Option<ExecutorId>,
     pub resources: Arc<[Resource]>,
     pub ports: Ports,
+    /// By its agent's clock, in seconds since 1970.
+    pub started: Option<f64>,
 }
 
 /// When a task ran by its agent's clock, in seconds since 1970.
@@ -106,6 +110,7 @@ pub(crate) struct AgentState {
     pub address: Option<SocketAddr>,
     pub resources: Arc<[Resource]>,
     pub condition: AgentCondition,
+    pub unavailability: Option<Unavailability>,
     /// Whether anything runs on it.
     pub is_busy: bool,
 }

@@ -15,10 +15,20 @@ pub(crate) struct AgentProfile {
     /// Those that are not reserved.
     pub ports: Ports,
     pub region: Option<Vec<u8>>,
+    pub zone: Option<Vec<u8>>,
+    /// The names of its attributes that are numbers, ranges or sets.
+    pub non_text_attributes: Vec<String>,
     /// Its name in libprocess, such as `slave(1)`.
     pub process: String,
     /// Its attributes and its fault domain. Only `wire` looks inside.
     pub traits: Vec<u8>,
+}
+
+/// Planned maintenance of an agent's machine, in nanoseconds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Unavailability {
+    pub start: i64,
+    pub duration: Option<i64>,
 }
 
 #[derive(Debug)]
@@ -32,6 +42,7 @@ pub(crate) struct TrialOffer {
     pub host: Host,
     pub address: Option<SocketAddr>,
     pub profile: Arc<AgentProfile>,
+    pub unavailability: Option<Unavailability>,
     pub resources: Vec<Resource>,
     pub ports: Ports,
     /// The framework's own, on that agent.

@@ -8,6 +8,9 @@ use super::units::{NEVER, show_duration};
 use super::{Amounts, FrameworkMatch, GroupPath, Mode, Place};
 use crate::model::{FrameworkInfo, IndexMap, Role};
 
+/// How long a gang may take to collect its hosts, unless the file says.
+const GANG_HOLD: Duration = Duration::from_secs(120);
+
 #[derive(Clone, Debug)]
 pub(crate) struct Rule {
     pub place: Place,
@@ -32,6 +35,8 @@ pub(crate) struct Settings {
     pub keep_room: Duration,
     pub weight: f64,
     pub group: Option<Template>,
+    /// Whether its tasks are of use only together.
+    pub gang: bool,
     pub preemptible: bool,
     pub min_run_time: Duration,
     /// `None` leaves it to each task's own kill policy.
@@ -54,6 +59,7 @@ impl Default for Settings {
             keep_room: Duration::from_secs(20),
             weight: 1.0,
             group: None,
+            gang: false,
             preemptible: false,
             min_run_time: Duration::ZERO,
             preempt_grace: None,
@@ -94,6 +100,7 @@ impl Settings {
             ("contended_hold", show_duration(self.contended_hold)),
             ("max_refuse", show_duration(self.max_refuse)),
             ("keep_room", show_duration(self.keep_room)),
+            ("gang", self.gang.to_string()),
             ("preemptible", self.preemptible.to_string()),
             ("min_run_time", show_duration(self.min_run_time)),
             ("preempt_grace", self.preempt_grace.map_or("the task's own".into(), show_duration)),
@@ -115,6 +122,7 @@ pub(super) struct StatedSettings {
     pub keep_room: Option<Duration>,
     pub weight: Option<f64>,
     pub group: Option<Template>,
+    pub gang: Option<bool>,
     pub preemptible: Option<bool>,
     pub min_run_time: Option<Duration>,
     pub preempt_grace: Option<Duration>,
@@ -123,7 +131,13 @@ pub(super) struct StatedSettings {
 
 impl StatedSettings {
     /// Key by key, and resource by resource.
-    pub(super) fn apply_to(self, base: Settings) -> Settings {
+    pub(super) fn apply_to(mut self, base: Settings) -> Settings {
+        if self.gang == Some(true) && !base.is_hold_stated {
+            self.hold.get_or_insert(GANG_HOLD.max(self.contended_hold.unwrap_or_default()));
+        }
+        if self.gang == Some(true) && !base.is_contended_hold_stated {
+            self.contended_hold.get_or_insert(GANG_HOLD.min(self.hold.unwrap_or(base.hold)));
+        }
         Settings {
             mode: self.mode.unwrap_or(base.mode),
             limits: base.limits.overridden_by(&self.limits),
@@ -137,6 +151,7 @@ impl StatedSettings {
             keep_room: self.keep_room.unwrap_or(base.keep_room),
             weight: self.weight.unwrap_or(base.weight),
             group: self.group.or(base.group),
+            gang: self.gang.unwrap_or(base.gang),
             preemptible: self.preemptible.unwrap_or(base.preemptible),
             min_run_time: self.min_run_time.unwrap_or(base.min_run_time),
             preempt_grace: self.preempt_grace.or(base.preempt_grace),

@@ -13,7 +13,8 @@ use crate::model::FrameworkInfo;
 
 /// Keys that the first release lacked. They count toward the digest only once they are set, so that gates
 /// of different releases agree about one file.
-const LATER_KEYS: [&str; 5] = ["min_run_time", "preempt_grace", "share_preempt_after", "keep_free", "budget"];
+const LATER_KEYS: [&str; 6] =
+    ["gang", "min_run_time", "preempt_grace", "share_preempt_after", "keep_free", "budget"];
 
 pub(crate) struct Section {
     pub title: String,

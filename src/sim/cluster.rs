@@ -31,6 +31,8 @@ pub(super) struct Agent {
     pub free: Quantities,
     /// The role that all of it is statically reserved for.
     pub reserved_for: Option<Role>,
+    /// The master makes no offers from it, and nothing in a snapshot shows that.
+    pub is_off_whitelist: bool,
     tasks: usize,
     /// Set while it has yet to find a new leader.
     pub is_recovering: bool,
@@ -40,7 +42,7 @@ pub(super) struct Agent {
 
 impl Agent {
     pub(super) fn is_open_to(&self, role: &Role) -> bool {
-        self.reserved_for.as_ref().is_none_or(|own| own == role)
+        !self.is_off_whitelist && self.reserved_for.as_ref().is_none_or(|own| own == role)
     }
 
     pub(super) fn resources(&self, amounts: &Quantities) -> Vec<Resource> {
@@ -140,6 +142,7 @@ impl Cluster {
             free: total.clone(),
             total,
             reserved_for: None,
+            is_off_whitelist: false,
             tasks: 0,
             is_recovering: false,
             is_retired: false,
@@ -304,6 +307,15 @@ impl Cluster {
         unused
     }
 
+    #[cfg(test)]
+    pub(super) fn tasks_on(&self, id: &AgentId) -> Vec<(&FrameworkInfo, &Quantities)> {
+        let all = self
+            .frameworks
+            .values()
+            .flat_map(|owner| owner.tasks.values().map(move |task| (&owner.info, task)));
+        all.filter(|(_, (agent, _))| agent == id).map(|(owner, (_, amounts))| (owner, amounts)).collect()
+    }
+
     fn end_task(&mut self, id: &FrameworkId, task: &TaskId) {
         let Some(framework) = self.frameworks.get_mut(id) else { return };
         let Some((agent, amounts)) = framework.tasks.remove(task) else { return };
@@ -349,6 +361,7 @@ impl Cluster {
                     } else {
                         AgentCondition::Active
                     },
+                    unavailability: None,
                     is_busy: agent.tasks > 0,
                 },
             )
@@ -363,6 +376,7 @@ impl Cluster {
                 executor: None,
                 resources: self.agents[agent].resources(amounts).into(),
                 ports: Ports::default(),
+                started: None,
             });
             let (info, connected) = (framework.info.clone(), framework.is_connected);
             (

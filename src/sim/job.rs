@@ -31,6 +31,7 @@ pub(crate) struct Job {
     pub is_elastic: bool,
     /// Set if it wants just one task on each agent: those where it has launched.
     pub covered: Option<BTreeSet<AgentId>>,
+    pub takes_only_trials: bool,
     /// How many tasks it launches beyond those that fit.
     pub overreach: u64,
     pub live: u64,
@@ -53,6 +54,7 @@ impl Job {
             hosts: Vec::new(),
             is_elastic: false,
             covered: None,
+            takes_only_trials: false,
             overreach: 0,
             live: 0,
             launched: 0,
@@ -75,7 +77,7 @@ impl Job {
         if self.is_elastic {
             self.shape.set(&Name::Cpus, amounts.get(&Name::Cpus).floor().max(Scalar::ONE));
         }
-        let is_usable = self.likes(&offer.host);
+        let is_usable = self.likes(&offer.host) && (offer.id.is_trial() || !self.takes_only_trials);
         let mut count =
             if is_usable { amounts.count(&self.shape).min(self.wanted.saturating_sub(self.live)) } else { 0 };
         if let Some(covered) = self.covered.as_mut().filter(|_| count > 0) {
@@ -108,6 +110,7 @@ impl Job {
             id: timed_task_id(self.launched, self.run_time.map(|time| time.mul_f64(spread))),
             agent: offer.agent.clone(),
             resources: reserved(&self.shape, offer.resources.first().and_then(|first| first.role.as_ref())),
+            is_spark_executor: self.is_elastic,
             ..Task::default()
         }
     }

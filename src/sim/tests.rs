@@ -7,6 +7,7 @@ mod end_to_end;
 mod fairness;
 mod forecasts;
 mod habits;
+mod kills;
 mod operators;
 mod preemption;
 mod promises;

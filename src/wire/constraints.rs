@@ -9,7 +9,7 @@ use super::schema::{
     text, text_regex,
 };
 use super::{Error, Message, Result};
-use crate::model::{Constraint, OfferConstraints, OfferFilters, Role, Scalar, Test};
+use crate::model::{Constraint, OfferConstraints, OfferFilters, Role, Scalar, Selector, Test};
 
 /// Further ones, and larger ones, are left to the master.
 const MOST_REGEXES: usize = 64;
@@ -49,12 +49,14 @@ pub(super) fn read_constraints(payload: &Message<'_>) -> Result<OfferConstraints
 
 fn read_constraint(message: &Message<'_>, regexes: &mut usize) -> Result<Option<Constraint>> {
     let selector = message.message_or_empty(attribute_constraint::SELECTOR)?;
-    let attribute = selector.string(selector::ATTRIBUTE_NAME)?;
-    if attribute.is_none()
-        && selector.enumeration(selector::PSEUDOATTRIBUTE_TYPE)? != Some(pb::Pseudoattribute::Hostname)
-    {
-        return Ok(None);
-    }
+    let name = selector.string(selector::ATTRIBUTE_NAME)?;
+    let selector = match (name, selector.enumeration(selector::PSEUDOATTRIBUTE_TYPE)?) {
+        (Some(name), _) => Selector::Attribute(name),
+        (None, Some(pb::Pseudoattribute::Hostname)) => Selector::Hostname,
+        (None, Some(pb::Pseudoattribute::Region)) => Selector::Region,
+        (None, Some(pb::Pseudoattribute::Zone)) => Selector::Zone,
+        (None, None) => return Ok(None),
+    };
     let predicate = message.message_or_empty(attribute_constraint::PREDICATE)?;
     let either = |plain, negated| -> Result<_> {
         let plain = predicate.message(plain)?.map(|operand| (operand, false));
@@ -74,12 +76,12 @@ fn read_constraint(message: &Message<'_>, regexes: &mut usize) -> Result<Option<
     } else {
         None
     };
-    Ok(test.map(|(test, is_negated)| Constraint { attribute, test, is_negated }))
+    Ok(test.map(|(test, is_negated)| Constraint { selector, test, is_negated }))
 }
 
 #[cfg(test)]
 mod tests {
-    use crate::model::{Host, Quantities, Registration};
+    use crate::model::{AgentProfile, Host, Quantities, Registration};
     use crate::wire::Encoding;
     use crate::wire::call::{self, Kind};
 
@@ -121,12 +123,16 @@ mod tests {
         let groups = format!(r#"[{{"attribute_constraints":[{by_name},{by_rack},{by_zone}]}}]"#);
         let more = format!(r#","offer_constraints":{{"role_constraints":{{"web":{{"groups":{groups}}}}}}}"#);
         let constraints = subscribe("", &more).constraints;
-        let allows = |role: &str, name: &str, rack: &str| {
+        let allows = |role: &str, name: &str, rack: &str, profile: &AgentProfile| {
             let mut attributes = Vec::new();
             Host::add_attribute(b"rack", rack.as_bytes(), &mut attributes);
-            constraints.allow(&role.into(), &Host::named(name.as_bytes(), &mut attributes))
+            constraints.allow(&role.into(), &Host::named(name.as_bytes(), &mut attributes), profile)
         };
-        assert!(allows("web", "db1", "new") && allows("other", "web1", "old"));
-        assert!(!allows("web", "db1", "old") && !allows("web", "db12", "new"));
+        let in_zone = AgentProfile { zone: Some(b"a".into()), ..AgentProfile::default() };
+        assert!(allows("web", "db1", "new", &in_zone) && allows("other", "web1", "old", &in_zone));
+        assert!(!allows("web", "db1", "old", &in_zone) && !allows("web", "db12", "new", &in_zone));
+        assert!(!allows("web", "db1", "new", &AgentProfile::default()));
+        let with_a_set = AgentProfile { non_text_attributes: vec!["rack".into()], ..in_zone };
+        assert!(allows("web", "db1", "old", &with_a_set));
     }
 }

@@ -1,12 +1,14 @@
 //! The calls that the gate makes to the operator API, always in protobuf.
 
 pub(crate) mod departed;
+mod maintenance;
 mod reader;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use prost::Message as _;
 
+pub(crate) use maintenance::Maintenance;
 pub(crate) use reader::Reader;
 
 use super::call::id;
@@ -14,11 +16,11 @@ use super::message::read_name;
 use super::parts::read_framework;
 pub(crate) use super::schema::pb::operator_call::Type as Query;
 use super::schema::{
-    agent_entry, agent_info, agent_list, flag, flag_list, framework_entry, framework_list, master_entry,
-    master_info, metric, metric_list, operator_call, operator_response, pb, quota_config, quota_entry,
-    quota_status, scalar,
+    agent_entry, agent_info, agent_list, fault_domain, flag, flag_list, framework_entry, framework_list,
+    master_entry, master_info, metric, metric_list, operator_call, operator_response, pb, quota_config,
+    quota_entry, quota_status, scalar,
 };
-use super::trial::read_region;
+use super::trial::read_domain;
 use super::{Encoding, Message, Result};
 use crate::model::{AgentId, FrameworkId, Quota, Scalar, Snapshot};
 
@@ -62,7 +64,11 @@ pub(crate) fn master_state(body: &[u8]) -> Result<MasterState> {
     let master = Message::parse(Encoding::Protobuf, body)?.message_or_empty(operator_response::GET_MASTER)?;
     Ok(MasterState {
         elected: master.double(master_entry::ELECTED_TIME)?,
-        region: read_region(&master.message_or_empty(master_entry::MASTER_INFO)?, master_info::DOMAIN)?,
+        region: read_domain(
+            &master.message_or_empty(master_entry::MASTER_INFO)?,
+            master_info::DOMAIN,
+            fault_domain::REGION,
+        )?,
     })
 }
 

@@ -1,5 +1,7 @@
 //! Trial offers, written as the master writes its own, and what the gate must know of an agent for that.
 
+use std::collections::BTreeMap;
+
 use prost::Message as _;
 
 use super::event::build;
@@ -7,10 +9,10 @@ use super::parts::{read_ports, read_resource};
 use super::schema::pb::{self, ValueType};
 use super::schema::{
     Field, address, agent_entry, agent_info, allocation, attribute, domain, event, fault_domain, named,
-    offer, offers, range, ranges, reservation, resource, scalar, set, text, url,
+    offer, offers, range, ranges, reservation, resource, scalar, set, text, time_info, unavailability, url,
 };
 use super::{Encoding, Message, Result, Value};
-use crate::model::{AgentProfile, Ports, Role, Supply, TrialOffer};
+use crate::model::{AgentProfile, Ports, Role, Supply, TrialOffer, Unavailability};
 
 /// From an agent's entry in a snapshot.
 pub(super) fn read_profile(entry: &Message<'_>, process: &str) -> Result<AgentProfile> {
@@ -28,16 +30,32 @@ pub(super) fn read_profile(entry: &Message<'_>, process: &str) -> Result<AgentPr
     Ok(AgentProfile {
         stock: Supply::of_ordinary(&stock),
         ports,
-        region: read_region(&info, agent_info::DOMAIN)?,
+        region: read_domain(&info, agent_info::DOMAIN, fault_domain::REGION)?,
+        zone: read_domain(&info, agent_info::DOMAIN, fault_domain::ZONE)?,
+        non_text_attributes: read_non_text_attributes(&info)?,
         process: process.into(),
         traits: Message::empty(Encoding::Protobuf)
             .with([copy(agent_info::ATTRIBUTES)?, copy(agent_info::DOMAIN)?]),
     })
 }
 
-pub(super) fn read_region(owner: &Message<'_>, field: Field) -> Result<Option<Vec<u8>>> {
+/// The name of the region or the zone, as `part` says.
+pub(super) fn read_domain(owner: &Message<'_>, field: Field, part: Field) -> Result<Option<Vec<u8>>> {
     let fault_domain = owner.message_or_empty(field)?.message_or_empty(domain::FAULT_DOMAIN)?;
-    Ok(fault_domain.message_or_empty(fault_domain::REGION)?.text(named::NAME)?.map(Into::into))
+    Ok(fault_domain.message_or_empty(part)?.text(named::NAME)?.map(Into::into))
+}
+
+/// Of several with one name, the master goes by the first.
+fn read_non_text_attributes(info: &Message<'_>) -> Result<Vec<String>> {
+    let mut is_text = BTreeMap::new();
+    info.list(agent_info::ATTRIBUTES, |entry| {
+        let kind = entry.enumeration(attribute::TYPE)?;
+        is_text
+            .entry(entry.string(attribute::NAME)?.unwrap_or_default())
+            .or_insert(kind == Some(ValueType::Text));
+        Ok(())
+    })?;
+    Ok(is_text.into_iter().filter(|(_, is_text)| !is_text).map(|(name, _)| name).collect())
 }
 
 /// An OFFERS event.
@@ -73,6 +91,7 @@ pub(crate) fn event(encoding: Encoding, trial: &TrialOffer) -> Vec<u8> {
         (offer::EXECUTOR_IDS, Value::list(trial.executors.iter().map(Value::id))),
         (offer::ATTRIBUTES, Value::list(traits.attributes.iter().map(attribute_value))),
         (offer::URL, or_absent(url)),
+        (offer::UNAVAILABILITY, or_absent(trial.unavailability.map(unavailability_value))),
         (offer::ALLOCATION_INFO, allocation_value(trial)),
         (offer::DOMAIN, or_absent(traits.domain.as_ref().map(domain_value))),
     ]);
@@ -132,6 +151,14 @@ fn domain_value(place: &pb::Domain) -> Value<'_> {
         Value::message([region, (fault_domain::ZONE, name(parts.zone.as_ref()))])
     });
     Value::message([(domain::FAULT_DOMAIN, or_absent(parts))])
+}
+
+fn unavailability_value<'a>(Unavailability { start, duration }: Unavailability) -> Value<'a> {
+    let time = |nanoseconds| Value::message([(time_info::NANOSECONDS, Value::Integer(nanoseconds))]);
+    Value::message([
+        (unavailability::START, time(start)),
+        (unavailability::DURATION, or_absent(duration.map(time))),
+    ])
 }
 
 fn scalar_value<'a>(amount: f64) -> Value<'a> {

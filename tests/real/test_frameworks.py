@@ -62,11 +62,15 @@ def test_spark_fills_its_cap_and_keeps_its_executors_through_a_crash_of_the_gate
     assert lab.peak(the_framework(lab)) == 5
 
 
-def test_spark_that_comes_second_gets_its_fair_share_and_both_end_right(lab, spark):
-    capped_cluster(lab, 8)
+@pytest.mark.parametrize("restarts", [False, True])
+def test_spark_that_comes_second_gets_its_fair_share_and_both_end_right(lab, spark, restarts):
+    capped_cluster(lab, 8, activated=True)
     lab.write_config('[defaults]\npreemptible = true\nshare_preempt_after = "1s"\n')
     first = submit(lab, spark, "work=120x2")
     assert wait(lambda: "Finished task" in lab.log("spark"), 90), lab.log("spark")[-3000:]
+    if restarts:
+        lab.stop_gate(signal.SIGKILL)
+        lab.start_gate()
     second = submit(lab, spark, "work=8x1", log="second")
     assert (second.wait(120), first.wait(150)) == (0, 0)
     assert "RESULT 204" in lab.log("second") and f"RESULT {sum(n * n for n in range(121))}" in lab.log("spark")

@@ -54,6 +54,10 @@ def test_a_trial_offer_is_written_as_the_master_writes_its_own(lab, info, codec)
     lab.cluster([], f"--domain={domain}")
     lab.agent("cpus:3;cpus(web):1;mem:1024;bandwidth:5", "--attributes=rack:r1;tier:2;span:[1-3]", f"--domain={domain}")
     lab.await_agents()
+    times = {"start": {"nanoseconds": 4 * 10**18}, "duration": {"nanoseconds": 10**12}}
+    window = {"machine_ids": [{"hostname": "AGENT0", "ip": "127.0.0.1"}], "unavailability": times}
+    schedule = {"schedule": {"windows": [window]}}
+    assert lab.operator({"type": "UPDATE_MAINTENANCE_SCHEDULE", "update_maintenance_schedule": schedule}) == 200
     start_gate(lab)
     prod = Framework(lab, "prod", idle(0), stream=codec, calls=codec, **info)
     assert wait(lambda: prod.offers)
@@ -65,7 +69,7 @@ def test_a_trial_offer_is_written_as_the_master_writes_its_own(lab, info, codec)
     def comparable(offer):
         return offer | {"id": None, "resources": sorted(json.dumps(one, sort_keys=True) for one in offer["resources"])}
 
-    assert comparable(trial) == comparable(real)
+    assert comparable(trial) == comparable(real) and "unavailability" in real
     prod.launch(trial, [prod.task(trial, 3, 64)])
     assert wait(lambda: prod.count("TASK_RUNNING"))
     assert batch.states["0"]["message"].startswith('offergate: preempted for "prod"')
@@ -194,3 +198,59 @@ def test_a_crash_of_the_gate_fails_a_drivers_launch_in_hand_once(lab):
     prod.sees("update", task="executor")
     time.sleep(4)
     assert [update["state"] for update in prod.saw("update")] == ["TASK_KILLED"]
+
+
+def test_what_the_master_keeps_for_another_roles_quota_is_not_free(lab):
+    lab.cluster(1)
+    config = {"role": "other", "guarantees": {"cpus": {"value": 2}}}
+    assert lab.operator({"type": "UPDATE_QUOTA", "update_quota": {"quota_configs": [config]}}) == 200
+    start_gate(lab)
+    batch = fill(lab, tasks=3)
+    prod = Framework(lab, "prod", worker(cpus=4, tasks=1))
+    assert wait(lambda: lab.using(prod) == 4)
+    assert (batch.count("TASK_KILLED"), len(prod.states)) == (2, 1)
+
+
+def test_trials_keep_to_constraints_as_the_master_reads_them(lab):
+    def domain(zone):
+        return "--domain=" + json.dumps({"fault_domain": {"region": {"name": "r"}, "zone": {"name": zone}}})
+
+    lab.cluster([], domain("a"))
+    for zone in "ab":
+        lab.agent("cpus:2;mem:1024", domain(zone), "--attributes=tier:2")
+    lab.await_agents()
+    start_gate(lab)
+    batch = Framework(lab, "batch", worker(cpus=2))
+    assert wait(lambda: batch.count("TASK_RUNNING") == 2)
+    prod = Framework(lab, "prod", idle(0))
+    in_zone = {"selector": {"pseudoattribute_type": "ZONE"}, "predicate": {"text_equals": {"value": "a"}}}
+    # The master compares only text, so a number passes.
+    any_tier = {"selector": {"attribute_name": "tier"}, "predicate": {"text_equals": {"value": "9"}}}
+    constraints = {"role_constraints": {"*": {"groups": [{"attribute_constraints": [in_zone, any_tier]}]}}}
+    update = {"framework_info": prod.info | {"id": {"value": prod.id}}, "offer_constraints": constraints}
+    assert prod.call("UPDATE_FRAMEWORK", update) == 200
+    seen = len(prod.offers)
+    prod.on_offer = worker(cpus=2)
+    assert wait(lambda: lab.using(prod) == 2)
+    time.sleep(3)
+    assert {offer["hostname"] for offer in prod.offers[seen:]} == {"agent0"}
+    assert batch.count("TASK_KILLED") == 1
+
+
+def test_a_tasks_age_outlives_a_restart_and_its_loss_is_reported(lab):
+    lab.cluster(1)
+    start_gate(lab, 'min_run_time = "12s"')
+    batch = fill(lab)
+    time.sleep(12)
+    lab.stop_gate()
+    lab.start_gate()
+    assert wait(lambda: [row for row in lab.ask("frameworks") if row["name"] == "batch"])
+    prod = Framework(lab, "prod", worker(cpus=2, tasks=1))
+    assert wait(lambda: prod.count("TASK_RUNNING"), 10)
+
+    def row(name):
+        rows = lab.ask("usage", "--by", "framework", "--partial")
+        return next((row for row in rows if row["name"] == name), {"preempted": {}, "made_room": {}})
+
+    assert wait(lambda: row("batch")["preempted"].get("cpus", 0) >= 24 and row("prod")["made_room"].get("cpus"))
+    assert batch.count("TASK_KILLED") == 1 and "CPU-HOURS PREEMPTED" in lab.cli("usage", "--partial").stdout

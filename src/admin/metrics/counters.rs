@@ -15,12 +15,22 @@ pub(super) struct GroupCounters(pub Vec<(String, Usage)>);
 impl Collector for GroupCounters {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         type Kind = (&'static str, &'static str, fn(&Usage) -> &ResourceTime);
-        let kinds: [Kind; 3] = [
+        let kinds: [Kind; 5] = [
             ("group_allocated_seconds", "Resource-seconds that its frameworks were allocated", |usage| {
                 &usage.allocated
             }),
             ("group_measured_seconds", "Resource-seconds that they really used", |usage| &usage.measured),
             ("group_held_seconds", "Resource-seconds that they held in offers", |usage| &usage.held),
+            (
+                "group_preempted_seconds",
+                "Resource-seconds that their tasks had run when they were preempted",
+                |usage| &usage.preempted,
+            ),
+            (
+                "group_made_room_seconds",
+                "Resource-seconds of their tasks for which others were preempted",
+                |usage| &usage.made_room,
+            ),
         ];
         for (name, help, time_of) in kinds {
             let mut family = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;

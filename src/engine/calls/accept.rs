@@ -7,6 +7,7 @@ use crate::engine::ids::FrameworkKey;
 use crate::engine::input::Outcome;
 use crate::engine::offers::{learn_from_accept, learn_from_decline};
 use crate::engine::output::{Effect, Wanted};
+use crate::engine::preemption;
 use crate::engine::reason::Reason;
 use crate::engine::share::{self, Fraction};
 use crate::engine::state::{
@@ -60,8 +61,9 @@ pub(super) fn complete(
         for process in &response.validated.charged {
             framework.ledger.roll_back(process);
         }
-        for shown in response.offers {
-            framework.offers.put(shown, now);
+        match response.held {
+            Some(call) => preemption::note_refused_launch(edit, call, response.offers),
+            None => response.offers.into_iter().for_each(|shown| framework.offers.put(shown, now)),
         }
         return;
     }
@@ -117,7 +119,7 @@ fn charge(edit: &mut Edit<'_>, call: &OfferResponse, is_late: bool) -> InFlightR
     if let Some(task) = smallest {
         framework.demand.learn_shape(task.clone());
     }
-    InFlightResponse { offers, validated, refuse: call.refuse, is_invalid }
+    InFlightResponse { offers, validated, refuse: call.refuse, is_invalid, held: None }
 }
 
 /// All the offers have the agent and the role of the `first`.
@@ -151,7 +153,8 @@ fn validate(
         last_tick,
         validated: Validated::default(),
     };
-    validator.run(&call.operations)
+    let launches_spark_executor = call.tasks().any(|task| task.is_spark_executor);
+    Validated { launches_spark_executor, ..validator.run(&call.operations) }
 }
 
 /// What is tightest for a resource, in words.

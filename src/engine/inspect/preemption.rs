@@ -24,7 +24,7 @@ pub(super) fn describe(state: &State, framework: &Framework) -> Vec<String> {
             host(&last.trial.agent),
         )
     });
-    let setback = trials.search.setback_ends.filter(|ends| now < *ends).map(|ends| {
+    let setback = trials.search.setback.until().filter(|ends| now < *ends).map(|ends| {
         format!(
             "Its last launch on a trial offer failed, so it gets none for another {}.",
             seconds(ends - now)
@@ -54,11 +54,13 @@ fn due(state: &State, framework: &Framework) -> Option<String> {
     };
     let what = entitlement.basis.as_str();
     let who = if node.is_group() { format!("Its {}", node.title()) } else { "It".into() };
-    let is_named =
-        |name: &Name| entitlement.basis == Basis::Guarantee || matches!(name, Name::Cpus | Name::Mem);
+    let is_named = |name: &Name| match entitlement.basis {
+        Basis::Guarantee => !trials.due.get(name).is_zero(),
+        Basis::FairShare => matches!(name, Name::Cpus | Name::Mem),
+    };
     let due: Quantities =
         trials.due.iter().filter(|(name, _)| is_named(name)).map(|(name, due)| (name.clone(), due)).collect();
-    let is_stuck = trials.open.is_none() && trials.launches().is_empty() && trials.search.declines == 0;
+    let is_stuck = trials.open.is_empty() && trials.launches().is_empty() && trials.search.declines == 0;
     let next = match (*since + after).checked_duration_since(now) {
         Some(wait) => format!(" Tasks may be preempted for it in {}.", seconds(wait)),
         None if is_stuck && framework.is_enforced() => {

@@ -31,6 +31,9 @@ impl Bounds<'_> {
         {
             return Err(Reason::RoomKept);
         }
+        if state.is_kept_for_quotas(&offer.agent) {
+            return Err(Reason::RoomKept);
+        }
         if framework.penalty.strikes() > 0
             && is_kept_from_hoarder(
                 state,

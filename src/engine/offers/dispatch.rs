@@ -12,7 +12,7 @@ use crate::engine::ids::Tick;
 use crate::engine::output::Effect;
 use crate::engine::reason::Reason;
 use crate::engine::shares::{Allowed, Place};
-use crate::engine::state::{Edit, HeldBackOffer, ShownOffer};
+use crate::engine::state::{Cause, Edit, HeldBackOffer, ShownOffer};
 use crate::engine::steering::{self, Steering};
 use crate::engine::tuning::HOLD_BACK;
 use crate::model::{Offer, Quantities, Scalar, View};
@@ -75,7 +75,10 @@ impl Pass<'_, '_> {
         let allowed = self.within_target(&held.offer);
         // Waiting here costs the master nothing, whereas an offer that goes back lies idle until the next run.
         let now = self.edit.now();
-        let is_outdated = allowed.is_some() || self.has_unknown_rival(&held.offer);
+        // Newer targets will hardly let a small task break up a large gap, so that goes back at once.
+        let is_final = |allowed: &Allowed| allowed.tasks == 0 && allowed.cause == Cause::LargeTasks;
+        let is_outdated =
+            allowed.as_ref().is_some_and(|allowed| !is_final(allowed)) || self.has_unknown_rival(&held.offer);
         if is_outdated
             && !self.steering.targets().know_of(held.arrival)
             && now < held.since + HOLD_BACK.shortest
@@ -92,7 +95,7 @@ impl Pass<'_, '_> {
             return self.withheld.push((held, Reason::Yielding));
         }
         let rest = amounts.clone() - &(&allowed.task * allowed.tasks);
-        if !rest.contains(&allowed.rivals_task) {
+        if !rest.contains(&allowed.rivals_task) || self.edit.framework().rule.settings.gang {
             return self.show_noting_trim(&held, capped, TrimmedFor::Limit);
         }
         let is_guess = self.edit.framework().known_task().is_none();

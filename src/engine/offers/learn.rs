@@ -24,6 +24,7 @@ pub(in crate::engine) fn learn_from_accept(edit: &mut Edit<'_>, response: &InFli
         tasks: validated.launched.len(),
         used_up_offer: !framework.can_use(&left),
         left_a_cpu: left.get(&Name::Cpus) >= Scalar::ONE,
+        is_spark_executor: validated.launches_spark_executor,
         cpus: validated.launched.first().map(|task| task.get(&Name::Cpus)).unwrap_or_default(),
         had_launched_there: framework.declines.get(&offer.agent, &role).is_some_and(|last| last.was_launch),
     };

@@ -1,11 +1,12 @@
 //! The ways to cut one offer down to a bound. Which of them a framework can use is a guess, so a decline brings the next.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use super::trim::{Trimmed, trim};
 use crate::engine::state::{Framework, Holdings};
 use crate::engine::tuning::MOST_VIEWS;
-use crate::model::{Offer, Quantities, Resource, View};
+use crate::model::{Name, Offer, Quantities, Resource, Scalar, View};
 
 /// The view that is next for this framework on the offer's agent.
 pub(super) fn next_view(
@@ -15,20 +16,44 @@ pub(super) fn next_view(
     holdings: Option<Holdings>,
 ) -> Trimmed {
     let usual = trim(offer, bound, holdings.clone(), None);
-    let (in_whole_tasks, left_out) =
-        (in_whole_tasks(framework, &usual.view, bound), left_out(&usual.view, bound));
-    let count = usize::from(in_whole_tasks.is_some()) + 1 + left_out.len();
+    let mut narrower = for_several_hosts(framework, &usual.view, bound);
+    narrower.extend(in_whole_tasks(framework, &usual.view, bound));
+    let left_out = left_out(&usual.view, bound);
+    let count = narrower.len() + 1 + left_out.len();
     if count == 1 {
         return usual;
     }
     let decline = framework.declines.get(&offer.agent, &framework.role_of(offer));
     let (cursor, tried) = decline.map_or((0, 0), |decline| (decline.view % count, decline.views_tried));
-    let view = match (cursor.checked_sub(count - left_out.len()), in_whole_tasks) {
-        (Some(index), _) => trim(offer, bound, holdings, Some(left_out[index])),
-        (None, Some(bound)) if cursor == 0 => trim(offer, &bound, holdings, None),
-        (None, _) => usual,
+    let view = match cursor.cmp(&narrower.len()) {
+        Ordering::Less => trim(offer, &narrower[cursor], holdings, None),
+        Ordering::Equal => usual,
+        Ordering::Greater => trim(offer, bound, holdings, Some(left_out[cursor - narrower.len() - 1])),
     };
     Trimmed { has_next: tried + 1 < count.min(MOST_VIEWS), ..view }
+}
+
+/// A gang of unknown size must not have its headroom taken up by its first hosts. So it sees equal parts of that, the
+/// smallest first. If its tasks fit the headroom together, enough parts of the first size that it keeps do too.
+fn for_several_hosts(framework: &Framework, view: &View, bound: &Quantities) -> Vec<Quantities> {
+    let mut bounds = Vec::new();
+    if !framework.rule.settings.gang || framework.need().is_some() || bound.bound(&Name::Cpus).is_none() {
+        return bounds;
+    }
+    let shown = framework.offers.cost();
+    let whole = bound.map(|name, left| left + shown.get(name));
+    let mut least = Scalar::ONE;
+    while let Some(hosts @ 2..) = whole.get(&Name::Cpus).count(least) {
+        let part = whole.map(|name, all| if *name == Name::Tasks { all } else { all.split(hosts) });
+        if part.get(&Name::Cpus) >= view.quantities().get(&Name::Cpus) {
+            break;
+        }
+        while least <= part.get(&Name::Cpus) {
+            least = least + Scalar::ONE.split(2);
+        }
+        bounds.push(part.within(bound));
+    }
+    bounds
 }
 
 /// A framework that collects offers before it launches must not have its headroom taken up by their remainders.

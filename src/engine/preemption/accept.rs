@@ -5,23 +5,25 @@ use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::kills::kill;
 use super::launch::{fail_operations, persist_tasks, withdraw};
 use super::outlook::{Outlook, Party};
-use super::plan::{Site, Terms};
-use super::search::{may_try, note_decline};
+use super::plan::Site;
+use super::terms::Terms;
+use super::trials::{due_for, note_decline};
 use super::victims::{BusyExecutors, Victim};
 use crate::engine::ids::FrameworkKey;
 use crate::engine::input::Verdict;
 use crate::engine::offers;
 use crate::engine::reason::Reason;
 use crate::engine::state::{
-    Basis, Comeback, Edit, Event, Framework, LaunchInHand, Leaving, Loss, Need, OfferOutcome, State, Trial,
+    Comeback, Edit, Framework, LaunchInHand, Leaving, Need, OfferOutcome, State, Trial,
 };
 use crate::engine::steering::Steering;
 use crate::engine::tuning::{LAUNCH_TIMEOUT, REVIEW_INTERVAL, TRIAL_WINDOW};
 use crate::model::{
-    Action, AgentId, Executor, ExecutorId, Failure, GateCall, Name, OfferResponse, Ports, Process,
-    Quantities, Resource, Scalar, Supply, Task,
+    Action, AgentId, Executor, ExecutorId, Failure, Name, OfferResponse, Ports, Quantities, Resource, Scalar,
+    Supply, Task,
 };
 use crate::text::clip;
 
@@ -37,6 +39,7 @@ struct Grant {
     /// With the part of each that its owner can spare.
     victims: Vec<(Victim, f64)>,
     harm: u64,
+    is_beside_quotas: bool,
 }
 
 /// `None` if the master is to get the call after all. The trial's id is then taken out of it, or fails it.
@@ -46,11 +49,22 @@ pub(in crate::engine) fn answer(
     key: FrameworkKey,
     call: &mut OfferResponse,
 ) -> Option<Verdict> {
-    state[key].trials.open.as_ref().filter(|trial| call.offers.contains(&trial.id))?;
+    let position = state[key].trials.open.iter().position(|trial| call.offers.contains(&trial.id))?;
     let mut edit = state.edit(key);
     let framework = edit.framework_mut();
-    let mut trial = framework.trials.open.take()?;
+    let mut trial = framework.trials.open.remove(position);
     framework.offers.retire(trial.id.clone(), OfferOutcome::Reclaimed);
+    if call.operations.is_empty() {
+        call.offers.retain(|id| *id != trial.id);
+        note_decline(&mut edit, trial, call.refuse);
+        drop(edit);
+        // A gang may decline several at once.
+        return if call.offers.is_empty() {
+            Some(Verdict::Absorb)
+        } else {
+            answer(state, steering, key, call)
+        };
+    }
     let Some(real) = real_part(framework, &trial, call) else {
         note_decline(&mut edit, trial, Duration::ZERO);
         return None;
@@ -69,7 +83,8 @@ pub(in crate::engine) fn answer(
     trial.amounts += &real;
     edit.catch_up();
 
-    let (agent, mut call) = (trial.agent.clone(), take(call));
+    let agent = trial.agent.clone();
+    let mut call = take(call);
     let Some(grant) = grant(&edit, edit.framework(), &trial, &mut call, &real) else {
         withdraw(&mut edit, &mut call, |_| true, Failure::KilledLate, NO_ROOM);
         fail_operations(&mut edit, &call, NO_ROOM);
@@ -85,7 +100,7 @@ pub(in crate::engine) fn answer(
 
 /// What the call's other offers have. `None` if it launches on some that the master would not combine.
 fn real_part(seeker: &Framework, trial: &Trial, call: &OfferResponse) -> Option<Quantities> {
-    let mut others = call.offers.iter().filter(|id| **id != trial.id && !call.operations.is_empty());
+    let mut others = call.offers.iter().filter(|id| **id != trial.id);
     others.try_fold(Quantities::default(), |sum, id| {
         let view = &seeker.offers.get(id)?.view;
         (view.offer.agent == trial.agent && seeker.role_of(&view.offer) == trial.role)
@@ -95,9 +110,10 @@ fn real_part(seeker: &Framework, trial: &Trial, call: &OfferResponse) -> Option<
 
 fn needs_trial(seeker: &Framework, trial: &Trial, call: &mut OfferResponse, real: &Quantities) -> bool {
     if real.is_zero() {
-        return !call.operations.is_empty();
+        return true;
     }
-    let (reserved, none) = (reserved_by(call), BTreeSet::new());
+    let reserved = reserved_by(call);
+    let none = BTreeSet::new();
     let all = call.launches_mut().fold(reserved, |need, (executor, tasks)| {
         with_launch(
             need,
@@ -119,21 +135,21 @@ fn grant(
 ) -> Option<Grant> {
     let seeker = seeker.member_in(&trial.role);
     let outlook = Outlook::new(state, seeker);
-    let agent = state
-        .agents()
-        .get(&trial.agent)
-        .filter(|agent| may_try(&outlook, &trial.role, &trial.agent, agent))?;
-    let may_launch =
-        seeker.is_enforced() && state.exclusion(seeker).is_none() && seeker.info.roles.contains(&trial.role);
-    let due = outlook.dues().into_iter().find(|due| due.entitlement == trial.entitlement);
-    let due = due.filter(|_| may_launch && !state.is_regrouping())?;
+    let agent = state.agents().get(&trial.agent)?;
+    let due = due_for(&outlook, trial)?;
     let terms = Terms::new(&outlook, &due, &trial.role);
+    let is_beside_quotas = terms.ceilings.iter().any(|ceiling| ceiling.party == Party::Cluster);
     let grants = [BusyExecutors::Stay, BusyExecutors::Go].into_iter().filter_map(|busy| {
         let site = terms.site(&trial.agent, agent, busy)?;
         let (fits, need) = fit(&terms, &site, trial, call, real);
-        let plan = site.fewest(&need).filter(|_| !need.pools.total().is_zero())?;
+        if need.pools.total().is_zero() {
+            return None;
+        }
+        // Less than this the master would not offer.
+        let amounts = outlook.least_offer(&trial.role, &need.amounts, &trial.amounts);
+        let plan = site.fewest(&Need { amounts, ..need.clone() })?;
         let victims = site.victims(&plan).map(|(victim, part)| (victim.clone(), part)).collect();
-        Some(Grant { fits, need, victims, harm: site.harm(&plan) })
+        Some(Grant { fits, need, victims, harm: site.harm(&plan), is_beside_quotas })
     });
     grants.min_by_key(|grant| (grant.fits.iter().filter(|fits| !**fits).count(), grant.harm))
 }
@@ -147,30 +163,26 @@ fn fit(
     call: &mut OfferResponse,
     real: &Quantities,
 ) -> (Vec<bool>, Need) {
-    let (outlook, due, largest) = (terms.outlook, terms.due, site.largest());
-    let held = outlook.held(Party::Node(due.node));
+    let Terms { outlook, due, .. } = terms;
+    let largest = site.largest();
     let is_due = |before: &Need, after: &Need| {
-        let (before, after) = (before.pools.total() - real, after.pools.total() - real);
+        let before = before.pools.total() - real;
+        let after = after.pools.total() - real;
         let more = after.clone() - &before;
-        match due.entitlement.basis {
-            Basis::FairShare => after.is_within(&due.amount),
-            Basis::Guarantee => {
-                more.is_zero()
-                    || outlook
-                        .state
-                        .groups()
-                        .node(due.node)
-                        .unmet_guarantee(&(before + &held), &more)
-                        .is_some()
-            }
-        }
+        more.is_zero() || after.is_within(&due.amount) && (due.lacking.clone() - &before).overlaps(&more)
+    };
+    // The trial has no volume or dynamic reservation, so the master would turn down a task that names one.
+    let has_only_ordinary = real.is_zero() && !call.makes_reservations();
+    let is_valid = |task: &Task| {
+        task.agent == trial.agent && (!has_only_ordinary || task.resources.iter().all(Resource::is_ordinary))
     };
     let is_granted = |before: &Need, after: &Need| {
         trial.amounts.contains(&after.pools.total())
             && is_due(before, after)
             && site.suffices(&largest, after)
     };
-    let (mut need, mut executors) = (reserved_by(call), BTreeSet::new());
+    let mut need = reserved_by(call);
+    let mut executors = BTreeSet::new();
     if !is_granted(&Need::default(), &need) {
         return Default::default();
     }
@@ -178,7 +190,7 @@ fn fit(
         let executor =
             executor.filter(|executor| is_new(&outlook.seeker, &trial.agent, executor, &executors));
         let with = with_launch(need.clone(), executor.as_ref(), tasks);
-        let fits = tasks.iter().all(|task| task.agent == trial.agent) && is_granted(&need, &with);
+        let fits = tasks.iter().all(is_valid) && is_granted(&need, &with);
         if fits {
             need = with;
             executors.extend(executor.map(|executor| executor.id));
@@ -188,12 +200,20 @@ fn fit(
     (fits.collect(), need)
 }
 
-/// A reservation takes its room as a launch does.
+/// A reservation takes its room as a launch does, and so does a volume on a static reservation.
 fn reserved_by(call: &OfferResponse) -> Need {
     let mut need = Need::default();
     for operation in &call.operations {
-        if let Action::Reserve(resources) = &operation.action {
-            add(&mut need, &Supply::unreserved(Resource::sum(resources)), &Ports::default());
+        match &operation.action {
+            Action::Reserve(resources) => {
+                add(&mut need, &Supply::unreserved(Resource::sum(resources)), &Ports::default());
+            }
+            Action::Create(volumes) => {
+                let disks =
+                    Vec::from_iter(volumes.iter().map(|volume| Resource { volume: None, ..volume.clone() }));
+                add(&mut need, &Supply::of_ordinary(&disks), &Ports::default());
+            }
+            _ => {}
         }
     }
     need
@@ -219,18 +239,21 @@ fn add(need: &mut Need, pools: &Supply, ports: &Ports) {
 }
 
 fn hold(edit: &mut Edit<'_>, trial: Trial, mut call: OfferResponse, grant: Grant) {
-    let (now, mut fits) = (edit.now(), grant.fits.into_iter());
+    let now = edit.now();
+    let mut fits = grant.fits.into_iter();
     withdraw(edit, &mut call, |_| fits.next() != Some(true), Failure::KilledLate, NO_ROOM);
     persist_tasks(edit, &call, true);
 
-    let (cause, mut victims, mut grace) = (cause(edit, &trial), Vec::new(), Duration::ZERO);
+    let cause = cause(edit, &trial);
+    let mut victims = Vec::new();
+    let mut grace = Duration::ZERO;
     for (victim, part) in &grant.victims {
         grace = grace.max(edit[victim.owner].rule.settings.preempt_grace.unwrap_or_default());
         kill(&mut edit.edit(victim.owner), victim, *part < 1.0, &cause);
         victims.extend(victim.members.iter().map(|member| Leaving {
             owner: victim.owner,
-            role: victim.role.clone(),
-            agent: victim.agent.clone(),
+            role: member.role.clone(),
+            agent: member.agent.clone(),
             started: member.started,
             amounts: member.amounts.clone(),
         }));
@@ -246,15 +269,15 @@ fn hold(edit: &mut Edit<'_>, trial: Trial, mut call: OfferResponse, grant: Grant
         cpus: victim.amounts.scaled(1.0 - part).get(&Name::Cpus),
     };
     let comebacks = oversize.map(comeback).collect();
-    let (need, deadline) = (grant.need, now + grace + LAUNCH_TIMEOUT);
     edit.hold_launch(LaunchInHand {
         call,
         trial,
-        need,
+        need: grant.need,
         victims,
+        is_beside_quotas: grant.is_beside_quotas,
         comebacks,
         comebacks_began: None,
-        deadline,
+        deadline: now + grace + LAUNCH_TIMEOUT,
         next_look: now,
         revives: 0,
         next_revive: now,
@@ -271,34 +294,4 @@ fn cause(edit: &Edit<'_>, trial: &Trial) -> Arc<str> {
     let what = trial.entitlement.basis.as_str();
     let whose = node.map_or(format!("its {what}"), |node| format!("the {what} of the {}", node.title()));
     format!("for {:?} ({}), toward {whose}", clip(&seeker.info.name, LONGEST_NAME), seeker.id).into()
-}
-
-fn kill(edit: &mut Edit<'_>, victim: &Victim, is_oversize: bool, cause: &Arc<str>) {
-    let (at, agent, is_idle) = (edit.now(), &victim.agent, !victim.rank.is_task);
-    for member in &victim.members {
-        let owner = edit.framework_mut();
-        owner.losses.note_kill(
-            member.process.clone(),
-            Loss { at, role: victim.role.clone(), amounts: member.amounts.clone(), cause: cause.clone() },
-        );
-        let (what, call) = match member.process.clone() {
-            Process::Executor(..) if victim.is_pod && !is_idle => continue,
-            Process::Executor(_, executor) => (
-                format!("shut down {}executor {executor}", if is_idle { "idle " } else { "" }),
-                GateCall::Shutdown { executor, agent: agent.clone() },
-            ),
-            Process::Task(task) => (
-                format!("kill task {task}"),
-                GateCall::Kill { task, agent: agent.clone(), grace: owner.rule.settings.preempt_grace },
-            ),
-        };
-        owner.calls.push(call);
-        owner.losses.count += 1;
-        let amounts = member.amounts.within(&Quantities::of(Name::Tasks, Scalar::ZERO));
-        edit.decide(Reason::Preempted, format_args!("{what} ({amounts}) {cause}"));
-    }
-    if is_oversize {
-        let cpus = victim.amounts.get(&Name::Cpus);
-        edit.framework_mut().demand.observe(Event::CutDown { cpus }, at);
-    }
 }

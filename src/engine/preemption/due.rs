@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::outlook::{Outlook, Party};
-use crate::engine::state::{Basis, Entitlement, NodeKey};
+use crate::engine::state::{Basis, Entitlement, NodeKey, is_exhausted};
 use crate::model::{Name, Quantities, Scalar};
 use crate::policy::units::NEVER;
 
@@ -16,25 +16,45 @@ pub(super) struct Due {
     pub scope: NodeKey,
     /// As a bound.
     pub amount: Quantities,
+    /// What it has too little of. A launch must take some of that.
+    pub lacking: Quantities,
 }
 
 impl Outlook<'_> {
     /// Guarantees first, and the lower in the tree before the higher. Nothing is due beyond a budget.
     pub(super) fn dues(&self) -> Vec<Due> {
-        let depths = || (1..self.path().len()).rev().filter(|_| self.seeker.over_budget().is_none());
+        if self.seeker.over_budget().is_some() {
+            return Vec::new();
+        }
+        let depths = || (1..self.path().len()).rev();
         let guarantees = depths().filter_map(|depth| self.by_guarantee(depth));
         guarantees.chain(depths().filter_map(|depth| self.by_fair_share(depth))).collect()
     }
 
+    /// Of a resource in which the guarantee is met, it may take only what nobody else wants.
     fn by_guarantee(&self, depth: usize) -> Option<Due> {
         let key = self.path()[depth];
         let node = self.state.groups().node(key);
-        let (after, held) = (node.preempt_after?, self.held(Party::Node(key)));
-        node.unmet_guarantee(&held, self.seeker.need().as_ref().unwrap_or(&node.guarantees))?;
-        let guaranteed = node.guarantees.iter().filter(|(name, amount)| *amount > held.get(name));
-        let amount = guaranteed.map(|(name, amount)| (name.clone(), amount - held.get(name))).collect();
+        let after = node.preempt_after?;
+        let lacking = node.guarantees.clone() - &self.held(Party::Node(key));
+        let task = self.seeker.need().unwrap_or_else(|| node.guarantees.clone());
+        if !lacking.overlaps(&task) {
+            return None;
+        }
+        let mut amount = Quantities::default();
+        for (name, _) in node.guarantees.iter().filter(|(_, guaranteed)| !guaranteed.is_zero()) {
+            let most = match lacking.get(name) {
+                Scalar::ZERO => self.unwanted_outside(key).get(name),
+                some => some,
+            };
+            amount.tighten(&Quantities::of(name.clone(), most));
+        }
+        let least = self.seeker.known_task().unwrap_or_default();
+        let is_in_reach =
+            |(name, most): (&Name, Scalar)| !lacking.get(name).is_zero() || least.get(name) <= most;
         let entitlement = Entitlement { member: self.seeker.id(), basis: Basis::Guarantee, depth };
-        Some(Due { entitlement, after, node: key, scope: self.path()[0], amount })
+        let is_due = amount.iter().all(is_in_reach) && !is_exhausted(&amount);
+        is_due.then(|| Due { entitlement, after, node: key, scope: self.path()[0], amount, lacking })
     }
 
     /// Victims come from as far up as each node on the way has too little too.
@@ -51,7 +71,14 @@ impl Outlook<'_> {
             top = above;
         }
         let entitlement = Entitlement { member: self.seeker.id(), basis: Basis::FairShare, depth };
-        Some(Due { entitlement, after, node: key, scope: self.path()[top - 1], amount })
+        Some(Due {
+            entitlement,
+            after,
+            node: key,
+            scope: self.path()[top - 1],
+            lacking: amount.clone(),
+            amount,
+        })
     }
 
     /// By how much, if a task might fit in that. Whether one does, a trial shows.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::mem::take;
 use std::time::Duration;
 
-use super::outlook::is_running;
+use super::payoff::{forget_setbacks, suffer_setback};
 use crate::engine::ids::FrameworkKey;
 use crate::engine::offers;
 use crate::engine::output::Effect;
@@ -12,7 +12,7 @@ use crate::engine::reason::Reason;
 use crate::engine::state::{Comeback, Edit, Framework, HeldBackOffer, LaunchInHand, ShownOffer, State};
 use crate::engine::steering::{self, Steering};
 use crate::engine::tuning::{
-    LAUNCH_REVIVE_PAUSE, LONGEST_COMEBACK, REVIVES_BEFORE_CLEARING, RUN_SPACING, SETBACK, Span,
+    LAUNCH_REVIVE_PAUSE, LONGEST_COMEBACK, REVIVES_BEFORE_CLEARING, RUN_SPACING, UNOFFERED_AGENT_PAUSE,
 };
 use crate::model::{
     Action, AgentId, Failure, GateCall, OfferResponse, Quantities, Scalar, StateRecord, Supply, Task,
@@ -80,10 +80,9 @@ pub(in crate::engine) fn release(state: &mut State, key: FrameworkKey) -> Option
     }
     let framework = edit.framework_mut();
     framework.offers.held_back.retain(|held| !call.offers.contains(&held.offer.id));
-    let search = &mut framework.trials.search;
-    // A setback forgets the last release, so one that has stood for a while is one that the master took.
-    if search.released_at.replace(now).is_some_and(|last| last + SETBACK.shortest <= now) {
-        search.setbacks = 0;
+    framework.winnings.note_release(&call, now);
+    if framework.winnings.take_paid(now) {
+        forget_setbacks(&mut edit);
     }
     Some(call)
 }
@@ -152,19 +151,30 @@ pub(in crate::engine) fn end_session(edit: &mut Edit<'_>) {
 }
 
 pub(in crate::engine) fn begin_session(edit: &mut Edit<'_>) {
+    let now = edit.now();
     edit.framework_mut().trials.may_be_shown = true;
+    edit.framework_mut().losses.repeat_all(now);
     for (task, agent) in take(&mut edit.framework_mut().trials.unreported) {
         let message = "offergate: the subscription ended while room was being made for it".into();
         report(edit, TaskFailure { task, agent, failure: Failure::KilledLate, message });
     }
 }
 
-/// Tasks would otherwise be killed without end for launches that the master turns down.
-pub(in crate::engine) fn note_rejected_launch(edit: &mut Edit<'_>) {
-    let (now, search) = (edit.now(), &mut edit.framework_mut().trials.search);
-    if search.released_at.take_if(|at| now < *at + SETBACK.shortest).is_some() {
-        suffer_setback(edit);
+/// The framework had 202 for this call long ago, and never saw the offers that went with it.
+pub(in crate::engine) fn note_refused_launch(
+    edit: &mut Edit<'_>,
+    mut call: OfferResponse,
+    offers: Vec<ShownOffer>,
+) {
+    const REFUSED: &str = "offergate: the master refused the launch for which room had been made";
+    edit.framework_mut().winnings.note_refusal();
+    for shown in offers {
+        edit.framework_mut().calls.decline(shown.view.offer, Duration::ZERO);
     }
+    withdraw(edit, &mut call, |_| true, Failure::KilledLate, REFUSED);
+    fail_operations(edit, &call, REFUSED);
+    edit.decide(Reason::PreemptionFailed, "fail a launch that the master refused");
+    suffer_setback(edit);
 }
 
 /// Ends the launches of a call that `is_picked`, each of them a task or a task group.
@@ -228,7 +238,7 @@ fn is_ready(state: &State, framework: &Framework, launch: &LaunchInHand) -> bool
             .fold(Quantities::default(), |sum, held| sum + held.offer.resources.total());
         let is_whole =
             |stock: Quantities| !(stock - &all).can_run_a_task() || launch.revives > REVIVES_BEFORE_CLEARING;
-        !launch.victims.iter().any(|victim| is_running(state, victim)) && stock.is_some_and(is_whole)
+        !launch.victims.iter().any(|victim| state.is_running(victim)) && stock.is_some_and(is_whole)
     };
     let member = framework.member_in(&launch.trial.role);
     let within_limits = state.groups().ceilings(member.node()).all(|node| {
@@ -251,7 +261,7 @@ fn obstacle(state: &State, framework: &Framework, launch: &LaunchInHand) -> Opti
         Some("the policy for its framework has changed")
     } else if state.now() < launch.deadline {
         None
-    } else if launch.victims.iter().any(|victim| is_running(state, victim)) {
+    } else if launch.victims.iter().any(|victim| state.is_running(victim)) {
         Some("the tasks in its way did not end in time")
     } else {
         Some("the master did not offer the room in time")
@@ -262,7 +272,7 @@ fn obstacle(state: &State, framework: &Framework, launch: &LaunchInHand) -> Opti
 fn review_comebacks(edit: &mut Edit<'_>, steering: &Steering, id: &AgentId) {
     let now = edit.now();
     let Some(launch) = edit.launch_on(id).filter(|launch| !launch.comebacks.is_empty()) else { return };
-    let has_room = || !launch.victims.iter().any(|victim| is_running(edit, victim));
+    let has_room = || !launch.victims.iter().any(|victim| edit.is_running(victim));
     let began = launch.comebacks_began.or_else(|| has_room().then_some(now));
     let is_open = |comeback: &Comeback| {
         let owner = edit.get(comeback.owner).filter(|owner| owner.is_listening() && owner.is_enforced());
@@ -308,16 +318,27 @@ fn ask_for_room(edit: &mut Edit<'_>, steering: &Steering, id: &AgentId) {
 }
 
 fn fail(edit: &mut Edit<'_>, steering: &Steering, id: &AgentId, cause: &str) {
-    let Some(LaunchInHand { mut call, trial, .. }) = finish(edit, id) else { return };
+    let Some(launch) = finish(edit, id) else { return };
+    let pause = pause_on_agent(edit, &launch);
+    let LaunchInHand { mut call, trial, .. } = launch;
     let message = format!("offergate: no room could be made for it, since {cause}");
     withdraw(edit, &mut call, |_| true, Failure::KilledLate, &message);
     fail_operations(edit, &call, &message);
     edit.decide(Reason::PreemptionFailed, format_args!("fail a launch in hand, since {cause}"));
-    let (now, pause) = (edit.now(), suffer_setback(edit));
-    let pause = Span { shortest: pause * 2, longest: pause * 2 };
-    edit.framework_mut().declines.entry(id, &trial.role, now).hold_pause.extend(pause, now);
+    suffer_setback(edit);
+    let now = edit.now();
+    let framework = edit.framework_mut();
+    let setback = framework.trials.search.setback.until().unwrap_or(now) - now;
+    framework.declines.entry(id, &trial.role, now).no_trial_until = now + pause.max(2 * setback);
     edit.catch_up();
     offers::dispatch(edit, steering);
+}
+
+/// If the room is free and the master has not offered it, it has a reason that the gate cannot see, such as a whitelist.
+fn pause_on_agent(state: &State, launch: &LaunchInHand) -> Duration {
+    let agent = state.agents().get(&launch.trial.agent).filter(|agent| agent.is_active());
+    let is_free = agent.is_some_and(|agent| launch.need.pools.beyond(&agent.unused()).is_zero());
+    if is_free && launch.deadline <= state.now() { UNOFFERED_AGENT_PAUSE } else { Duration::ZERO }
 }
 
 /// Frees the agent, and suppresses again what the framework had suppressed.
@@ -328,14 +349,4 @@ fn finish(edit: &mut Edit<'_>, id: &AgentId) -> Option<LaunchInHand> {
         framework.calls.push(GateCall::Suppress { roles: vec![role.clone()] });
     }
     Some(launch)
-}
-
-/// Returns for how long it gets no trial.
-fn suffer_setback(edit: &mut Edit<'_>) -> Duration {
-    let (now, search) = (edit.now(), &mut edit.framework_mut().trials.search);
-    let pause = SETBACK.doubled(search.setbacks);
-    (search.setbacks, search.setback_ends, search.released_at) =
-        (search.setbacks.saturating_add(1), Some(now + pause), None);
-    search.review_at(now);
-    pause
 }

@@ -1,12 +1,12 @@
 //! Who will hold what once the launches in hand have gone through, and what each is entitled to.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 
 use crate::engine::shares::{Division, Portions};
-use crate::engine::state::{Leaving, Member, NodeKey, State};
+use crate::engine::state::{Member, NodeKey, State};
 use crate::engine::tuning::DIVISION_EFFORT;
-use crate::model::{Name, Quantities, Quota};
+use crate::model::{Name, Quantities, Quota, Role};
 
 /// Some frameworks whose usage counts together.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,6 +15,8 @@ pub(super) enum Party {
     Node(NodeKey),
     /// Those under one of the master's quotas, by its position.
     Quota(usize),
+    /// All of them. What is reserved counts as held, since the master cannot meet a guarantee from it.
+    Cluster,
 }
 
 /// The cluster as it looks to one framework that may be due room. It changes nothing.
@@ -26,13 +28,15 @@ pub(super) struct Outlook<'a> {
     ending: BTreeMap<Party, Quantities>,
     under_quotas: OnceCell<Vec<Quantities>>,
     fair_shares: OnceCell<Portions>,
+    unwanted: RefCell<BTreeMap<NodeKey, Quantities>>,
     /// About how many frameworks and tasks have been looked at.
     effort: Cell<u32>,
 }
 
 impl<'a> Outlook<'a> {
     pub(super) fn new(state: &'a State, seeker: Member<'a>) -> Self {
-        let (mut leaving, mut ending) = (BTreeMap::new(), BTreeMap::new());
+        let mut leaving = BTreeMap::new();
+        let mut ending = BTreeMap::new();
         let mut effort = 1;
         let mut add = |sums: &mut BTreeMap<Party, Quantities>, owner: Member<'_>, amounts: &Quantities| {
             effort += 1;
@@ -40,7 +44,7 @@ impl<'a> Outlook<'a> {
         };
         for framework in state.in_preemption() {
             let victims = framework.trials.launches().iter().flat_map(|launch| &launch.victims);
-            for victim in victims.filter(|victim| is_running(state, victim)) {
+            for victim in victims.filter(|victim| state.is_running(victim)) {
                 add(&mut leaving, state[victim.owner].member_in(&victim.role), &victim.amounts);
             }
             framework
@@ -48,8 +52,16 @@ impl<'a> Outlook<'a> {
                 .ending()
                 .for_each(|loss| add(&mut ending, framework.member_in(&loss.role), &loss.amounts));
         }
-        let (under_quotas, fair_shares) = Default::default();
-        Self { state, seeker, leaving, ending, under_quotas, fair_shares, effort: effort.into() }
+        Self {
+            state,
+            seeker,
+            leaving,
+            ending,
+            under_quotas: OnceCell::new(),
+            fair_shares: OnceCell::new(),
+            unwanted: RefCell::default(),
+            effort: effort.into(),
+        }
     }
 
     pub(super) fn spend(&self, effort: usize) {
@@ -83,6 +95,7 @@ impl<'a> Outlook<'a> {
             Party::Quota(position) => {
                 self.under_quotas.get_or_init(|| self.sum_under_quotas())[position].clone()
             }
+            Party::Cluster => self.not_free(),
         };
         gone.get(&party).into_iter().fold(held, |held, gone| held - gone)
     }
@@ -95,6 +108,28 @@ impl<'a> Outlook<'a> {
 
     pub(super) fn is_under_fair_share(&self, key: NodeKey) -> bool {
         self.share_of(&self.held(Party::Node(key))) < self.share_of(&self.portion(key))
+    }
+
+    /// What nobody outside the node wants, if those in it keep to what they have.
+    pub(super) fn unwanted_outside(&self, key: NodeKey) -> Quantities {
+        let Self { state, seeker, .. } = *self;
+        let wants_more = |one: Member<'_>| {
+            let is_outside = !state.groups().path(one.node()).contains(&key);
+            is_outside && (one.id() == seeker.id() || one.wants_more() && state.exclusion(one).is_none())
+        };
+        let mut known = self.unwanted.borrow_mut();
+        known.entry(key).or_insert_with(|| self.division(wants_more).unwanted()).clone()
+    }
+
+    fn not_free(&self) -> Quantities {
+        let state = self.state;
+        self.spend(state.agents().size());
+        let anyone = Role::from(Role::DEFAULT);
+        let mut held = state.groups().total().clone();
+        for (_, agent) in state.agents().window(0, usize::MAX).filter(|(_, agent)| agent.is_active()) {
+            held -= &agent.unused().usable_by(&anyone);
+        }
+        state.in_preemption().fold(held, |held, framework| held + &framework.trials.promised())
     }
 
     /// Only the resources that the seeker's task needs count.
@@ -120,27 +155,25 @@ impl<'a> Outlook<'a> {
         self.state.quotas().iter().map(sum).collect()
     }
 
-    /// Observed and enforced frameworks share apart.
     fn divide(&self) -> Portions {
         let Self { state, seeker, .. } = *self;
-        let division = Division::new(
-            state,
-            |one| one.is_enforced() == seeker.is_enforced(),
-            |one| one.id() == seeker.id() || one.wants_more() && state.exclusion(one).is_none(),
-        );
+        self.division(|one| one.id() == seeker.id() || one.wants_more() && state.exclusion(one).is_none())
+            .finish()
+    }
+
+    /// Observed and enforced frameworks share apart.
+    fn division(&self, wants_more: impl Fn(Member<'_>) -> bool) -> Division {
+        let division =
+            Division::new(self.state, |one| one.is_enforced() == self.seeker.is_enforced(), wants_more);
         self.spend(DIVISION_EFFORT * division.size());
-        division.finish()
+        division
     }
 }
 
 pub(super) fn parties_of<'a>(state: &'a State, framework: Member<'a>) -> impl Iterator<Item = Party> {
     let quotas = state.quotas().iter().enumerate().filter(move |(_, quota)| is_under(framework, quota));
     let nodes = state.groups().ceiling_keys(framework.node()).map(Party::Node);
-    nodes.chain(quotas.map(|(position, _)| Party::Quota(position)))
-}
-
-pub(super) fn is_running(state: &State, victim: &Leaving) -> bool {
-    state.agents().get(&victim.agent).is_some_and(|agent| agent.occupants().contains_key(&victim.started))
+    nodes.chain(quotas.map(|(position, _)| Party::Quota(position))).chain([Party::Cluster])
 }
 
 fn is_under(framework: Member<'_>, quota: &Quota) -> bool {

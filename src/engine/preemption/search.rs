@@ -1,21 +1,20 @@
 //! Looks for a trial offer that a framework takes: agent by agent and size by size, and ever more slowly.
 
 use std::cmp::Reverse;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::due::Due;
 use super::outlook::Outlook;
-use super::plan::{Plan, Site, Terms};
+use super::plan::{Plan, Site};
+use super::terms::Terms;
+use super::trials::{can_honour, may_try, rescind};
 use super::victims::BusyExecutors;
 use crate::engine::output::Effect;
 use crate::engine::reason::Reason;
 use crate::engine::share::{self, Fraction, VictimRank};
-use crate::engine::shares::is_offered;
-use crate::engine::state::{
-    Agent, Edit, Entitlement, Need, OfferOutcome, Refusal, SparedTask, State, Trial, is_exhausted,
-};
+use crate::engine::state::{Agent, Edit, Entitlement, Need, Refusal, SparedTask, State, Trial, is_exhausted};
 use crate::engine::tuning::{
-    FREE_ROOM_WAIT, FRESH_DECLINE, LEAST_CPUS, LONGEST_TRIAL, MOST_QUICK_TRIALS, MOST_REMEMBERED,
+    FREE_ROOM_WAIT, FRESH_DECLINE, LAUNCH_TIMEOUT, LEAST_CPUS, LONGEST_TRIAL, MOST_OPEN_TRIALS,
     OBSERVED_TRIAL_GAP, REST_PER_AGENT, REVIEW_INTERVAL, SAMPLE, TRIAL_GAP, TRIAL_WINDOW,
 };
 use crate::model::{AgentId, Name, OfferId, Ports, Process, Quantities, Resource, Role, Scalar, TrialOffer};
@@ -46,6 +45,8 @@ struct Proposal {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct ProposalRank {
     size: Size,
+    has_maintenance: bool,
+    is_within_budget: bool,
     losses: u8,
     room: Reverse<Fraction>,
     harm: u64,
@@ -60,7 +61,10 @@ enum Finding {
 }
 
 /// What a framework is due in all its groups.
+#[derive(Default)]
 struct Review {
+    /// The open trials that can no longer be honoured.
+    void: Vec<OfferId>,
     entitlements: Vec<(Entitlement, Instant)>,
     due: Option<Quantities>,
     finding: Option<Finding>,
@@ -70,6 +74,8 @@ struct Review {
 impl Review {
     fn add(&mut self, outlook: &Outlook<'_>) {
         let Outlook { state, seeker, .. } = *outlook;
+        let own = seeker.trials.open.iter().filter(|trial| seeker.answers_for(&trial.role));
+        self.void.extend(own.filter(|trial| !can_honour(outlook, trial)).map(|trial| trial.id.clone()));
         let is_listening = seeker.is_listening() && seeker.open_roles().next().is_some();
         let may_ask = is_listening && state.exclusion(seeker).is_none() && !seeker.penalty.is_running();
         let is_known = state.knows_all_agents() && seeker.sync.is_usage_known;
@@ -84,7 +90,7 @@ impl Review {
         };
         self.entitlements.extend(dues.iter().map(|due| (due.entitlement, since(due))));
         if let Some(first) = dues.first() {
-            self.due.get_or_insert_with(|| first.amount.clone());
+            self.due.get_or_insert_with(|| first.lacking.clone());
             let found = find(outlook, dues.iter().map(|due| (due, since(due))));
             self.finding = Some(match (self.finding.take(), found) {
                 (Some(Finding::NotYet(one)), Finding::NotYet(other)) => Finding::NotYet(one.min(other)),
@@ -98,11 +104,14 @@ impl Review {
 
 /// Notes what the framework is due, and shows it a trial if it is time. Returns the effort that this took.
 pub(super) fn review(edit: &mut Edit<'_>) -> u32 {
-    let mut review = Review { entitlements: Vec::new(), due: None, finding: None, effort: 0 };
+    let mut review = Review::default();
     for member in edit.framework().members() {
         review.add(&Outlook::new(edit, member));
     }
-    let Review { entitlements, due, finding, effort } = review;
+    let Review { void, entitlements, due, finding, effort } = review;
+    for id in &void {
+        rescind(edit, id);
+    }
     let now = edit.now();
     let trials = &mut edit.framework_mut().trials;
     trials.entitlements = entitlements;
@@ -116,36 +125,13 @@ pub(super) fn review(edit: &mut Edit<'_>) -> u32 {
     effort
 }
 
-/// The framework has declined its trial with this filter.
-pub(super) fn note_decline(edit: &mut Edit<'_>, trial: Trial, refuse: Duration) {
-    let (now, framework) = (edit.now(), edit.framework_mut());
-    let until = now + refuse.min(framework.rule.settings.max_refuse);
-    let search = &mut framework.trials.search;
-    search.refusals.retain(|refusal| refusal.is_current || now < refusal.until);
-    search.refusals.drain(..search.refusals.len().saturating_sub(MOST_REMEMBERED));
-    search.refusals.push_back(Refusal { trial, until, is_current: true });
-    search.declines = search.declines.saturating_add(1);
-    search.slow_declines = match search.slow_declines {
-        Some(count) => Some(count.saturating_add(1)),
-        None => (search.declines >= MOST_QUICK_TRIALS).then_some(0),
-    };
-    search.review_at(now + search.slow_declines.map_or(Duration::ZERO, |count| TRIAL_GAP.doubled(count)));
-}
-
-/// It costs no strike, since nobody was kept from anything. But others wait to try that agent.
-pub(super) fn expire_trial(edit: &mut Edit<'_>) {
-    let (now, key, framework) = (edit.now(), edit.key(), edit.framework_mut());
-    let Some(trial) = framework.trials.open.take_if(|trial| trial.expires <= now) else { return };
-    let (id, held_for) = (trial.id.clone(), framework.contended_hold().min(LONGEST_TRIAL));
-    framework.offers.retire(id.clone(), OfferOutcome::Reclaimed);
-    framework.trials.search.slow_declines.get_or_insert(0);
-    note_decline(edit, trial, Duration::ZERO);
-    edit.framework_mut().trials.search.review_at(now + held_for.max(TRIAL_GAP.longest));
-    edit.tell(key, |session| Effect::Rescind(session, id));
-}
-
 fn find<'a>(outlook: &Outlook<'_>, dues: impl Iterator<Item = (&'a Due, Instant)>) -> Finding {
-    let (now, seeker) = (outlook.state.now(), outlook.seeker);
+    let now = outlook.state.now();
+    let seeker = outlook.seeker;
+    let most_open = if seeker.rule.settings.gang { MOST_OPEN_TRIALS } else { 1 };
+    if seeker.trials.open.len() >= most_open || is_gang_leaving(outlook.state) {
+        return Finding::NotYet(now + REVIEW_INTERVAL.shortest);
+    }
     let (ripe, waiting): (Vec<_>, Vec<_>) =
         dues.map(|(due, since)| (due, since + due.after)).partition(|(_, ripens)| *ripens <= now);
     let Some(ripe_since) = ripe.iter().map(|(_, ripened)| *ripened).min() else {
@@ -163,9 +149,16 @@ fn find<'a>(outlook: &Outlook<'_>, dues: impl Iterator<Item = (&'a Due, Instant)
     best.map_or(Finding::Nothing, Finding::Found)
 }
 
+/// A gang frees room beyond the launch that it was killed for, which may be enough for the next.
+fn is_gang_leaving(state: &State) -> bool {
+    let mut gangs = state.in_preemption().filter(|owner| owner.rule.settings.gang);
+    gangs.any(|gang| gang.losses.ending().any(|loss| state.now() < loss.at + LAUNCH_TIMEOUT))
+}
+
 /// Nobody is killed while room lies free that the framework might take.
 fn awaits_free_room(outlook: &Outlook<'_>, ripe_since: Instant) -> bool {
-    let (state, seeker, now) = (outlook.state, outlook.seeker, outlook.state.now());
+    let Outlook { state, seeker, .. } = *outlook;
+    let now = state.now();
     if seeker.trials.search.declined_room_at.is_some_and(|at| now < at + FRESH_DECLINE) {
         return false;
     }
@@ -175,31 +168,35 @@ fn awaits_free_room(outlook: &Outlook<'_>, ripe_since: Instant) -> bool {
         bound = bound.map(|name, most| most + own.get(name));
     }
     let a_cpu = || [(Name::Cpus, Scalar::ONE), (Name::Mem, Scalar::ONE)].into_iter().collect();
-    let (need, agents) = (seeker.need().unwrap_or_else(a_cpu), state.agents());
-    outlook.spend(agents.roomy_count().min(4 * SAMPLE));
-    !is_exhausted(&bound)
-        && agents.roomy_agents().take(4 * SAMPLE).any(|(id, agent)| {
-            seeker.open_roles().filter(|role| may_try(outlook, role, id, agent)).any(|role| {
+    let need = seeker.need().unwrap_or_else(a_cpu);
+    seeker.open_roles().any(|role| {
+        let mut bound = bound.clone();
+        for ceiling in outlook.quota_ceilings(role) {
+            bound.tighten(&ceiling.headroom(&Quantities::default()));
+        }
+        outlook.spend(state.agents().roomy_count().min(4 * SAMPLE));
+        let mut agents = state.agents().roomy_agents().take(4 * SAMPLE);
+        !is_exhausted(&bound)
+            && agents.any(|(id, agent)| {
                 let room = (agent.unused().usable_by(role) - &agent.kept_from(seeker.group())).within(&bound);
                 let is_filtered = seeker.declines.get(id, role).is_some_and(|last| last.refuses(&room, now));
-                room.contains(&need) && (is_in_time || is_filtered)
+                let is_collected = seeker.rule.settings.gang
+                    && seeker.offers.shown().any(|shown| shown.view.offer.agent == *id);
+                room.contains(&need)
+                    && (is_in_time || is_filtered)
+                    && !is_collected
+                    && outlook.is_allocatable(role, &room)
+                    && may_try(outlook, role, id, agent)
             })
-        })
-}
-
-pub(super) fn may_try(outlook: &Outlook<'_>, role: &Role, id: &AgentId, agent: &Agent) -> bool {
-    let seeker = outlook.seeker;
-    agent.is_active()
-        && agent.promised_to().is_none()
-        && agent.admits(seeker.group())
-        && is_offered(outlook.state, &seeker, role, id, agent)
+    })
 }
 
 fn best_in_window(terms: &Terms<'_>) -> Option<Proposal> {
     let Outlook { state, seeker, .. } = *terms.outlook;
     // Others may yet accept theirs.
-    let open =
-        Vec::from_iter(state.in_preemption().filter_map(|other| Some((other, other.trials.open.as_ref()?))));
+    let open = Vec::from_iter(
+        state.in_preemption().flat_map(|other| other.trials.open.iter().map(move |trial| (other, trial))),
+    );
     let shared = open.iter().filter(|(other, trial)| {
         state.groups().path(other.member_in(&trial.role).node()).contains(&terms.due.node)
     });
@@ -209,7 +206,7 @@ fn best_in_window(terms: &Terms<'_>) -> Option<Proposal> {
     }
     let window = state.agents().window(seeker.trials.search.cursor, TRIAL_WINDOW).filter(|(id, agent)| {
         let has_failed =
-            seeker.declines.get(id, terms.role).is_some_and(|last| last.hold_pause.is_running(state.now()));
+            seeker.declines.get(id, terms.role).is_some_and(|last| state.now() < last.no_trial_until);
         let is_on_trial = open.iter().any(|(_, trial)| trial.agent == **id);
         !has_failed && !is_on_trial && may_try(terms.outlook, terms.role, id, agent)
     });
@@ -219,29 +216,34 @@ fn best_in_window(terms: &Terms<'_>) -> Option<Proposal> {
 }
 
 fn next_size(terms: &Terms<'_>, amount: &Quantities, id: &AgentId, agent: &Agent) -> Option<Proposal> {
-    let (modest, whole) = (terms.bound(amount, false), terms.bound(amount, true));
+    let mut bound = amount.clone();
+    bound.tighten(&terms.outlook.seeker.rule.max_offer);
     let site = terms.site(id, agent, BusyExecutors::Stay)?;
-    let of_size = |size, site: &Site<'_>, plan: Plan, bound| propose(terms, id, size, site, &plan, bound);
-    of_size(Size::Modest, &site, site.toward(&aim(terms, &modest)), &modest)
-        .or_else(|| of_size(Size::Whole, &site, site.largest(), &whole))
+    let of_size = |size, site: &Site<'_>, plan: Plan| propose(terms, id, size, site, &plan, &bound);
+    of_size(Size::Modest, &site, site.modestly_toward(&aim(terms, &bound)))
+        .or_else(|| of_size(Size::Whole, &site, site.largest()))
         .or_else(|| {
             let has_executors =
                 agent.occupants().values().any(|one| matches!(one.process, Process::Executor(..)));
             let site = has_executors.then(|| terms.site(id, agent, BusyExecutors::Go))??;
-            of_size(Size::WithExecutors, &site, site.largest(), &whole)
+            of_size(Size::WithExecutors, &site, site.largest())
         })
 }
 
-/// The cpus of a bound, unless it is about other resources alone.
-fn chiefly(bound: &Quantities) -> Quantities {
-    bound.bound(&Name::Cpus).map_or_else(|| bound.clone(), |cpus| Quantities::of(Name::Cpus, cpus))
+/// The cpus of some amounts, unless they are of other resources alone.
+fn chiefly(amounts: &Quantities) -> Quantities {
+    match amounts.get(&Name::Cpus) {
+        Scalar::ZERO => amounts.clone(),
+        cpus => Quantities::of(Name::Cpus, cpus),
+    }
 }
 
 /// What is chiefly due, and enough of the rest for one task.
 fn aim(terms: &Terms<'_>, bound: &Quantities) -> Need {
     let least = [(Name::Cpus, LEAST_CPUS), (Name::Mem, Scalar::ONE), (Name::Tasks, Scalar::ONE)];
     let task = terms.outlook.seeker.need().unwrap_or_default().max(&least.into_iter().collect());
-    Need { amounts: chiefly(bound).max(&task).within(bound), ..Need::default() }
+    let amounts = chiefly(&terms.due.lacking).max(&task).within(bound);
+    Need { amounts: terms.outlook.least_offer(terms.role, &amounts, &amounts.max(bound)), ..Need::default() }
 }
 
 /// `None` if the plan needs no victim, or gives nothing that is worth showing.
@@ -253,7 +255,8 @@ fn propose(
     plan: &Plan,
     bound: &Quantities,
 ) -> Option<Proposal> {
-    let (Outlook { state, seeker, .. }, role) = (terms.outlook, terms.role);
+    let Outlook { state, seeker, .. } = terms.outlook;
+    let role = terms.role;
     let first_victim = site.victims(plan).next()?.0.rank;
     // It may combine the trial with the offers that it holds there.
     let held = seeker.offers.shown().filter(|shown| shown.view.offer.agent == *id);
@@ -268,12 +271,15 @@ fn propose(
     let is_of_use = seeker.could_start(id, &amounts)
         && site.headroom(plan).most_tasks() != Some(0)
         && amounts.contains(&seeker.rule.min_offer)
-        && seeker.info.offer_filters.allow(role, &amounts);
+        && amounts.overlaps(&terms.due.lacking)
+        && terms.outlook.is_allocatable(role, &amounts);
     (is_of_use && !is_refused).then(|| Proposal {
         rank: ProposalRank {
             size,
+            has_maintenance: state.agents().get(id).is_some_and(|agent| agent.unavailability.is_some()),
+            is_within_budget: site.victims(plan).any(|(victim, _)| victim.rank.is_within_budget),
             losses: site.victims(plan).map(|(victim, _)| victim.rank.losses).max().unwrap_or_default(),
-            room: Reverse(share::dominant(&amounts, &chiefly(bound)).into()),
+            room: Reverse(share::dominant(&amounts, &chiefly(&terms.due.lacking)).into()),
             harm: site.harm(plan),
             first_victim,
         },
@@ -320,9 +326,15 @@ fn move_on(edit: &mut Edit<'_>) {
 }
 
 fn show(edit: &mut Edit<'_>, Proposal { entitlement, agent, role, resources, ports, .. }: Proposal) {
-    let (id, key, now) = (OfferId::of_trial(&agent, edit.tick().number()), edit.key(), edit.now());
-    let (framework, amounts) = (edit.framework(), Resource::sum(&resources));
-    let Some(Agent { host, address, profile: Some(profile), .. }) = edit.agents().get(&agent) else { return };
+    let id = OfferId::of_trial(&agent, edit.tick().number());
+    let key = edit.key();
+    let now = edit.now();
+    let framework = edit.framework();
+    let amounts = Resource::sum(&resources);
+    let Some(Agent { host, address, unavailability, profile: Some(profile), .. }) = edit.agents().get(&agent)
+    else {
+        return;
+    };
     let action = format!("offer {amounts} on {} that could be freed", host.name().escape_debug());
     let offer = TrialOffer {
         id: id.clone(),
@@ -334,13 +346,14 @@ fn show(edit: &mut Edit<'_>, Proposal { entitlement, agent, role, resources, por
         host: host.clone(),
         address: *address,
         profile: profile.clone(),
+        unavailability: *unavailability,
         resources,
         ports: ports.clone(),
         executors: framework.ledger.executors_on(&agent).cloned().collect(),
     };
     let expires = now + framework.contended_hold().min(LONGEST_TRIAL);
     let trials = &mut edit.framework_mut().trials;
-    trials.open = Some(Trial { id, agent, role, amounts, ports, entitlement, expires });
+    trials.open.push(Trial { id, agent, role, amounts, ports, entitlement, expires });
     trials.search.fruitless = 0;
     edit.tell(key, |session| Effect::ShowTrial(session, offer.into()));
     edit.decide(Reason::TrialOffer, action);

@@ -18,20 +18,19 @@ pub(super) enum BusyExecutors {
     Go,
 }
 
-/// A task, an idle executor, or an executor with all its tasks.
+/// A task, an idle executor, an executor with all its tasks, or all that a gang runs.
 #[derive(Clone)]
 pub(super) struct Victim {
     pub owner: FrameworkKey,
-    pub role: Role,
     pub parties: Vec<Party>,
+    /// The agent that it was found on, with what it has there.
     pub agent: AgentId,
-    pub members: Vec<Casualty>,
-    /// Whether its executor ends by itself with its tasks.
-    pub is_pod: bool,
     pub supply: Supply,
-    /// With the number of tasks.
-    pub amounts: Quantities,
     pub ports: Ports,
+    pub members: Vec<Casualty>,
+    /// Of all its members, with the number of tasks.
+    pub amounts: Quantities,
+    pub is_gang: bool,
     pub rank: VictimRank,
     /// Whether its owner is likely to launch a smaller one in what is left of its room.
     pub may_shrink: bool,
@@ -40,14 +39,38 @@ pub(super) struct Victim {
 #[derive(Clone)]
 pub(super) struct Casualty {
     pub process: Process,
+    pub agent: AgentId,
+    pub role: Role,
     pub started: Tick,
     pub amounts: Quantities,
+    /// Set for the executor of a pod.
+    pub ends_with_tasks: bool,
 }
 
 impl Victim {
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        let traits = |one: &Self| (one.owner, one.agent.clone(), one.amounts.clone(), one.harm());
+        traits(self) == traits(other) && self.ports.is_empty() && other.ports.is_empty()
+    }
+
     /// Each loss of the same work is twice as bad as the last, since frameworks give up after a few.
     pub(super) fn harm(&self) -> u64 {
         self.amounts.most_tasks().unwrap_or_default() << self.rank.losses.min(16)
+    }
+}
+
+impl Casualty {
+    fn of((occupant, charge): Entry<'_>) -> Self {
+        let count = Scalar::ONE * u64::from(matches!(occupant.process, Process::Task(_)));
+        Self {
+            process: occupant.process.clone(),
+            agent: charge.agent.clone(),
+            role: charge.role.clone(),
+            started: charge.started,
+            amounts: Supply::of_ordinary(charge.resources.iter()).total()
+                + &Quantities::of(Name::Tasks, count),
+            ends_with_tasks: charge.runs_groups,
+        }
     }
 }
 
@@ -66,9 +89,11 @@ impl<'a> Outlook<'a> {
     pub(super) fn victims_on(&self, agent: &'a Agent, due: &Due, busy: BusyExecutors) -> Vec<Victim> {
         let mut units: Vec<Vec<Entry<'_>>> = Vec::new();
         let mut by_executor: BTreeMap<(FrameworkKey, &ExecutorId), Vec<Entry<'_>>> = BTreeMap::new();
+        let mut gangs: BTreeMap<FrameworkKey, Entry<'_>> = BTreeMap::new();
         for entry @ (occupant, charge) in self.occupants_of(agent) {
             match (&occupant.process, &charge.executor) {
                 _ if !self.may_lose(self.state[occupant.owner].member_in(&charge.role), due) => {}
+                _ if self.state[occupant.owner].rule.settings.gang => _ = gangs.insert(occupant.owner, entry),
                 (Process::Executor(_, id), _) | (_, Some(id)) => {
                     by_executor.entry((occupant.owner, id)).or_default().push(entry)
                 }
@@ -87,6 +112,7 @@ impl<'a> Outlook<'a> {
                 );
             }
         }
+        units.extend(gangs.into_values().map(|entry| self.whole_gang(entry)));
         let free_to_go = units.iter().filter(|unit| unit.iter().all(|entry| self.may_go(*entry)));
         let mut victims = Vec::from_iter(free_to_go.filter_map(|unit| self.victim(unit, agent)));
         victims.sort_by_key(|victim| victim.rank);
@@ -111,10 +137,26 @@ impl<'a> Outlook<'a> {
         let agents: BTreeSet<&AgentId> = charges.map(|(_, charge)| &charge.agent).collect();
         let agents = agents.into_iter().filter_map(|id| self.state.agents().get(id)).take(MOST_KILLS);
         let victims = agents.flat_map(|agent| self.victims_on(agent, due, BusyExecutors::Stay));
-        let mut victims =
-            Vec::from_iter(victims.filter(|victim| owners.contains(&victim.owner)).take(2 * MOST_KILLS));
+        let mut gangs = BTreeSet::new();
+        let is_wanted = |victim: &Victim| {
+            owners.contains(&victim.owner) && (!victim.is_gang || gangs.insert(victim.owner))
+        };
+        let mut victims = Vec::from_iter(victims.filter(is_wanted).take(2 * MOST_KILLS));
         victims.sort_by_key(|victim| victim.rank);
         victims
+    }
+
+    /// With this entry first.
+    fn whole_gang(&self, first @ (occupant, _): Entry<'a>) -> Vec<Entry<'a>> {
+        let state = self.state;
+        let charges =
+            state[occupant.owner].ledger.charges().filter(|(_, charge)| charge.started != first.1.started);
+        let others = charges.filter_map(|(_, charge)| {
+            Some((state.agents().get(&charge.agent)?.occupants().get(&charge.started)?, charge))
+        });
+        let gang = Vec::from_iter([first].into_iter().chain(others));
+        self.spend(gang.len());
+        gang
     }
 
     /// The KILL goes out in the owner's name, so it needs a session.
@@ -128,28 +170,28 @@ impl<'a> Outlook<'a> {
     }
 
     fn may_go(&self, (occupant, charge): Entry<'_>) -> bool {
-        let (owner, now) = (&self.state[occupant.owner], self.state.now());
-        occupant.since + owner.rule.settings.min_run_time <= now
+        let owner = &self.state[occupant.owner];
+        occupant.since + owner.rule.settings.min_run_time <= self.state.now()
             && charge.state != ChargeState::Ending
-            && !owner.losses.is_ending(&occupant.process, now)
+            && !owner.losses.is_ending(&occupant.process)
     }
 
     fn victim(&self, unit: &[Entry<'_>], agent: &Agent) -> Option<Victim> {
         let (first, first_charge) = unit.first()?;
-        let (owner, groups) = (self.state[first.owner].member_in(&first_charge.role), self.state.groups());
-        let (mut supply, mut ports, mut members) = (Supply::default(), Ports::default(), Vec::new());
-        for (occupant, charge) in unit {
-            let own = Supply::of_ordinary(charge.resources.iter());
-            let count = Scalar::ONE * u64::from(matches!(occupant.process, Process::Task(_)));
-            let amounts = own.total() + &Quantities::of(Name::Tasks, count);
-            members.push(Casualty { process: occupant.process.clone(), started: charge.started, amounts });
-            supply += &own;
+        let owner = self.state[first.owner].member_in(&first_charge.role);
+        let groups = self.state.groups();
+        let mut supply = Supply::default();
+        let mut ports = Ports::default();
+        for (_, charge) in unit.iter().filter(|(_, charge)| charge.agent == first_charge.agent) {
+            supply += &Supply::of_ordinary(charge.resources.iter());
             ports.add(&charge.ports);
         }
+        let members = Vec::from_iter(unit.iter().copied().map(Casualty::of));
         let amounts = members.iter().fold(Quantities::default(), |sum, member| sum + &member.amounts);
         let weight = groups.lineage(owner.node()).map(|node| node.weight).product();
         let rank = VictimRank {
             is_task: !amounts.get(&Name::Tasks).is_zero(),
+            is_within_budget: owner.over_budget().is_none(),
             losses: unit.iter().map(|(occupant, _)| occupant.losses).max()?,
             owner_share: Reverse(share::weighted(
                 &self.held(Party::Node(owner.node())),
@@ -171,11 +213,13 @@ impl<'a> Outlook<'a> {
         };
         Some(Victim {
             owner: owner.key,
-            role: first_charge.role.clone(),
             parties: parties_of(self.state, owner).collect(),
             agent: first_charge.agent.clone(),
-            is_pod: unit.iter().any(|(_, charge)| charge.runs_groups),
-            may_shrink: !owner.demand.is_rigid() && unit.len() == 1 && !has_twin(),
+            is_gang: owner.rule.settings.gang,
+            may_shrink: owner.demand.is_elastic()
+                && !owner.rule.settings.gang
+                && unit.len() == 1
+                && !has_twin(),
             members,
             supply,
             amounts,

@@ -7,7 +7,7 @@ use super::pouring::{Pouring, VesselId};
 use super::reach::is_offered_kind;
 use crate::engine::state::{Framework, Member, NodeKey, State};
 use crate::engine::tuning::DROPS_IN_A_CPU;
-use crate::model::{IndexMap, Name, Quantities, Role, Scalar, Supply};
+use crate::model::{IndexMap, Name, Quantities, Quota, Role, Scalar, Supply};
 
 /// What each group and framework is due.
 pub(in crate::engine) type Portions = SecondaryMap<NodeKey, Quantities>;
@@ -40,6 +40,7 @@ impl Division {
         pools.sort_by_key(|(kind, _)| (kind.keepers.is_some(), kind.has_gpus, kind.is_remote));
         let others = state.members().filter(|member| !takes_part(member));
         let left = others.fold(state.groups().total().clone(), |left, other| left - &other.held());
+        let left = left - &held_back_by_master(state, &wants_more);
         let mut division = Self {
             pouring: Pouring::new(state, left.clone()),
             claimants: IndexMap::default(),
@@ -72,6 +73,17 @@ impl Division {
     }
 
     pub(in crate::engine) fn finish(mut self) -> Portions {
+        self.pour();
+        self.pouring.holdings()
+    }
+
+    /// What is left of the cluster once all have what they want.
+    pub(in crate::engine) fn unwanted(mut self) -> Quantities {
+        self.pour();
+        self.left
+    }
+
+    fn pour(&mut self) {
         self.pouring.line_up(self.claimants.iter().map(|(leaf, claimant)| (*leaf, claimant.drop.clone())));
         while let Some(leaf) = self.pouring.first() {
             match self.draw(leaf) {
@@ -79,7 +91,6 @@ impl Division {
                 None => self.pouring.retire(leaf),
             }
         }
-        self.pouring.holdings()
     }
 
     /// Takes the framework's next batch out of a pool.
@@ -99,6 +110,20 @@ impl Division {
             pools.pop();
         }
     }
+}
+
+/// The master keeps free what a role lacks of its quota's guarantee, even if nobody in that role wants it.
+fn held_back_by_master(state: &State, wants_more: impl Fn(Member<'_>) -> bool) -> Quantities {
+    let mut held_back = Quantities::default();
+    for quota in state.quotas().iter().filter(|quota| !quota.guarantees.is_zero()) {
+        let is_in_role = |member: &Member<'_>| member.roles().iter().any(|role| role.inherits(&quota.role));
+        let is_nested = |other: &Quota| other.role != quota.role && quota.role.inherits(&other.role);
+        if !state.quotas().iter().any(is_nested) && !state.members().filter(is_in_role).any(&wants_more) {
+            let members = state.members().filter(is_in_role);
+            held_back += &members.fold(quota.guarantees.clone(), |unmet, member| unmet - &member.held());
+        }
+    }
+    held_back
 }
 
 /// With nothing to go by, a cpu and its part of the cluster's memory.

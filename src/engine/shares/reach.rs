@@ -2,7 +2,7 @@
 
 use crate::engine::share::cpus_and_memory;
 use crate::engine::state::{Agent, Framework, Kind, Member, Size, State};
-use crate::model::{AgentId, Name, Quantities, Role, Scalar, Supply};
+use crate::model::{AgentId, AgentProfile, Name, Quantities, Role, Scalar, Supply};
 
 /// One agent, for one role of a framework.
 #[derive(Clone, Copy)]
@@ -154,7 +154,8 @@ pub(in crate::engine) fn is_offered(
     id: &AgentId,
     agent: &Agent,
 ) -> bool {
-    is_offered_kind(state, framework, agent.kind()) && framework.constraints.allow(role, &agent.host)
+    let meets_constraints = |profile: &AgentProfile| framework.constraints.allow(role, &agent.host, profile);
+    is_offered_kind(state, framework, agent.kind()) && agent.profile.as_deref().is_none_or(meets_constraints)
         || framework.declines.get(id, role).is_some_and(|last| last.is_offered_anyway)
 }
 

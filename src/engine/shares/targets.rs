@@ -71,7 +71,8 @@ impl Targets {
         let room = supply.usable_by(place.role);
         // An offer that it will decline takes it past no target.
         place.task_in(&room)?;
-        let held = holder.held() + &holder.expected();
+        // A gang that was stopped with some of its hosts could launch on none of them.
+        let held = if holder.rule.settings.gang { holder.held() } else { holder.held() + &holder.expected() };
         let case = Case { place, supply, total: supply.total(), task: place.task(), held, band };
         let wanted = room.within(&state.offer_bound(holder)).count(&case.task).max(1);
         // Most offers are within the lowest target that the holder has anywhere, and need no search for a rival.

@@ -1,6 +1,6 @@
 //! What a framework may have, by the policy and by what is held for others.
 
-use super::{Agent, Earmark, Framework, LaunchInHand, Member, State};
+use super::{Agent, Earmark, Framework, LaunchInHand, Leaving, Member, State};
 use crate::engine::reason::Reason;
 use crate::model::{AgentId, Quantities};
 use crate::policy::units::NEVER;
@@ -60,6 +60,21 @@ impl State {
     /// The launch in hand that an agent is promised to.
     pub(in crate::engine) fn launch_on(&self, id: &AgentId) -> Option<&LaunchInHand> {
         self.get(self.agents.get(id)?.promised_to()?)?.trials.launch_on(id)
+    }
+
+    pub(in crate::engine) fn is_running(&self, victim: &Leaving) -> bool {
+        self.agents.get(&victim.agent).is_some_and(|agent| agent.occupants().contains_key(&victim.started))
+    }
+
+    /// Whether a launch in hand needs what is free on this other agent to stay free. The master keeps a certain amount
+    /// for quotas, wherever it is. If that were taken here once victims have ended, it would keep their room instead.
+    pub(in crate::engine) fn is_kept_for_quotas(&self, id: &AgentId) -> bool {
+        let mut launches = self.in_preemption().flat_map(|framework| framework.trials.launches());
+        let has_freed_some =
+            |launch: &LaunchInHand| launch.victims.iter().any(|victim| !self.is_running(victim));
+        !self.quotas.is_empty()
+            && self.launch_on(id).is_none()
+            && launches.any(|launch| launch.is_beside_quotas && has_freed_some(launch))
     }
 
     /// Whether a framework has a claim on anything, leaving aside the limits of its groups.

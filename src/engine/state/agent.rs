@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::pools::Kind;
 use super::turnover::End;
 use crate::engine::ids::{FrameworkKey, Tick};
-use crate::model::{AgentProfile, Host, Name, Process, Quantities, Supply};
+use crate::model::{AgentProfile, Host, Name, Process, Quantities, Supply, Unavailability};
 use crate::policy::{GroupPath, Policy};
 
 /// The framework that the last round meant an agent's idle room for.
@@ -22,7 +22,7 @@ pub(in crate::engine) struct Meant {
 pub(in crate::engine) struct Occupant {
     pub owner: FrameworkKey,
     pub process: Process,
-    /// When the gate first knew of it.
+    /// When it was launched.
     pub since: Instant,
     /// How often its work has been lost to preemption.
     pub losses: u8,
@@ -34,6 +34,7 @@ pub(in crate::engine) struct Agent {
     /// `None` until a snapshot lists it.
     pub profile: Option<Arc<AgentProfile>>,
     pub address: Option<SocketAddr>,
+    pub unavailability: Option<Unavailability>,
     pub(super) kind: Kind,
     /// What frameworks outside each of these groups must leave free there.
     pub kept_free: Vec<(GroupPath, Quantities)>,

@@ -245,6 +245,7 @@ impl Agents {
                 && (agent.is_active, agent.kind.is_remote, agent.address)
                     == (is_active, is_remote, state.address)
                 && agent.host == state.host
+                && agent.unavailability == state.unavailability
                 && agent.profile.as_ref() == Some(&state.profile)
         };
         if !self.get(id).is_some_and(is_same) {
@@ -253,6 +254,7 @@ impl Agents {
                 agent.is_active = is_active;
                 agent.kind.is_remote = is_remote;
                 agent.address = state.address;
+                agent.unavailability = state.unavailability;
                 agent.profile = Some(state.profile.clone());
                 agent.describe(&state.host, policy);
             });

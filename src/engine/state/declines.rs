@@ -41,6 +41,8 @@ pub(in crate::engine) struct Decline {
     pub bar: Backoff,
     /// No room is gathered for it there meanwhile, because the last hold never filled.
     pub hold_pause: Backoff,
+    /// Until when it gets no trial offer there, because a launch has failed there.
+    pub no_trial_until: Instant,
 }
 
 impl Decline {
@@ -58,6 +60,7 @@ impl Decline {
             rests_until: now,
             bar: Backoff::default(),
             hold_pause: Backoff::default(),
+            no_trial_until: now,
         }
     }
 
@@ -108,7 +111,7 @@ impl Declines {
         self.by_agent.retain(|_, by_role| {
             by_role.retain(|(_, decline)| {
                 let pauses = decline.bar.until().into_iter().chain(decline.hold_pause.until());
-                now < pauses.fold(decline.refused_until, Instant::max) + memory
+                now < pauses.fold(decline.refused_until.max(decline.no_trial_until), Instant::max) + memory
             });
             !by_role.is_empty()
         });

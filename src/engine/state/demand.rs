@@ -39,6 +39,8 @@ pub(in crate::engine) enum Event {
     Declined(Declined),
     /// Room was gathered for it, and the tasks in the way did not end.
     HoldFailed,
+    /// The master lists executors of Spark for it, and the gate has seen no launch.
+    FoundSparkExecutors,
     /// Its task was killed for the sake of a part of its room, so it may come back smaller.
     CutDown {
         cpus: Scalar,
@@ -51,6 +53,7 @@ pub(in crate::engine) struct Launch {
     pub used_up_offer: bool,
     /// Whether it left a cpu or more, which a task that grows with its offer would have taken.
     pub left_a_cpu: bool,
+    pub is_spark_executor: bool,
     /// Those of its first task.
     pub cpus: Scalar,
     /// Whether its last answer for this agent was a launch too.
@@ -97,6 +100,9 @@ pub(in crate::engine) struct Demand {
     shape: Option<Quantities>,
     guess: Option<Scalar>,
     is_rigid: bool,
+    /// Whether it is Spark, or has launched tasks of two sizes. That counts only while each has filled its offer.
+    seems_elastic: bool,
+    last_cpus: Option<Scalar>,
     /// The cpus of a task that was killed for a part of them.
     cut_down_from: Option<Scalar>,
     /// `None` if a look is due in any case.
@@ -151,6 +157,11 @@ impl Demand {
         self.is_rigid
     }
 
+    /// Whether it has shown that they do, so that it would come back smaller after a kill.
+    pub(in crate::engine) fn is_elastic(&self) -> bool {
+        self.seems_elastic && !self.is_rigid
+    }
+
     /// Whether it declines some agents, and wants more only where it has been launching.
     pub(in crate::engine) fn is_choosy(&self) -> bool {
         self.is_choosy
@@ -194,6 +205,7 @@ impl Demand {
             Event::Declined(declined) => self.decline(declined, now),
             Event::HoldFailed if self.guess.is_some() => self.settle(),
             Event::HoldFailed => {}
+            Event::FoundSparkExecutors => self.seems_elastic = true,
             Event::CutDown { cpus } => {
                 self.cut_down_from = Some(cpus);
                 self.ask();
@@ -234,6 +246,8 @@ impl Demand {
     fn launch(&mut self, launch: Launch, now: Instant) {
         let came_back_whole = self.cut_down_from.take().is_some_and(|before| launch.cpus >= before);
         self.is_rigid |= launch.tasks > 1 || launch.left_a_cpu || came_back_whole;
+        let has_changed_size = self.last_cpus.replace(launch.cpus).is_some_and(|last| last != launch.cpus);
+        self.seems_elastic |= launch.is_spark_executor || has_changed_size;
         self.since = Some(now);
         self.last_launch = Some(now);
         self.last_look = Some(now);

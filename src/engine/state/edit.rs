@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::ops::{Deref, DerefMut};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::State;
 use super::agent::Occupant;
@@ -140,6 +140,7 @@ impl<'a> Edit<'a> {
     }
 
     fn publish_changes(&mut self) {
+        let time = self.time();
         let State { frameworks, agents, turnover, effects, now, last_tick, .. } = &mut *self.state;
         let framework = &mut frameworks[self.key];
         let mut progressing = Vec::new();
@@ -154,14 +155,20 @@ impl<'a> Edit<'a> {
                     supply: change.supply.clone(),
                 };
                 turnover.note(end.clone());
-                let losses = agents.vacate(&change, end).map_or(0, |gone| gone.losses);
-                framework.losses.note_end(&change.process, losses);
+                if let Some(gone) = agents.vacate(&change, end) {
+                    framework.note_end(&gone, &change.supply.total(), *now);
+                }
                 let owner = agents.get(&change.agent).and_then(|agent| agent.earmarked_for);
                 progressing.extend(owner.map(|owner| (owner, change.agent)));
             } else {
-                let (process, losses) =
-                    (change.process.clone(), framework.losses.note_start(&change.process));
-                agents.occupy(&change, Occupant { owner: self.key, process, since: *now, losses });
+                let losses = framework.losses.note_start(&change.process);
+                let age =
+                    change.running_since.and_then(|since| Duration::try_from_secs_f64(time - since).ok());
+                let since = age.and_then(|age| now.checked_sub(age)).unwrap_or(*now);
+                agents.occupy(
+                    &change,
+                    Occupant { owner: self.key, process: change.process.clone(), since, losses },
+                );
             }
         }
         effects.extend(

@@ -5,6 +5,7 @@ mod marks;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use super::agent::Occupant;
 use super::attendance::Attendance;
 use super::by_role::ByRole;
 use super::declines::Declines;
@@ -22,6 +23,7 @@ use super::offers::OutstandingOffers;
 use super::penalty::Penalty;
 use super::pending_calls::PendingCalls;
 use super::trials::Trials;
+use super::winnings::Winnings;
 use crate::engine::ids::{FrameworkKey, SessionId, Tick};
 use crate::engine::tuning::{MOST_LAUNCHES_IN_HAND, TURNOVER_MEMORY};
 use crate::model::{
@@ -55,6 +57,7 @@ pub(in crate::engine) struct Framework {
     pub penalty: Penalty,
     pub earmarks: Earmarks,
     pub trials: Trials,
+    pub winnings: Winnings,
     pub losses: Losses,
 
     // These start anew with each session.
@@ -271,13 +274,21 @@ impl Framework {
 
     /// Its place in the line of those that want more, and in that of the rest.
     pub(super) fn next_review(&self) -> [Option<Instant>; 2] {
-        let is_free = self.trials.open.is_none() && self.trials.launches.len() < MOST_LAUNCHES_IN_HAND;
-        let at = self.trials.search.next_review.filter(|_| is_free && self.trials.may_be_shown);
+        let is_free = self.trials.launches.len() < MOST_LAUNCHES_IN_HAND;
+        let at = if is_free && self.trials.may_be_shown { self.trials.search.next_review } else { None };
         if at.is_some() && self.wants_more() { [at, None] } else { [None, at] }
     }
 
     pub(super) fn is_in_preemption(&self) -> bool {
-        self.trials.open.is_some() || !self.trials.launches.is_empty() || self.losses.has_ending()
+        !self.trials.open.is_empty() || !self.trials.launches.is_empty() || self.losses.has_ending()
+    }
+
+    /// One of its tasks or executors has left its agent.
+    pub(super) fn note_end(&mut self, gone: &Occupant, amounts: &Quantities, now: Instant) {
+        self.winnings.forget(&gone.process);
+        if self.losses.note_end(&gone.process, gone.losses) {
+            self.meter.note_preempted(amounts, (now - gone.since).as_secs_f64());
+        }
     }
 
     pub(super) fn is_queued(&self) -> bool {
@@ -298,6 +309,7 @@ impl Framework {
                 ByRole::default()
             },
             held: self.offers.cost(),
+            made_room: self.winnings.total().clone(),
             is_waiting: self.seems_to_want_more() && !self.offers.has_shown(),
         }
     }
@@ -310,6 +322,7 @@ impl Framework {
             self.offers.held_back_until(),
             self.offers.next_expiry,
             self.trials.next_deadline(),
+            self.losses.next_deadline(),
             self.paused_until,
             self.earmarks.next_deadline(),
         ];

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::offers::ShownOffer;
-use crate::model::{Cut, Offer, OperationId, Process, Quantities, Registration, Resource, Role, TaskFailure};
+use crate::model::{
+    Cut, Offer, OfferResponse, OperationId, Process, Quantities, Registration, Resource, Role, TaskFailure,
+};
 
 pub(in crate::engine) enum InFlightCall {
     Response(Box<InFlightResponse>),
@@ -28,6 +30,8 @@ pub(in crate::engine) struct InFlightResponse {
     pub refuse: Duration,
     /// Whether the master will throw the call out for its offer ids.
     pub is_invalid: bool,
+    /// The call, if it is a launch that the gate has held. The framework does not get the master's answer to that.
+    pub held: Option<OfferResponse>,
 }
 
 /// What the gate made of the operations of an ACCEPT.
@@ -43,6 +47,7 @@ pub(in crate::engine) struct Validated {
     pub made: Vec<Resource>,
     /// What each launched task or task group takes, with its executor if that is new.
     pub launched: Vec<Quantities>,
+    pub launches_spark_executor: bool,
     /// Whether it has operations on reservations or volumes, whose outcome only a snapshot tells.
     pub converts: bool,
 }

@@ -33,6 +33,8 @@ pub(in crate::engine) struct Charge {
     pub runs_groups: bool,
     pub state: ChargeState,
     pub started: Tick,
+    /// In seconds since 1970, if it began before the gate knew of it.
+    pub running_since: Option<f64>,
     /// From when the master knows of it, so that a later snapshot must list it.
     pub settled: Option<Tick>,
 }
@@ -53,6 +55,7 @@ impl Charge {
             runs_groups: false,
             state: ChargeState::Launching,
             started,
+            running_since: None,
             settled: None,
         }
     }
@@ -74,6 +77,7 @@ pub(in crate::engine) struct Change {
     pub role: Role,
     pub process: Process,
     pub started: Tick,
+    pub running_since: Option<f64>,
     pub supply: Supply,
     pub is_release: bool,
 }
@@ -356,6 +360,7 @@ impl Ledger {
                 role: charge.role.clone(),
                 process: process.clone(),
                 started: charge.started,
+                running_since: charge.running_since,
                 supply: Supply::of(charge.resources.iter()),
                 is_release,
             });

@@ -27,6 +27,7 @@ pub(super) struct Rates {
     /// The same, if it has several roles.
     pub by_role: ByRole,
     pub held: Quantities,
+    pub made_room: Quantities,
     pub is_waiting: bool,
 }
 
@@ -87,6 +88,11 @@ impl Meter {
             self.read(now);
             self.rates = rates;
         }
+    }
+
+    /// A task that had run for so many `seconds` has been preempted.
+    pub(super) fn note_preempted(&mut self, amounts: &Quantities, seconds: f64) {
+        self.unposted.preempted.accrue(amounts, seconds);
     }
 
     /// What was used since the last call, in how many seconds, and in which roles.
@@ -173,6 +179,7 @@ impl Meter {
         self.unposted.allocated.accrue(&self.rates.allocated, seconds);
         accrue_by_role(&mut self.unposted_by_role, &self.rates.by_role, seconds);
         self.unposted.held.accrue(&self.rates.held, seconds);
+        self.unposted.made_room.accrue(&self.rates.made_room, seconds);
         if self.rates.is_waiting {
             self.unposted.waiting += seconds;
         }

@@ -4,7 +4,6 @@ use std::time::{Duration, Instant};
 
 use super::recent::RecentPeak;
 use crate::engine::ids::{FrameworkKey, Tick};
-use crate::engine::share;
 use crate::engine::tuning::LEAST_CPUS;
 use crate::model::{Name, Quantities, Scalar};
 use crate::policy::{Budget, GroupPath, GroupSettings, WhenSpent};
@@ -145,11 +144,6 @@ impl Node {
         } else {
             self.headroom() - &(self.load.earmarked.clone() - &own.earmarked)
         }
-    }
-
-    /// See [`share::unmet_guarantee`].
-    pub(in crate::engine) fn unmet_guarantee(&self, held: &Quantities, wanted: &Quantities) -> Option<f64> {
-        share::unmet_guarantee(&self.guarantees, held, wanted)
     }
 }
 

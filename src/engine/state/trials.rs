@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Instant;
 
+use super::backoff::Backoff;
 use super::member::MemberId;
 use crate::engine::ids::{FrameworkKey, Tick};
 use crate::engine::tuning::SEARCH_RESTART;
@@ -19,7 +20,8 @@ pub(in crate::engine) struct Trials {
     pub search: Search,
     /// Whether its session is ready for events.
     pub may_be_shown: bool,
-    pub open: Option<Trial>,
+    /// Only a gang has more than one.
+    pub open: Vec<Trial>,
     /// What would have been killed for it lately, were it not only observed.
     pub spared: Option<(Instant, Vec<SparedTask>)>,
     /// Tasks whose launch ended with its session. It hears of them in the next.
@@ -57,9 +59,8 @@ impl Basis {
 pub(in crate::engine) struct Search {
     /// `None` while no preemption could be for it.
     pub next_review: Option<Instant>,
-    /// The end of the pause after a launch that failed, and how many in a row have.
-    pub setback_ends: Option<Instant>,
-    pub setbacks: u32,
+    /// The pause after a launch that failed.
+    pub setback: Backoff,
     /// The first of the few agents that are being tried.
     pub cursor: usize,
     /// How many agents the search has left behind since its last trial, and since its first decline.
@@ -74,8 +75,6 @@ pub(in crate::engine) struct Search {
     restarted_at: Option<Instant>,
     /// When it last declined a real offer that it could have used.
     pub declined_room_at: Option<Instant>,
-    /// When a launch of its last went to the master.
-    pub released_at: Option<Instant>,
 }
 
 /// A trial that was declined, or left unanswered.
@@ -103,6 +102,8 @@ pub(in crate::engine) struct LaunchInHand {
     pub trial: Trial,
     pub need: Need,
     pub victims: Vec<Leaving>,
+    /// Whether the master keeps room free for other roles' guarantees.
+    pub is_beside_quotas: bool,
     /// Owners that have lost more than they could spare. They get that part of the room first, and since when.
     pub comebacks: Vec<Comeback>,
     pub comebacks_began: Option<Instant>,
@@ -170,7 +171,7 @@ impl Trials {
 
     pub(super) fn next_deadline(&self) -> Option<Instant> {
         let launches = self.launches.iter().map(|launch| launch.next_look);
-        launches.chain(self.open.as_ref().map(|trial| trial.expires)).min()
+        launches.chain(self.open.iter().map(|trial| trial.expires)).min()
     }
 }
 
@@ -189,7 +190,7 @@ impl Search {
 
     pub(in crate::engine) fn review_at(&mut self, at: Instant) {
         if let Some(next) = &mut self.next_review {
-            *next = self.setback_ends.map_or(at, |ends| ends.max(at));
+            *next = self.setback.until().map_or(at, |ends| ends.max(at));
         }
     }
 }

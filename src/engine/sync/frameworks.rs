@@ -6,7 +6,7 @@ use crate::engine::accounting::unseen;
 use crate::engine::ids::{FrameworkKey, Tick};
 use crate::engine::output::{Effect, Wanted};
 use crate::engine::reason::Reason;
-use crate::engine::state::{Edit, Presence, Size, State};
+use crate::engine::state::{Edit, Event, Presence, Size, State};
 use crate::engine::steering::Steering;
 use crate::engine::tuning::{LONGEST_ABSENCE, SUBSCRIBE_LAG};
 use crate::engine::{lifecycle, offers};
@@ -63,6 +63,9 @@ fn merge_listed(edit: &mut Edit<'_>, mut listed: FrameworkState, snapshot: &Snap
     framework.sync.unlisted_since = None;
     if let Some(newest) = listed.tasks.last().filter(|_| framework.demand.size() == Size::Unknown) {
         framework.demand.learn_shape(Resource::shape_of(newest.resources.iter()));
+        if listed.has_spark_executors {
+            framework.demand.observe(Event::FoundSparkExecutors, now);
+        }
     }
     if !is_partial && !snapshot.is_survey {
         framework.ledger.audit(listed, &snapshot.recovering, asked, last_tick);

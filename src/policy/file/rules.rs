@@ -52,6 +52,7 @@ pub(super) fn read_settings(table: &mut Table<'_>) -> StatedSettings {
         keep_room: table.value("keep_room", values::duration),
         weight: table.value("weight", values::weight),
         group: table.value("group", values::template),
+        gang: table.value("gang", values::flag),
         preemptible: table.value("preemptible", values::flag),
         min_run_time: table.value("min_run_time", values::duration),
         preempt_grace: table.value("preempt_grace", values::grace),

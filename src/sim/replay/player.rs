@@ -210,6 +210,7 @@ impl<'w> Player<'w> {
             id: id.clone(),
             agent: agent.clone(),
             resources: Resource::list(&work.shape),
+            is_spark_executor: self.plan.is_elastic,
             ..Task::default()
         };
         self.tasks.insert(id, Launch { work, started: None, is_killed: false });

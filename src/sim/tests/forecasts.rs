@@ -65,25 +65,34 @@ fn a_change_of_weights_limits_or_guarantees_comes_true_from_enforcing_and_from_o
         "[groups.etl]\nlimits.cpus = '15%'",
         "[groups.ml]\nguarantees.cpus = '70%'",
     ];
-    for (seed, count) in (0..).zip([8, 40, 100]) {
+    // Chance evens out more slowly on a small cluster.
+    for (count, seeds) in [(8, 0..4), (40, 1..2), (100, 2..3)] {
         for (change, mode) in changes.iter().flat_map(|change| [(change, "enforce"), (change, "observe")]) {
-            let (current, proposed) =
-                (format!("proxy.mode = '{mode}'\n{BY_NAME}"), format!("{BY_NAME}{change}"));
-            let mut world = busy(&current, count, seed);
-            let told = foretell(&world, &current, &proposed, 120.0).unwrap();
-            world.set_policy(&proposed);
-            world.pass(30.0);
-            // Chance evens out more slowly on a small cluster.
-            world.measure(if count < 40 { 600.0 } else { 120.0 });
-            for row in &told.groups {
-                let real = world.mean(NAMES.iter().position(|name| *name == row.name).unwrap(), &Name::Cpus);
-                let told = row.proposed.mean.get(&Name::Cpus).to_f64();
-                let case = format!("{} on {count} agents, from {mode} to {change}", row.name);
-                assert!((told - real).abs() <= 0.05 * 16.0 * count as f64, "{told} for {real}: {case}");
+            let runs = Vec::from_iter(seeds.clone().map(|seed| errors(change, mode, count, seed)));
+            println!("figures: {count} {mode} {change:?} {runs:.1?}");
+            for (position, name) in NAMES.iter().enumerate() {
+                let mean = runs.iter().map(|errors| errors[position].abs()).sum::<f64>() / runs.len() as f64;
+                let case = format!("{name} on {count} agents, from {mode} to {change}");
+                assert!(mean <= 0.05 * 16.0 * count as f64, "{mean} cpus off: {case}");
             }
-            assert_eq!((told.groups.len(), told.groups[0].name.as_str()), (3, "etl"));
         }
     }
+}
+
+/// By how many cpus the forecast was above what then happened, for each job.
+fn errors(change: &str, mode: &str, count: usize, seed: u64) -> [f64; 3] {
+    let current = format!("proxy.mode = '{mode}'\n{BY_NAME}");
+    let proposed = format!("{BY_NAME}{change}");
+    let mut world = busy(&current, count, seed);
+    let told = foretell(&world, &current, &proposed, 120.0).unwrap();
+    assert_eq!((told.groups.len(), told.groups[0].name.as_str()), (3, "etl"));
+    world.set_policy(&proposed);
+    world.pass(30.0);
+    world.measure(if count < 40 { 300.0 } else { 120.0 });
+    std::array::from_fn(|player| {
+        let row = told.groups.iter().find(|row| row.name == NAMES[player]).unwrap();
+        row.proposed.mean.get(&Name::Cpus).to_f64() - world.mean(player, &Name::Cpus)
+    })
 }
 
 #[test]

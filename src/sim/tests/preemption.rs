@@ -244,7 +244,10 @@ fn young_tasks_are_safe_and_losses_are_spread() {
 fn whatever_fails_the_framework_hears_of_its_task_once_and_nothing_stays_promised() {
     type Fault = fn(&mut World, usize, &TaskId);
     let faults: [(&str, Fault); 7] = [
-        ("ignored kill", |world, _, _| world.cluster.endings.clear()),
+        ("ignored kill", |world, _, _| {
+            world.cluster.endings.clear();
+            world.kills_to_lose = usize::MAX;
+        }),
         ("lost agent", |world, _, _| {
             let agent = world.held_calls[0].1.tasks().next().unwrap().agent.clone();
             world.cluster.agents.get_mut(&agent).unwrap().is_recovering = true;

@@ -65,6 +65,8 @@ pub(super) struct Player {
     pub trials: usize,
     /// How often it has heard that each task has ended.
     pub ends: BTreeMap<TaskId, usize>,
+    /// The tasks that the gate has told to end.
+    pub killed: BTreeSet<TaskId>,
     /// How long it takes over an offer.
     pub latency: Duration,
     session: Option<SessionId>,
@@ -101,6 +103,9 @@ pub(super) struct World {
     pub longest_delay: Duration,
     /// The part of the jobs' calls that the master refuses. They send those again.
     pub refusals: f64,
+    pub refuses_held_launches: bool,
+    /// How many of the next KILLs never arrive.
+    pub kills_to_lose: usize,
     pub random: fastrand::Rng,
     pub now: Instant,
     engine: Engine,
@@ -155,6 +160,8 @@ impl World {
             random: fastrand::Rng::with_seed(seed),
             now,
             refusals: 0.0,
+            refuses_held_launches: false,
+            kills_to_lose: 0,
             engine: Engine::tuned(policy.clone(), tuning.clone(), now),
             tuning,
             trace: Trace::open(now),
@@ -215,6 +222,7 @@ impl World {
             rescinds: 0,
             trials: 0,
             ends: BTreeMap::new(),
+            killed: BTreeSet::new(),
             latency: Duration::ZERO,
             session: None,
             calls: VecDeque::new(),

@@ -75,6 +75,8 @@ pub(crate) struct Reader {
     /// With their start times. They come before their frameworks.
     tasks: HashMap<FrameworkId, Vec<(f64, TaskState)>>,
     ended: Vec<(FrameworkId, TaskId)>,
+    /// What each framework would be called if its first task were an executor of Spark's.
+    spark_apps: HashMap<FrameworkId, Option<String>>,
     executors: Vec<(FrameworkId, ExecutorState)>,
     runs: HashMap<FrameworkId, Vec<TaskRun>>,
     /// One copy of each does for all the tasks that have it.
@@ -97,7 +99,7 @@ impl Reader {
     }
 
     pub(crate) fn finish(self) -> Result<Snapshot> {
-        let Self { mut snapshot, tasks, ended, executors, runs, .. } = self;
+        let Self { mut snapshot, tasks, ended, spark_apps, executors, runs, .. } = self;
         if !self.open.is_empty() || !self.unread.is_empty() || self.next != self.start {
             return Err(Error::Protobuf);
         }
@@ -105,6 +107,12 @@ impl Reader {
             tasks.sort_by(|(a, _), (b, _)| a.total_cmp(b));
             let tasks = tasks.into_iter().map(|(_, task)| task);
             snapshot.frameworks.entry(owner).and_modify(|framework| framework.tasks = tasks.collect());
+        }
+        for (owner, app) in spark_apps {
+            let framework = snapshot.frameworks.entry(owner);
+            framework.and_modify(|framework| {
+                framework.has_spark_executors = app.as_ref() == Some(&framework.info.name)
+            });
         }
         for (owner, task) in ended {
             snapshot.frameworks.entry(owner).and_modify(|framework| framework.ended.push(task));
@@ -162,7 +170,11 @@ impl Reader {
             executor: entry.id(task::EXECUTOR_ID)?,
             resources: share(&mut self.resources, resources.into()),
             ports,
+            started: started.is_finite().then_some(started),
         };
+        if !self.spark_apps.contains_key(&owner) {
+            self.spark_apps.insert(owner.clone(), spark_app_of(&entry, &task.id)?);
+        }
         if started.is_finite() {
             let run = TaskRun { resources: task.resources.clone(), started, ended: f64::INFINITY };
             self.runs.entry(owner.clone()).or_default().push(run);
@@ -219,6 +231,7 @@ impl Reader {
                 _ if entry.flag(agent_entry::ACTIVE) => AgentCondition::Active,
                 _ => AgentCondition::Disconnected,
             },
+            unavailability: None,
             is_busy: !entry.list(agent_entry::ALLOCATED_RESOURCES, |_| Ok(()))?.is_empty(),
         };
         self.snapshot.agents.insert(share(&mut self.agents, info.required_id(agent_info::ID)?), agent);
@@ -250,7 +263,13 @@ fn framework_state(entry: &Message<'_>) -> Result<(FrameworkId, FrameworkState)>
     Ok((state.info.id.clone().unwrap_or_default(), state))
 }
 
-/// The times of a task's first update and of its terminal one. Each is infinite if there is none.
+/// Spark numbers its executors, and names each after the application and that number.
+fn spark_app_of(entry: &Message<'_>, id: &TaskId) -> Result<Option<String>> {
+    let name = entry.string(task::NAME)?.unwrap_or_default();
+    let Some((app, number)) = name.rsplit_once(' ') else { return Ok(None) };
+    Ok((number.as_bytes() == id.as_ref() && number.parse::<u32>().is_ok()).then(|| bounded(app)))
+}
+
 fn allocated_role(entry: &Message<'_>, resources: Field) -> Result<Role> {
     let mut role = None;
     entry.list(resources, |resource| {
@@ -263,6 +282,7 @@ fn allocated_role(entry: &Message<'_>, resources: Field) -> Result<Role> {
     Ok(role.unwrap_or_default().as_str().into())
 }
 
+/// The times of a task's first update and of its terminal one. Each is infinite if there is none.
 fn start_and_end(task: &Message<'_>) -> Result<(f64, f64)> {
     let updates = task.list(task::STATUSES, |status| {
         let is_terminal = !status.enumeration(task_status::STATE)?.is_none_or(is_live);

@@ -30,7 +30,14 @@ fn after(steps: &[Step], has_min_offer: bool) -> Demand {
     let mut now = Instant::now();
     let launch = |used_up_offer, had_launched_there| {
         let cpus = Scalar::ONE * 2;
-        Event::Launched(Launch { tasks: 1, used_up_offer, left_a_cpu: true, cpus, had_launched_there })
+        Event::Launched(Launch {
+            tasks: 1,
+            used_up_offer,
+            left_a_cpu: true,
+            is_spark_executor: false,
+            cpus,
+            had_launched_there,
+        })
     };
     let decline = |fit, next_guess, had_launched_there| {
         Event::Declined(Declined { fit, next_guess: Scalar::ONE * next_guess, had_launched_there })

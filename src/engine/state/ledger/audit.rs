@@ -1,7 +1,7 @@
 //! Checks a ledger against a snapshot.
 
 use std::cmp::Ordering;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Charge, ChargeState, Ledger, Released, is_alike};
 use crate::engine::ids::Tick;
@@ -63,14 +63,18 @@ impl Ledger {
             state: ChargeState::Running,
             ..Charge::launching(agent, resources, asked)
         };
-        let tasks =
-            listed.tasks.into_iter().map(|TaskState { id, agent, role, executor, resources, ports }| {
-                (Process::Task(id), Charge { executor, ..running(agent, role, resources, ports) })
-            });
+        let first_tasks = first_task_of_each_executor(&listed.tasks);
+        let tasks = listed.tasks.into_iter().map(|task| {
+            let TaskState { id, agent, role, executor, resources, ports, started } = task;
+            let charge =
+                Charge { executor, running_since: started, ..running(agent, role, resources, ports) };
+            (Process::Task(id), charge)
+        });
         let executors = listed.executors.into_iter().map(|ExecutorState { agent, role, executor }| {
             let Executor { id, resources, ports, runs_groups, .. } = executor;
             let process = Process::Executor(agent.clone(), id);
-            (process, Charge { runs_groups, ..running(agent, role, resources.into(), ports) })
+            let running_since = first_tasks.get(&process).copied();
+            (process, Charge { runs_groups, running_since, ..running(agent, role, resources.into(), ports) })
         });
 
         let mut confirmed = Vec::new();
@@ -113,4 +117,15 @@ impl Ledger {
             }
         }
     }
+}
+
+/// The master does not say when an executor started. The oldest of its tasks comes first.
+fn first_task_of_each_executor(tasks: &[TaskState]) -> BTreeMap<Process, f64> {
+    let mut first = BTreeMap::new();
+    for task in tasks {
+        if let Some((executor, started)) = task.executor.clone().zip(task.started) {
+            first.entry(Process::Executor(task.agent.clone(), executor)).or_insert(started);
+        }
+    }
+    first
 }

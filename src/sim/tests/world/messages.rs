@@ -168,6 +168,7 @@ impl World {
 
     pub(super) fn deliver(&mut self, id: &FrameworkId, call: Call) {
         match call {
+            Call::Kill(_) if self.kills_to_lose > 0 => self.kills_to_lose -= 1,
             Call::Kill(task) => self.cluster.kill(id, &task),
             Call::Request(request) => {
                 if let Request::Respond(answer) = &request {
@@ -252,10 +253,16 @@ impl World {
         }
         let call = match own {
             Some(NextCall::Own(own)) => {
-                if let GateCall::Kill { agent, .. } = &own {
+                if let GateCall::Kill { agent, task, .. } = &own
+                    && self.players[player].killed.insert(task.clone())
+                {
                     self.kills.push((self.now, agent.clone()));
                 }
                 Call::of_gate(own).expect("the simulation has no executors or maintenance")
+            }
+            Some(NextCall::Held(..)) if self.refuses_held_launches => {
+                self.players[player].is_busy = true;
+                return self.later(Duration::ZERO, Step::Settle(session, Outcome::Refused));
             }
             Some(NextCall::Held(source, changes)) => Call::Request(rewrite(
                 Request::Respond(self.held_calls[position_of(&source).unwrap()].1.clone()),

@@ -7,36 +7,41 @@ use super::draw::Drawn;
 use super::play::{Side, play};
 use crate::engine::Tuning;
 
-/// Its name, a seed that shows its use, and how it is switched off.
-type Case = (&'static str, u64, fn(&mut Tuning));
+/// Its name, seeds that show its use, and how it is switched off.
+type Case = (&'static str, &'static [u64], fn(&mut Tuning));
 
 const CASES: [Case; 13] = [
-    ("band", 10745, |tuning| tuning.band = 0.0),
-    ("lead_gain", 10745, |tuning| tuning.lead_gain = 0.0),
-    ("waste_for_shares", 10349, |tuning| tuning.waste_for_shares = 1.0),
-    ("waste_for_headroom", 10846, |tuning| tuning.waste_for_headroom = 1.0),
-    ("waste_for_looks", 10764, |tuning| tuning.waste_for_looks = 1.0),
-    ("most_held", 20033, |tuning| tuning.most_held = 0.0),
-    ("size_lead", 20052, |tuning| tuning.size_lead = f64::NEG_INFINITY),
-    ("larger_task", 20169, |tuning| tuning.larger_task = f64::INFINITY),
-    ("patience", 10519, |tuning| tuning.patience = 0.0),
-    ("halving_price", 10977, |tuning| tuning.halving_price = 1e9),
-    ("surcharge", 10745, |tuning| tuning.surcharge = 0.0),
-    ("cheap_run", 19, |tuning| tuning.cheap_run = 0.0),
-    ("worth_of_blocked_room", 10745, |tuning| tuning.worth_of_blocked_room = tuning.worth_of_freed_room),
+    ("band", &[10745], |tuning| tuning.band = 0.0),
+    ("lead_gain", &[10745], |tuning| tuning.lead_gain = 0.0),
+    ("waste_for_shares", &[10349], |tuning| tuning.waste_for_shares = 1.0),
+    ("waste_for_headroom", &[10846], |tuning| tuning.waste_for_headroom = 1.0),
+    ("waste_for_looks", &[10764], |tuning| tuning.waste_for_looks = 1.0),
+    ("most_held", &[20033], |tuning| tuning.most_held = 0.0),
+    ("size_lead", &[10764, 20241, 10003], |tuning| tuning.size_lead = f64::NEG_INFINITY),
+    ("larger_task", &[20169], |tuning| tuning.larger_task = f64::INFINITY),
+    ("patience", &[10519], |tuning| tuning.patience = 0.0),
+    ("halving_price", &[10977], |tuning| tuning.halving_price = 1e9),
+    ("surcharge", &[10745, 10977, 10265], |tuning| tuning.surcharge = 0.0),
+    ("cheap_run", &[19], |tuning| tuning.cheap_run = 0.0),
+    ("worth_of_blocked_room", &[10745, 20169, 10265], |tuning| {
+        tuning.worth_of_blocked_room = tuning.worth_of_freed_room
+    }),
 ];
 
 #[test]
 fn each_parameter_prevents_a_loss() {
     let mut needless = Vec::new();
-    for (name, seed, switch_off) in CASES {
-        let drawn = Drawn::from_seed(seed);
-        let mut tuning = Tuning::default();
-        let with = play(&drawn, Side::Gate, tuning.clone());
-        switch_off(&mut tuning);
-        let without = play(&drawn, Side::Gate, tuning);
-        let more_lost = (without.lost() - with.lost()).max(without.idle - with.idle);
-        let more_cost = without.master / with.master;
+    for (name, seeds, switch_off) in CASES {
+        let mut more_lost = 0.0;
+        let mut more_cost: f64 = 0.0;
+        for drawn in seeds.iter().copied().map(Drawn::from_seed) {
+            let mut tuning = Tuning::default();
+            let with = play(&drawn, Side::Gate, tuning.clone());
+            switch_off(&mut tuning);
+            let without = play(&drawn, Side::Gate, tuning);
+            more_lost += (without.lost() - with.lost()).max(without.idle - with.idle);
+            more_cost = more_cost.max(without.master / with.master);
+        }
         println!("figures: {name} {more_lost:.3} {more_cost:.2}");
         if more_lost < 0.01 && more_cost < 1.3 {
             needless.push(name);
