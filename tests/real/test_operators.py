@@ -286,3 +286,10 @@ def test_same_named_jobs_on_one_host_get_a_parent_each(lab):
         return [lab.ask("explain", job.id)["distinction"] for job in jobs]
 
     assert wait(lambda: distinctions() == ["--market emea", "--market apac"]), distinctions()
+
+
+def test_a_framework_that_has_answered_its_offers_has_0_of_each_resource_offered(lab):
+    lab.cluster(1)
+    lab.gate()
+    job = Framework(lab, "job", idle(600))
+    assert wait(lambda: job.offers and lab.ask("explain", "job")["offered"].get("cpus") == 0)

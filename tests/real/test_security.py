@@ -1,5 +1,6 @@
 """Authentication, ACLs and TLS."""
 
+import contextlib
 import json
 import ssl
 import subprocess
@@ -130,8 +131,12 @@ def test_the_gates_certificate_is_replaced_without_dropping_a_stream(lab):
         post(subscribe, "old", identified=False)
     stream = post(subscribe, "old")
     framework = json.loads(stream.read(int(stream.readline())))["subscribed"]["framework_id"]
-    loaded = lab.ask("status")["config"]["loaded"]
     certify(lab, "gate", "new")
-    assert wait(lambda: lab.ask("status")["config"]["loaded"] > loaded)
-    revive = {"type": "REVIVE", "framework_id": framework}
-    assert post(revive, "new", **{"Mesos-Stream-Id": stream.headers["Mesos-Stream-Id"]}).status == 202
+
+    def revives():
+        """A reload between the writing of the key and of the certificate keeps the old pair."""
+        revive = {"type": "REVIVE", "framework_id": framework}
+        with contextlib.suppress(OSError):
+            return post(revive, "new", **{"Mesos-Stream-Id": stream.headers["Mesos-Stream-Id"]}).status == 202
+
+    assert wait(revives)

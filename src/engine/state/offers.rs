@@ -66,8 +66,10 @@ pub(in crate::engine) struct OutstandingOffers {
 }
 
 impl OutstandingOffers {
+    /// It goes on naming with 0 what it has named before, which the API and the metrics promise.
     pub(in crate::engine) fn cost(&self) -> Quantities {
-        self.cost_by_role().fold(Quantities::default(), |sum, (_, cost)| sum + cost)
+        let costs = self.cost_by_role().map(|(_, cost)| cost.clone());
+        costs.reduce(|sum, cost| sum + &cost).unwrap_or_default()
     }
 
     pub(super) fn cost_by_role(&self) -> impl Iterator<Item = (&Role, &Quantities)> {
