@@ -134,6 +134,12 @@ impl Steering {
         self.passed_over.iter().any(|key| *key != holder) || self.wanted_room(state, holder, id).is_some()
     }
 
+    /// Whether another framework would go without, were an offer from the agent kept at the gate. Among many, one
+    /// always waits for the next run, which has enough for it.
+    pub(super) fn is_missed(&self, state: &State, holder: FrameworkKey, id: &AgentId) -> bool {
+        self.passed_over.iter().any(|key| *key != holder) || self.is_in_short_supply(state, holder, id)
+    }
+
     /// When there will be newer targets.
     pub(super) fn next_targets(&self, now: Instant) -> Instant {
         self.rests_until.max(now + STEP_PAUSE)

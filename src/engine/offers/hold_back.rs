@@ -32,7 +32,7 @@ impl HoldBack {
             .take_while(|_| deserves_spare)
             .filter(|(held, reason)| reason.is_limit() && framework.can_use(held.offer.resources.total()));
         let newest = usable.map(|(held, _)| held).max_by_key(|held| held.arrival);
-        let spare = newest.filter(|held| !steering.is_awaited(state, framework.key, &held.offer.agent));
+        let spare = newest.filter(|held| !steering.is_missed(state, framework.key, &held.offer.agent));
         let awaits_headroom = withheld
             .first()
             .is_some_and(|(held, _)| state.awaits_headroom(framework.member_for(&held.offer)));

@@ -116,6 +116,19 @@ fn capped_jobs_stay_at_their_caps() {
 }
 
 #[test]
+fn capped_jobs_that_come_one_by_one_reach_their_caps_too() {
+    let mut world = cluster(200, "[defaults]\nlimits = { cpus = 8 }");
+    world.longest_delay = seconds(0.02);
+    let players = Vec::from_iter((0..100).map(|number| {
+        world.pass(0.03);
+        world.join(job(number, 2.0, 10.0))
+    }));
+    let part = measure(&mut world, &players, 20.0).work() / 800.0;
+    println!("figures: capped one by one {part:.3}");
+    assert!(part >= 0.985, "{part:.3}");
+}
+
+#[test]
 fn a_cap_that_it_never_reaches_hardly_slows_a_service_for_every_host() {
     for (machines, latency) in [(500, 0.004), (900, 0.0)] {
         let mut world = cluster(machines, &rule("daemon", &format!("limits.cpus = {}", machines / 8)));
