@@ -208,7 +208,8 @@ impl<'a> Inspector<'a> {
     }
 
     pub(crate) fn group(&self, path: GroupPath) -> GroupStatus {
-        let (settings, total) = (self.state.policy().group(&path), self.state.groups().total());
+        let settings = self.state.policy().group(&path);
+        let total = self.state.groups().total();
         GroupStatus {
             limits: settings.limits.resolve(total),
             guarantees: settings.guarantees.resolve(total),

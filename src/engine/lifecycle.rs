@@ -82,7 +82,8 @@ pub(super) fn remove(state: &mut State, key: FrameworkKey, departure: Departure)
 }
 
 pub(super) fn restore(state: &mut State, id: &FrameworkId, record: &StateRecord) {
-    let (key, now) = (find_or_add(state, id), state.now());
+    let key = find_or_add(state, id);
+    let now = state.now();
     let mut edit = state.edit(key);
     let framework = edit.framework_mut();
     match record {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::ids::Tick;
 use super::tuning::{MOST_HALVINGS, STEPS_PER_HALVING};
-use crate::model::{Name, Quantities};
+use crate::model::{Name, Quantities, Scalar};
 
 /// The largest part of any one resource of `total` that `held` is.
 pub(crate) fn dominant(held: &Quantities, total: &Quantities) -> f64 {
@@ -13,6 +13,14 @@ pub(crate) fn dominant(held: &Quantities, total: &Quantities) -> f64 {
 
 pub(super) fn cpus_and_memory(all: &Quantities) -> Quantities {
     [Name::Cpus, Name::Mem].map(|name| (name.clone(), all.get(&name))).into_iter().collect()
+}
+
+/// The cpus of some amounts, unless they are of other resources alone.
+pub(super) fn chiefly(amounts: &Quantities) -> Quantities {
+    match amounts.get(&Name::Cpus) {
+        Scalar::ZERO => amounts.clone(),
+        cpus => Quantities::of(Name::Cpus, cpus),
+    }
 }
 
 /// How much of `wanted`, in its proportions, fits in `room`: from 0 to 1.

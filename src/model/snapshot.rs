@@ -40,6 +40,14 @@ pub(crate) struct Quota {
     pub limits: Quantities,
 }
 
+impl Quota {
+    /// Whether it has a guarantee that is not a part of one for a role above it.
+    pub(crate) fn is_outermost_guarantee(&self, all: &[Self]) -> bool {
+        let is_above = |other: &Self| other.role != self.role && self.role.inherits(&other.role);
+        !self.guarantees.is_zero() && !all.iter().any(is_above)
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct FrameworkState {
     pub info: FrameworkInfo,

@@ -130,7 +130,8 @@ fn validate(
     call: &OfferResponse,
 ) -> Validated {
     let (framework, groups, last_tick) = edit.split();
-    let (node, is_enforced) = (framework.member_in(&first.role).node(), framework.is_enforced());
+    let node = framework.member_in(&first.role).node();
+    let is_enforced = framework.is_enforced();
     let (cost, headroom) = (sum(offers, |shown| &shown.cost), groups.headroom(node));
     let own = sum(offers, |shown| shown.view.quantities()) - &cost;
     // Only a launch in hand has its tasks counted beforehand.

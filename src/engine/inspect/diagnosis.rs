@@ -209,7 +209,8 @@ impl<'a> Diagnostician<'a> {
     }
 
     fn spent_budget(self) -> Option<Obstacle> {
-        let (groups, strictest) = (self.state.groups(), Some(self.framework.over_budget()?));
+        let groups = self.state.groups();
+        let strictest = Some(self.framework.over_budget()?);
         let mut path = groups.path(self.framework.node()).iter().copied();
         path.find(|key| groups.node(*key).over_budget == strictest).map(Obstacle::OverBudget)
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::mem::take;
 use std::time::Duration;
 
-use super::payoff::{forget_setbacks, suffer_setback};
+use super::payoff::{credit_lasting_launches, suffer_setback};
 use crate::engine::ids::FrameworkKey;
 use crate::engine::offers;
 use crate::engine::output::Effect;
@@ -81,9 +81,7 @@ pub(in crate::engine) fn release(state: &mut State, key: FrameworkKey) -> Option
     let framework = edit.framework_mut();
     framework.offers.held_back.retain(|held| !call.offers.contains(&held.offer.id));
     framework.winnings.note_release(&call, now);
-    if framework.winnings.take_paid(now) {
-        forget_setbacks(&mut edit);
-    }
+    credit_lasting_launches(&mut edit);
     Some(call)
 }
 

@@ -22,16 +22,21 @@ pub(in crate::engine) fn note_task_end(edit: &mut Edit<'_>, update: &TaskUpdate)
 
 pub(super) fn suffer_setback(edit: &mut Edit<'_>) {
     let now = edit.now();
-    if edit.framework_mut().winnings.take_paid(now) {
-        forget_setbacks(edit);
-    }
+    credit_lasting_launches(edit);
     let search = &mut edit.framework_mut().trials.search;
     search.setback.extend(SETBACK, now);
     search.review_at(now);
 }
 
+pub(super) fn credit_lasting_launches(edit: &mut Edit<'_>) {
+    let now = edit.now();
+    if edit.framework_mut().winnings.take_paid(now) {
+        forget_setbacks(edit);
+    }
+}
+
 /// A pause that has begun runs on.
-pub(super) fn forget_setbacks(edit: &mut Edit<'_>) {
+fn forget_setbacks(edit: &mut Edit<'_>) {
     let now = edit.now();
     let setback = &mut edit.framework_mut().trials.search.setback;
     if !setback.is_running(now) {

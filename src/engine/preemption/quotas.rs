@@ -64,10 +64,7 @@ impl Outlook<'_> {
         let mut own = Quantities::default();
         let mut others = Quantities::default();
         for (position, quota) in quotas.iter().enumerate() {
-            // A guarantee includes those of the roles below it.
-            let is_nested =
-                quotas.iter().any(|above| above.role != quota.role && quota.role.inherits(&above.role));
-            if !quota.guarantees.is_zero() && !is_nested {
+            if quota.is_outermost_guarantee(quotas) {
                 let unmet = quota.guarantees.clone() - &self.held(Party::Quota(position));
                 let sum = if role.inherits(&quota.role) { &mut own } else { &mut others };
                 *sum += &unmet;

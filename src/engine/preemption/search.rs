@@ -11,7 +11,7 @@ use super::trials::{can_honour, may_try, rescind};
 use super::victims::BusyExecutors;
 use crate::engine::output::Effect;
 use crate::engine::reason::Reason;
-use crate::engine::share::{self, Fraction, VictimRank};
+use crate::engine::share::{self, Fraction, VictimRank, chiefly};
 use crate::engine::state::{Agent, Edit, Entitlement, Need, Refusal, SparedTask, State, Trial, is_exhausted};
 use crate::engine::tuning::{
     FREE_ROOM_WAIT, FRESH_DECLINE, LAUNCH_TIMEOUT, LEAST_CPUS, LONGEST_TRIAL, MOST_OPEN_TRIALS,
@@ -228,14 +228,6 @@ fn next_size(terms: &Terms<'_>, amount: &Quantities, id: &AgentId, agent: &Agent
             let site = has_executors.then(|| terms.site(id, agent, BusyExecutors::Go))??;
             of_size(Size::WithExecutors, &site, site.largest())
         })
-}
-
-/// The cpus of some amounts, unless they are of other resources alone.
-fn chiefly(amounts: &Quantities) -> Quantities {
-    match amounts.get(&Name::Cpus) {
-        Scalar::ZERO => amounts.clone(),
-        cpus => Quantities::of(Name::Cpus, cpus),
-    }
 }
 
 /// What is chiefly due, and enough of the rest for one task.

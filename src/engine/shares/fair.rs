@@ -5,9 +5,10 @@ use smallvec::SmallVec;
 
 use super::pouring::{Pouring, VesselId};
 use super::reach::is_offered_kind;
+use crate::engine::share::chiefly;
 use crate::engine::state::{Framework, Member, NodeKey, State};
 use crate::engine::tuning::DROPS_IN_A_CPU;
-use crate::model::{IndexMap, Name, Quantities, Quota, Role, Scalar, Supply};
+use crate::model::{IndexMap, Name, Quantities, Role, Scalar, Supply};
 
 /// What each group and framework is due.
 pub(in crate::engine) type Portions = SecondaryMap<NodeKey, Quantities>;
@@ -53,6 +54,7 @@ impl Division {
             let task = if wants_more(framework) {
                 typical_task(&framework, state.groups().total())
             } else {
+                // Otherwise rounding in another resource could cost the last drop.
                 division.pouring.limit(leaf, chiefly(&used));
                 used
             };
@@ -115,10 +117,9 @@ impl Division {
 /// The master keeps free what a role lacks of its quota's guarantee, even if nobody in that role wants it.
 fn held_back_by_master(state: &State, wants_more: impl Fn(Member<'_>) -> bool) -> Quantities {
     let mut held_back = Quantities::default();
-    for quota in state.quotas().iter().filter(|quota| !quota.guarantees.is_zero()) {
+    for quota in state.quotas().iter().filter(|quota| quota.is_outermost_guarantee(state.quotas())) {
         let is_in_role = |member: &Member<'_>| member.roles().iter().any(|role| role.inherits(&quota.role));
-        let is_nested = |other: &Quota| other.role != quota.role && quota.role.inherits(&other.role);
-        if !state.quotas().iter().any(is_nested) && !state.members().filter(is_in_role).any(&wants_more) {
+        if !state.members().filter(is_in_role).any(&wants_more) {
             let members = state.members().filter(is_in_role);
             held_back += &members.fold(quota.guarantees.clone(), |unmet, member| unmet - &member.held());
         }
@@ -133,14 +134,6 @@ fn typical_task(framework: &Framework, total: &Quantities) -> Quantities {
         let memory = total.get(&Name::Mem).split(cpus).floor();
         [(Name::Cpus, Scalar::ONE), (Name::Mem, memory)].into_iter().collect()
     })
-}
-
-/// The cpus alone if there are any, so that rounding in another resource does not cost the last drop.
-fn chiefly(amounts: &Quantities) -> Quantities {
-    match amounts.get(&Name::Cpus) {
-        Scalar::ZERO => amounts.clone(),
-        cpus => Quantities::of(Name::Cpus, cpus),
-    }
 }
 
 fn without_tasks(amounts: Quantities) -> Quantities {

@@ -61,7 +61,9 @@ fn merge_listed(edit: &mut Edit<'_>, mut listed: FrameworkState, snapshot: &Snap
     let stale = edit.framework().ledger.usage().clone();
     let (framework, _, last_tick) = edit.split();
     framework.sync.unlisted_since = None;
-    if let Some(newest) = listed.tasks.last().filter(|_| framework.demand.size() == Size::Unknown) {
+    if framework.demand.size() == Size::Unknown
+        && let Some(newest) = listed.tasks.last()
+    {
         framework.demand.learn_shape(Resource::shape_of(newest.resources.iter()));
         if listed.has_spark_executors {
             framework.demand.observe(Event::FoundSparkExecutors, now);

@@ -311,7 +311,8 @@ fn capped_jobs_beside_weighted_ones_cost_those_little() {
     let capped = [0; 10].map(|_| world.join(churning(Job::greedy("capped", 4.0, 1024.0), 20.0)));
     let players = Vec::from_iter((0..9).map(|n| world.join(job(n, 8.0, 15.0))));
     let outcome = measure(&mut world, &players, 30.0);
-    let (misplaced, busy) = (outcome.misplaced(&weights), outcome.work() / 3040.0);
+    let misplaced = outcome.misplaced(&weights);
+    let busy = outcome.work() / 3040.0;
     let of_caps = capped.iter().map(|job| world.mean(*job, &Name::Cpus)).sum::<f64>() / 160.0;
     println!("figures: capped beside weighted {misplaced:.3} {busy:.3} {of_caps:.3}");
     assert!(misplaced <= 0.04 && busy >= 0.88 && of_caps >= 0.8, "{misplaced:.3} {busy:.3} {of_caps:.3}");
