@@ -25,35 +25,55 @@ pub(super) use launch::{
 };
 pub(super) use payoff::note_task_end;
 
+use super::ids::FrameworkKey;
 use super::state::{Edit, State};
 use super::steering::Steering;
-use super::tuning::REVIEW_PAUSE;
+use super::tuning::{REVIEW_PAUSE, STEP_PAUSE, SURVEY_STRIDE};
+use search::Divisions;
 
 /// Reviews one framework at a time, and then rests in proportion to what that took.
 pub(super) struct Preemptor {
     rests_until: Instant,
     /// The two lines take turns, so that neither holds up the other.
     is_second_line_next: bool,
+    /// The framework whose review waits for its fair shares, which are poured in steps.
+    pending: Option<(FrameworkKey, Divisions)>,
 }
 
 impl Preemptor {
     pub(super) fn new(now: Instant) -> Self {
-        Self { rests_until: now, is_second_line_next: false }
+        Self { rests_until: now, is_second_line_next: false, pending: None }
     }
 
     pub(super) fn next_deadline(&self, state: &State) -> Option<Instant> {
+        if self.pending.is_some() {
+            return Some(self.rests_until);
+        }
         state.indexes().next_reviews().map(|(at, _)| at.max(self.rests_until)).min()
     }
 
     pub(super) fn review_if_due(&mut self, state: &mut State) {
         let now = state.now();
-        let mut due = state.indexes().next_reviews().filter(|(at, _)| self.rests_until.max(*at) <= now);
-        let next = if self.is_second_line_next { due.next_back() } else { due.next() };
-        drop(due);
-        if let Some((_, key)) = next {
-            self.is_second_line_next = !self.is_second_line_next;
-            self.rests_until = now + REVIEW_PAUSE * search::review(&mut state.edit(key));
+        if now < self.rests_until {
+            return;
         }
+        let Some((key, mut divisions)) = self.pending.take().or_else(|| self.begin_review(state)) else {
+            return;
+        };
+        if !divisions.values_mut().all(|division| division.pour(SURVEY_STRIDE)) {
+            self.pending = Some((key, divisions));
+            self.rests_until = now + STEP_PAUSE;
+        } else if state.get(key).is_some() {
+            let effort = search::review(&mut state.edit(key), divisions);
+            self.rests_until = now + REVIEW_PAUSE * effort;
+        }
+    }
+
+    fn begin_review(&mut self, state: &State) -> Option<(FrameworkKey, Divisions)> {
+        let mut due = state.indexes().next_reviews().filter(|(at, _)| *at <= state.now());
+        let (_, key) = if self.is_second_line_next { due.next_back() } else { due.next() }?;
+        self.is_second_line_next = !self.is_second_line_next;
+        Some((key, search::divisions_for(state, &state[key])))
     }
 }
 

@@ -64,6 +64,12 @@ impl<'a> Outlook<'a> {
         }
     }
 
+    /// Takes the [fair shares](division_for) from a pouring that was done beforehand, in steps.
+    pub(super) fn with_fair_shares(self, division: Division) -> Self {
+        let portions = self.spend_on(division).finish();
+        Self { fair_shares: portions.into(), ..self }
+    }
+
     pub(super) fn spend(&self, effort: usize) {
         self.effort.set(self.effort.get().saturating_add(effort as u32));
     }
@@ -118,7 +124,10 @@ impl<'a> Outlook<'a> {
             is_outside && (one.id() == seeker.id() || one.wants_more() && state.exclusion(one).is_none())
         };
         let mut known = self.unwanted.borrow_mut();
-        known.entry(key).or_insert_with(|| self.division(wants_more).unwanted()).clone()
+        known
+            .entry(key)
+            .or_insert_with(|| self.spend_on(division_beside(state, seeker, wants_more)).unwanted())
+            .clone()
     }
 
     fn not_free(&self) -> Quantities {
@@ -142,7 +151,8 @@ impl<'a> Outlook<'a> {
     }
 
     fn portion(&self, key: NodeKey) -> Quantities {
-        self.fair_shares.get_or_init(|| self.divide()).get(key).cloned().unwrap_or_default()
+        let divide = || self.spend_on(division_for(self.state, self.seeker)).finish();
+        self.fair_shares.get_or_init(divide).get(key).cloned().unwrap_or_default()
     }
 
     /// One group's part of a framework counts in full toward each of its roles.
@@ -155,19 +165,22 @@ impl<'a> Outlook<'a> {
         self.state.quotas().iter().map(sum).collect()
     }
 
-    fn divide(&self) -> Portions {
-        let Self { state, seeker, .. } = *self;
-        self.division(|one| one.id() == seeker.id() || one.wants_more() && state.exclusion(one).is_none())
-            .finish()
-    }
-
-    /// Observed and enforced frameworks share apart.
-    fn division(&self, wants_more: impl Fn(Member<'_>) -> bool) -> Division {
-        let division =
-            Division::new(self.state, |one| one.is_enforced() == self.seeker.is_enforced(), wants_more);
+    fn spend_on(&self, division: Division) -> Division {
         self.spend(DIVISION_EFFORT * division.size());
         division
     }
+}
+
+/// The fair shares, if the seeker wants more.
+pub(super) fn division_for(state: &State, seeker: Member<'_>) -> Division {
+    let wants_more =
+        |one: Member<'_>| one.id() == seeker.id() || one.wants_more() && state.exclusion(one).is_none();
+    division_beside(state, seeker, wants_more)
+}
+
+/// Observed and enforced frameworks share apart.
+fn division_beside(state: &State, seeker: Member<'_>, wants_more: impl Fn(Member<'_>) -> bool) -> Division {
+    Division::new(state, |one| one.is_enforced() == seeker.is_enforced(), wants_more)
 }
 
 pub(super) fn parties_of<'a>(state: &'a State, framework: Member<'a>) -> impl Iterator<Item = Party> {

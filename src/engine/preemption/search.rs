@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::time::Instant;
 
 use super::due::Due;
-use super::outlook::Outlook;
+use super::outlook::{Outlook, division_for};
 use super::plan::{Plan, Site};
 use super::terms::Terms;
 use super::trials::{can_honour, may_try, rescind};
@@ -12,13 +12,17 @@ use super::victims::BusyExecutors;
 use crate::engine::output::Effect;
 use crate::engine::reason::Reason;
 use crate::engine::share::{self, Fraction, VictimRank, chiefly};
+use crate::engine::shares::Division;
 use crate::engine::state::{Agent, Edit, Entitlement, Need, Refusal, SparedTask, State, Trial, is_exhausted};
+use crate::engine::state::{Framework, Member, MemberId};
 use crate::engine::tuning::{
     FREE_ROOM_WAIT, FRESH_DECLINE, LAUNCH_TIMEOUT, LEAST_CPUS, LONGEST_TRIAL, MOST_OPEN_TRIALS,
     OBSERVED_TRIAL_GAP, REST_PER_AGENT, REVIEW_INTERVAL, SAMPLE, TRIAL_GAP, TRIAL_WINDOW,
 };
 use crate::model::{AgentId, Name, OfferId, Ports, Process, Quantities, Resource, Role, Scalar, TrialOffer};
+use crate::policy::units::NEVER;
 use crate::text::counted;
+use std::collections::BTreeMap;
 
 /// In the order in which they are tried on one agent.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,14 +80,7 @@ impl Review {
         let Outlook { state, seeker, .. } = *outlook;
         let own = seeker.trials.open.iter().filter(|trial| seeker.answers_for(&trial.role));
         self.void.extend(own.filter(|trial| !can_honour(outlook, trial)).map(|trial| trial.id.clone()));
-        let is_listening = seeker.is_listening() && seeker.open_roles().next().is_some();
-        let may_ask = is_listening && state.exclusion(seeker).is_none() && !seeker.penalty.is_running();
-        let is_known = state.knows_all_agents() && seeker.sync.is_usage_known;
-        let dues = if may_ask && is_known && seeker.fits_in(&seeker.own_headroom()) {
-            outlook.dues()
-        } else {
-            Vec::new()
-        };
+        let dues = if may_ask(state, seeker) { outlook.dues() } else { Vec::new() };
         let since = |due: &Due| {
             let earlier = seeker.trials.entitlements.iter().find(|(earlier, _)| *earlier == due.entitlement);
             earlier.map_or(state.now(), |(_, since)| *since)
@@ -102,11 +99,35 @@ impl Review {
     }
 }
 
+/// For each of a framework's groups in which it may be due a fair share.
+pub(super) type Divisions = BTreeMap<MemberId, Division>;
+
+/// What is to be poured before a review.
+pub(super) fn divisions_for(state: &State, framework: &Framework) -> Divisions {
+    let preempts_for_share = |member: &Member<'_>| {
+        member.rule.settings.share_preempt_after < NEVER
+            || state.groups().lineage(member.node()).any(|node| node.share_preempt_after.is_some())
+    };
+    let seekers = framework.members().filter(|member| may_ask(state, *member)).filter(preempts_for_share);
+    seekers.map(|seeker| (seeker.id(), division_for(state, seeker))).collect()
+}
+
+fn may_ask(state: &State, seeker: Member<'_>) -> bool {
+    let is_listening = seeker.is_listening() && seeker.open_roles().next().is_some();
+    let is_known = state.knows_all_agents() && seeker.sync.is_usage_known;
+    let is_kept_back = state.exclusion(seeker).is_some() || seeker.penalty.is_running();
+    is_listening && is_known && !is_kept_back && seeker.fits_in(&seeker.own_headroom())
+}
+
 /// Notes what the framework is due, and shows it a trial if it is time. Returns the effort that this took.
-pub(super) fn review(edit: &mut Edit<'_>) -> u32 {
+pub(super) fn review(edit: &mut Edit<'_>, mut divisions: Divisions) -> u32 {
     let mut review = Review::default();
     for member in edit.framework().members() {
-        review.add(&Outlook::new(edit, member));
+        let outlook = Outlook::new(edit, member);
+        match divisions.remove(&member.id()) {
+            Some(division) => review.add(&outlook.with_fair_shares(division)),
+            None => review.add(&outlook),
+        }
     }
     let Review { void, entitlements, due, finding, effort } = review;
     for id in &void {

@@ -67,6 +67,8 @@ impl Division {
             let drop = task.scaled((DROPS_IN_A_CPU * task.get(&Name::Cpus).to_f64().max(1.0)).recip());
             division.claimants.insert(leaf, Claimant { drop, pools: reached });
         }
+        let drops = division.claimants.iter().map(|(leaf, claimant)| (*leaf, claimant.drop.clone()));
+        division.pouring.line_up(drops);
         division
     }
 
@@ -75,24 +77,26 @@ impl Division {
     }
 
     pub(in crate::engine) fn finish(mut self) -> Portions {
-        self.pour();
+        self.pour(usize::MAX);
         self.pouring.holdings()
     }
 
     /// What is left of the cluster once all have what they want.
     pub(in crate::engine) fn unwanted(mut self) -> Quantities {
-        self.pour();
+        self.pour(usize::MAX);
         self.left
     }
 
-    fn pour(&mut self) {
-        self.pouring.line_up(self.claimants.iter().map(|(leaf, claimant)| (*leaf, claimant.drop.clone())));
-        while let Some(leaf) = self.pouring.first() {
+    /// Pours at most so many batches, and returns whether it is done.
+    pub(in crate::engine) fn pour(&mut self, batches: usize) -> bool {
+        for _ in 0..batches {
+            let Some(leaf) = self.pouring.first() else { return true };
             match self.draw(leaf) {
                 Some(amounts) => self.pouring.give(leaf, &amounts),
                 None => self.pouring.retire(leaf),
             }
         }
+        false
     }
 
     /// Takes the framework's next batch out of a pool.

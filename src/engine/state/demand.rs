@@ -107,6 +107,8 @@ pub(in crate::engine) struct Demand {
     cut_down_from: Option<Scalar>,
     /// `None` if a look is due in any case.
     last_look: Option<Instant>,
+    /// When it last answered an offer while a look was due. Its turn lasts until it has seen each agent since then.
+    turn_began: Option<Instant>,
     /// How many looks in a row were at less than its task, since it last asked, launched or had a task end.
     looks_at_scraps: u32,
     /// How often it has had the benefit of the doubt since its last launch.
@@ -132,6 +134,10 @@ impl Demand {
     /// When it should next see what is free, whatever it seems to want. It may have new work, or smaller tasks.
     pub(in crate::engine) fn next_look(&self) -> Option<Instant> {
         self.last_look.map(|last| last + LOOK_INTERVAL.doubled(self.looks_at_scraps)).or(self.since)
+    }
+
+    pub(in crate::engine) fn turn_began(&self) -> Option<Instant> {
+        self.turn_began
     }
 
     pub(in crate::engine) fn waiting_since(&self) -> Option<Instant> {
@@ -275,6 +281,9 @@ impl Demand {
         self.looks_at_scraps =
             if declined.fit == Fit::TooSmall { self.looks_at_scraps + u32::from(was_due) } else { 0 };
         self.last_look = Some(now);
+        if was_due {
+            self.turn_began = Some(now);
+        }
         let is_size_open = self.wants == Wants::Surely && (self.is_searching || self.shape().is_none());
         match declined.fit {
             Fit::IfShrunk => self.is_rigid = true,

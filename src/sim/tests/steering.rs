@@ -41,12 +41,11 @@ fn a_silent_job_is_served_within_the_stated_wait() {
             world.wait(90.0, |world| world.cpus(victim) == 4.0).expect("it is never served")
         };
         for seed in 0..5 {
-            assert!(wait(seed, Vec::new()) <= stated, "behind {crowd} on {machines}, with seed {seed}");
+            for hosts in [Vec::new(), vec![format!("agent{}", machines - 1)]] {
+                let case = format!("for {hosts:?}, behind {crowd} on {machines}, with seed {seed}");
+                assert!(wait(seed, hosts) <= stated, "{case}");
+            }
         }
-        // The master chooses which agents it sees in a turn.
-        let for_one_agent = (0..5).map(|seed| wait(seed, vec![format!("agent{}", machines - 1)]));
-        let mean = for_one_agent.sum::<f64>() / 5.0;
-        assert!(mean <= stated, "{mean} s for one agent, behind {crowd} on {machines}");
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Grant, Site, Survey};
 use crate::engine::shares::reach::Place;
-use crate::engine::state::{Cause, Framework, MemberId, State, Wants};
+use crate::engine::state::{Cause, Framework, Member, MemberId, State, Wants};
 use crate::engine::tuning::SAMPLE;
 use crate::model::IndexSet;
 
@@ -21,13 +21,15 @@ impl Survey {
         let others = claimants.chain(&self.bystanders).filter(|id| !self.plan.grants.contains_key(*id));
         let mut lookers = Vec::from_iter(others.filter_map(|id| state.member(*id)).filter(|framework| {
             match framework.demand.wants() {
-                Wants::No if framework.offers.has_shown() => false,
+                Wants::No if framework.offers.has_shown() => self.is_mid_turn(state, *framework),
                 Wants::Surely if framework.is_kept_out() => true,
                 Wants::Maybe => true,
-                _ => is_look_due(state, framework),
+                _ => is_look_due(state, framework) || self.is_mid_turn(state, *framework),
             }
         }));
-        lookers.sort_by_key(|framework| Reverse(framework.demand.next_look()));
+        lookers.sort_by_cached_key(|framework| {
+            (self.is_mid_turn(state, *framework), Reverse(framework.demand.next_look()))
+        });
         lookers.into_iter().map(|framework| framework.id()).collect()
     }
 
@@ -35,7 +37,7 @@ impl Survey {
     pub(super) fn grant_look(&mut self, state: &State, id: MemberId) {
         let Some(framework) = state.member(id) else { return };
         let headroom = state.groups().lasting_headroom(framework.node());
-        let is_due = is_look_due(state, &framework);
+        let is_due = is_look_due(state, &framework) || self.is_mid_turn(state, framework);
         if !framework.fits_in(&headroom) {
             return;
         }
@@ -59,6 +61,21 @@ impl Survey {
         site.has_look = true;
         site.taker.get_or_insert((id.key, role));
         self.plan.grants.insert(id, Grant::Look);
+    }
+
+    /// Whether an idle framework has yet to see an agent that nobody wants, which may be the only one that it can use.
+    /// The master offers it a few in each run, so a turn can wait for that only where runs are cheap.
+    fn is_mid_turn(&self, state: &State, framework: Member<'_>) -> bool {
+        let is_unseen = |place: Place<'_>, site: &Site| {
+            let last_answer = framework.declines.get(place.id, place.role).map(|last| last.at);
+            last_answer < framework.demand.turn_began() && place.room_for_task(&site.supply).is_some()
+        };
+        let mut unwanted = self.sites.iter().filter(|site| site.taker.is_none() || site.has_look);
+        framework.demand.wants() == Wants::No
+            && !framework.is_kept_out()
+            && state.agents().offerable() as f64 <= state.tuning().cheap_run
+            && unwanted
+                .any(|site| Place::all(state, framework, &site.agent).any(|place| is_unseen(place, site)))
     }
 
     /// Whether it would get some of the site if it did want more.
