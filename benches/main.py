@@ -34,6 +34,8 @@ def main() -> None:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     report.preamble()
+    if chosen.quick:
+        print("\nA quick run is too short and too small for its figures and verdicts to mean anything.")
     for name in chosen.parts:
         print(f"\n### {name.capitalize()}", flush=True)
         PARTS[name](chosen)

@@ -3,12 +3,14 @@
 import asyncio
 import itertools
 from collections import Counter
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 from lab import rule, temporary_lab
+from lab.encodings import ENCODINGS, Encoding
 from rig import messages, offer_cost, process, proxies, report
 from rig.client import Client
-from rig.encodings import ENCODINGS, Encoding
+from rig.connections import Pool
 from rig.master import Master
 from rig.options import Options
 from rig.proxies import Proxy
@@ -21,6 +23,7 @@ POLICY = rule(
 MOST_TIMES_NGINX = {"protobuf": 3, "json": 6}
 MOST_OF_THE_MASTER = 0.1
 LEAST_AGENTS = 1000
+MOST_REAL_AGENTS = 100
 
 
 @dataclass(frozen=True)
@@ -30,65 +33,76 @@ class Sample:
 
 
 class Feed:
-    """Offers the agents in rotation. It blocks, so it needs another thread than the master's."""
+    """Offers the agents in rotation."""
 
-    def __init__(self, master: Master, loop: asyncio.AbstractEventLoop, proxy: Proxy, encoding: Encoding) -> None:
-        self.master, self.loop, self.proxy = master, loop, proxy
-        self.client = Client(proxy.address, encoding)
+    def __init__(self, master: Master, proxy: Proxy, encoding: Encoding) -> None:
+        self.master = master
+        self.proxy = proxy
+        self.calls = Pool(proxy.address)
+        self.client = Client(encoding, self.calls)
         self.agents = itertools.cycle(master.state.agents.entries)
 
-    def cycle(self, size: int) -> None:
+    async def start(self) -> None:
+        await self.calls.open()
+        await self.client.subscribe(self.proxy.address)
+
+    async def cycle(self, size: int) -> None:
         """One event, and one DECLINE for all its offers."""
         agents = dict.fromkeys(itertools.islice(self.agents, size), messages.AGENT_CPUS)
-        self.loop.call_soon_threadsafe(self.master.offer, messages.number_in(self.client.id["value"]), agents)
-        offers = self.client.take_offers(size)
+        self.master.offer(messages.number_in(self.client.id), agents)
+        offers = await self.client.take_offers(size)
         cpus = TRIMMED_CPUS if self.proxy.name == "gate" else messages.AGENT_CPUS
         seen = {messages.number_in(offer.agent_id.value): messages.cpus_in(offer) for offer in offers}
         assert seen == dict.fromkeys(agents, cpus), f"{self.proxy.name} showed other offers than were due"
-        self.client.decline(offers)
+        await self.client.decline(offers)
+
+    def close(self) -> None:
+        self.client.close()
+        self.calls.close()
 
 
-def measure_size(feeds: list[Feed], size: int, rounds: int) -> Sample:
+async def measure_size(feeds: list[Feed], size: int, rounds: int) -> Sample:
     # Keeps turns about equally long: an event takes as much time as some ten offers.
-    events, spent = max(4, 3000 // (size + 10)), Counter()
+    events = max(4, 3000 // (size + 10))
+    spent = Counter()
     for feed in proxies.in_turns(feeds, rounds):
         before = process.cpu_seconds(feed.proxy.pid)
         for _ in range(events):
-            feed.cycle(size)
+            await feed.cycle(size)
         spent[feed.proxy.name] += (process.cpu_seconds(feed.proxy.pid) - before) / (rounds * events * size)
     return Sample(spent, feeds[0].client.last_size / size)
 
 
-def measure_sizes(
-    master: Master, loop: asyncio.AbstractEventLoop, encoding: Encoding, options: Options
-) -> dict[int, Sample]:
-    with temporary_lab() as lab:
-        feeds = [Feed(master, loop, proxy, encoding) for proxy in proxies.start_all(lab, master.address, POLICY)]
-        for feed in feeds:
-            feed.cycle(LEAST_AGENTS)
-        return {size: measure_size(feeds, size, 3 if options.quick else 9) for size in options.sizes}
-
-
 async def measure(encoding: Encoding, options: Options) -> dict[int, Sample]:
+    rounds = 1 if options.quick else 9
     async with Master() as master:
         for agent in range(max(LEAST_AGENTS, *options.sizes)):
             master.state.put_agent(agent, tasks=0)
-        return await asyncio.to_thread(measure_sizes, master, asyncio.get_running_loop(), encoding, options)
+        with temporary_lab() as lab, ExitStack() as started:
+            # They are ready only once the master has answered them, so its loop must go on.
+            routes = await asyncio.to_thread(proxies.start_all, lab, master.address, POLICY)
+            feeds = [Feed(master, proxy, encoding) for proxy in routes]
+            for feed in feeds:
+                await feed.start()
+                started.callback(feed.close)
+            for feed in feeds:
+                await feed.cycle(LEAST_AGENTS)
+            return {size: await measure_size(feeds, size, rounds) for size in options.sizes}
 
 
 def run(options: Options) -> None:
-    most_agents = 10 if options.quick else 100
-    real_sizes = {size: min(size, most_agents) for size in options.sizes}
-    real = offer_cost.measure(options.encodings, list(set(real_sizes.values())), 10 if options.quick else 30)
+    real_sizes = {size: min(size, MOST_REAL_AGENTS) for size in options.sizes}
+    real = offer_cost.measure(options.encodings, list(set(real_sizes.values())), 3 if options.quick else 30)
     report.table(
         f"CPU for an offer and its part of the DECLINE, in µs, beside {proxies.versions()}. "
-        f"The real master's is for making it alone, in events of at most {most_agents}:",
+        f"The real master's is for making it alone, in events of at most {MOST_REAL_AGENTS}:",
         *("Encoding", "Offers in an event", "Bytes (real)", "nginx", "HAProxy", "Gate", "Real master"),
         *("Gate / nginx", "Gate / real master"),
     )
     for name in options.encodings:
         for size, sample in asyncio.run(measure(ENCODINGS[name], options)).items():
-            spent, master = sample.cpu_seconds, real[name, real_sizes[size]]
+            spent = sample.cpu_seconds
+            master = real[name, real_sizes[size]]
             report.row(
                 name,
                 f"{size:,}",

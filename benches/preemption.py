@@ -2,12 +2,11 @@
 
 import time
 
-from lab import Framework, Job, hollow_cluster, idle, now, rule, temporary_lab, wait
+from lab import Framework, Job, Lab, hollow_cluster, idle, now, rule, temporary_lab, wait
 from lab.fleet import CPUS
 from rig import process, report
 from rig.options import Options
 
-AGENTS = 400
 GUARANTEE = '[groups.prod]\nguarantees = { cpus = 100 }\npreempt_after = "1s"\n'
 # The rule of the framework that is due room.
 CLAIMS = {
@@ -17,23 +16,36 @@ CLAIMS = {
 }
 
 
+def watch(lab: Lab, prod: Framework, seconds: float) -> list[str]:
+    """The gate's CPU, and how many trial offers it makes."""
+    start = now()
+    before = process.cpu_seconds(lab.process.pid)
+    seen = len(prod.offers)
+    time.sleep(seconds)
+    trials = sum(offer["id"]["value"].startswith("offergate-trial-") for offer in prod.offers[seen:])
+    spent = process.cpu_seconds(lab.process.pid) - before
+    return [f"{spent / (now() - start):.1%}", str(trials)]
+
+
+def measure(settings: str, agents: int, window: float) -> list[str]:
+    with temporary_lab() as lab:
+        hollow_cluster(lab, agents)
+        lab.gate(rule("batch", "preemptible = true") + rule("prod", settings) + GUARANTEE)
+        batch = Job(lab, "batch", cpus=1, seconds=3600)
+        assert wait(lambda: lab.using(batch) == agents * CPUS, 120)
+        time.sleep(window / 4)
+        prod = Framework(lab, "prod", idle())
+        first = watch(lab, prod, window)
+        later = watch(lab, prod, window)
+        return [*first, *later, str(batch.lost)]
+
+
 def run(options: Options) -> None:
-    window = 10 if options.quick else 20
+    agents = 8 if options.quick else 400
+    window = 0.5 if options.quick else 20
     report.table(
-        f"With {AGENTS * CPUS:,} preemptible tasks, in the first {window} s and the next:",
+        f"With {agents * CPUS:,} preemptible tasks, in the first {window} s and the next:",
         *("Claim", "Gate's CPU", "Trial offers", "Gate's CPU later", "Trial offers later", "Tasks killed"),
     )
     for claim, settings in CLAIMS.items():
-        with temporary_lab() as lab:
-            hollow_cluster(lab, AGENTS)
-            lab.gate(rule("batch", "preemptible = true") + rule("prod", settings) + GUARANTEE)
-            batch = Job(lab, "batch", cpus=1, seconds=3600)
-            assert wait(lambda lab=lab, batch=batch: lab.using(batch) == AGENTS * CPUS, 120)
-            time.sleep(5)
-            prod, cells = Framework(lab, "prod", idle()), []
-            for _ in range(2):
-                start, cpu, seen = now(), process.cpu_seconds(lab.process.pid), len(prod.offers)
-                time.sleep(window)
-                trials = sum(offer["id"]["value"].startswith("offergate-trial-") for offer in prod.offers[seen:])
-                cells += [f"{(process.cpu_seconds(lab.process.pid) - cpu) / (now() - start):.1%}", str(trials)]
-            report.row(claim, *cells, str(batch.lost))
+        report.row(claim, *measure(settings, agents, window))

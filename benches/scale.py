@@ -4,16 +4,18 @@ import asyncio
 import resource
 import sys
 
+from lab.encodings import ENCODINGS
 from rig import report, trial
 from rig.churn import Size
-from rig.encodings import ENCODINGS
 from rig.options import Options
 from rig.stalls import Stall
 from rig.trial import Figures
 
-AGENTS, QUICK_AGENTS, GROWTH = 50_000, 10_000, 10
+GROWTH = 10
 MOST_SLOWDOWN = 1.5
-MOST_AT_REST, MOST_FOR_A_SUBSCRIPTION, MOST_MEMORY = 16e6, 128 * 1024, 768e6
+MOST_AT_REST = 16e6
+MOST_FOR_A_SUBSCRIPTION = 128 * 1024
+MOST_MEMORY = 768e6
 # Linear, give or take what an allocator rounds up.
 MOST_MEMORY_GROWTH = GROWTH * 1.1
 MOST_STALL = 0.010
@@ -22,14 +24,16 @@ POLLS = ("GET_STATE", "GET_AGENTS", "GET_FRAMEWORKS", "GET_MASTER", "leader chec
 
 def line(label: str, small: float, large: float, target: str = "", is_met: bool = True) -> None:
     ratio = f"{large / small:.2f}×" if small else ""
-    report.row(label, f"{small:,.1f}", f"{large:,.1f}", ratio, target and f"{target}: {report.verdict(is_met)}")
+    verdict = f"{target}: {report.verdict(is_met)}" if target else ""
+    report.row(label, f"{small:,.1f}", f"{large:,.1f}", ratio, verdict)
 
 
 def time_lines(small: Figures, large: Figures) -> None:
     for kind in sorted(small.traffic | large.traffic):
         line(f"Load: {kind} a second", small.traffic.get(kind, 0), large.traffic.get(kind, 0))
     line("Launches lost to a reclaimed offer", small.lost_launches, large.lost_launches)
-    label, target = "Engine time for an event, µs", f"≤ {MOST_SLOWDOWN}×"
+    label = "Engine time for an event, µs"
+    target = f"≤ {MOST_SLOWDOWN}×"
     if small.engine_time is None or large.engine_time is None:
         report.row(
             label, "", "", "", f"{target}: **not measured**, /metrics lacks {' or '.join(trial.ENGINE_COUNTERS)}"
@@ -48,7 +52,8 @@ def memory_lines(small: Figures, large: Figures) -> None:
         sizes = getattr(small, figure), getattr(large, figure)
         line(label, *(size / unit for size in sizes), f"< {most / unit:g}", max(sizes) < most)
     for figure in ("steady", "peak"):
-        less, more = getattr(small, figure), getattr(large, figure)
+        less = getattr(small, figure)
+        more = getattr(large, figure)
         is_met = more < MOST_MEMORY and more - large.at_rest <= (less - small.at_rest) * MOST_MEMORY_GROWTH
         line(f"{figure.capitalize()} memory, MB", less / 1e6, more / 1e6, f"< {MOST_MEMORY / 1e6:g}, linear", is_met)
     line("Size of a snapshot, MB", small.snapshot_size / 1e6, large.snapshot_size / 1e6)
@@ -87,8 +92,9 @@ def stall_table(results: dict[Size, Figures]) -> None:
 
 
 def run(options: Options) -> None:
-    agents = options.agents or (QUICK_AGENTS if options.quick else AGENTS)
-    sizes, window, encoding = (Size(agents // GROWTH), Size(agents)), 5 if options.quick else 15, options.encodings[0]
+    sizes = [Size(options.agents // GROWTH), Size(options.agents)]
+    window = 0.25 if options.quick else 15
+    encoding = options.encodings[0]
     # Each subscription has two ends here, and two in the gate.
     files = 2 * sizes[1].frameworks + 1000
     if resource.getrlimit(resource.RLIMIT_NOFILE)[0] < files:

@@ -10,16 +10,18 @@ from rig.options import Options
 
 
 def visit(lab: Lab, number: int) -> int:
-    """Runs one task, and leaves in one of two ways."""
+    """Runs one task, and leaves."""
     launch = worker(tasks=1, seconds=0)
-    f = Framework(
-        lab, "visitor", lambda f, offer: f.decline(offer) if f.states else launch(f, offer), user=f"u{number}"
-    )
+
+    def launch_once(f: Framework, offer: dict) -> None:
+        if f.states:
+            f.decline(offer)
+        else:
+            launch(f, offer)
+
+    f = Framework(lab, "visitor", launch_once, user=f"u{number}")
     wait(lambda: f.count("TASK_FINISHED"))
-    f.stopped = True
-    if number % 2:
-        f.call("TEARDOWN")
-    f.disconnect()
+    leave(f, number)
     return f.count("TASK_FINISHED")
 
 
@@ -28,26 +30,38 @@ def pass_by(lab: Lab, number: int) -> int:
     f = Framework(lab, "visitor", idle(), user=f"u{number}")
     for _ in range(2):
         f.call("REVIVE")
+    leave(f, number)
+    return 0
+
+
+def leave(f: Framework, number: int) -> None:
+    """Every other one says TEARDOWN first."""
     f.stopped = True
     if number % 2:
         f.call("TEARDOWN")
     f.disconnect()
-    return 0
 
 
 def run(options: Options) -> None:
-    soak("Frameworks that each run one task and leave:", visit, *((2, 25) if options.quick else (8, 250)))
+    soak("Frameworks that each run one task and leave:", visit, options, frameworks=250)
 
 
 def run_turnover(options: Options) -> None:
-    soak("Frameworks that subscribe and leave:", pass_by, *((2, 250) if options.quick else (8, 3000)))
+    soak("Frameworks that subscribe and leave:", pass_by, options, frameworks=3000)
 
 
-def soak(title: str, visit: Callable[[Lab, int], int], rounds: int, frameworks: int) -> None:
+def soak(title: str, visit: Callable[[Lab, int], int], options: Options, frameworks: int) -> None:
+    """A row follows each round of this many frameworks."""
+    rounds = 8
+    if options.quick:
+        rounds = 1
+        frameworks = 4
     with temporary_lab() as lab, ThreadPoolExecutor(6) as pool:
         lab.cluster(2, "--max_completed_frameworks=10")
         lab.gate(rule("visitor", 'group = "adhoc/{user}"\nlimits = { cpus = 2 }'))
-        [master], gate, finished = lab.masters.values(), lab.process, 0
+        [master] = lab.masters.values()
+        gate = lab.process
+        finished = 0
         report.table(
             title,
             *("Frameworks", "Tasks finished", "Gate, MB", "Gate / master", "Gate's open files"),

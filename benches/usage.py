@@ -14,8 +14,7 @@ from lab import Framework, idle, now, temporary_lab, wait
 from rig import report
 from rig.options import Options
 
-GROUPS, USERS_IN_A_GROUP = 500, 4
-OWNERS = GROUPS * USERS_IN_A_GROUP
+USERS_IN_A_GROUP = 4
 DAY = 86_400
 YEAR = 365 * DAY
 RUN_TIME = 3600
@@ -24,21 +23,23 @@ KEPT = {10: 900, 300: 26 * 3600, 3600: 35 * DAY, DAY: YEAR, 30 * DAY: YEAR + 30 
 
 
 def run(options: Options) -> None:
-    frameworks = 100_000 if options.quick else 1_000_000
+    groups = 5 if options.quick else 500
+    frameworks = 1000 if options.quick else 1_000_000
     with temporary_lab() as lab:
         lab.cluster(1)
         lab.gate()
         lab.ask("usage")
         lab.stop_gate(signal.SIGTERM)
         file = lab.dir / "state" / "usage.sqlite"
-        _fill(file, frameworks)
+        _fill(file, groups, frameworks)
         with closing(sqlite3.connect(file)) as peer:
             scan = _best_of_three(lambda: peer.execute("SELECT sum(length(figures)) FROM buckets").fetchall())
         lab.start_gate()
         caller = Framework(lab, "caller", idle())
         wait(lambda: caller.offers)
         report.table(
-            f"{frameworks:,} frameworks of {OWNERS:,} owners take {report.megabytes(file.stat().st_size)} MB. "
+            f"{frameworks:,} frameworks of {groups * USERS_IN_A_GROUP:,} owners "
+            f"take {report.megabytes(file.stat().st_size)} MB. "
             f"One pass of SQLite over all buckets takes {scan:.2f} s.",
             *("Command", "Seconds", "Against the pass", "Slowest call meanwhile, ms"),
         )
@@ -71,9 +72,11 @@ def _call_until(caller: Framework, done: threading.Event, calls: list[float]) ->
         calls.append(now() - start)
 
 
-def _fill(file: Path, frameworks: int) -> None:
+def _fill(file: Path, groups: int, frameworks: int) -> None:
     """What the gate keeps if every owner is busy all the time, and each framework runs for an hour."""
-    end, chance = int(time.time()), random.Random(1)
+    owners = groups * USERS_IN_A_GROUP
+    end = int(time.time())
+    chance = random.Random(1)
 
     def figures() -> bytes:
         return struct.pack("<9d", *(chance.uniform(1, 1e4) for _ in range(9)))
@@ -87,18 +90,18 @@ def _fill(file: Path, frameworks: int) -> None:
     def buckets() -> Iterator[tuple]:
         for span in KEPT:
             for start in starts(span, end - YEAR, end):
-                yield from ((0, span, start, owner, figures()) for owner in range(OWNERS))
+                yield from ((0, span, start, owner, figures()) for owner in range(owners))
             for number in range(frameworks):
                 during = starts(span, started(number), started(number) + RUN_TIME)
                 yield from ((1, span, start, 3 * number, figures()) for start in during)
 
-    owners = ((n, f"unit{n % 20}/team{n % GROUPS}", f"user{n}", f"key{n % GROUPS}", "*", 0, end) for n in range(OWNERS))
+    names = ((n, f"unit{n % 20}/team{n % groups}", f"user{n}", f"key{n % groups}", "*", 0, end) for n in range(owners))
     records = (
-        (n, f"{'0' * 35}x-{n:07}", f"job-{n}", n % OWNERS, started(n), started(n) + RUN_TIME, "left", figures())
+        (n, f"{'0' * 35}x-{n:07}", f"job-{n}", n % owners, started(n), started(n) + RUN_TIME, "left", figures())
         for n in range(frameworks)
     )
     with closing(sqlite3.connect(file)) as database, database:
-        database.executemany("INSERT INTO owners VALUES (?, ?, ?, ?, ?, ?, ?)", owners)
+        database.executemany("INSERT INTO owners VALUES (?, ?, ?, ?, ?, ?, ?)", names)
         database.executemany("INSERT INTO frameworks VALUES (?, ?, ?, ?, ?, ?, ?, ?)", records)
         database.executemany("INSERT INTO buckets VALUES (?, ?, ?, ?, ?)", buckets())
         database.execute("UPDATE extent SET since = ?", [end - YEAR])

@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from lab import Job, Lab, hollow_cluster, now, rule, scalars, temporary_lab
+from lab import Job, Lab, hollow_cluster, now, rule, scalars, temporary_lab, wait
 from rig import report
 from rig.options import Options
 
@@ -20,23 +20,29 @@ START = 1_800_000_000
 MAGIC = b"offergate recording 1\n"
 BY_NAME = rule("*", 'group = "{name}"')
 
-# A day of the trace takes 72 s on 25 agents of 16 cpus.
-TRACE_DAY, TRACE_AGENTS, MINUTES_IN_A_SECOND = 7, 25, 20
-TRACE_SECONDS = 1440 / MINUTES_IN_A_SECOND
+TRACE_DAY = 7
+TRACE_AGENTS = 25
+MINUTES_IN_A_DAY = 1440
 
 
 def run(options: Options) -> None:
-    _speed(10 if options.quick else 1)
+    _speed(200 if options.quick else 1)
+    day_seconds = 2 if options.quick else 72
     if options.trace:
-        _accuracy(options.trace)
+        _accuracy(_read_trace(options.trace), day_seconds)
+    elif options.quick:
+        _accuracy(_made_up_trace(), day_seconds)
     else:
         print("\nThe accuracy on a trace is measured only with `--trace FILE`.")
 
 
 def _speed(fraction: int) -> None:
-    agents, frameworks, tasks = 1000 // fraction, 200 // fraction, 500_000 // fraction
+    agents = 1000 // fraction
+    frameworks = 200 // fraction
+    tasks = 500_000 // fraction
     with tempfile.TemporaryDirectory() as folder:
-        recording, proposal = Path(folder) / "day", Path(folder) / "next.toml"
+        recording = Path(folder) / "day"
+        proposal = Path(folder) / "next.toml"
         header = {"since": START, "until": START + DAY, "files": [["offergate.toml", BY_NAME]]}
         lines = "\n".join(map(json.dumps, [header, *_day(agents, frameworks, tasks)]))
         recording.write_bytes(MAGIC + gzip.compress(lines.encode(), 1))
@@ -67,11 +73,15 @@ def _forecast(proposal: Path, recording: Path) -> tuple[float, int, dict]:
     """Its seconds, its largest size in bytes, and its answer."""
     words = [os.environ["OFFERGATE"], "whatif", str(proposal), "--from", str(recording), "--json"]
     with tempfile.TemporaryFile() as answer:
-        start, memory = now(), 0
+        start = now()
+        memory = 0
         process = subprocess.Popen(["taskset", "-c", str(min(os.sched_getaffinity(0))), *words], stdout=answer)
         while process.poll() is None:
             status = Path(f"/proc/{process.pid}/status").read_text().splitlines()
-            memory = max([memory, *(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM"))])
+            # A process that has just ended has no such line.
+            for line in status:
+                if line.startswith("VmHWM"):
+                    memory = max(memory, int(line.split()[1]) * 1024)
             time.sleep(0.05)
         assert process.returncode == 0
         answer.seek(0)
@@ -80,7 +90,8 @@ def _forecast(proposal: Path, recording: Path) -> tuple[float, int, dict]:
 
 def _day(agents: int, frameworks: int, tasks: int) -> Iterator[dict]:
     """Batches of ten tasks of 1, 2 or 4 cpus arrive at random, and keep about 85% of the cluster busy."""
-    chance, keys = random.Random(1), iter(range(frameworks, 1 << 60))
+    chance = random.Random(1)
+    keys = iter(range(frameworks, 1 << 60))
 
     def span(subject: dict, since: float = 0, until: float = DAY, key: int | None = None) -> dict:
         times = {"since": round(START + since, 3), "until": round(START + min(until, DAY), 3)}
@@ -94,7 +105,8 @@ def _day(agents: int, frameworks: int, tasks: int) -> Iterator[dict]:
     for number in range(frameworks):
         yield span({"framework": {"id": f"F{number}", "name": f"team{number}", "user": "root"}}, key=number)
         for arrival in sorted(chance.uniform(0, DAY - 2) for _ in range(tasks // frameworks // 10)):
-            launch, cpus = arrival + chance.random(), chance.choice([1, 2, 4])
+            launch = arrival + chance.random()
+            cpus = chance.choice([1, 2, 4])
             yield span({"demand": number}, arrival, launch)
             task = {"task": {"framework": number, "resources": {"cpus": cpus, "mem": 2048 * cpus}}}
             yield from (span(task, launch, launch + usual_length * chance.uniform(0.2, 1.8)) for _ in range(10))
@@ -102,6 +114,8 @@ def _day(agents: int, frameworks: int, tasks: int) -> Iterator[dict]:
 
 class Queue(Job):
     """Launches what is submitted, in order and as far as it fits, and revives at most once a second."""
+
+    refuse = 0
 
     def __init__(self, lab: Lab, name: str) -> None:
         self.queue: list[tuple[int, float]] = []
@@ -120,32 +134,42 @@ class Queue(Job):
         overlaps = ((min(start + length, until) - max(start, since)) * cpus for start, cpus, length in self.launches)
         return sum(max(overlap, 0) for overlap in overlaps) / (until - since)
 
-    def _use(self, offer: dict) -> bool:
-        free, tasks = scalars(offer["resources"]), []
+    def _plan(self, offer: dict) -> list[dict]:
+        free = scalars(offer["resources"])
+        tasks = []
         for cpus, seconds in list(self.queue):
             if cpus <= free["cpus"] and cpus * 1024 <= free["mem"]:
-                free["cpus"], free["mem"] = free["cpus"] - cpus, free["mem"] - cpus * 1024
+                free["cpus"] -= cpus
+                free["mem"] -= cpus * 1024
                 tasks.append(self.task(offer, cpus, cpus * 1024, round(seconds, 2)))
                 self.queue.remove((cpus, seconds))
                 self.launches.append((now(), cpus, seconds))
-        if tasks:
-            self.accept(offer, {"type": "LAUNCH", "launch": {"task_infos": tasks}}, refuse=0)
-        return bool(tasks)
+        return tasks
 
 
-def _accuracy(trace: Path) -> None:
+def _read_trace(trace: Path) -> list[dict]:
     with trace.open() as file:
-        jobs = [job for job in csv.DictReader(file) if int(job["submit_time"]) // 1440 == TRACE_DAY]
+        return [job for job in csv.DictReader(file) if int(job["submit_time"]) // MINUTES_IN_A_DAY == TRACE_DAY]
+
+
+def _made_up_trace() -> list[dict]:
+    minutes = range(0, MINUTES_IN_A_DAY, 20)
+    return [
+        {"submit_time": minute, "duration": 360, "num_gpu": 4, "user": f"made-up{minute % 3}"} for minute in minutes
+    ]
+
+
+def _accuracy(jobs: list[dict], day_seconds: float) -> None:
     users = sorted({job["user"] for job in jobs})
     settings = ["limits = { cpus = 12 }", "limits = { cpus = 20 }", "weight = 4", "guarantees = { cpus = 60 }"]
     change = "".join(f'[groups."{user}"]\n{setting}\n' for user, setting in zip(users, settings * 2, strict=False))
     with temporary_lab() as lab:
-        before = _play(lab, jobs, BY_NAME)
+        before, played = _play(lab, jobs, BY_NAME, day_seconds)
         proposal = lab.dir / "next.toml"
         proposal.write_text(BY_NAME + change)
-        forecast = lab.ask("whatif", proposal, "--since", f"{TRACE_SECONDS:.0f}s")
+        forecast = lab.ask("whatif", proposal, "--since", f"{played:.0f}s")
     with temporary_lab() as lab:
-        after = _play(lab, jobs, BY_NAME + change)
+        after, _ = _play(lab, jobs, BY_NAME + change, day_seconds)
     told = {group["name"]: group["proposed"]["mean"]["cpus"] for group in forecast["groups"]}
     cluster = forecast["cluster"]["cpus"]
     error = max(abs(told[user] - after[user]) for user in users) / cluster
@@ -158,14 +182,19 @@ def _accuracy(trace: Path) -> None:
         report.row(user, setting, *(f"{cpus[user]:.1f}" for cpus in (before, told, after)))
 
 
-def _play(lab: Lab, jobs: list[dict], policy: str) -> dict[str, float]:
-    """Each user's mean cpus. A job takes a cpu for each GPU, up to 8, and at most six hours."""
+def _play(lab: Lab, jobs: list[dict], policy: str, day_seconds: float) -> tuple[dict[str, float], float]:
+    """Each user's mean cpus, and the seconds taken. A job has a cpu for each GPU, up to 8, for at most six hours."""
     hollow_cluster(lab, TRACE_AGENTS)
     lab.gate(policy)
-    queues, start = {user: Queue(lab, user) for user in sorted({job["user"] for job in jobs})}, now()
+    queues = {user: Queue(lab, user) for user in sorted({job["user"] for job in jobs})}
+    start = now()
+    minute = day_seconds / MINUTES_IN_A_DAY
     for job in jobs:
-        time.sleep(max(0.0, start + int(job["submit_time"]) % 1440 / MINUTES_IN_A_SECOND - now()))
-        seconds = min(int(job["duration"]), 360) / MINUTES_IN_A_SECOND
+        time.sleep(max(0.0, start + int(job["submit_time"]) % MINUTES_IN_A_DAY * minute - now()))
+        seconds = min(int(job["duration"]), 360) * minute
         queues[job["user"]].submit(min(max(int(job["num_gpu"]), 1), 8), seconds)
-    time.sleep(max(0.0, start + TRACE_SECONDS - now()))
-    return {user: queue.mean_cpus(start, start + TRACE_SECONDS) for user, queue in queues.items()}
+    time.sleep(max(0.0, start + day_seconds - now()))
+    # A forecast needs a task, and on a busy machine a short day can end before the first.
+    assert wait(lambda: lab.peak(*queues.values())), "no task ran"
+    means = {user: queue.mean_cpus(start, start + day_seconds) for user, queue in queues.items()}
+    return means, now() - start

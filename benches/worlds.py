@@ -10,14 +10,14 @@ JUDGE = ["cargo", "test", "--locked", "--quiet", "--lib", "never_worse", "--", "
 
 
 def run(options: Options) -> None:
-    count = options.worlds or (50 if options.quick else 1000)
     first = random.randrange(10**9) if options.first_seed is None else options.first_seed
-    seeds = f"{first}..{first + count}"
+    seeds = f"{first}..{first + options.worlds}"
     print(f"\nSeeds {seeds}:\n", flush=True)
     # The test fails if any world falls short, which the scorecard says too.
     judged = subprocess.run(JUDGE, env=os.environ | {"WORLDS": seeds}, capture_output=True, text=True, check=False)
     lines = judged.stdout.splitlines()
-    if not any(line.endswith("worlds hold.") for line in lines):
-        raise SystemExit(judged.stderr)
-    print(*(line for line in lines if line.startswith("|")), sep="\n", end="\n\n")
+    scorecard = [line for line in lines if line.startswith("|")]
+    if not scorecard or not any(line.endswith("worlds hold.") for line in lines):
+        raise SystemExit(f"the test printed no scorecard:\n{judged.stdout}{judged.stderr}")
+    print(*scorecard, sep="\n", end="\n\n")
     print(*(line for line in lines if line.startswith("short") or line.endswith("worlds hold.")), sep="\n")

@@ -10,7 +10,9 @@ from typing import Any
 from . import messages
 from .master import Master
 
-TASKS_OF_A_FRAMEWORK, TASKS_ON_AN_AGENT, FRAMEWORKS_IN_A_GROUP = 50, 5, 10
+TASKS_OF_A_FRAMEWORK = 50
+TASKS_ON_AN_AGENT = 5
+FRAMEWORKS_IN_A_GROUP = 10
 BEATS_A_SECOND = 100
 
 
@@ -36,7 +38,8 @@ class Churn(Master):
 
     def __init__(self, size: Size) -> None:
         super().__init__()
-        self.size, self.chance = size, random.Random(0)
+        self.size = size
+        self.chance = random.Random(0)
         self.agent_of_task: list[dict[int, int]] = [{} for _ in range(size.frameworks)]
         self.tasks_on_agent: list[int] = []
         self.agent_of_offer: dict[int, int] = {}
@@ -73,15 +76,20 @@ class Churn(Master):
             for offer_id in call.decline.offer_ids:
                 self._take_back(offer_id.value)
         elif kind == "ACCEPT":
-            [offer_id], [operation] = call.accept.offer_ids, call.accept.operations
-            self._launch(framework, operation.launch.task_infos[0], self._take_back(offer_id.value))
+            [offer_id] = call.accept.offer_ids
+            [operation] = call.accept.operations
+            is_valid = self._take_back(offer_id.value)
+            self._launch(framework, operation.launch.task_infos[0], is_valid)
 
     def _take_back(self, offer_id: str) -> bool:
         """Whether the offer was valid. The gate spoils the id of one that it has reclaimed."""
-        return offer_id[-1].isdigit() and self.agent_of_offer.pop(messages.number_in(offer_id), None) is not None
+        if not offer_id[-1].isdigit():
+            return False
+        return self.agent_of_offer.pop(messages.number_in(offer_id), None) is not None
 
     def _launch(self, framework: int, info: Any, is_valid: bool) -> None:
-        task, agent = messages.number_in(info.task_id.value), messages.number_in(info.agent_id.value)
+        task = messages.number_in(info.task_id.value)
+        agent = messages.number_in(info.agent_id.value)
         if is_valid:
             self._add_task(framework, task, agent)
             self.missing_tasks[framework] -= 1
@@ -92,7 +100,8 @@ class Churn(Master):
 
     def _neediest(self) -> int:
         """By group and then by framework, as the gate sees it. Any other order would let the cluster drain."""
-        self.missing_tasks, by_group = +self.missing_tasks, Counter()
+        self.missing_tasks = Counter({framework: count for framework, count in self.missing_tasks.items() if count > 0})
+        by_group: Counter[str] = Counter()
         for framework, missing in self.missing_tasks.items():
             by_group[self.subscribers[framework].user] += missing
         return max(

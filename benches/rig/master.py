@@ -8,11 +8,13 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from lab import free_address
+from lab import endpoint, free_address
+from lab.encodings import CALL, ENCODINGS, EVENT, Encoding, Json, Protobuf, field_head
+from lab.streams import read_body, read_head
 
 from . import client, messages
-from .encodings import CALL, ENCODINGS, EVENT, Encoding, Protobuf, Template
 from .state import State
+from .template import Template
 
 # It sends none, since they would count as a cost of the events that are measured.
 HEARTBEAT_SECONDS = 3600
@@ -26,29 +28,24 @@ class Subscriber:
     stream: asyncio.StreamWriter
 
 
-async def read_head(reader: asyncio.StreamReader) -> tuple[list[str], dict[str, str]]:
-    """The words of an HTTP message's first line, and its headers."""
-    first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode().strip().split("\r\n")
-    return first.split(), {name.lower(): value for name, _, value in (line.partition(": ") for line in lines)}
-
-
 class Master:
     def __init__(self) -> None:
-        self.address, self.state = free_address(), State()
+        self.address = free_address()
+        self.state = State()
         self.subscribers: list[Subscriber] = []
         self.offer_numbers = itertools.count()
         self.sent: Counter[str] = Counter()
         self.framework_calls: Counter[str] = Counter()
         self.gate_calls: Counter[str] = Counter()
-        self.snapshots_sent = self.snapshot_size = 0
+        self.snapshots_sent = 0
+        self.snapshot_size = 0
         # While this is clear, a reading of the state waits.
         self.gives_snapshots = asyncio.Event()
         self.gives_snapshots.set()
         self.connections: dict[asyncio.Task, asyncio.StreamWriter] = {}
 
     async def __aenter__(self) -> "Master":
-        host, port = self.address.split(":")
-        self.server = await asyncio.start_server(self._serve, host, int(port), backlog=1024)
+        self.server = await asyncio.start_server(self._serve, *endpoint(self.address), backlog=1024)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -60,12 +57,13 @@ class Master:
 
     def offer(self, framework: int, free_cpus: dict[int, int]) -> list[int]:
         """Sends one event with an offer for each agent, and returns their numbers."""
-        encoding, numbers = self.subscribers[framework].encoding, [next(self.offer_numbers) for _ in free_cpus]
+        encoding = self.subscribers[framework].encoding
+        numbers = [next(self.offer_numbers) for _ in free_cpus]
         offers = [
             _offer(encoding, cpus).fill(offer=number, fw=framework, agent=agent)
             for number, (agent, cpus) in zip(numbers, free_cpus.items(), strict=True)
         ]
-        self._send(framework, "OFFERS", encoding.offers_event(offers))
+        self._send(framework, "OFFERS", _offers_event(encoding, offers))
         return numbers
 
     def update(self, framework: int, task: int, agent: int, state: str) -> None:
@@ -87,7 +85,7 @@ class Master:
         try:
             while True:
                 (method, path, _), headers = await read_head(reader)
-                body = await reader.readexactly(int(headers.get("content-length", 0)))
+                body = await read_body(reader, headers)
                 if method == "GET":
                     self.gate_calls["leader check"] += 1
                     writer.write(_head("405 Method Not Allowed"))
@@ -100,8 +98,12 @@ class Master:
 
     def _schedule(self, headers: dict[str, str], body: bytes, writer: asyncio.StreamWriter) -> None:
         [encoding] = (known for known in ENCODINGS.values() if known.media_type == headers["content-type"])
-        kind, call = encoding.decode(CALL, body)
-        (self.framework_calls if headers.get("user-agent") == client.USER_AGENT else self.gate_calls)[kind] += 1
+        call = encoding.view(CALL, body)
+        kind = encoding.enum_name(call, "type")
+        if headers.get("user-agent") == client.USER_AGENT:
+            self.framework_calls[kind] += 1
+        else:
+            self.gate_calls[kind] += 1
         if kind == "SUBSCRIBE":
             info = call.subscribe.framework_info
             self._subscribe(Subscriber(info.name, info.user, encoding, writer))
@@ -122,10 +124,11 @@ class Master:
         self._send(framework, "SUBSCRIBED", Template(event).fill(fw=framework))
 
     async def _operate(self, body: bytes, writer: asyncio.StreamWriter) -> None:
-        kind, _ = Protobuf().decode("master.Call", body)
+        kind = Protobuf().decode("mesos.v1.master.Call", body)["type"]
         self.gate_calls[kind] += 1
         if kind not in ("GET_STATE", "GET_AGENTS", "GET_FRAMEWORKS"):
-            return writer.write(_head("501 Not Implemented"))
+            writer.write(_head("501 Not Implemented"))
+            return
         await self.gives_snapshots.wait()
         size, pieces = self.state.answer(kind)
         self.snapshot_size = max(self.snapshot_size, size)
@@ -135,7 +138,8 @@ class Master:
             await writer.drain()
             # A drain that need not wait lets no other call in.
             await asyncio.sleep(0)
-        self.snapshots_sent += kind != "GET_AGENTS"
+        if kind != "GET_AGENTS":
+            self.snapshots_sent += 1
 
 
 def _head(status: str, size: int = 0, more: str = "") -> bytes:
@@ -144,4 +148,11 @@ def _head(status: str, size: int = 0, more: str = "") -> bytes:
 
 @functools.cache
 def _offer(encoding: Encoding, cpus: int) -> Template:
-    return Template(encoding.encode("Offer", messages.offer(cpus)))
+    return Template(encoding.encode("mesos.v1.Offer", messages.offer(cpus)))
+
+
+def _offers_event(encoding: Encoding, offers: list[bytes]) -> bytes:
+    if isinstance(encoding, Json):
+        return b'{"type":"OFFERS","offers":{"offers":[%b]}}' % b",".join(offers)
+    entries = b"".join(field_head(f"{EVENT}.Offers", "offers", len(offer)) + offer for offer in offers)
+    return encoding.encode(EVENT, {"type": "OFFERS"}) + field_head(EVENT, "offers", len(entries)) + entries

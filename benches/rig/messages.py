@@ -3,20 +3,24 @@
 from typing import Any
 
 from lab import resources
+from lab.basics import AGENT_CAPABILITIES, PORTS
 
 MASTER = "5e0c1a52-73d4-4b8e-9f61-2ac7d90b3e48"
-FRAMEWORK_ID, AGENT_ID = {"value": f"{MASTER}-<fw>"}, {"value": f"{MASTER}-S<agent>"}
-OFFER_ID, TASK_ID = {"value": f"{MASTER}-O<offer>"}, {"value": "worker.<number>"}
-HOSTNAME, UUID, ROLE = "node<agent>.example.com", "XgwaUnPUS46fYSrH2Qs+SA==", "batch"
+FRAMEWORK_ID = {"value": f"{MASTER}-<fw>"}
+AGENT_ID = {"value": f"{MASTER}-S<agent>"}
+OFFER_ID = {"value": f"{MASTER}-O<offer>"}
+TASK_ID = {"value": "worker.<number>"}
+HOSTNAME = "node<agent>.example.com"
+UUID = "XgwaUnPUS46fYSrH2Qs+SA=="
+ROLE = "batch"
 ATTRIBUTES = {"rack": "r12", "zone": "east-b", "kind": "general"}
-AGENT_CPUS, TASK_CPUS, MEM_PER_CPU = 16, 2, 4096
+AGENT_CPUS = 16
+TASK_CPUS = 2
+MEM_PER_CPU = 4096
 
 _ALLOCATION = {"allocation_info": {"role": ROLE}}
 _ATTRIBUTES = [{"name": name, "type": "TEXT", "text": {"value": text}} for name, text in ATTRIBUTES.items()]
-_PORTS = {"name": "ports", "type": "RANGES", "ranges": {"range": [{"begin": 31000, "end": 32000}]}}
 _TIME = {"nanoseconds": 1_700_000_000 * 10**9}
-_AGENT_CAPABILITIES = """MULTI_ROLE HIERARCHICAL_ROLE RESERVATION_REFINEMENT RESOURCE_PROVIDER RESIZE_VOLUME
-AGENT_OPERATION_FEEDBACK AGENT_DRAINING TASK_RESOURCE_LIMITS""".split()
 
 
 def number_in(identifier: str) -> int:
@@ -128,7 +132,7 @@ def agent_entry(tasks: int) -> dict:
         "registered_time": _TIME,
         "total_resources": total,
         "allocated_resources": _allocated(_compute(tasks * TASK_CPUS)) if tasks else [],
-        "capabilities": [{"type": name} for name in _AGENT_CAPABILITIES],
+        "capabilities": AGENT_CAPABILITIES,
     }
 
 
@@ -137,7 +141,7 @@ def _compute(cpus: float) -> list[dict]:
 
 
 def _everything(cpus: float) -> list[dict]:
-    return [entry | {"role": "*"} for entry in (_PORTS, *_compute(cpus), *resources(disk=10000.0))]
+    return [entry | {"role": "*"} for entry in (PORTS, *_compute(cpus), *resources(disk=10000.0))]
 
 
 def _allocated(entries: list[dict]) -> list[dict]:

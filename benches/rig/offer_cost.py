@@ -1,14 +1,18 @@
 """What a real master spends to make an offer."""
 
+import asyncio
 import statistics
 import time
+from contextlib import closing
 from dataclasses import dataclass
 
 from lab import Lab, temporary_lab
+from lab.encodings import ENCODINGS
 
 from . import messages, process
 from .client import Client
-from .encodings import ENCODINGS, Template
+from .connections import Blocking
+from .template import Template
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,7 @@ def measure(encodings: list[str], sizes: list[int], rounds: int) -> dict[tuple[s
             while len(lab.agents) < size:
                 _add_agent(lab)
             lab.await_agents()
-            costs |= {(name, size): _measure_events(lab, name, size, rounds) for name in encodings}
+            costs |= {(name, size): asyncio.run(_measure_events(lab, name, size, rounds)) for name in encodings}
     return costs
 
 
@@ -37,28 +41,33 @@ def _add_agent(lab: Lab) -> None:
     lab.agent(spec, f"--attributes={attributes}", f"--hostname={hostname}")
 
 
-def _measure_events(lab: Lab, encoding: str, size: int, rounds: int) -> Cost:
+async def _measure_events(lab: Lab, encoding: str, size: int, rounds: int) -> Cost:
     """A REVIVE starts each allocation, so the cost of one that finds nothing free is taken off."""
     [(address, master)] = lab.masters.items()
-    client, fruitful, fruitless = Client(address, ENCODINGS[encoding]), [], []
-    offers = client.take_offers(size)
-    for _ in range(rounds):
-        client.decline(offers)
-        start = _cpu_at_rest(master.pid)
-        client.call("REVIVE")
-        offers = client.take_offers(size)
-        offered = _cpu_at_rest(master.pid)
-        client.call("REVIVE")
-        fruitful.append(offered - start)
-        fruitless.append(_cpu_at_rest(master.pid) - offered)
-    client.call("TEARDOWN")
+    fruitful = []
+    fruitless = []
+    with closing(Blocking(address)) as calls:
+        client = Client(ENCODINGS[encoding], calls)
+        await client.subscribe(address)
+        offers = await client.take_offers(size)
+        for _ in range(rounds):
+            await client.decline(offers)
+            start = _cpu_at_rest(master.pid)
+            await client.call("REVIVE")
+            offers = await client.take_offers(size)
+            offered = _cpu_at_rest(master.pid)
+            await client.call("REVIVE")
+            fruitful.append(offered - start)
+            fruitless.append(_cpu_at_rest(master.pid) - offered)
+        await client.call("TEARDOWN")
+        client.close()
     return Cost((statistics.median(fruitful) - statistics.median(fruitless)) / size, client.last_size / size)
 
 
 def _cpu_at_rest(pid: int) -> float:
     """The master goes on working after it has answered."""
-    before = None
-    while before != (used := process.cpu_seconds(pid)):
-        before = used
+    while True:
+        before = process.cpu_seconds(pid)
         time.sleep(0.008)
-    return used
+        if process.cpu_seconds(pid) == before:
+            return before

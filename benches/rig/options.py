@@ -4,6 +4,9 @@ import argparse
 from dataclasses import dataclass
 from pathlib import Path
 
+# What `--quick` makes of the options that are not given.
+QUICK_DEFAULTS = {"frameworks": [2], "sizes": [1, 3], "agents": 200, "fleets": ["capped"], "worlds": 1, "first_seed": 0}
+
 
 @dataclass(frozen=True)
 class Options:
@@ -13,18 +16,18 @@ class Options:
     frameworks: list[int]
     calls: list[str]
     sizes: list[int]
-    agents: int | None
+    agents: int
     workloads: list[str]
     fleets: list[str]
     trace: Path | None
-    worlds: int | None
+    worlds: int
     first_seed: int | None
 
 
 def parse(parts: list[str], calls: list[str], workloads: list[str], fleets: list[str]) -> Options:
     parser = argparse.ArgumentParser(prog="benches/run", description="Prints benchmarks as Markdown tables.")
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)}; all by default")
-    parser.add_argument("--quick", action="store_true", help="shorter and noisier, for tuning")
+    parser.add_argument("--quick", action="store_true", help="tiny and brief, only to show that a part still runs")
 
     def subset(flag: str, every: list, purpose: str) -> None:
         kind = type(every[0])
@@ -35,12 +38,14 @@ def parse(parts: list[str], calls: list[str], workloads: list[str], fleets: list
     subset("--frameworks", [1, 200], "for calls")
     subset("--calls", calls, "for calls")
     subset("--sizes", [1, 10, 100, 1000], "for offers: how many in an event")
-    parser.add_argument("--agents", type=int, help="for scale: the size of the larger cluster")
+    parser.add_argument("--agents", type=int, default=50_000, help="for scale: the size of the larger cluster")
     subset("--workloads", workloads, "for outcomes")
     subset("--fleets", fleets, "for size")
     parser.add_argument("--trace", type=Path, help="for whatif: CSV with submit_time, duration, num_gpu and user")
-    parser.add_argument("--worlds", type=int, help="for worlds: how many")
+    parser.add_argument("--worlds", type=int, default=1000, help="for worlds: how many")
     parser.add_argument("--first-seed", type=int, help="for worlds; random by default")
+    if parser.parse_args().quick:
+        parser.set_defaults(**QUICK_DEFAULTS)
     given = vars(parser.parse_args())
     if unknown := set(given["parts"]) - set(parts):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")

@@ -98,7 +98,8 @@ def in_turns(contenders: Sequence[T], rounds: int) -> Iterator[T]:
 
 
 def _start_peer(lab: Lab, master: str, name: str, template: str, *flags: str) -> Proxy:
-    address, config = free_address(), lab.dir / f"{name}.conf"
+    address = free_address()
+    config = lab.dir / f"{name}.conf"
     config.write_text(template.format(listen=address, master=master))
     process = lab.spawn(name, _program(name), *flags, config)
     assert wait(lambda: status_of(address, "/api/v1") == 405, 10), lab.log(name)
@@ -107,4 +108,6 @@ def _start_peer(lab: Lab, master: str, name: str, template: str, *flags: str) ->
 
 def _program(name: str) -> str:
     found = shutil.which(name.lower(), path=f"{os.environ['PATH']}:/usr/sbin")
-    return found or sys.exit(f"{name} is missing: apt-get install {name.lower()}")
+    if not found:
+        sys.exit(f"{name} is missing: apt-get install {name.lower()}")
+    return found

@@ -36,7 +36,12 @@ def ratio(figure: float, peer: float, most: float) -> str:
 
 
 def micros(seconds: float) -> str:
-    return f"{seconds * 1e6:,.{2 if seconds < 1e-5 else 1 if seconds < 1e-4 else 0}f}"
+    figure = seconds * 1e6
+    if figure < 10:
+        return f"{figure:.2f}"
+    if figure < 100:
+        return f"{figure:.1f}"
+    return f"{figure:,.0f}"
 
 
 def megabytes(size: float) -> str:

@@ -18,7 +18,8 @@ class Alone:
     """Mesos as it comes, with all frameworks in one role. It has no way to state the terms."""
 
     def __init__(self, lab: Lab, is_hollow: bool = False) -> None:
-        self.lab, self.is_hollow = lab, is_hollow
+        self.lab = lab
+        self.is_hollow = is_hollow
 
     def start(self, agents: int | list[str], **terms: Terms) -> None:
         self._cluster(agents)

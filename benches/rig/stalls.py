@@ -5,9 +5,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from . import process
-from .fleet import connect, exchange
+from .connections import Pool
 
-PAUSE, QUIET_SECONDS, QUIET_CPU = 0.002, 0.5, 0.25
+PAUSE = 0.002
+QUIET_SECONDS = 0.5
+QUIET_CPU = 0.25
 MOST_SECONDS = 60
 
 
@@ -37,7 +39,8 @@ class Probe:
     request: bytes
 
     async def during(self, disturb: Callable[[], Awaitable[object]]) -> Stall:
-        done, before = asyncio.Event(), process.cpu_seconds(self.pid)
+        done = asyncio.Event()
+        before = process.cpu_seconds(self.pid)
         worst = asyncio.gather(self._worst(self.gate, done), self._worst(self.master, done))
         await asyncio.sleep(PAUSE * 10)
         try:
@@ -49,9 +52,11 @@ class Probe:
         return Stall(through_gate, direct, process.cpu_seconds(self.pid) - before)
 
     async def _worst(self, address: str, done: asyncio.Event) -> float:
-        connection, worst = await connect(address), 0.0
+        connection = Pool(address)
+        await connection.open()
+        worst = 0.0
         while not done.is_set():
-            worst = max(worst, await exchange(connection, self.request))
+            worst = max(worst, await connection.send(self.request))
             await asyncio.sleep(PAUSE)
-        connection[1].close()
+        connection.close()
         return worst

@@ -3,13 +3,15 @@
 import functools
 from collections.abc import Iterator
 
-from . import messages
-from .encodings import Protobuf, Template, field_head
+from lab.encodings import Protobuf, field_head
 
-RESPONSE = "master.Response"
+from . import messages
+from .template import Template
+
+RESPONSE = "mesos.v1.master.Response"
 ENTRIES_IN_A_PIECE = 256
 _ENTRY_TYPES = {
-    "tasks": "Task",
+    "tasks": "mesos.v1.Task",
     "frameworks": f"{RESPONSE}.GetFrameworks.Framework",
     "agents": f"{RESPONSE}.GetAgents.Agent",
 }
@@ -19,7 +21,8 @@ class Listing:
     """One list of the state. Entries are kept encoded, so that a snapshot does not stall the master."""
 
     def __init__(self, name: str) -> None:
-        self.name, self.size = name, 0
+        self.name = name
+        self.size = 0
         self.entries: dict[int, bytes] = {}
 
     def put(self, key: int, entry: bytes) -> None:
@@ -36,7 +39,9 @@ class Listing:
 
 class State:
     def __init__(self) -> None:
-        self.tasks, self.frameworks, self.agents = self.listings = [Listing(name) for name in _ENTRY_TYPES]
+        self.tasks = Listing("tasks")
+        self.frameworks = Listing("frameworks")
+        self.agents = Listing("agents")
 
     def put_task(self, task: int, framework: int, agent: int) -> None:
         self.tasks.put(task, _template("tasks").fill(number=task, fw=framework, agent=agent))
@@ -50,7 +55,7 @@ class State:
     def answer(self, kind: str) -> tuple[int, Iterator[bytes]]:
         """The size of the answer and its pieces, which later changes leave alone."""
         body: list[bytes] = []
-        for listing in self.listings:
+        for listing in (self.tasks, self.frameworks, self.agents):
             if kind == "GET_STATE":
                 body.append(listing.head())
             if kind in ("GET_STATE", f"GET_{listing.name.upper()}"):

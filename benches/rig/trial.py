@@ -11,10 +11,10 @@ from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, field
 
 from lab import Lab, request, rule, temporary_lab
+from lab.encodings import Encoding
 
 from . import messages, process, proxies
 from .churn import FRAMEWORKS_IN_A_GROUP, TASKS_OF_A_FRAMEWORK, Churn, Size
-from .encodings import Encoding
 from .fleet import Fleet
 from .stalls import Probe, Stall, until_quiet
 
@@ -51,7 +51,10 @@ class Figures:
 
 class Trial:
     def __init__(self, lab: Lab, master: Churn, fleet: Fleet) -> None:
-        self.lab, self.master, self.fleet, self.pid = lab, master, fleet, lab.process.pid
+        self.lab = lab
+        self.master = master
+        self.fleet = fleet
+        self.pid = lab.process.pid
         self.figures = Figures()
 
     async def run(self, window: float) -> Figures:
@@ -62,13 +65,15 @@ class Trial:
         async with self._without_snapshots():
             await self._time_events(window)
             self.figures.steady = process.resident_bytes(self.pid)
-            await self._find_stalls()
-        self.figures.peak, self.figures.snapshot_size = process.peak_bytes(self.pid), self.master.snapshot_size
+            await self._find_stalls(baseline_seconds=min(2, window))
+        self.figures.peak = process.peak_bytes(self.pid)
+        self.figures.snapshot_size = self.master.snapshot_size
         self.figures.lost_launches = self.master.lost_launches
         return self.figures
 
     async def _subscribe(self) -> None:
-        size, self.figures.at_rest = self.master.size, process.resident_bytes(self.pid)
+        size = self.master.size
+        self.figures.at_rest = process.resident_bytes(self.pid)
         for number in range(size.frameworks):
             await self.fleet.subscribe(f"team{number % size.groups}")
         await until_quiet(self.pid)
@@ -82,29 +87,35 @@ class Trial:
         await until_quiet(self.pid)
 
     async def _count_own_calls(self, seconds: float) -> None:
-        before, start = self.master.gate_calls.copy(), time.monotonic()
+        before = self.master.gate_calls.copy()
+        start = time.monotonic()
         await self.master.run(seconds)
         self.figures.own_calls = _rates(self.master.gate_calls - before, time.monotonic() - start)
 
     async def _time_events(self, seconds: float) -> None:
-        earlier, first = await self._engine_counters(), await self._engine_counters()
-        before, cpu, start = self._traffic(), process.cpu_seconds(self.pid), time.monotonic()
+        earlier = await self._engine_counters()
+        first = await self._engine_counters()
+        before = self._traffic()
+        cpu = process.cpu_seconds(self.pid)
+        start = time.monotonic()
         await self.master.run(seconds)
+        # On a busy machine, a short window can end before the first launch.
+        await _until(lambda: self._traffic()["ACCEPT"] > before["ACCEPT"], "no task was launched")
         traffic = self._traffic() - before
         self.figures.event_cpu = (process.cpu_seconds(self.pid) - cpu) / traffic.total()
         self.figures.traffic = _rates(traffic, time.monotonic() - start)
-        assert traffic["ACCEPT"], "no task was launched"
         if last := await self._engine_counters():
             # Two scrapes in a row show what a scrape itself adds.
-            busy, inputs = (c - b - (b - a) for a, b, c in zip(earlier, first, last, strict=True))
+            scrape = [after - before for before, after in zip(earlier, first, strict=True)]
+            busy, inputs = (after - before - own for before, after, own in zip(first, last, scrape, strict=True))
             self.figures.engine_time = busy / inputs
 
-    async def _find_stalls(self) -> None:
+    async def _find_stalls(self, baseline_seconds: float) -> None:
         # A DECLINE takes the engine's lock, even if it names no offer.
-        call = self.fleet.request(self.fleet.members[0], "DECLINE", messages.decline([], 5))
+        call = self.fleet.members[0].request("DECLINE", messages.decline([], 5))
         probe = Probe(self.pid, self.lab.listen, self.master.address, call)
         disturbances: dict[str, Callable[[], Awaitable[object]]] = {
-            BASELINE: lambda: asyncio.sleep(2),
+            BASELINE: lambda: asyncio.sleep(baseline_seconds),
             "a metrics scrape": lambda: self._get("/metrics"),
             "a dashboard poll": lambda: self._get("/api/v1/frameworks", "/api/v1/status"),
             "a reload": self._reload,
@@ -128,7 +139,7 @@ class Trial:
         sent = self.master.snapshots_sent
         self.master.add_agent()
         self.master.gives_snapshots.set()
-        await _until(lambda: self.master.snapshots_sent > sent)
+        await _until(lambda: self.master.snapshots_sent > sent, "the gate asked for no snapshot")
         self.master.gives_snapshots.clear()
 
     async def _reload(self) -> None:
@@ -137,7 +148,7 @@ class Trial:
             news.seek(log.stat().st_size)
             self.lab.write_config(policy(spare_cpus=6), mesos=f'masters = "{self.master.address}"')
             self.lab.process.send_signal(signal.SIGHUP)
-            await _until(lambda: "reloaded the config" in news.read())
+            await _until(lambda: "reloaded the config" in news.read(), "the gate did not reload")
 
     async def _get(self, *paths: str) -> list[bytes]:
         replies = await asyncio.gather(*(asyncio.to_thread(request, self.lab.admin, "GET", path) for path in paths))
@@ -175,10 +186,11 @@ async def measure(size: Size, encoding: Encoding, window: float) -> Figures:
     return figures
 
 
-async def _until(condition: Callable[[], bool]) -> None:
-    async with asyncio.timeout(60):
-        while not condition():
-            await asyncio.sleep(0.02)
+async def _until(condition: Callable[[], bool], complaint: str) -> None:
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, complaint
+        await asyncio.sleep(0.02)
 
 
 def _rates(counts: Counter[str], seconds: float) -> dict[str, float]:

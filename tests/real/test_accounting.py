@@ -40,11 +40,17 @@ def test_use_adds_up_across_an_outage_also_for_those_that_go_around_the_gate_or_
         "brief": Job(lab, "brief", cpus=2, seconds=3, wanted=3, user="brief", url=lab.leader()),
     }
     time.sleep(18)
-    lab.stop_gate() if fault == "crash" else freeze(lab.process)
+    if fault == "crash":
+        lab.stop_gate()
+    else:
+        freeze(lab.process)
     time.sleep(3)
     end(lab, jobs["brief"])
     time.sleep(2)
-    lab.start_gate() if fault == "crash" else lab.process.send_signal(signal.SIGCONT)
+    if fault == "crash":
+        lab.start_gate()
+    else:
+        lab.process.send_signal(signal.SIGCONT)
     time.sleep(7)
     end(lab, jobs["through"], jobs["around"])
 
@@ -90,9 +96,11 @@ def test_a_standby_carries_on_a_budget_and_has_the_whole_bill(lab):
     path = f"zk://{lab.zookeeper()}/offergate"
     hollow_cluster(lab, 1)
     policy = BY_USER + '[groups.team]\nlimits = { cpus = 4 }\nbudget = { cpus = "100s", per = "month" }\n'
-    first, second = Contender(lab, policy, path), Contender(lab, policy, path)
+    first = Contender(lab, policy, path)
+    second = Contender(lab, policy, path)
     assert wait(first.is_active)
-    start, job = now(), Job(lab, "job", cpus=1, seconds=1, url=first.listen)
+    start = now()
+    job = Job(lab, "job", cpus=1, seconds=1, url=first.listen)
     assert wait(lambda: cpu_seconds(lab, start, job) > 30)
     first.stop(signal.SIGKILL)
     job.url = second.listen

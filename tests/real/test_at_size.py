@@ -27,9 +27,12 @@ def test_caps_and_weights_hold_on_200_agents_for_few_offers_and_readings_of_the_
     assert wait(lambda: lab.using(*capped, *jobs) > 3000)
     time.sleep(30)
 
-    start, (offers, runs), readings = now(), master_counts(lab), gate_count(lab, 'master_polls_total{kind="tasks"}')
+    start = now()
+    offers, runs = master_counts(lab)
+    readings = gate_count(lab, 'master_polls_total{kind="tasks"}')
     time.sleep(20)
-    seconds, (later_offers, later_runs) = now() - start, master_counts(lab)
+    seconds = now() - start
+    later_offers, later_runs = master_counts(lab)
     assert misplaced([lab.mean(job, since=start) for job in jobs], weights) < 0.08
     assert [lab.peak(job) for job in capped] == [16] * 10
     assert not any(job.lost for job in capped + jobs)

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from lab import AGENT, Codec, Framework, Protobuf, idle, ignore, resources, rule, scalars, wait, worker
+from lab import AGENT, Framework, Json, Protobuf, idle, ignore, resources, rule, scalars, wait, worker
 
 
 def test_caps_are_reached_and_never_passed_in_every_mix_of_encodings(lab):
@@ -17,7 +17,7 @@ def test_caps_are_reached_and_never_passed_in_every_mix_of_encodings(lab):
     def grab(f, offer):
         threading.Thread(target=f.launch, args=(offer, [f.task(offer, 0.1, 64) for _ in range(4)])).start()
 
-    mixes = [{"calls": calls, "stream": stream} for calls, stream in itertools.product([Codec(), Protobuf()], repeat=2)]
+    mixes = [{"calls": calls, "stream": stream} for calls, stream in itertools.product([Json(), Protobuf()], repeat=2)]
     polite = [Framework(lab, "polite", worker(seconds=1), **mix) for mix in mixes]
     grabby = [Framework(lab, "grabby", grab, **mix) for mix in mixes]
     assert wait(lambda: all(f.count("TASK_FINISHED") >= 6 for f in polite) and all(f.refused() for f in grabby))
@@ -117,7 +117,8 @@ def test_a_cap_spans_all_roles_and_a_suppressed_one_stays_so(lab):
     f.call("SUPPRESS", {"roles": ["c"]})
     seen = len(f.offers)
     assert wait(lambda: len(f.offers) > seen + 3)
-    seen, f.on_offer = len(f.offers), fill
+    seen = len(f.offers)
+    f.on_offer = fill
     assert wait(lambda: f.count("TASK_FINISHED") >= 8)
     assert (lab.peak(f), f.refused()) == (6, 0)
     assert {offer["allocation_info"]["role"] for offer in f.offers[seen:]} == {"a", "b"}
@@ -152,9 +153,9 @@ def test_invalid_utf8_breaks_no_stream_and_no_accounting(lab):
     assert wait(lambda: "Registered with master" in lab.log("agent0"))
     lab.gate(rule("job", "limits = { cpus = 2 }"))
 
-    class Raw(Codec):
-        def encode(self, call):
-            return super().encode(call).replace(b"NAME", b"\xc3\x28")
+    class Raw(Json):
+        def encode(self, kind, call):
+            return super().encode(kind, call).replace(b"NAME", b"\xc3\x28")
 
     def fill(f, offer):
         f.launch(offer, [f.task(offer, 1, 64, name="NAME") for _ in range(int(scalars(offer["resources"])["cpus"]))])

@@ -31,7 +31,8 @@ def faults():
 
 @pytest.fixture
 def page(browser, lab, faults):
-    page, requested = browser.new_page(), []
+    page = browser.new_page()
+    requested = []
     page.on("console", lambda message: faults.append(message.text))
     page.on("pageerror", lambda error: faults.append(str(error)))
     page.on("request", lambda sent: requested.append(sent.url))

@@ -14,7 +14,8 @@ PROTOBUF = {"Content-Type": "application/x-protobuf", "Accept": "application/x-p
 
 def test_a_driver_outlives_a_restart_of_a_gate_that_has_no_state_dir(lab):
     lab.cluster(1)
-    lab.url = lab.listen = free_address()
+    lab.listen = free_address()
+    lab.url = lab.listen
     lab.admin = free_address()
     config = f'proxy = {{ listen = "{lab.listen}", admin = "{lab.admin}" }}\nmesos.masters = "{lab.leader()}"\n'
     (lab.dir / "offergate.toml").write_text(config)
@@ -30,7 +31,8 @@ def test_a_driver_outlives_a_restart_of_a_gate_that_has_no_state_dir(lab):
 def test_every_answer_that_names_the_leader_names_the_gate(lab):
     lab.cluster(1)
     lab.gate()
-    master, port = lab.leader(), int(lab.listen.split(":")[1])
+    master = lab.leader()
+    port = int(lab.listen.split(":")[1])
     f = Framework(lab, "probe", idle())
     zipped = {"Accept-Encoding": "gzip"}
     paths = ["/state", "/master//state/", "/state?jsonp=f", "/state-summary"]
@@ -39,7 +41,8 @@ def test_every_answer_that_names_the_leader_names_the_gate(lab):
     answers.append(request(lab.listen, "POST", "/api/v1", b"\x08\x11", PROTOBUF)[2])
     assert all(b"127.0.0.1" in answer and f"master@{master}".encode() not in answer for answer in answers)
 
-    state, direct = json.loads(answers[0]), lab.get("/state")
+    state = json.loads(answers[0])
+    direct = lab.get("/state")
     assert state["leader"] == state["pid"] == f"master@{lab.listen}" and state["leader_info"]["port"] == port
     assert state["flags"] == direct["flags"] and state["slaves"][0]["pid"] == direct["slaves"][0]["pid"]
     for info in (json.loads(answers[4])["get_master"]["master_info"], f.events[0]["subscribed"]["master_info"]):

@@ -66,7 +66,8 @@ def test_messages_go_both_ways_and_losses_of_executors_and_agents_are_told(lab):
     lab.gate(PATIENT)
     first = manual(lab, failover_timeout=600)
     offer = first.next_offer()
-    agent, echo = offer["slave_id"], {"value": "echo"}
+    agent = offer["slave_id"]
+    echo = {"value": "echo"}
     command = {"value": f"exec {sys.executable} {CLIENTS / 'echo_executor.py'}"}
     first.launch(offer, "task", executor={"executor_id": echo, "command": command}, data="A" * 400_000)
     first.sees("update", state="TASK_RUNNING")
@@ -114,7 +115,8 @@ def test_stop_tears_down_unless_it_is_for_a_failover_and_abort_keeps_the_tasks(l
 def test_a_drivers_death_takes_its_own_tasks_and_an_operators_teardown_aborts_it(lab):
     lab.cluster(1)
     lab.gate()
-    dying, living = running(lab), running(lab)
+    dying = running(lab)
+    living = running(lab)
     dying.kill()
     assert wait(lambda: not lab.at_master(dying)) and lab.using(living) == 1 and not living.saw("error")
     assert lab.operator({"type": "TEARDOWN", "teardown": {"framework_id": {"value": living.id}}}) == 200
@@ -140,7 +142,8 @@ def test_only_a_driver_with_force_takes_an_id_from_another(lab):
 
 
 def test_a_driver_that_zookeeper_sends_to_the_gate_again_reregisters_as_it_now_is(lab):
-    zookeeper = KazooClient(address := lab.zookeeper())
+    address = lab.zookeeper()
+    zookeeper = KazooClient(address)
     lab.cluster(1)
     lab.gate(PATIENT)
     zookeeper.start(timeout=60)
@@ -150,7 +153,8 @@ def test_a_driver_that_zookeeper_sends_to_the_gate_again_reregisters_as_it_now_i
         return zookeeper.create("/gate/json.info_", json.dumps(info).encode(), sequence=True, makepath=True)
 
     try:
-        node, d = announce(), manual(lab, url=f"zk://{address}/gate")
+        node = announce()
+        d = manual(lab, url=f"zk://{address}/gate")
         offer = d.next_offer()
         d.call("suppressOffers")
         assert wait(lambda: is_suppressed(lab, d))
@@ -195,7 +199,8 @@ def test_marathons_reservation_and_volume_stay_whole_at_its_cap_and_under_a_lowe
     assert scalars(offer["resources"]) == {"cpus": 2, "mem": 512, "disk": 100}
     labels = [{"key": "marathon_framework_id", "value": d.id}, {"key": "marathon_task_id", "value": "db.1"}]
     reservation = {"role": "services", "reservation": {"principal": "marathon", "labels": {"labels": labels}}}
-    *rest, disk = reserved = [entry | reservation for entry in resources(cpus=2, mem=512, disk=100)]
+    reserved = [entry | reservation for entry in resources(cpus=2, mem=512, disk=100)]
+    *rest, disk = reserved
     mount = {"container_path": "data", "mode": "RW"}
     volume = disk | {"disk": {"persistence": {"id": "db#data#1", "principal": "marathon"}, "volume": mount}}
     make = [

@@ -34,7 +34,8 @@ def test_only_the_right_secret_gets_in_also_after_a_restart_and_it_is_kept_nowhe
     (lab.dir / "credentials").write_text(text)
     lab.gate(proxy='driver_credentials = "credentials"')
     good = running(lab, principal="ana", secret=SECRET)
-    wrong, claiming = Driver(lab, "wrong", principal="ana", secret="guess"), Driver(lab, "claiming", principal="ana")
+    wrong = Driver(lab, "wrong", principal="ana", secret="guess")
+    claiming = Driver(lab, "claiming", principal="ana")
     wrong.sees("error", message="Master refused authentication")
     claiming.sees("error", message="Framework is not authenticated")
     assert names(lab) == ["job"] and lab.at_master(good)["principal"] == "ana"
@@ -62,7 +63,8 @@ def test_a_driver_cannot_authenticate_as_one_principal_and_register_as_another(l
 def test_without_credentials_the_gate_is_no_way_around_the_masters_authentication(lab, flag):
     secured(lab, flag)
     lab.gate()
-    anonymous, known = Driver(lab, "anonymous"), Driver(lab, "known", principal="ana", secret=SECRET)
+    anonymous = Driver(lab, "anonymous")
+    known = Driver(lab, "known", principal="ana", secret=SECRET)
     assert "needs proxy.driver_credentials" in anonymous.sees("error")["message"]
     assert known.sees("error") and lab.logs("proxy.driver_credentials is not set") and not names(lab)
 
@@ -116,7 +118,8 @@ def test_behind_nat_a_driver_retries_without_a_second_framework_until_advertise_
 def test_a_malformed_message_is_refused_with_its_cause(lab):
     lab.cluster(0)
     lab.gate()
-    path, sender = "/master/mesos.scheduler.Call", {"Libprocess-From": f"scheduler@{free_address()}"}
+    path = "/master/mesos.scheduler.Call"
+    sender = {"Libprocess-From": f"scheduler@{free_address()}"}
     for headers, cause in [
         ({"Libprocess-From": "nobody"}, b"PID"),
         (sender | {"Content-Length": "99999999"}, b"16 MiB"),

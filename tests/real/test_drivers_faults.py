@@ -14,7 +14,8 @@ class Job:
     """A driver with two tasks that end when told to, and an offer in hand."""
 
     def __init__(self, lab, **settings):
-        self.lab, self.driver = lab, manual(lab, checkpoint=True, **settings)
+        self.lab = lab
+        self.driver = manual(lab, checkpoint=True, **settings)
         for task in ("stays", "ends"):
             self.launch(self.driver.next_offer(), task)
             self.driver.sees("update", task=task, state="TASK_RUNNING")
@@ -29,7 +30,8 @@ class Job:
         (self.lab.dir / task).touch()
 
     def check_that_it_carries_on(self):
-        lab, d = self.lab, self.driver
+        lab = self.lab
+        d = self.driver
         d.sees("rescinded", id=self.held["id"]["value"])
         d.sees("update", task="ends", state="TASK_FINISHED", reason=None)
         d.sees("update", task="stays", state="TASK_RUNNING", reason="REASON_RECONCILIATION")
@@ -102,7 +104,9 @@ def test_a_restart_brings_back_no_driver_that_died_or_was_replaced_meanwhile(lab
     lab.cluster(1)
     lab.gate(proxy='return_grace = "10m"')
     port = {"LIBPROCESS_PORT": free_address().split(":")[1]}
-    dead, reborn, replaced = running(lab), running(lab, env=port), running(lab)
+    dead = running(lab)
+    reborn = running(lab, env=port)
+    replaced = running(lab)
     lab.stop_gate()
     dead.kill()
     reborn.kill()
@@ -183,7 +187,8 @@ def test_a_dropped_link_is_no_death_and_what_was_lost_with_it_is_made_up_for(lab
     d.launch(d.next_offer(), "stays")
     d.sees("update", task="stays", state="TASK_RUNNING")
     offer = d.next_offer()
-    relay.swallow, relay.heard = b"ResourceOffersMessage", b""
+    relay.swallow = b"ResourceOffersMessage"
+    relay.heard = b""
     d.call("declineOffer", offer["id"], {"refuse_seconds": 0})
     assert wait(lambda: relay.swallow in relay.heard)
     # A link that breaks within a second of being dialled is taken for a death.

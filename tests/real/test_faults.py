@@ -147,7 +147,8 @@ def test_a_scheduler_that_takes_over_an_id_inherits_its_usage_even_from_around_t
             f.launch(offer, [f.task(offer, 1, 64) for _ in range(fits)], 0)
 
         new = Framework(lab, "job", idle(0), url=url, id={"value": old.id}, failover_timeout=600)
-        new.numbers, new.on_offer = iter(range(number, 1000)), on_offer
+        new.numbers = iter(range(number, 1000))
+        new.on_offer = on_offer
         assert wait(lambda: old.stopped)
         return new
 

@@ -3,7 +3,6 @@
 import os
 import re
 import signal
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -14,11 +13,6 @@ import pytest
 from lab import free_address, rule, wait
 
 CLIENTS = Path(__file__).parent / "clients"
-
-
-@pytest.fixture(scope="session")
-def spark():
-    return Path(subprocess.check_output([Path(__file__).parents[1] / "mesos" / "install-spark"], text=True).strip())
 
 
 def capped_cluster(lab, cpus, **gate):

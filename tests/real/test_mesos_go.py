@@ -62,7 +62,8 @@ def test_the_v0_driver_finds_the_gate_in_its_state_and_each_of_its_calls_works(l
 def test_the_v0_driver_follows_the_gates_election(lab, clients):
     path = f"zk://{lab.zookeeper()}/offergate"
     lab.cluster(2)
-    first, _ = Contender(lab, CAP, path), Contender(lab, CAP, path)
+    first = Contender(lab, CAP, path)
+    Contender(lab, CAP, path)
     lab.spawn("go", clients / "on_mesos_go_v0", path)
     assert finishes_more(lab, 2), lab.log("go")
     first.stop(signal.SIGTERM)

@@ -10,9 +10,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from lab import JSON, Framework, free_address, idle, request, status_of, wait, worker
+from lab import JSON, Framework, endpoint, free_address, idle, request, status_of, wait, worker
 from lab.drivers import running
-from lab.relay import endpoint
+from lab.encodings import CALL
 
 SUBSCRIBE = b'{"type":"SUBSCRIBE","subscribe":{"framework_info":{"user":"root","name":"%s"}}}'
 
@@ -45,11 +45,12 @@ def test_leaked_connections_make_way_and_those_of_live_sessions_stay(lab, first_
     lab.cluster(1)
     lab.gate()
     resource.prlimit(lab.process.pid, resource.RLIMIT_NOFILE, (256, 256))
-    f, d = Framework(lab, "job", idle()), running(lab)
+    f = Framework(lab, "job", idle())
+    d = running(lab)
     calls = http.client.HTTPConnection(lab.url)
 
     def call():
-        body = f.calls.encode({"type": "SUPPRESS", "framework_id": {"value": f.id}})
+        body = f.calls.encode(CALL, {"type": "SUPPRESS", "framework_id": {"value": f.id}})
         calls.request("POST", f.path, body, JSON | {"Mesos-Stream-Id": f.stream_id})
         with calls.getresponse() as reply:
             return reply.status
@@ -78,13 +79,15 @@ def test_a_head_that_is_never_finished_is_closed(lab):
 def test_a_slow_reader_gets_every_answer_to_a_large_reconciliation(lab):
     lab.cluster(0)
     lab.gate()
-    f, answers = Framework(lab, "job", idle()), []
+    f = Framework(lab, "job", idle())
+    answers = []
 
     def count(event):
         if event["type"] == "UPDATE":
             answers.append(None)
-            # By then the gate's buffer is full.
-            time.sleep(10 if len(answers) == 1 else 0)
+            if len(answers) == 1:
+                # By then the gate's buffer is full.
+                time.sleep(10)
 
     f._handle = count
     assert f.call("RECONCILE", {"tasks": [{"task_id": {"value": f"{n:0200}"}} for n in range(80_000)]}) == 202
@@ -103,7 +106,8 @@ def test_a_framework_behind_a_default_nginx_runs_returns_and_leaves(lab):
     )
     lab.spawn("nginx", "/usr/sbin/nginx", "-e", "stderr", "-c", lab.dir / "nginx.conf")
     assert wait(lambda: status_of(front, "/version") == 200)
-    f, raw = Framework(lab, "job", worker(tasks=2), url=front), http.client.HTTPConnection(front, timeout=40)
+    f = Framework(lab, "job", worker(tasks=2), url=front)
+    raw = http.client.HTTPConnection(front, timeout=40)
     assert wait(lambda: f.count("TASK_RUNNING") == 2)
     raw.request("POST", f.path, SUBSCRIBE % b"raw", JSON)
     stream = raw.getresponse()

@@ -10,7 +10,10 @@ from lab import JSON, Driver, Framework, freeze, idle, ignore, request, rule, sc
 
 def running(command, **more):
     def on_offer(f, offer):
-        f.decline(offer) if f.states else f.launch(offer, [f.task(offer, 1, 64, command=command, **more)])
+        if f.states:
+            f.decline(offer)
+        else:
+            f.launch(offer, [f.task(offer, 1, 64, command=command, **more)])
 
     return on_offer
 
@@ -49,7 +52,8 @@ def test_namesakes_are_told_apart_with_no_secret_shown_or_stored_even_after_a_re
 def test_a_job_is_linked_to_the_task_that_started_it(lab):
     lab.cluster()
     lab.gate()
-    parent, command = Framework(lab, "dispatcher", idle()), {"value": "sleep 600 # spark-submit --market emea"}
+    parent = Framework(lab, "dispatcher", idle())
+    command = {"value": "sleep 600 # spark-submit --market emea"}
     offer = parent.next_offer()
     parent.launch(offer, [parent.task(offer, 1, 64, command=command) for _ in range(2)])
     assert wait(lambda: lab.using(parent) == 2)
@@ -157,7 +161,8 @@ def test_orders_take_effect_and_pauses_and_the_switch_survive_a_crash(lab):
     job.on_offer = idle(500)
     lab.ask("revive", "job")
     becomes(lab, "job", "at_limit")
-    job.on_offer, seen = ignore, len(job.offers)
+    job.on_offer = ignore
+    seen = len(job.offers)
     lab.ask("revive", "job")
     assert wait(lambda: len(job.offers) > seen)
 
@@ -201,7 +206,8 @@ def test_a_hoarder_is_found_in_the_followed_log_and_can_be_forgiven(lab):
 def test_check_lists_who_a_file_would_change_and_init_writes_one(lab):
     lab.cluster(1)
     lab.gate(rule("one", "limits.cpus = 2") + rule("two", "limits.cpus = 2"))
-    one, two = Framework(lab, "one", worker(tasks=1)), Framework(lab, "two", idle())
+    one = Framework(lab, "one", worker(tasks=1))
+    two = Framework(lab, "two", idle())
     assert wait(lambda: lab.using(one))
     edited = lab.dir / "edited.toml"
     edited.write_text("# moved down\n" + (lab.dir / "offergate.toml").read_text().replace("cpus = 2", "cpus = 3", 1))

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from lab import Codec, Driver, Framework, Protobuf, idle, ignore, resources, rule, scalars, wait, worker
+from lab import Driver, Framework, Json, Protobuf, idle, ignore, resources, rule, scalars, wait, worker
 from lab.drivers import SPARK
 
 GUARANTEE = '[groups.prod]\nguarantees = { cpus = 4 }\npreempt_after = "1s"\n'
@@ -44,8 +44,8 @@ def port(number):
 @pytest.mark.parametrize(
     ("info", "codec"),
     [
-        ({"role": "web"}, Codec()),
-        ({"roles": ["web"], "capabilities": able("MULTI_ROLE")}, Codec()),
+        ({"role": "web"}, Json()),
+        ({"roles": ["web"], "capabilities": able("MULTI_ROLE")}, Json()),
         ({"roles": ["web"], "capabilities": able("MULTI_ROLE", "RESERVATION_REFINEMENT")}, Protobuf()),
     ],
 )

@@ -38,7 +38,8 @@ def busy(lab, **where):
 def test_a_file_that_cannot_be_written_before_a_crash_loses_and_doubles_nothing(lab, file):
     hollow_cluster(lab, 2)
     lab.gate(TEAM)
-    start, jobs = now(), busy(lab)
+    start = now()
+    jobs = busy(lab)
     assert wait(lambda: billed(lab) > 20)
     with closing(sqlite3.connect(lab.dir / "state" / file, isolation_level=None)) as lock:
         lock.execute("BEGIN IMMEDIATE")
@@ -69,7 +70,8 @@ def test_a_lost_file_is_missing_in_every_format_and_budgets_outlast_it(lab):
 def test_a_wrong_clock_prunes_expires_and_charges_nothing(lab):
     hollow_cluster(lab, 2)
     lab.gate(TEAM + '[groups.team]\nbudget = { cpus = "1h", per = "month" }\n')
-    start, jobs = now(), busy(lab)
+    start = now()
+    jobs = busy(lab)
     lab.ask("override", "team", "--limits", "cpus:40", "--for", "7d")
     assert wait(lambda: billed(lab) > 20)
     lab.stop_gate(signal.SIGTERM)
@@ -89,9 +91,11 @@ def test_a_wrong_clock_prunes_expires_and_charges_nothing(lab):
 def test_every_gate_has_the_whole_bill_and_all_orders_though_disks_are_lost(lab):
     path = f"zk://{lab.zookeeper()}/offergate"
     hollow_cluster(lab, 2)
-    first, second = Contender(lab, TEAM, path), Contender(lab, TEAM, path)
+    first = Contender(lab, TEAM, path)
+    second = Contender(lab, TEAM, path)
     assert wait(first.is_active)
-    start, jobs = now(), busy(lab, url=first.listen)
+    start = now()
+    jobs = busy(lab, url=first.listen)
     for going, staying, how in ((first, second, signal.SIGKILL), (second, first, signal.SIGTERM)):
         lab.ask("override", "team", "--limits", "cpus:40", "--for", "1h", "--note", going.name, admin=going.admin)
         time.sleep(4)
@@ -112,7 +116,8 @@ def test_a_gate_that_has_missed_a_term_says_so_until_the_other_is_back(lab):
     hollow_cluster(lab, 2)
     first = Contender(lab, TEAM, path)
     assert wait(first.is_active)
-    start, jobs = now(), busy(lab, url=first.listen)
+    start = now()
+    jobs = busy(lab, url=first.listen)
     time.sleep(4)
     first.stop(signal.SIGTERM)
     second = Contender(lab, TEAM, path)
@@ -128,7 +133,8 @@ def test_a_gate_that_has_missed_a_term_says_so_until_the_other_is_back(lab):
 def test_upgrades_in_quick_succession_keep_the_gate_and_the_bill(lab):
     hollow_cluster(lab, 2)
     lab.gate(TEAM)
-    start, jobs = now(), busy(lab)
+    start = now()
+    jobs = busy(lab)
     for pause in [2, 0.1, 0.02, 0.5, 0.01, 0.05, 1.5, 0.03] * 3:
         time.sleep(pause)
         lab.process.send_signal(signal.SIGUSR2)

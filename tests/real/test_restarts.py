@@ -7,9 +7,8 @@ import time
 
 import pytest
 
-from lab import Driver, Framework, free_address, freeze, idle, wait, worker
+from lab import Driver, Framework, endpoint, free_address, freeze, idle, wait, worker
 from lab.drivers import PATIENT, is_suppressed, manual, running
-from lab.relay import endpoint
 
 
 def install(lab, script):
@@ -21,7 +20,8 @@ def install(lab, script):
 
 
 def upgradable(lab):
-    real, lab.program = lab.program, lab.dir / "offergate"
+    real = lab.program
+    lab.program = lab.dir / "offergate"
     lab.program.symlink_to(real)
     return real
 
@@ -31,7 +31,8 @@ def test_every_call_of_a_driver_arrives_through_a_restart(lab, how):
     lab.cluster(1)
     upgradable(lab)
     lab.gate(activated=how == "socket activation")
-    d, tasks = running(lab), [f"unknown{number}" for number in range(150)]
+    d = running(lab)
+    tasks = [f"unknown{number}" for number in range(150)]
 
     def kill_all():
         for task in tasks:
@@ -168,7 +169,8 @@ def test_a_master_with_an_empty_registry_breaks_no_cap_and_loses_no_task(lab, ga
     flags = ("--registry=in_memory", "--agent_ping_timeout=5secs", "--max_agent_ping_timeouts=3")
     lab.cluster(1, *flags)
     lab.gate("[defaults]\nlimits = { cpus = 3 }")
-    f, d = Framework(lab, "job", worker()), Driver(lab, "spark")
+    f = Framework(lab, "job", worker())
+    d = Driver(lab, "spark")
     assert wait(lambda: f.count("TASK_RUNNING") == len(d.tasks("TASK_RUNNING")) == 3)
     if gate_restarts_too:
         lab.stop_gate(signal.SIGTERM)

@@ -44,7 +44,8 @@ def compare(ours, theirs, seen):
 
 
 def test_every_field_that_we_declare_is_as_mesos_has_it():
-    ours, seen = schema.compile_folder(ROOT / "proto"), set()
+    ours = schema.compile_folder(ROOT / "proto")
+    seen = set()
     alike = {
         "FrameworkRegistered": "FrameworkReregistered",
         "UnregisterFramework": "ResourceRequest",

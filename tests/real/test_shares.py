@@ -98,7 +98,8 @@ def test_a_groups_jobs_queue_and_its_agents_are_kept_for_it(lab):
 def test_a_revive_storm_is_thinned_out_and_its_last_revive_counts(lab):
     lab.cluster(1)
     lab.gate()
-    f, start = Framework(lab, "noisy", idle(3600)), now()
+    f = Framework(lab, "noisy", idle(3600))
+    start = now()
     for _ in range(200):
         f.call("REVIVE")
         time.sleep(0.01)

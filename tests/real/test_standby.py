@@ -35,10 +35,12 @@ def serves(lab, gate, *frameworks):
 def test_frameworks_follow_a_takeover_with_no_task_lost_and_no_cap_passed(lab, fault):
     zookeeper = lab.zookeeper()
     lab.cluster(2)
-    path, relay = f"zk://{zookeeper}/offergate", Relay(lab, zookeeper)
+    path = f"zk://{zookeeper}/offergate"
+    relay = Relay(lab, zookeeper)
     first = Contender(lab, TEAM, f"zk://{relay.address}/offergate")
     second = Contender(lab, TEAM, path)
-    driver, client = Driver(lab, "spark", url=path), pymesos(lab, path)
+    driver = Driver(lab, "spark", url=path)
+    client = pymesos(lab, path)
     assert wait(lambda: lab.using(driver, client) == 6) and serves(lab, first, driver, client)
     tasks = set(lab.tasks)
 
@@ -77,7 +79,8 @@ def test_a_successor_with_another_disk_knows_pauses_the_switch_and_reservations(
     path = f"zk://{lab.zookeeper()}/gates/one"
     lab.cluster(1)
     policy = rule("owner", "limits.cpus = 2")
-    first, second = Contender(lab, policy, path), Contender(lab, policy + "# another comment\n", path)
+    first = Contender(lab, policy, path)
+    second = Contender(lab, policy + "# another comment\n", path)
     assert wait(first.is_active)
     status, headers, _ = request(second.listen, "POST", "/api/v1/scheduler", b"{}", JSON)
     assert (status, headers["location"]) == (307, f"//{first.listen}/api/v1/scheduler")
@@ -92,7 +95,8 @@ def test_a_successor_with_another_disk_knows_pauses_the_switch_and_reservations(
     lab.ask("mode", "enforce", admin=first.admin)
     first.stop(signal.SIGKILL)
     paused.on_offer = worker()
-    paused.url = owner.url = second.listen
+    paused.url = second.listen
+    owner.url = second.listen
     assert wait(lambda: paused.subscriptions == owner.subscriptions == 2)
     assert lab.ask("explain", "paused", admin=second.admin)["reason"] == "paused"
     assert lab.ask("explain", "owner", admin=second.admin)["used"]["cpus"] == 2
@@ -118,7 +122,8 @@ def test_the_masters_own_path_is_refused_and_gates_outlive_a_master_failover(lab
     assert intruder.process.wait() == 1 and "Mesos masters hold their own election" in intruder.log()
 
     path = lab.detect.replace("/mesos", "/offergate")
-    first, second = Contender(lab, TEAM, path), Contender(lab, TEAM, path)
+    first = Contender(lab, TEAM, path)
+    second = Contender(lab, TEAM, path)
     driver = Driver(lab, "spark", url=path)
     assert wait(lambda: len(driver.tasks("TASK_RUNNING")) == 3)
     lab.kill_leader()
@@ -156,8 +161,10 @@ def launches_more(driver):
 def test_a_driver_on_a_plain_address_is_served_whichever_gate_is_active(lab):
     path = f"zk://{lab.zookeeper()}/offergate"
     lab.cluster(2)
-    first, second = Contender(lab, TEAM, path), Contender(lab, TEAM, path)
-    busy, steady = Driver(lab, "busy", url=second.listen, seconds=1), Driver(lab, "steady", url=second.listen)
+    first = Contender(lab, TEAM, path)
+    second = Contender(lab, TEAM, path)
+    busy = Driver(lab, "busy", url=second.listen, seconds=1)
+    steady = Driver(lab, "steady", url=second.listen)
     assert wait(lambda: lab.using(steady) == 3) and launches_more(busy)
     assert len(lab.ask("status", admin=second.admin)["drivers"]) == 2
 
@@ -186,7 +193,8 @@ def test_a_driver_on_a_plain_address_is_served_whichever_gate_is_active(lab):
 def test_a_standby_gives_way_to_a_new_scheduler_and_takes_no_stranger_for_a_gate(lab):
     path = f"zk://{lab.zookeeper()}/offergate"
     lab.cluster(1)
-    first, second = Contender(lab, TEAM, path), Contender(lab, TEAM, path)
+    first = Contender(lab, TEAM, path)
+    second = Contender(lab, TEAM, path)
     old = Driver(lab, "marathon", url=second.listen, failover_timeout=600)
     assert wait(lambda: lab.using(old) == 3)
     new = Driver(lab, "marathon", url=first.listen, failover_timeout=600, id={"value": old.id})
@@ -199,7 +207,8 @@ def test_a_standby_gives_way_to_a_new_scheduler_and_takes_no_stranger_for_a_gate
 def test_an_upgrade_in_place_keeps_the_lead_and_disconnects_no_driver(lab):
     path = f"zk://{lab.zookeeper()}/offergate"
     lab.cluster(1)
-    first, second = Contender(lab, TEAM, path), Contender(lab, TEAM, path)
+    first = Contender(lab, TEAM, path)
+    second = Contender(lab, TEAM, path)
     driver = Driver(lab, "marathon", url=path, seconds=1)
     assert launches_more(driver)
     for upgrades in (1, 2):
@@ -213,7 +222,8 @@ def test_an_upgrade_in_place_keeps_the_lead_and_disconnects_no_driver(lab):
 def test_gates_hold_their_election_on_the_zookeeper_that_mesos_bundles(lab):
     path = f"zk://{lab.zookeeper(os.environ['OLD_ZOOKEEPER'])}/offergate"
     lab.cluster(1)
-    first, second = Contender(lab, TEAM, path), Contender(lab, TEAM, path)
+    first = Contender(lab, TEAM, path)
+    second = Contender(lab, TEAM, path)
     driver = Driver(lab, "spark", url=path)
     assert wait(lambda: lab.using(driver) == 3)
     lab.ask("mode", "enforce", admin=first.admin)

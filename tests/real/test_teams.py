@@ -16,7 +16,8 @@ CAPPED = rule("job", 'group = "ml"') + "[groups.ml]\nlimits = { cpus = 2 }\n"
 def test_an_override_by_command_outlives_a_restart_and_a_takeover_and_can_be_cancelled(lab):
     path = f"zk://{lab.zookeeper()}/offergate"
     hollow_cluster(lab, 1)
-    first, second = Contender(lab, CAPPED, path), Contender(lab, CAPPED, path)
+    first = Contender(lab, CAPPED, path)
+    second = Contender(lab, CAPPED, path)
     assert wait(first.is_active)
     job = Job(lab, "job", cpus=1, seconds=1, url=first.listen)
     order = ("override", "ml", "--limits", "cpus:6", "--for", "1h", "--note", "paper")
@@ -78,7 +79,8 @@ def test_an_override_that_is_too_long_already_over_or_one_too_many_is_refused(la
 def test_files_that_appear_change_and_go_apply_and_an_override_in_one_ends_by_itself(lab):
     hollow_cluster(lab, 1)
     lab.gate(rule("job", 'group = "ml"') + '[groups."*"]\nlimits = { cpus = 2 }\n')
-    main, teams = lab.dir / "offergate.toml", lab.dir / "teams"
+    main = lab.dir / "offergate.toml"
+    teams = lab.dir / "teams"
     teams.mkdir()
     main.write_text('include = ["teams/*.toml"]\n' + main.read_text())
     job = Job(lab, "job", cpus=1, seconds=1)

@@ -74,7 +74,8 @@ def test_odd_accepts_end_as_they_do_at_the_master(lab):
         }
         for name, case in cases.items():
             assert wait(lambda: len(f.offers) >= 2)
-            (one, other), f.offers = f.offers[:2], []
+            one, other = f.offers[:2]
+            f.offers = []
             offers, changes = case(one, other)
             task = f.task(one, 1, 64) | {"task_id": {"value": name.replace(" ", "-")}} | changes
             launch = {"type": "LAUNCH", "launch": {"task_infos": [task]}}

@@ -15,15 +15,20 @@ def test_a_forecast_of_a_guarantee_and_a_limit_comes_true_and_needs_no_gate(lab)
     jobs = {name: Job(lab, name, *task) for name, task in {"etl": (2, 3), "ml": (4, 6), "<b>web": (2, 3)}.items()}
     time.sleep(28)
     changed = BY_NAME + "[groups.ml]\nguarantees = { cpus = 100 }\n[groups.etl]\nlimits = { cpus = 16 }\n"
-    proposal, saved, page = lab.dir / "next.toml", lab.dir / "recording", lab.dir / "page.html"
+    proposal = lab.dir / "next.toml"
+    saved = lab.dir / "recording"
+    page = lab.dir / "page.html"
     proposal.write_text(changed)
     forecast = lab.ask("whatif", proposal, "--since", "25s", "--save", saved)
 
     lab.write_config(changed)
     time.sleep(9)
-    samples = [(time.sleep(0.25), [len(job.running) * job.cpus for job in jobs.values()])[1] for _ in range(64)]
+    samples = []
+    for _ in range(64):
+        time.sleep(0.25)
+        samples.append({name: len(job.running) * job.cpus for name, job in jobs.items()})
     told = {group["name"]: group["proposed"]["mean"]["cpus"] for group in forecast["groups"]}
-    real = {name: sum(cpus) / len(samples) for name, cpus in zip(jobs, zip(*samples, strict=True), strict=True)}
+    real = {name: sum(sample[name] for sample in samples) / len(samples) for name in jobs}
     assert all(abs(told[name] - real[name]) <= 0.05 * 160 for name in real), (told, real)
     assert forecast["groups"][0]["name"] == "etl" and forecast["groups"][0]["proposed"]["at_limit_seconds"] > 10
 

@@ -11,7 +11,10 @@ def on_offers(offers):
         details = offer.get_offer()
         cpus = sum(r["scalar"]["value"] for r in details["resources"] if r["name"] == "cpus")
         tasks = [task(details) for _ in range(int(cpus))]
-        offer.accept(tasks) if tasks else offer.decline()
+        if tasks:
+            offer.accept(tasks)
+        else:
+            offer.decline()
 
 
 client = MesosClient(mesos_urls=[f"http://{sys.argv[1]}"], frameworkName="avmesos")

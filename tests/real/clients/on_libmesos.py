@@ -54,7 +54,9 @@ def amount(offer, name):
 
 class Worker(Scheduler):
     def __init__(self, settings):
-        self.settings, self.launched, self.live = settings, 0, set()
+        self.settings = settings
+        self.launched = 0
+        self.live = set()
 
     def registered(self, driver, framework, master):
         say("registered", id=framework.value, version=master.version)
@@ -123,9 +125,12 @@ def main(master, settings, orders):
         orders.seek(0, 1)
         line += orders.readline()
         if line.endswith("\n"):
-            order, line = json.loads(line), ""
-            getattr(driver, order[0])(*[convert(*pair) for pair in zip(SIGNATURES[order[0]], order[1:])])
-            say("done", method=order[0])
+            order = json.loads(line)
+            line = ""
+            method = order.pop(0)
+            converted = [convert(kind, value) for kind, value in zip(SIGNATURES[method], order)]
+            getattr(driver, method)(*converted)
+            say("done", method=method)
         else:
             time.sleep(0.02)
 

@@ -3,7 +3,6 @@
 import base64
 import http.client
 import itertools
-import json
 import os
 import signal
 import socket
@@ -13,6 +12,17 @@ from collections.abc import Callable, Iterator
 
 JSON = {"Content-Type": "application/json", "Accept": "application/json"}
 TERMINAL = {f"TASK_{state}" for state in "FINISHED FAILED KILLED LOST ERROR DROPPED GONE".split()}
+PORTS = {"name": "ports", "type": "RANGES", "ranges": {"range": [{"begin": 31000, "end": 32000}]}}
+AGENT_CAPABILITIES = [
+    {"type": "MULTI_ROLE"},
+    {"type": "HIERARCHICAL_ROLE"},
+    {"type": "RESERVATION_REFINEMENT"},
+    {"type": "RESOURCE_PROVIDER"},
+    {"type": "RESIZE_VOLUME"},
+    {"type": "AGENT_OPERATION_FEEDBACK"},
+    {"type": "AGENT_DRAINING"},
+    {"type": "TASK_RESOURCE_LIMITS"},
+]
 now = time.monotonic
 
 
@@ -47,6 +57,11 @@ def free_address() -> str:
         return f"127.0.0.1:{port}"
 
 
+def endpoint(address: str) -> tuple[str, int]:
+    host, port = address.split(":")
+    return host, int(port)
+
+
 def request(
     address: str, method: str, path: str, body: bytes | None = None, headers: dict | None = None, timeout: float = 10
 ) -> tuple[int, dict, bytes]:
@@ -66,11 +81,10 @@ def status_of(address: str, path: str, headers: dict | None = None) -> int | Non
         return None
 
 
-def records(stream: http.client.HTTPResponse, decode: Callable[[bytes], dict] | None = None) -> Iterator[dict]:
+def records(stream: http.client.HTTPResponse, decode: Callable[[bytes], dict]) -> Iterator[dict]:
     try:
         while length := stream.readline():
-            record = stream.read(int(length))
-            yield decode(record) if decode else json.loads(record.decode(errors="replace"))
+            yield decode(stream.read(int(length)))
     except (OSError, ValueError, AttributeError, http.client.HTTPException):
         return
 

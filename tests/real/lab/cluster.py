@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from .basics import JSON, free_address, request, status_of, wait
+from .basics import JSON, endpoint, free_address, request, status_of, wait
 from .usage import Usage
 
 AGENT = "cpus:8;mem:16384"
@@ -24,9 +24,8 @@ def rule(name: str, settings: str) -> str:
 
 def _is_zookeeper_serving(address: str) -> bool:
     """It listens a while before it serves."""
-    host, port = address.split(":")
     try:
-        with socket.create_connection((host, int(port)), timeout=1) as connection, connection.makefile("rb") as answer:
+        with socket.create_connection(endpoint(address), timeout=1) as connection, connection.makefile("rb") as answer:
             connection.sendall(b"srvr")
             return b"Mode: standalone" in answer.read()
     except OSError:
@@ -38,7 +37,9 @@ class Lab(Usage):
 
     def __init__(self, folder: Path) -> None:
         super().__init__()
-        self.dir, self.mesos, self.program = folder, Path(os.environ["MESOS_BIN"]), os.environ["OFFERGATE"]
+        self.dir = folder
+        self.mesos = Path(os.environ["MESOS_BIN"])
+        self.program = os.environ["OFFERGATE"]
         self.processes: list[subprocess.Popen] = []
         self.frameworks: list = []
         self.masters: dict[str, subprocess.Popen] = {}
@@ -90,7 +91,8 @@ class Lab(Usage):
         for address in addresses:
             self.master(address, *flags)
         assert wait(self.leader), "no master leads"
-        for spec in [AGENT] * agents if isinstance(agents, int) else agents:
+        specs = [AGENT] * agents if isinstance(agents, int) else agents
+        for spec in specs:
             self.agent(spec)
         self.await_agents()
         self.url = self.leader()
@@ -103,7 +105,8 @@ class Lab(Usage):
         return self.masters[address]
 
     def agent(self, spec: str, *flags: str) -> subprocess.Popen:
-        name, port = f"agent{len(self.agents)}", free_address().split(":")[1]
+        name = f"agent{len(self.agents)}"
+        port = free_address().split(":")[1]
         self.agents[name] = self.spawn(
             name,
             self.mesos / "mesos-agent",
@@ -159,9 +162,10 @@ class Lab(Usage):
         self, policy: str = "", proxy: str = "", mesos: str = "", ready: bool = True, activated: bool = False
     ) -> None:
         """With `activated` the lab holds the listening socket, as systemd does."""
-        self.listen, self.admin = free_address(), free_address()
+        self.listen = free_address()
+        self.admin = free_address()
         if activated:
-            self.socket = socket.create_server(("127.0.0.1", int(self.listen.split(":")[1])), backlog=4096)
+            self.socket = socket.create_server(endpoint(self.listen), backlog=4096)
         self.url = self.listen
         self.write_config(policy, proxy, mesos)
         self.start_gate(ready)

@@ -6,12 +6,9 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from google.protobuf import json_format, message_factory
-
-from . import schema
-from .basics import free_address, request, resources, wait
+from .basics import endpoint, free_address, request, resources, wait
 from .cluster import Lab
-from .relay import endpoint
+from .encodings import Protobuf
 
 CLIENTS = Path(__file__).parents[1] / "clients"
 PATIENT = '[defaults]\nhold = "never"\ncontended_hold = "never"\n'
@@ -32,7 +29,8 @@ class Driver:
     """
 
     def __init__(self, lab: Lab, name: str, url: str | None = None, **settings: object) -> None:
-        self.lab, self.log = lab, f"driver{len(lab.processes)}"
+        self.lab = lab
+        self.log = f"driver{len(lab.processes)}"
         self.orders = lab.dir / f"{self.log}.orders"
         self.orders.touch()
         self.taken: set[str] = set()
@@ -85,9 +83,9 @@ class Driver:
 
     def launch(self, offer: dict, task: str, command: str = "sleep 600", **more: object) -> None:
         info = {"name": task, "task_id": {"value": task}, "slave_id": offer["slave_id"]}
-        info |= {"resources": resources(cpus=1, mem=64)} | (
-            {} if "executor" in more else {"command": {"value": command}}
-        )
+        info["resources"] = resources(cpus=1, mem=64)
+        if "executor" not in more:
+            info["command"] = {"value": command}
         self.call("launchTasks", offer["id"], [info | more], {"refuse_seconds": 0})
 
     def kill(self) -> None:
@@ -99,7 +97,9 @@ class ScriptedDriver:
     """Sends what the real driver of 1.11 cannot be made to. `heard` has each message's name and body."""
 
     def __init__(self, lab: Lab, framework: str = "") -> None:
-        self.lab, self.id, self.address = lab, framework, free_address()
+        self.lab = lab
+        self.id = framework
+        self.address = free_address()
         self.heard: list[tuple[str, bytes]] = []
         heard = self.heard
 
@@ -107,7 +107,9 @@ class ScriptedDriver:
             protocol_version = "HTTP/1.1"
 
             def do_POST(self) -> None:
-                heard.append((self.path.split(".")[-1], self.rfile.read(int(self.headers["Content-Length"]))))
+                name = self.path.split(".")[-1]
+                body = self.rfile.read(int(self.headers["Content-Length"]))
+                heard.append((name, body))
                 self.wfile.write(b"HTTP/1.1 202 Accepted\r\nContent-Length: 0\r\n\r\n")
 
         self.server = http.server.ThreadingHTTPServer(endpoint(self.address), Handler)
@@ -115,8 +117,7 @@ class ScriptedDriver:
         threading.Thread(target=self.server.serve_forever, args=(0.05,), daemon=True).start()
 
     def send(self, name: str, fields: dict) -> None:
-        kind = message_factory.GetMessageClass(schema.mesos().FindMessageTypeByName(name))
-        body = json_format.ParseDict(fields, kind()).SerializeToString()
+        body = Protobuf().encode(name, fields)
         headers = {"User-Agent": f"libprocess/scheduler(1)@{self.address}"}
         assert request(self.lab.url, "POST", f"/master/{name}", body, headers)[0] == 202
 

@@ -1,4 +1,4 @@
-"""Scripted v1 HTTP frameworks."""
+"""The v1 HTTP scheduler client that tests script, and what it can do with an offer."""
 
 from __future__ import annotations
 
@@ -8,14 +8,21 @@ import socket
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 
 from .basics import TERMINAL, records, request, resources, scalars, wait
 from .cluster import Lab
-from .schema import Codec
+from .encodings import CALL, EVENT, Encoding, Json
 
 
 class Framework:
     """`on_offer` decides what happens to each offer."""
+
+    # Whether calls share one connection. Otherwise each has its own, so that they can overlap.
+    keeps_alive = False
+    # The types of event that `events` leaves out.
+    unrecorded: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -25,12 +32,16 @@ class Framework:
         headers: dict | None = None,
         path: str = "/api/v1/scheduler",
         url: str | None = None,
-        calls: Codec | None = None,
-        stream: Codec | None = None,
+        calls: Encoding | None = None,
+        stream: Encoding | None = None,
         **info: object,
     ) -> None:
-        self.lab, self.on_offer, self.path, self.url = lab, on_offer, path, url or lab.url
-        self.calls, self.stream = calls or Codec(), stream or Codec()
+        self.lab = lab
+        self.on_offer = on_offer
+        self.path = path
+        self.url = url or lab.url
+        self.calls = calls or Json()
+        self.stream = stream or Json()
         self.headers = {"Content-Type": self.calls.media_type, "Accept": self.stream.media_type} | (headers or {})
         self.info = {"user": "root", "name": name, **info}
         self.id: str | None = info.get("id", {}).get("value")
@@ -43,68 +54,102 @@ class Framework:
         self.stopped = False
         self.numbers = itertools.count()
         self.connection: http.client.HTTPConnection | None = None
+        self.kept_connection: http.client.HTTPConnection | None = None
+        self.calling = threading.Lock()
         lab.frameworks.append(self)
         threading.Thread(target=self._run, daemon=True).start()
         assert wait(lambda: self.subscriptions), f"{name} could not subscribe"
 
     def _run(self) -> None:
         while not self.stopped:
-            known = {"framework_id": {"value": self.id}} if self.id else {}
-            info = self.info | ({"id": {"value": self.id}} if self.id else {})
-            call = {"type": "SUBSCRIBE", "subscribe": {"framework_info": info}, **known}
-            try:
-                self.connection = http.client.HTTPConnection(self.url)
-                self.connection.request("POST", self.path, self.calls.encode(call), self.headers)
-                stream = self.connection.getresponse()
-                if stream.status == 200:
-                    self.stream_id = stream.getheader("Mesos-Stream-Id")
-                    for event in records(stream, self.stream.decode):
-                        self._handle(event)
-            except (OSError, http.client.HTTPException):
-                pass
+            with suppress(OSError, http.client.HTTPException):
+                self._follow_stream()
             time.sleep(0.2)
 
+    def _follow_stream(self) -> None:
+        info = dict(self.info)
+        call = {"type": "SUBSCRIBE", "subscribe": {"framework_info": info}}
+        if self.id:
+            info["id"] = {"value": self.id}
+            call["framework_id"] = {"value": self.id}
+        self.connection = http.client.HTTPConnection(self.url)
+        self.connection.request("POST", self.path, self.calls.encode(CALL, call), self.headers)
+        stream = self.connection.getresponse()
+        if stream.status == 200:
+            self.stream_id = stream.getheader("Mesos-Stream-Id")
+            for event in records(stream, partial(self.stream.decode, EVENT)):
+                self._handle(event)
+
     def _handle(self, event: dict) -> None:
-        self.events.append(event)
-        if event["type"] == "SUBSCRIBED":
-            self.subscriptions += 1
-            self.id = event["subscribed"]["framework_id"]["value"]
-        elif event["type"] == "ERROR":
-            self.stopped = True
-        elif event["type"] == "OFFERS":
-            for offer in event["offers"]["offers"]:
-                self.offers.append(offer)
-                self.on_offer(self, offer)
-        elif event["type"] == "UPDATE":
-            status = event["update"]["status"]
-            self.states[status["task_id"]["value"]] = status
-            if "uuid" in status:
-                self.call("ACKNOWLEDGE", {k: status[k] for k in ("agent_id", "task_id", "uuid")})
+        if event["type"] not in self.unrecorded:
+            self.events.append(event)
+        match event["type"]:
+            case "SUBSCRIBED":
+                with self.calling:
+                    # It may lead to a gate that has gone.
+                    self.kept_connection = None
+                self.id = event["subscribed"]["framework_id"]["value"]
+                self.subscriptions += 1
+            case "ERROR":
+                self.stopped = True
+            case "OFFERS":
+                self._on_offers(event["offers"]["offers"])
+            case "UPDATE":
+                status = event["update"]["status"]
+                self._on_status(status)
+                if "uuid" in status:
+                    self.call("ACKNOWLEDGE", {key: status[key] for key in ("agent_id", "task_id", "uuid")})
+
+    def _on_offers(self, offers: list[dict]) -> None:
+        for offer in offers:
+            self.offers.append(offer)
+            self.on_offer(self, offer)
+
+    def _on_status(self, status: dict) -> None:
+        self.states[status["task_id"]["value"]] = status
 
     def post(self, body: bytes, **headers: str) -> int:
+        """The answer's status, or 0 if none came."""
+        headers = self.headers | {"Mesos-Stream-Id": self.stream_id} | headers
         try:
-            headers = self.headers | {"Mesos-Stream-Id": self.stream_id} | headers
-            return request(self.url, "POST", self.path, body, headers)[0]
+            if self.keeps_alive:
+                return self._post_on_kept_connection(body, headers)
+            status, _, _ = request(self.url, "POST", self.path, body, headers)
+            return status
         except (OSError, http.client.HTTPException):
             return 0
 
+    def _post_on_kept_connection(self, body: bytes, headers: dict) -> int:
+        with self.calling:
+            connection = self.kept_connection or http.client.HTTPConnection(self.url, timeout=60)
+            # One that fails is not kept.
+            self.kept_connection = None
+            connection.request("POST", self.path, body, headers)
+            reply = connection.getresponse()
+            reply.read()
+            self.kept_connection = connection
+            return reply.status
+
     def call(self, kind: str, payload: dict | None = None) -> int:
         body = {"type": kind, "framework_id": {"value": self.id}}
-        status = self.post(self.calls.encode(body | ({kind.lower(): payload} if payload is not None else {})))
+        if payload is not None:
+            body[kind.lower()] = payload
+        status = self.post(self.calls.encode(CALL, body))
         if status not in (0, 200, 202):
             self.failed_calls.append(status)
         return status
 
     def task(self, offer: dict, cpus: float, mem: float, seconds: float = 600, **more: object) -> dict:
         task_id = str(next(self.numbers))
-        return {
+        task = {
             "name": task_id,
             "task_id": {"value": task_id},
             "agent_id": offer["agent_id"],
             "resources": resources(cpus=cpus, mem=mem),
-            **({} if "executor" in more else {"command": {"value": f"sleep {seconds}"}}),
-            **more,
         }
+        if "executor" not in more:
+            task["command"] = {"value": f"sleep {seconds}"}
+        return task | more
 
     def launch(self, offer: dict, tasks: list[dict], refuse: float = 5) -> int:
         for task in tasks:
@@ -113,14 +158,19 @@ class Framework:
 
     def accept(self, offer: dict, *operations: dict, refuse: float = 0) -> int:
         filters = {"refuse_seconds": refuse}
-        return self.call("ACCEPT", {"offer_ids": [offer["id"]], "operations": operations, "filters": filters})
+        return self.call("ACCEPT", {"offer_ids": [offer["id"]], "operations": list(operations), "filters": filters})
 
     def next_offer(self, is_wanted: Callable[[dict], object] = bool) -> dict:
         """Declines offers until one is wanted, and leaves that one unanswered."""
         found: list[dict] = []
-        self.on_offer = (
-            lambda _, offer: found.append(offer) if is_wanted(offer) and not found else self.decline(offer, 0)
-        )
+
+        def keep_the_first(_: Framework, offer: dict) -> None:
+            if is_wanted(offer) and not found:
+                found.append(offer)
+            else:
+                self.decline(offer, 0)
+
+        self.on_offer = keep_the_first
         self.call("REVIVE")
         assert wait(lambda: found), "no such offer came"
         return found[0]
@@ -171,7 +221,8 @@ def worker(
         free = scalars(offer["resources"])
         fits = int(min(free["cpus"] / cpus + 1e-9, free["mem"] / mem + 1e-9, tasks - framework.live()))
         if fits < 1 or host not in (None, offer["hostname"]):
-            return otherwise(framework, offer)
-        framework.launch(offer, [framework.task(offer, cpus, mem, seconds) for _ in range(fits)], refuse)
+            otherwise(framework, offer)
+        else:
+            framework.launch(offer, [framework.task(offer, cpus, mem, seconds) for _ in range(fits)], refuse)
 
     return on_offer

@@ -11,7 +11,9 @@ class Contender:
     """One gate of an election, with a disk of its own. It has joined when this returns."""
 
     def __init__(self, lab: Lab, policy: str, election: str) -> None:
-        self.lab, self.listen, self.admin = lab, free_address(), free_address()
+        self.lab = lab
+        self.listen = free_address()
+        self.admin = free_address()
         self.name = f"gate{len(lab.processes)}"
         self.file = lab.dir / f"{self.name}.toml"
         self.head = (

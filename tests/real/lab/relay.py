@@ -4,21 +4,18 @@ import socket
 import threading
 from contextlib import suppress
 
-from .basics import free_address
+from .basics import endpoint, free_address
 from .cluster import Lab
-
-
-def endpoint(address: str) -> tuple[str, int]:
-    host, port = address.split(":")
-    return host, int(port)
 
 
 class Relay:
     """`heard` is all that clients have sent. Data that holds the bytes `swallow` goes no further."""
 
     def __init__(self, lab: Lab, target: str) -> None:
-        self.address, self.target = free_address(), target
-        self.heard, self.is_open = b"", True
+        self.address = free_address()
+        self.target = target
+        self.heard = b""
+        self.is_open = True
         self.swallow: bytes | None = None
         self.sockets: list[socket.socket] = []
         self.listener = socket.create_server(endpoint(self.address))
@@ -28,7 +25,8 @@ class Relay:
     def _accept(self) -> None:
         with self.listener, suppress(OSError):
             while True:
-                threading.Thread(target=self._serve, args=(self.listener.accept()[0],), daemon=True).start()
+                client, _ = self.listener.accept()
+                threading.Thread(target=self._serve, args=(client,), daemon=True).start()
 
     def _serve(self, client: socket.socket) -> None:
         with client, suppress(OSError), socket.create_connection(endpoint(self.target)) as server:

@@ -1,16 +1,19 @@
 """Protobuf descriptors, both ours and those that the installed Mesos reports."""
 
 import functools
-import json
 import os
 import re
 import subprocess
 import tempfile
+import threading
 from pathlib import Path
+from typing import Any
 
 import grpc_tools
-from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from grpc_tools import protoc
+
+_compiling = threading.Lock()
 
 
 def compile_folder(folder: Path) -> descriptor_pool.DescriptorPool:
@@ -24,8 +27,14 @@ def compile_folder(folder: Path) -> descriptor_pool.DescriptorPool:
         return pool
 
 
-@functools.cache
 def mesos() -> descriptor_pool.DescriptorPool:
+    # Threads that race here must get the same pool, and only one may run protoc.
+    with _compiling:
+        return _compile_mesos()
+
+
+@functools.cache
+def _compile_mesos() -> descriptor_pool.DescriptorPool:
     with tempfile.TemporaryDirectory() as folder:
         wanted = [
             "mesos/v1/master/master.proto",
@@ -45,27 +54,7 @@ def mesos() -> descriptor_pool.DescriptorPool:
         return compile_folder(Path(folder))
 
 
-class Codec:
-    """JSON."""
-
-    media_type = "application/json"
-
-    def encode(self, call: dict) -> bytes:
-        return json.dumps(call).encode(errors="surrogateescape")
-
-    def decode(self, event: bytes) -> dict:
-        return json.loads(event.decode(errors="replace"))
-
-
-class Protobuf(Codec):
-    media_type = "application/x-protobuf"
-
-    def __init__(self) -> None:
-        types = (mesos().FindMessageTypeByName(f"mesos.v1.scheduler.{name}") for name in ("Call", "Event"))
-        self.call, self.event = map(message_factory.GetMessageClass, types)
-
-    def encode(self, call: dict) -> bytes:
-        return json_format.Parse(json.dumps(call), self.call()).SerializeToString()
-
-    def decode(self, event: bytes) -> dict:
-        return json_format.MessageToDict(self.event.FromString(event), preserving_proto_field_name=True)
+@functools.cache
+def message_class(name: str) -> Any:
+    """Mesos's message of this full name."""
+    return message_factory.GetMessageClass(mesos().FindMessageTypeByName(name))

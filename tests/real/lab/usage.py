@@ -3,8 +3,10 @@
 import http.client
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from .basics import JSON, TERMINAL, now, records, scalars
+from .encodings import Json
 
 
 class Usage:
@@ -34,7 +36,7 @@ class Usage:
                     stream = connection.getresponse()
                 except (OSError, http.client.HTTPException):
                     continue
-                for event in records(stream):
+                for event in records(stream, partial(Json().decode, "mesos.v1.master.Event")):
                     if event["type"] == "SUBSCRIBED":
                         known = event["subscribed"]["get_state"]["get_tasks"]
                         for task in known.get("completed_tasks", []) + known.get("tasks", []):
@@ -47,7 +49,8 @@ class Usage:
             time.sleep(0.1)
 
     def _levels(self, frameworks: tuple, name: str) -> Iterator[tuple[float, float]]:
-        ids, level = {f.id for f in frameworks}, 0.0
+        ids = {f.id for f in frameworks}
+        level = 0.0
         for at, framework, amounts, sign in list(self.history):
             if framework in ids:
                 level = round(level + sign * amounts.get(name, 0), 3)
@@ -55,15 +58,20 @@ class Usage:
 
     def using(self, *frameworks: object, name: str = "cpus") -> float:
         """What the frameworks' tasks hold now."""
-        return [(0, 0.0), *self._levels(frameworks, name)][-1][1]
+        levels = [level for _, level in self._levels(frameworks, name)]
+        return levels[-1] if levels else 0.0
 
     def peak(self, *frameworks: object, name: str = "cpus") -> float:
         return max((level for _, level in self._levels(frameworks, name)), default=0.0)
 
     def mean(self, *frameworks: object, since: float, name: str = "cpus") -> float:
-        end, area, last, level = now(), 0.0, since, 0.0
+        end = now()
+        area = 0.0
+        last = since
+        level = 0.0
         for at, next_level in self._levels(frameworks, name):
             if at > since:
-                area, last = area + level * (at - last), at
+                area += level * (at - last)
+                last = at
             level = next_level
         return (area + level * (end - last)) / (end - since)
