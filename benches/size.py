@@ -4,6 +4,7 @@ import math
 import statistics
 import time
 from dataclasses import dataclass, replace
+from typing import Self
 
 from lab import Job, misplaced, now, temporary_lab, wait
 from lab.fleet import CPUS
@@ -33,7 +34,7 @@ class Workload:
     cap: float = math.inf
     weights: tuple[int, ...] = (1,)
 
-    def shrunk(self) -> "Workload":
+    def shrunk(self) -> Self:
         return replace(self, agents=4, jobs=3, seconds=0.5)
 
     def terms(self) -> dict[str, Terms]:
