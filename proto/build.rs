@@ -25,7 +25,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             }
             writeln!(tables, "pub(crate) mod {module} {{ use super::Field;")?;
             for field in &message.field {
-                let (name, number) = (field.name(), field.number());
+                let name = field.name();
+                let number = field.number();
                 let constant = name.to_uppercase();
                 writeln!(
                     tables,

@@ -45,7 +45,7 @@ use crate::clock::unix_time;
 use crate::front::libprocess::LibprocessFront;
 use crate::gate::Health;
 use crate::policy::Place;
-use crate::sqlite;
+use crate::storage::sqlite;
 use lane::Lane;
 
 /// For all but a check, which reads its own.
@@ -182,9 +182,9 @@ impl Admin {
         if let Some(active) = &self.active {
             // A gate that has just started knows nothing to save until it has read the master.
             if self.node.master.status().current().is_some() {
-                _ = timeout(FIRST_POLL, active.gate.first_poll()).await;
+                _ = timeout(FIRST_POLL, active.gate.poller().first_poll()).await;
             }
-            active.gate.save_accounts().await;
+            active.gate.accounts().save().await;
         } else if let Some(replication) = &self.node.replication {
             asked = replication.refresh().await.unwrap_or(asked);
         }

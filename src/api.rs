@@ -16,8 +16,6 @@ pub(crate) use usage::{
     Budget, By, Coverage, Elsewhere, Finished, Stretch, UsageQuery, UsageRow, UsageStep, Used, usage_csv,
 };
 
-pub(crate) use crate::model::Entry;
-
 /// The name of the row for frameworks that have no group, or no principal.
 pub(crate) const NO_NAME: &str = "(none)";
 /// The position of the mode switch in which the config decides.

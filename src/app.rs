@@ -9,6 +9,8 @@ mod stack;
 pub(crate) mod state_dir;
 mod succession;
 mod term;
+#[cfg(test)]
+mod tests;
 
 use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
@@ -29,15 +31,15 @@ pub(crate) use source::{Source, read_config};
 
 use crate::admin::NodeState;
 use crate::clock;
-use crate::election::{self, Election};
-use crate::fault::LastFault;
+use crate::config::ProxyConfig;
 use crate::front::libprocess::{LibprocessDeps, LibprocessFront};
-use crate::master::Master;
 use crate::model::StateRecord;
-use crate::policy::ProxyConfig;
-use crate::server::{self, Capacity, Connections, Server, Socket, serve_connection};
-use crate::store::{self, Store};
-use crate::throttle::Throttle;
+use crate::net::election::{self, Election};
+use crate::net::master::Master;
+use crate::net::server::{self, Capacity, Connections, Server, Socket, serve_connection};
+use crate::storage::state::{self, Store};
+use crate::util::fault::LastFault;
+use crate::util::throttle::Throttle;
 use serving_mode::ServingMode;
 use source::LastGood;
 use term::{DRAIN, Term};
@@ -52,7 +54,7 @@ pub(crate) enum Error {
     #[error("cannot listen on {1} (proxy.{0}): {2}")]
     Listen(&'static str, SocketAddr, std::io::Error),
     #[error(transparent)]
-    Store(#[from] store::Error),
+    Store(#[from] state::Error),
     #[error(transparent)]
     Election(#[from] election::Error),
     #[error("the gate has stopped serving after a fault of its own")]
@@ -108,7 +110,8 @@ impl App {
         let back = server::listen(config.admin)
             .and_then(|socket| Server::new(socket, Capacity::OPERATORS))
             .map_err(|error| Error::Listen("admin", config.admin, error))?;
-        let (listen, admin) = (front.address(), back.address());
+        let listen = front.address();
+        let admin = back.address();
         if config.listen.port() != 0 && listen != config.listen {
             warn!(
                 "proxy.listen is {}, but the gate was handed a socket on {listen}, and uses that",
@@ -152,7 +155,10 @@ impl App {
     /// Finishes the calls in flight, and cuts each stream so that its framework subscribes again. For an upgrade,
     /// the port stays open for as long as the bequest lasts.
     pub(crate) async fn stop(mut self, is_upgrading: bool) -> Bequest {
-        let socket = self.socket.take().filter(|_| is_upgrading);
+        let mut socket = self.socket.take();
+        if !is_upgrading {
+            socket = None;
+        }
         self.shared.is_upgrading.store(is_upgrading, Ordering::Relaxed);
         self.shared.closing.cancel();
         _ = (&mut self.serving).await;
@@ -248,7 +254,8 @@ impl Shared {
     }
 
     async fn serve_connection(self: Arc<Self>, socket: Socket) {
-        let (addrs, tls) = (socket.connection.addrs, self.setup.lock().tls.clone());
+        let addrs = socket.connection.addrs;
+        let tls = self.setup.lock().tls.clone();
         if let Err(cause) = serve_connection(socket, tls, stack::stack(self.clone())).await {
             self.warnings.then(|| warn!(peer = %addrs.peer, "{cause}"));
             if let Some(term) = &self.serving_mode().term {

@@ -26,7 +26,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::policy::{Masters, Report};
+use crate::config::{Masters, Report};
 use client::Target;
 use commands::Named;
 

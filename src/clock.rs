@@ -3,7 +3,7 @@
 //! It runs on the monotonic clock. The wall clock is only one witness of where it should stand, beside the master
 //! and the agents, so a wrong reading of any one of them moves nothing.
 
-mod vote;
+pub(crate) mod vote;
 
 use std::fs;
 use std::sync::LazyLock;

@@ -1,30 +1,31 @@
-//! Every decision that the gate makes, with no socket, clock or encoding in sight.
+//! Every decision that the gate makes, with no socket, clock or encoding in blind_spots.
 //!
-//! Give each [`Input`] to [`Engine::handle`]. After each, carry out what [`Engine::poll_effect`] returns,
-//! and arrange for an [`Input::Timeout`] at [`Engine::poll_timeout`]. [`Engine::inspect`] only reads.
-//! `docs/architecture.md` lists the modules, and what each may change.
+//! Give each [`Input`] to [`Engine::handle`], and put what needs a reply through [`Engine::ask`]. After each, carry
+//! out what [`Engine::poll_effect`] returns, and arrange for an [`Input::Timeout`] at [`Engine::poll_timeout`].
+//! [`Engine::inspect`] only reads. `docs/architecture.md` lists the folders, one for each feature.
 
 mod accounting;
 mod calls;
-mod commands;
+mod demand;
 mod events;
+mod hoarding;
+mod holds;
 mod ids;
 mod input;
 mod inspect;
-mod keep_free;
 mod lifecycle;
-mod offers;
+pub(crate) mod offers;
 mod output;
-mod preemption;
+pub(crate) mod preemption;
+mod question;
 mod reason;
-mod reload;
-pub(crate) mod share;
-mod shares;
-mod state;
+#[cfg(test)]
+pub(crate) mod scenarios;
+pub(crate) mod shares;
+pub(crate) mod state;
 mod steering;
 mod stride;
 mod sync;
-mod tally;
 #[cfg(test)]
 mod tests;
 mod tuning;
@@ -33,31 +34,32 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub(crate) use ids::SessionId;
-pub(crate) use input::{
-    AdminCommand, CommandRefused, Input, NextCall, Outcome, Reply, SessionInput, Verdict,
-};
-pub(crate) use inspect::{
-    AgentStatus, BudgetStanding, Diagnosis, Excess, Finding, FrameworkStatus, GroupStatus, Inspector,
-};
+pub(crate) use input::{AdminCommand, CommandRefused, Input, NextCall, Outcome, SessionInput, Verdict};
+pub(crate) use inspect::AgentStatus;
+pub(crate) use inspect::BudgetStanding;
+pub(crate) use inspect::Excess;
+pub(crate) use inspect::{Diagnosis, Finding, FrameworkStatus, GroupStatus, Inspector};
 pub(crate) use output::{Decision, Effect, Wanted};
+pub(crate) use question::Question;
 pub(crate) use reason::Reason;
 pub(crate) use tuning::Tuning;
 
-use crate::model::{Offer, Request, StateRecord};
+use crate::model::{Offer, StateRecord};
 use crate::policy::Policy;
+use accounting::tally::Tally;
+use holds::keep_free::FreeRoom;
 use ids::FrameworkKey;
-use keep_free::FreeRoom;
-use preemption::Preemptor;
-use reload::PolicyRollout;
+use lifecycle::commands;
+use lifecycle::reload::PolicyRollout;
+use preemption::Reviews;
 use state::State;
 use steering::Steering;
 use sync::SnapshotSync;
-use tally::Tally;
 
 pub(crate) struct Engine {
     state: State,
     steering: Steering,
-    preemptor: Preemptor,
+    reviews: Reviews,
     free_room: FreeRoom,
     sync: SnapshotSync,
     rollout: PolicyRollout,
@@ -74,7 +76,7 @@ impl Engine {
         Self {
             steering: Steering::new(&state),
             state,
-            preemptor: Preemptor::new(now),
+            reviews: Reviews::new(now),
             free_room: FreeRoom::default(),
             sync: SnapshotSync::default(),
             rollout: PolicyRollout::default(),
@@ -83,15 +85,20 @@ impl Engine {
     }
 
     /// Does what has come due by `now`, and then takes the input.
-    pub(crate) fn handle(&mut self, now: Instant, input: Input) -> Reply {
+    pub(crate) fn handle(&mut self, now: Instant, input: Input) {
         // A step of pending work must stay short, so it leaves the timers to the next input.
         // After a freeze they would read meters as if nothing had been missed.
         if !matches!(input, Input::Work | Input::Thawed(_)) {
             self.handle_timeouts(now);
         }
-        let reply = self.take(input);
+        self.take(input);
         preemption::follow_up(&mut self.state, &self.steering);
-        reply
+    }
+
+    /// Does what has come due by `now`, and is then ready for one question.
+    pub(crate) fn ask(&mut self, now: Instant) -> Question<'_> {
+        self.handle_timeouts(now);
+        Question::new(&mut self.state, &self.steering, &mut self.rollout)
     }
 
     pub(crate) fn poll_effect(&mut self) -> Option<Effect> {
@@ -99,7 +106,7 @@ impl Engine {
     }
 
     pub(crate) fn poll_timeout(&self) -> Option<Instant> {
-        let review = self.preemptor.next_deadline(&self.state).filter(|_| !self.is_in_flux());
+        let review = if self.is_in_flux() { None } else { self.reviews.next_deadline(&self.state) };
         [self.state.next_deadline(), self.steering.next_deadline(&self.state), review]
             .into_iter()
             .flatten()
@@ -126,41 +133,35 @@ impl Engine {
         self.sync.is_pending() || self.rollout.is_pending()
     }
 
-    fn take(&mut self, input: Input) -> Reply {
-        let Self { state, steering, sync, rollout, .. } = self;
+    fn take(&mut self, input: Input) {
+        let Self { state, sync, rollout, .. } = self;
         match input {
             Input::Timeout => {}
             Input::Clock(time) => {
-                let (now, zone) = (state.now(), state.policy().sharing.time_zone.clone());
-                state.history_mut().calendar.set(now, time, &zone);
+                let now = state.now();
+                let zone = state.policy().sharing.time_zone.clone();
+                state.past_use_mut().calendar.set(now, time, &zone);
             }
             Input::Tally { with_checkpoint } => self.tally.start(state, with_checkpoint),
             Input::Thawed(since) => {
                 for key in state.keys() {
-                    state.meter_mut(key).lose_sight(since);
+                    state.edit(key).meter_mut().begin_unseen(since);
                 }
             }
             Input::Work => self.do_pending_work(),
-            Input::Subscribed(id, registration) => {
-                return Reply::Session(lifecycle::subscribe(state, &id, *registration));
-            }
             Input::Session(session, input) => {
                 if let Some(key) = state.framework_of(session) {
-                    return self.handle_session(key, input);
+                    self.handle_session(key, input);
                 }
             }
             Input::SnapshotRequested => sync.expect(state),
             Input::Snapshot(snapshot) => sync.receive(state, snapshot),
             Input::Policy(policy) => rollout.set_policy(state, *policy),
             Input::ModeSwitch(mode) => rollout.set_mode_switch(state, mode),
-            Input::Command(id, command) => {
-                return Reply::Command(commands::execute(state, steering, &id, command));
-            }
             Input::RestorePause(id, duration) => commands::pause(state, &id, duration),
             Input::Restore(_, StateRecord::Checkpoint(Some(last))) => accounting::restore(state, &last),
             Input::Restore(id, record) => lifecycle::restore(state, &id, &record),
         }
-        Reply::None
     }
 
     fn handle_timeouts(&mut self, now: Instant) {
@@ -172,7 +173,7 @@ impl Engine {
             self.handle_deadlines(key);
         }
         if !self.is_in_flux() {
-            self.preemptor.review_if_due(&mut self.state);
+            self.reviews.review_if_due(&mut self.state);
         }
     }
 
@@ -182,8 +183,8 @@ impl Engine {
         edit.advance_penalty_and_demand();
         commands::expire_pause(&mut edit);
         steering::send_deferred_revive(&mut edit);
-        steering::expire_holds(&mut edit);
-        offers::expire(&mut edit, steering);
+        holds::expire(&mut edit);
+        hoarding::expire(&mut edit, steering);
         preemption::expire(&mut edit, steering);
         drop(edit);
         if state[key].offers.held_back_until().is_some_and(|until| until <= state.now()) {
@@ -201,22 +202,10 @@ impl Engine {
         }
     }
 
-    fn handle_session(&mut self, key: FrameworkKey, input: SessionInput) -> Reply {
+    fn handle_session(&mut self, key: FrameworkKey, input: SessionInput) {
         let Self { state, steering, .. } = self;
         match input {
-            SessionInput::Offers(offers) => return self.handle_offers(key, offers),
-            SessionInput::Rescind(offer) => return Reply::Relay(events::on_rescind(state, key, &offer)),
-            SessionInput::InverseOffers(offers) => {
-                return Reply::RelayEach(events::on_inverse_offers(state, key, offers));
-            }
-            SessionInput::Request(request) => return self.handle_request(key, request),
-            SessionInput::NextCall => return Reply::Call(calls::next(state, steering, key)),
-            SessionInput::Kill(task) => {
-                return Reply::Answered(preemption::kill(state, steering, key, &task));
-            }
-            SessionInput::Reconcile(tasks) => {
-                return Reply::Answered(preemption::reconcile(state, key, &tasks));
-            }
+            SessionInput::Offers(offers) => self.handle_offers(key, offers),
             SessionInput::Ready => preemption::begin_session(&mut state.edit(key)),
             SessionInput::Update(update) => events::on_update(state, steering, key, &update),
             SessionInput::Failure(agent, executor) => {
@@ -224,16 +213,16 @@ impl Engine {
             }
             SessionInput::CallCompleted(outcome) => calls::complete(state, steering, key, outcome),
             SessionInput::Backlog(is_behind) => {
-                steering::note_backlog(&mut state.edit(key), steering, is_behind)
+                hoarding::note_backlog(&mut state.edit(key), steering, is_behind)
             }
             SessionInput::Closed => lifecycle::close(state, key),
         }
-        Reply::None
     }
 
-    fn handle_offers(&mut self, key: FrameworkKey, offers: Vec<Arc<Offer>>) -> Reply {
+    fn handle_offers(&mut self, key: FrameworkKey, offers: Vec<Arc<Offer>>) {
         let Self { state, steering, rollout, free_room, .. } = self;
-        let (mut edit, count) = (state.edit(key), offers.len());
+        let mut edit = state.edit(key);
+        let count = offers.len();
         offers::receive(&mut edit, offers);
         // A limit that is a percentage means nothing before the first agent is known.
         if edit.groups().total().is_zero() && !edit.agents().in_service().is_zero() {
@@ -246,18 +235,5 @@ impl Engine {
         offers::dispatch(&mut edit, steering);
         drop(edit);
         steering.note_offers(state, key, count);
-        Reply::None
-    }
-
-    fn handle_request(&mut self, key: FrameworkKey, request: Request) -> Reply {
-        let Self { state, steering, rollout, .. } = self;
-        // A group that is half filled would let too many tasks pass.
-        let launches = matches!(&request, Request::Respond(response) if !response.operations.is_empty());
-        let limits_tasks =
-            |state: &State| state[key].members().any(|member| state.headroom(member).most_tasks().is_some());
-        while launches && state.is_regrouping() && limits_tasks(state) {
-            rollout.step(state, steering);
-        }
-        Reply::Verdict(calls::request(state, steering, key, request))
     }
 }

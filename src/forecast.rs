@@ -4,7 +4,12 @@ mod ceilings;
 mod demand;
 mod html;
 mod measure;
+mod replay;
+mod sparing;
+#[cfg(test)]
+mod tests;
 mod traffic;
+mod workload;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -15,15 +20,17 @@ pub(crate) use html::page;
 pub(crate) use measure::Figures;
 
 use crate::api::NO_NAME;
-use crate::engine::share;
+use crate::config::{self, Masters, Report};
+use crate::engine::shares::measure::dominant;
 use crate::model::{Mode, Quantities};
 use crate::policy::units::show_seconds;
-use crate::policy::{self, GroupPath, Masters, Policy, Report};
-use crate::recording::file::{Header, Recording};
-use crate::sim::{TooLong, Workload, replay};
-use crate::text::counted;
+use crate::policy::{GroupPath, Policy};
+use crate::storage::recording::file::{Header, Recording};
+use crate::util::text::counted;
 use measure::{Party, measure};
+use replay::{TooLong, replay};
 use traffic::Traffic;
+use workload::Workload;
 
 /// As a part of the cluster. A replay that is further from what was recorded is not to be trusted.
 const MOST_ERROR: f64 = 0.05;
@@ -93,8 +100,9 @@ pub(crate) fn forecast(
     progress: &dyn Fn(f64),
 ) -> Result<Forecast, Error> {
     let Recording { header, spans } = recording;
-    let (mut current, switch) = (policy_in(&header)?, header.mode_switch.as_deref().and_then(Mode::named));
-    for (order, _) in header.overrides.iter().filter_map(|order| policy::read_order(order).ok()) {
+    let mut current = policy_in(&header)?;
+    let switch = header.mode_switch.as_deref().and_then(Mode::named);
+    for (order, _) in header.overrides.iter().filter_map(|order| config::read_order(order).ok()) {
         current.overrides.push(order.clone());
         proposed.overrides.push(order);
     }
@@ -106,7 +114,8 @@ pub(crate) fn forecast(
     }
     warnings.extend(doubts(&workload, &proposed));
 
-    let (parties, cluster) = (parties_of(&workload, &proposed), mean_cluster(&workload));
+    let parties = parties_of(&workload, &proposed);
+    let cluster = mean_cluster(&workload);
     let figures =
         |outcome, policy, switch| measure(&outcome, &parties, (&workload, &cluster), (policy, switch));
     let changed = figures(replay(&workload, &proposed, None, &|part| progress(part / 2.0))?, &proposed, None);
@@ -118,7 +127,7 @@ pub(crate) fn forecast(
         |(((party, recorded), current), proposed)| Row {
             name: party.name.clone(),
             id: party.id.clone(),
-            change: share::dominant(&proposed.mean, &cluster) - share::dominant(&current.mean, &cluster),
+            change: dominant(&proposed.mean, &cluster) - dominant(&current.mean, &cluster),
             recorded,
             current,
             proposed,
@@ -129,7 +138,7 @@ pub(crate) fn forecast(
     let (frameworks, groups): (Vec<Row>, Vec<Row>) = rows.into_iter().partition(|row| row.id.is_some());
 
     let error_of = |Row { recorded, current, .. }: &Row| {
-        share::dominant(
+        dominant(
             &(recorded.mean.clone() - &current.mean).max(&(current.mean.clone() - &recorded.mean)),
             &cluster,
         )
@@ -137,11 +146,15 @@ pub(crate) fn forecast(
     let worst =
         groups.iter().chain(&frameworks).max_by(|one, other| error_of(one).total_cmp(&error_of(other)));
     let replay_error = worst.map_or(0.0, error_of);
-    if let Some(worst) = worst.filter(|_| replay_error > MOST_ERROR) {
-        let (percent, name) = (replay_error * 100.0, &worst.name);
+    if replay_error > MOST_ERROR
+        && let Some(worst) = worst
+    {
+        let percent = replay_error * 100.0;
+        let name = &worst.name;
         warnings.insert(0, format!("Do not rely on this forecast: even under the policy in force, the replay is {percent:.1}% of the cluster away from what was recorded for {name:?}."));
     }
-    let (since, until) = (workload.start, workload.start + workload.seconds);
+    let since = workload.start;
+    let until = workload.start + workload.seconds;
     Ok(Forecast {
         since,
         until,
@@ -158,7 +171,7 @@ fn policy_in(header: &Header) -> Result<Policy, Report> {
     let Some(((main, text), included)) = header.files.split_first() else { return Ok(Policy::default()) };
     let included = included.iter().map(|(name, text)| (name.into(), Ok(text.clone().into_bytes())));
     let read =
-        policy::read_with_includes(Path::new(main), text.as_bytes(), Some(&Masters::default()), |_| {
+        config::read_with_includes(Path::new(main), text.as_bytes(), Some(&Masters::default()), |_| {
             Ok(included.collect())
         });
     Ok(read?.0.policy)
@@ -166,7 +179,8 @@ fn policy_in(header: &Header) -> Result<Policy, Report> {
 
 /// Each framework, and the groups that the proposed policy makes, so that all three columns are of the same frameworks.
 fn parties_of(workload: &Workload, proposed: &Policy) -> Vec<Party> {
-    let (mut groups, mut frameworks) = (BTreeMap::<GroupPath, Vec<usize>>::new(), Vec::new());
+    let mut groups = BTreeMap::<GroupPath, Vec<usize>>::new();
+    let mut frameworks = Vec::new();
     for (index, job) in workload.jobs.iter().enumerate() {
         let group = proposed.settings_for(&job.info).group_of(&job.info);
         for path in group.lineage().chain(Some(group.clone()).filter(|group| group.parent().is_none())) {

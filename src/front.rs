@@ -17,9 +17,9 @@ use tracing::{Instrument, debug_span, warn};
 pub(crate) use body::read_body;
 pub(crate) use layer::{around, see_through};
 
-use crate::replication::{self, Replication};
-use crate::server::{Connection, ConnectionAddrs, Inbound};
-use crate::throttle::Throttle;
+use crate::net::replication::{self, Replication};
+use crate::net::server::{Connection, ConnectionAddrs, Inbound};
+use crate::util::throttle::Throttle;
 use body::Budgets;
 use libprocess::LibprocessFront;
 use route::Route;
@@ -74,10 +74,12 @@ impl Front {
         let Some(replication) = &self.replication else { return reply::empty(StatusCode::NOT_FOUND) };
         let answer = async {
             replication.admit(request.headers()).await?;
-            let Some(v1) = self.v1.as_ref().filter(|_| request.uri().path() == replication::REFRESH) else {
-                return replication.answer(request).await;
-            };
-            Ok(replication.refresh_standbys(v1.gate().save_accounts()).await)
+            match &self.v1 {
+                Some(v1) if request.uri().path() == replication::REFRESH => {
+                    Ok(replication.refresh_standbys(v1.gate().accounts().save()).await)
+                }
+                _ => replication.answer(request).await,
+            }
         };
         match answer.await {
             Ok(body) => reply::whole(Response::new(body)),
@@ -117,7 +119,8 @@ pub(crate) fn trace<B>(
     routed: Routed<B>,
     inner: impl Inner<Routed<B>>,
 ) -> impl Future<Output = Result<Reply, CloseConnection>> {
-    let (peer, path) = (routed.connection.addrs.peer, routed.request.uri().path());
+    let peer = routed.connection.addrs.peer;
+    let path = routed.request.uri().path();
     let span = debug_span!("request", %peer, path);
     inner.oneshot(routed).instrument(span)
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
+use crate::config;
 use crate::model::{Cut, FrameworkId, Offer, OfferResponse, Request, Rewrite, View};
-use crate::policy;
 use crate::wire::call::{self, Call, Kind};
 use crate::wire::event::{self, Event};
 use crate::wire::libprocess::Pid;
@@ -30,7 +30,8 @@ pub(crate) fn check_call(encoding: Encoding, body: &[u8]) {
         );
     }
     let Some(before) = answer_in(encoding, body) else { return };
-    let (offers, refuse) = (vec!["other".into()], Duration::from_secs(3));
+    let offers = vec!["other".into()];
+    let refuse = Duration::from_secs(3);
     let cuts: Vec<Cut> = before.operations.iter().take(1).map(|_| Cut { operation: 0, task: None }).collect();
     let left = before.operations.len() - cuts.len();
     let rewritten =
@@ -67,7 +68,8 @@ pub(crate) fn check_event(encoding: Encoding, record: &[u8]) {
 
 /// A driver's message is translated or refused.
 pub(crate) fn check_driver(input: &[u8]) {
-    let (framework, pid) = ("id".into(), Pid::master(([127, 0, 0, 1], 1).into()));
+    let framework = "id".into();
+    let pid = Pid::master(([127, 0, 0, 1], 1).into());
     let body = Bytes::copy_from_slice(input);
     if let Ok((call, _)) = v0::to_v1(&body) {
         check_call(Encoding::Protobuf, &call);
@@ -112,7 +114,7 @@ pub fn run(name: &str, input: &[u8]) {
         }
         "driver" => check_driver(input),
         "config" => {
-            _ = policy::read(Path::new("fuzz.toml"), input, None).map_err(|report| report.to_string())
+            _ = config::read(Path::new("fuzz.toml"), input, None).map_err(|report| report.to_string())
         }
         _ => unreachable!("no fuzz target is called {name}"),
     }

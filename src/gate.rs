@@ -1,80 +1,67 @@
-//! Runs the engine: owns its lock and its timers, gives it inputs, and carries out its effects.
+//! Runs the engine in the real world: behind a lock, with timers, snapshots of the master and records that last.
 
-mod absent_agents;
 mod accounts;
+mod books;
 mod broadcasts;
 mod calls_ready;
 mod commands;
+mod engine_lock;
 mod failover;
 mod fuse;
-mod hidden;
-mod orders;
+pub(crate) mod observe;
 mod outbox;
-mod overrides;
-mod persist;
 mod poll_schedule;
+mod poller;
+mod records;
+mod restore;
 mod session;
-mod snapshot_reader;
-mod snapshots;
+mod timetable;
 
-use std::collections::{BTreeSet, HashMap};
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::{Notify, watch};
-use tokio::task::yield_now;
-use tokio::time::timeout_at;
+use parking_lot::Mutex;
 
-pub(crate) use absent_agents::REREGISTER_TIMEOUT;
 pub(crate) use failover::{Awaited, Failover};
 pub(crate) use outbox::{Ending, Item, SessionChannels};
+pub(crate) use poller::absent_agents::REREGISTER_TIMEOUT;
 pub(crate) use session::SessionHandle;
 
-use crate::election::Leadership;
-use crate::engine::{Effect, Engine, Input, Inspector, Reply, SessionId};
-use crate::fault::LastFault;
-use crate::master::Master;
-use crate::model::{FrameworkId, StateRecord};
-use crate::observe::Observers;
-use crate::policy::{FailoverConfig, Policy};
-use crate::recording::Recorder;
-use crate::store::Store;
-use crate::usage::{Event, UsageStore};
-use fuse::Fused;
-use snapshots::LastPoll;
+use crate::clock::unix_time;
+use crate::config::FailoverConfig;
+use crate::engine::Inspector;
+use crate::model::FrameworkId;
+use crate::net::election::Leadership;
+use crate::net::master::Master;
+use crate::policy::Policy;
+use crate::storage::recording::Recorder;
+use crate::storage::state::Store;
+use crate::storage::usage::UsageStore;
+use crate::util::fault::LastFault;
+use accounts::Accounts;
+use books::Books;
+use broadcasts::Broadcasts;
+use commands::Commands;
+use engine_lock::EngineLock;
+use observe::Observers;
+use poll_schedule::PollWishes;
+use poller::{Poller, PollerDeps};
+use records::Records;
+use timetable::Timetable;
 
-/// The timer runs at least this often, so that a longer gap shows that the process was frozen.
-const PULSE: Duration = Duration::from_millis(500);
-const FREEZE: Duration = Duration::from_secs(2);
-/// How long the engine's pending work may keep a call waiting.
-const WORK_SLICE: Duration = Duration::from_micros(200);
-
+/// It only puts its parts together. Each owns its fields, and holds the parts that it needs.
 pub(crate) struct Gate {
-    core: Mutex<Core>,
-    /// Taken before `core`, if both are.
-    timetable: Mutex<overrides::Timetable>,
-    failover: Failover,
+    engine: Arc<EngineLock>,
+    timetable: Timetable,
+    accounts: Accounts,
+    poller: Poller,
+    commands: Commands,
+    failover: Arc<Failover>,
+    records: Arc<Records>,
     observers: Arc<Observers>,
     master: Arc<Master>,
-    store: Arc<Store>,
-    usage: Arc<UsageStore>,
-    accounts: accounts::Accounts,
-    undated: Mutex<persist::Undated>,
-    /// The keys of the operators' orders that are in ZooKeeper.
-    shared_orders: Mutex<BTreeSet<u64>>,
-    started: Instant,
-    leadership: Option<Arc<Leadership>>,
-    fault: Arc<LastFault>,
-    timer_moved: Notify,
-    work_pending: Notify,
-    snapshot_wanted: Notify,
-    poll_schedule: Mutex<poll_schedule::PollSchedule>,
-    hidden: hidden::Hidden,
-    broadcasts: broadcasts::Broadcasts,
-    /// `None` until the master has first been asked for a snapshot, whatever came of it.
-    last_poll: watch::Sender<Option<LastPoll>>,
+    broadcasts: Broadcasts,
+    undated: Mutex<restore::Undated>,
 }
 
 pub(crate) struct GateDeps {
@@ -85,13 +72,6 @@ pub(crate) struct GateDeps {
     pub fault: Arc<LastFault>,
     /// `None` without an election.
     pub leadership: Option<Arc<Leadership>>,
-}
-
-/// What is under the lock.
-struct Core {
-    engine: Engine,
-    channels: HashMap<SessionId, Arc<SessionChannels>>,
-    timer_due: Instant,
 }
 
 /// What `/readyz` says.
@@ -107,39 +87,57 @@ pub(crate) struct Deposed;
 
 impl Gate {
     pub(crate) fn new(policy: Policy, failover: FailoverConfig, deps: GateDeps) -> Self {
-        let (GateDeps { master, store, usage, recorder, fault, leadership }, now) = (deps, Instant::now());
-        let (timetable, policy) = overrides::Timetable::new(&policy);
-        let engine = Engine::new(policy, now);
-        let core = Core { engine, channels: HashMap::new(), timer_due: now + PULSE };
-        Self {
-            core: core.into(),
-            timetable: timetable.into(),
-            failover: Failover::new(failover, store.clone()),
-            observers: Observers::new(store.clone(), recorder).into(),
-            master,
-            store,
-            usage,
-            accounts: accounts::Accounts::default(),
-            undated: Mutex::default(),
-            shared_orders: Mutex::default(),
-            started: now,
-            leadership,
+        let GateDeps { master, store, usage, recorder, fault, leadership } = deps;
+        let policy = policy.as_of(unix_time());
+        let observers = Arc::new(Observers::new(store.clone(), recorder));
+        let failover = Arc::new(Failover::new(failover, store.clone()));
+        let records = Arc::new(Records::new(store, leadership, observers.clone()));
+        let books = Arc::new(Books::new(records.clone(), observers.clone()));
+        let wishes = Arc::new(PollWishes::default());
+        let engine = EngineLock::new(
+            policy.clone(),
             fault,
-            timer_moved: Notify::new(),
-            work_pending: Notify::new(),
-            snapshot_wanted: Notify::new(),
-            poll_schedule: Mutex::default(),
-            hidden: hidden::Hidden::default(),
-            broadcasts: broadcasts::Broadcasts::default(),
-            last_poll: watch::Sender::new(None),
+            records.clone(),
+            books.clone(),
+            wishes.clone(),
+            observers.clone(),
+        );
+        let engine = Arc::new(engine);
+        let poller = PollerDeps {
+            master: master.clone(),
+            engine: engine.clone(),
+            wishes,
+            books: books.clone(),
+            failover: failover.clone(),
+            records: records.clone(),
+            observers: observers.clone(),
+        };
+        Self {
+            timetable: Timetable::new(
+                policy,
+                engine.clone(),
+                records.clone(),
+                books.clone(),
+                observers.clone(),
+            ),
+            accounts: Accounts::new(usage, engine.clone(), books, records.clone(), observers.clone()),
+            poller: Poller::new(poller),
+            commands: Commands::new(engine.clone(), records.clone(), observers.clone()),
+            engine,
+            failover,
+            records,
+            observers,
+            master,
+            broadcasts: Broadcasts::default(),
+            undated: Mutex::default(),
         }
     }
 
     pub(crate) async fn run(&self) -> Infallible {
         tokio::select! {
-            never = self.keep_time() => never,
-            never = self.keep_working() => never,
-            never = self.keep_timetable() => never,
+            never = self.engine.keep_time() => never,
+            never = self.engine.keep_working() => never,
+            never = self.timetable.run() => never,
             never = self.follow_cluster() => never,
             never = self.observers.run(&self.master) => never,
         }
@@ -150,8 +148,8 @@ impl Gate {
         self.master.leader().await;
         self.restore_dated();
         tokio::select! {
-            never = self.keep_accounts() => never,
-            never = self.poll_snapshots() => never,
+            never = self.accounts.run() => never,
+            never = self.poller.run() => never,
         }
     }
 
@@ -160,7 +158,7 @@ impl Gate {
     }
 
     pub(crate) fn store(&self) -> &Arc<Store> {
-        &self.store
+        self.records.store()
     }
 
     pub(crate) fn failover(&self) -> &Failover {
@@ -171,169 +169,77 @@ impl Gate {
         &self.observers
     }
 
+    pub(crate) fn timetable(&self) -> &Timetable {
+        &self.timetable
+    }
+
+    pub(crate) fn accounts(&self) -> &Accounts {
+        &self.accounts
+    }
+
+    pub(crate) fn poller(&self) -> &Poller {
+        &self.poller
+    }
+
+    pub(crate) fn commands(&self) -> &Commands {
+        &self.commands
+    }
+
+    pub(crate) fn records(&self) -> &Records {
+        &self.records
+    }
+
     /// Reads the engine, and then lets a waiting call go first.
     pub(crate) fn inspect<T>(&self, look: impl FnOnce(Inspector<'_>) -> T) -> T {
-        let core = self.core.lock();
-        let seen = look(core.engine.inspect());
-        MutexGuard::unlock_fair(core);
-        seen
+        self.engine.inspect(look)
     }
 
     /// Whether the gate has just been frozen, or has had to turn connections away.
     pub(crate) fn had_fault(&self) -> bool {
-        // After a freeze, the timer may not have had its turn yet.
-        self.handle(Input::Timeout);
-        self.fault.is_recent()
+        self.engine.had_fault()
+    }
+
+    /// Completes when the master can afford another call that it tells every agent of.
+    pub(crate) async fn pace_broadcast(&self) {
+        self.broadcasts.pace(self.inspect(|engine| engine.agent_count())).await;
     }
 
     pub(crate) fn health(&self) -> Health {
-        let (no_usage, has_limits) = (self.usage_trouble(), self.inspect(|engine| engine.has_limits()));
-        let obstacle = self.master.status().obstacle().or(no_usage.clone().filter(|_| has_limits));
-        let no_usage = no_usage.filter(|_| obstacle.is_none());
-        let unmirrored = self.leadership.as_ref().and_then(|leadership| leadership.mirror.trouble());
-        Health {
-            obstacle,
-            warnings: no_usage
-                .into_iter()
-                .chain(self.store.trouble())
-                .chain(self.usage.trouble())
-                .chain(self.observers.recorder.trouble())
-                .chain(unmirrored)
-                .chain(self.hidden.warnings())
-                .collect(),
+        let no_usage = self.poller.trouble();
+        let mut obstacle = self.master.status().obstacle();
+        if obstacle.is_none() && self.inspect(|engine| engine.has_limits()) {
+            obstacle.clone_from(&no_usage);
         }
+        let mut warnings = Vec::new();
+        if obstacle.is_none() {
+            warnings.extend(no_usage);
+        }
+        warnings.extend(self.store().trouble());
+        warnings.extend(self.accounts.trouble());
+        warnings.extend(self.observers.recorder.trouble());
+        warnings.extend(self.records.leadership().and_then(|leadership| leadership.mirror.trouble()));
+        warnings.extend(self.poller.hidden_from_gate());
+        Health { obstacle, warnings }
     }
 
     pub(crate) fn may_act(&self) -> bool {
-        self.leadership.as_ref().is_none_or(|leadership| leadership.is_held())
+        self.records.may_act()
     }
 
     pub(crate) fn ensure_active(&self) -> Result<(), Deposed> {
-        self.may_act().then_some(()).ok_or(Deposed)
+        if self.may_act() { Ok(()) } else { Err(Deposed) }
     }
 
     pub(crate) fn is_elected(&self) -> bool {
-        self.leadership.is_some()
+        self.records.leadership().is_some()
     }
 
     /// Whether the framework last subscribed at another gate of the election than `standby`, or than this one.
     pub(crate) fn has_moved(&self, framework: &FrameworkId, standby: Option<&str>) -> bool {
-        let Some(leadership) = &self.leadership else { return false };
+        let Some(leadership) = self.records.leadership() else { return false };
         leadership
             .mirror
             .served_by(framework)
             .is_some_and(|gate| gate != standby.unwrap_or(&leadership.address))
-    }
-
-    fn handle(&self, input: Input) -> Reply {
-        self.with_core(|core, now| core.engine.handle(now, input))
-    }
-
-    /// For an input together with what must happen under the same lock. Its effects reach the outboxes
-    /// before the lock is released, so that each framework sees them in the order in which they were decided.
-    fn with_core<T>(&self, input: impl FnOnce(&mut Core, Instant) -> T) -> T {
-        let mut core = Fused::lock(&self.core);
-        let now = Instant::now();
-        if now > core.timer_due + FREEZE {
-            self.fault.note();
-            self.note_lost_sight();
-            let frozen_since = core.timer_due;
-            core.engine.handle(now, Input::Thawed(frozen_since));
-        }
-        let had_work = core.engine.has_pending_work();
-        let result = input(&mut core, now);
-        if core.engine.has_pending_work() && !had_work {
-            self.work_pending.notify_one();
-        }
-        self.observers.metrics.engine_inputs.inc();
-        self.observers.metrics.engine_seconds.inc_by(now.elapsed().as_secs_f64());
-        self.carry_out(core);
-        result
-    }
-
-    fn carry_out(&self, mut core: Fused<'_, Core>) {
-        let mut decisions = Vec::new();
-        while let Some(effect) = core.engine.poll_effect() {
-            let push = |session, item| {
-                if let Some(channels) = core.channels.get(&session) {
-                    channels.events.push(item);
-                }
-            };
-            match effect {
-                Effect::Show(session, views) => push(session, Item::Offers(views)),
-                Effect::ShowTrial(session, offer) => push(session, Item::Trial(offer)),
-                Effect::TaskStaging(session, task, agent) => push(session, Item::TaskStaging(task, agent)),
-                Effect::Rescind(session, offer) => push(session, Item::Rescind(offer)),
-                Effect::TaskFailed(session, failure) => push(session, Item::TaskFailed(failure)),
-                Effect::OperationFailed(session, id, message) => {
-                    push(session, Item::OperationFailed(id, message))
-                }
-                Effect::CallReady(session) => {
-                    if let Some(channels) = core.channels.get(&session) {
-                        channels.calls_ready.set();
-                    }
-                }
-                Effect::SnapshotWanted(wanted) => self.want_snapshot(wanted),
-                Effect::Steered { cost } => {
-                    self.observers.metrics.steering_runs.inc();
-                    self.observers.metrics.steering_cost.inc_by(cost);
-                }
-                Effect::Persist(_, StateRecord::Checkpoint(Some(checkpoint))) => {
-                    self.seal(Arc::unwrap_or_clone(checkpoint))
-                }
-                Effect::Persist(framework, record) => self.persist(framework, record),
-                Effect::AccountOpened(account, time) => self.note_event(Event::AccountOpened(account, time)),
-                Effect::Marked(mark) => self.observers.recorder.note(mark, core.engine.inspect().time()),
-                Effect::Used(posting) => self.post(*posting),
-                Effect::Departed(id, departure, time) => {
-                    self.note_event(Event::Departed(id, departure, time))
-                }
-                Effect::Held(time) => self.observers.metrics.holds.observe(time.as_secs_f64()),
-                Effect::Decided(decision) => decisions.push(decision),
-            }
-        }
-        if core.engine.poll_timeout().is_some_and(|timeout| timeout < core.timer_due) {
-            self.timer_moved.notify_one();
-        }
-        drop(core);
-        for decision in &decisions {
-            self.observers.note_decision(decision);
-        }
-    }
-
-    /// Completes when the engine has taken in the last snapshot or policy. Calls go on meanwhile.
-    async fn finish_pending_work(&self) {
-        while self.work_a_little() {
-            yield_now().await;
-        }
-    }
-
-    /// Returns whether there is more. It is not counted as an input, since it is no event's doing.
-    fn work_a_little(&self) -> bool {
-        let (mut core, started) = (Fused::lock(&self.core), Instant::now());
-        while core.engine.has_pending_work() && started.elapsed() < WORK_SLICE {
-            core.engine.handle(started, Input::Work);
-        }
-        let has_more = core.engine.has_pending_work();
-        self.carry_out(core);
-        has_more
-    }
-
-    async fn keep_working(&self) -> Infallible {
-        loop {
-            self.work_pending.notified().await;
-            self.finish_pending_work().await;
-        }
-    }
-
-    async fn keep_time(&self) -> Infallible {
-        loop {
-            let due = self.with_core(|core, now| {
-                core.engine.handle(now, Input::Timeout);
-                core.timer_due = core.engine.poll_timeout().map_or(now + PULSE, |due| due.min(now + PULSE));
-                core.timer_due
-            });
-            _ = timeout_at(due.into(), self.timer_moved.notified()).await;
-        }
     }
 }

@@ -7,37 +7,22 @@ mod admin;
 mod api;
 mod app;
 mod cli;
-mod clock;
-mod commit;
-mod election;
+pub(crate) mod clock;
+mod config;
+mod demo;
 mod engine;
-mod fault;
 mod forecast;
 mod front;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzz;
 mod gate;
-mod logging;
-mod master;
 mod model;
-mod observe;
-mod offload;
-mod peers;
+mod net;
 mod policy;
-mod recording;
-mod replication;
-#[cfg(test)]
-mod seeded;
-mod server;
 mod sim;
-mod small_file;
-mod sqlite;
-mod store;
-mod text;
-mod throttle;
-mod tls;
-mod usage;
+mod storage;
+mod util;
 mod wire;
 
-pub use cli::main;
+pub use crate::cli::main;

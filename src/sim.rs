@@ -1,19 +1,11 @@
-//! A simulated Mesos cluster with scripted frameworks, for forecasts, the demo and the tests.
+//! A model of the Mesos master, and scripted frameworks, with no sockets. Forecasts, the demo and the engine's
+//! scenarios run on it.
 
-mod calls;
-mod client;
-mod cluster;
-mod encode;
-mod front;
-mod job;
-mod replay;
+pub(crate) mod cluster;
+pub(crate) mod driver;
+pub(crate) mod front;
+pub(crate) mod job;
+pub(crate) mod rationing;
 mod spent;
-#[cfg(test)]
-mod tests;
-mod workload;
 
-pub(crate) use client::Runner;
-pub(crate) use front::SimulatedMaster;
 pub(crate) use job::{Job, Otherwise};
-pub(crate) use replay::{TooLong, replay};
-pub(crate) use workload::{Outcome, PlannedAgent, PlannedJob, Ran, Waited, Work, Workload};

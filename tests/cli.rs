@@ -34,7 +34,8 @@ struct Gate {
 
 impl Gate {
     fn start() -> Self {
-        let (folder, master) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+        let folder = tempfile::tempdir().unwrap();
+        let master = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = master.local_addr().unwrap();
         std::thread::spawn(move || master.incoming().for_each(drop));
         let head = format!(
@@ -48,7 +49,8 @@ impl Gate {
             .stderr(Stdio::piped())
             .spawn()
             .unwrap();
-        let (lines, (sender, log)) = (BufReader::new(process.stderr.take().unwrap()).lines(), channel());
+        let lines = BufReader::new(process.stderr.take().unwrap()).lines();
+        let (sender, log) = channel();
         std::thread::spawn(move || {
             lines.map_while(Result::ok).try_for_each(|line| sender.send(serde_json::from_str(&line).unwrap()))
         });
@@ -84,7 +86,8 @@ impl Drop for Gate {
 }
 
 fn get(address: &Value, path: &str) -> String {
-    let (mut stream, mut response) = (TcpStream::connect(address.as_str().unwrap()).unwrap(), String::new());
+    let mut stream = TcpStream::connect(address.as_str().unwrap()).unwrap();
+    let mut response = String::new();
     write!(stream, "GET {path} HTTP/1.1\r\nConnection: close\r\n\r\n").unwrap();
     stream.read_to_string(&mut response).unwrap();
     response
@@ -145,7 +148,8 @@ fn state_is_kept_by_default_apart_for_each_address() {
     gate.logs("keeping state");
     assert!(gate.path("offergate/127.0.0.1_0/offergate.sqlite").exists());
 
-    let (home, systemd) = (tempfile::tempdir().unwrap(), gate.path("systemd"));
+    let home = tempfile::tempdir().unwrap();
+    let systemd = gate.path("systemd");
     let dry_run = || {
         let mut command = offergate(&["run", "--dry-run", "--master", "m1:5050"]);
         command.env("HOME", home.path()).env_remove("XDG_STATE_HOME");
@@ -173,7 +177,9 @@ fn status_shows_warnings_and_what_takes_a_restart() {
 #[test]
 fn a_save_applies_in_place_by_rename_by_symlink_and_on_sighup() {
     let gate = Gate::start();
-    let (file, staged, link) = (gate.path("gate.toml"), gate.path("staged"), gate.path("link"));
+    let file = gate.path("gate.toml");
+    let staged = gate.path("staged");
+    let link = gate.path("link");
     gate.logs("serving");
     gate.write(&file, 1);
     assert_eq!(gate.logs("reloaded the config")["rules"], 1);

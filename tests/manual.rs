@@ -25,8 +25,10 @@ fn anchor(heading: &str) -> String {
 
 #[test]
 fn each_config_example_passes_the_check() {
-    let (folder, example) = (tempfile::tempdir().unwrap(), Regex::new("(?s)```toml\n(.*?)```").unwrap());
-    let (file, mut count) = (folder.path().join("example.toml"), 0);
+    let folder = tempfile::tempdir().unwrap();
+    let example = Regex::new("(?s)```toml\n(.*?)```").unwrap();
+    let file = folder.path().join("example.toml");
+    let mut count = 0;
     for (page, text) in pages() {
         for found in example.captures_iter(&text) {
             fs::write(&file, &found[1]).unwrap();
@@ -47,7 +49,8 @@ fn each_config_example_passes_the_check() {
 
 #[test]
 fn each_link_leads_to_a_file_and_a_heading() {
-    let (link, mut broken) = (Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap(), Vec::new());
+    let link = Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap();
+    let mut broken = Vec::new();
     for (page, text) in pages() {
         for found in link.captures_iter(&text) {
             let target = if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };

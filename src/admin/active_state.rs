@@ -42,17 +42,18 @@ impl ActiveState {
     /// The rows of the frameworks with the names that `is_wanted` picks, in order of name.
     pub(super) fn rows(&self, overview: &Overview, is_wanted: impl Fn(&str) -> bool) -> Vec<api::Framework> {
         self.parent_tasks.find_links(overview);
-        let (measured, mut namesakes) =
-            (self.gate.observers().agent_usage.totals(), BTreeMap::<&str, Vec<usize>>::new());
+        let measured = self.gate.observers().agent_usage.totals();
+        let mut namesakes = BTreeMap::<&str, Vec<usize>>::new();
         for (index, status) in overview.statuses.iter().enumerate().filter(|(_, s)| is_wanted(&s.info.name)) {
             namesakes.entry(&status.info.name).or_default().push(index);
         }
         let mut rows = Vec::new();
         for indexes in namesakes.values() {
-            let all_traits =
-                indexes.iter().filter(|_| indexes.len() > 1).map(|index| &overview.statuses[*index]).map(
-                    |status| traits(self.gate.observers(), status, self.parent_tasks.parent(&status.id)),
-                );
+            let has_namesakes = indexes.len() > 1;
+            let to_tell_apart = if has_namesakes { indexes.as_slice() } else { &[] };
+            let statuses = to_tell_apart.iter().map(|index| &overview.statuses[*index]);
+            let all_traits = statuses
+                .map(|status| traits(self.gate.observers(), status, self.parent_tasks.parent(&status.id)));
             let mut distinctions = distinguish(&Vec::from_iter(all_traits)).into_iter();
             rows.extend(indexes.iter().map(|index| api::Framework {
                 distinction: distinctions.next().flatten(),
@@ -75,7 +76,8 @@ impl ActiveState {
     }
 
     fn sample(&self) {
-        let (began, overview) = (Instant::now(), self.overview());
+        let began = Instant::now();
+        let overview = self.overview();
         self.history.lock().add(&overview);
         self.gate.observers().registrations.retain(began, |id| overview.index_of(id).is_some());
         self.parent_tasks.forget_gone(&overview);

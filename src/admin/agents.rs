@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use axum::extract::State;
 use axum::response::Response;
 
+use super::active_state::ActiveState;
 use super::amounts::amounts;
-use super::{ActiveState, Admin, Parameters, Refusal, Result, json, rule_at};
+use super::{Admin, Parameters, Refusal, Result, json, rule_at};
 use crate::api::{Agent, AgentsQuery, Earmark, Tenant};
 use crate::engine::AgentStatus;
+use crate::gate::observe::Site;
 use crate::model::{AgentCondition, AgentId, FrameworkId, IndexSet, Quantities, Resource};
-use crate::observe::Site;
 
 const USUAL_PAGE: usize = 100;
 const LARGEST_PAGE: usize = 10_000;
@@ -28,7 +29,8 @@ pub(super) async fn list(State(admin): State<Admin>, query: Parameters<AgentsQue
     }
     admin
         .work(move |admin| {
-            let (active, file) = (admin.active()?, admin.node.config.lock().file.clone());
+            let active = admin.active()?;
+            let file = admin.node.config.lock().file.clone();
             let directory = active.gate.observers().directory();
             let in_state = directory
                 .agents()
@@ -64,8 +66,8 @@ fn matching<'a>(mut sites: Vec<&'a Site>, search: &str) -> Vec<&'a Site> {
 
 impl ActiveState {
     fn agent_rows(&self, sites: &[&Site], file: Option<&str>) -> Vec<Agent> {
-        let (overview, ids) =
-            (self.overview(), IndexSet::from_iter(sites.iter().map(|site| site.agent.clone())));
+        let overview = self.overview();
+        let ids = IndexSet::from_iter(sites.iter().map(|site| site.agent.clone()));
         let mut offers = BTreeMap::<AgentId, Parts>::new();
         for holder in overview.statuses.iter().filter(|status| status.offers > 0) {
             for (agent, amounts) in self.gate.inspect(|engine| engine.offered_on(&holder.id, &ids)) {
@@ -75,8 +77,8 @@ impl ActiveState {
         let rows = sites.iter().map(|site| {
             let AgentStatus { used, earmark, kept_free } =
                 self.gate.inspect(|engine| engine.agent(&site.agent));
-            let (offered, rule) =
-                (offers.remove(&site.agent).unwrap_or_default(), overview.policy.agent_rule(&site.host));
+            let offered = offers.remove(&site.agent).unwrap_or_default();
+            let rule = overview.policy.agent_rule(&site.host);
             let sum = |parts: &Parts| parts.values().fold(Quantities::default(), |sum, part| sum + part);
             let part = |parts: &Parts, id| parts.get(id).map(amounts).unwrap_or_default();
             let tenants = used.keys().chain(offered.keys().filter(|id| !used.contains_key(id)));

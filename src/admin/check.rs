@@ -17,11 +17,12 @@ use super::overview::Overview;
 use super::{Admin, Refusal, Result, json, parse};
 use crate::api::{Change, CheckBody, Checked, ConfigFile};
 use crate::clock::unix_time;
+use crate::config::{self, Masters, Report};
 use crate::model::FrameworkInfo;
-use crate::policy::{self, Masters, Policy, Report};
-use crate::small_file;
-use crate::text::clip;
-use crate::usage::FrameworkRecord;
+use crate::policy::Policy;
+use crate::storage::usage::FrameworkRecord;
+use crate::util::small_file;
+use crate::util::text::clip;
 
 /// A rule for a nightly job is not idle because it is day.
 const MOST_FINISHED: usize = 5_000;
@@ -47,10 +48,10 @@ pub(super) async fn files(State(admin): State<Admin>, body: Body) -> Result<Resp
 
 impl Admin {
     fn check(&self, CheckBody { files, at }: CheckBody) -> Result<Checked> {
-        if files.len() > 1 + policy::MOST_INCLUDED {
+        if files.len() > 1 + config::MOST_INCLUDED {
             return Err(Refusal::bad_request(format!(
                 "a config may include at most {} files",
-                policy::MOST_INCLUDED
+                config::MOST_INCLUDED
             )));
         }
         let mut files = files.into_iter().map(|ConfigFile { name, base64 }| {
@@ -63,7 +64,7 @@ impl Admin {
             return Err(Refusal::bad_request("the first file is missing"));
         };
         let read =
-            policy::read_with_includes(&main, &bytes, Some(&Masters::default()), |_| Ok(files.collect()));
+            config::read_with_includes(&main, &bytes, Some(&Masters::default()), |_| Ok(files.collect()));
         let active = self.active()?;
         let policy = read.map_err(Refusal::bad_request)?.0.policy;
         let overview = active.overview();
@@ -74,9 +75,12 @@ impl Admin {
         let frameworks = Vec::from_iter(present.chain(finished.into_iter().map(info_of)));
         let hosts = Vec::from_iter(directory.agents().map(|site| &site.host));
         let mut report = Report::new(&main);
-        policy::check_against_cluster(&policy, (&frameworks, &hosts, &overview.total), &mut report);
+        config::check_against_cluster(&policy, (&frameworks, &hosts, &overview.total), &mut report);
         Ok(Checked {
-            changes: changes(&overview, &active.gate.policy_from(policy, at.unwrap_or_else(unix_time))),
+            changes: changes(
+                &overview,
+                &active.gate.timetable().policy_from(policy, at.unwrap_or_else(unix_time)),
+            ),
             warnings: report.lines().collect(),
             total: amounts(&overview.total),
         })

@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use super::active_state::ActiveState;
 use super::amounts::amounts;
 use super::overview::{Overview, SUBSCRIBING, newcomer_id};
-use super::{ActiveState, Result, overrides, rule_at};
+use super::{Result, overrides, rule_at};
 use crate::api::{self, Explanation, Step};
 use crate::clock::unix_time_of;
 use crate::engine::{Diagnosis, Finding, FrameworkStatus};
+use crate::gate::observe::{Pending, RegistrationStep, Timeline};
 use crate::model::{FrameworkId, Process, secrets};
-use crate::observe::{Pending, RegistrationStep, Timeline};
 
 const MOST_PROCESSES: usize = 5_000;
 const MOST_COMMANDS: usize = 200;
@@ -88,7 +89,9 @@ impl ActiveState {
                 rule.file.as_ref().map(|file| format!(" at {file}:{},", rule.line)).unwrap_or_default();
             format!("Its rule is the one{place} for frameworks where {}.", rule.matches)
         });
-        explanation.explanation.extend((explanation.framework.reason != "bypassing").then_some(sentence));
+        if explanation.framework.reason != "bypassing" {
+            explanation.explanation.push(sentence);
+        }
         explanation.rule = rule;
     }
 
@@ -122,15 +125,16 @@ impl ActiveState {
     fn commands(&self, id: &FrameworkId) -> Vec<api::Command> {
         let mut launches = self.gate.observers().task_commands.of(id, MOST_PROCESSES);
         launches.sort_by(|(_, a), (_, b)| b.time.total_cmp(&a.time));
-        let (mut commands, mut places) = (Vec::new(), BTreeMap::new());
+        let mut commands = Vec::new();
+        let mut places = BTreeMap::new();
         for (process, launched) in &launches {
             let (kind, id) = match process {
                 Process::Task(task) => ("task", task.text()),
                 Process::Executor(_, executor) => ("executor", executor.text()),
             };
             let place = *places.entry((kind, &launched.command.line)).or_insert_with(|| {
-                let (command, environment) =
-                    (launched.command.line.clone(), launched.command.environment.iter().cloned().collect());
+                let command = launched.command.line.clone();
+                let environment = launched.command.environment.iter().cloned().collect();
                 let labels = launched.command.labels.iter().cloned().collect();
                 commands.push(api::Command { kind: kind.into(), id, count: 0, command, environment, labels });
                 commands.len() - 1

@@ -10,7 +10,7 @@ use super::{Admin, Result};
 use crate::api::{self, Explanation, Finished};
 use crate::model::{Departure, Name, Oversight, ResourceTime};
 use crate::policy::units::{show_resource_time, show_seconds, show_time};
-use crate::usage::FrameworkRecord;
+use crate::storage::usage::FrameworkRecord;
 
 const FINISHED: &str = "finished";
 const MOST_LISTED: usize = 100_000;
@@ -86,7 +86,8 @@ fn describe(
         Some(Departure::Unlisted) => "The master removed it while it was not subscribed through this gate.",
         None => "No gate saw it end.",
     };
-    let (since, until) = (show_time(*first_seen, zone), show_time(*last_seen, zone));
+    let since = show_time(*first_seen, zone);
+    let until = show_time(*last_seen, zone);
     let mut sentences = vec![
         format!("It ran from {since} to {until}, for {}. {ending}", length(last_seen - first_seen)),
         format!(

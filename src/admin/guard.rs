@@ -14,7 +14,7 @@ use axum::response::{IntoResponse, Response};
 use subtle::ConstantTimeEq;
 
 use super::{Admin, Refusal};
-use crate::policy::Permission;
+use crate::config::Permission;
 
 /// Who gives an order to a gate that has no tokens.
 const ANONYMOUS: &str = "anonymous";
@@ -33,7 +33,8 @@ pub(crate) struct Token {
 pub(super) struct Actor(pub String);
 
 pub(super) async fn admit(State(admin): State<Admin>, mut request: Request, next: Next) -> Response {
-    let (headers, tokens) = (request.headers(), admin.node.tokens.lock().clone());
+    let headers = request.headers();
+    let tokens = admin.node.tokens.lock().clone();
     let forbidden = |cause: &str| Refusal::new(StatusCode::FORBIDDEN, cause).into_response();
     let is_order = !request.method().is_safe() && request.uri().path() != CHECK;
     match tokens.iter().find(|token| bears(headers, &token.secret)) {

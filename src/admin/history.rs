@@ -27,7 +27,8 @@ impl History {
 
     /// Forgets whatever is not in `overview`.
     pub(super) fn add(&mut self, overview: &Overview) {
-        let (time, mut before) = (unix_time().round(), std::mem::take(&mut self.0));
+        let time = unix_time().round();
+        let mut before = std::mem::take(&mut self.0);
         let mut add =
             |subject, used: &Quantities, offered: &Quantities, limits: &Quantities, fair_share: f64| {
                 let cap = overview.cap(limits, used);

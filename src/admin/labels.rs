@@ -5,8 +5,8 @@ use std::ops::Bound::{Excluded, Unbounded};
 
 use crate::api::Parent;
 use crate::engine::FrameworkStatus;
+use crate::gate::observe::Observers;
 use crate::model::{Command, secrets};
-use crate::observe::Observers;
 
 const MOST_WORDS: usize = 2;
 const LONGEST_WORD: usize = 40;
@@ -49,8 +49,11 @@ pub(super) fn traits(observers: &Observers, status: &FrameworkStatus, parent: Op
 
 /// A flag and its value are one word.
 fn words(line: &str) -> Vec<String> {
-    let (mut rest, mut words) = (line.split_whitespace().peekable(), Vec::new());
-    while let Some(word) = rest.next().filter(|_| words.len() < MOST_TRAITS) {
+    let mut rest = line.split_whitespace().peekable();
+    let mut words = Vec::new();
+    while words.len() < MOST_TRAITS
+        && let Some(word) = rest.next()
+    {
         let value =
             rest.next_if(|next| word.starts_with('-') && !word.contains('=') && !next.starts_with('-'));
         words.push(value.map_or(word.into(), |value| format!("{word} {value}")));
@@ -96,7 +99,8 @@ fn shorten(word: &str, all: &BTreeMap<&str, usize>) -> String {
         .unwrap_or(0)
         .saturating_sub(LONGEST_WORD / 2)
         .min(word.len().saturating_sub(LONGEST_WORD));
-    let (start, end) = (word.floor_char_boundary(start), word.floor_char_boundary(start + LONGEST_WORD));
+    let end = word.floor_char_boundary(start + LONGEST_WORD);
+    let start = word.floor_char_boundary(start);
     let dots = |is_cut| if is_cut { "…" } else { "" };
     format!("{}{}{}", dots(start > 0), &word[start..end], dots(end < word.len()))
 }

@@ -4,16 +4,17 @@ use axum::extract::State;
 use axum::response::Response;
 
 use super::{Admin, Parameters, Refusal, Result, json};
-use crate::api::{Entry, LogQuery};
+use crate::api::LogQuery;
 use crate::engine::Reason;
+use crate::model::Entry;
 
 const USUAL_LIMIT: usize = 100;
 
 pub(super) async fn entries(State(admin): State<Admin>, query: Parameters<LogQuery>) -> Result<Response> {
     let LogQuery { framework, reason, since, until, after, search, offset, limit } =
         query.map_err(Refusal::bad_request)?.0;
-    let (framework, reason) =
-        (framework.filter(|text| !text.is_empty()), reason.filter(|text| !text.is_empty()));
+    let framework = framework.filter(|text| !text.is_empty());
+    let reason = reason.filter(|text| !text.is_empty());
     if let Some(unknown) = reason.as_ref().filter(|reason| Reason::named(reason).is_none()) {
         let known = Vec::from_iter(Reason::ALL.iter().map(|reason| reason.as_str())).join(", ");
         return Err(Refusal::bad_request(format!("{unknown:?} is not a reason; use one of {known}")));

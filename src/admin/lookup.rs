@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 
+use super::active_state::ActiveState;
 use super::overview::{Overview, newcomer_id};
-use super::{ActiveState, Refusal, Result};
-use crate::api::{self, Entry, Failure};
-use crate::model::FrameworkId;
+use super::{Refusal, Result};
+use crate::api::{self, Failure};
+use crate::model::{Entry, FrameworkId};
 
 /// An id and a name.
 type Known = (String, String);

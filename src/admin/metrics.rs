@@ -14,12 +14,13 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::registry::Registry;
 
+use super::active_state::ActiveState;
 use super::overview::Overview;
-use super::{ActiveState, Admin, Refusal, Result};
+use super::{Admin, Refusal, Result};
 use crate::api::SWITCH_OFF;
 use crate::engine::{FrameworkStatus, Reason};
-use crate::logging;
 use crate::model::{Mode, Name, Quantities};
+use crate::util::logging;
 use counters::GroupCounters;
 use label::{Labels, label};
 
@@ -35,8 +36,9 @@ struct Gauges(Vec<(&'static str, &'static str, Samples)>);
 
 pub(super) async fn scrape(State(admin): State<Admin>) -> Result<Response> {
     let body = admin.work_in(&admin.node.lanes.monitoring, |admin| {
-        let (mut registry, mut gauges, mut body) =
-            (Registry::with_prefix("offergate"), Gauges::default(), String::new());
+        let mut registry = Registry::with_prefix("offergate");
+        let mut gauges = Gauges::default();
+        let mut body = String::new();
         registry.register("config_reloads", "Saves of the config, by result", admin.node.reloads.clone());
         registry.register(
             "log_lines_dropped",

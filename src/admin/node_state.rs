@@ -10,18 +10,19 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use tracing::warn;
 
-use super::Token;
+use super::guard::Token;
 use super::lane::Lanes;
 use crate::api::ConfigStatus;
-use crate::election::Election;
-use crate::master::Master;
+use crate::config::RecordingConfig;
 use crate::model::Mode;
-use crate::peers::PeerAccess;
-use crate::policy::{Policy, RecordingConfig};
-use crate::recording::Recorder;
-use crate::replication::Replication;
-use crate::store::Store;
-use crate::usage::UsageStore;
+use crate::net::election::Election;
+use crate::net::master::Master;
+use crate::net::peers::PeerAccess;
+use crate::net::replication::Replication;
+use crate::policy::Policy;
+use crate::storage::recording::Recorder;
+use crate::storage::state::Store;
+use crate::storage::usage::UsageStore;
 
 pub(crate) struct NodeState {
     pub master: Arc<Master>,

@@ -17,8 +17,8 @@ use crate::policy::{GroupPath, Override, Policy, coming_moment};
 const LARGEST_ORDER: usize = 2000;
 
 pub(super) async fn list(State(admin): State<Admin>) -> Result<Response> {
-    let (policy, file) =
-        (admin.active()?.gate.inspect(|engine| engine.policy()), admin.node.config.lock().file.clone());
+    let policy = admin.active()?.gate.inspect(|engine| engine.policy());
+    let file = admin.node.config.lock().file.clone();
     json(&Vec::from_iter(policy.overrides.iter().map(|one| row(one, &policy, file.as_deref()))))
 }
 
@@ -34,7 +34,8 @@ pub(super) async fn add(
     }
     let OverrideBody { group, limits, guarantees, weight, keep_free, seconds, from, until, note } =
         parse(&body)?;
-    let (gate, now) = (admin.active()?.gate.clone(), unix_time());
+    let gate = admin.active()?.gate.clone();
+    let now = unix_time();
     let zone = gate.inspect(|engine| engine.policy()).sharing.time_zone.clone();
     let moment = |text: &str, after: f64| coming_moment(text, after, &zone).map_err(Refusal::bad_request);
     let from = from.map_or(Ok(now), |from| moment(&from, now))?;
@@ -65,7 +66,7 @@ pub(super) async fn add(
         note,
         actor,
     };
-    let (id, message, warnings) = gate.add_override(order).await.map_err(Refusal::bad_request)?;
+    let (id, message, warnings) = gate.timetable().add_override(order).await.map_err(Refusal::bad_request)?;
     let warning = warnings.into_iter().chain(admin.unsaved()).reduce(|all, next| format!("{all}; {next}"));
     json(&Done { id: Some(id.to_string()), message, warning })
 }
@@ -81,13 +82,14 @@ pub(super) async fn cancel(
             format!("no override that was given by command has the id {id:?}"),
         )
     };
-    let cancelled = admin.active()?.gate.cancel_override(id.parse().map_err(|_| unknown())?, &actor).await;
+    let cancelled =
+        admin.active()?.gate.timetable().cancel_override(id.parse().map_err(|_| unknown())?, &actor).await;
     json(&Done { message: cancelled.ok_or_else(unknown)?, id: Some(id), warning: None })
 }
 
 pub(super) fn row(one: &Override, policy: &Policy, file: Option<&str>) -> api::Override {
-    let (zone, (id, actor)) =
-        (&policy.sharing.time_zone, one.order.as_ref().map(|order| (order.id, order.actor.clone())).unzip());
+    let zone = &policy.sharing.time_zone;
+    let (id, actor) = one.order.as_ref().map(|order| (order.id, order.actor.clone())).unzip();
     let end = one.schedule.end_after(unix_time(), zone);
     api::Override {
         id,

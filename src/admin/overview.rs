@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use super::amounts::{amounts, resource_seconds};
 use crate::api;
-use crate::engine::share;
+use crate::engine::shares::measure;
 use crate::engine::{BudgetStanding, FrameworkStatus, GroupStatus, Reason};
 use crate::gate::Gate;
+use crate::gate::observe::Pending;
 use crate::model::{FrameworkId, Quantities};
-use crate::observe::Pending;
 use crate::policy::{GroupPath, Policy};
 
 pub(super) const SUBSCRIBING: &str = "subscribing";
@@ -83,11 +83,11 @@ impl Overview {
     }
 
     pub(super) fn share(&self, amounts: &Quantities) -> f64 {
-        share::dominant(amounts, &self.total)
+        measure::dominant(amounts, &self.total)
     }
 
     pub(super) fn cap(&self, limits: &Quantities, used: &Quantities) -> Option<f64> {
-        share::cap(limits, used, &self.total)
+        measure::cap(limits, used, &self.total)
     }
 
     /// How many frameworks there are for each reason.
@@ -182,7 +182,7 @@ impl Overview {
     fn work_out_fair_shares(&mut self, gate: &Gate) {
         let due = gate.inspect(|engine| engine.fair_shares()).finish();
         let share =
-            |amounts: Option<&Quantities>| amounts.map_or(0.0, |due| share::dominant(due, &self.total));
+            |amounts: Option<&Quantities>| amounts.map_or(0.0, |due| measure::dominant(due, &self.total));
         self.fair_shares = self.statuses.iter().map(|status| share(due.frameworks.get(&status.id))).collect();
         for group in &mut self.groups {
             group.row.fair_share = share(due.groups.get(&group.settings.path));

@@ -10,8 +10,8 @@ use crate::api::Parent;
 use crate::clock::unix_time_of;
 use crate::engine::FrameworkStatus;
 use crate::gate::Gate;
+use crate::gate::observe::Directory;
 use crate::model::{FrameworkId, Process, TaskId};
-use crate::observe::Directory;
 
 /// How many of a host's latest tasks are looked at.
 const MOST_CANDIDATES: usize = 16;
@@ -102,8 +102,11 @@ impl ParentTasks {
     fn tasks_on(&self, directory: &Directory, hosts: &[Vec<String>]) -> HashMap<String, Vec<Candidate>> {
         let mut tasks: HashMap<String, Vec<Candidate>> =
             hosts.iter().flatten().map(|host| (host.clone(), Vec::new())).collect();
+        if tasks.is_empty() {
+            return tasks;
+        }
         let mut names = HashMap::<_, Vec<String>>::new();
-        for site in directory.busy.iter().filter(|_| !tasks.is_empty()) {
+        for site in &directory.busy {
             let own = site
                 .address
                 .map(|address| address.ip().to_string())

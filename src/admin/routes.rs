@@ -18,7 +18,7 @@ use crate::api::{
 use crate::engine::AdminCommand;
 use crate::model::Mode;
 use crate::policy::units::NEVER;
-use crate::recording::file::Header;
+use crate::storage::recording::file::Header;
 
 pub(super) async fn status(State(admin): State<Admin>) -> Result<Response> {
     admin.work_in(&admin.node.lanes.monitoring, |admin| json(&admin.status())).await
@@ -46,8 +46,8 @@ pub(super) async fn frameworks(
 pub(super) async fn groups(State(admin): State<Admin>) -> Result<Response> {
     admin
         .work(|admin| {
-            let (Overview { groups, policy, .. }, file) =
-                (admin.active()?.overview(), admin.node.config.lock().file.clone());
+            let Overview { groups, policy, .. } = admin.active()?.overview();
+            let file = admin.node.config.lock().file.clone();
             let rows = groups.into_iter().map(|group| {
                 let in_force = policy.overrides_of(&group.settings.path);
                 Group {
@@ -65,7 +65,8 @@ pub(super) async fn offers(State(admin): State<Admin>) -> Result<Response> {
 }
 
 pub(super) async fn explain(State(admin): State<Admin>, Path(name): Path<String>) -> Result<Response> {
-    let (file, text) = (admin.node.config.lock().file.clone(), name.clone());
+    let file = admin.node.config.lock().file.clone();
+    let text = name.clone();
     let present = admin.work(move |admin| admin.active()?.explain(&text, file)).await;
     let name = match &present {
         Err(Refusal(StatusCode::NOT_FOUND, _)) => name,
@@ -143,7 +144,7 @@ pub(super) async fn act(
         }
     };
     let (id, name) = admin.work(move |admin| admin.active()?.find_subscribed(&name)).await?;
-    let done = admin.active()?.gate.execute(&id, &name, command, &actor).await;
+    let done = admin.active()?.gate.commands().execute(&id, &name, command, &actor).await;
     let message = done
         .map_err(|cause| Refusal::new(StatusCode::CONFLICT, format!("cannot {action} {name:?}: {cause}")))?;
     let warning = matches!(command, AdminCommand::Pause(_)).then(|| admin.unsaved()).flatten();
@@ -161,7 +162,7 @@ pub(super) async fn mode(
             Mode::named(name).ok_or_else(|| Refusal::bad_request("`mode` is observe, enforce or config"))?,
         ),
     };
-    let message = admin.active()?.gate.set_mode_switch(switch, &actor).await;
+    let message = admin.active()?.gate.commands().set_mode_switch(switch, &actor).await;
     admin.node.publish_mode_switch(switch);
     json(&Done { id: None, message, warning: switch.and_then(|_| admin.unsaved()) })
 }

@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use super::Admin;
+use super::active_state::ActiveState;
 use super::amounts::amounts;
 use super::overview::Overview;
-use super::{ActiveState, Admin};
 use crate::api::{Awaited, Cluster, Driver, Observed, Over, SWITCH_OFF, Status, Victim};
 use crate::clock::{self, unix_time, unix_time_of};
 use crate::engine::{Excess, FrameworkStatus};
@@ -25,7 +26,9 @@ impl Admin {
             }
         };
         health.warnings.extend(clock::warnings());
-        if let Some(replication) = self.node.replication.as_ref().filter(|_| self.active.is_some()) {
+        if self.active.is_some()
+            && let Some(replication) = &self.node.replication
+        {
             health.warnings.extend(replication.warnings());
         }
         if self.node.policies_differ() {
@@ -44,7 +47,8 @@ impl Admin {
     }
 
     pub(super) fn status(&self) -> Status {
-        let (node, Health { obstacle, warnings }) = (&self.node, self.health());
+        let node = &self.node;
+        let Health { obstacle, warnings } = self.health();
         let gates = node.election.as_ref().and_then(|election| election.peers().ok()).unwrap_or_default();
         let switch = match &self.active {
             Some(active) => active.gate.inspect(|engine| engine.mode_switch()),
@@ -81,7 +85,8 @@ impl Admin {
             driver.name = overview.name_of(&driver.id.as_str().into());
         }
         for gate::Awaited { framework, since, removal } in active.gate.failover().awaited() {
-            let (since, removal) = (unix_time_of(since), removal.map(unix_time_of));
+            let since = unix_time_of(since);
+            let removal = removal.map(unix_time_of);
             status.awaited.push(Awaited {
                 id: framework.text(),
                 name: overview.name_of(&framework),
@@ -127,7 +132,8 @@ impl ActiveState {
             |status: &&FrameworkStatus| !status.excesses.is_empty() || !status.spared.is_empty();
         for status in overview.statuses.iter().filter(|status| status.is_connected).filter(is_affected) {
             let observed = by_id.entry(status.id.text()).or_default();
-            (observed.id, observed.name) = (status.id.text(), status.info.name.clone());
+            observed.id = status.id.text();
+            observed.name = status.info.name.clone();
             observed.over = status.excesses.iter().map(|excess| over(excess, status)).collect();
             let victims = status.spared.iter().map(|task| Victim {
                 framework: task.framework.text(),

@@ -12,9 +12,10 @@ use super::{Admin, Parameters, Refusal, Result, json};
 use crate::api::{self, By, Elsewhere, Stretch, UsageQuery, UsageRow, UsageStep, usage_csv};
 use crate::clock::unix_time;
 use crate::model::ResourceTime;
+use crate::policy::budget;
 use crate::policy::units::{self, show_seconds, show_time};
-use crate::text::counted;
-use crate::usage::{Coverage, Missing, Row, Selection};
+use crate::storage::usage::{Coverage, Missing, Row, Selection};
+use crate::util::text::counted;
 
 const USUAL_SPAN: f64 = 7.0 * 86_400.0;
 const USUAL_ROWS: usize = 1_000;
@@ -58,7 +59,8 @@ pub(super) async fn series(State(admin): State<Admin>, query: Parameters<UsageQu
                     total += &group.usage.allocated;
                 }
                 let rows = if by == By::Group { groups } else { report(by)? };
-                let (rows, total) = (rows.into_iter().map(row).collect(), resource_seconds(&total));
+                let rows = rows.into_iter().map(row).collect();
+                let total = resource_seconds(&total);
                 Ok(UsageStep { since, until: since + length, rows, total })
             };
             json(&(0..steps).map(step).collect::<Result<Vec<_>>>()?)
@@ -147,7 +149,8 @@ impl Admin {
         for Missing { during, gate } in &missing[unnoted..] {
             let whose =
                 gate.as_ref().map(|gate| format!(" The gate at {gate} was active, and may still have it."));
-            let (since, until) = (at(during.start), at(during.end));
+            let since = at(during.start);
+            let until = at(during.end);
             notes.push(format!("The use from {since} to {until} is missing.{}", whose.unwrap_or_default()));
         }
         if !missing.is_empty() {
@@ -182,7 +185,7 @@ fn stretch(query: &UsageQuery, zone: &TimeZone) -> std::result::Result<Range<f64
         text.as_deref().map(read).transpose()
     };
     let (since, until) = match (&query.month, time(&query.since)?, time(&query.until)?) {
-        (Some(month), None, None) => return units::month(month, zone),
+        (Some(month), None, None) => return budget::month(month, zone),
         (Some(_), ..) => return Err("give either `month`, or `since` and `until`".into()),
         (None, since, until) => {
             (since.unwrap_or(until.unwrap_or(now) - USUAL_SPAN), until.unwrap_or(END_OF_TIME))

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::Amounts;
-use crate::text::safe;
+use crate::util::text::safe;
 
 const UNITS: &str = "amount x seconds (mem and disk in MiB)";
 

@@ -2,13 +2,14 @@
 
 use tracing::{error, info, warn};
 
-use super::{App, Setup, Shared};
+use super::setup::Setup;
+use super::{App, Shared};
 use crate::api::ConfigStatus;
 use crate::clock::unix_time;
+use crate::config::ProxyConfig;
 use crate::engine::Reason;
-use crate::policy::ProxyConfig;
-use crate::text::safe;
-use crate::usage;
+use crate::storage::usage;
+use crate::util::text::safe;
 
 impl App {
     pub(crate) fn reload(&self, setup: Setup) {
@@ -36,7 +37,7 @@ impl App {
             if is_news {
                 term.configure(&setup, &changes);
             }
-            term.gate.set_policy(setup.config.policy.clone());
+            term.gate.timetable().set_policy(setup.config.policy.clone());
         }
         *in_force = setup;
     }

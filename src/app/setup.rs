@@ -8,12 +8,13 @@ use rustls::ServerConfig;
 
 use super::source::LastGood;
 use crate::admin::Token;
+use crate::config::{Config, MesosConfig, ProxyConfig, Report, TokenFile};
 use crate::front::libprocess::{self, Credentials};
-use crate::master::{Access, Client, basic_authorization};
-use crate::peers::PeerAccess;
-use crate::policy::{Config, MesosConfig, Place, ProxyConfig, Report, TokenFile};
-use crate::small_file::{self, Content};
-use crate::tls::{self, ReadFile};
+use crate::net::master::{Access, Client, basic_authorization};
+use crate::net::peers::PeerAccess;
+use crate::net::tls::{self, ReadFile};
+use crate::policy::Place;
+use crate::util::small_file::{self, Content};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {

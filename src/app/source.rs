@@ -18,9 +18,11 @@ use tokio::sync::mpsc;
 
 pub(crate) use last_good::LastGood;
 
-use super::{Setup, state_dir};
-use crate::policy::{self, Config, Files, Masters, Place, Report};
-use crate::small_file::{self, Content};
+use super::setup::Setup;
+use super::state_dir;
+use crate::config::{self, Config, Files, Masters, Report};
+use crate::policy::Place;
+use crate::util::small_file::{self, Content};
 use last_good::Texts;
 use saved_files::{SETTLE, SavedFiles};
 
@@ -46,7 +48,7 @@ fn parse(
     included: impl FnOnce(&[String]) -> Files,
 ) -> Result<(Config, Report), Report> {
     let main = main.map_err(|cause| fault(file, format!("cannot read the file: {cause}")))?;
-    policy::read_with_includes(file, &main, masters, |globs| Ok(included(globs)))
+    config::read_with_includes(file, &main, masters, |globs| Ok(included(globs)))
 }
 
 fn fault(file: &Path, message: String) -> Report {
@@ -74,7 +76,7 @@ struct Attempt {
 impl Source {
     pub(crate) fn new(file: PathBuf, masters: Option<Masters>) -> Self {
         let mut saved = SavedFiles::new(file.clone());
-        let proxy = saved.read(&file).ok().and_then(|bytes| policy::salvage_proxy(&file, &bytes));
+        let proxy = saved.read(&file).ok().and_then(|bytes| config::salvage_proxy(&file, &bytes));
         let folder = proxy.and_then(|proxy| state_dir::locate(&proxy).ok()?);
         let last_good = folder.and_then(|folder| LastGood::load(&folder, &file));
         Self { file, masters, saved, last_good }
@@ -165,7 +167,7 @@ impl Source {
         let texts =
             Vec::from_iter(files.into_iter().map(|(file, content)| (file, content.unwrap_or_default())));
         let policy_files =
-            texts.iter().map(|(file, bytes)| (file.display().to_string(), policy::policy_only(bytes)));
+            texts.iter().map(|(file, bytes)| (file.display().to_string(), config::policy_only(bytes)));
         let storable = texts.iter().skip(usize::from(setup.config.has_password()));
         let setup = Setup {
             file: Some(self.file.clone()),
@@ -205,7 +207,7 @@ impl Source {
     fn culprits(&self, report: &Report, files: &Files) -> Vec<PathBuf> {
         let Some(last_good) = &self.last_good else { return Vec::new() };
         let has_changed = |(file, content): &&(PathBuf, Content)| match (last_good.get(file), content) {
-            (Some(old), Ok(new)) => old != new && *old != policy::without_comments(new).as_bytes(),
+            (Some(old), Ok(new)) => old != new && *old != config::without_comments(new).as_bytes(),
             (Some(_), Err(_)) => true,
             (None, _) => *file != self.file,
         };

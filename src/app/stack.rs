@@ -8,7 +8,7 @@ use tower::{Service, ServiceBuilder, ServiceExt};
 use super::Shared;
 use crate::front::v1::{CloseConnection, Reply};
 use crate::front::{self, Front, Inner, Routed, around};
-use crate::server::Inbound;
+use crate::net::server::Inbound;
 
 pub(super) fn stack(
     shared: Arc<Shared>,

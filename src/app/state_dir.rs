@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use etcetera::BaseStrategy;
 use etcetera::base_strategy::Xdg;
 
-use crate::policy::{ProxyConfig, StateDir};
+use crate::config::{ProxyConfig, StateDir};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {

@@ -13,12 +13,12 @@ use super::Shared;
 use super::serving_mode::ServingMode;
 use super::term::Term;
 use crate::admin::ActiveState;
-use crate::election::{self, Election, Leadership, inherit};
 use crate::front::libprocess::{ActiveGate, Uplink};
 use crate::front::v1::V1Front;
 use crate::gate::{Gate, GateDeps};
 use crate::model::{FrameworkId, StateRecord};
-use crate::peers::Peer;
+use crate::net::election::{self, Election, Leadership, inherit};
+use crate::net::peers::Peer;
 
 const REJOIN_PAUSE: Duration = Duration::from_millis(500);
 const VERSION_INTERVAL: Duration = Duration::from_secs(60);
@@ -29,8 +29,10 @@ impl Shared {
         leadership: Option<Arc<Leadership>>,
         records: &[(FrameworkId, StateRecord)],
     ) -> Arc<Term> {
-        let (setup, stop) = (self.setup.lock(), self.stop.child_token());
-        let (master, store) = (self.node.master.clone(), self.node.store.clone());
+        let setup = self.setup.lock();
+        let stop = self.stop.child_token();
+        let master = self.node.master.clone();
+        let store = self.node.store.clone();
         let deps = GateDeps {
             master,
             store,
@@ -41,7 +43,7 @@ impl Shared {
         };
         let gate = Arc::new(Gate::new(setup.config.policy.clone(), setup.config.proxy.failover, deps));
         gate.restore(records);
-        gate.share_orders();
+        gate.records().share_orders();
         self.node.publish_mode_switch(gate.inspect(|engine| engine.mode_switch()));
         let v1 = Arc::new(V1Front::new(gate.clone(), stop.clone()));
         let active = Arc::new(ActiveState::new(gate.clone()));

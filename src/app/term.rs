@@ -10,12 +10,12 @@ use tracing::warn;
 
 use super::setup::Setup;
 use crate::admin::ActiveState;
-use crate::election;
 use crate::engine::Reason;
 use crate::front::libprocess::LibprocessFront;
 use crate::front::v1::{self, V1Front};
 use crate::gate::Gate;
-use crate::text::counted;
+use crate::net::election;
+use crate::util::text::counted;
 
 /// How long calls in flight get when the gate stops.
 pub(super) const DRAIN: Duration = Duration::from_secs(6);
@@ -44,8 +44,8 @@ impl Term {
             never = self.gate.run() => match never {},
             never = self.active.keep_history() => match never {},
         }
-        self.gate.save_accounts().await;
-        self.gate.commit_all().await;
+        self.gate.accounts().save().await;
+        self.gate.records().commit_all().await;
     }
 
     /// For a disk that could not be used at the start.

@@ -7,9 +7,10 @@ use clap::builder::PossibleValuesParser;
 
 use super::Result;
 use super::client::{Client, Target};
-use super::print::{amount, facts, nonzero, safe, section, table, table_with_resources};
+use super::print::{amount, facts, nonzero, section, table, table_with_resources};
 use crate::api::{Agent, AgentsQuery, Amounts, Earmark};
 use crate::model::AgentCondition;
+use crate::util::text::safe;
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -27,7 +28,8 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(target: Target, Arguments { search, state, limit, page }: Arguments) -> Result {
-    let (client, limit) = (Client::new(target)?, usize::from(limit));
+    let client = Client::new(target)?;
+    let limit = usize::from(limit);
     let offset = Some((page as usize - 1) * limit);
     // One more shows whether there is another page.
     let query = AgentsQuery { search: Some(search.join(" ")), state, offset, limit: Some(limit + 1) };

@@ -10,16 +10,17 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::client::{Client, Target, Unreachable};
-use super::print::{safe, section};
+use super::print::section;
 use super::{Result, parse_masters};
 use crate::api::{Change, CheckBody, Checked, ConfigFile};
 use crate::app::{Setup, read_config};
 use crate::clock::unix_time;
+use crate::config::{Config, Files, ProxyConfig};
 use crate::model::{Quantities, Scalar};
 use crate::policy::units::{self, show_time};
-use crate::policy::{Amounts, Config, Files, GroupPath, Policy, ProxyConfig};
-use crate::small_file;
-use crate::text::counted;
+use crate::policy::{Amounts, GroupPath, Policy};
+use crate::util::small_file;
+use crate::util::text::{counted, safe};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -48,7 +49,8 @@ pub(super) fn run(target: Target, Arguments { file, master, offline, strict, at 
     let time = at.unwrap_or_else(unix_time);
     config.policy = config.policy.as_of(time);
 
-    let (as_json, is_named) = (target.json, target.admin.is_some());
+    let as_json = target.json;
+    let is_named = target.admin.is_some();
     let checked = match (!offline).then(|| ask_gate(target, &config.proxy, &files, at)) {
         Some(Err(error)) if is_named || !error.is::<Unreachable>() => {
             eprintln!("note: cannot tell what would change: {error}");
@@ -64,7 +66,8 @@ pub(super) fn run(target: Target, Arguments { file, master, offline, strict, at 
         warnings.push(format!("{}: warning: the gate could not use this here: {error}", file.display()));
     }
 
-    let (mut out, changes) = (stdout().lock(), checked.as_ref().map(|checked| checked.changes.as_slice()));
+    let mut out = stdout().lock();
+    let changes = checked.as_ref().map(|checked| checked.changes.as_slice());
     let count = counted(warnings.len(), "warning");
     if as_json {
         let groups = groups_as_json(&config.policy, checked.as_ref());
@@ -111,12 +114,13 @@ fn groups_as_json(policy: &Policy, checked: Option<&Checked>) -> Vec<Value> {
     let amounts = |stated: &Amounts| {
         let resolved = stated.resolve(&total);
         let numbers = resolved.iter().map(|(name, amount)| (name.as_str().into(), json!(amount.to_f64())));
-        let unresolved = stated.percentages().filter(|_| total.is_zero());
-        Value::Object(
-            numbers
-                .chain(unresolved.map(|(name, part)| (name.as_str().into(), json!(format!("{part}%")))))
-                .collect(),
-        )
+        let mut object = serde_json::Map::from_iter(numbers);
+        if total.is_zero() {
+            object.extend(
+                stated.percentages().map(|(name, part)| (name.as_str().into(), json!(format!("{part}%")))),
+            );
+        }
+        Value::Object(object)
     };
     let rows = policy.declared_groups().into_iter().map(|path: &GroupPath| {
         let group = policy.group(path);

@@ -14,13 +14,14 @@ use serde::de::DeserializeOwned;
 use tokio::runtime::{Builder, Runtime};
 
 use super::Result;
-use super::print::{safe, table};
-use crate::api;
-use crate::api::{Amounts, Failure, Status};
+use super::print::table;
+use crate::api::{self, Amounts, Failure, Status};
 use crate::app::secret_in;
-use crate::master::{self, Outgoing};
-use crate::policy::{MasterAddress, Masters, MesosConfig, ProxyConfig};
-use crate::{small_file, tls};
+use crate::config::{MasterAddress, Masters, MesosConfig, ProxyConfig};
+use crate::net::master::{self, Outgoing};
+use crate::net::tls;
+use crate::util::small_file;
+use crate::util::text::safe;
 
 const LARGEST_ANSWER: usize = 256 << 20;
 const DEADLINE: Duration = Duration::from_secs(10);

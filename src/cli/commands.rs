@@ -6,9 +6,9 @@ use clap::Args;
 
 use super::Result;
 use super::client::{Client, Target, encode};
-use super::print::safe;
 use crate::api::{Done, ModeBody, PauseBody, SWITCH_OFF};
 use crate::policy::units;
+use crate::util::text::safe;
 
 #[derive(Args)]
 pub(super) struct Named {
@@ -53,14 +53,9 @@ pub(super) fn post(target: Target, route: &str, body: Vec<u8>) -> Result {
     if let Some(warning) = &done.warning {
         eprintln!("warning: {}", safe(warning));
     }
-    client.show(&done, |Done { id, message, .. }| {
-        safe(&format!(
-            "Done{}: {message}.",
-            id.as_ref()
-                .filter(|_| route.starts_with("frameworks/"))
-                .map(|id| format!(" for {id}"))
-                .unwrap_or_default()
-        ))
+    client.show(&done, |Done { id, message, .. }| match id {
+        Some(id) if route.starts_with("frameworks/") => safe(&format!("Done for {id}: {message}.")),
+        _ => safe(&format!("Done: {message}.")),
     })
 }
 

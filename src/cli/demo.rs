@@ -10,9 +10,11 @@ use tokio::time::{Instant, sleep};
 
 use super::Result;
 use crate::app::{App, Bequest, Setup};
+use crate::config;
+use crate::demo::client::Runner;
+use crate::demo::master::SimulatedMaster;
 use crate::model::{Name, Quantities};
-use crate::policy;
-use crate::sim::{Job, Otherwise, Runner, SimulatedMaster};
+use crate::sim::{Job, Otherwise};
 use crate::wire::Encoding;
 
 const POLICY: &str = r#"[[frameworks]]
@@ -54,7 +56,8 @@ async fn perform(keep_running: bool) -> Result {
     writeln!(out, "Three workloads run on a simulated Mesos cluster, each without the gate and with it.")?;
     writeln!(out, "This takes about 15 seconds. The gate's whole policy is:\n")?;
     POLICY.lines().try_for_each(|line| writeln!(out, "    {line}"))?;
-    let (mut bare, mut gated) = (Testbed::new(6, false)?, Testbed::new(6, true)?);
+    let mut bare = Testbed::new(6, false)?;
+    let mut gated = Testbed::new(6, true)?;
     let admin = gated.gate.as_ref().map(|gate| gate.admin.to_string()).unwrap_or_default();
     writeln!(out, "\nThe dashboard is at http://{admin}/")?;
     let (hoarded, reclaimed, starved, served, kept, shared) = tokio::try_join!(
@@ -138,7 +141,8 @@ async fn starvation(with_gate: bool) -> Result<Outcome> {
 }
 
 async fn long_jobs(with_gate: bool) -> Result<Outcome> {
-    let (mut stage, names) = (Testbed::new(3, with_gate)?, ["long-1", "long-2", "long-3"]);
+    let mut stage = Testbed::new(3, with_gate)?;
+    let names = ["long-1", "long-2", "long-3"];
     for name in names {
         stage.jobs.push(stage.launch(Job { is_elastic: true, ..Job::greedy(name, 1.0, 2048.0) })?);
         sleep(STAGGER).await;
@@ -156,7 +160,7 @@ impl Testbed {
         }
         let any_port = "proxy = { listen = '127.0.0.1:0', admin = '127.0.0.1:0', state_dir = false }";
         let text = format!("{any_port}\nmesos.masters = '{}'\n{POLICY}", master.address);
-        let (config, _) = policy::read(Path::new("demo"), text.as_bytes(), None)?;
+        let (config, _) = config::read(Path::new("demo"), text.as_bytes(), None)?;
         let mut setup = Setup::load(config)?;
         setup.policy_files = vec![("demo".into(), POLICY.into())];
         Ok(Self { master, gate: Some(App::start(setup, None, Bequest::default())?), jobs: Vec::new() })
@@ -174,7 +178,8 @@ impl Testbed {
     }
 
     async fn watch_victim(&self, wanted: f64) -> (String, String) {
-        let (start, mut wait) = (Instant::now(), None);
+        let start = Instant::now();
+        let mut wait = None;
         while start.elapsed() < WATCH {
             wait = wait.or((self.cpus(VICTIM).0 >= wanted).then(|| start.elapsed()));
             sleep(Duration::from_millis(10)).await;

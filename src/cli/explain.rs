@@ -2,10 +2,10 @@
 
 use super::client::{Client, Target, encode};
 use super::commands::Named;
-use super::print::{amounts, facts, moment, nonzero, percent, safe, section, span, table, weight};
+use super::print::{amounts, facts, moment, nonzero, percent, section, span, table, weight};
 use super::{Result, frameworks};
 use crate::api::{Command, Explanation, Parent};
-use crate::text::counted;
+use crate::util::text::{counted, safe};
 
 const MOST_OFFERS: usize = 10;
 

@@ -6,7 +6,7 @@ use super::Result;
 use super::client::{Client, Target};
 use super::print::{against, amount, hours, moment, percent, section, span, table, table_with_resources};
 use crate::api::{Framework, Measured};
-use crate::text::counted;
+use crate::util::text::counted;
 
 const SHORTEST_SUFFIX: usize = 4;
 const LONGEST_NAME: usize = 40;

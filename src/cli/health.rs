@@ -7,7 +7,7 @@ use hyper::{Method, StatusCode};
 
 use super::Result;
 use super::client::{Client, Target};
-use super::print::safe;
+use crate::util::text::safe;
 
 #[derive(Args)]
 pub(super) struct Arguments {

@@ -13,9 +13,9 @@ use tokio::time::timeout;
 
 use super::{Result, parse_masters};
 use crate::app::Setup;
-use crate::master::Master;
+use crate::config::{Config, MesosConfig};
 use crate::model::Snapshot;
-use crate::policy::{Config, MesosConfig};
+use crate::net::master::Master;
 use crate::wire::snapshot;
 
 const LEADER_DEADLINE: Duration = Duration::from_secs(5);

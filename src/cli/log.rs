@@ -9,10 +9,12 @@ use clap::builder::PossibleValuesParser;
 
 use super::Result;
 use super::client::{Client, Target, Unreachable};
-use super::print::{moment, safe, span};
+use super::print::{moment, span};
 use super::time::parse_time;
-use crate::api::{Entry, LogQuery};
+use crate::api::LogQuery;
 use crate::engine::Reason;
+use crate::model::Entry;
+use crate::util::text::safe;
 
 const BEFORE_FOLLOWING: usize = 100;
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(500);
@@ -85,7 +87,9 @@ fn line(entry: &Entry) -> String {
         entry.name.as_ref().zip(entry.framework.as_ref()).map(|(name, id)| format!("{name} ({id}): "));
     let repeats = (entry.count > 1)
         .then(|| format!(" ({} times in {})", entry.count, span(entry.last_time - entry.time)));
-    let (would, reason, action) = (if entry.observed { "would " } else { "" }, &entry.reason, &entry.action);
+    let would = if entry.observed { "would " } else { "" };
+    let reason = &entry.reason;
+    let action = &entry.action;
     safe(&format!(
         "{}  {reason:<15}  {}{would}{action}{}{}",
         moment(entry.time),

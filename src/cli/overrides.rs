@@ -55,7 +55,8 @@ pub(super) fn give(target: Target, arguments: Arguments) -> Result {
     if weight.is_some_and(|weight| !weight.is_finite()) {
         return Err("--weight: expected a number".into());
     }
-    let (group, seconds) = (group.unwrap_or_default(), duration.map(|duration| duration.as_secs_f64()));
+    let group = group.unwrap_or_default();
+    let seconds = duration.map(|duration| duration.as_secs_f64());
     let body = OverrideBody { group, limits, guarantees, weight, keep_free, seconds, from, until, note };
     post(target, "overrides", serde_json::to_vec(&body)?)
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use comfy_table::{Table, presets};
 
 use crate::api::Amounts;
-pub(super) use crate::text::safe;
+pub(super) use crate::util::text::safe;
 
 pub(super) fn table<const N: usize>(
     titles: [&str; N],

@@ -14,9 +14,9 @@ use tracing::{Level, error, info};
 
 use super::{Result, parse_masters, upgrade};
 use crate::app::{self, App, Bequest, Setup, Source, state_dir};
-use crate::logging;
-use crate::policy::{Config, Masters};
-use crate::server::Capacity;
+use crate::config::{Config, Masters};
+use crate::net::server::Capacity;
+use crate::util::logging;
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("source").required(true).multiple(true).args(["config", "master"])))]

@@ -4,7 +4,7 @@ use super::Result;
 use super::client::{Client, Target};
 use super::print::{amount, facts, moment, nonzero, section, span, table};
 use crate::api::{Amounts, Cluster, SWITCH_OFF, Status};
-use crate::text::counted;
+use crate::util::text::counted;
 
 pub(super) fn run(target: Target) -> Result {
     let client = Client::new(target)?;
@@ -79,8 +79,8 @@ fn describe(status: &Status) -> String {
 }
 
 fn summary(status: &Status) -> String {
-    let (config, reasons) =
-        (&status.config, status.frameworks.iter().map(|(reason, count)| format!("{count} {reason}")));
+    let config = &status.config;
+    let reasons = status.frameworks.iter().map(|(reason, count)| format!("{count} {reason}"));
     let mode = match status.mode.as_str() {
         SWITCH_OFF if status.rules_in_other_mode > 0 => {
             format!(

@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 
 use crate::clock::unix_time;
-use crate::policy::units;
+use crate::policy::{budget, units};
 
 /// An age or a moment, as seconds since 1970.
 pub(super) fn parse_time(text: &str) -> Result<f64, String> {
@@ -16,5 +16,5 @@ pub(super) fn check_time(text: &str) -> Result<String, String> {
 }
 
 pub(super) fn check_month(text: &str) -> Result<String, String> {
-    units::month(text, &TimeZone::UTC).map(|_| text.into())
+    budget::month(text, &TimeZone::UTC).map(|_| text.into())
 }

@@ -7,9 +7,10 @@ use clap::{Args, ValueEnum};
 
 use super::Result;
 use super::client::{Client, Target};
-use super::print::{grid, hours, percent, safe, span};
+use super::print::{grid, hours, percent, span};
 use super::time::{check_month, check_time};
 use crate::api::{Amounts, By, Coverage, UsageQuery, UsageRow, usage_csv};
+use crate::util::text::safe;
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -41,7 +42,8 @@ pub(super) struct Arguments {
 
 pub(super) fn run(target: Target, arguments: Arguments) -> Result {
     let Arguments { by, since, until, month, flat, partial, limit, csv } = arguments;
-    let (client, limit) = (Client::new(target)?, limit as usize);
+    let client = Client::new(target)?;
+    let limit = limit as usize;
     let query =
         UsageQuery { by: Some(by), since, until, month, flat: Some(flat), limit: Some(limit), steps: None };
     let query = serde_urlencoded::to_string(query)?;
@@ -89,7 +91,8 @@ fn list(rows: &[UsageRow], by: By) -> String {
         .chain(of_preemption(["CPU-HOURS PREEMPTED", "IN ROOM MADE"].map(String::from)))
         .chain(["HELD CPU-HOURS", "HOURS WAITED", "NOT ENFORCED"].map(String::from));
     let cells = rows.iter().map(|row| {
-        let (allocated, measured) = (&row.used.allocated, &row.used.measured);
+        let allocated = &row.used.allocated;
+        let measured = &row.used.measured;
         let against = |name: &str| match (measured.get(name), allocated.get(name)) {
             (Some(part), Some(whole)) => format!("{} ({})", in_hours(measured, name), percent(part / whole)),
             _ => String::new(),

@@ -11,15 +11,16 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::Result;
 use super::client::{Client, Target};
-use super::print::{amount, moment, percent, safe, span, table_with_resources};
+use super::print::{amount, moment, percent, span, table_with_resources};
 use super::time::parse_time;
 use crate::api::{NO_NAME, RecordingQuery};
 use crate::app::read_config;
 use crate::clock::unix_time;
+use crate::config::Masters;
 use crate::forecast::{self, Forecast, Row};
 use crate::model::{Name, Quantities};
-use crate::policy::Masters;
-use crate::recording::file::{self, Reader};
+use crate::storage::recording::file::{self, Reader};
+use crate::util::text::safe;
 
 const A_DAY: f64 = 86_400.0;
 /// The gate packs a week of a large cluster in much less.

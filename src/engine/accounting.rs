@@ -1,17 +1,25 @@
-//! Posts what frameworks have used to their accounts, and to the history that shares and budgets go by.
+//! Posts what frameworks have used to their accounts, and to the past_use that shares and budgets go by.
 
+pub(super) mod blind_spots;
+mod calendar;
+pub(super) mod marked;
+mod marks;
+pub(super) mod meter;
+pub(super) mod past_use;
+pub(super) mod tally;
 pub(super) mod unseen;
 
 use std::sync::Arc;
 
 use super::output::Effect;
-use super::state::{Edit, Framework, Outage, State};
+use super::state::{Edit, Framework, State};
 use crate::model::{
     Account, Checkpoint, Departure, FrameworkId, FrameworkInfo, Name, Oversight, Owner, Payer, Posting,
     ResourceTime, Role, Usage,
 };
 use crate::policy::GroupPath;
-use crate::text::bounded;
+use crate::util::text::bounded;
+use blind_spots::Outage;
 
 /// Opens a new account if the framework is no longer who it was. What it has used so far stays with the old one.
 pub(super) fn review_account(edit: &mut Edit<'_>) {
@@ -27,10 +35,11 @@ pub(super) fn review_account(edit: &mut Edit<'_>) {
         return;
     }
     post(edit);
-    let (account, time) = (Arc::new(account), edit.time());
+    let account = Arc::new(account);
+    let time = edit.time();
     edit.framework_mut().meter.account = Some(account.clone());
     edit.framework_mut().meter.role_accounts = role_accounts;
-    edit.framework_mut().marked.is_rigid = None;
+    edit.framework_mut().marked.forget_identity();
     edit.emit(Effect::AccountOpened(account, time));
 }
 
@@ -53,22 +62,25 @@ pub(super) fn close_account(edit: &mut Edit<'_>, departure: Departure) {
 
 /// Carries on from where an earlier gate left off.
 pub(super) fn restore(state: &mut State, checkpoint: &Checkpoint) {
-    let (now, time, sharing) = (state.now(), state.time(), state.policy().sharing.clone());
-    let (history, seconds) = (state.history_mut(), (time - checkpoint.time).max(0.0));
-    history.calendar.restore(&checkpoint.periods);
+    let now = state.now();
+    let time = state.time();
+    let sharing = state.policy().sharing.clone();
+    let past_use = state.past_use_mut();
+    let seconds = (time - checkpoint.time).max(0.0);
+    past_use.calendar.restore(&checkpoint.periods);
     for balance in &checkpoint.balances {
-        history.restore(balance, seconds, sharing.half_life, now);
+        past_use.restore(balance, seconds, sharing.half_life, now);
     }
-    history.calendar.set(now, time, &sharing.time_zone);
+    past_use.calendar.set(now, time, &sharing.time_zone);
     // It comes from a disk that was unusable at the start, and meters have been running since.
     if state.has_snapshot() {
         return;
     }
     let before = checkpoint.allocations.iter().map(|before| (before.framework.clone(), before.clone()));
-    state.sight_mut().outage = Some(Outage { ended: now, seconds, before: before.collect() });
+    state.blind_spots_mut().outage = Some(Outage { ended: now, seconds, before: before.collect() });
     for key in state.keys() {
-        let unseen = state.sight().before_meeting(&state[key].id, now);
-        state.meter_mut(key).begin_anew(Some(unseen), now);
+        let unseen = state.blind_spots().before_meeting(&state[key].id, now);
+        state.edit(key).meter_mut().begin_anew(Some(unseen), now);
     }
 }
 
@@ -88,11 +100,12 @@ fn book(state: &mut State, mut posting: Posting) {
     if posting.usage.is_empty() {
         return;
     }
-    let (now, half_life) = (state.now(), state.policy().sharing.half_life);
+    let now = state.now();
+    let half_life = state.policy().sharing.half_life;
     let seconds = posting.during.end - posting.during.start;
     for part in posting.clone().by_role().into_iter().filter(|part| !part.usage.allocated.is_empty()) {
         for group in part.account.owner.groups() {
-            state.history_mut().add(
+            state.past_use_mut().add(
                 &Payer::Group(group.into()),
                 (&part.usage.allocated, seconds),
                 half_life,
@@ -101,7 +114,7 @@ fn book(state: &mut State, mut posting: Posting) {
         }
     }
     if half_life.is_some() && !posting.usage.allocated.is_empty() {
-        state.history_mut().add(&posting.account.job(), (&posting.usage.allocated, seconds), half_life, now);
+        state.past_use_mut().add(&posting.account.job(), (&posting.usage.allocated, seconds), half_life, now);
     }
     state.emit(Effect::Used(posting.into()));
 }
@@ -122,7 +135,7 @@ fn role_accounts(framework: &Framework, whole: &Account) -> Vec<(Role, Arc<Accou
 }
 
 fn oversight_of(framework: &Framework) -> Oversight {
-    match (framework.sync.was_served, framework.is_enforced()) {
+    match (framework.sync.was_served(), framework.is_enforced()) {
         (false, _) => Oversight::Bypassing,
         (true, false) => Oversight::Observed,
         (true, true) => Oversight::Enforced,

@@ -1,15 +1,19 @@
 //! Keeps usage and offers true from the master's events, as things happen.
 
+use super::calls::in_flight::InFlightCall;
+use super::demand::Event;
 use super::ids::FrameworkKey;
+use super::offers::outstanding::OfferOutcome;
 use super::output::{Effect, Wanted};
 use super::reason::Reason;
-use super::state::{Certainty, Event, InFlightCall, Node, OfferOutcome, State};
+use super::state::{Certainty, Node, State};
 use super::steering::{self, Steering};
 use super::{offers, preemption};
 use crate::model::{AgentId, ExecutorId, InverseOffer, Name, OfferId, Process, Progress, TaskUpdate};
 
 pub(super) fn on_update(state: &mut State, steering: &mut Steering, key: FrameworkKey, update: &TaskUpdate) {
-    let (now, tick) = (state.now(), state.tick());
+    let now = state.now();
+    let tick = state.tick();
     let mut edit = state.edit(key);
     let framework = edit.framework_mut();
     let before = framework.ledger.usage().get(&Name::Tasks);
@@ -24,7 +28,9 @@ pub(super) fn on_update(state: &mut State, steering: &mut Steering, key: Framewo
         steering.note_task_end(&edit);
         edit.note_peak_use();
     }
-    if let Some(agent) = update.agent.as_ref().filter(|_| update.progress == Progress::Rejected) {
+    if update.progress == Progress::Rejected
+        && let Some(agent) = &update.agent
+    {
         steering::note_rejected_launch(&mut edit, agent);
     }
     if is_released {
@@ -32,7 +38,7 @@ pub(super) fn on_update(state: &mut State, steering: &mut Steering, key: Framewo
     }
     drop(edit);
     resolve_doubt(state, key, certainty);
-    if has_ended && !state[key].offers.held_back.is_empty() {
+    if has_ended && !state[key].offers.held_back().is_empty() {
         offers::dispatch(&mut state.edit(key), steering);
     }
 }
@@ -68,7 +74,7 @@ pub(super) fn on_rescind(state: &mut State, key: FrameworkKey, id: &OfferId) -> 
     if shown.is_some() {
         framework.offers.retire(id.clone(), OfferOutcome::Spent);
     }
-    let held_back = framework.offers.held_back.extract_if(.., |held| held.offer.id == *id).next();
+    let held_back = framework.offers.take_held_back(id);
     edit.note_returned(shown.map(|shown| shown.view.offer).or(held_back.map(|held| held.offer)));
     is_news
 }
@@ -79,11 +85,15 @@ pub(super) fn on_inverse_offers(
     key: FrameworkKey,
     offers: Vec<InverseOffer>,
 ) -> Vec<bool> {
-    let (now, mut edit) = (state.now(), state.edit(key));
+    let now = state.now();
+    let mut edit = state.edit(key);
     let framework = edit.framework_mut();
-    let is_news = |offer| {
-        let repeat = framework.inverse_offers.receive(offer, now).filter(|_| framework.is_enforced());
-        repeat.map(|call| framework.calls.push(call)).is_none()
+    let is_news = |offer| match framework.inverse_offers.receive(offer, now) {
+        Some(same_answer) if framework.is_enforced() => {
+            framework.calls.push(same_answer);
+            false
+        }
+        _ => true,
     };
     offers.into_iter().map(is_news).collect()
 }

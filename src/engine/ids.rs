@@ -2,7 +2,7 @@
 
 slotmap::new_key_type! {
     /// A framework that the engine knows.
-    pub(super) struct FrameworkKey;
+    pub(crate) struct FrameworkKey;
 }
 
 /// One subscription. It goes stale when its stream ends or the framework subscribes again. The default
@@ -15,7 +15,7 @@ pub(crate) struct SessionId {
 
 /// A logical time, which orders what happened within one instant too.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Tick(u64);
+pub(crate) struct Tick(u64);
 
 impl Tick {
     pub(super) fn next(&mut self) -> Self {

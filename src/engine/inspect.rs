@@ -3,6 +3,7 @@
 mod advice;
 mod agents;
 mod diagnosis;
+pub(super) mod experience;
 mod fair_shares;
 mod history;
 mod observed;
@@ -17,11 +18,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::accounting::unseen;
+use super::accounting::{tally, unseen};
 use super::ids::SessionId;
-use super::state::{Experience, Framework, Member, Presence, SparedTask, State};
+use super::lifecycle::standing::Presence;
+use super::preemption::trials::SparedTask;
+use super::state::{Framework, Member, State};
 use super::steering::{BudgetStatus, Steering};
-use super::tally;
 use super::tuning::SAMPLE;
 use crate::model::{
     AgentId, FrameworkId, FrameworkInfo, FrameworkState, IndexSet, Mode, OfferId, Payer, Process, Quantities,
@@ -31,6 +33,7 @@ use crate::policy::{GroupPath, Policy};
 use advice::{Advice, Adviser};
 pub(crate) use agents::AgentStatus;
 use diagnosis::Diagnostician;
+use experience::Experience;
 pub(crate) use fair_shares::PendingFairShares;
 pub(crate) use history::BudgetStanding;
 pub(crate) use observed::Excess;
@@ -58,11 +61,14 @@ impl Diagnosis {
     pub(crate) const UNHINDERED: &str = obstacle::UNHINDERED;
 
     pub(crate) fn sentences(&self) -> Vec<String> {
-        let (mut sentences, mut advised) = (Vec::new(), BTreeSet::new());
+        let mut sentences = Vec::new();
+        let mut advised = BTreeSet::new();
         for Finding { cause, advice, .. } in &self.findings {
             let is_new = advice.key.is_none() || advised.insert((&advice.key, &advice.place));
             sentences.push(cause.clone());
-            sentences.extend((is_new && !advice.sentence.is_empty()).then(|| advice.sentence.clone()));
+            if is_new && !advice.sentence.is_empty() {
+                sentences.push(advice.sentence.clone());
+            }
         }
         [sentences, self.remarks.clone()].concat()
     }
@@ -157,13 +163,15 @@ impl<'a> Inspector<'a> {
 
     /// Whether the framework has a scheduler, here or at the master.
     pub(crate) fn is_connected(&self, id: &FrameworkId) -> bool {
-        self.framework(id).is_some_and(|framework| framework.presence != Presence::Away)
+        self.framework(id).is_some_and(|framework| framework.standing.presence() != Presence::Away)
     }
 
     pub(crate) fn explain(&self, id: &FrameworkId, main_file: &Path) -> Option<Diagnosis> {
-        let (state, framework) = (self.state, self.framework(id)?);
+        let state = self.state;
+        let framework = self.framework(id)?;
         let case = Diagnostician::new(state, framework);
-        let (obstacles, adviser) = (case.obstacles(), Adviser { case, main_file });
+        let obstacles = case.obstacles();
+        let adviser = Adviser { case, main_file };
         let findings = obstacles.iter().map(|obstacle| Finding {
             reason: obstacle.as_str(),
             cause: words::describe(case, obstacle),
@@ -312,8 +320,8 @@ impl<'a> Inspector<'a> {
             weight: framework.rule.settings.weight,
             effective_weight: self.state.groups().node(framework.first_member().node()).weight,
             strikes: framework.penalty.strikes(),
-            due: framework.trials.due.clone(),
-            preempted: framework.losses.count,
+            due: framework.trials.due().clone(),
+            preempted: framework.losses.count(),
             offers: offers.shown().len(),
             oldest_offer: offers.shown().map(|shown| self.state.now() - shown.since).max(),
             waiting: waiting.map(|since| self.state.now() - since),

@@ -1,20 +1,29 @@
 //! Frameworks come and go, and the policy gives each its place.
 
+pub(super) mod commands;
+pub(super) mod reload;
+pub(super) mod standing;
+
 use std::mem::take;
 
+use super::calls::in_flight::InFlightCall;
+use super::demand::Event;
 use super::ids::{FrameworkKey, SessionId};
+use super::inspect::experience::Experience;
+use super::offers::agent_notes::AgentNotes;
+use super::offers::inverse::InverseOffers;
 use super::output::{Effect, Wanted};
 use super::reason::Reason;
-use super::state::{
-    Attendance, Declines, Edit, Event, Experience, Holdings, InFlightCall, InverseOffers, Presence, State,
-};
+use super::state::{Edit, Holdings, List, State};
+use super::steering::attendance::Attendance;
 use super::{accounting, offers, preemption};
 use crate::model::{Departure, FrameworkId, FrameworkInfo, Registration, StateRecord};
 
 pub(super) fn subscribe(state: &mut State, id: &FrameworkId, registration: Registration) -> SessionId {
     let key = find_or_add(state, id);
     end_session(&mut state.edit(key));
-    let (now, since) = (state.now(), state.tick());
+    let now = state.now();
+    let since = state.tick();
     let is_new = registration.info.id.is_none();
     // The master fills in the principal that it authenticated, which only a snapshot shows.
     let is_usage_known =
@@ -25,17 +34,16 @@ pub(super) fn subscribe(state: &mut State, id: &FrameworkId, registration: Regis
 
     let mut edit = state.edit(key);
     let framework = edit.framework_mut();
-    framework.presence = Presence::Connected(since);
-    framework.sync.was_served = true;
-    framework.sync.unlisted_since = None;
-    framework.sync.is_new = is_new;
-    // However briefly it was away, a task may have ended then, and the update comes late or never.
-    framework.meter.unseen.take_if(|_| is_new);
-    framework.sync.is_usage_known = is_usage_known;
+    framework.standing.connect(since);
+    framework.sync.note_subscription(is_new, is_usage_known);
+    // Any other may have had a task end while it was away, however briefly, and that update comes late or never.
+    if is_new {
+        framework.meter.forget_unseen();
+    }
     framework.demand.observe(Event::Asked, now);
     framework.attendance = Attendance::default();
     framework.trials.search.restart(now);
-    framework.declines = Declines::default();
+    framework.agent_notes = AgentNotes::default();
     framework.inverse_offers = InverseOffers::default();
     framework.experience = Experience::starting(now);
     register(edit, registration);
@@ -66,8 +74,10 @@ pub(super) fn remove(state: &mut State, key: FrameworkKey, departure: Departure)
         framework.ledger.alter_reservations(&agent, |held| held.keep_owned_within(&mut Holdings::default()));
     }
     framework.penalty.forgive();
-    let (was_paused, was_served) = (framework.paused_until.take().is_some(), framework.sync.was_served);
-    for task in take(&mut framework.trials.unreported).into_keys() {
+    let was_paused = framework.standing.is_paused();
+    let was_served = framework.sync.was_served();
+    framework.standing.resume();
+    for task in framework.trials.take_unreported().into_keys() {
         edit.persist(key, StateRecord::HeldTask(task, None));
     }
     if was_paused {
@@ -92,9 +102,9 @@ pub(super) fn restore(state: &mut State, id: &FrameworkId, record: &StateRecord)
             framework.ledger.alter_reservations(agent, |held| owned.iter().for_each(|part| held.own(part)));
         }
         StateRecord::HeldTask(task, Some(agent)) => {
-            _ = framework.trials.unreported.insert(task.clone(), agent.clone())
+            framework.trials.restore_unreported(task.clone(), agent.clone());
         }
-        StateRecord::Lease(_) | StateRecord::Served(_) => framework.sync.was_served = true,
+        StateRecord::Lease(_) | StateRecord::Served(_) => framework.sync.note_served(),
         _ => {}
     }
 }
@@ -113,7 +123,7 @@ pub(super) fn apply_rule(edit: &mut Edit<'_>) {
     let was_enforced = edit.framework().is_enforced();
     edit.apply_rule();
     accounting::review_account(edit);
-    if was_enforced && !edit.framework().is_enforced() && edit.framework().calls.has_steered {
+    if was_enforced && !edit.framework().is_enforced() && edit.framework().calls.has_steered() {
         edit.framework_mut().revive_open_roles();
         edit.decide(Reason::PolicyChanged, "revive");
     }
@@ -124,11 +134,13 @@ pub(super) fn admit_queued(state: &mut State) {
     if state.is_regrouping() {
         return;
     }
-    for key in Vec::from_iter(state.indexes().admission_queue.values().copied()) {
+    let mut queue = state.listed_keys(List::Queued);
+    queue.sort_by_key(|key| state[*key].arrived);
+    for key in queue {
         if !state[key].ledger.usage().is_zero()
             || state.groups().has_vacancy(state[key].first_member().node())
         {
-            state.edit(key).framework_mut().is_admitted = true;
+            state.edit(key).framework_mut().standing.admit();
         }
     }
 }
@@ -140,7 +152,7 @@ fn register(mut edit: Edit<'_>, registration: Registration) {
     let principal = info.principal.or(framework.info.principal.take());
     framework.info = FrameworkInfo { id: Some(framework.id.clone()), principal, ..info };
     framework.constraints = constraints;
-    framework.sync.changed = changed;
+    framework.sync.note_change(changed);
     framework.calls.set_suppressed(suppressed);
     apply_rule(&mut edit);
 }
@@ -153,12 +165,12 @@ fn review_after_registration(state: &mut State, key: FrameworkKey) {
 
 fn end_session(edit: &mut Edit<'_>) {
     preemption::end_session(edit);
-    let (now, changed) = (edit.now(), edit.tick());
+    let now = edit.now();
+    let changed = edit.tick();
     let framework = edit.framework_mut();
-    framework.presence = Presence::Away;
-    framework.has_backlog = false;
-    framework.meter.lose_sight(now);
-    framework.sync.changed = changed;
+    framework.standing.disconnect();
+    framework.meter.begin_unseen(now);
+    framework.sync.note_change(changed);
     let in_flight = match framework.in_flight.take() {
         // It may have arrived, so its charges stay until a snapshot says otherwise.
         Some(InFlightCall::Response(response)) => {
@@ -166,14 +178,14 @@ fn end_session(edit: &mut Edit<'_>) {
                 framework.ledger.settle(process, changed);
             }
             if response.validated.converts {
-                framework.sync.converted = changed;
+                framework.sync.note_conversion(changed);
             }
             response.offers.into_iter().map(|shown| shown.view.offer).collect()
         }
         Some(InFlightCall::Own { declined }) => declined,
         _ => Vec::new(),
     };
-    framework.is_admitted &= !framework.ledger.usage().is_zero();
+    framework.give_up_unused_place();
     let outstanding = take(&mut framework.offers).into_offers();
     let to_decline = take(&mut framework.calls).into_offers();
     edit.note_returned(outstanding.chain(to_decline).chain(in_flight));

@@ -1,11 +1,13 @@
 //! What becomes of each offer from the master: shown, trimmed, held back, sent back or reclaimed.
 
+pub(super) mod agent_notes;
 mod bounds;
-mod contention;
 mod dispatch;
 mod fit;
 mod hold_back;
-mod learn;
+pub(super) mod inverse;
+mod last_answer;
+pub(super) mod outstanding;
 mod reclaim;
 mod trim;
 mod views;
@@ -13,19 +15,19 @@ mod views;
 use std::sync::Arc;
 
 pub(super) use dispatch::dispatch;
-pub(super) use learn::{learn_from_accept, learn_from_decline};
-pub(super) use reclaim::{clear_agent, expire, reclaim, reclaim_excess};
+pub(super) use reclaim::{clear_agent, reclaim, reclaim_excess};
 
 use super::output::{Effect, Wanted};
 use super::shares::is_offered;
-use super::state::{Edit, HeldBackOffer};
+use super::state::Edit;
 use crate::model::Offer;
+use outstanding::HeldBackOffer;
 
 /// Holds the offers back for [`dispatch`], and notes what they say of their agents.
 pub(super) fn receive(edit: &mut Edit<'_>, offers: Vec<Arc<Offer>>) {
-    let (now, policy) = (edit.now(), edit.policy().clone());
+    let now = edit.now();
+    let policy = edit.policy().clone();
     let mut has_new_agent = false;
-    edit.framework_mut().offers.held_back.reserve(offers.len());
     for mut offer in offers {
         if let Some(offer) = Arc::get_mut(&mut offer) {
             edit.agents().intern_id(&mut offer.agent);
@@ -34,15 +36,15 @@ pub(super) fn receive(edit: &mut Edit<'_>, offers: Vec<Arc<Offer>>) {
         let role = edit.framework().role_of(&offer);
         let agent = edit.agents().get(&offer.agent);
         if agent.is_some_and(|agent| !is_offered(edit, edit.framework(), &role, &offer.agent, agent)) {
-            edit.framework_mut().declines.entry(&offer.agent, &role, now).is_offered_anyway = true;
+            edit.framework_mut().agent_notes.entry(&offer.agent, &role, now).is_offered_anyway = true;
         }
-        if let Some(last) = edit.framework_mut().declines.get_mut(&offer.agent, &role)
+        if let Some(last) = edit.framework_mut().agent_notes.get_mut(&offer.agent, &role)
             && offer.resources.total().can_run_a_task()
         {
             last.no_trial_until = now;
         }
         let arrival = edit.tick();
-        edit.framework_mut().offers.held_back.push(HeldBackOffer { offer, arrival, since: now });
+        edit.framework_mut().offers.receive(HeldBackOffer { offer, arrival, since: now });
     }
     if has_new_agent {
         edit.emit(Effect::SnapshotWanted(Wanted::Survey));

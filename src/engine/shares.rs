@@ -2,12 +2,13 @@
 //! that preemption and the operator go by. Nothing here changes the state.
 
 mod fair;
+pub(crate) mod measure;
+mod planner;
 mod pouring;
 mod reach;
-mod survey;
 mod targets;
 
 pub(super) use fair::{Division, Portions};
+pub(super) use planner::{Grant, NewHold, Plan, Planner};
 pub(super) use reach::{Place, ample, is_offered};
-pub(super) use survey::{Grant, NewHold, Plan, Survey};
 pub(super) use targets::{Allowed, Targets, band};

@@ -1,93 +1,65 @@
 //! All that the engine knows, with the indexes over it.
 //!
-//! Anyone may read it. A framework changes only through [`State::edit`], which keeps the indexes true.
+//! Anyone may read it. A framework changes only through [`State::edit`], which keeps the indexes true. Each feature
+//! has its own part of a [`Framework`], in a file of its own folder that imports no state.
 
 mod access;
 mod agent;
 mod agents;
-mod attendance;
-mod backoff;
-mod by_role;
-mod calendar;
-mod declines;
-mod demand;
-mod earmark;
+pub(super) mod by_role;
 mod edit;
-mod experience;
+mod effects;
 mod framework;
 mod groups;
-mod history;
+mod holding;
 mod holdings;
-mod in_flight;
 mod indexes;
 #[cfg(test)]
 mod invariants;
-mod inverse_offers;
-mod ledger;
-mod losses;
+pub(super) mod ledger;
+mod lookup;
 mod member;
-mod meter;
+mod memberships;
 mod node;
-mod offers;
-mod penalty;
-mod pending_calls;
 mod pools;
-mod recent;
+pub(super) mod recent;
 mod regroup;
-mod relist;
-mod sight;
-mod trials;
 mod turnover;
-mod waste;
-mod winnings;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::fmt::Display;
 use std::ops::Index;
 use std::sync::Arc;
 use std::time::Instant;
 
 use slotmap::SlotMap;
 
+pub(super) use agent::Kind;
 pub(super) use agent::{Agent, Meant, Occupant};
 pub(super) use agents::Agents;
-pub(super) use attendance::{Attendance, Outcome};
-pub(super) use calendar::Calendar;
-pub(super) use declines::Declines;
-pub(super) use demand::{Declined, Event, Fit, Launch, Size, Wants};
-pub(super) use earmark::Earmark;
 pub(super) use edit::Edit;
-pub(super) use experience::{Experience, Failures, Intervention};
-pub(super) use framework::{Framework, Presence};
+pub(super) use framework::Framework;
 pub(super) use groups::GroupTree;
-pub(super) use history::{History, Spending};
 pub(super) use holdings::Holdings;
-pub(super) use in_flight::{InFlightCall, InFlightResponse, Validated};
-pub(super) use indexes::Indexes;
-pub(super) use inverse_offers::InverseOffers;
+pub(super) use indexes::List;
 pub(super) use ledger::{Certainty, Charge, ChargeState, Ledger};
-pub(super) use losses::Loss;
-pub(super) use member::{Member, MemberId};
-pub(super) use meter::{Meter, Unseen};
+pub(super) use member::Member;
+pub(super) use memberships::MemberId;
 pub(super) use node::{Node, NodeKey, is_exhausted};
-pub(super) use offers::{HeldBackOffer, OfferOutcome, OutstandingOffers, Reclaiming, ShownOffer};
-pub(super) use pending_calls::KeptOut;
-pub(super) use pools::Kind;
-pub(super) use sight::{Outage, Sight};
-pub(crate) use trials::SparedTask;
-pub(super) use trials::{Basis, Comeback, Entitlement, LaunchInHand, Leaving, Need, Refusal, Trial};
 pub(super) use turnover::{End, Turnover};
-pub(super) use waste::{Cause, Waste};
-pub(super) use winnings::Payoff;
 
+use super::accounting::blind_spots::BlindSpots;
+use super::accounting::meter::Meter;
+use super::accounting::past_use::PastUse;
 use super::ids::{FrameworkKey, SessionId, Tick};
-use super::output::{Decision, Effect};
-use super::reason::Reason;
+use super::output::Effect;
+use super::steering::waste::Waste;
 use super::tuning::Tuning;
-use crate::model::{AllocatorFlags, FrameworkId, GateCall, Mode, Offer, Quantities, Quota, StateRecord};
+use crate::model::{AllocatorFlags, FrameworkId, Mode, Offer, Quantities, Quota};
 use crate::policy::{GroupPath, Policy, WhenSpent};
+use framework::Listing;
+use indexes::Indexes;
 
-pub(super) struct State {
+pub(crate) struct State {
     now: Instant,
     last_tick: Tick,
     policy: Arc<Policy>,
@@ -106,14 +78,16 @@ pub(super) struct State {
     frameworks: SlotMap<FrameworkKey, Framework>,
     by_id: BTreeMap<FrameworkId, FrameworkKey>,
     indexes: Indexes,
+    /// The frameworks with an open edit, of which the indexes may not have heard yet.
+    under_edit: Vec<FrameworkKey>,
     groups: GroupTree,
     agents: Agents,
-    history: History,
-    sight: Sight,
+    past_use: PastUse,
+    blind_spots: BlindSpots,
     turnover: Turnover,
     waste: Waste,
     /// Whether anything has changed since the last pouring began.
-    is_stirred: bool,
+    wants_round: bool,
     /// The last framework to begin to want more, with when.
     newest_claim: Option<(FrameworkKey, Tick)>,
     effects: VecDeque<Effect>,
@@ -135,7 +109,7 @@ impl State {
 
     /// By the wall clock, in seconds since 1970.
     pub(super) fn time(&self) -> f64 {
-        self.history.calendar.time_at(self.now)
+        self.past_use.calendar.time_at(self.now)
     }
 
     pub(super) fn policy(&self) -> &Arc<Policy> {
@@ -187,8 +161,8 @@ impl State {
         Some((self.get(key)?, since))
     }
 
-    pub(super) fn is_stirred(&self) -> bool {
-        self.is_stirred
+    pub(super) fn wants_round(&self) -> bool {
+        self.wants_round
     }
 
     pub(super) fn was_just_removed(&self, id: &FrameworkId) -> bool {
@@ -215,14 +189,6 @@ impl State {
         self.frameworks.len()
     }
 
-    pub(super) fn with_earmark(&self) -> impl Iterator<Item = &Framework> {
-        self.indexes.with_earmark.iter().map(|key| &self[*key])
-    }
-
-    pub(super) fn in_preemption(&self) -> impl Iterator<Item = &Framework> {
-        self.indexes.in_preemption.iter().map(|key| &self[*key])
-    }
-
     pub(super) fn keys(&self) -> Vec<FrameworkKey> {
         self.frameworks.keys().collect()
     }
@@ -236,10 +202,6 @@ impl State {
         (self.get(session.key)?.session() == Some(session)).then_some(session.key)
     }
 
-    pub(super) fn indexes(&self) -> &Indexes {
-        &self.indexes
-    }
-
     pub(super) fn groups(&self) -> &GroupTree {
         &self.groups
     }
@@ -248,20 +210,12 @@ impl State {
         &self.agents
     }
 
-    pub(super) fn history(&self) -> &History {
-        &self.history
+    pub(super) fn past_use(&self) -> &PastUse {
+        &self.past_use
     }
 
-    pub(super) fn sight(&self) -> &Sight {
-        &self.sight
-    }
-
-    pub(super) fn next_deadline(&self) -> Option<Instant> {
-        self.indexes.next_deadline()
-    }
-
-    pub(super) fn due_frameworks(&self) -> Vec<FrameworkKey> {
-        self.indexes.due_by(self.now).collect()
+    pub(super) fn blind_spots(&self) -> &BlindSpots {
+        &self.blind_spots
     }
 }
 
@@ -282,13 +236,14 @@ impl State {
             frameworks: SlotMap::default(),
             by_id: BTreeMap::new(),
             indexes: Indexes::default(),
+            under_edit: Vec::new(),
             groups: GroupTree::default(),
             agents: Agents::default(),
-            history: History::new(now),
-            sight: Sight::default(),
+            past_use: PastUse::new(now),
+            blind_spots: BlindSpots::default(),
             turnover: Turnover::default(),
             waste: Waste::new(&tuning),
-            is_stirred: false,
+            wants_round: false,
             newest_claim: None,
             flags: AllocatorFlags::default(),
             tuning,
@@ -301,57 +256,24 @@ impl State {
         Edit::new(self, key)
     }
 
-    /// No index depends on a framework's declines.
-    pub(super) fn declines_mut(&mut self, key: FrameworkKey) -> &mut Declines {
-        &mut self.frameworks[key].declines
-    }
-
-    /// Nor on how the master has been serving it.
-    pub(super) fn attendance_mut(&mut self, key: FrameworkKey) -> &mut Attendance {
-        &mut self.frameworks[key].attendance
-    }
-
-    /// Nor on its meter.
-    pub(super) fn meter_mut(&mut self, key: FrameworkKey) -> &mut Meter {
-        &mut self.frameworks[key].meter
-    }
-
-    /// Nor on what the recording is to hear of it, which goes out with the next edit.
-    pub(super) fn marked_mut(&mut self, key: FrameworkKey) -> &mut framework::Marked {
-        &mut self.frameworks[key].marked
-    }
-
-    /// Nor on the call that it has at the master.
-    pub(super) fn in_flight_mut(&mut self, key: FrameworkKey) -> &mut Option<InFlightCall> {
-        &mut self.frameworks[key].in_flight
-    }
-
-    /// Takes the next call that the gate owes the master in the framework's name.
-    pub(super) fn start_own_call(&mut self, key: FrameworkKey) -> Option<GateCall> {
-        let framework = &mut self.frameworks[key];
-        let (call, declined) = framework.calls.take_next(&framework.info.roles)?;
-        framework.in_flight = Some(InFlightCall::Own { declined });
-        Some(call)
-    }
-
     /// The new framework needs [`Edit::apply_rule`] before anything else.
     pub(super) fn insert(&mut self, id: &FrameworkId) -> Edit<'_> {
         let arrived = self.tick();
-        let key = self.frameworks.insert_with_key(|key| Framework::new(key, id.clone(), arrived));
-        self.frameworks[key].meter.unseen = Some(self.sight.before_meeting(id, self.now));
-        if self.removed_since_poll.is_some() {
-            self.frameworks[key].ledger.expect_snapshot();
-            self.frameworks[key].meter.expect_snapshot(self.now);
-        }
+        let meter = Meter::new(self.blind_spots.before_meeting(id, self.now));
+        let key = self.frameworks.insert_with_key(|key| Framework::new(key, id.clone(), arrived, meter));
         self.by_id.insert(id.clone(), key);
-        self.edit(key)
+        let mut edit = self.edit(key);
+        if edit.removed_since_poll.is_some() {
+            edit.expect_snapshot();
+        }
+        edit
     }
 
     /// The framework must have no session and no usage left.
     pub(super) fn remove(&mut self, key: FrameworkKey) {
-        let Some(mut framework) = self.frameworks.remove(key) else { return };
+        let Some(framework) = self.frameworks.remove(key) else { return };
         self.effects.extend(framework.last_marks().map(Effect::Marked));
-        self.indexes.remove(&mut framework);
+        self.indexes.relist(key, &framework.listing, &Listing::default());
         framework.members().for_each(|member| self.groups.detach(member.node()));
         self.by_id.remove(&framework.id);
         if let Some(removed) = &mut self.removed_since_poll {
@@ -360,18 +282,17 @@ impl State {
     }
 
     /// Starts noting what a snapshot that is asked for now could be out of date about.
-    pub(super) fn expect_snapshot(&mut self) {
+    pub(super) fn note_snapshot_requested(&mut self) {
         self.removed_since_poll = Some(BTreeSet::new());
-        for framework in self.frameworks.values_mut() {
-            framework.ledger.expect_snapshot();
-            framework.meter.expect_snapshot(self.now);
+        for key in self.keys() {
+            self.edit(key).expect_snapshot();
         }
     }
 
-    pub(super) fn forget_snapshot(&mut self) {
+    pub(super) fn note_snapshot_failed(&mut self) {
         self.removed_since_poll = None;
-        for framework in self.frameworks.values_mut() {
-            framework.ledger.forget_snapshot();
+        for key in self.keys() {
+            self.edit(key).forget_snapshot();
         }
     }
 
@@ -428,16 +349,16 @@ impl State {
 
     /// Returns the strictest that follows from the budgets down to a node.
     pub(super) fn review_budgets(&mut self, node: NodeKey) -> Option<WhenSpent> {
-        self.groups.review_budgets(node, &self.history)
+        self.groups.review_budgets(node, &self.past_use)
     }
 
     /// It takes effect in the next round of accounting.
-    pub(super) fn history_mut(&mut self) -> &mut History {
-        &mut self.history
+    pub(super) fn past_use_mut(&mut self) -> &mut PastUse {
+        &mut self.past_use
     }
 
-    pub(super) fn sight_mut(&mut self) -> &mut Sight {
-        &mut self.sight
+    pub(super) fn blind_spots_mut(&mut self) -> &mut BlindSpots {
+        &mut self.blind_spots
     }
 
     /// Keeps this much for a group under the limits of the groups above it.
@@ -455,7 +376,7 @@ impl State {
         for offer in offers {
             self.agents.note_returned(&offer);
         }
-        self.is_stirred = true;
+        self.wants_round = true;
     }
 
     pub(super) fn waste_mut(&mut self) -> &mut Waste {
@@ -463,42 +384,11 @@ impl State {
     }
 
     /// Has the next round come soon.
-    pub(super) fn stir(&mut self) {
-        self.is_stirred = true;
+    pub(super) fn request_round(&mut self) {
+        self.wants_round = true;
     }
 
-    pub(super) fn settle(&mut self) {
-        self.is_stirred = false;
-    }
-}
-
-// Effects.
-impl State {
-    pub(super) fn emit(&mut self, effect: Effect) {
-        self.effects.push_back(effect);
-    }
-
-    /// Emits an effect for the framework's session, if it has one.
-    pub(super) fn tell(&mut self, key: FrameworkKey, effect: impl FnOnce(SessionId) -> Effect) {
-        self.effects.extend(self.frameworks[key].session().map(effect));
-    }
-
-    pub(super) fn persist(&mut self, key: FrameworkKey, record: StateRecord) {
-        self.emit(Effect::Persist(self[key].id.clone(), record));
-    }
-
-    pub(super) fn log(&mut self, key: FrameworkKey, reason: Reason, action: impl Display) {
-        let framework = &self[key];
-        self.emit(Effect::Decided(Decision {
-            framework: framework.id.clone(),
-            name: framework.info.name.clone(),
-            mode: framework.rule.settings.mode,
-            reason,
-            action: action.to_string(),
-        }));
-    }
-
-    pub(super) fn take_effect(&mut self) -> Option<Effect> {
-        self.effects.pop_front()
+    pub(super) fn clear_round_request(&mut self) {
+        self.wants_round = false;
     }
 }

@@ -3,40 +3,52 @@
 //! In each run the master spreads all that is free over all who listen, and mostly that is right. The gate works in
 //! *rounds*: it pours what is free, and then changes who listens where the master would go wrong.
 
+pub(super) mod attendance;
 mod budget;
-mod holds;
 mod listeners;
 mod revives;
 mod runs;
 mod send_back;
+pub(super) mod waste;
 
 use std::time::{Duration, Instant};
 
-pub(super) use holds::expire_holds;
-pub(super) use listeners::{clear_the_way, note_backlog};
+pub(super) use listeners::clear_the_way;
 pub(super) use send_back::send_back;
 
+use super::calls::pending::KeptOut;
+use super::demand::Wants;
+use super::holds;
 use super::ids::FrameworkKey;
-use super::share::{self, cpus_and_memory};
-use super::shares::{self, Allowed, Place, Plan, Survey, Targets};
-use super::state::{Cause, Edit, ShownOffer, State, Wants};
-use super::tuning::{ROUND_REST, ROUNDS_IN_AN_INTERVAL, STEP_PAUSE, SURVEY_STRIDE, YIELD_FILTER};
+use super::offers::outstanding::ShownOffer;
+use super::shares::measure::{self, cpus_and_memory};
+use super::shares::{self, Allowed, Place, Plan, Planner, Targets};
+use super::state::{Edit, List, State};
+use super::tuning::{POURING_STRIDE, STEP_PAUSE};
 use crate::model::{AgentId, Offer, Supply};
-use budget::Budget;
+use crate::util::backoff::TimeRange;
+use budget::ReviveBudget;
 use revives::Revives;
 use runs::Runs;
+use waste::Cause;
+
+/// The rest after a round, for each framework and agent that it looked at.
+const ROUND_REST: TimeRange = TimeRange::new(Duration::from_micros(50), Duration::from_micros(200));
+const ROUNDS_IN_AN_INTERVAL: u32 = 4;
+/// The filter that the gate sets to let others have an agent, in allocation intervals.
+const YIELD_FILTER: u32 = 3;
 
 pub(super) struct Steering {
     targets: Targets,
     /// The pouring that is under way, with when it goes on.
-    survey: Option<(Box<Survey>, Instant)>,
+    planner: Option<(Box<Planner>, Instant)>,
     last_round: Instant,
     /// The earliest time for the next round.
     rests_until: Instant,
     /// Those that have waited through a run for room that is meant for them.
     passed_over: Vec<FrameworkKey>,
     runs: Runs,
-    budget: Budget,
+    budget: ReviveBudget,
     revives: Revives,
 }
 
@@ -53,12 +65,12 @@ impl Steering {
         let now = state.now();
         Self {
             targets: Targets::default(),
-            survey: None,
+            planner: None,
             last_round: now,
             rests_until: now,
             passed_over: Vec::new(),
             runs: Runs::new(state),
-            budget: Budget::new(now),
+            budget: ReviveBudget::new(now),
             revives: Revives::default(),
         }
     }
@@ -102,7 +114,7 @@ impl Steering {
         let offer = &shown.view.offer;
         let framework = edit.framework();
         let is_idle = framework.demand.wants() == Wants::No;
-        let is_look = framework.calls.revived_at.is_some()
+        let is_look = framework.calls.revived_at().is_some()
             && (is_idle || shown.view.is_trimmed() && !framework.can_use(shown.view.quantities()));
         if is_look {
             self.charge_lost_run(edit, offer, shown.since);
@@ -114,7 +126,7 @@ impl Steering {
     fn charge_lost_run(&self, edit: &mut Edit<'_>, offer: &Offer, since: Instant) {
         let Some(room) = self.wanted_room(edit, edit.key(), &offer.agent) else { return };
         let time = edit.now() - since + self.time_to_next_run(edit.now());
-        let part = share::part_of(&cpus_and_memory(edit.groups().total()), &room.total());
+        let part = measure::part_of(&cpus_and_memory(edit.groups().total()), &room.total());
         edit.waste_mut().charge(Cause::Looks, part, time);
     }
 
@@ -140,6 +152,11 @@ impl Steering {
         self.passed_over.iter().any(|key| *key != holder) || self.is_in_short_supply(state, holder, id)
     }
 
+    /// Suppresses all roles of a framework that may have no offers.
+    pub(super) fn keep_out(&self, edit: &mut Edit<'_>) {
+        listeners::suppress_all_roles(edit, KeptOut::InTheWay, &self.runs);
+    }
+
     /// When there will be newer targets.
     pub(super) fn next_targets(&self, now: Instant) -> Instant {
         self.rests_until.max(now + STEP_PAUSE)
@@ -153,7 +170,7 @@ impl Steering {
     /// Does what has come due, and returns whether that ended a round.
     pub(super) fn advance(&mut self, state: &mut State) -> bool {
         self.budget.advance(state);
-        let plan = self.survey_if_due(state);
+        let plan = self.plan_if_due(state);
         let has_ended = plan.is_some();
         if let Some(plan) = plan {
             self.follow(state, plan);
@@ -176,50 +193,51 @@ impl Steering {
     }
 
     fn next_step(&self, state: &State) -> Option<Instant> {
-        if let Some((_, resumes)) = &self.survey {
+        if let Some((_, resumes)) = &self.planner {
             return Some(*resumes);
         }
-        if !state.indexes().has_any_to_steer() || state.is_regrouping() {
+        let has_any_to_steer = state.count(List::Eligible) + state.count(List::KeptOut) > 0;
+        if !has_any_to_steer || state.is_regrouping() {
             return None;
         }
         // Claims also lapse with time, and looks come due.
         let quiet =
             (state.flags().allocation_interval / ROUNDS_IN_AN_INTERVAL).max(state.tuning().quiet_round);
-        Some(if state.is_stirred() {
+        Some(if state.wants_round() {
             self.rests_until
         } else {
             self.rests_until.max(self.last_round + quiet)
         })
     }
 
-    fn survey_if_due(&mut self, state: &mut State) -> Option<Plan> {
+    fn plan_if_due(&mut self, state: &mut State) -> Option<Plan> {
         let now = state.now();
         if now < self.next_step(state)? {
             return None;
         }
-        let mut survey = self.survey.take().map(|(survey, _)| survey).unwrap_or_else(|| {
-            state.settle();
+        let mut planner = self.planner.take().map(|(planner, _)| planner).unwrap_or_else(|| {
+            state.clear_round_request();
             let as_of = state.tick();
-            Survey::new(state, as_of, self.pace(), &self.targets, now - self.last_round).into()
+            Planner::new(state, as_of, self.pace(), &self.targets, now - self.last_round).into()
         });
-        if !survey.step(state, SURVEY_STRIDE) {
-            self.survey = Some((survey, now + STEP_PAUSE));
+        if !planner.step(state, POURING_STRIDE) {
+            self.planner = Some((planner, now + STEP_PAUSE));
             return None;
         }
-        self.rests_until = now + rest_after(state, survey.effort());
-        Some(survey.into_plan())
+        self.rests_until = now + rest_after(state, planner.effort());
+        Some(planner.into_plan())
     }
 
     fn follow(&mut self, state: &mut State, plan: Plan) {
-        let was_stirred = state.is_stirred();
+        let wanted_round = state.wants_round();
         let since_last = state.now() - std::mem::replace(&mut self.last_round, state.now());
         holds::follow(state, &plan, since_last);
         self.passed_over = listeners::follow(state, &plan, &self.runs);
         self.revives = Revives::for_plan(state, &plan, &self.passed_over, &self.runs, &self.revives);
         self.targets = plan.targets;
         // The round's own edits are no reason for another.
-        if !was_stirred {
-            state.settle();
+        if !wanted_round {
+            state.clear_round_request();
         }
     }
 }
@@ -246,8 +264,8 @@ pub(super) fn send_deferred_revive(edit: &mut Edit<'_>) {
 pub(super) fn note_shown(edit: &mut Edit<'_>, offer: &Offer) {
     let role = edit.framework().role_of(offer);
     let framework = edit.framework_mut();
-    if let Some(decline) = framework.declines.get_mut(&offer.agent, &role) {
-        decline.bar.clear();
+    if let Some(note) = framework.agent_notes.get_mut(&offer.agent, &role) {
+        note.bar.clear();
     }
     if offer.resources.total().can_run_a_task() {
         framework.attendance.note_shown();

@@ -2,14 +2,15 @@
 
 mod frameworks;
 mod reservations;
+pub(super) mod status;
 
 use std::ops::Bound::{Excluded, Unbounded};
 
 use super::accounting::unseen;
 use super::ids::{FrameworkKey, Tick};
 use super::lifecycle;
+use super::lifecycle::reload::PolicyRollout;
 use super::output::{Effect, Wanted};
-use super::reload::PolicyRollout;
 use super::state::State;
 use super::steering::Steering;
 use super::stride::next_few;
@@ -58,12 +59,12 @@ impl SnapshotSync {
 
     pub(super) fn expect(&mut self, state: &mut State) {
         self.asked = Some(state.tick());
-        state.expect_snapshot();
+        state.note_snapshot_requested();
     }
 
     pub(super) fn receive(&mut self, state: &mut State, snapshot: Option<Box<Snapshot>>) {
         let Some((asked, mut snapshot)) = self.asked.take().zip(snapshot) else {
-            return state.forget_snapshot();
+            return state.note_snapshot_failed();
         };
         if !self.has_tried_tasks && snapshot.agents.values().any(|agent| agent.is_busy) {
             self.has_tried_tasks = !snapshot.is_survey;
@@ -122,7 +123,7 @@ impl SnapshotSync {
                 // What ran on an agent that has yet to come back is known only if the gate saw it start.
                 state.note_snapshot(snapshot.is_complete());
                 if snapshot.recovering.is_empty() {
-                    state.sight_mut().saw_all = Some(state.now());
+                    state.blind_spots_mut().saw_all = Some(state.now());
                 }
                 if snapshot.recovering.is_empty() && !state.knows_all_agents() {
                     state.emit(Effect::SnapshotWanted(Wanted::Tasks));

@@ -1,4 +1,4 @@
-//! The engine, one input at a time. Whole workloads are in `sim::tests`.
+//! The engine, one input at a time. Whole workloads are in `scenarios`.
 
 mod accepts;
 mod accounting;
@@ -9,8 +9,8 @@ mod roles;
 use std::time::{Duration, Instant};
 
 use super::*;
+use crate::config::tests::policy;
 use crate::model::*;
-use crate::policy::tests::policy;
 
 const AGENT: &str = "agent";
 
@@ -73,19 +73,31 @@ impl Fixture {
         let now = Instant::now();
         let engine = Engine::new(policy(config), now);
         let mut fixture = Self { engine, session: SessionId::default(), now, offers: 0, effects: Vec::new() };
-        let registration = Registration { info, ..Registration::default() };
-        fixture.session = fixture.handle(Input::Subscribed("job".into(), registration.into())).session();
+        fixture.session = fixture.subscribe("job", info);
         fixture
     }
 
-    fn handle(&mut self, input: Input) -> Reply {
-        let reply = self.engine.handle(self.now, input);
+    fn handle(&mut self, input: Input) {
+        self.engine.handle(self.now, input);
+        self.engine.check_invariants();
+    }
+
+    fn ask<T>(&mut self, put: impl FnOnce(Question<'_>, SessionId) -> T) -> T {
+        let reply = put(self.engine.ask(self.now), self.session);
         self.engine.check_invariants();
         reply
     }
 
-    fn tell(&mut self, input: SessionInput) -> Reply {
-        self.handle(Input::Session(self.session, input))
+    fn subscribe(&mut self, id: &str, info: FrameworkInfo) -> SessionId {
+        self.ask(|engine, _| engine.subscribe(&id.into(), Registration { info, ..Registration::default() }))
+    }
+
+    fn request(&mut self, request: Request) -> Verdict {
+        self.ask(|engine, session| engine.request(session, request))
+    }
+
+    fn tell(&mut self, input: SessionInput) {
+        self.handle(Input::Session(self.session, input));
     }
 
     fn finish_work(&mut self) {
@@ -96,9 +108,7 @@ impl Fixture {
 
     fn resubscribe(&mut self) {
         let info = FrameworkInfo { id: Some("job".into()), ..info() };
-        self.session = self
-            .handle(Input::Subscribed("job".into(), Registration { info, ..Registration::default() }.into()))
-            .session();
+        self.session = self.subscribe("job", info);
     }
 
     fn load(&mut self, snapshot: Snapshot) {
@@ -143,7 +153,7 @@ impl Fixture {
             operations,
             ..OfferResponse::default()
         };
-        match self.tell(SessionInput::Request(Request::Respond(answer))).verdict() {
+        match self.request(Request::Respond(answer)) {
             Verdict::Forward(rewrite) => rewrite,
             other => panic!("{other:?}"),
         }
@@ -186,7 +196,7 @@ impl Fixture {
 
     fn calls(&mut self) -> Vec<GateCall> {
         let next = || {
-            let NextCall::Own(call) = self.tell(SessionInput::NextCall).call()? else {
+            let NextCall::Own(call) = self.ask(|engine, session| engine.next_call(session))? else {
                 panic!("a held call")
             };
             self.tell(SessionInput::CallCompleted(Outcome::Taken));

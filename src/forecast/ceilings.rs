@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use super::workload::{Outcome, PlannedJob, Workload};
 use crate::model::{Mode, Name, Quantities, Scalar};
 use crate::policy::{GroupPath, Policy};
-use crate::sim::{Outcome, PlannedJob, Workload};
 
 const SAMPLES: usize = 2000;
 
@@ -32,13 +32,19 @@ impl<'a> Ceilings<'a> {
         policy: &Policy,
         switch: Option<Mode>,
     ) -> Self {
-        let (mut positions, mut owners, mut of_job) = (BTreeMap::new(), Vec::new(), Vec::new());
+        let mut positions = BTreeMap::new();
+        let mut owners = Vec::new();
+        let mut of_job = Vec::new();
         for (index, job) in workload.jobs.iter().enumerate() {
             let settings = policy.settings_for(&job.info);
             let is_enforced = !job.is_bypassing && switch.unwrap_or(settings.mode) == Mode::Enforce;
+            if !is_enforced {
+                of_job.push(Vec::new());
+                continue;
+            }
             let groups = Vec::from_iter(settings.group_of(&job.info).lineage().map(Owner::Group));
             let own = [Owner::Job(index), Owner::User(job.info.user.clone())].into_iter().chain(groups);
-            let own = own.filter(|_| is_enforced).map(|owner| {
+            let own = own.map(|owner| {
                 *positions.entry(owner).or_insert_with_key(|owner| {
                     owners.push(owner.clone());
                     owners.len() - 1
@@ -62,7 +68,8 @@ impl<'a> Ceilings<'a> {
 
     /// For each job, the seconds in which it was waiting and another task like its last would have passed a limit.
     pub(super) fn time_at_limits(mut self, outcome: &Outcome, changes: &[(f64, bool, usize)]) -> Vec<f64> {
-        let (step, jobs) = (self.workload.seconds / SAMPLES as f64, &self.workload.jobs);
+        let step = self.workload.seconds / SAMPLES as f64;
+        let jobs = &self.workload.jobs;
         let mut waiting = vec![Vec::new(); SAMPLES];
         for wait in &outcome.waits {
             let [from, to] = [wait.during.start, wait.during.end]
@@ -75,9 +82,11 @@ impl<'a> Ceilings<'a> {
             let work = job.work.first().map(|(_, work)| work).or(backlog);
             work.map(|work| counted(&work.shape)).unwrap_or_default()
         };
-        let (mut next_tasks, mut seconds) = (Vec::from_iter(jobs.iter().map(first)), vec![0.0; jobs.len()]);
-        let (mut limits, mut used, mut changes) =
-            (self.limits(), vec![Quantities::default(); self.owners.len()], changes.iter().peekable());
+        let mut next_tasks = Vec::from_iter(jobs.iter().map(first));
+        let mut seconds = vec![0.0; jobs.len()];
+        let mut limits = self.limits();
+        let mut used = vec![Quantities::default(); self.owners.len()];
+        let mut changes = changes.iter().peekable();
         for (sample, waiting) in waiting.into_iter().enumerate() {
             let time = (sample as f64 + 0.5) * step;
             if self.policy.is_outdated_at(self.workload.start + time) {
@@ -85,7 +94,8 @@ impl<'a> Ceilings<'a> {
                 limits = self.limits();
             }
             while let Some((_, is_start, task)) = changes.next_if(|(at, ..)| *at <= time) {
-                let (job, amounts) = (outcome.tasks[*task].job, counted(&outcome.tasks[*task].shape));
+                let job = outcome.tasks[*task].job;
+                let amounts = counted(&outcome.tasks[*task].shape);
                 for owner in &self.of_job[job] {
                     if *is_start { used[*owner] += &amounts } else { used[*owner] -= &amounts }
                 }

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use super::traffic::{History, RecordedTask, Stretch, Traffic};
+use super::workload::{Outcome, PlannedJob, Ran, Waited, Work, Workload};
 use crate::model::{Ending, Role};
-use crate::sim::{Outcome, PlannedJob, Ran, Waited, Work, Workload};
 
 /// As a part of the stretch. One that has wanted more for so long at the end is taken to have work without limit.
 const LASTING_DEMAND: f64 = 0.1;
@@ -13,7 +13,9 @@ const MOST_IN_A_BACKLOG: usize = 1000;
 /// Also returns what really happened.
 pub(super) fn infer(traffic: Traffic) -> (Workload, Outcome) {
     let Traffic { start, seconds, agents, frameworks, .. } = traffic;
-    let (mut jobs, mut recorded, usual) = (Vec::new(), Outcome::default(), usual_task(&frameworks, seconds));
+    let mut jobs = Vec::new();
+    let mut recorded = Outcome::default();
+    let usual = usual_task(&frameworks, seconds);
     for (job, history) in frameworks.into_iter().enumerate() {
         jobs.push(plan(&history, seconds, usual.as_ref()));
         let during = |stretch: &Stretch| stretch.since.max(0.0)..stretch.until;

@@ -5,10 +5,11 @@ use std::fmt::{self, Write};
 use html_escape::encode_text;
 use jiff::tz::TimeZone;
 
-use super::{Figures, Forecast, Row};
+use super::measure::Figures;
+use super::{Forecast, Row};
 use crate::model::Name;
 use crate::policy::units::{show_seconds, show_time};
-use crate::text::safe;
+use crate::util::text::safe;
 
 const HEAD: &str = include_str!("head.html.in");
 const MOST_GROUPS: usize = 500;
@@ -17,8 +18,8 @@ const HEIGHT: f64 = 100.0;
 /// `file` is the name of the proposed config.
 pub(crate) fn page(forecast: &Forecast, file: &str) -> Result<String, fmt::Error> {
     let Forecast { since, until, replay_error, warnings, groups, .. } = forecast;
-    let (mut page, [since, until]) =
-        (HEAD.to_owned(), [since, until].map(|time| show_time(*time, &TimeZone::UTC)));
+    let mut page = HEAD.to_owned();
+    let [since, until] = [since, until].map(|time| show_time(*time, &TimeZone::UTC));
     writeln!(page, "<h1>What {} would do</h1>", text(file))?;
     writeln!(
         page,

@@ -5,9 +5,9 @@ use std::ops::Range;
 use serde::Serialize;
 
 use super::ceilings::Ceilings;
+use super::workload::{Outcome, Workload};
 use crate::model::{Mode, Name, Quantities, ResourceTime, Scalar};
 use crate::policy::{GroupPath, Policy};
-use crate::sim::{Outcome, Workload};
 
 /// Into how many steps use is divided for a chart.
 const STEPS: usize = 100;
@@ -47,8 +47,8 @@ pub(super) fn measure(
     for (index, party) in parties.iter().enumerate() {
         party.jobs.iter().for_each(|job| parties_of[*job].push(index));
     }
-    let (mut figures, mut used) =
-        (vec![Figures::default(); parties.len()], vec![ResourceTime::default(); parties.len()]);
+    let mut figures = vec![Figures::default(); parties.len()];
+    let mut used = vec![ResourceTime::default(); parties.len()];
     let measured = warm_up(workload)..workload.seconds;
     let mut means = used.clone();
     for task in &outcome.tasks {
@@ -74,7 +74,8 @@ pub(super) fn measure(
             .for_each(|party| figures[*party].waiting_seconds += wait.during.end - wait.during.start);
     }
 
-    let (changes, mut levels) = (outcome.changes(), vec![Quantities::default(); parties.len()]);
+    let changes = outcome.changes();
+    let mut levels = vec![Quantities::default(); parties.len()];
     for (_, is_start, task) in &changes {
         let task = &outcome.tasks[*task];
         for party in &parties_of[task.job] {
@@ -109,7 +110,8 @@ fn warm_up(workload: &Workload) -> f64 {
 
 fn chart(steps: &mut Vec<f64>, cpus: f64, during: &Range<f64>, seconds: f64) {
     steps.resize(STEPS, 0.0);
-    let (from, to) = (during.start / seconds * STEPS as f64, during.end / seconds * STEPS as f64);
+    let from = during.start / seconds * STEPS as f64;
+    let to = during.end / seconds * STEPS as f64;
     for (step, mean) in steps.iter_mut().enumerate().take(to.ceil() as usize).skip(from as usize) {
         *mean += cpus * (to.min(step as f64 + 1.0) - from.max(step as f64));
     }

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use super::workload::PlannedAgent;
 use crate::model::{Ending, Quantities, RecordedAgent, RecordedFramework, Span, Subject};
 use crate::policy::units::show_seconds;
-use crate::sim::PlannedAgent;
 
 /// In seconds. A shorter stretch has too little in it, and a recording never has a longer one.
 const LENGTHS: Range<f64> = 1.0..400.0 * 86_400.0;
@@ -64,7 +64,9 @@ impl Traffic {
             missing: seconds,
             policies: 0,
         };
-        let (mut by_key, mut by_id, mut digests) = (BTreeMap::new(), BTreeMap::new(), BTreeSet::new());
+        let mut by_key = BTreeMap::new();
+        let mut by_id = BTreeMap::new();
+        let mut digests = BTreeSet::new();
         let mut cut_agents = BTreeMap::<String, usize>::new();
         let mut first_agents = BTreeMap::new();
         for span in &spans {
@@ -121,7 +123,8 @@ impl Traffic {
 
     /// What goes on beyond the end is cut there.
     fn stretch_of(&self, span: &Span) -> Stretch {
-        let (since, until) = (span.since - self.start, span.until - self.start);
+        let since = span.since - self.start;
+        let until = span.until - self.start;
         // Times are saved in milliseconds.
         let goes_on = until > self.seconds || span.ending == Ending::Cut && until > self.seconds - 0.01;
         if goes_on {
@@ -144,7 +147,9 @@ impl Traffic {
             self.agents.len() - 1
         });
         self.agents[index].present.end = stretch.until;
-        cut.extend((stretch.ending == Ending::Cut).then(|| (agent.id.clone(), index)));
+        if stretch.ending == Ending::Cut {
+            cut.insert(agent.id.clone(), index);
+        }
         index
     }
 

@@ -17,8 +17,8 @@ use tower::ServiceExt;
 
 use super::libprocess::LARGEST_MESSAGE as LARGEST_DRIVER_MESSAGE;
 use super::route::Route;
+use super::v1::{CloseConnection, LARGEST_CALL, Reply, SESSION_BUDGET};
 use super::{Front, Inner, Routed};
-use crate::front::v1::{CloseConnection, LARGEST_CALL, Reply, SESSION_BUDGET};
 
 /// What any request may hold without being charged, so that large ones cannot keep the rest out.
 const SMALL: usize = 64 << 10;
@@ -80,7 +80,9 @@ pub(crate) async fn read_body(
         Ok(body) => body,
         Err(error) => {
             // A client may drop its subscription over this, which is not the same as leaving.
-            queue.inspect(|queue| queue.fault.note());
+            if let Some(queue) = &queue {
+                queue.fault.note();
+            }
             let status = match error {
                 Error::Broken => return Err(CloseConnection),
                 Error::Slow => return Err(front.cut(connection.addrs, &error.to_string())),

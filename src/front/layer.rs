@@ -8,8 +8,8 @@ use tokio::runtime::Handle;
 use tower::{Layer, Service, ServiceExt};
 
 use super::route::Route;
+use super::v1::{CloseConnection, Reply};
 use super::{Inner, Routed};
-use crate::front::v1::{CloseConnection, Reply};
 
 /// A layer that calls `step` with each request and the service below.
 pub(crate) fn around<F>(step: F) -> Around<F, ()> {

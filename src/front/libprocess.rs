@@ -10,10 +10,12 @@ mod inbox;
 mod link;
 mod owners;
 mod register;
+mod relay_protocol;
 mod resubscribe;
 mod session;
 mod session_state;
 mod standbys;
+mod subscription;
 mod uplink;
 mod upstream;
 mod warnings;
@@ -37,12 +39,12 @@ pub(crate) use auth::Credentials;
 pub(crate) use inbound::sender_in;
 pub(crate) use uplink::Uplink;
 
-use crate::election::Election;
-use crate::master::Master;
+use crate::gate::observe::Attempt;
 use crate::model::{FrameworkId, FrameworkInfo, StateRecord};
-use crate::observe::Attempt;
-use crate::server::{ConnectionAddrs, ConnectionOrder, KeptConnections, ipv4_of};
-use crate::store::Store;
+use crate::net::election::Election;
+use crate::net::master::Master;
+use crate::net::server::{ConnectionAddrs, ConnectionOrder, KeptConnections, ipv4_of};
+use crate::storage::state::Store;
 use crate::wire::libprocess::Pid;
 use crate::wire::v0;
 use inbox::InboundMessage;
@@ -233,7 +235,9 @@ impl LibprocessFront {
             }
         };
         let warn = |cause: io::Error| {
-            let (address, local, peer) = (to.address, addrs.local, addrs.peer.ip());
+            let address = to.address;
+            let local = addrs.local;
+            let peer = addrs.peer.ip();
             let text = format!(
                 "cannot dial a driver at {address}, though it reached {local} from {peer}, so its registration \
                  hangs: {cause}; check its LIBPROCESS_ADVERTISE_IP and _PORT, and firewalls"

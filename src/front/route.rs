@@ -3,8 +3,8 @@
 use hyper::{Method, Request};
 use percent_encoding::percent_decode;
 
-use crate::front::libprocess::sender_in;
-use crate::master::SCHEDULER_PATH;
+use super::libprocess::sender_in;
+use crate::net::master::SCHEDULER_PATH;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Route {

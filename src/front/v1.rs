@@ -30,14 +30,14 @@ pub(crate) use call_queue::{CallQueue, LARGEST_CALL, SESSION_BUDGET};
 pub(crate) use reply::Reply;
 pub(crate) use subscribe::Origin;
 
+use crate::config::OperatorCalls;
 use crate::gate::Gate;
-use crate::master::Outgoing;
 use crate::model;
-use crate::offload::in_proportion;
-use crate::policy::OperatorCalls;
-use crate::server::{Connection, ConnectionAddrs, ipv4_of};
-use crate::text::clip;
-use crate::throttle::Throttle;
+use crate::net::master::Outgoing;
+use crate::net::server::{Connection, ConnectionAddrs, ipv4_of};
+use crate::util::offload::in_proportion;
+use crate::util::text::clip;
+use crate::util::throttle::Throttle;
 use crate::wire::Encoding;
 use crate::wire::call::{self, Kind};
 use crate::wire::leader::GateAddress;
@@ -129,11 +129,13 @@ impl V1Front {
         mut outgoing: Outgoing,
         addrs: ConnectionAddrs,
     ) -> Result<Reply, CloseConnection> {
-        let media_type = outgoing.headers.get(CONTENT_TYPE).filter(|_| outgoing.method == Method::POST);
+        let media_type =
+            if outgoing.method == Method::POST { outgoing.headers.get(CONTENT_TYPE) } else { None };
         let Some(encoding) = media_type.and_then(|value| Encoding::from_media_type(value.as_bytes())) else {
             return Ok(passthrough::pass(&self.gate, Outgoing { body: Bytes::new(), ..outgoing }).await);
         };
-        let (queue, body) = (self.queue_named_in(&outgoing.headers), outgoing.body.clone());
+        let queue = self.queue_named_in(&outgoing.headers);
+        let body = outgoing.body.clone();
         let call = match in_proportion(body.len(), move || call::read(encoding, &body)).await {
             Ok(call) => call,
             // The master still judges the credentials, and gets a body that it is sure to refuse.

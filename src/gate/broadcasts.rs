@@ -5,8 +5,6 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
-use super::Gate;
-
 /// About twice what one message to an agent takes the master.
 const PER_AGENT: Duration = Duration::from_micros(60);
 const BURST: Duration = Duration::from_secs(1);
@@ -19,18 +17,14 @@ pub(super) struct Broadcasts {
     busy_until: Mutex<Option<Instant>>,
 }
 
-impl Gate {
-    /// Completes when the master can afford another call that it tells every agent of.
-    pub(crate) async fn pace_broadcast(&self) {
-        let agents = self.inspect(|engine| engine.agent_count());
-        let wait = self.broadcasts.book(agents, Instant::now());
+impl Broadcasts {
+    pub(super) async fn pace(&self, agents: usize) {
+        let wait = self.book(agents, Instant::now());
         if !wait.is_zero() {
             sleep(wait).await;
         }
     }
-}
 
-impl Broadcasts {
     /// Takes the next place, and returns how long to wait for it.
     fn book(&self, agents: usize, now: Instant) -> Duration {
         let mut busy_until = self.busy_until.lock();
@@ -47,7 +41,8 @@ mod tests {
     #[test]
     fn a_crowd_waits_in_proportion_to_the_agents_and_never_for_long() {
         let last_wait = |agents, frameworks| {
-            let (broadcasts, now) = (Broadcasts::default(), Instant::now());
+            let broadcasts = Broadcasts::default();
+            let now = Instant::now();
             (0..frameworks).map(|_| broadcasts.book(agents, now)).last().unwrap().as_secs_f64().round()
         };
         assert_eq!([last_wait(8, 1000), last_wait(1000, 100), last_wait(50_000, 100)], [0.0, 5.0, 8.0]);

@@ -1,12 +1,26 @@
 //! What an operator asks of the gate. Each command is in the log and on disk before it is answered.
 
-use super::Gate;
+use std::sync::Arc;
+
+use super::engine_lock::EngineLock;
+use super::observe::Observers;
+use super::records::Records;
 use crate::clock::unix_time;
 use crate::engine::{AdminCommand, CommandRefused, Decision, Input, Reason};
 use crate::model::{FrameworkId, Mode, StateRecord};
 use crate::policy::units::{NEVER, show_duration};
 
-impl Gate {
+pub(crate) struct Commands {
+    engine: Arc<EngineLock>,
+    records: Arc<Records>,
+    observers: Arc<Observers>,
+}
+
+impl Commands {
+    pub(super) fn new(engine: Arc<EngineLock>, records: Arc<Records>, observers: Arc<Observers>) -> Self {
+        Self { engine, records, observers }
+    }
+
     /// Returns what was done, in the imperative.
     pub(crate) async fn execute(
         &self,
@@ -15,10 +29,10 @@ impl Gate {
         command: AdminCommand,
         actor: &str,
     ) -> Result<String, CommandRefused> {
-        let done = self.with_core(|core, now| {
-            let done = core.engine.handle(now, Input::Command(framework.clone(), command)).action();
+        let done = self.engine.with_core(|core, now| {
+            let done = core.engine.ask(now).command(framework, command);
             if let (Ok(_), AdminCommand::Pause(duration)) = (&done, command) {
-                self.persist(
+                self.records.persist(
                     framework.clone(),
                     StateRecord::Pause(Some(unix_time() + duration.as_secs_f64())),
                 );
@@ -45,22 +59,22 @@ impl Gate {
             },
             actor,
         );
-        self.commit_all().await;
+        self.records.commit_all().await;
         Ok(action)
     }
 
     pub(crate) async fn set_mode_switch(&self, mode: Option<Mode>, actor: &str) -> String {
-        self.with_core(|core, now| {
+        self.engine.with_core(|core, now| {
             core.engine.handle(now, Input::ModeSwitch(mode));
-            self.persist(FrameworkId::default(), StateRecord::Switch(mode));
+            self.records.persist(FrameworkId::default(), StateRecord::Switch(mode));
         });
-        self.finish_pending_work().await;
+        self.engine.finish_pending_work().await;
         let action = match mode {
             Some(mode) => format!("{mode} for every framework, whatever the config says"),
             None => "give each framework the mode that the config says".into(),
         };
         self.observers.note_order(&Decision::for_gate(Reason::ModeSwitched, action.clone()), actor);
-        self.commit_all().await;
+        self.records.commit_all().await;
         action
     }
 }

@@ -13,10 +13,10 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use crate::config::FailoverConfig;
 use crate::engine::SessionId;
 use crate::model::{FrameworkId, Lease, Snapshot, StateRecord, Way};
-use crate::policy::FailoverConfig;
-use crate::store::Store;
+use crate::storage::state::Store;
 
 /// A framework that stays connected for longer is at another gate, not on a dead connection.
 const HALF_OPEN: Duration = Duration::from_secs(35);
@@ -153,7 +153,8 @@ impl Failover {
     /// Drops the leases that have lapsed, and returns the frameworks that are due for removal. The gate
     /// and the master have been able to serve a SUBSCRIBE since `serving`, and earlier time does not count.
     pub(super) fn review(&self, snapshot: &Snapshot, asked: Instant, serving: Instant) -> Vec<FrameworkId> {
-        let (grace, mut overdue) = (self.config.lock().grace, Vec::new());
+        let grace = self.config.lock().grace;
+        let mut overdue = Vec::new();
         self.entries.lock().retain(|framework, Entry { lease, holder }| {
             let Holder::Awaited(absence) = holder else { return true };
             if asked < absence.since {
@@ -242,8 +243,10 @@ impl Absence {
     }
 
     fn removal(&self, lease: Lease, grace: Duration) -> Option<Instant> {
-        let own =
-            Duration::try_from_secs_f64(lease.own_timeout.max(0.0)).ok().filter(|_| lease.is_raised())?;
+        if !lease.is_raised() {
+            return None;
+        }
+        let own = Duration::try_from_secs_f64(lease.own_timeout.max(0.0)).ok()?;
         match self.evidence {
             Evidence::None => None,
             Evidence::OpenSince(since) => since.checked_add(own.max(grace)),

@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use parking_lot::{Mutex, MutexGuard};
 use tracing::error;
 
-use crate::logging;
+use crate::util::logging;
 
 /// A lock that is never released by a panic. A half-changed engine could pass a cap or kill a task,
 /// while a restart loads the truth from the master.

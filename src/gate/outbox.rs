@@ -157,14 +157,16 @@ mod tests {
     use super::*;
 
     fn overfull() -> Outbox {
-        let (outbox, record) = (Outbox::default(), Bytes::from(vec![0; FULL / 8]));
+        let outbox = Outbox::default();
+        let record = Bytes::from(vec![0; FULL / 8]);
         (0..16).for_each(|_| outbox.push(Item::Record(record.clone())));
         outbox
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_slow_reader_holds_the_stream_up_and_loses_nothing() {
-        let (outbox, start) = (overfull(), tokio::time::Instant::now());
+        let outbox = overfull();
+        let start = tokio::time::Instant::now();
         let read = async {
             for _ in 0..16 {
                 sleep(STALL / 2).await;

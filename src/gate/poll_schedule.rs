@@ -6,6 +6,10 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::sleep_until;
+
 use crate::engine::Wanted;
 
 /// It grows with the time that an answer takes, so that a large cluster is asked less often.
@@ -21,8 +25,45 @@ const UNHURRIED_TASKS: Pause = Pause { least: Duration::from_secs(4), times_last
 /// It heals drift that leaves the totals right.
 const ROUTINE_TASKS: Pause = Pause { least: Duration::from_secs(900), times_last_answer: 3000 };
 
+/// The schedule, shared between the engine, which has wishes, and the poller.
 #[derive(Default)]
-pub(super) struct PollSchedule {
+pub(super) struct PollWishes {
+    schedule: Mutex<PollSchedule>,
+    changed: Notify,
+}
+
+impl PollWishes {
+    pub(super) fn want(&self, wanted: Wanted) {
+        self.schedule.lock().want(wanted);
+        self.changed.notify_one();
+    }
+
+    /// Returns whether the poll that begins now is for the tasks too.
+    pub(super) fn begin(&self, now: Instant) -> bool {
+        let mut schedule = self.schedule.lock();
+        let (_, with_tasks) = schedule.next(now);
+        schedule.begin(with_tasks);
+        with_tasks
+    }
+
+    pub(super) fn note(&self, with_tasks: bool, asked: Instant) {
+        self.schedule.lock().note(with_tasks, asked, Instant::now());
+    }
+
+    pub(super) async fn next_poll(&self) {
+        loop {
+            let (due, _) = self.schedule.lock().next(Instant::now());
+            tokio::select! {
+                biased;
+                () = sleep_until(due.into()) => return,
+                () = self.changed.notified() => {}
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct PollSchedule {
     wanted: BTreeSet<Wanted>,
     survey: Option<Polled>,
     tasks: Option<Polled>,
@@ -43,23 +84,23 @@ impl Polled {
 }
 
 impl PollSchedule {
-    pub(super) fn note(&mut self, with_tasks: bool, asked: Instant, now: Instant) {
+    fn note(&mut self, with_tasks: bool, asked: Instant, now: Instant) {
         let last = if with_tasks { &mut self.tasks } else { &mut self.survey };
         let before = last.map_or(Duration::ZERO, |last| last.took[0]);
         *last = Some(Polled { ended: now, took: [now - asked, before] });
     }
 
-    pub(super) fn want(&mut self, wanted: Wanted) {
+    fn want(&mut self, wanted: Wanted) {
         self.wanted.insert(wanted);
     }
 
     /// The poll that begins now meets the wishes so far.
-    pub(super) fn begin(&mut self, with_tasks: bool) {
+    fn begin(&mut self, with_tasks: bool) {
         self.wanted.retain(|wanted| !with_tasks && *wanted != Wanted::Survey);
     }
 
     /// When the next poll is due, and whether it is for the tasks too.
-    pub(super) fn next(&self, now: Instant) -> (Instant, bool) {
+    fn next(&self, now: Instant) -> (Instant, bool) {
         let Some(tasks) = self.tasks else { return (now, true) };
         if self.wanted.contains(&Wanted::Tasks) {
             return (tasks.after(&WANTED), true);
@@ -79,15 +120,21 @@ mod tests {
 
     /// The seconds after which GET_STATE is asked for in an hour, where it takes 1 s and a survey 50 ms.
     fn task_polls(wanted: Option<Wanted>) -> Vec<u64> {
-        let (mut schedule, start) = (PollSchedule::default(), Instant::now());
-        let (mut now, mut polls) = (start, Vec::new());
+        let mut schedule = PollSchedule::default();
+        let start = Instant::now();
+        let mut now = start;
+        let mut polls = Vec::new();
         while now < start + Duration::from_secs(3600) {
             let (asked, with_tasks) = schedule.next(now);
             schedule.begin(with_tasks);
             now = asked.max(now) + Duration::from_millis(if with_tasks { 1000 } else { 50 });
             schedule.note(with_tasks, asked, now);
-            wanted.inspect(|wanted| schedule.want(*wanted));
-            polls.extend(with_tasks.then(|| (asked - start).as_secs()));
+            if let Some(wanted) = &wanted {
+                schedule.want(*wanted);
+            }
+            if with_tasks {
+                polls.push((asked - start).as_secs());
+            }
         }
         polls
     }

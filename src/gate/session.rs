@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::Gate;
 use super::outbox::{Item, SessionChannels};
-use crate::engine::{Input, NextCall, Outcome, Reply, SessionId, SessionInput, Verdict};
+use crate::engine::{Input, NextCall, Outcome, SessionId, SessionInput, Verdict};
 use crate::model::{
     FrameworkId, InverseOffer, Lease, Offer, OfferId, Progress, Registration, Request, StateRecord, TaskId,
 };
@@ -30,13 +30,12 @@ impl SessionHandle {
         channels: Arc<SessionChannels>,
         standby: Option<String>,
     ) -> Self {
-        let id = gate.with_core(|core, now| {
-            if let Some(leadership) = &gate.leadership {
+        let id = gate.engine.with_core(|core, now| {
+            if let Some(leadership) = gate.records.leadership() {
                 let served_by = standby.unwrap_or_else(|| leadership.address.clone());
-                gate.persist(framework.clone(), StateRecord::Served(Some(served_by)));
+                gate.records.persist(framework.clone(), StateRecord::Served(Some(served_by)));
             }
-            let id =
-                core.engine.handle(now, Input::Subscribed(framework.clone(), registration.into())).session();
+            let id = core.engine.ask(now).subscribe(&framework, registration);
             core.channels.insert(id, channels.clone());
             id
         });
@@ -64,23 +63,19 @@ impl SessionHandle {
 
     /// `record` is the master's RESCIND, which the framework gets only if it holds the offer.
     pub(crate) fn rescind(&self, offer: OfferId, record: Bytes) {
-        if self.handle(SessionInput::Rescind(offer)).is_relayed() {
+        if self.gate.engine.ask(|engine| engine.rescind(self.id, &offer)) {
             self.channels.events.push(Item::Record(record));
         }
     }
 
     /// Returns which of them the framework is to see.
     pub(crate) fn inverse_offers(&self, offers: Vec<InverseOffer>) -> Vec<bool> {
-        if let Reply::RelayEach(kept) = self.handle(SessionInput::InverseOffers(offers)) {
-            kept
-        } else {
-            Vec::new()
-        }
+        self.gate.engine.ask(|engine| engine.inverse_offers(self.id, offers))
     }
 
     /// The master's event goes out first, since what the engine does about it may refer to it.
     pub(crate) fn relay(&self, record: Bytes, input: SessionInput) {
-        self.gate.with_core(|core, now| {
+        self.gate.engine.with_core(|core, now| {
             let cause = match &input {
                 SessionInput::Update(update) if update.progress == Progress::Ended => {
                     core.engine.inspect().cause_of_end(self.id, &update.task)
@@ -96,16 +91,21 @@ impl SessionHandle {
     }
 
     pub(crate) fn request(&self, request: Request) -> Verdict {
-        self.handle(SessionInput::Request(request)).verdict()
+        self.gate.engine.ask(|engine| engine.request(self.id, request))
     }
 
-    /// For a KILL or a RECONCILE. Returns the tasks that the gate has answered for.
-    pub(crate) fn ask_about_tasks(&self, input: SessionInput) -> BTreeSet<TaskId> {
-        self.handle(input).answered()
+    /// Returns the task if the gate has answered for it.
+    pub(crate) fn kill(&self, task: &TaskId) -> BTreeSet<TaskId> {
+        self.gate.engine.ask(|engine| engine.kill(self.id, task))
+    }
+
+    /// Returns the tasks that the gate has answered for.
+    pub(crate) fn reconcile(&self, tasks: &BTreeSet<TaskId>) -> BTreeSet<TaskId> {
+        self.gate.engine.ask(|engine| engine.reconcile(self.id, tasks))
     }
 
     pub(crate) fn next_call(&self) -> Option<NextCall> {
-        self.handle(SessionInput::NextCall).call()
+        self.gate.engine.ask(|engine| engine.next_call(self.id))
     }
 
     pub(crate) fn complete_call(&self, outcome: Outcome) {
@@ -115,18 +115,18 @@ impl SessionHandle {
     /// Completes once the lease would survive a crash.
     pub(crate) async fn hold_lease(&self, lease: Lease) {
         self.gate.failover.hold(&self.framework, self.id, lease, Instant::now());
-        self.gate.store.commit().await;
+        self.gate.store().commit().await;
     }
 
     /// The framework has changed its own timeout.
     pub(crate) async fn update_lease(&self, lease: Lease) {
         self.gate.failover.update(&self.framework, lease);
-        self.gate.store.commit().await;
+        self.gate.store().commit().await;
     }
 
     /// Follow it with [`Self::release_lease`] or [`Self::await_return`].
     pub(crate) fn close(&self) {
-        self.gate.with_core(|core, now| {
+        self.gate.engine.with_core(|core, now| {
             core.channels.remove(&self.id);
             core.engine.handle(now, Input::Session(self.id, SessionInput::Closed));
         });
@@ -141,7 +141,7 @@ impl SessionHandle {
         self.gate.failover.interrupt(&self.framework, self.id, Instant::now());
     }
 
-    fn handle(&self, input: SessionInput) -> Reply {
-        self.gate.handle(Input::Session(self.id, input))
+    fn handle(&self, input: SessionInput) {
+        self.gate.engine.handle(Input::Session(self.id, input));
     }
 }

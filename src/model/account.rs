@@ -3,7 +3,9 @@
 use std::ops::{AddAssign, Range};
 use std::sync::Arc;
 
-use super::{FrameworkId, Name, ResourceTime};
+use super::ids::FrameworkId;
+use super::quantities::Name;
+use super::resource_time::ResourceTime;
 
 /// Who a framework is while it uses something. It gets a new account when any of this changes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Quantities;
+use super::quantities::Quantities;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct AllocatorFlags {

@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use super::{FrameworkId, Oversight, Payer, Quantities, ResourceTime};
+use super::account::{Oversight, Payer};
+use super::ids::FrameworkId;
+use super::quantities::Quantities;
+use super::resource_time::ResourceTime;
 
 /// Times are in seconds since 1970. Each array has the day, the week and the month.
 #[derive(Clone, Debug, Default, PartialEq)]

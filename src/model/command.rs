@@ -1,6 +1,7 @@
 //! What tasks and executors run. The master does not list the commands of tasks.
 
-use super::{AgentId, ExecutorId, TaskId, secrets};
+use super::ids::{AgentId, ExecutorId, TaskId};
+use super::secrets;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Command {

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use regex::Regex;
 
-use super::{AgentProfile, Host, Quantities, Role};
+use super::host::Host;
+use super::ids::Role;
+use super::quantities::Quantities;
+use super::trial::AgentProfile;
 
 /// By role, the sizes of which an offer must have at least one.
 #[derive(Clone, Debug, Default, PartialEq)]

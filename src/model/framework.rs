@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
 
-use super::{
-    AgentId, ExecutorId, FrameworkId, InverseAnswer, OfferConstraints, OfferFilters, OfferId, OfferResponse,
-    Role, TaskId,
-};
+use super::constraints::{OfferConstraints, OfferFilters};
+use super::ids::{AgentId, ExecutorId, FrameworkId, OfferId, Role, TaskId};
+use super::offer::InverseAnswer;
+use super::operation::OfferResponse;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct FrameworkInfo {
@@ -39,7 +39,7 @@ impl FrameworkInfo {
             return own;
         }
         let is_valid = named.iter().all(|role| own.contains(role));
-        named.iter().filter(|_| is_valid).cloned().collect()
+        if is_valid { named.iter().cloned().collect() } else { BTreeSet::new() }
     }
 }
 

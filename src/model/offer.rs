@@ -7,7 +7,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use smallvec::SmallVec;
 
-use super::{AgentId, Host, OfferId, Quantities, Resource, Role, Scalar, Supply};
+use super::host::Host;
+use super::ids::{AgentId, OfferId, Role};
+use super::quantities::Quantities;
+use super::resource::Resource;
+use super::scalar::Scalar;
+use super::supply::Supply;
 
 #[derive(Debug, Default)]
 pub(crate) struct Offer {

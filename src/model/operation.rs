@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::{AgentId, Command, Executor, OfferId, OperationId, Process, Resource, Task};
+use super::command::{Command, Process};
+use super::ids::{AgentId, OfferId, OperationId};
+use super::resource::Resource;
+use super::task::{Executor, Task};
 
 /// An ACCEPT, or with no operations a DECLINE.
 #[derive(Clone, Debug, Default)]

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Scalar;
+use super::scalar::Scalar;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Name {
@@ -93,7 +93,8 @@ impl Quantities {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&Name, Scalar)> {
-        let (mut left, mut custom) = (self.present, self.custom().iter());
+        let mut left = self.present;
+        let mut custom = self.custom().iter();
         std::iter::from_fn(move || match left.trailing_zeros() as usize {
             index if index < USUAL.len() => {
                 left &= left - 1;
@@ -260,7 +261,8 @@ impl Quantities {
 
     #[cold]
     fn set_custom(&mut self, name: &Name, amount: Scalar) {
-        let (position, custom) = (self.position(name), Arc::make_mut(self.custom.get_or_insert_default()));
+        let position = self.position(name);
+        let custom = Arc::make_mut(self.custom.get_or_insert_default());
         match position {
             Ok(index) => custom[index].1 = amount,
             Err(index) => custom.insert(index, (name.clone(), amount)),

@@ -2,8 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{FrameworkInfo, Host, Quantities, Role, secrets};
-use crate::text::clip;
+use super::framework::FrameworkInfo;
+use super::host::Host;
+use super::ids::Role;
+use super::quantities::Quantities;
+use super::secrets;
+use crate::util::text::clip;
 
 /// Frameworks choose these texts.
 const LONGEST_TEXT: usize = 500;
@@ -142,7 +146,8 @@ impl RecordedFramework {
 
     pub(crate) fn info(&self) -> FrameworkInfo {
         let Self { id, name, user, principal, hostname, roles, labels, takes_gpus, .. } = self.clone();
-        let (id, roles) = (Some(id.as_str().into()), roles.iter().map(|role| role.as_str().into()).collect());
+        let id = Some(id.as_str().into());
+        let roles = roles.iter().map(|role| role.as_str().into()).collect();
         FrameworkInfo {
             id,
             name,

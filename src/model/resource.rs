@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use super::ids::{Role, VolumeId};
+use super::quantities::{Name, Quantities};
+use super::scalar::Scalar;
 use super::secrets::bounded_label;
-use super::{Name, Quantities, Role, Scalar, VolumeId};
-use crate::text::bounded;
+use crate::util::text::bounded;
 
 /// Of one reservation. A digest stands for any more, in a label that sorts last.
 const MOST_LABELS: usize = 32;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
-use super::{Name, Quantities};
+use super::quantities::{Name, Quantities};
 
 /// Resource-seconds by name. An amount is negative in a correction of what was counted too high.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex, RegexBuilder};
 
-use crate::text::{LONGEST_TEXT, bounded, bounded_as, clip};
+use crate::util::text::{LONGEST_TEXT, bounded, bounded_as, clip};
 
 const MASK: &str = "***";
 /// How many bytes of a long value are searched for secrets, of which only the first few are kept.

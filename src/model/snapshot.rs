@@ -4,10 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use super::{
-    AgentId, AgentProfile, AllocatorFlags, Executor, ExecutorId, FrameworkId, FrameworkInfo, Host, IndexMap,
-    Name, Ports, Quantities, Resource, Role, TaskId, Unavailability,
-};
+use super::allocator_flags::AllocatorFlags;
+use super::framework::FrameworkInfo;
+use super::host::Host;
+use super::ids::{AgentId, ExecutorId, FrameworkId, IndexMap, Role, TaskId};
+use super::ports::Ports;
+use super::quantities::{Name, Quantities};
+use super::resource::Resource;
+use super::task::Executor;
+use super::trial::{AgentProfile, Unavailability};
 
 #[derive(Debug, Default)]
 pub(crate) struct Snapshot {

@@ -3,7 +3,13 @@
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use super::{AgentId, Checkpoint, Entry, Launched, Mode, OfferId, OverrideOrder, Process, Resource, TaskId};
+use super::checkpoint::Checkpoint;
+use super::command::{Launched, Process};
+use super::entry::Entry;
+use super::framework::Mode;
+use super::ids::{AgentId, OfferId, TaskId};
+use super::override_order::OverrideOrder;
+use super::resource::Resource;
 
 /// One fact about a framework, or under the empty id about the gate. It replaces the last in its [`RecordKey`].
 #[derive(Clone, Debug, PartialEq)]

@@ -2,7 +2,9 @@
 
 use std::ops::{AddAssign, Sub, SubAssign};
 
-use super::{Quantities, Resource, Role};
+use super::ids::Role;
+use super::quantities::Quantities;
+use super::resource::Resource;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Supply {

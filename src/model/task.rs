@@ -1,6 +1,9 @@
 //! Tasks, executors and what becomes of them.
 
-use super::{AgentId, Command, ExecutorId, Ports, Resource, TaskId};
+use super::command::Command;
+use super::ids::{AgentId, ExecutorId, TaskId};
+use super::ports::Ports;
+use super::resource::Resource;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Task {

@@ -3,7 +3,11 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use super::{AgentId, ExecutorId, FrameworkId, Host, OfferId, Ports, Resource, Role, Supply};
+use super::host::Host;
+use super::ids::{AgentId, ExecutorId, FrameworkId, OfferId, Role};
+use super::ports::Ports;
+use super::resource::Resource;
+use super::supply::Supply;
 
 const ID_PREFIX: &str = "offergate-trial-";
 

@@ -14,7 +14,7 @@ pub(crate) enum Amount {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Amounts(pub(super) BTreeMap<Name, Amount>);
+pub(crate) struct Amounts(pub BTreeMap<Name, Amount>);
 
 impl Amounts {
     /// A bound, with no entry for what is unlimited.
@@ -38,6 +38,10 @@ impl Amounts {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.0.values().all(|amount| *amount == Amount::Unlimited)
+    }
+
+    pub(crate) fn override_with(&mut self, stated: Option<Self>) {
+        self.0.extend(stated.unwrap_or_default().0);
     }
 
     pub(super) fn overridden_by(mut self, other: &Self) -> Self {

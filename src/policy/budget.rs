@@ -1,6 +1,7 @@
 //! Budgets of resource-time, and the days, weeks and months that they are for.
 
 use std::fmt;
+use std::ops::Range;
 
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
@@ -11,7 +12,7 @@ use super::units;
 use crate::model::{Name, ResourceTime};
 
 /// What may stand between an amount and a time.
-pub(super) const TIMES: [char; 3] = ['x', '*', '×'];
+pub(crate) const TIMES: [char; 3] = ['x', '*', '×'];
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Budget {
@@ -92,8 +93,15 @@ impl WhenSpent {
     }
 }
 
+/// From the first midnight of a month such as "2027-01" to that of the next.
+pub(crate) fn month(text: &str, zone: &TimeZone) -> Result<Range<f64>, String> {
+    let start =
+        units::moment(&format!("{}-01", text.trim()), zone).map_err(|_| "give a month such as 2027-01")?;
+    Ok(start..Period::Month.end_after(start, zone))
+}
+
 /// The resource-seconds in "500h", which is for one unit, or in "64GiB x 30d".
-pub(super) fn resource_seconds(name: &Name, text: &str) -> Result<f64, String> {
+pub(crate) fn resource_seconds(name: &Name, text: &str) -> Result<f64, String> {
     let (amount, time) = text.split_once(TIMES).unwrap_or(("1", text));
     let Amount::Absolute(amount) = units::amount(name, amount)? else {
         return Err(format!("{text:?} must be a fixed amount, such as \"500h\" or \"16 x 30d\""));

@@ -4,12 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::diagnostic::{KeyPlaces, nearest};
+use super::amounts::Amounts;
+use super::budget::Budget;
 use super::pattern::{Pattern, literal_start};
+use super::place::{KeyPlaces, Place};
 use super::units::{NEVER, show_duration};
-use super::{Amounts, Budget, Place};
 use crate::model::{FrameworkInfo, Role};
-use crate::text::bounded;
+use crate::util::text::{bounded, nearest};
 
 /// Roles nest, and frameworks choose them, so the depth of the tree needs a bound.
 const MAX_DEPTH: usize = 8;
@@ -69,9 +70,10 @@ enum Piece {
 }
 
 impl Template {
-    pub(super) fn parse(text: &str) -> Result<Self, String> {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
         GroupPath::parse(text)?;
-        let (mut pieces, mut rest) = (Vec::new(), text);
+        let mut pieces = Vec::new();
+        let mut rest = text;
         while let Some((before, after)) = rest.split_once('{') {
             let (placeholder, after) = after.split_once('}').ok_or(format!("{text:?} lacks a \"}}\""))?;
             pieces.extend([Piece::Literal(before.into()), Piece::placeholder(placeholder)?]);
@@ -92,7 +94,7 @@ impl Template {
     }
 
     /// Why it may not make the groups that its author meant.
-    pub(super) fn doubt(&self) -> Option<String> {
+    pub(crate) fn doubt(&self) -> Option<String> {
         if self.text.contains('$') {
             return Some(
                 "the gate fills in no shell variables; write {user} for the framework's user".into(),
@@ -104,13 +106,13 @@ impl Template {
     }
 
     /// The levels before its first placeholder, each with a slash after it.
-    pub(super) fn fixed_levels(&self) -> String {
+    pub(crate) fn fixed_levels(&self) -> String {
         let fixed = self.text.split('/').map(str::trim).take_while(|level| !level.contains('{'));
         fixed.flat_map(|level| [level, "/"]).collect()
     }
 
     /// Whether some framework could land in a group called `name`, or below it.
-    pub(super) fn may_reach(&self, name: &GroupName) -> bool {
+    pub(crate) fn may_reach(&self, name: &GroupName) -> bool {
         let own: Vec<&str> = self.text.split('/').map(str::trim).collect();
         let fits = |(own, pattern): (&&str, &Pattern)| own.contains('{') || pattern.matches(own);
         own.iter().zip(&name.patterns).all(fits)
@@ -166,7 +168,7 @@ pub(crate) struct GroupName {
 }
 
 impl GroupName {
-    pub(super) fn new(path: GroupPath) -> Result<Self, String> {
+    pub(crate) fn new(path: GroupPath) -> Result<Self, String> {
         let patterns = path.0.iter().map(|segment| Pattern::new(vec![segment.clone()]));
         let patterns: Vec<Pattern> = patterns.collect::<Result<_, _>>()?;
         Ok(Self { is_exact: patterns.iter().all(Pattern::is_literal), patterns, path })
@@ -182,7 +184,7 @@ impl GroupName {
     }
 
     /// The levels before its first glob, each with a slash after it.
-    pub(super) fn fixed_levels(&self) -> String {
+    pub(crate) fn fixed_levels(&self) -> String {
         let fixed = self.patterns.iter().take_while(|pattern| pattern.is_literal());
         fixed.flat_map(|pattern| [pattern.first(), "/"]).collect()
     }
@@ -245,22 +247,22 @@ impl GroupSettings {
 #[derive(Clone, Debug)]
 pub(crate) struct GroupRule {
     pub place: Place,
-    pub(super) keys: KeyPlaces,
+    pub keys: KeyPlaces,
     pub name: GroupName,
-    pub(super) limits: Amounts,
-    pub(super) max_frameworks: Option<usize>,
-    pub(super) guarantees: Amounts,
-    pub(super) weight: Option<f64>,
-    pub(super) preempt_after: Option<Duration>,
-    pub(super) share_preempt_after: Option<Duration>,
+    pub limits: Amounts,
+    pub max_frameworks: Option<usize>,
+    pub guarantees: Amounts,
+    pub weight: Option<f64>,
+    pub preempt_after: Option<Duration>,
+    pub share_preempt_after: Option<Duration>,
     pub keep_free: Amounts,
     /// `Some(None)` cancels that of a pattern.
-    pub(super) budget: Option<Option<Budget>>,
+    pub budget: Option<Option<Budget>>,
 }
 
 impl GroupRule {
     /// One that sets nothing.
-    pub(super) fn new(place: Place, name: GroupName) -> Self {
+    pub(crate) fn new(place: Place, name: GroupName) -> Self {
         Self {
             place,
             keys: KeyPlaces::default(),
@@ -276,7 +278,7 @@ impl GroupRule {
         }
     }
 
-    pub(super) fn has_budget(&self) -> bool {
+    pub(crate) fn has_budget(&self) -> bool {
         matches!(self.budget, Some(Some(_)))
     }
 

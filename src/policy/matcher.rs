@@ -7,7 +7,7 @@ use super::pattern::Pattern;
 use crate::model::{FrameworkInfo, Host};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Subject {
+pub(crate) enum Subject {
     Name,
     Role,
     Principal,
@@ -20,17 +20,17 @@ pub(super) enum Subject {
 
 /// Patterns that must all match. A value that is missing matches none.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Conditions(pub(super) BTreeMap<Subject, Pattern>);
+pub(crate) struct Conditions(pub BTreeMap<Subject, Pattern>);
 
 impl Conditions {
     /// Whether this is sure to match all that `later` does. Nothing lacks the subjects in `always_there`.
-    pub(super) fn shadows(&self, later: &Self, always_there: &[Subject]) -> bool {
+    pub(crate) fn shadows(&self, later: &Self, always_there: &[Subject]) -> bool {
         self.narrowing(always_there)
             .all(|(subject, pattern)| later.0.get(subject).is_some_and(|other| pattern.includes(other)))
     }
 
     /// The conditions that something could fail.
-    pub(super) fn narrowing(&self, always_there: &[Subject]) -> impl Iterator<Item = (&Subject, &Pattern)> {
+    pub(crate) fn narrowing(&self, always_there: &[Subject]) -> impl Iterator<Item = (&Subject, &Pattern)> {
         let matches_all = |pattern: &Pattern| pattern.texts().iter().any(|text| text == "*");
         self.0
             .iter()
@@ -53,14 +53,14 @@ impl fmt::Display for Conditions {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct FrameworkMatch(pub(super) Conditions);
+pub(crate) struct FrameworkMatch(pub Conditions);
 
 impl FrameworkMatch {
     pub(super) fn reads_principal(&self) -> bool {
         self.0.0.contains_key(&Subject::Principal)
     }
 
-    pub(super) fn matches(&self, framework: &FrameworkInfo) -> bool {
+    pub(crate) fn matches(&self, framework: &FrameworkInfo) -> bool {
         self.0.0.iter().all(|(subject, pattern)| {
             let bytes = |value: &[u8]| pattern.matches(&String::from_utf8_lossy(value));
             let optional = |value: &Option<String>| value.as_ref().is_some_and(|v| pattern.matches(v));
@@ -79,7 +79,7 @@ impl FrameworkMatch {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct AgentMatch(pub(super) Conditions);
+pub(crate) struct AgentMatch(pub Conditions);
 
 impl AgentMatch {
     pub(crate) fn matches(&self, host: &Host) -> bool {

@@ -1,7 +1,8 @@
 //! Where in the config a setting comes from, so that advice can name the line to change.
 
-use super::diagnostic::KeyPlaces;
-use super::{GroupPath, Place, Policy};
+use super::Policy;
+use super::group::GroupPath;
+use super::place::{KeyPlaces, Place};
 use crate::model::{FrameworkInfo, Host};
 
 #[derive(Clone, Debug, PartialEq)]

@@ -3,10 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::amounts::Amount;
-use super::group::{GroupRule, GroupSettings};
+use super::Policy;
+use super::amounts::{Amount, Amounts};
+use super::group::{GroupPath, GroupRule, GroupSettings};
+use super::rule::Settings;
 use super::schedule::Schedule;
-use super::{Amounts, GroupPath, Policy, Settings};
 use crate::model::{Name, OverrideOrder, Quantities};
 
 const MOST_OBSTACLES: usize = 5;

@@ -9,21 +9,21 @@ const SPECIAL: [char; 5] = ['*', '?', '[', '{', '\\'];
 
 /// One or more globs, of which any may match. `*` also matches `/`.
 #[derive(Clone, Debug)]
-pub(super) struct Pattern {
+pub(crate) struct Pattern {
     texts: Arc<[String]>,
     /// Those that need it. A compiled glob takes kilobytes, and a config can have a great many simple ones.
     compiled: Option<Arc<GlobSet>>,
 }
 
 /// What every text that the glob matches starts with.
-pub(super) fn literal_start(glob: &str) -> &str {
+pub(crate) fn literal_start(glob: &str) -> &str {
     let start = glob.split(SPECIAL).next().unwrap_or_default();
     // The slash before `**` need not be there.
     if glob.contains("**") { start.trim_end_matches('/') } else { start }
 }
 
 /// Whether it has more than plain text and single stars.
-pub(super) fn needs_compiling(glob: &str) -> bool {
+pub(crate) fn needs_compiling(glob: &str) -> bool {
     glob.contains(['?', '[', '{', '}', '\\']) || glob.contains("**")
 }
 
@@ -37,7 +37,7 @@ fn matches_with_stars(glob: &str, text: &str) -> bool {
 }
 
 impl Pattern {
-    pub(super) fn new(texts: Vec<String>) -> Result<Self, String> {
+    pub(crate) fn new(texts: Vec<String>) -> Result<Self, String> {
         if !texts.iter().any(|text| needs_compiling(text)) {
             return Ok(Self { texts: texts.into(), compiled: None });
         }
@@ -50,7 +50,7 @@ impl Pattern {
         Ok(Self { texts: texts.into(), compiled: Some(compiled.into()) })
     }
 
-    pub(super) fn matches(&self, text: &str) -> bool {
+    pub(crate) fn matches(&self, text: &str) -> bool {
         let Some(compiled) = &self.compiled else {
             return self.texts.iter().any(|glob| matches_with_stars(glob, text));
         };
@@ -58,20 +58,20 @@ impl Pattern {
         compiled.is_match(text) || simple.any(|glob| matches_with_stars(glob, text))
     }
 
-    pub(super) fn texts(&self) -> &[String] {
+    pub(crate) fn texts(&self) -> &[String] {
         &self.texts
     }
 
-    pub(super) fn first(&self) -> &str {
+    pub(crate) fn first(&self) -> &str {
         self.texts.first().map_or("", String::as_str)
     }
 
-    pub(super) fn is_literal(&self) -> bool {
+    pub(crate) fn is_literal(&self) -> bool {
         self.texts.iter().all(|text| !text.contains(SPECIAL))
     }
 
     /// Why it may not match what its author meant.
-    pub(super) fn doubt(&self) -> Option<String> {
+    pub(crate) fn doubt(&self) -> Option<String> {
         self.texts.iter().find_map(|text| {
             let outside_braces = || text.split('{').enumerate().map(|(index, part)| match index {
                 0 => part,
@@ -122,7 +122,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded::config(500))]
+        #![proptest_config(crate::util::seeded::config(500))]
 
         #[test]
         fn a_glob_matches_as_globset_says_and_only_after_its_literal_start(glob in "[ab/é*?]{0,6}", text in "[ab/é]{0,6}") {

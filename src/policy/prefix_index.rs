@@ -5,31 +5,31 @@ use std::ops::Bound::{Excluded, Unbounded};
 
 /// Positions in some list, each under a prefix.
 #[derive(Debug, Default)]
-pub(super) struct PrefixIndex {
+pub(crate) struct PrefixIndex {
     positions: BTreeMap<String, Vec<usize>>,
     /// Those of the prefixes.
     lengths: BTreeSet<usize>,
 }
 
 impl PrefixIndex {
-    pub(super) fn insert(&mut self, prefix: &str, position: usize) {
+    pub(crate) fn insert(&mut self, prefix: &str, position: usize) {
         self.lengths.insert(prefix.len());
         self.positions.entry(prefix.into()).or_default().push(position);
     }
 
-    pub(super) fn count(&self, prefix: &str) -> usize {
+    pub(crate) fn count(&self, prefix: &str) -> usize {
         self.positions.get(prefix).map_or(0, Vec::len)
     }
 
     /// The positions under the prefixes that `text` starts with, the longest prefix first.
-    pub(super) fn starts_of(&self, text: &str) -> impl Iterator<Item = usize> + use<'_> {
+    pub(crate) fn starts_of(&self, text: &str) -> impl Iterator<Item = usize> + use<'_> {
         let prefixes = self.lengths.range(..=text.len()).rev().filter_map(|length| text.get(..*length));
         let lists = Vec::from_iter(prefixes.filter_map(|prefix| self.positions.get(prefix)));
         lists.into_iter().flatten().copied()
     }
 
     /// The positions under the longer prefixes that start with `text`.
-    pub(super) fn extensions_of(&self, text: &str) -> impl Iterator<Item = usize> {
+    pub(crate) fn extensions_of(&self, text: &str) -> impl Iterator<Item = usize> {
         let later = self.positions.range::<str, _>((Excluded(text), Unbounded));
         later.take_while(move |(prefix, _)| prefix.starts_with(text)).flat_map(|(_, list)| list).copied()
     }

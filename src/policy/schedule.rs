@@ -93,7 +93,8 @@ impl FromStr for Window {
         let mut window = Self { days: [days.trim().is_empty(); 7], start, end };
         for range in days.split(',').filter(|range| !range.trim().is_empty()) {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
-            let (first, last) = (weekday(first).map_err(example)?, weekday(last).map_err(example)?);
+            let first = weekday(first).map_err(example)?;
+            let last = weekday(last).map_err(example)?;
             for day in first..=first + (last + 7 - first) % 7 {
                 window.days[(day + days_later(times)) % 7] = true;
             }

@@ -1,20 +1,34 @@
 //! A policy as it takes effect: to print it, and to compare it with another.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 use md5::{Digest, Md5};
 
-use super::group::GroupSettings;
+use super::group::{GroupPath, GroupSettings};
+use super::place::Place;
+use super::rule::Settings;
 use super::units::show_duration;
-use super::{Config, GroupPath, Masters, Place, Policy, Settings, Sharing, StateDir};
+use super::{Policy, Sharing};
 use crate::model::FrameworkInfo;
 
-/// Keys that the first release lacked. They count toward the digest only once they are set, so that gates
-/// of different releases agree about one file.
-const LATER_KEYS: [&str; 6] =
-    ["gang", "min_run_time", "preempt_grace", "share_preempt_after", "keep_free", "budget"];
+/// Any other key counts toward the digest only once it is set, so that gates of different releases agree about one file.
+const FIRST_RELEASES_KEYS: [&str; 14] = [
+    "mode",
+    "limits",
+    "min_offer",
+    "max_offer",
+    "group",
+    "weight",
+    "hold",
+    "contended_hold",
+    "max_refuse",
+    "keep_room",
+    "preemptible",
+    "frameworks",
+    "guarantees",
+    "preempt_after",
+];
 
 pub(crate) struct Section {
     pub title: String,
@@ -22,88 +36,8 @@ pub(crate) struct Section {
     pub rows: Vec<(&'static str, String)>,
 }
 
-impl Config {
-    /// The gate's own settings. No secret is among them, only the names of files.
-    pub(crate) fn gate_sections(&self) -> Vec<Section> {
-        let Self { proxy, mesos, .. } = self;
-        let file = |file: Option<&PathBuf>| file.map(|file| file.display().to_string());
-        let networks = Vec::from_iter(proxy.driver_networks.iter().map(ToString::to_string)).join(", ");
-        let state_dir = match &proxy.state_dir {
-            StateDir::Usual => "the system's folder for state".into(),
-            StateDir::At(folder) => folder.display().to_string(),
-            StateDir::Nowhere => "none, so a restart forgets everything".into(),
-        };
-        let own = [
-            ("listen", Some(proxy.listen.to_string())),
-            ("admin", Some(proxy.admin.to_string())),
-            ("advertise", proxy.advertise.clone()),
-            ("state_dir", Some(state_dir)),
-            ("operator_calls", Some(proxy.operator_calls.as_str().into())),
-            ("min_failover_timeout", Some(show_duration(proxy.failover.floor))),
-            ("return_grace", Some(show_duration(proxy.failover.grace))),
-            ("election", proxy.election.clone().map(|address| Masters::ZooKeeper(address).to_string())),
-            ("driver_credentials", file(proxy.driver_credentials.as_ref())),
-            ("driver_networks", Some(networks).filter(|networks| !networks.is_empty())),
-            ("measure_interval", Some(show_duration(proxy.measure_interval))),
-            ("keep_usage", Some(show_duration(proxy.keep_usage))),
-            ("keep_recording", Some(show_duration(proxy.recording.keep))),
-            ("recording_size", Some(format!("{} MiB", proxy.recording.size >> 20))),
-            ("tls.cert_file", file(proxy.identity.as_ref().map(|identity| &identity.cert_file))),
-            ("tls.key_file", file(proxy.identity.as_ref().map(|identity| &identity.key_file))),
-            ("tls.client_ca_file", file(proxy.client_ca_file.as_ref())),
-        ];
-        let access = [
-            ("masters", Some(mesos.masters.to_string())),
-            ("principal", mesos.principal.clone()),
-            ("secret_file", file(mesos.secret_file.as_ref())),
-            ("ca_file", file(mesos.ca_file.as_ref())),
-            ("cert_file", file(mesos.identity.as_ref().map(|identity| &identity.cert_file))),
-            ("key_file", file(mesos.identity.as_ref().map(|identity| &identity.key_file))),
-        ];
-        let section = |title: String, rows: &[(&'static str, Option<String>)]| {
-            let rows = rows.iter().filter_map(|(key, value)| Some((*key, value.clone()?)));
-            Section { title, place: None, rows: rows.collect() }
-        };
-        let tokens = proxy.all_tokens().into_iter().map(|token| {
-            section(
-                format!("Token {:?}", token.name),
-                &[("may", Some(token.may.as_str().into())), ("file", file(Some(&token.file)))],
-            )
-        });
-        [section("Proxy".into(), &own), section("Mesos".into(), &access)].into_iter().chain(tokens).collect()
-    }
-
-    /// What is different in `new`, table by table.
-    pub(crate) fn changes_in(&self, new: &Self) -> Vec<String> {
-        let sections = |config: &Self| -> IndexMap<String, Section> {
-            let all = config.gate_sections().into_iter().chain(config.policy.sections());
-            // Of two with one title, only the first applies.
-            all.rev().map(|section| (section.title.replace("All other", "All"), section)).collect()
-        };
-        let (before, after) = (sections(self), sections(new));
-        let mut changes =
-            Vec::from_iter(after.iter().rev().filter_map(|(title, section)| match before.get(title) {
-                Some(old) => Some(format!("{title}: {}", old.changes_in(section)?)),
-                None => Some(format!("added {title}")),
-            }));
-        changes.extend(
-            before
-                .keys()
-                .rev()
-                .filter(|title| !after.contains_key(*title))
-                .map(|title| format!("removed {title}")),
-        );
-        let order = |of: &IndexMap<String, Section>, other: &IndexMap<String, Section>| {
-            Vec::from_iter(of.keys().filter(|title| other.contains_key(*title)).cloned())
-        };
-        changes
-            .extend((order(&before, &after) != order(&after, &before)).then(|| "the order of rules".into()));
-        changes
-    }
-}
-
 impl Section {
-    fn changes_in(&self, new: &Self) -> Option<String> {
+    pub(crate) fn changes_in(&self, new: &Self) -> Option<String> {
         let value = |section: &Self, key| {
             section.rows.iter().find(|row| row.0 == key).map_or("none".into(), |row| row.1.clone())
         };
@@ -181,7 +115,7 @@ impl Policy {
         let mut digest = Md5::new();
         let defaults = [Settings::default().describe(), GroupSettings::default().describe()].concat();
         for Section { title, mut rows, .. } in self.sections() {
-            rows.retain(|row| !LATER_KEYS.contains(&row.0) || !defaults.contains(row));
+            rows.retain(|row| FIRST_RELEASES_KEYS.contains(&row.0) || !defaults.contains(row));
             digest.update(title);
             rows.iter().for_each(|(key, value)| digest.update(format!("\n{key} {value}")));
         }
@@ -190,7 +124,8 @@ impl Policy {
 
     /// What would change for a framework under `new`. A rule that only moves to another line is no change.
     pub(crate) fn changes_for(&self, new: &Self, framework: &FrameworkInfo) -> Vec<String> {
-        let (before, after) = (self.terms_for(framework), new.terms_for(framework));
+        let before = self.described_for(framework);
+        let after = new.described_for(framework);
         let changed = after.iter().filter_map(|(key, value)| {
             let (_, old) = before.iter().find(|(other, _)| other == key)?;
             (old != value).then(|| format!("{key}: {old} -> {value}"))
@@ -198,19 +133,19 @@ impl Policy {
         changed.collect()
     }
 
-    fn terms_for(&self, framework: &FrameworkInfo) -> Vec<(String, String)> {
+    fn described_for(&self, framework: &FrameworkInfo) -> Vec<(String, String)> {
         let rule = self.rule_for(framework).map_or("the defaults".into(), |rule| rule.matcher.to_string());
         let settings = self.settings_for(framework);
-        let mut terms = vec![("rule".to_owned(), rule)];
-        terms.extend(settings.describe().into_iter().map(|(key, value)| (key.into(), value)));
-        terms.extend(self.sharing.describe().into_iter().map(|(key, value)| (key.into(), value)));
+        let mut rows = vec![("rule".to_owned(), rule)];
+        rows.extend(settings.describe().into_iter().map(|(key, value)| (key.into(), value)));
+        rows.extend(self.sharing.describe().into_iter().map(|(key, value)| (key.into(), value)));
         let user = self.user(&framework.user).unwrap_or_default().describe().into_iter();
-        terms.extend(user.map(|(key, value)| (format!("{key} of its user"), value)));
+        rows.extend(user.map(|(key, value)| (format!("{key} of its user"), value)));
         for path in settings.groups_of(framework).keys().flat_map(GroupPath::lineage).collect::<IndexSet<_>>()
         {
-            let rows = self.group(&path).describe().into_iter();
-            terms.extend(rows.map(|(key, value)| (format!("{key} of group \"{path}\""), value)));
+            let group = self.group(&path).describe().into_iter();
+            rows.extend(group.map(|(key, value)| (format!("{key} of group \"{path}\""), value)));
         }
-        terms
+        rows
     }
 }

@@ -1,23 +1,21 @@
 //! Amounts and durations as people write them. What could mean two things is refused.
 
-use std::ops::Range;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::Period;
 use super::amounts::Amount;
-use super::diagnostic::nearest;
 use crate::model::{Name, Scalar};
+use crate::util::text::nearest;
 
 /// Stands for "never": out of reach, yet safe to add to an instant.
 pub(crate) const NEVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 /// In seconds.
 const DAY: u64 = 86_400;
-pub(super) const MONTH: u64 = 2_630_016;
+pub(crate) const MONTH: u64 = 2_630_016;
 
-pub(super) fn amount(name: &Name, text: &str) -> Result<Amount, String> {
+pub(crate) fn amount(name: &Name, text: &str) -> Result<Amount, String> {
     let text = text.trim();
     if text.eq_ignore_ascii_case("unlimited") {
         return Ok(Amount::Unlimited);
@@ -52,7 +50,7 @@ pub(super) fn amount(name: &Name, text: &str) -> Result<Amount, String> {
     }
 }
 
-pub(super) fn absolute(name: &Name, number: f64) -> Result<Amount, String> {
+pub(crate) fn absolute(name: &Name, number: f64) -> Result<Amount, String> {
     let amount = Scalar::from_f64(number);
     if number < 0.0 || !number.is_finite() {
         Err(format!("{number} is not an amount; 0 means none and \"unlimited\" means no limit"))
@@ -121,12 +119,6 @@ pub(crate) fn moment_or_age(text: &str, zone: &TimeZone, now: f64) -> Result<f64
     let age = || duration(text).map(|age| now - age.as_secs_f64());
     let refusal = |_| "give an age such as 10m, or a time such as 2027-01-31 or 2027-01-31T09:00:00Z".into();
     moment(text, zone).or_else(|_| age()).map_err(refusal)
-}
-
-/// From the first midnight of a month such as "2027-01" to that of the next.
-pub(crate) fn month(text: &str, zone: &TimeZone) -> Result<Range<f64>, String> {
-    let start = moment(&format!("{}-01", text.trim()), zone).map_err(|_| "give a month such as 2027-01")?;
-    Ok(start..Period::Month.end_after(start, zone))
 }
 
 /// Such as "2027-01-01T00:00:00+01:00", from seconds since 1970.

@@ -1,17 +1,19 @@
 //! Limits for all frameworks of one user, in whichever groups they are.
 
-use super::diagnostic::KeyPlaces;
+use super::Policy;
+use super::amounts::Amounts;
+use super::group::GroupSettings;
 use super::pattern::Pattern;
-use super::{Amounts, GroupSettings, Place, Policy};
+use super::place::{KeyPlaces, Place};
 
 /// The keys that one `[users.…]` table sets.
 #[derive(Clone, Debug)]
 pub(crate) struct UserRule {
-    pub(super) place: Place,
-    pub(super) keys: KeyPlaces,
-    pub(super) name: Pattern,
-    pub(super) limits: Amounts,
-    pub(super) max_frameworks: Option<usize>,
+    pub place: Place,
+    pub keys: KeyPlaces,
+    pub name: Pattern,
+    pub limits: Amounts,
+    pub max_frameworks: Option<usize>,
 }
 
 impl Policy {

@@ -1,31 +1,31 @@
 //! A master and its agents, with no I/O. It knows plain scalar resources and command tasks.
 
 mod allocator;
+mod answers;
 mod quotas;
+mod snapshot;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use super::job::{reserved, run_time};
+use super::job::reserved;
+use super::rationing::Rationing;
 use super::spent::Spent;
 use crate::model::{
-    AgentCondition, AgentId, AgentProfile, AgentState, AllocatorFlags, FrameworkId, FrameworkInfo,
-    FrameworkState, Host, IndexMap, Offer, OfferId, OfferResponse, Ports, Progress, Quantities, Quota,
-    Registration, Request, Resource, Role, Snapshot, Supply, Task, TaskId, TaskState, TaskUpdate,
+    AgentId, AllocatorFlags, FrameworkId, FrameworkInfo, Host, IndexMap, Offer, OfferId, Progress,
+    Quantities, Quota, Registration, Request, Resource, Role, Task, TaskId, TaskUpdate,
 };
-
-pub(super) use allocator::Sparing;
 
 /// The rest of what an offer costs is for sending it, and for taking it back.
 const ALLOCATORS_PART: f64 = 0.4;
 
-pub(super) enum Notice {
+pub(crate) enum Notice {
     Offers(Vec<Offer>),
     Update(TaskUpdate),
     Removed,
 }
 
-pub(super) struct Agent {
+pub(crate) struct Agent {
     pub host: Host,
     pub total: Quantities,
     pub free: Quantities,
@@ -41,17 +41,17 @@ pub(super) struct Agent {
 }
 
 impl Agent {
-    pub(super) fn is_open_to(&self, role: &Role) -> bool {
+    pub(crate) fn is_open_to(&self, role: &Role) -> bool {
         !self.is_off_whitelist && self.reserved_for.as_ref().is_none_or(|own| own == role)
     }
 
-    pub(super) fn resources(&self, amounts: &Quantities) -> Vec<Resource> {
+    pub(crate) fn resources(&self, amounts: &Quantities) -> Vec<Resource> {
         reserved(amounts, self.reserved_for.as_ref())
     }
 }
 
 #[derive(Default)]
-pub(super) struct Framework {
+pub(crate) struct Framework {
     pub info: FrameworkInfo,
     pub is_connected: bool,
     pub suppressed: BTreeSet<Role>,
@@ -65,36 +65,31 @@ pub(super) struct Framework {
     pub used: Quantities,
     /// How long its tasks take to end after a KILL.
     pub kill_time: Duration,
-    /// How many offers it gets in a run of a [sparing](Sparing) allocator, and how many it could use at most.
-    pub appetite: usize,
-    pub most_offers: usize,
-    /// When it last declined with no appetite left.
-    pub sated_at: Option<Instant>,
     removal: Option<Instant>,
 }
 
-pub(super) struct Offered {
+pub(crate) struct Offered {
     pub agent: AgentId,
     pub role: Role,
     pub amounts: Quantities,
 }
 
 pub(crate) struct Cluster {
-    pub(super) now: Instant,
-    pub(super) agents: BTreeMap<AgentId, Agent>,
-    pub(super) frameworks: IndexMap<FrameworkId, Framework>,
-    pub(super) random: fastrand::Rng,
-    pub(super) notices: Vec<(FrameworkId, Notice)>,
-    pub(super) last_id: u64,
+    pub(crate) now: Instant,
+    pub(crate) agents: BTreeMap<AgentId, Agent>,
+    pub(crate) frameworks: IndexMap<FrameworkId, Framework>,
+    pub(crate) random: fastrand::Rng,
+    pub(crate) notices: Vec<(FrameworkId, Notice)>,
+    pub(crate) last_id: u64,
     /// What each allocation takes on top of its cost, for a master that is overloaded.
-    pub(super) allocation_time: Duration,
-    pub(super) spent: Spent,
-    pub(super) total: Quantities,
-    pub(super) sparing: Option<Sparing>,
-    pub(super) flags: AllocatorFlags,
+    pub(crate) allocation_time: Duration,
+    pub(crate) spent: Spent,
+    pub(crate) total: Quantities,
+    pub(crate) rationing: Option<Box<dyn Rationing>>,
+    pub(crate) flags: AllocatorFlags,
     /// Those of roles. Any other weighs 1.
-    pub(super) weights: BTreeMap<Role, f64>,
-    pub(super) quotas: Vec<Quota>,
+    pub(crate) weights: BTreeMap<Role, f64>,
+    pub(crate) quotas: Vec<Quota>,
     /// The frameworks with a role that is not suppressed, so that a run need not look at the others.
     listening: BTreeSet<FrameworkId>,
     next_allocation: Instant,
@@ -102,16 +97,16 @@ pub(crate) struct Cluster {
     /// The allocation in progress: when it is done, and its offers.
     allocating: Option<(Instant, BTreeMap<FrameworkId, Vec<Offer>>)>,
     removals: BTreeSet<(Instant, FrameworkId)>,
-    pub(super) endings: BTreeSet<(Instant, FrameworkId, TaskId)>,
+    pub(crate) endings: BTreeSet<(Instant, FrameworkId, TaskId)>,
 }
 
 impl Cluster {
-    pub(super) fn new(agents: &[Quantities], seed: u64, now: Instant) -> Self {
+    pub(crate) fn new(agents: &[Quantities], seed: u64, now: Instant) -> Self {
         let mut cluster = Self {
             now,
             agents: BTreeMap::new(),
             total: Quantities::default(),
-            sparing: None,
+            rationing: None,
             flags: AllocatorFlags::default(),
             weights: BTreeMap::new(),
             quotas: Vec::new(),
@@ -135,7 +130,7 @@ impl Cluster {
         cluster
     }
 
-    pub(super) fn add_agent(&mut self, id: AgentId, host: Host, total: Quantities) {
+    pub(crate) fn add_agent(&mut self, id: AgentId, host: Host, total: Quantities) {
         self.total += &total;
         let agent = Agent {
             host,
@@ -151,7 +146,7 @@ impl Cluster {
         self.note_room(&id);
     }
 
-    pub(super) fn retire_agent(&mut self, id: &AgentId) {
+    pub(crate) fn retire_agent(&mut self, id: &AgentId) {
         if let Some(agent) = self.agents.get_mut(id) {
             agent.is_retired = true;
             self.total -= &agent.total;
@@ -160,9 +155,9 @@ impl Cluster {
     }
 
     /// Starts a task with no offer. Returns whether there was room for it on the agent.
-    pub(super) fn place(&mut self, id: &FrameworkId, task: &Task) -> bool {
-        let (amounts, Some(agent)) = (Resource::sum(&task.resources), self.agents.get_mut(&task.agent))
-        else {
+    pub(crate) fn place(&mut self, id: &FrameworkId, task: &Task) -> bool {
+        let amounts = Resource::sum(&task.resources);
+        let Some(agent) = self.agents.get_mut(&task.agent) else {
             return false;
         };
         if !agent.free.contains(&amounts) {
@@ -182,7 +177,7 @@ impl Cluster {
         })
     }
 
-    pub(super) fn advance(&mut self, now: Instant) {
+    pub(crate) fn advance(&mut self, now: Instant) {
         self.now = now;
         while let Some((_, framework, task)) = self.endings.first().filter(|(at, ..)| *at <= now).cloned() {
             self.endings.pop_first();
@@ -199,7 +194,9 @@ impl Cluster {
         {
             offers
                 .retain(|offer| self.frameworks.get(&id).is_some_and(|to| to.offers.contains_key(&offer.id)));
-            self.notices.extend((!offers.is_empty()).then_some((id, Notice::Offers(offers))));
+            if !offers.is_empty() {
+                self.notices.push((id, Notice::Offers(offers)));
+            }
         }
         if (self.is_allocation_due || self.next_allocation <= now) && self.allocating.is_none() {
             let before = self.spent.time();
@@ -213,13 +210,13 @@ impl Cluster {
         }
     }
 
-    pub(super) fn next_deadline(&self) -> Instant {
+    pub(crate) fn next_deadline(&self) -> Instant {
         let next = if self.is_allocation_due { self.now } else { self.next_allocation };
         let allocator = self.allocating.as_ref().map_or(next, |(done, _)| *done);
         self.endings.first().map_or(allocator, |(at, ..)| allocator.min(*at))
     }
 
-    pub(super) fn subscribe(&mut self, registration: Registration) -> FrameworkId {
+    pub(crate) fn subscribe(&mut self, registration: Registration) -> FrameworkId {
         self.last_id += 1;
         let id = registration
             .info
@@ -235,7 +232,7 @@ impl Cluster {
         id
     }
 
-    pub(super) fn disconnect(&mut self, id: &FrameworkId) {
+    pub(crate) fn disconnect(&mut self, id: &FrameworkId) {
         let Some(framework) = self.frameworks.get_mut(id) else { return };
         let timeout = Duration::try_from_secs_f64(framework.info.failover_timeout).unwrap_or_default();
         framework.is_connected = false;
@@ -247,7 +244,7 @@ impl Cluster {
         }
     }
 
-    pub(super) fn call(&mut self, id: &FrameworkId, request: Request) {
+    pub(crate) fn call(&mut self, id: &FrameworkId, request: Request) {
         self.spent.calls += 1;
         let Some(framework) = self.frameworks.get_mut(id) else { return };
         let named = |roles: Vec<Role>| if roles.is_empty() { framework.info.roles.clone() } else { roles };
@@ -267,7 +264,9 @@ impl Cluster {
                 let roles = named(roles);
                 framework.suppressed.retain(|role| !roles.contains(role));
                 framework.filters.retain(|(_, role), _| !roles.contains(role));
-                framework.sated_at = None;
+                if let Some(rationing) = &mut self.rationing {
+                    rationing.note_new_work(id);
+                }
                 self.spent.revives += 1;
                 self.is_allocation_due = true;
             }
@@ -279,14 +278,14 @@ impl Cluster {
         }
     }
 
-    pub(super) fn kill(&mut self, id: &FrameworkId, task: &TaskId) {
+    pub(crate) fn kill(&mut self, id: &FrameworkId, task: &TaskId) {
         let ends = self.frameworks.get(id).map(|framework| self.now + framework.kill_time);
         self.endings.extend(ends.map(|at| (at, id.clone(), task.clone())));
     }
 
     /// The agent's machine is switched off, and its tasks end with it.
     #[cfg(test)]
-    pub(super) fn lose_agent(&mut self, id: &AgentId) {
+    pub(crate) fn lose_agent(&mut self, id: &AgentId) {
         self.retire_agent(id);
         for (owner, framework) in &self.frameworks {
             let there = framework.tasks.iter().filter(|(_, (agent, _))| agent == id);
@@ -296,7 +295,7 @@ impl Cluster {
 
     /// What no task uses on each agent that is in service, though it may be on offer.
     #[cfg(test)]
-    pub(super) fn unused(&self) -> BTreeMap<&AgentId, Quantities> {
+    pub(crate) fn unused(&self) -> BTreeMap<&AgentId, Quantities> {
         let in_service = self.agents.iter().filter(|(_, agent)| !agent.is_retired);
         let mut unused = BTreeMap::from_iter(in_service.map(|(id, agent)| (id, agent.free.clone())));
         for offer in self.frameworks.values().flat_map(|framework| framework.offers.values()) {
@@ -308,7 +307,7 @@ impl Cluster {
     }
 
     #[cfg(test)]
-    pub(super) fn tasks_on(&self, id: &AgentId) -> Vec<(&FrameworkInfo, &Quantities)> {
+    pub(crate) fn tasks_on(&self, id: &AgentId) -> Vec<(&FrameworkInfo, &Quantities)> {
         let all = self
             .frameworks
             .values()
@@ -320,13 +319,15 @@ impl Cluster {
         let Some(framework) = self.frameworks.get_mut(id) else { return };
         let Some((agent, amounts)) = framework.tasks.remove(task) else { return };
         framework.used -= &amounts;
-        framework.sated_at = None;
+        if let Some(rationing) = &mut self.rationing {
+            rationing.note_new_work(id);
+        }
         self.agents.entry(agent.clone()).and_modify(|agent| agent.tasks -= 1);
         self.recover(id, &agent, &amounts);
         self.report(id, task, &agent, Progress::Ended);
     }
 
-    pub(super) fn remove(&mut self, id: &FrameworkId) {
+    pub(crate) fn remove(&mut self, id: &FrameworkId) {
         self.disconnect(id);
         self.listening.remove(id);
         for (agent, amounts) in
@@ -336,119 +337,6 @@ impl Cluster {
             self.recover(id, &agent, &amounts);
         }
         self.notices.push((id.clone(), Notice::Removed));
-    }
-
-    pub(super) fn snapshot(&self, is_survey: bool) -> Snapshot {
-        let (recovering, present): (Vec<_>, Vec<_>) = self
-            .agents
-            .iter()
-            .filter(|(_, agent)| !agent.is_retired || agent.tasks > 0)
-            .partition(|(_, agent)| agent.is_recovering);
-        let agents = present.into_iter().map(|(id, agent)| {
-            (
-                id.clone(),
-                AgentState {
-                    address: None,
-                    host: agent.host.clone(),
-                    profile: AgentProfile {
-                        stock: Supply::of(&agent.resources(&agent.total)),
-                        ..AgentProfile::default()
-                    }
-                    .into(),
-                    resources: agent.resources(&agent.total).into(),
-                    condition: if agent.is_retired {
-                        AgentCondition::Deactivated
-                    } else {
-                        AgentCondition::Active
-                    },
-                    unavailability: None,
-                    is_busy: agent.tasks > 0,
-                },
-            )
-        });
-        let frameworks = self.frameworks.iter().map(|(id, framework)| {
-            let known = framework.tasks.iter().filter(|(_, (agent, _))| !self.agents[agent].is_recovering);
-            let allocated = known.clone().fold(Quantities::default(), |sum, (_, (_, amounts))| sum + amounts);
-            let tasks = known.filter(|_| !is_survey).map(|(id, (agent, amounts))| TaskState {
-                id: id.clone(),
-                agent: agent.clone(),
-                role: framework.info.roles.first().cloned().unwrap_or_default(),
-                executor: None,
-                resources: self.agents[agent].resources(amounts).into(),
-                ports: Ports::default(),
-                started: None,
-            });
-            let (info, connected) = (framework.info.clone(), framework.is_connected);
-            (
-                id.clone(),
-                FrameworkState {
-                    info,
-                    connected,
-                    allocated,
-                    tasks: tasks.collect(),
-                    ..FrameworkState::default()
-                },
-            )
-        });
-        let recovering = recovering.into_iter().map(|(id, _)| id.clone()).collect();
-        Snapshot {
-            is_survey,
-            frameworks: frameworks.collect(),
-            agents: agents.collect(),
-            recovering,
-            quotas: self.quotas.clone(),
-            flags: self.flags.clone(),
-            ..Snapshot::default()
-        }
-    }
-
-    fn answer(&mut self, id: &FrameworkId, answer: &OfferResponse) {
-        let Some(framework) = self.frameworks.get_mut(id) else { return };
-        let mut offers: Vec<Offered> =
-            answer.offers.iter().filter_map(|offer| framework.offers.remove(offer)).collect();
-        let is_valid =
-            offers.len() == answer.offers.len() && offers.iter().all(|offer| offer.agent == offers[0].agent);
-        let is_accept = !answer.operations.is_empty();
-        framework.note_answer(is_accept, offers.len(), self.now);
-        while is_accept && is_valid && offers.len() > 1 {
-            let merged = offers.remove(1);
-            offers[0].amounts += &merged.amounts;
-        }
-        for task in answer.operations.iter().flat_map(|operation| operation.action.tasks()) {
-            let is_launched =
-                offers.first_mut().is_some_and(|offer| is_valid && self.launch(id, task, offer));
-            self.report(
-                id,
-                &task.id,
-                &task.agent,
-                if is_launched { Progress::Live } else { Progress::Rejected },
-            );
-        }
-        for Offered { agent, role, amounts } in offers {
-            self.recover(id, &agent, &amounts);
-            if let Some(framework) =
-                self.frameworks.get_mut(id).filter(|_| !answer.refuse.is_zero() && (is_valid || !is_accept))
-            {
-                let filters = framework.filters.entry((agent, role)).or_default();
-                filters.retain(|(_, until)| self.now < *until);
-                filters.push((amounts, self.now + answer.refuse.max(self.flags.allocation_interval)));
-            }
-        }
-    }
-
-    fn launch(&mut self, id: &FrameworkId, task: &Task, offer: &mut Offered) -> bool {
-        let amounts = Resource::sum(&task.resources);
-        let Some(framework) = self.frameworks.get_mut(id) else { return false };
-        if !offer.amounts.contains(&amounts) || framework.tasks.contains_key(&task.id) {
-            return false;
-        }
-        self.spent.tasks += 1;
-        offer.amounts -= &amounts;
-        framework.used += &amounts;
-        self.agents.entry(offer.agent.clone()).and_modify(|agent| agent.tasks += 1);
-        framework.tasks.insert(task.id.clone(), (offer.agent.clone(), amounts));
-        self.endings.extend(run_time(&task.id).map(|time| (self.now + time, id.clone(), task.id.clone())));
-        true
     }
 
     fn recover(&mut self, id: &FrameworkId, agent: &AgentId, amounts: &Quantities) {

@@ -1,184 +1,111 @@
-//! Serves a simulated cluster over loopback, with the scheduler and operator APIs.
+//! What a front does between the frameworks, the engine and the master, for simulations that have no wire.
 
-use std::collections::BTreeMap;
-use std::convert::Infallible;
-use std::io;
-use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use axum::Router;
-use axum::body::Body;
-use axum::extract::State;
-use axum::response::{IntoResponse, Response};
-use axum::routing::post;
-use bytes::Bytes;
-use hyper::header::{ACCEPT, CONTENT_TYPE};
-use hyper::{HeaderMap, StatusCode};
-use parking_lot::Mutex;
-use tokio::sync::mpsc;
-use tokio::time::sleep_until;
-use tokio_util::sync::{CancellationToken, DropGuard};
+use super::cluster::Notice;
+use crate::engine::{Engine, Input, NextCall, SessionId, SessionInput, Verdict};
+use crate::model::{
+    Action, FrameworkId, GateCall, Offer, OfferId, OfferResponse, Registration, Request, Rewrite, Source,
+    TaskId, TrialOffer, View,
+};
 
-use super::cluster::{Cluster, Notice};
-use super::encode;
-use crate::front::v1::STREAM_ID;
-use crate::model::{FrameworkId, Quantities, Registration, Request};
-use crate::server::{Capacity, Server, listen};
-use crate::wire::call::{self, Call, Kind};
-use crate::wire::schema::{operator_call, teardown};
-use crate::wire::snapshot::Query;
-use crate::wire::{Encoding, Message, event, recordio, snapshot};
-
-const STEP: Duration = Duration::from_millis(10);
-const HEARTBEAT: Duration = Duration::from_secs(15);
-const BACKLOG: usize = 65_536;
-
-/// Stops when it is dropped.
-pub(crate) struct SimulatedMaster {
-    pub address: SocketAddr,
-    pub(super) inner: Arc<Mutex<Inner>>,
-    _running: DropGuard,
+pub(crate) struct Front {
+    pub engine: Engine,
+    /// The calls that the gate has held, with when. In place of its bytes, each has its position as its source.
+    pub held_calls: Vec<(Instant, OfferResponse)>,
 }
 
-pub(super) struct Inner {
-    pub cluster: Cluster,
-    pub streams: BTreeMap<FrameworkId, Stream>,
-    next_heartbeat: Instant,
-    /// The last scheduler call, byte for byte.
-    pub last_call: Bytes,
-}
-
-pub(super) struct Stream {
-    id: String,
-    encoding: Encoding,
-    records: mpsc::Sender<Bytes>,
-}
-
-impl Stream {
-    pub(super) fn send(&self, record: &[u8]) {
-        _ = self.records.try_send(recordio::frame(record));
+impl Front {
+    pub(crate) fn new(engine: Engine) -> Self {
+        Self { engine, held_calls: Vec::new() }
     }
-}
 
-impl SimulatedMaster {
-    pub(crate) fn start(agents: &[Quantities]) -> io::Result<Self> {
-        let now = Instant::now();
-        let cluster = Cluster::new(agents, 0, now);
-        let inner = Inner {
-            cluster,
-            streams: BTreeMap::new(),
-            next_heartbeat: now + HEARTBEAT,
-            last_call: Bytes::new(),
+    pub(crate) fn subscribe(
+        &mut self,
+        now: Instant,
+        id: &FrameworkId,
+        registration: Registration,
+    ) -> SessionId {
+        let session = self.engine.ask(now).subscribe(id, registration);
+        self.engine.handle(now, Input::Session(session, SessionInput::Ready));
+        session
+    }
+
+    /// One of the master's events.
+    pub(crate) fn hear(&mut self, now: Instant, session: SessionId, notice: Notice) {
+        let input = match notice {
+            Notice::Offers(offers) => SessionInput::Offers(offers.into_iter().map(Into::into).collect()),
+            Notice::Update(update) => SessionInput::Update(update),
+            Notice::Removed => SessionInput::Closed,
         };
-        let (inner, stop) = (Arc::new(Mutex::new(inner)), CancellationToken::new());
-        let server = Server::new(listen((Ipv4Addr::LOCALHOST, 0).into())?, Capacity::FRAMEWORKS)?;
-        let master =
-            Self { address: server.address(), inner: inner.clone(), _running: stop.clone().drop_guard() };
-        let routes = Router::new().route("/api/v1/scheduler", post(schedule)).route("/api/v1", post(operate));
-        let routes = routes.with_state(inner.clone());
-        tokio::spawn(server.serve(move || routes.clone(), stop.clone()));
-        tokio::spawn(async move {
-            while !stop.is_cancelled() {
-                let due = inner.lock().step();
-                sleep_until(due.into()).await;
-            }
-            inner.lock().streams.clear();
-        });
-        Ok(master)
+        self.engine.handle(now, Input::Session(session, input));
     }
 
-    pub(crate) fn inspect<T>(&self, look: impl FnOnce(&Cluster) -> T) -> T {
-        look(&self.inner.lock().cluster)
-    }
-}
-
-impl Inner {
-    /// Returns when to do so again.
-    fn step(&mut self) -> Instant {
-        let now = Instant::now();
-        for (framework, _) in self.streams.extract_if(.., |_, stream| stream.records.is_closed()) {
-            self.cluster.disconnect(&framework);
-        }
-        self.cluster.advance(now);
-        for (framework, notice) in std::mem::take(&mut self.cluster.notices) {
-            let Some(stream) = self.streams.get(&framework) else { continue };
-            match notice {
-                Notice::Offers(offers) => stream.send(&encode::offers(stream.encoding, &framework, &offers)),
-                Notice::Update(update) => stream.send(&encode::update(stream.encoding, &update)),
-                Notice::Removed => _ = self.streams.remove(&framework),
+    /// The framework's own call.
+    pub(crate) fn request(&mut self, now: Instant, session: SessionId, request: &Request) -> Verdict {
+        let mut request = request.clone();
+        let mut answer = None;
+        if let Request::Respond(response) = &mut request {
+            response.source = Source { media_type: "", body: self.held_calls.len().to_string().into() };
+            if response.offers.iter().any(OfferId::is_trial) {
+                answer = Some(response.clone());
             }
         }
-        if self.next_heartbeat <= now {
-            self.next_heartbeat = now + HEARTBEAT;
-            self.streams.values().for_each(|stream| stream.send(&event::heartbeat(stream.encoding)));
+        let verdict = self.engine.ask(now).request(session, request);
+        if verdict == Verdict::Hold {
+            self.held_calls.extend(answer.map(|answer| (now, answer)));
         }
-        self.cluster.next_deadline().min(now + STEP)
+        verdict
     }
 
-    fn subscribe(&mut self, registration: Registration, encoding: Encoding) -> Response {
-        let framework = self.cluster.subscribe(registration);
-        let (records, mut receiver) = mpsc::channel(BACKLOG);
-        let stream =
-            Stream { id: format!("00000000-0000-4000-8000-{:012}", self.cluster.last_id), encoding, records };
-        stream.send(&encode::subscribed(encoding, &framework));
-        let headers = [(CONTENT_TYPE, encoding.media_type()), (STREAM_ID, &stream.id)];
-        let body = futures_util::stream::poll_fn(move |cx| {
-            receiver.poll_recv(cx).map(|r| r.map(Ok::<_, Infallible>))
-        });
-        let response = (headers, Body::from_stream(body)).into_response();
-        self.streams.insert(framework, stream);
-        response
-    }
-}
-
-async fn schedule(State(inner): State<Arc<Mutex<Inner>>>, headers: HeaderMap, body: Bytes) -> Response {
-    let named = |header| Encoding::from_media_type(headers.get(header)?.as_bytes());
-    let Some(encoding) = named(CONTENT_TYPE) else {
-        return StatusCode::UNSUPPORTED_MEDIA_TYPE.into_response();
-    };
-    let Ok(Call { framework, kind }) = call::read(encoding, &body) else {
-        return StatusCode::BAD_REQUEST.into_response();
-    };
-    let mut inner = inner.lock();
-    inner.step();
-    inner.last_call = body;
-    let framework = framework.unwrap_or_default();
-    let is_own = |stream: &Stream| headers.get(STREAM_ID).is_some_and(|id| *id == stream.id);
-    let status = match (kind, inner.streams.get(&framework).map(is_own)) {
-        (Kind::Subscribe(registration), _) => {
-            return inner.subscribe(registration, named(ACCEPT).unwrap_or(Encoding::Json));
-        }
-        (_, None) => StatusCode::FORBIDDEN,
-        (_, Some(false)) => StatusCode::BAD_REQUEST,
-        (Kind::Reconcile | Kind::Other | Kind::Unknown, _) => StatusCode::ACCEPTED,
-        (Kind::Kill(task), _) => {
-            inner.cluster.kill(&framework, &task);
-            StatusCode::ACCEPTED
-        }
-        (Kind::Request(request), _) => {
-            let status =
-                if matches!(request, Request::Update(_)) { StatusCode::OK } else { StatusCode::ACCEPTED };
-            inner.cluster.call(&framework, request);
-            status
-        }
-    };
-    status.into_response()
-}
-
-async fn operate(State(inner): State<Arc<Mutex<Inner>>>, body: Bytes) -> Vec<u8> {
-    let mut inner = inner.lock();
-    inner.step();
-    let payload =
-        Message::parse(Encoding::Protobuf, &body).and_then(|call| call.required(operator_call::TEARDOWN));
-    match payload.and_then(|payload| payload.required_id(teardown::FRAMEWORK_ID)) {
-        Ok(framework) => inner.cluster.remove(&framework),
-        Err(_) => {
-            let mut queries = [Query::GetState, Query::GetAgents, Query::GetFrameworks].into_iter();
-            if let Some(query) = queries.find(|query| body == snapshot::request(*query)) {
-                return encode::state(&inner.cluster.snapshot(false), query);
+    /// What the master gets for a call of the gate's, if it knows such calls.
+    pub(crate) fn for_master(&self, call: NextCall) -> Option<Call> {
+        match call {
+            NextCall::Own(own) => Call::of_gate(own),
+            NextCall::Held(source, changes) => {
+                let position: usize = str::from_utf8(&source.body).ok()?.parse().ok()?;
+                let (_, held) = self.held_calls.get(position)?;
+                Some(Call::Request(rewrite(Request::Respond(held.clone()), changes)))
             }
         }
     }
-    Vec::new()
+}
+
+#[expect(clippy::large_enum_variant, reason = "a simulation has few calls in flight")]
+pub(crate) enum Call {
+    Request(Request),
+    Kill(TaskId),
+}
+
+impl Call {
+    /// `None` for what concerns executors or maintenance, which the simulated master does not have.
+    fn of_gate(call: GateCall) -> Option<Self> {
+        Some(match call {
+            GateCall::Decline { offers, refuse } => {
+                Self::Request(Request::Respond(OfferResponse { offers, refuse, ..OfferResponse::default() }))
+            }
+            GateCall::Suppress { roles } => Self::Request(Request::Suppress(roles)),
+            GateCall::Revive { roles } => Self::Request(Request::Revive(roles)),
+            GateCall::Kill { task, .. } => Self::Kill(task),
+            GateCall::Shutdown { .. } | GateCall::AnswerInverse(_) => return None,
+        })
+    }
+}
+
+pub(crate) fn view_of(trial: TrialOffer) -> View {
+    let TrialOffer { id, agent, host, resources, .. } = trial;
+    View::whole(&Offer { id, agent, host, resources: resources.into(), ..Offer::default() }.into())
+}
+
+pub(crate) fn rewrite(request: Request, changes: Rewrite) -> Request {
+    let Request::Respond(mut answer) = request else { return request };
+    for (index, operation) in answer.operations.iter_mut().enumerate() {
+        if let Action::Launch(tasks) = &mut operation.action {
+            let mut positions = 0..;
+            tasks.retain(|_| !changes.removes(index, positions.next()));
+        }
+    }
+    let offers = changes.offers.unwrap_or(answer.offers);
+    let refuse = changes.refuse.unwrap_or(answer.refuse);
+    Request::Respond(OfferResponse { offers, refuse, ..answer })
 }

@@ -72,7 +72,7 @@ impl Job {
     }
 
     /// `None` if it sits on the offer.
-    pub(super) fn answer(&mut self, offer: &Offer, amounts: &Quantities) -> Option<OfferResponse> {
+    pub(crate) fn answer(&mut self, offer: &Offer, amounts: &Quantities) -> Option<OfferResponse> {
         self.offers_seen += 1;
         if self.is_elastic {
             self.shape.set(&Name::Cpus, amounts.get(&Name::Cpus).floor().max(Scalar::ONE));
@@ -80,7 +80,9 @@ impl Job {
         let is_usable = self.likes(&offer.host) && (offer.id.is_trial() || !self.takes_only_trials);
         let mut count =
             if is_usable { amounts.count(&self.shape).min(self.wanted.saturating_sub(self.live)) } else { 0 };
-        if let Some(covered) = self.covered.as_mut().filter(|_| count > 0) {
+        if count > 0
+            && let Some(covered) = &mut self.covered
+        {
             count = covered.insert(offer.agent.clone()).into();
         }
         let mut answer =
@@ -93,11 +95,11 @@ impl Job {
         Some(answer)
     }
 
-    pub(super) fn likes(&self, host: &Host) -> bool {
+    pub(crate) fn likes(&self, host: &Host) -> bool {
         self.hosts.is_empty() || self.hosts.iter().any(|liked| liked.as_bytes() == host.raw_name())
     }
 
-    pub(super) fn updated(&mut self, progress: Progress) {
+    pub(crate) fn updated(&mut self, progress: Progress) {
         self.live = self.live.saturating_sub(u64::from(progress != Progress::Live));
         self.refused += u64::from(progress == Progress::Rejected);
     }
@@ -117,16 +119,16 @@ impl Job {
 }
 
 /// A simulated agent is reserved for one role as a whole, or not at all.
-pub(super) fn reserved(amounts: &Quantities, role: Option<&Role>) -> Vec<Resource> {
+pub(crate) fn reserved(amounts: &Quantities, role: Option<&Role>) -> Vec<Resource> {
     let unreserved = Resource::list(amounts).into_iter();
     unreserved.map(|resource| Resource { role: role.cloned(), ..resource }).collect()
 }
 
 /// A simulated task says in its id how many milliseconds it runs for.
-pub(super) fn timed_task_id(number: u64, time: Option<Duration>) -> TaskId {
+pub(crate) fn timed_task_id(number: u64, time: Option<Duration>) -> TaskId {
     time.map_or(number.to_string(), |time| format!("{number}@{}", time.as_millis())).as_str().into()
 }
 
-pub(super) fn run_time(task: &TaskId) -> Option<Duration> {
+pub(crate) fn run_time(task: &TaskId) -> Option<Duration> {
     Some(Duration::from_millis(str::from_utf8(task.as_ref()).ok()?.split_once('@')?.1.parse().ok()?))
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Spent {
+pub(crate) struct Spent {
     pub runs: u64,
     /// Summed over all runs.
     pub agents_visited: u64,
@@ -14,7 +14,7 @@ pub(super) struct Spent {
 }
 
 impl Spent {
-    pub(super) fn time(self) -> Duration {
+    pub(crate) fn time(self) -> Duration {
         let micros = [
             (self.runs, 250),
             (self.agents_visited, 6),

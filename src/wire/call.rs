@@ -7,13 +7,15 @@ use std::time::Duration;
 use prost::Message as _;
 
 use super::constraints::read_constraints;
+use super::message::Message;
 use super::parts::read_framework;
-use super::schema::pb::{self, call::Type};
+use super::schema::pb::call::Type;
 use super::schema::{
-    Field, accept, call, decline, filters, framework_info, inverse_answer, kill, reconcile, reconciled_task,
-    registration, roles,
+    Field, accept, call, decline, filters, framework_info, inverse_answer, kill, pb, reconcile,
+    reconciled_task, registration, roles,
 };
-use super::{Encoding, Error, Message, Result, Value, operation};
+use super::value::Value;
+use super::{Encoding, Error, Result, operation};
 use crate::model::{
     FrameworkId, GateCall, InverseAnswer, OfferResponse, Registration, Request, Rewrite, Role, TaskId,
 };
@@ -226,7 +228,8 @@ pub(crate) fn encode(framework: &FrameworkId, own: &GateCall) -> Vec<u8> {
 
 /// A call that changes nothing, to ask the master whether it takes some credentials.
 pub(crate) fn probe(framework: &FrameworkId) -> Vec<u8> {
-    let (framework_id, request) = (Some(id(framework)), Some(pb::Marker {}));
+    let framework_id = Some(id(framework));
+    let request = Some(pb::Marker {});
     pb::Call { framework_id, r#type: Some(Type::Request.into()), request, ..Default::default() }
         .encode_to_vec()
 }

@@ -2,13 +2,13 @@
 
 use regex::RegexBuilder;
 
-use super::message::read_name;
+use super::message::{Message, read_name};
 use super::schema::{
     attribute_constraint, constraint_group, framework_info, min_allocatable, offer_constraints,
     offer_filters, pb, predicate, registration, resource_quantities, role_constraints, scalar, selector,
     text, text_regex,
 };
-use super::{Error, Message, Result};
+use super::{Error, Result};
 use crate::model::{Constraint, OfferConstraints, OfferFilters, Role, Scalar, Selector, Test};
 
 /// Further ones, and larger ones, are left to the master.
@@ -35,7 +35,8 @@ pub(super) fn read_filters(info: &Message<'_>) -> Result<OfferFilters> {
 }
 
 pub(super) fn read_constraints(payload: &Message<'_>) -> Result<OfferConstraints> {
-    let (all, mut regexes) = (payload.message_or_empty(registration::OFFER_CONSTRAINTS)?, 0);
+    let all = payload.message_or_empty(registration::OFFER_CONSTRAINTS)?;
+    let mut regexes = 0;
     let by_role = all.map(offer_constraints::ROLE_CONSTRAINTS, |role, constraints| {
         let groups = constraints.list(role_constraints::GROUPS, |group| {
             let each = group
@@ -71,7 +72,8 @@ fn read_constraint(message: &Message<'_>, regexes: &mut usize) -> Result<Option<
         *regexes += 1;
         let compile =
             |pattern| RegexBuilder::new(&format!("^(?:{pattern})$")).size_limit(LARGEST_REGEX).build().ok();
-        let pattern = operand.string(text_regex::REGEX)?.filter(|_| *regexes <= MOST_REGEXES);
+        let pattern = operand.string(text_regex::REGEX)?;
+        let pattern = if *regexes <= MOST_REGEXES { pattern } else { None };
         pattern.and_then(compile).map(|regex| (Test::Matches(regex), is_negated))
     } else {
         None

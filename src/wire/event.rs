@@ -5,12 +5,15 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::schema::pb::{self, StatusReason, TaskState, event::Type};
+use super::message::Message;
+use super::schema::pb::event::Type;
+use super::schema::pb::{self, StatusReason, TaskState};
 use super::schema::{
     Field, error, event, failure, inverse_offer, inverse_offers, operation_status, operation_update, rescind,
     subscribed, task_status, update,
 };
-use super::{Encoding, Message, Result, Value, offers};
+use super::value::Value;
+use super::{Encoding, Result, offers};
 use crate::model::{
     AgentId, ExecutorId, Failure, FrameworkId, InverseOffer, Offer, OfferId, OperationId, Progress,
     TaskFailure, TaskId, TaskUpdate,
@@ -92,7 +95,8 @@ fn read_status(status: &Message<'_>) -> Result<TaskUpdate> {
     let uuid = status.text(task_status::UUID)?.filter(|uuid| !uuid.is_empty());
     // An executor can give any reason, but its updates always carry a uuid.
     let from_master = uuid.is_none();
-    let reason = status.enumeration(task_status::REASON)?.filter(|_| from_master);
+    let reason = status.enumeration(task_status::REASON)?;
+    let reason = if from_master { reason } else { None };
     let state = status.enumeration(task_status::STATE)?.unwrap_or(TaskState::TaskUnknown);
     let progress = match reason {
         _ if is_live(state) => Progress::Live,

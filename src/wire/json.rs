@@ -186,7 +186,8 @@ impl<'a> Scanner<'a, '_> {
     }
 
     fn nested(&mut self, depth: usize) -> Result<()> {
-        let (start, rest) = (self.at, self.rest());
+        let start = self.at;
+        let rest = self.rest();
         let index = match &mut self.syntax {
             Syntax::Valid(outline) => {
                 match outline.length_of(rest) {

@@ -7,8 +7,10 @@ use std::net::{IpAddr, SocketAddr};
 pub(crate) use state::StateRewriter;
 
 use super::libprocess::Pid;
+use super::message::Message;
 use super::schema::{Field, address, event, master_entry, master_info, operator_response, subscribed};
-use super::{Encoding, Message, Result, Value};
+use super::value::Value;
+use super::{Encoding, Result};
 
 /// The gate as one client reaches it.
 #[derive(Clone, Debug)]

@@ -39,8 +39,10 @@ impl FromStr for Pid {
     fn from_str(text: &str) -> Result<Self, BadPid> {
         let (id, address) = text.trim().split_once('@').ok_or(BadPid)?;
         let is_plain = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"()-_.".contains(&byte));
-        let address = address.parse().ok().filter(|_| is_plain && (1..=LONGEST_ID).contains(&id.len()));
-        Ok(Self { id: id.into(), address: address.ok_or(BadPid)? })
+        if !is_plain || !(1..=LONGEST_ID).contains(&id.len()) {
+            return Err(BadPid);
+        }
+        Ok(Self { id: id.into(), address: address.parse().map_err(|_| BadPid)? })
     }
 }
 

@@ -6,13 +6,13 @@ use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-use super::json::{Outline, Syntax};
+use super::json::{self, Outline, Syntax};
 use super::protobuf::{self, DELIMITED, FIXED64, VARINT};
 use super::schema::{Enumeration, Field};
 use super::value::{Value, Writer};
-use super::{Encoding, Error, MAX_ENTRIES, MAX_FIELDS, Result, json};
+use super::{Encoding, Error, MAX_ENTRIES, MAX_FIELDS, Result};
 use crate::model::Name;
-use crate::text::bounded;
+use crate::util::text::bounded;
 
 /// The fields of a message, one level deep, as spans of its bytes.
 ///
@@ -45,7 +45,8 @@ const ESCAPED: u32 = 1 << 31;
 
 impl<'a> Message<'a> {
     pub(crate) fn parse(encoding: Encoding, bytes: &'a [u8]) -> Result<Self> {
-        let (mut message, mut outline) = (Self::unread(encoding, bytes), Outline::default());
+        let mut message = Self::unread(encoding, bytes);
+        let mut outline = Outline::default();
         message.absorb(bytes, Syntax::Unchecked(&mut outline))?;
         message.outline = (encoding == Encoding::Json).then(|| outline.into());
         Ok(message)
@@ -101,7 +102,8 @@ impl<'a> Message<'a> {
         mut read: impl FnMut(&[u8], Self) -> Result<T>,
     ) -> Result<Vec<T>> {
         if self.encoding == Encoding::Protobuf {
-            let (key, value) = (Field { name: "key", number: 1 }, Field { name: "value", number: 2 });
+            let key = Field { name: "key", number: 1 };
+            let value = Field { name: "value", number: 2 };
             return self.list(field, |pair| {
                 read(&pair.text(key)?.unwrap_or_default(), pair.message_or_empty(value)?)
             });

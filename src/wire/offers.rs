@@ -12,10 +12,10 @@ use foldhash::quality::FixedState;
 pub(crate) use trim::frames;
 
 use super::cursor::{Cursor, Json, Protobuf};
-use super::message::read_name;
+use super::message::{Message, read_name};
 use super::parts::read_resource;
 use super::schema::{allocation, attribute, event, id, offer, offers, resource, scalar, text};
-use super::{Encoding, Error, Message, Result};
+use super::{Encoding, Error, Result};
 use crate::model::{Envelope, Host, Offer, Place, Resource, Role, Scalar};
 
 /// Empty for an event of another type.
@@ -38,12 +38,14 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn event<C: Cursor<'a>>(mut self, cursor: &mut C) -> Result<Vec<Arc<Offer>>> {
-        let (mut list, mut envelope) = (Vec::new(), Envelope::default());
+        let mut list = Vec::new();
+        let mut envelope = Envelope::default();
         cursor.fields(|cursor| {
             if !cursor.is(event::OFFERS) {
                 return Ok(());
             }
-            let (start, earlier) = (cursor.start(), list.len());
+            let start = cursor.start();
+            let earlier = list.len();
             cursor.fields(|cursor| {
                 if cursor.is(offers::OFFERS) {
                     return cursor.elements(|cursor| self.offer(cursor).map(|offer| list.push(offer)));
@@ -66,8 +68,12 @@ impl<'a> Reader<'a> {
     }
 
     fn offer(&mut self, cursor: &mut impl Cursor<'a>) -> Result<Arc<Offer>> {
-        let (start, mut offer) = (cursor.start(), Offer::default());
-        let (mut id, mut agent, mut hostname, mut role) = (None, None, None, None);
+        let start = cursor.start();
+        let mut offer = Offer::default();
+        let mut id = None;
+        let mut agent = None;
+        let mut hostname = None;
+        let mut role = None;
         cursor.fields(|cursor| {
             if cursor.is(offer::RESOURCES) {
                 cursor.elements(|cursor| self.resource(cursor, &mut offer))?;
@@ -97,7 +103,10 @@ impl<'a> Reader<'a> {
     }
 
     fn resource<C: Cursor<'a>>(&self, cursor: &mut C, offer: &mut Offer) -> Result<()> {
-        let (start, mut name, mut amount, mut is_special) = (cursor.start(), None, None, false);
+        let start = cursor.start();
+        let mut name = None;
+        let mut amount = None;
+        let mut is_special = false;
         cursor.fields(|cursor| {
             if cursor.is(resource::NAME) {
                 name = Some(cursor.text()?);
@@ -113,7 +122,8 @@ impl<'a> Reader<'a> {
             Ok(())
         })?;
         let span = cursor.span(start);
-        let (entry, bytes) = (start..span.end, self.span(span));
+        let entry = start..span.end;
+        let bytes = self.span(span);
         let mut is_extra = true;
         if let Some((amount, place)) = amount {
             let special =
@@ -133,7 +143,8 @@ impl<'a> Reader<'a> {
     }
 
     fn attribute(&mut self, cursor: &mut impl Cursor<'a>) -> Result<()> {
-        let (mut name, mut value) = (None, None);
+        let mut name = None;
+        let mut value = None;
         cursor.fields(|cursor| {
             if cursor.is(attribute::NAME) {
                 name = Some(cursor.text()?);

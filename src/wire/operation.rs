@@ -1,11 +1,13 @@
 //! The operations of an ACCEPT.
 
+use super::message::Message;
 use super::parts::{read_command, read_executor, read_resource};
 use super::schema::pb::OperationType;
 use super::schema::{
     Field, grow_volume, launch, launch_group, operation, reserve, task_group, task_info, unreserve, volumes,
 };
-use super::{Error, Message, Result, Value};
+use super::value::Value;
+use super::{Error, Result};
 use crate::model::{Action, Command, Operation, Resource, Rewrite, Task};
 
 /// These bound the time for which one ACCEPT holds the engine. It is for a single agent, and 256 cpus

@@ -4,16 +4,16 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::constraints::read_filters;
-use super::message::{lossy, read_name};
+use super::message::{Message, lossy, read_name};
 use super::schema::{
     Field, attribute, capability, command, disk, disk_source, environment, executor_info, framework_info, id,
     label, labels, pb, persistence, range, ranges, reservation, resource, scalar, text, variable,
 };
-use super::{Error, Message, Result};
+use super::{Error, Result};
 use crate::model::{
     Command, Executor, FrameworkId, FrameworkInfo, Host, Ports, Reservation, Resource, Role, Scalar, secrets,
 };
-use crate::text::bounded;
+use crate::util::text::bounded;
 
 const MOST_FRAMEWORK_LABELS: usize = 1000;
 
@@ -48,7 +48,8 @@ impl Message<'_> {
     }
 
     pub(super) fn resources_and_ports(&self, field: Field) -> Result<(Vec<Resource>, Ports)> {
-        let (mut scalars, mut ports) = (Vec::new(), Ports::default());
+        let mut scalars = Vec::new();
+        let mut ports = Ports::default();
         self.list(field, |entry| {
             match read_resource(&entry)? {
                 Some(scalar) => scalars.push(scalar),
@@ -150,7 +151,9 @@ pub(super) fn read_command(owner: &Message<'_>, field: Field) -> Result<Option<C
     let arguments = info.texts(command::ARGUMENTS)?;
     let repeats_program = arguments.first().is_some_and(|first| line.as_bytes().ends_with(first));
     for argument in arguments.iter().skip(repeats_program.into()).map(|text| String::from_utf8_lossy(text)) {
-        line.extend((!line.is_empty()).then_some(' '));
+        if !line.is_empty() {
+            line.push(' ');
+        }
         match argument.is_empty() || argument.contains(|c: char| c.is_whitespace() || "'\"\\;".contains(c)) {
             true => line += &format!("'{}'", argument.replace('\'', r"'\''")),
             false => line += &argument,

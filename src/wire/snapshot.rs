@@ -12,7 +12,7 @@ pub(crate) use maintenance::Maintenance;
 pub(crate) use reader::Reader;
 
 use super::call::id;
-use super::message::read_name;
+use super::message::{Message, read_name};
 use super::parts::read_framework;
 pub(crate) use super::schema::pb::operator_call::Type as Query;
 use super::schema::{
@@ -21,7 +21,7 @@ use super::schema::{
     quota_entry, quota_status, scalar,
 };
 use super::trial::read_domain;
-use super::{Encoding, Message, Result};
+use super::{Encoding, Result};
 use crate::model::{AgentId, FrameworkId, Quota, Scalar, Snapshot};
 
 pub(crate) fn request(what: Query) -> Vec<u8> {

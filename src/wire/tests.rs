@@ -12,7 +12,7 @@ use super::schema::pb;
 use super::*;
 use crate::fuzz::records_for;
 use crate::model::{Action, Cut, Name, OfferResponse, Quantities, Request, Resource, Rewrite, Scalar, View};
-use crate::seeded;
+use crate::util::seeded;
 
 fn answer(encoding: Encoding, body: &[u8]) -> OfferResponse {
     match call::read(encoding, body).unwrap().kind {
@@ -243,7 +243,8 @@ proptest! {
     #[test]
     fn records_survive_any_chunking(records in prop::collection::vec(any::<Vec<u8>>(), 0..6), size in 1..40usize) {
         let stream: Vec<u8> = records.iter().flat_map(|record| recordio::frame(record)).collect();
-        let (mut decoder, mut found) = (recordio::Decoder::default(), Vec::new());
+        let mut decoder = recordio::Decoder::default();
+        let mut found = Vec::new();
         for chunk in stream.chunks(size) {
             decoder.push(chunk);
             found.extend(std::iter::from_fn(|| decoder.next_record().unwrap()));

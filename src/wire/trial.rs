@@ -5,18 +5,21 @@ use std::collections::BTreeMap;
 use prost::Message as _;
 
 use super::event::build;
+use super::message::Message;
 use super::parts::{read_ports, read_resource};
 use super::schema::pb::{self, ValueType};
 use super::schema::{
     Field, address, agent_entry, agent_info, allocation, attribute, domain, event, fault_domain, named,
     offer, offers, range, ranges, reservation, resource, scalar, set, text, time_info, unavailability, url,
 };
-use super::{Encoding, Message, Result, Value};
+use super::value::Value;
+use super::{Encoding, Result};
 use crate::model::{AgentProfile, Ports, Role, Supply, TrialOffer, Unavailability};
 
 /// From an agent's entry in a snapshot.
 pub(super) fn read_profile(entry: &Message<'_>, process: &str) -> Result<AgentProfile> {
-    let (mut stock, mut ports) = (Vec::new(), Ports::default());
+    let mut stock = Vec::new();
+    let mut ports = Ports::default();
     entry.list(agent_entry::TOTAL_RESOURCES, |part| {
         // A disk with a source could not be told from the root disk.
         if part.message(resource::DISK)?.is_none() {
@@ -61,7 +64,8 @@ fn read_non_text_attributes(info: &Message<'_>) -> Result<Vec<String>> {
 /// An OFFERS event.
 pub(crate) fn event(encoding: Encoding, trial: &TrialOffer) -> Vec<u8> {
     let traits = pb::AgentInfo::decode(trial.profile.traits.as_slice()).unwrap_or_default();
-    let (ip, path) = (trial.address.map(|at| at.ip().to_string()), format!("/{}", trial.profile.process));
+    let ip = trial.address.map(|at| at.ip().to_string());
+    let path = format!("/{}", trial.profile.process);
     let url = trial.address.zip(ip.as_ref()).map(|(at, ip)| {
         let address = Value::message([
             (address::HOSTNAME, Value::text(trial.host.raw_name())),

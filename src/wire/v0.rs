@@ -13,17 +13,19 @@ use prost::Message as _;
 pub(crate) use separate_calls::as_call;
 
 use super::Encoding::Protobuf;
+use super::Result;
 use super::call::id;
 use super::libprocess::{DriverMessage, Pid};
-use super::schema::pb::{self, event::Type};
+use super::message::Message;
+use super::schema::pb::event::Type;
 use super::schema::{
     Field, address, authenticate_message, authentication_mechanisms_message, authentication_step_message,
     call, driver_subscribe, event, executor_message, executor_to_framework_message, exited_executor_message,
     failure, framework_error_message, framework_info, framework_registered_message, lost_slave_message,
-    offer, offers, registration, rescind, rescind_resource_offer_message, resource_offers_message,
+    offer, offers, pb, registration, rescind, rescind_resource_offer_message, resource_offers_message,
     status_update, status_update_message, subscribed, task_status, update, url,
 };
-use super::{Message, Result, Value};
+use super::value::Value;
 use crate::model::{AgentId, FrameworkId, OfferId, Role, TaskId};
 
 pub(crate) const CALL: &str = "mesos.scheduler.Call";
@@ -97,7 +99,8 @@ pub(crate) fn reconcile<'a>(
     let tasks = tasks
         .into_iter()
         .map(|(task, agent)| pb::ReconciledTask { task_id: Some(id(task)), agent_id: Some(id(agent)) });
-    let (framework_id, reconcile) = (Some(id(framework)), Some(pb::Reconcile { tasks: tasks.collect() }));
+    let framework_id = Some(id(framework));
+    let reconcile = Some(pb::Reconcile { tasks: tasks.collect() });
     pb::Call { framework_id, r#type: Some(pb::call::Type::Reconcile.into()), reconcile, ..Default::default() }
         .encode_to_vec()
 }

@@ -63,7 +63,9 @@ impl Writer {
     /// `size` is about how long the message will be.
     pub(super) fn new(encoding: Encoding, size: usize) -> Self {
         let mut out = Vec::with_capacity(size + 32);
-        out.extend((encoding == Encoding::Json).then_some(b'{'));
+        if encoding == Encoding::Json {
+            out.push(b'{');
+        }
         Self { encoding, out }
     }
 

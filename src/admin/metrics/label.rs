@@ -2,7 +2,7 @@
 
 use md5::{Digest, Md5};
 
-use crate::text::clip;
+use crate::util::text::clip;
 
 const LONGEST_LABEL: usize = 200;
 

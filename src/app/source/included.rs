@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::policy::MOST_INCLUDED;
-use crate::small_file::{self, Content, LARGEST};
+use crate::config::MOST_INCLUDED;
+use crate::util::small_file::{self, Content, LARGEST};
 
 /// A folder that cannot be listed is among them, with the cause. The files in `known` then stay as well, since
 /// nothing shows that they are gone.

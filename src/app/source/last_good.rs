@@ -13,7 +13,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 use tracing::error;
 
-use crate::policy;
+use crate::config;
 
 const FILE: &str = "last-good-config.json";
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
@@ -32,7 +32,7 @@ pub(crate) struct LastGood {
 
 impl LastGood {
     pub(super) fn new<'a>(main: &Path, texts: impl Iterator<Item = (&'a PathBuf, &'a Vec<u8>)>) -> Self {
-        let texts = texts.map(|(file, bytes)| (in_full(file), policy::without_comments(bytes)));
+        let texts = texts.map(|(file, bytes)| (in_full(file), config::without_comments(bytes)));
         Self { main: in_full(main), texts: texts.collect() }
     }
 

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::included;
-use crate::policy::Files;
-use crate::small_file::{self, Content};
+use crate::config::Files;
+use crate::util::small_file::{self, Content};
 
 /// A file that has not changed for this long is taken to be complete.
 pub(super) const SETTLE: Duration = Duration::from_millis(800);

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Write};
 use std::path::PathBuf;
 
+use crate::config::{Masters, MesosConfig};
 use crate::model::{FrameworkInfo, FrameworkState, Name, Quantities, Resource, Role, Snapshot};
-use crate::policy::{Masters, MesosConfig};
-use crate::text::{counted, safe};
+use crate::util::text::{counted, safe};
 
 /// A shorter start of a name, as in "a1", would match frameworks of other kinds.
 const SHORTEST_STEM: usize = 3;
@@ -93,11 +93,9 @@ fn write_rule(text: &mut String, glob: &str, states: &[&FrameworkState], total: 
     let principals = Some(some_of(principals))
         .filter(|named| !named.is_empty())
         .map(|named| format!(", with the principal {named}"));
-    let (count, names, users) = (
-        counted(states.len(), "framework"),
-        some_of(infos().map(|info| &info.name)),
-        some_of(infos().map(|info| &info.user)),
-    );
+    let count = counted(states.len(), "framework");
+    let names = some_of(infos().map(|info| &info.name));
+    let users = some_of(infos().map(|info| &info.user));
     writeln!(
         text,
         "\n# {}",
@@ -196,7 +194,6 @@ fn quote(text: &str) -> String {
 mod tests {
     use super::*;
     use crate::model::Mode;
-    use crate::policy;
 
     #[test]
     fn each_framework_gets_its_own_observed_rule_whatever_its_name() {
@@ -212,7 +209,7 @@ mod tests {
         let mesos = MesosConfig { masters: "m1:5050,https://m2".parse().unwrap(), ..MesosConfig::default() };
         let text =
             write(&mesos, &Snapshot { frameworks: frameworks.collect(), ..Snapshot::default() }).unwrap();
-        let (config, warnings) = policy::read("new.toml".as_ref(), text.as_bytes(), None).unwrap();
+        let (config, warnings) = crate::config::read("new.toml".as_ref(), text.as_bytes(), None).unwrap();
         assert_eq!((config.mesos, warnings.to_string()), (mesos, String::new()));
         let rules = infos.iter().map(|info| config.policy.rule_for(info).unwrap());
         let found: BTreeMap<_, _> = rules.map(|rule| (rule.place.line, rule.settings.mode)).collect();
@@ -246,7 +243,7 @@ mod tests {
         let in_force = ["# [groups", "# weight", "# guarantees", "# limits"]
             .iter()
             .fold(text, |text, key| text.replace(key, &key[2..]));
-        let (config, warnings) = policy::read("new.toml".as_ref(), in_force.as_bytes(), None).unwrap();
+        let (config, warnings) = crate::config::read("new.toml".as_ref(), in_force.as_bytes(), None).unwrap();
         assert_eq!(warnings.to_string(), "", "{in_force}");
         let treated = snapshot.frameworks.values().map(|FrameworkState { info, .. }| {
             let rule = config.policy.rule_for(info).unwrap();

@@ -2,21 +2,21 @@
 
 use std::time::Duration;
 
+use super::in_flight::{InFlightCall, InFlightResponse, Validated};
 use super::validate::{Allowance, Validator};
+use crate::engine::demand::Event;
+use crate::engine::demand::learn::{learn_from_accept, learn_from_decline};
 use crate::engine::ids::FrameworkKey;
 use crate::engine::input::Outcome;
-use crate::engine::offers::{learn_from_accept, learn_from_decline};
+use crate::engine::offers::outstanding::{OfferOutcome, OutstandingOffers, ShownOffer};
 use crate::engine::output::{Effect, Wanted};
 use crate::engine::preemption;
 use crate::engine::reason::Reason;
-use crate::engine::share::{self, Fraction};
-use crate::engine::state::{
-    Charge, Edit, Event, GroupTree, InFlightCall, InFlightResponse, NodeKey, OfferOutcome, OutstandingOffers,
-    ShownOffer, State, Validated,
-};
+use crate::engine::shares::measure::{self, Fraction};
+use crate::engine::state::{Charge, Edit, GroupTree, NodeKey, State};
 use crate::engine::steering::Steering;
 use crate::model::{Action, Cut, Failure, Name, OfferId, OfferResponse, Process, Quantities, Rewrite};
-use crate::text::counted;
+use crate::util::text::counted;
 
 pub(super) fn respond(
     state: &mut State,
@@ -37,7 +37,7 @@ pub(super) fn respond(
         refuse: upstream_filter(state, steering, key, &response).filter(|refuse| *refuse != call.refuse),
         cuts: response.validated.cuts.clone(),
     };
-    *state.in_flight_mut(key) = Some(InFlightCall::Response(Box::new(response)));
+    *state.edit(key).in_flight_mut() = Some(InFlightCall::Response(Box::new(response)));
     rewrite
 }
 
@@ -50,10 +50,11 @@ pub(super) fn complete(
     // Confirming an id goes through all its launches, and a call may repeat one.
     response.validated.charged.sort_unstable();
     response.validated.charged.dedup();
-    let (now, tick) = (edit.now(), edit.tick());
-    edit.framework_mut().offers.in_flight = None;
+    let now = edit.now();
+    let tick = edit.tick();
+    edit.framework_mut().offers.set_in_flight(None);
     if response.validated.converts {
-        edit.framework_mut().sync.converted = tick;
+        edit.framework_mut().sync.note_conversion(tick);
         edit.emit(Effect::SnapshotWanted(Wanted::Survey));
     }
     let framework = edit.framework_mut();
@@ -110,12 +111,12 @@ fn charge(edit: &mut Edit<'_>, call: &OfferResponse, is_late: bool) -> InFlightR
         Some(first) if !call.operations.is_empty() => validate(edit, first, &offers, call),
         _ => Validated::default(),
     };
-    let size = |shape: &&Quantities| Fraction::from(share::dominant(shape, edit.groups().total()));
+    let size = |shape: &&Quantities| Fraction::from(measure::dominant(shape, edit.groups().total()));
     let smallest = validated.launched.iter().min_by_key(size);
     let framework = edit.framework_mut();
     let added = framework.ledger.usage().clone() - &before;
     let rest = sum(&offers, |shown| &shown.cost) - &added;
-    framework.offers.in_flight = offers.first().map(|first| (first.role.clone(), rest));
+    framework.offers.set_in_flight(offers.first().map(|first| (first.role.clone(), rest)));
     if let Some(task) = smallest {
         framework.demand.learn_shape(task.clone());
     }
@@ -132,13 +133,15 @@ fn validate(
     let (framework, groups, last_tick) = edit.split();
     let node = framework.member_in(&first.role).node();
     let is_enforced = framework.is_enforced();
-    let (cost, headroom) = (sum(offers, |shown| &shown.cost), groups.headroom(node));
+    let cost = sum(offers, |shown| &shown.cost);
+    let headroom = groups.headroom(node);
     let own = sum(offers, |shown| shown.view.quantities()) - &cost;
     // Only a launch in hand has its tasks counted beforehand.
     let counted_tasks = cost.most_tasks().unwrap_or_default();
+    let tasks_left = if is_enforced { headroom.most_tasks() } else { None };
     let allowance = Allowance {
         resources: (is_enforced && offers.iter().any(|shown| shown.view.is_trimmed())).then_some(cost),
-        tasks: headroom.most_tasks().filter(|_| is_enforced).map(|left| left + counted_tasks),
+        tasks: tasks_left.map(|left| left + counted_tasks),
         // An UNRESERVE can fail unseen, so what it frees must fit the limits on top of the reservation.
         own: own.within(&headroom),
         is_strict: is_enforced && groups.is_limited(node),
@@ -184,7 +187,8 @@ fn fail_invalid_accept(edit: &mut Edit<'_>, call: &OfferResponse, is_late: bool)
                     .push(task.failure(Failure::KilledLate, "offergate: the offer was reclaimed"));
                 continue;
             }
-            let (process, charge) = (Process::Task(task.id.clone()), Charge::invalid(edit.tick()));
+            let process = Process::Task(task.id.clone());
+            let charge = Charge::invalid(edit.tick());
             edit.framework_mut().ledger.add(process.clone(), charge);
             validated.charged.push(process);
         }
@@ -208,8 +212,12 @@ fn upstream_filter(
     key: FrameworkKey,
     response: &InFlightResponse,
 ) -> Option<Duration> {
-    let first = response.offers.first().filter(|_| state[key].is_enforced() && !response.is_invalid)?;
-    let (brief, max_refuse) = (steering.yield_filter(state), state[key].rule.settings.max_refuse);
+    if !state[key].is_enforced() || response.is_invalid {
+        return None;
+    }
+    let first = response.offers.first()?;
+    let brief = steering.yield_filter(state);
+    let max_refuse = state[key].rule.settings.max_refuse;
     let mut refuse = response.refuse.min(max_refuse);
     if response.offers.iter().any(|shown| shown.view.is_trimmed()) {
         refuse = refuse.min(brief);

@@ -1,7 +1,8 @@
 //! Validates an ACCEPT as the master would: operations in order, against the offers as they were shown.
 
+use super::in_flight::Validated;
 use crate::engine::ids::Tick;
-use crate::engine::state::{Charge, Holdings, Ledger, Validated};
+use crate::engine::state::{Charge, Holdings, Ledger};
 use crate::model::{
     Action, AgentId, Cut, Executor, Failure, Name, Operation, Process, Quantities, Resource, Role, Scalar,
     Task,
@@ -38,8 +39,8 @@ impl<L: Fn(&Name) -> String> Validator<'_, L> {
             match &operation.action {
                 Action::Launch(tasks) => {
                     for (position, task) in tasks.iter().enumerate() {
-                        let (tasks, one) =
-                            (std::slice::from_ref(task), Cut { task: Some(position), ..whole });
+                        let tasks = std::slice::from_ref(task);
+                        let one = Cut { task: Some(position), ..whole };
                         if task.is_withdrawn {
                             self.validated.cuts.push(one);
                         } else if let Err(message) = self.launch(task.executor.as_ref(), tasks) {
@@ -102,7 +103,7 @@ impl<L: Fn(&Name) -> String> Validator<'_, L> {
             let charge = Charge {
                 role: self.role.clone(),
                 ports: ports.clone(),
-                executor: executor.filter(|_| is_task).map(|executor| executor.id.clone()),
+                executor: if is_task { executor.map(|executor| executor.id.clone()) } else { None },
                 runs_groups: runs_groups && !is_task,
                 ..Charge::launching(self.agent.clone(), self.ledger.intern(resources), self.last_tick.next())
             };
@@ -183,7 +184,8 @@ impl<L: Fn(&Name) -> String> Validator<'_, L> {
         change(&mut holdings);
         let added = holdings.usage() - &before;
         if let Some((name, amount)) = added.iter().find(|(name, amount)| *amount > left.get(name)) {
-            let (left, limit) = (left.get(name), (self.limit)(name));
+            let left = left.get(name);
+            let limit = (self.limit)(name);
             return Err(format!(
                 "offergate: {name}:{amount} is more than the {left} left of the offer, under {limit}"
             ));

@@ -111,13 +111,11 @@ impl Adviser<'_> {
                 self.change("It may use that agent if you put its group in", self.keeper_of(id))
             }
             Obstacle::RoomKept(id) => {
-                let keepers = state.agents().get(id).into_iter().flat_map(|agent| &agent.kept_free);
+                let keepers = state.agents().get(id).into_iter().flat_map(|agent| agent.holds.for_groups());
                 match keepers.map(|(group, _)| group).find(|group| !framework.group().is_within(group)) {
                     Some(group) => {
-                        let (table, origin) = (
-                            format!("table for the group \"{group}\""),
-                            state.policy().origin_in_group(group, "keep_free"),
-                        );
+                        let table = format!("table for the group \"{group}\"");
+                        let origin = state.policy().origin_in_group(group, "keep_free");
                         self.change(
                             "It gets that room if you lower",
                             Setting { key: "keep_free".into(), table, origin },
@@ -143,7 +141,7 @@ impl Adviser<'_> {
     fn advise_decliner(&self) -> Advice {
         let Diagnostician { framework, .. } = self.case;
         let could_see_more =
-            !self.case.has_seen_the_largest_agent() && self.case.trimming_ceilings().next().is_none();
+            !self.case.has_seen_the_largest_agent() && self.case.trimming_ceilings().is_empty();
         if self.case.knows_its_tasks() || !could_see_more || !framework.is_enforced() {
             let sentence = "Its own log may say more. `offergate revive` clears its filters.".into();
             return Advice { sentence, key: None, place: None };
@@ -155,7 +153,8 @@ impl Adviser<'_> {
 
     /// The weight that counts against the framework that runs the most: that of the level where their groups part.
     fn weight(&self) -> Setting {
-        let (groups, leaf) = (self.case.state.groups(), self.case.framework.node());
+        let groups = self.case.state.groups();
+        let leaf = self.case.framework.node();
         let others = self.case.state.frameworks().filter(|other| other.key != self.case.framework.key);
         let largest = largest_user(others, &self.case.scarcest_resource());
         let rivals_path = largest.map_or(&[][..], |largest| groups.path(largest.first_member().node()));
@@ -182,7 +181,8 @@ impl Adviser<'_> {
     }
 
     fn setting(&self, node: NodeKey, key: &str) -> Setting {
-        let (policy, node) = (self.case.state.policy(), self.case.state.groups().node(node));
+        let policy = self.case.state.policy();
+        let node = self.case.state.groups().node(node);
         let (table, origin) = match node {
             Node { user: Some(user), .. } => {
                 (format!("table for the {}", node.title()), policy.origin_in_user(user, key))

@@ -25,12 +25,8 @@ pub(super) fn status(state: &State, id: &AgentId) -> AgentStatus {
             .or_insert_with(holdings)
             .add_to(&Name::Tasks, Scalar::ONE * is_task.into());
     }
-    let earmark = agent.promised_to().or(agent.earmarked_for()).and_then(|key| state.get(key)).map(|owner| {
-        let launch = state.launch_on(id).map(|launch| launch.need.pools.total());
-        (
-            owner.id.clone(),
-            launch.or(owner.earmarks.on(id).map(|earmark| earmark.need.clone())).unwrap_or_default(),
-        )
-    });
-    AgentStatus { used, earmark, kept_free: agent.kept_free.clone() }
+    let hold = agent.holds.for_launch().or(agent.holds.for_large_task());
+    let earmark = hold.and_then(|(owner, amounts)| Some((state.get(owner)?.id.clone(), amounts.clone())));
+    let kept_free = agent.holds.for_groups().map(|(group, amounts)| (group.clone(), amounts.clone()));
+    AgentStatus { used, earmark, kept_free: kept_free.collect() }
 }

@@ -3,14 +3,19 @@
 //! It goes by the bounds that the engine decides with, by what the engine has lately done with the framework's offers,
 //! and by the framework's answers. What holds only between a task's end and the next offer does not count.
 
+use super::experience::Intervention;
 use super::obstacle::{Ceiling, Obstacle};
 use super::room::Room;
+use crate::engine::calls::pending::KeptOut;
+use crate::engine::demand::Wants;
+use crate::engine::lifecycle::standing::Presence;
 use crate::engine::reason::Reason;
-use crate::engine::state::{
-    Framework, Intervention, KeptOut, Member, NodeKey, Presence, State, Wants, is_exhausted,
-};
-use crate::engine::tuning::{LATELY, MOST_EXPLAINED_AGENTS, REFILL, SAMPLE};
-use crate::model::{Name, Quantities};
+use crate::engine::state::{Framework, Member, NodeKey, State, is_exhausted};
+use crate::engine::tuning::{LATELY, REFILL, SAMPLE};
+use crate::model::{Name, Quantities, Scalar};
+
+/// How many agents `explain` searches. It is asked seldom, so it can afford more than a decision.
+const MOST_EXPLAINED_AGENTS: usize = 4096;
 
 #[derive(Clone, Copy)]
 pub(super) struct Diagnostician<'a> {
@@ -87,13 +92,15 @@ impl<'a> Diagnostician<'a> {
 
     /// Whether it has declined as much as any agent has.
     pub(super) fn has_seen_the_largest_agent(self) -> bool {
-        let (seen, largest) = (&self.framework.experience.declined.largest, self.state.agents().largest());
+        let seen = &self.framework.experience.declined.largest;
+        let largest = self.state.agents().largest();
         [Name::Cpus, Name::Mem].iter().all(|name| seen.get(name) >= largest.get(name))
     }
 
     /// Of those that its tasks need, the one that the cluster uses most of.
     pub(super) fn scarcest_resource(self) -> Name {
-        let (used, total) = (self.state.groups().used(), self.state.agents().total());
+        let used = self.state.groups().used();
+        let total = self.state.agents().total();
         let need = self.framework.need().unwrap_or([("cpus", 1.0), ("mem", 1.0)].into());
         let needed = need.iter().filter(|(name, some)| !some.is_zero() && !total.get(name).is_zero());
         let part = |name: &Name| used.get(name).fraction_of(total.get(name));
@@ -104,14 +111,19 @@ impl<'a> Diagnostician<'a> {
     }
 
     /// Each that is why the offers which it declines are no larger.
-    pub(super) fn trimming_ceilings(self) -> impl Iterator<Item = Ceiling> {
+    pub(super) fn trimming_ceilings(self) -> Vec<Ceiling> {
         let trimmed_to = &self.framework.framework().experience.declined.trimmed_to.amounts;
-        trimmed_to.iter().filter(move |_| self.framework.is_enforced()).filter_map(move |(name, shown)| {
+        let ceiling_on = move |(name, shown): (&Name, Scalar)| {
             let bounds =
                 self.bounds().filter_map(|(reason, node, bound)| Some((bound.bound(name)?, reason, node)));
             let (_, reason, node) = bounds.filter(|(bound, ..)| *bound <= shown).min()?;
             Some(Ceiling { reason, node, resource: name.clone() })
-        })
+        };
+        if self.framework.is_enforced() {
+            trimmed_to.iter().filter_map(ceiling_on).collect()
+        } else {
+            Vec::new()
+        }
     }
 
     /// What a node uses, or used until a moment ago if the framework has had no chance to fill that gap.
@@ -124,9 +136,9 @@ impl<'a> Diagnostician<'a> {
 
     fn before_any_offer(self) -> Vec<Obstacle> {
         let framework = self.framework;
-        match framework.presence {
+        match framework.standing.presence() {
             Presence::Connected(_) => {}
-            Presence::Bypassing | Presence::Elsewhere(_) if !framework.sync.was_served => {
+            Presence::Bypassing | Presence::Elsewhere(_) if !framework.sync.was_served() => {
                 return vec![Obstacle::Bypassing];
             }
             _ => return vec![Obstacle::Disconnected],
@@ -140,11 +152,10 @@ impl<'a> Diagnostician<'a> {
     }
 
     fn in_cluster(self, most_agents: usize) -> Vec<Obstacle> {
-        let (Self { state, framework }, now) = (self, self.state.now());
-        let (experience, is_hungry) = (
-            &framework.experience,
-            framework.demand.wants() == Wants::Surely && framework.known_task().is_some(),
-        );
+        let Self { state, framework } = self;
+        let now = self.state.now();
+        let experience = &framework.experience;
+        let is_hungry = framework.demand.wants() == Wants::Surely && framework.known_task().is_some();
         let is_recent = |at: Option<_>| at.is_some_and(|at| now < at + LATELY);
         let has_left_room = experience.last_left_room > experience.last_took_all;
         let takes_all = is_recent(experience.last_took_all) && !has_left_room;
@@ -158,7 +169,7 @@ impl<'a> Diagnostician<'a> {
             return self.declining(room);
         }
         let mut held = framework.offers.shown().filter(|shown| !takes_all || shown.since + REFILL < now);
-        let keeps_offers = experience.unanswered > 0 && is_recent(framework.offers.last_shown);
+        let keeps_offers = experience.unanswered > 0 && is_recent(framework.offers.last_shown());
         if room.is_open || keeps_offers || held.any(|shown| framework.can_use(shown.view.quantities())) {
             return vec![Obstacle::None];
         }
@@ -166,7 +177,7 @@ impl<'a> Diagnostician<'a> {
     }
 
     fn declining(self, room: Room) -> Vec<Obstacle> {
-        let ceilings = self.trimming_ceilings().map(Obstacle::MayBeTooLow);
+        let ceilings = self.trimming_ceilings().into_iter().map(Obstacle::MayBeTooLow);
         if self.knows_its_tasks() {
             return [Obstacle::Declining].into_iter().chain(ceilings).collect();
         }
@@ -180,29 +191,42 @@ impl<'a> Diagnostician<'a> {
     fn lack_of(self, room: Room, takes_all: bool) -> Vec<Obstacle> {
         let Self { state, framework } = self;
         let decided_on = |reason| self.intervention(reason).and_then(|one| one.agent.clone());
-        let kept_free = decided_on(Reason::RoomKept)
-            .filter(|id| state.agents().get(id).is_some_and(|agent| !agent.kept_free.is_empty()));
+        let kept_free = decided_on(Reason::RoomKept).filter(|id| {
+            state.agents().get(id).is_some_and(|agent| agent.holds.for_groups().next().is_some())
+        });
         let has_yielded = self.intervention(Reason::Yielding).is_some()
             || framework.calls.is_kept_out_for(KeptOut::Yielding);
         let is_full = room.going_to_another.is_none();
-        let mut yielding = (has_yielded || !is_full).then_some(Obstacle::Yielding(room.going_to_another));
-        let mut below_min_offer = room.is_below_min_offer.then_some(Obstacle::BelowMinOffer);
+        let is_yielding_first = !is_full || has_yielded && !takes_all;
+        let knows_its_tasks = self.knows_its_tasks();
 
-        let mut obstacles = Vec::from_iter(yielding.take_if(|_| !takes_all || !is_full));
+        let mut obstacles = Vec::new();
+        if is_yielding_first {
+            obstacles.push(Obstacle::Yielding(room.going_to_another));
+        }
         obstacles.extend(room.kept.map(Obstacle::AgentKept));
         obstacles.extend(room.kept_free.or(kept_free).map(Obstacle::RoomKept));
-        obstacles.extend(below_min_offer.take_if(|_| self.knows_its_tasks()));
+        if room.is_below_min_offer && knows_its_tasks {
+            obstacles.push(Obstacle::BelowMinOffer);
+        }
         obstacles.extend(room.not_offered.map(Obstacle::NotOffered));
-        obstacles.extend(is_full.then_some(Obstacle::ClusterFull));
-        obstacles.extend(yielding.into_iter().chain(below_min_offer));
+        if is_full {
+            obstacles.push(Obstacle::ClusterFull);
+        }
+        if has_yielded && !is_yielding_first {
+            obstacles.push(Obstacle::Yielding(None));
+        }
+        if room.is_below_min_offer && !knows_its_tasks {
+            obstacles.push(Obstacle::BelowMinOffer);
+        }
         let mut inactive = state.agents().inactive_agents().take(SAMPLE);
-        obstacles.extend(
-            inactive
-                .any(|agent| framework.can_use(&agent.unused().total()))
-                .then_some(Obstacle::InactiveAgents),
-        );
+        if inactive.any(|agent| framework.can_use(&agent.unused().total())) {
+            obstacles.push(Obstacle::InactiveAgents);
+        }
         // With `then = "yield"`, a spent budget is why others come first.
-        if let Some(budget) = self.spent_budget().filter(|_| framework.is_enforced()) {
+        if framework.is_enforced()
+            && let Some(budget) = self.spent_budget()
+        {
             obstacles.insert(0, budget);
         }
         obstacles
@@ -229,7 +253,8 @@ impl<'a> Diagnostician<'a> {
 
     /// All that bounds one offer, if the framework held none.
     fn bounds(self) -> impl Iterator<Item = (Reason, NodeKey, Quantities)> {
-        let (groups, leaf) = (self.state.groups(), self.framework.node());
+        let groups = self.state.groups();
+        let leaf = self.framework.node();
         let limited = groups.ceiling_keys(leaf).rev().filter(|key| !groups.node(*key).limits.is_unbounded());
         let limits = limited.map(move |key| {
             let node = groups.node(key);

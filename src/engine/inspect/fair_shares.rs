@@ -24,7 +24,7 @@ struct Part {
 
 impl PendingFairShares {
     pub(super) fn new(state: &State) -> Self {
-        let is_observed = |one: &Framework| !one.is_enforced() && one.sync.was_served;
+        let is_observed = |one: &Framework| !one.is_enforced() && one.sync.was_served();
         let mut parts = vec![Part::new(state, Framework::is_enforced, Framework::is_enforced)];
         if state.frameworks().any(is_observed) {
             parts.push(Part::new(state, |one| one.is_enforced() || is_observed(one), is_observed));

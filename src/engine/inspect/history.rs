@@ -16,8 +16,8 @@ pub(crate) struct BudgetStanding {
 
 impl BudgetStanding {
     pub(super) fn of(state: &State, group: &GroupPath, budget: Budget) -> Self {
-        let renews = state.history().calendar.periods()[budget.per as usize].end;
-        Self { spent: state.history().spent(group, &budget), renews, budget }
+        let renews = state.past_use().calendar.periods()[budget.per as usize].end;
+        Self { spent: state.past_use().spent(group, &budget), renews, budget }
     }
 
     /// The largest part that is spent of any resource.
@@ -28,7 +28,7 @@ impl BudgetStanding {
 
 pub(super) fn past_share(state: &State, payer: &Payer) -> Option<f64> {
     let half_life = state.policy().sharing.half_life?;
-    Some(state.history().past_share(payer, state.groups().total(), half_life, state.now()))
+    Some(state.past_use().past_share(payer, state.groups().total(), half_life, state.now()))
 }
 
 /// What is not the obstacle, and still makes a difference.
@@ -68,7 +68,7 @@ fn describe_weight(state: &State, framework: &Framework, node: &Node) -> Option<
     let (who, payer) = match node.is_group() {
         _ if node.past_factor() >= 1.0 => return None,
         true => (format!("Its group \"{}\" has", node.group), Payer::Group(node.group.text())),
-        false => ("Frameworks of its name and user have".into(), framework.meter.account.as_ref()?.job()),
+        false => ("Frameworks of its name and user have".into(), framework.meter.account()?.job()),
     };
     Some(format!(
         "{who} lately had {:.0}% of the cluster, so the weight of {} counts as {:.2} until that fades.",

@@ -1,7 +1,7 @@
 //! By how much an observed framework's use is not what enforcing would allow.
 
-use crate::engine::state::{Framework, SparedTask, State};
-use crate::engine::tuning::OBSERVED_TRIAL_GAP;
+use crate::engine::preemption::trials::SparedTask;
+use crate::engine::state::{Framework, State};
 use crate::model::{IndexSet, Name, Scalar};
 
 /// A limit that is passed.
@@ -33,6 +33,5 @@ pub(super) fn excesses(state: &State, framework: &Framework) -> Vec<Excess> {
 }
 
 pub(super) fn spared(state: &State, framework: &Framework) -> Vec<SparedTask> {
-    let current = framework.trials.spared.iter().filter(|(at, _)| state.now() < *at + 2 * OBSERVED_TRIAL_GAP);
-    current.filter(|_| !framework.is_enforced()).flat_map(|(_, tasks)| tasks.clone()).collect()
+    if framework.is_enforced() { Vec::new() } else { framework.trials.spared(state.now()).to_vec() }
 }

@@ -2,8 +2,11 @@
 
 use crate::engine::shares::is_offered;
 use crate::engine::state::{Agent, Member, State};
-use crate::engine::tuning::{LATELY, REFILL, TELLING_MISSED_REVIVES};
+use crate::engine::tuning::{LATELY, REFILL};
 use crate::model::{AgentId, Quantities, Role};
+
+/// After so many revives that brought no offer, the master is taken to keep an agent from a framework.
+const TELLING_MISSED_REVIVES: u32 = 3;
 
 /// Where there is an agent, it is the first of its kind.
 #[derive(Default)]
@@ -29,8 +32,10 @@ impl Room {
         for (id, agent) in state.agents().roomy_agents().take(most_agents) {
             let is_turnover = takes_all && agent.last_vacated().is_some_and(|at| state.now() < at + REFILL);
             for role in framework.open_roles() {
-                let site = Site { state, framework, id, agent, role };
-                if let Some(spare) = site.spare(&mut room).filter(|_| !is_turnover) {
+                let site = Spot { state, framework, id, agent, role };
+                if let Some(spare) = site.spare(&mut room)
+                    && !is_turnover
+                {
                     site.sort(&spare.within(&bound), &mut room);
                 }
             }
@@ -52,7 +57,7 @@ pub(super) fn inactive_room(state: &State) -> (usize, Quantities) {
 }
 
 /// One agent, for one role of a framework.
-struct Site<'a> {
+struct Spot<'a> {
     state: &'a State,
     framework: Member<'a>,
     id: &'a AgentId,
@@ -60,7 +65,7 @@ struct Site<'a> {
     role: &'a Role,
 }
 
-impl Site<'_> {
+impl Spot<'_> {
     /// What the framework may use there, if that is enough. Otherwise it notes why not.
     fn spare(&self, room: &mut Room) -> Option<Quantities> {
         let Self { state, framework, id, agent, role } = *self;
@@ -74,14 +79,14 @@ impl Site<'_> {
             if framework.is_enforced() { unused - &agent.kept_from(framework.group()) } else { unused };
         // Where tasks come and go, others may just have been quicker.
         let is_still = agent.last_vacated().is_none_or(|at| at + LATELY < state.now());
-        let last = framework.declines.get(id, role).filter(|_| is_still);
+        let last = framework.agent_notes.get(id, role);
         let kind = if !is_offered(state, &framework, role, id, agent) {
             &mut room.not_offered
         } else if framework.is_enforced() && !agent.admits(framework.group()) {
             &mut room.kept
         } else if !framework.can_use(&spare) {
             &mut room.kept_free
-        } else if last.is_some_and(|last| last.bar.failures() >= TELLING_MISSED_REVIVES) {
+        } else if is_still && last.is_some_and(|last| last.bar.failures() >= TELLING_MISSED_REVIVES) {
             &mut room.not_offered
         } else {
             return Some(spare);
@@ -93,7 +98,7 @@ impl Site<'_> {
     fn sort(&self, view: &Quantities, room: &mut Room) {
         let Self { state, framework, id, agent, role } = *self;
         let next = agent.next_taker();
-        if framework.declines.get(id, role).is_some_and(|last| last.refuses(view, state.now())) {
+        if framework.agent_notes.get(id, role).is_some_and(|last| last.answer.refuses(view, state.now())) {
             room.is_filtered = true;
         } else if next.is_some_and(|other| other != framework.key)
             || !framework.can_use(&agent.idle().usable_by(role))

@@ -3,17 +3,18 @@
 use std::time::{Duration, Instant};
 
 use super::diagnosis::{Diagnostician, largest_user};
+use super::experience::{Failures, Intervention};
 use super::history::describe_budget;
 use super::obstacle::{Ceiling, Obstacle};
 use super::room::inactive_room;
 use crate::engine::reason::Reason;
-use crate::engine::share::{self, cpus_and_memory};
 use crate::engine::shares::is_offered;
-use crate::engine::state::{Failures, Framework, Intervention, Member, NodeKey, State};
+use crate::engine::shares::measure::{self, cpus_and_memory};
+use crate::engine::state::{Framework, List, Member, NodeKey, State};
 use crate::engine::tuning::SAMPLE;
 use crate::model::{AgentId, Name, Quantities, Scalar, secrets};
 use crate::policy::units::{NEVER, show_seconds};
-use crate::text::{clip, counted};
+use crate::util::text::{clip, counted};
 
 const LONGEST_FAILURE: usize = 300;
 
@@ -39,7 +40,9 @@ pub(super) fn describe_failures(Diagnostician { state, framework }: Diagnosticia
 }
 
 pub(super) fn describe_observation(case: Diagnostician<'_>) -> Option<String> {
-    case.framework.session().filter(|_| !case.framework.is_enforced())?;
+    if case.framework.session().is_none() || case.framework.is_enforced() {
+        return None;
+    }
     let would = case.in_policy().first().map(|would| format!(" Enforced, it would be {}.", would.as_str()));
     Some(format!("It is only observed, so its offers are left as they are.{}", would.unwrap_or_default()))
 }
@@ -64,11 +67,14 @@ impl Words<'_> {
                     amounts(framework.ledger.usage())
                 )
             }
-            Obstacle::Paused => match framework.paused_until.filter(|until| *until - state.now() < NEVER / 2)
-            {
-                Some(until) => format!("An operator has paused it for another {}.", self.time_until(until)),
-                None => "An operator has paused it.".into(),
-            },
+            Obstacle::Paused => {
+                match framework.standing.paused_until().filter(|until| *until - state.now() < NEVER / 2) {
+                    Some(until) => {
+                        format!("An operator has paused it for another {}.", self.time_until(until))
+                    }
+                    None => "An operator has paused it.".into(),
+                }
+            }
             Obstacle::Suppressed => "It has told the master that it wants no offers, with SUPPRESS.".into(),
             Obstacle::UsageUnknown => {
                 "It has a limit, and the gate has not yet learnt from the master what it uses.".into()
@@ -139,11 +145,9 @@ impl Words<'_> {
         let Some(full) = self.state.groups().full_ceiling(self.framework.first_member().node()) else {
             return "It is about to be let in.".into();
         };
-        let (node, earlier) = (
-            self.state.groups().node(full),
-            self.state.indexes().admission_queue.range(..self.framework.arrived),
-        );
-        let ahead = earlier.filter(|(_, key)| self.is_under(&self.state[**key], full));
+        let node = self.state.groups().node(full);
+        let earlier = self.state.listed(List::Queued).filter(|other| other.arrived < self.framework.arrived);
+        let ahead = earlier.filter(|other| self.is_under(other, full));
         format!(
             "Its {} runs {} at a time and has {}. It is number {} in line.",
             node.title(),
@@ -154,22 +158,27 @@ impl Words<'_> {
     }
 
     fn reached(&self, Ceiling { reason, node: key, resource: name }: &Ceiling) -> String {
-        let (node, need) =
-            (self.state.groups().node(*key), self.framework.need().unwrap_or_default().get(name));
+        let node = self.state.groups().node(*key);
+        let need = self.framework.need().unwrap_or_default().get(name);
         if *reason == Reason::MaxOffer {
             let most = amount(name, self.framework.rule.max_offer.get(name));
             return format!(
                 "Its max_offer is {most}, which is less than the {need} that it needs for a task."
             );
         }
-        let (limit, used) = (node.limits.get(name), self.case.lasting_use(*key).get(name));
+        let limit = node.limits.get(name);
+        let used = self.case.lasting_use(*key).get(name);
         let who = if node.is_group() { format!("Its {}", node.title()) } else { "It".into() };
         let mut words = format!("{who} uses {used} of its limit of {}", amount(name, limit));
         if !need.is_zero() && used < limit {
             let offered = node.load.shown.get(name) - self.framework.offers.cost().get(name);
             let kept = self.state.groups().kept_within(*key, self.framework.node()).get(name);
-            words.extend((!offered.is_zero()).then(|| format!(", and has {offered} more on offer")));
-            words.extend((!kept.is_zero()).then(|| format!(", and keeps {kept} free for groups in it")));
+            if !offered.is_zero() {
+                words += &format!(", and has {offered} more on offer");
+            }
+            if !kept.is_zero() {
+                words += &format!(", and keeps {kept} free for groups in it");
+            }
             words += &format!(", which leaves less than the {need} that it needs for a task");
         }
         let members = self.state.frameworks().filter(|other| node.is_group() && self.is_under(other, *key));
@@ -230,7 +239,8 @@ impl Words<'_> {
     }
 
     fn rival(&self, id: Option<&AgentId>) -> String {
-        let (state, own) = (self.state, self.framework);
+        let state = self.state;
+        let own = self.framework;
         let holds = |other: &&Framework| {
             other.offers.shown().take(SAMPLE).any(|shown| Some(&shown.view.offer.agent) == id)
         };
@@ -239,7 +249,7 @@ impl Words<'_> {
         let others = next.and_then(|key| state.get(key));
         let rival = state.frameworks().filter(holds).chain(others).find(|other| other.key != own.key);
         let standing = |framework: &Framework| {
-            let share = share::dominant(framework.ledger.usage(), state.agents().total());
+            let share = measure::dominant(framework.ledger.usage(), state.agents().total());
             format!("{:.0}% of the cluster at weight {}", share * 100.0, framework.rule.settings.weight)
         };
         let example = rival.map(|rival| format!(", such as {}, which has {}", title(rival), standing(rival)));
@@ -271,8 +281,8 @@ impl Words<'_> {
 
     fn shortage(&self) -> String {
         let need = self.framework.need().map_or("both cpus and memory".into(), |need| amounts(&need));
-        let (used, total) =
-            (cpus_and_memory(&self.state.groups().used()), cpus_and_memory(self.state.agents().total()));
+        let used = cpus_and_memory(&self.state.groups().used());
+        let total = cpus_and_memory(self.state.agents().total());
         let most = self.most(self.state.frameworks(), &self.case.scarcest_resource());
         format!(
             "No agent that it may use has {need} to spare. The cluster runs {} of {}.{most}",

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::contention::is_kept_from_hoarder;
 use super::trim::Trimmed;
 use super::views::next_view;
+use crate::engine::hoarding::contention::is_kept_from_hoarder;
 use crate::engine::reason::Reason;
 use crate::engine::state::{Holdings, Member, State, is_exhausted};
 use crate::model::{Name, Offer, Quantities, View};
@@ -19,15 +19,13 @@ pub(super) struct Bounds<'a> {
 impl Bounds<'_> {
     /// The most that the framework may see of this offer whatever its share, or why it may see none.
     pub(super) fn allowed(self, offer: &Arc<Offer>) -> Result<Trimmed, Reason> {
-        let (Self { state, framework }, offered) = (self, offer.resources.total());
+        let Self { state, framework } = self;
+        let offered = offer.resources.total();
         if let Some(reason) = self.barred(offer) {
             return Err(reason);
         }
-        if state
-            .agents()
-            .get(&offer.agent)
-            .is_some_and(|agent| state.is_held_against(&framework, &offer.agent, agent))
-            && self.comeback(offer).is_none()
+        if state.agents().get(&offer.agent).is_some_and(|agent| agent.is_held_against(&framework))
+            && self.relaunch(offer).is_none()
         {
             return Err(Reason::RoomKept);
         }
@@ -82,13 +80,14 @@ impl Bounds<'_> {
             return Err(Reason::RoomKept);
         }
         bound.tighten(&spare);
-        bound.tighten(&self.comeback(offer).unwrap_or_default());
+        bound.tighten(&self.relaunch(offer).unwrap_or_default());
         if let Some(share) = share {
             bound.tighten(share);
         }
         let trimmed = self.view(offer, &bound);
-        let (amounts, offered) = (trimmed.view.quantities(), offer.resources.total());
-        let is_sliver = |need: Quantities| offered.contains(&need) && !amounts.contains(&need);
+        let amounts = trimmed.view.quantities();
+        let offered = offer.resources.total();
+        let is_too_small = |need: Quantities| offered.contains(&need) && !amounts.contains(&need);
         if self.is_refused(&trimmed.view) {
             Err(Reason::Filtered)
         } else if trimmed.has_own {
@@ -98,7 +97,7 @@ impl Bounds<'_> {
         {
             Err(Reason::BelowMinOffer)
         } else if amounts.is_zero() && trimmed.view.is_trimmed()
-            || framework.offers.has_shown() && framework.need().is_some_and(is_sliver)
+            || framework.offers.has_shown() && framework.need().is_some_and(is_too_small)
         {
             Err(self.limit_in_the_way(offer))
         } else {
@@ -113,11 +112,11 @@ impl Bounds<'_> {
     }
 
     /// The bound on what it may take back of the room that it has lost to a launch in hand.
-    fn comeback(self, offer: &Offer) -> Option<Quantities> {
-        let launch = self.state.launch_on(&offer.agent).filter(|launch| launch.comebacks_began.is_some())?;
-        let comeback = launch.comebacks.iter().find(|comeback| comeback.owner == self.framework.key)?;
+    fn relaunch(self, offer: &Offer) -> Option<Quantities> {
+        let launch = self.state.launch_on(&offer.agent).filter(|launch| launch.relaunches_began.is_some())?;
+        let relaunch = launch.relaunches.iter().find(|relaunch| relaunch.owner == self.framework.key)?;
         let mut bound = launch.need.pools.total().map(|name, need| offer.resources.total().get(name) - need);
-        bound.tighten(&Quantities::of(Name::Cpus, comeback.cpus));
+        bound.tighten(&Quantities::of(Name::Cpus, relaunch.cpus));
         Some(bound).filter(|bound| !is_exhausted(bound))
     }
 
@@ -139,17 +138,15 @@ impl Bounds<'_> {
 
     /// Whether the framework's own filter covers the view. The master forgets it at each REVIVE.
     pub(super) fn is_refused(self, view: &View) -> bool {
-        let decline = self.framework.declines.get(&view.offer.agent, &self.framework.role_of(&view.offer));
-        decline.is_some_and(|decline| {
-            decline.extras == view.offer.extras && decline.refuses(view.quantities(), self.state.now())
-        })
+        let note = self.framework.agent_notes.get(&view.offer.agent, &self.framework.role_of(&view.offer));
+        note.is_some_and(|note| note.answer.refuses_view(view, self.state.now()))
     }
 
     pub(super) fn limit_in_the_way(self, offer: &Offer) -> Reason {
         let framework = self.framework;
         let wanted = offer.resources.total().within(&framework.rule.max_offer);
-        let (own, in_groups) =
-            (framework.own_headroom(), self.state.groups().headroom_in_groups(framework.node()));
+        let own = framework.own_headroom();
+        let in_groups = self.state.groups().headroom_in_groups(framework.node());
         let cuts = |wider: &Quantities, narrower: &Quantities| {
             framework.fits_in(wider) && !framework.fits_in(narrower)
                 || wanted.within(wider) != wanted.within(narrower)
@@ -160,7 +157,7 @@ impl Bounds<'_> {
         } else if cuts(&own, &in_groups) {
             Reason::GroupAtLimit
         } else if framework.fits_in(&own) && wanted.is_within(&own) {
-            if wanted.is_within(&self.spare(offer)) && self.comeback(offer).is_none() {
+            if wanted.is_within(&self.spare(offer)) && self.relaunch(offer).is_none() {
                 Reason::MaxOffer
             } else {
                 Reason::RoomKept

@@ -7,25 +7,27 @@ use std::time::Duration;
 use super::bounds::Bounds;
 use super::fit::{expected_use, sort_by_fit};
 use super::hold_back::HoldBack;
+use super::outstanding::{HeldBackOffer, ShownOffer};
 use super::trim::{Trimmed, bound_for, trim};
 use crate::engine::ids::Tick;
 use crate::engine::output::Effect;
 use crate::engine::reason::Reason;
 use crate::engine::shares::{Allowed, Place};
-use crate::engine::state::{Cause, Edit, HeldBackOffer, ShownOffer};
+use crate::engine::state::Edit;
+use crate::engine::steering::waste::Cause;
 use crate::engine::steering::{self, Steering};
 use crate::engine::tuning::HOLD_BACK;
 use crate::model::{Offer, Quantities, Scalar, View};
-use crate::text::counted;
+use crate::util::text::counted;
 
-pub(in crate::engine) fn dispatch(edit: &mut Edit<'_>, steering: &Steering) {
+pub(crate) fn dispatch(edit: &mut Edit<'_>, steering: &Steering) {
     let is_regrouping = edit.is_regrouping();
     let offers = &mut edit.framework_mut().offers;
-    offers.hold_back_ends = None;
-    if is_regrouping || offers.held_back.is_empty() {
+    offers.stop_hold_back_timer();
+    if is_regrouping || offers.held_back().is_empty() {
         return;
     }
-    let mut held_back = std::mem::take(&mut offers.held_back);
+    let mut held_back = offers.take_all_held_back();
     offers.reserve(held_back.len());
     let shown = Vec::with_capacity(held_back.len());
     let mut pass = Pass { edit, steering, shown, trimmed: BTreeMap::new(), withheld: Vec::new() };
@@ -229,8 +231,8 @@ impl Pass<'_, '_> {
         steering::note_shown(self.edit, &held.offer);
         let expected = expected_use(self.edit.framework(), &cost, self.edit.groups().total());
         let framework = self.edit.framework_mut();
-        framework.offers.last_shown = Some(now);
-        framework.experience.first_offer.get_or_insert(now);
+        framework.offers.note_shown(now);
+        framework.experience.note_shown(now);
         let due = now + framework.contended_hold();
         let role = framework.role_of(&held.offer);
         self.shown.push((held.arrival, view.clone()));

@@ -2,8 +2,9 @@
 
 use std::time::Instant;
 
-use crate::engine::share::Fraction;
-use crate::engine::state::{Framework, HeldBackOffer, State};
+use super::outstanding::HeldBackOffer;
+use crate::engine::shares::measure::Fraction;
+use crate::engine::state::{Framework, State};
 use crate::model::{Name, Quantities};
 
 /// The lower comes first.
@@ -20,10 +21,10 @@ pub(super) fn sort_by_fit(state: &State, framework: &Framework, offers: &mut [He
     let shape = need.as_ref().unwrap_or(&framework.rule.limits);
     offers.sort_by_cached_key(|HeldBackOffer { offer, .. }| {
         let amounts = offer.resources.total();
-        let decline = framework.declines.get(&offer.agent, &framework.role_of(offer));
+        let note = framework.agent_notes.get(&offer.agent, &framework.role_of(offer));
         Fit {
             is_too_small: !framework.can_use(amounts),
-            last_declined: decline.filter(|decline| decline.count > 0).map(|decline| decline.at),
+            last_declined: note.and_then(|note| note.answer.declined_at()),
             misfit: misfit(shape, amounts, state.groups().total()).into(),
         }
     });
@@ -44,7 +45,9 @@ fn misfit(shape: &Quantities, amounts: &Quantities, total: &Quantities) -> f64 {
         return 0.0;
     }
     let wanted = shape.iter().map(|(name, _)| name).filter(|name| **name != Name::Gpus).chain([&Name::Gpus]);
-    let (mut product, mut task, mut offer) = (0.0, 0.0, 0.0);
+    let mut product = 0.0;
+    let mut task = 0.0;
+    let mut offer = 0.0;
     for name in wanted {
         let part = |of: &Quantities| of.get(name).fraction_of(total.get(name));
         product += part(shape) * part(amounts);

@@ -2,11 +2,17 @@
 
 use std::time::Instant;
 
+use super::outstanding::HeldBackOffer;
 use crate::engine::ids::Tick;
 use crate::engine::reason::Reason;
-use crate::engine::state::{Framework, HeldBackOffer, State};
+use crate::engine::state::{Framework, State};
 use crate::engine::steering::Steering;
-use crate::engine::tuning::{HOLD_BACK, MOST_AWAITING_HEADROOM, MOST_HELD_BACK};
+use crate::engine::tuning::HOLD_BACK;
+
+/// Offers that are held back are lost to everyone else meanwhile.
+const MOST_HELD_BACK: usize = 512;
+/// So many wait for the headroom that others' offers take up. Each could take all of it.
+const MOST_AWAITING_HEADROOM: usize = 2;
 
 pub(super) struct HoldBack {
     now: Instant,
@@ -24,12 +30,11 @@ impl HoldBack {
         withheld: &[(HeldBackOffer, Reason)],
     ) -> Self {
         let now = state.now();
-        // A spare saves the wait for a run. It is lost to the others meanwhile, so there must be plenty.
-        let is_plenty = state.agents().roomy_count() > state.framework_count();
-        let deserves_spare = is_plenty && framework.is_churning(now);
-        let usable = withheld
+        // A spare saves the wait for a run. It is lost to the others meanwhile, so there must be enough for them.
+        let has_spare_agents = state.agents().roomy_count() > state.framework_count();
+        let candidates = if has_spare_agents && framework.is_churning(now) { withheld } else { &[] };
+        let usable = candidates
             .iter()
-            .take_while(|_| deserves_spare)
             .filter(|(held, reason)| reason.is_limit() && framework.can_use(held.offer.resources.total()));
         let newest = usable.map(|(held, _)| held).max_by_key(|held| held.arrival);
         let spare = newest.filter(|held| !steering.is_missed(state, framework.key, &held.offer.agent));
@@ -48,9 +53,10 @@ impl HoldBack {
         held: &HeldBackOffer,
         reason: Reason,
     ) -> bool {
-        let had_no_time = held.since + HOLD_BACK.longest <= self.now && held.arrival < framework.last_launch;
+        let had_no_time =
+            held.since + HOLD_BACK.longest <= self.now && held.arrival < framework.last_launch();
         let had_no_place =
-            framework.offers.held_back.len() >= MOST_HELD_BACK && !framework.is_churning(self.now);
+            framework.offers.held_back().len() >= MOST_HELD_BACK && !framework.is_churning(self.now);
         reason.is_limit()
             && self.spare != Some(held.arrival)
             && awaits_response(framework)
@@ -64,7 +70,7 @@ impl HoldBack {
         reason: Reason,
     ) -> Option<Instant> {
         let launch =
-            framework.trials.launch_on(&held.offer.agent).filter(|launch| launch.comebacks.is_empty());
+            framework.trials.launch_on(&held.offer.agent).filter(|launch| launch.relaunches.is_empty());
         if let Some(launch) = launch.filter(|launch| launch.trial.role == framework.role_of(&held.offer)) {
             return Some(launch.deadline.max(self.now) + HOLD_BACK.shortest);
         }
@@ -75,14 +81,14 @@ impl HoldBack {
             _ if awaits_response(framework)
                 && (reason.is_limit() || matches!(reason, Reason::Yielding | Reason::Penalised)) =>
             {
-                latest.min(framework.offers.last_shown? + HOLD_BACK.shortest)
+                latest.min(framework.offers.last_shown()? + HOLD_BACK.shortest)
             }
-            _ if reason.is_limit() && framework.offers.held_back.len() < MOST_AWAITING_HEADROOM => {
+            _ if reason.is_limit() && framework.offers.held_back().len() < MOST_AWAITING_HEADROOM => {
                 self.next_try?.max(self.now + HOLD_BACK.shortest / 10).min(held.since + HOLD_BACK.shortest)
             }
             _ => return None,
         };
-        (self.now < until && framework.offers.held_back.len() < MOST_HELD_BACK).then_some(until)
+        (self.now < until && framework.offers.held_back().len() < MOST_HELD_BACK).then_some(until)
     }
 }
 

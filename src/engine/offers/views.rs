@@ -3,10 +3,13 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
+use super::agent_notes::ViewCursor;
 use super::trim::{Trimmed, trim};
 use crate::engine::state::{Framework, Holdings};
-use crate::engine::tuning::MOST_VIEWS;
 use crate::model::{Name, Offer, Quantities, Resource, Scalar, View};
+
+/// How many views of one offer a framework gets to decline before its filter applies.
+const MOST_VIEWS: usize = 8;
 
 /// The view that is next for this framework on the offer's agent.
 pub(super) fn next_view(
@@ -23,8 +26,9 @@ pub(super) fn next_view(
     if count == 1 {
         return usual;
     }
-    let decline = framework.declines.get(&offer.agent, &framework.role_of(offer));
-    let (cursor, tried) = decline.map_or((0, 0), |decline| (decline.view % count, decline.views_tried));
+    let note = framework.agent_notes.get(&offer.agent, &framework.role_of(offer));
+    let ViewCursor { position, tried } = note.map(|note| note.views).unwrap_or_default();
+    let cursor = position % count;
     let view = match cursor.cmp(&narrower.len()) {
         Ordering::Less => trim(offer, &narrower[cursor], holdings, None),
         Ordering::Equal => usual,
@@ -58,8 +62,10 @@ fn for_several_hosts(framework: &Framework, view: &View, bound: &Quantities) -> 
 
 /// A framework that collects offers before it launches must not have its headroom taken up by their remainders.
 fn in_whole_tasks(framework: &Framework, view: &View, bound: &Quantities) -> Option<Quantities> {
-    let need =
-        framework.need().filter(|_| framework.rule.settings.is_hold_stated && !bound.is_unbounded())?;
+    if !framework.rule.settings.is_hold_stated || bound.is_unbounded() {
+        return None;
+    }
+    let need = framework.need()?;
     let tasks = Some(view.quantities().count(&need)).filter(|tasks| *tasks > 0)?;
     let rounded =
         bound.map(|name, most| if need.get(name).is_zero() { most } else { need.get(name) * tasks });

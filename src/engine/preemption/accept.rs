@@ -5,27 +5,29 @@ use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::conditions::Conditions;
 use super::kills::kill;
 use super::launch::{fail_operations, persist_tasks, withdraw};
-use super::outlook::{Outlook, Party};
-use super::plan::Site;
-use super::terms::Terms;
-use super::trials::{due_for, note_decline};
+use super::open_trials::{due_for, note_decline};
+use super::plan::Candidates;
+use super::projection::{Party, Projection};
+use super::trial::Trial;
+use super::trials::{LaunchInHand, Leaving, Need, Relaunch};
+use super::tuning::{LAUNCH_TIMEOUT, REVIEW_INTERVAL};
 use super::victims::{BusyExecutors, Victim};
 use crate::engine::ids::FrameworkKey;
 use crate::engine::input::Verdict;
 use crate::engine::offers;
+use crate::engine::offers::outstanding::OfferOutcome;
 use crate::engine::reason::Reason;
-use crate::engine::state::{
-    Comeback, Edit, Framework, LaunchInHand, Leaving, Need, OfferOutcome, State, Trial,
-};
+use crate::engine::state::{Edit, Framework, State};
 use crate::engine::steering::Steering;
-use crate::engine::tuning::{LAUNCH_TIMEOUT, REVIEW_INTERVAL, TRIAL_WINDOW};
 use crate::model::{
     Action, AgentId, Executor, ExecutorId, Failure, Name, OfferResponse, Ports, Quantities, Resource, Scalar,
     Supply, Task,
 };
-use crate::text::clip;
+use crate::util::backoff::Backoff;
+use crate::util::text::clip;
 
 const NO_ROOM: &str = "offergate: the room that it was offered can no longer be freed";
 /// Of a framework's name, in the updates that another gets.
@@ -43,7 +45,7 @@ struct Grant {
 }
 
 /// `None` if the master is to get the call after all. The trial's id is then taken out of it, or fails it.
-pub(in crate::engine) fn answer(
+pub(crate) fn answer(
     state: &mut State,
     steering: &Steering,
     key: FrameworkKey,
@@ -99,16 +101,16 @@ pub(in crate::engine) fn answer(
 }
 
 /// What the call's other offers have. `None` if it launches on some that the master would not combine.
-fn real_part(seeker: &Framework, trial: &Trial, call: &OfferResponse) -> Option<Quantities> {
+fn real_part(preemptor: &Framework, trial: &Trial, call: &OfferResponse) -> Option<Quantities> {
     let mut others = call.offers.iter().filter(|id| **id != trial.id);
     others.try_fold(Quantities::default(), |sum, id| {
-        let view = &seeker.offers.get(id)?.view;
-        (view.offer.agent == trial.agent && seeker.role_of(&view.offer) == trial.role)
+        let view = &preemptor.offers.get(id)?.view;
+        (view.offer.agent == trial.agent && preemptor.role_of(&view.offer) == trial.role)
             .then(|| sum + view.quantities())
     })
 }
 
-fn needs_trial(seeker: &Framework, trial: &Trial, call: &mut OfferResponse, real: &Quantities) -> bool {
+fn needs_trial(preemptor: &Framework, trial: &Trial, call: &mut OfferResponse, real: &Quantities) -> bool {
     if real.is_zero() {
         return true;
     }
@@ -117,7 +119,7 @@ fn needs_trial(seeker: &Framework, trial: &Trial, call: &mut OfferResponse, real
     let all = call.launches_mut().fold(reserved, |need, (executor, tasks)| {
         with_launch(
             need,
-            executor.filter(|executor| is_new(seeker, &trial.agent, executor, &none)).as_ref(),
+            executor.filter(|executor| is_new(preemptor, &trial.agent, executor, &none)).as_ref(),
             tasks,
         )
     });
@@ -128,25 +130,25 @@ fn needs_trial(seeker: &Framework, trial: &Trial, call: &mut OfferResponse, real
 /// Goes by how things stand now, which may not be as they stood for the trial.
 fn grant(
     state: &State,
-    seeker: &Framework,
+    preemptor: &Framework,
     trial: &Trial,
     call: &mut OfferResponse,
     real: &Quantities,
 ) -> Option<Grant> {
-    let seeker = seeker.member_in(&trial.role);
-    let outlook = Outlook::new(state, seeker);
+    let preemptor = preemptor.member_in(&trial.role);
+    let projection = Projection::new(state, preemptor);
     let agent = state.agents().get(&trial.agent)?;
-    let due = due_for(&outlook, trial)?;
-    let terms = Terms::new(&outlook, &due, &trial.role);
-    let is_beside_quotas = terms.ceilings.iter().any(|ceiling| ceiling.party == Party::Cluster);
+    let due = due_for(&projection, trial)?;
+    let conditions = Conditions::new(&projection, &due, &trial.role);
+    let is_beside_quotas = conditions.ceilings.iter().any(|ceiling| ceiling.party == Party::Cluster);
     let grants = [BusyExecutors::Stay, BusyExecutors::Go].into_iter().filter_map(|busy| {
-        let site = terms.site(&trial.agent, agent, busy)?;
-        let (fits, need) = fit(&terms, &site, trial, call, real);
+        let site = conditions.site(&trial.agent, agent, busy)?;
+        let (fits, need) = fit(&conditions, &site, trial, call, real);
         if need.pools.total().is_zero() {
             return None;
         }
         // Less than this the master would not offer.
-        let amounts = outlook.least_offer(&trial.role, &need.amounts, &trial.amounts);
+        let amounts = projection.least_offer(&trial.role, &need.amounts, &trial.amounts);
         let plan = site.fewest(&Need { amounts, ..need.clone() })?;
         let victims = site.victims(&plan).map(|(victim, part)| (victim.clone(), part)).collect();
         Some(Grant { fits, need, victims, harm: site.harm(&plan), is_beside_quotas })
@@ -157,13 +159,13 @@ fn grant(
 /// Takes the launches in order, as long as they are within the offers, what is due on top of the `real`
 /// ones, and what can be freed.
 fn fit(
-    terms: &Terms<'_>,
-    site: &Site<'_>,
+    conditions: &Conditions<'_>,
+    site: &Candidates<'_>,
     trial: &Trial,
     call: &mut OfferResponse,
     real: &Quantities,
 ) -> (Vec<bool>, Need) {
-    let Terms { outlook, due, .. } = terms;
+    let Conditions { projection, due, .. } = conditions;
     let largest = site.largest();
     let is_due = |before: &Need, after: &Need| {
         let before = before.pools.total() - real;
@@ -188,7 +190,7 @@ fn fit(
     }
     let fits = call.launches_mut().map(|(executor, tasks)| {
         let executor =
-            executor.filter(|executor| is_new(&outlook.seeker, &trial.agent, executor, &executors));
+            executor.filter(|executor| is_new(&projection.preemptor, &trial.agent, executor, &executors));
         let with = with_launch(need.clone(), executor.as_ref(), tasks);
         let fits = tasks.iter().all(is_valid) && is_granted(&need, &with);
         if fits {
@@ -219,8 +221,13 @@ fn reserved_by(call: &OfferResponse) -> Need {
     need
 }
 
-fn is_new(seeker: &Framework, agent: &AgentId, executor: &Executor, launched: &BTreeSet<ExecutorId>) -> bool {
-    !launched.contains(&executor.id) && !seeker.ledger.executors_on(agent).any(|id| *id == executor.id)
+fn is_new(
+    preemptor: &Framework,
+    agent: &AgentId,
+    executor: &Executor,
+    launched: &BTreeSet<ExecutorId>,
+) -> bool {
+    !launched.contains(&executor.id) && !preemptor.ledger.executors_on(agent).any(|id| *id == executor.id)
 }
 
 fn with_launch(mut need: Need, executor: Option<&Executor>, tasks: &[Task]) -> Need {
@@ -258,40 +265,37 @@ fn hold(edit: &mut Edit<'_>, trial: Trial, mut call: OfferResponse, grant: Grant
             amounts: member.amounts.clone(),
         }));
     }
-    let search = &mut edit.framework_mut().trials.search;
-    // The next losses fall elsewhere.
-    search.cursor += TRIAL_WINDOW;
-    search.restart(now);
+    edit.framework_mut().trials.search.note_launch(now);
     // One that came back first might take the ports.
     let oversize = grant.victims.iter().filter(|(_, part)| *part < 1.0 && grant.need.ports.is_empty());
-    let comeback = |(victim, part): &(Victim, f64)| Comeback {
+    let relaunch = |(victim, part): &(Victim, f64)| Relaunch {
         owner: victim.owner,
         cpus: victim.amounts.scaled(1.0 - part).get(&Name::Cpus),
     };
-    let comebacks = oversize.map(comeback).collect();
+    let relaunches = oversize.map(relaunch).collect();
     edit.hold_launch(LaunchInHand {
         call,
         trial,
         need: grant.need,
         victims,
         is_beside_quotas: grant.is_beside_quotas,
-        comebacks,
-        comebacks_began: None,
+        relaunches,
+        relaunches_began: None,
         deadline: now + grace + LAUNCH_TIMEOUT,
         next_look: now,
-        revives: 0,
+        revives: Backoff::default(),
         next_revive: now,
     });
 }
 
 fn cause(edit: &Edit<'_>, trial: &Trial) -> Arc<str> {
-    let seeker = edit.framework();
+    let preemptor = edit.framework();
     let node = edit
         .groups()
-        .lineage(seeker.member_in(&trial.role).node())
+        .lineage(preemptor.member_in(&trial.role).node())
         .nth(trial.entitlement.depth)
         .filter(|node| node.is_group());
     let what = trial.entitlement.basis.as_str();
     let whose = node.map_or(format!("its {what}"), |node| format!("the {what} of the {}", node.title()));
-    format!("for {:?} ({}), toward {whose}", clip(&seeker.info.name, LONGEST_NAME), seeker.id).into()
+    format!("for {:?} ({}), toward {whose}", clip(&preemptor.info.name, LONGEST_NAME), preemptor.id).into()
 }

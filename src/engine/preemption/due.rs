@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use super::outlook::{Outlook, Party};
-use crate::engine::state::{Basis, Entitlement, NodeKey, is_exhausted};
+use super::projection::{Party, Projection};
+use super::trial::{Basis, Entitlement};
+use crate::engine::state::{NodeKey, is_exhausted};
 use crate::model::{Name, Quantities, Scalar};
 use crate::policy::units::NEVER;
 
@@ -20,10 +21,10 @@ pub(super) struct Due {
     pub lacking: Quantities,
 }
 
-impl Outlook<'_> {
+impl Projection<'_> {
     /// Guarantees first, and the lower in the tree before the higher. Nothing is due beyond a budget.
     pub(super) fn dues(&self) -> Vec<Due> {
-        if self.seeker.over_budget().is_some() {
+        if self.preemptor.over_budget().is_some() {
             return Vec::new();
         }
         let depths = || (1..self.path().len()).rev();
@@ -37,7 +38,7 @@ impl Outlook<'_> {
         let node = self.state.groups().node(key);
         let after = node.preempt_after?;
         let lacking = node.guarantees.clone() - &self.held(Party::Node(key));
-        let task = self.seeker.need().unwrap_or_else(|| node.guarantees.clone());
+        let task = self.preemptor.need().unwrap_or_else(|| node.guarantees.clone());
         if !lacking.overlaps(&task) {
             return None;
         }
@@ -49,10 +50,10 @@ impl Outlook<'_> {
             };
             amount.tighten(&Quantities::of(name.clone(), most));
         }
-        let least = self.seeker.known_task().unwrap_or_default();
+        let least = self.preemptor.known_task().unwrap_or_default();
         let is_in_reach =
             |(name, most): (&Name, Scalar)| !lacking.get(name).is_zero() || least.get(name) <= most;
-        let entitlement = Entitlement { member: self.seeker.id(), basis: Basis::Guarantee, depth };
+        let entitlement = Entitlement { member: self.preemptor.id(), basis: Basis::Guarantee, depth };
         let is_due = amount.iter().all(is_in_reach) && !is_exhausted(&amount);
         is_due.then(|| Due { entitlement, after, node: key, scope: self.path()[0], amount, lacking })
     }
@@ -61,16 +62,17 @@ impl Outlook<'_> {
     fn by_fair_share(&self, depth: usize) -> Option<Due> {
         let key = self.path()[depth];
         let node = self.state.groups().node(key);
-        let own = Some(self.seeker.rule.settings.share_preempt_after).filter(|after| *after < NEVER);
+        let own = Some(self.preemptor.rule.settings.share_preempt_after).filter(|after| *after < NEVER);
         let after = if node.is_group() { node.share_preempt_after } else { own }?;
-        let (mut amount, mut top) = (self.under_fair_share(key)?, depth);
+        let mut amount = self.under_fair_share(key)?;
+        let mut top = depth;
         while let Some(above) = Some(top - 1).filter(|above| *above > 0)
             && let Some(missing) = self.under_fair_share(self.path()[above])
         {
             amount.tighten(&missing);
             top = above;
         }
-        let entitlement = Entitlement { member: self.seeker.id(), basis: Basis::FairShare, depth };
+        let entitlement = Entitlement { member: self.preemptor.id(), basis: Basis::FairShare, depth };
         Some(Due {
             entitlement,
             after,
@@ -87,8 +89,8 @@ impl Outlook<'_> {
         let is_under = self.is_under_fair_share(key);
         let missing = self.fair_share(key) - &held;
         let least_cpus =
-            self.seeker.need().map_or(Scalar::ONE, |need| need.get(&Name::Cpus).min(Scalar::ONE));
-        let least = Quantities::of(Name::Cpus, least_cpus).max(&self.seeker.rule.min_offer);
+            self.preemptor.need().map_or(Scalar::ONE, |need| need.get(&Name::Cpus).min(Scalar::ONE));
+        let least = Quantities::of(Name::Cpus, least_cpus).max(&self.preemptor.rule.min_offer);
         (is_under && missing.can_run_a_task() && missing.contains(&least)).then_some(missing)
     }
 }

@@ -1,13 +1,18 @@
 //! Tells victims to end, and goes on telling them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use super::losses::Loss;
 use super::victims::{Casualty, Victim};
+use crate::engine::demand::Event;
 use crate::engine::reason::Reason;
-use crate::engine::state::{Edit, Event, Loss};
-use crate::engine::tuning::LONGEST_KILL;
+use crate::engine::state::Edit;
 use crate::model::{GateCall, Name, Process, Quantities, Scalar};
-use crate::text::counted;
+use crate::util::text::counted;
+
+/// A task that has outlived its KILL and `preempt_grace` by this long counts as running again.
+const LONGEST_KILL: Duration = Duration::from_secs(300);
 
 /// `is_oversize` says that its owner could spare only a part of it.
 pub(super) fn kill(edit: &mut Edit<'_>, victim: &Victim, is_oversize: bool, cause: &Arc<str>) {
@@ -61,7 +66,6 @@ fn end(edit: &mut Edit<'_>, member: &Casualty, is_idle: bool, cause: &Arc<str>) 
     owner.losses.note_kill(member.process.clone(), loss, call, grace.unwrap_or_default());
     let Some((what, call)) = order else { return };
     owner.calls.push(call);
-    owner.losses.count += 1;
     let amounts = member.amounts.within(&Quantities::of(Name::Tasks, Scalar::ZERO));
     edit.decide(Reason::Preempted, format_args!("{what} ({amounts}) {cause}"));
 }

@@ -4,24 +4,33 @@ use std::collections::BTreeSet;
 use std::mem::take;
 use std::time::Duration;
 
-use super::payoff::{credit_lasting_launches, suffer_setback};
+use super::payoff::{credit_lasting_launches, note_failed_launch};
+use super::trials::{LaunchInHand, Relaunch};
 use crate::engine::ids::FrameworkKey;
 use crate::engine::offers;
+use crate::engine::offers::outstanding::{HeldBackOffer, ShownOffer};
 use crate::engine::output::Effect;
 use crate::engine::reason::Reason;
-use crate::engine::state::{Comeback, Edit, Framework, HeldBackOffer, LaunchInHand, ShownOffer, State};
+use crate::engine::state::{Edit, Framework, State};
 use crate::engine::steering::{self, Steering};
-use crate::engine::tuning::{
-    LAUNCH_REVIVE_PAUSE, LONGEST_COMEBACK, REVIVES_BEFORE_CLEARING, RUN_SPACING, UNOFFERED_AGENT_PAUSE,
-};
+use crate::engine::tuning::RUN_SPACING;
 use crate::model::{
     Action, AgentId, Failure, GateCall, OfferResponse, Quantities, Scalar, StateRecord, Supply, Task,
     TaskFailure, TaskId, View,
 };
+use crate::util::backoff::TimeRange;
+
+/// How long it waits for an owner to take back the part of its task that it could not spare.
+const LONGEST_RELAUNCH: Duration = Duration::from_secs(2);
+/// The pause between revives for the room, and after how many the frameworks in the way are suppressed.
+const LAUNCH_REVIVE_PAUSE: TimeRange = TimeRange::new(Duration::from_millis(50), Duration::from_secs(1));
+const REVIVES_BEFORE_CLEARING: u32 = 3;
+/// How long there is no trial on an agent whose free room the master would not offer, unless it makes an offer there.
+const UNOFFERED_AGENT_PAUSE: Duration = Duration::from_secs(3600);
 
 /// Looks at the launches on whose agents something has changed.
-pub(in crate::engine) fn follow_up(state: &mut State, steering: &Steering) {
-    while let Some(key) = state.agents_mut().pop_stirred() {
+pub(crate) fn follow_up(state: &mut State, steering: &Steering) {
+    while let Some(key) = state.agents_mut().pop_changed_promise() {
         if state.get(key).is_some() {
             review(&mut state.edit(key), steering);
         }
@@ -30,14 +39,16 @@ pub(in crate::engine) fn follow_up(state: &mut State, steering: &Steering) {
 
 pub(super) fn review(edit: &mut Edit<'_>, steering: &Steering) {
     for id in agents_promised(edit.framework()) {
-        review_comebacks(edit, steering, &id);
-        let (now, framework) = (edit.now(), edit.framework());
+        review_relaunches(edit, steering, &id);
+        let now = edit.now();
+        let framework = edit.framework();
         let Some(launch) = framework.trials.launch_on(&id) else { continue };
-        let is_ready = is_ready(edit, framework, launch);
-        match obstacle(edit, framework, launch).filter(|_| !is_ready) {
-            Some(cause) => fail(edit, steering, &id, cause),
-            None if is_ready => edit.framework_mut().calls.wake(),
-            None => ask_for_room(edit, steering, &id),
+        if is_ready(edit, framework, launch) {
+            edit.framework_mut().calls.wake();
+        } else if let Some(cause) = obstacle(edit, framework, launch) {
+            fail(edit, steering, &id, cause);
+        } else {
+            ask_for_room(edit, steering, &id);
         }
         if let Some(launch) = edit.framework_mut().trials.launch_mut(&id) {
             let times = [launch.next_revive, launch.deadline].into_iter().filter(|at| now < *at);
@@ -47,9 +58,10 @@ pub(super) fn review(edit: &mut Edit<'_>, steering: &Steering) {
 }
 
 /// A call that is ready, on the master's own offers, which then count as shown.
-pub(in crate::engine) fn release(state: &mut State, key: FrameworkKey) -> Option<OfferResponse> {
+pub(crate) fn release(state: &mut State, key: FrameworkKey) -> Option<OfferResponse> {
     let ready = state[key].trials.launches().iter().find(|launch| is_ready(state, &state[key], launch));
-    let (id, now) = (ready?.trial.agent.clone(), state.now());
+    let id = ready?.trial.agent.clone();
+    let now = state.now();
     let mut edit = state.edit(key);
     let real =
         Vec::from_iter(real_offers(edit.framework(), edit.framework().trials.launch_on(&id)?).cloned());
@@ -60,11 +72,13 @@ pub(in crate::engine) fn release(state: &mut State, key: FrameworkKey) -> Option
     call.offers = real.iter().map(|held| held.offer.id.clone()).collect();
     // The framework's filter is about what it saw.
     call.refuse = Duration::ZERO;
-    let (mut unseen, mut cost) = (trial.amounts, need.amounts);
+    let mut unseen = trial.amounts;
+    let mut cost = need.amounts;
     for HeldBackOffer { offer, .. } in real {
         let amounts: Vec<Scalar> =
             offer.resources.iter().map(|entry| unseen.take(&entry.name, entry.amount)).collect();
-        let (view, cost) = (View::new(offer, amounts), take(&mut cost));
+        let view = View::new(offer, amounts);
+        let cost = take(&mut cost);
         let expected = cost.clone();
         let shown = ShownOffer {
             view,
@@ -79,14 +93,16 @@ pub(in crate::engine) fn release(state: &mut State, key: FrameworkKey) -> Option
         edit.show(shown, now);
     }
     let framework = edit.framework_mut();
-    framework.offers.held_back.retain(|held| !call.offers.contains(&held.offer.id));
+    for id in &call.offers {
+        framework.offers.take_held_back(id);
+    }
     framework.winnings.note_release(&call, now);
     credit_lasting_launches(&mut edit);
     Some(call)
 }
 
 /// Returns the tasks that the gate has answered for, since the master does not know them.
-pub(in crate::engine) fn kill(
+pub(crate) fn kill(
     state: &mut State,
     steering: &Steering,
     key: FrameworkKey,
@@ -110,7 +126,7 @@ pub(in crate::engine) fn kill(
         call.operations.iter().all(|one| matches!(one.action, Action::Launch(_) | Action::LaunchGroup(..)));
     if only_launches && call.tasks().next().is_none() {
         finish(&mut edit, &id);
-        suffer_setback(&mut edit);
+        note_failed_launch(&mut edit);
         offers::dispatch(&mut edit, steering);
     } else if let Some(launch) = edit.framework_mut().trials.launch_mut(&id) {
         launch.call = call;
@@ -119,11 +135,7 @@ pub(in crate::engine) fn kill(
 }
 
 /// The same. With no task named, it is about all.
-pub(in crate::engine) fn reconcile(
-    state: &mut State,
-    key: FrameworkKey,
-    named: &BTreeSet<TaskId>,
-) -> BTreeSet<TaskId> {
+pub(crate) fn reconcile(state: &mut State, key: FrameworkKey, named: &BTreeSet<TaskId>) -> BTreeSet<TaskId> {
     let held = state[key].trials.launches().iter().flat_map(|launch| launch.call.tasks());
     let asked = held.filter(|task| named.is_empty() || named.contains(&task.id));
     let asked = Vec::from_iter(asked.map(|task| (task.id.clone(), task.agent.clone())));
@@ -134,36 +146,33 @@ pub(in crate::engine) fn reconcile(
 }
 
 /// The master has dropped its offers, and the framework can be told nothing until it is back.
-pub(in crate::engine) fn end_session(edit: &mut Edit<'_>) {
+pub(crate) fn end_session(edit: &mut Edit<'_>) {
     for id in agents_promised(edit.framework()) {
         let Some(launch) = edit.take_launch(&id) else { continue };
         let tasks = launch.call.tasks().map(|task| (task.id.clone(), task.agent.clone()));
         edit.framework_mut().trials.unreported.extend(tasks);
         edit.decide(Reason::PreemptionFailed, "fail a launch in hand, since its subscription has ended");
-        suffer_setback(edit);
+        note_failed_launch(edit);
     }
     let trials = &mut edit.framework_mut().trials;
-    (trials.open, trials.entitlements, trials.due) = Default::default();
-    trials.search.refusals.clear();
+    trials.open.clear();
+    trials.forget_dues();
+    trials.search.forget_refusals(|_| true);
     trials.may_be_shown = false;
 }
 
-pub(in crate::engine) fn begin_session(edit: &mut Edit<'_>) {
+pub(crate) fn begin_session(edit: &mut Edit<'_>) {
     let now = edit.now();
     edit.framework_mut().trials.may_be_shown = true;
     edit.framework_mut().losses.repeat_all(now);
-    for (task, agent) in take(&mut edit.framework_mut().trials.unreported) {
+    for (task, agent) in edit.framework_mut().trials.take_unreported() {
         let message = "offergate: the subscription ended while room was being made for it".into();
         report(edit, TaskFailure { task, agent, failure: Failure::KilledLate, message });
     }
 }
 
 /// The framework had 202 for this call long ago, and never saw the offers that went with it.
-pub(in crate::engine) fn note_refused_launch(
-    edit: &mut Edit<'_>,
-    mut call: OfferResponse,
-    offers: Vec<ShownOffer>,
-) {
+pub(crate) fn note_refused_launch(edit: &mut Edit<'_>, mut call: OfferResponse, offers: Vec<ShownOffer>) {
     const REFUSED: &str = "offergate: the master refused the launch for which room had been made";
     edit.framework_mut().winnings.note_refusal();
     for shown in offers {
@@ -172,7 +181,7 @@ pub(in crate::engine) fn note_refused_launch(
     withdraw(edit, &mut call, |_| true, Failure::KilledLate, REFUSED);
     fail_operations(edit, &call, REFUSED);
     edit.decide(Reason::PreemptionFailed, "fail a launch that the master refused");
-    suffer_setback(edit);
+    note_failed_launch(edit);
 }
 
 /// Ends the launches of a call that `is_picked`, each of them a task or a task group.
@@ -220,7 +229,7 @@ fn real_offers<'a>(
     let trial = &launch.trial;
     framework
         .offers
-        .held_back
+        .held_back()
         .iter()
         .filter(|held| held.offer.agent == trial.agent && framework.role_of(&held.offer) == trial.role)
 }
@@ -234,8 +243,9 @@ fn is_ready(state: &State, framework: &Framework, launch: &LaunchInHand) -> bool
             state.agents().get(&launch.trial.agent).map(|agent| agent.unused().usable_by(&launch.trial.role));
         let all = real_offers(framework, launch)
             .fold(Quantities::default(), |sum, held| sum + held.offer.resources.total());
-        let is_whole =
-            |stock: Quantities| !(stock - &all).can_run_a_task() || launch.revives > REVIVES_BEFORE_CLEARING;
+        let is_whole = |stock: Quantities| {
+            !(stock - &all).can_run_a_task() || launch.revives.failures() > REVIVES_BEFORE_CLEARING
+        };
         !launch.victims.iter().any(|victim| state.is_running(victim)) && stock.is_some_and(is_whole)
     };
     let member = framework.member_in(&launch.trial.role);
@@ -245,7 +255,7 @@ fn is_ready(state: &State, framework: &Framework, launch: &LaunchInHand) -> bool
     });
     launch.need.pools.beyond(&offered).is_zero()
         && (launch.need.ports.is_empty() || has_ports())
-        && launch.comebacks.is_empty()
+        && launch.relaunches.is_empty()
         && within_limits
         && framework.is_enforced()
         && state.exclusion(member).is_none()
@@ -266,42 +276,48 @@ fn obstacle(state: &State, framework: &Framework, launch: &LaunchInHand) -> Opti
     }
 }
 
-/// Once the victims have ended, each owner with a comeback gets a moment to answer an offer there.
-fn review_comebacks(edit: &mut Edit<'_>, steering: &Steering, id: &AgentId) {
+/// Once the victims have ended, each owner with a relaunch gets a moment to answer an offer there.
+fn review_relaunches(edit: &mut Edit<'_>, steering: &Steering, id: &AgentId) {
     let now = edit.now();
-    let Some(launch) = edit.launch_on(id).filter(|launch| !launch.comebacks.is_empty()) else { return };
+    let Some(launch) = edit.launch_on(id).filter(|launch| !launch.relaunches.is_empty()) else { return };
     let has_room = || !launch.victims.iter().any(|victim| edit.is_running(victim));
-    let began = launch.comebacks_began.or_else(|| has_room().then_some(now));
-    let is_open = |comeback: &Comeback| {
-        let owner = edit.get(comeback.owner).filter(|owner| owner.is_listening() && owner.is_enforced());
+    let began = launch.relaunches_began.or_else(|| has_room().then_some(now));
+    let is_open = |relaunch: &Relaunch| {
+        let owner = edit.get(relaunch.owner).filter(|owner| owner.is_listening() && owner.is_enforced());
         owner.is_some_and(|owner| {
-            let mut answers = owner.open_roles().filter_map(|role| owner.declines.get(id, role));
-            began.is_none_or(|began| now < began + LONGEST_COMEBACK && answers.all(|last| last.at <= began))
+            let mut answers = owner.open_roles().filter_map(|role| owner.agent_notes.get(id, role));
+            began.is_none_or(|began| {
+                now < began + LONGEST_RELAUNCH && answers.all(|last| last.answer.at() <= began)
+            })
         })
     };
-    let open = Vec::from_iter(launch.comebacks.iter().copied().filter(is_open));
+    let open = Vec::from_iter(launch.relaunches.iter().copied().filter(is_open));
     let are_over = open.is_empty();
     let Some(launch) = edit.framework_mut().trials.launch_mut(id) else { return };
-    (launch.comebacks, launch.comebacks_began) = (open, began);
+    launch.relaunches = open;
+    launch.relaunches_began = began;
     if are_over {
-        (launch.revives, launch.next_revive) = (0, now);
+        launch.revives.clear();
+        launch.next_revive = now;
         offers::clear_agent(edit, steering, id);
     }
 }
 
 /// Each REVIVE starts a run. Whoever else gets the room in it sends it back, with a filter.
 fn ask_for_room(edit: &mut Edit<'_>, steering: &Steering, id: &AgentId) {
-    let (now, key) = (edit.now(), edit.key());
+    let now = edit.now();
+    let key = edit.key();
     let Some((agent, launch)) = edit.agents().get(id).zip(edit.framework().trials.launch_on(id)) else {
         return;
     };
     let is_at_master = launch.need.pools.beyond(&agent.unused()).is_zero() && !agent.idle().total().is_zero();
-    let (role, revives) = (launch.trial.role.clone(), launch.revives);
-    let next = launch.comebacks.first().map(|comeback| comeback.owner);
+    let role = launch.trial.role.clone();
+    let revives = launch.revives;
+    let next = launch.relaunches.first().map(|relaunch| relaunch.owner);
     if !is_at_master || now < launch.next_revive {
         return;
     }
-    if revives == REVIVES_BEFORE_CLEARING && next.is_none() {
+    if revives.failures() == REVIVES_BEFORE_CLEARING && next.is_none() {
         steering::clear_the_way(edit, steering, key);
     }
     match next {
@@ -309,9 +325,9 @@ fn ask_for_room(edit: &mut Edit<'_>, steering: &Steering, id: &AgentId) {
         None => edit.framework_mut().calls.revive_for_launch(&role),
     }
     if let Some(launch) = edit.framework_mut().trials.launch_mut(id) {
-        launch.revives += 1;
+        launch.revives.note_failure();
         launch.next_revive =
-            now + LAUNCH_REVIVE_PAUSE.doubled(revives).max(steering.budget().latency * RUN_SPACING);
+            now + revives.pause(LAUNCH_REVIVE_PAUSE).max(steering.budget().latency * RUN_SPACING);
     }
 }
 
@@ -323,11 +339,11 @@ fn fail(edit: &mut Edit<'_>, steering: &Steering, id: &AgentId, cause: &str) {
     withdraw(edit, &mut call, |_| true, Failure::KilledLate, &message);
     fail_operations(edit, &call, &message);
     edit.decide(Reason::PreemptionFailed, format_args!("fail a launch in hand, since {cause}"));
-    suffer_setback(edit);
+    note_failed_launch(edit);
     let now = edit.now();
     let framework = edit.framework_mut();
-    let setback = framework.trials.search.setback.until().unwrap_or(now) - now;
-    framework.declines.entry(id, &trial.role, now).no_trial_until = now + pause.max(2 * setback);
+    let failure_pause = framework.trials.search.paused_until().unwrap_or(now) - now;
+    framework.agent_notes.entry(id, &trial.role, now).no_trial_until = now + pause.max(2 * failure_pause);
     edit.catch_up();
     offers::dispatch(edit, steering);
 }
@@ -342,8 +358,9 @@ fn pause_on_agent(state: &State, launch: &LaunchInHand) -> Duration {
 /// Frees the agent, and suppresses again what the framework had suppressed.
 fn finish(edit: &mut Edit<'_>, id: &AgentId) -> Option<LaunchInHand> {
     let launch = edit.take_launch(id)?;
-    let (framework, role) = (edit.framework_mut(), &launch.trial.role);
-    if framework.calls.suppressed.contains(role) {
+    let framework = edit.framework_mut();
+    let role = &launch.trial.role;
+    if framework.calls.suppressed().contains(role) {
         framework.calls.push(GateCall::Suppress { roles: vec![role.clone()] });
     }
     Some(launch)

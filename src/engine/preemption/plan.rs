@@ -2,17 +2,21 @@
 
 use std::cmp::Reverse;
 
+use super::conditions::{Conditions, Relief};
 use super::quotas::Ceiling;
-use super::terms::{Relief, Terms};
+use super::trials::Need;
+use super::tuning::MOST_KILLS;
 use super::victims::{BusyExecutors, Victim};
-use crate::engine::share::Fraction;
-use crate::engine::state::{Agent, Need};
-use crate::engine::tuning::{MOST_COMPARED_PLANS, MOST_KILLS};
+use crate::engine::shares::measure::Fraction;
+use crate::engine::state::Agent;
 use crate::model::{AgentId, Name, Ports, Quantities, Scalar, Supply};
 
+/// How many other choices of victims are tried for one launch, after the obvious ones.
+const MOST_COMPARED_PLANS: usize = 1024;
+
 /// One agent, with those who might go for room there.
-pub(super) struct Site<'a> {
-    terms: &'a Terms<'a>,
+pub(super) struct Candidates<'a> {
+    conditions: &'a Conditions<'a>,
     id: &'a AgentId,
     candidates: Vec<Victim>,
     untouched: Plan,
@@ -28,34 +32,44 @@ pub(super) struct Plan {
     pub ports: Ports,
 }
 
-impl<'a> Terms<'a> {
+impl<'a> Conditions<'a> {
     /// `None` if the master would not offer the agent, or the gate does not know enough to.
-    pub(super) fn site(&'a self, id: &'a AgentId, agent: &'a Agent, busy: BusyExecutors) -> Option<Site<'a>> {
-        let outlook = self.outlook;
+    pub(super) fn site(
+        &'a self,
+        id: &'a AgentId,
+        agent: &'a Agent,
+        busy: BusyExecutors,
+    ) -> Option<Candidates<'a>> {
+        let projection = self.projection;
         let profile = agent.profile.as_ref()?;
         let mut supply = profile.stock.clone();
         let mut ports = profile.ports.clone();
-        for (_, charge) in outlook.occupants_of(agent) {
+        for (_, charge) in projection.occupants_of(agent) {
             supply -= &Supply::of_ordinary(charge.resources.iter());
             ports = ports.without(&charge.ports);
         }
-        supply -= &Supply::unreserved(agent.kept_from(outlook.seeker.group()));
-        let mut candidates = outlook.victims_on(agent, self.due, busy);
+        supply -= &Supply::unreserved(agent.kept_from(projection.preemptor.group()));
+        let mut candidates = projection.victims_on(agent, self.due, busy);
         let is_new = |victim: &&Victim| victim.members.iter().all(|member| member.agent != *id);
         candidates.extend(self.elsewhere().iter().filter(is_new).cloned());
-        Some(Site { terms: self, id, candidates, untouched: Plan { supply, ports, ..Plan::default() } })
+        Some(Candidates {
+            conditions: self,
+            id,
+            candidates,
+            untouched: Plan { supply, ports, ..Plan::default() },
+        })
     }
 }
 
-impl Site<'_> {
-    /// What the seeker could launch in, within the limits above it.
+impl Candidates<'_> {
+    /// What the preemptor could launch in, within the limits above it.
     pub(super) fn room(&self, plan: &Plan) -> Quantities {
-        plan.supply.usable_by(self.terms.role).within(&self.headroom(plan))
+        plan.supply.usable_by(self.conditions.role).within(&self.headroom(plan))
     }
 
     pub(super) fn headroom(&self, plan: &Plan) -> Quantities {
         let mut headroom = Quantities::default();
-        for ceiling in &self.terms.ceilings {
+        for ceiling in &self.conditions.ceilings {
             headroom.tighten(&plan.headroom_under(ceiling));
         }
         headroom
@@ -164,14 +178,15 @@ impl Site<'_> {
             if plan.chosen.len() < MOST_KILLS && is_wanted(&plan, victim) {
                 match self.spare_part(&plan, victim) {
                     1.0.. => self.add(&mut plan, position, 1.0),
-                    _ => oversize.extend(victim.may_shrink.then_some(position)),
+                    _ if victim.may_shrink => oversize.push(position),
+                    _ => {}
                 }
             }
         }
         for position in oversize {
             let victim = &self.candidates[position];
             // What is left must be enough for its owner to come back in.
-            let least = self.terms.outlook.state[victim.owner]
+            let least = self.conditions.projection.state[victim.owner]
                 .rule
                 .min_offer
                 .max(&Quantities::of(Name::Cpus, Scalar::ONE));
@@ -185,7 +200,7 @@ impl Site<'_> {
     }
 
     fn spare_part(&self, plan: &Plan, victim: &Victim) -> f64 {
-        self.terms.spare_part(&plan.relief, victim.parties.iter().copied(), &victim.amounts)
+        self.conditions.spare_part(&plan.relief, victim.parties.iter().copied(), &victim.amounts)
     }
 
     fn add(&self, plan: &mut Plan, position: usize, part: f64) {
@@ -206,17 +221,17 @@ impl Site<'_> {
     }
 
     fn helps(&self, plan: &Plan, victim: &Victim, need: &Need) -> bool {
-        let frees_room = self.missing(plan, need).overlaps(&victim.supply.usable_by(self.terms.role))
+        let frees_room = self.missing(plan, need).overlaps(&victim.supply.usable_by(self.conditions.role))
             || need.ports.overlaps(&victim.ports);
         let frees_headroom = |ceiling: &Ceiling| {
             let short = plan.headroom_under(ceiling).map(|name, left| need.amounts.get(name) - left);
             victim.parties.contains(&ceiling.party) && short.overlaps(&victim.amounts)
         };
-        victim.agent == *self.id && frees_room || self.terms.ceilings.iter().any(frees_headroom)
+        victim.agent == *self.id && frees_room || self.conditions.ceilings.iter().any(frees_headroom)
     }
 
     fn missing(&self, plan: &Plan, need: &Need) -> Quantities {
-        let mut missing = need.amounts.clone() - &plan.supply.usable_by(self.terms.role);
+        let mut missing = need.amounts.clone() - &plan.supply.usable_by(self.conditions.role);
         missing.set(&Name::Tasks, Scalar::ZERO);
         missing.max(&need.pools.beyond(&plan.supply))
     }

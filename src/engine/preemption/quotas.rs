@@ -1,6 +1,6 @@
 //! What the master's quotas let it offer a role, and the least that it offers at all.
 
-use super::outlook::{Outlook, Party};
+use super::projection::{Party, Projection};
 use crate::model::{Quantities, Role};
 
 /// A bound on what a party may hold.
@@ -20,7 +20,7 @@ impl Ceiling {
     }
 }
 
-impl Outlook<'_> {
+impl Projection<'_> {
     /// The room that the master keeps for others' guarantees comes first, and then the role's own limits.
     pub(super) fn quota_ceilings(&self, role: &Role) -> Vec<Ceiling> {
         let mut ceilings = Vec::from_iter(self.beside_guarantees(role));
@@ -54,7 +54,7 @@ impl Outlook<'_> {
 
     /// The framework's own replace the master's.
     fn least_sizes(&self, role: &Role) -> &[Quantities] {
-        let own = self.seeker.framework().info.offer_filters.sizes(role);
+        let own = self.preemptor.framework().info.offer_filters.sizes(role);
         own.unwrap_or(&self.state.flags().min_allocatable_resources)
     }
 

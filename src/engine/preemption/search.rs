@@ -1,28 +1,32 @@
 //! Looks for a trial offer that a framework takes: agent by agent and size by size, and ever more slowly.
 
 use std::cmp::Reverse;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use super::conditions::Conditions;
 use super::due::Due;
-use super::outlook::{Outlook, division_for};
-use super::plan::{Plan, Site};
-use super::terms::Terms;
-use super::trials::{can_honour, may_try, rescind};
+use super::open_trials::{can_honour, may_try, rescind};
+use super::plan::{Candidates, Plan};
+use super::projection::{Projection, division_for};
+use super::trial::{Entitlement, Trial};
+use super::trials::{Need, SparedTask};
+use super::tuning::{LAUNCH_TIMEOUT, LONGEST_TRIAL, OBSERVED_TRIAL_GAP, REVIEW_INTERVAL, TRIAL_WINDOW};
 use super::victims::BusyExecutors;
 use crate::engine::output::Effect;
 use crate::engine::reason::Reason;
-use crate::engine::share::{self, Fraction, VictimRank, chiefly};
 use crate::engine::shares::Division;
-use crate::engine::state::{Agent, Edit, Entitlement, Need, Refusal, SparedTask, State, Trial, is_exhausted};
-use crate::engine::state::{Framework, Member, MemberId};
-use crate::engine::tuning::{
-    FREE_ROOM_WAIT, FRESH_DECLINE, LAUNCH_TIMEOUT, LEAST_CPUS, LONGEST_TRIAL, MOST_OPEN_TRIALS,
-    OBSERVED_TRIAL_GAP, REST_PER_AGENT, REVIEW_INTERVAL, SAMPLE, TRIAL_GAP, TRIAL_WINDOW,
-};
+use crate::engine::shares::measure::{self, Fraction, VictimRank, chiefly};
+use crate::engine::state::{Agent, Edit, Framework, List, Member, MemberId, State, is_exhausted};
+use crate::engine::tuning::{LEAST_CPUS, SAMPLE};
 use crate::model::{AgentId, Name, OfferId, Ports, Process, Quantities, Resource, Role, Scalar, TrialOffer};
 use crate::policy::units::NEVER;
-use crate::text::counted;
+use crate::util::text::counted;
 use std::collections::BTreeMap;
+
+/// Free room that the master has not offered for this long is taken to be out of reach.
+const FREE_ROOM_WAIT: Duration = Duration::from_secs(15);
+/// How many trial offers a gang may hold at once.
+const MOST_OPEN_TRIALS: usize = 256;
 
 /// In the order in which they are tried on one agent.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,26 +80,27 @@ struct Review {
 }
 
 impl Review {
-    fn add(&mut self, outlook: &Outlook<'_>) {
-        let Outlook { state, seeker, .. } = *outlook;
-        let own = seeker.trials.open.iter().filter(|trial| seeker.answers_for(&trial.role));
-        self.void.extend(own.filter(|trial| !can_honour(outlook, trial)).map(|trial| trial.id.clone()));
-        let dues = if may_ask(state, seeker) { outlook.dues() } else { Vec::new() };
+    fn add(&mut self, projection: &Projection<'_>) {
+        let Projection { state, preemptor, .. } = *projection;
+        let own = preemptor.trials.open.iter().filter(|trial| preemptor.answers_for(&trial.role));
+        self.void.extend(own.filter(|trial| !can_honour(projection, trial)).map(|trial| trial.id.clone()));
+        let dues = if may_ask(state, preemptor) { projection.dues() } else { Vec::new() };
         let since = |due: &Due| {
-            let earlier = seeker.trials.entitlements.iter().find(|(earlier, _)| *earlier == due.entitlement);
+            let earlier =
+                preemptor.trials.entitlements.iter().find(|(earlier, _)| *earlier == due.entitlement);
             earlier.map_or(state.now(), |(_, since)| *since)
         };
         self.entitlements.extend(dues.iter().map(|due| (due.entitlement, since(due))));
         if let Some(first) = dues.first() {
             self.due.get_or_insert_with(|| first.lacking.clone());
-            let found = find(outlook, dues.iter().map(|due| (due, since(due))));
+            let found = find(projection, dues.iter().map(|due| (due, since(due))));
             self.finding = Some(match (self.finding.take(), found) {
                 (Some(Finding::NotYet(one)), Finding::NotYet(other)) => Finding::NotYet(one.min(other)),
                 (Some(earlier @ Finding::Found(_)), _) | (Some(earlier), Finding::NotYet(_)) => earlier,
                 (_, found) => found,
             });
         }
-        self.effort += outlook.effort();
+        self.effort += projection.effort();
     }
 }
 
@@ -109,24 +114,24 @@ pub(super) fn divisions_for(state: &State, framework: &Framework) -> Divisions {
             || state.groups().lineage(member.node()).any(|node| node.share_preempt_after.is_some())
     };
     let seekers = framework.members().filter(|member| may_ask(state, *member)).filter(preempts_for_share);
-    seekers.map(|seeker| (seeker.id(), division_for(state, seeker))).collect()
+    seekers.map(|preemptor| (preemptor.id(), division_for(state, preemptor))).collect()
 }
 
-fn may_ask(state: &State, seeker: Member<'_>) -> bool {
-    let is_listening = seeker.is_listening() && seeker.open_roles().next().is_some();
-    let is_known = state.knows_all_agents() && seeker.sync.is_usage_known;
-    let is_kept_back = state.exclusion(seeker).is_some() || seeker.penalty.is_running();
-    is_listening && is_known && !is_kept_back && seeker.fits_in(&seeker.own_headroom())
+fn may_ask(state: &State, preemptor: Member<'_>) -> bool {
+    let is_listening = preemptor.is_listening() && preemptor.open_roles().next().is_some();
+    let is_known = state.knows_all_agents() && preemptor.sync.is_usage_known();
+    let is_kept_back = state.exclusion(preemptor).is_some() || preemptor.penalty.is_running();
+    is_listening && is_known && !is_kept_back && preemptor.fits_in(&preemptor.own_headroom())
 }
 
 /// Notes what the framework is due, and shows it a trial if it is time. Returns the effort that this took.
 pub(super) fn review(edit: &mut Edit<'_>, mut divisions: Divisions) -> u32 {
     let mut review = Review::default();
     for member in edit.framework().members() {
-        let outlook = Outlook::new(edit, member);
+        let projection = Projection::new(edit, member);
         match divisions.remove(&member.id()) {
-            Some(division) => review.add(&outlook.with_fair_shares(division)),
-            None => review.add(&outlook),
+            Some(division) => review.add(&projection.with_fair_shares(division)),
+            None => review.add(&projection),
         }
     }
     let Review { void, entitlements, due, finding, effort } = review;
@@ -134,23 +139,24 @@ pub(super) fn review(edit: &mut Edit<'_>, mut divisions: Divisions) -> u32 {
         rescind(edit, id);
     }
     let now = edit.now();
+    let agents = edit.agents().size();
     let trials = &mut edit.framework_mut().trials;
     trials.entitlements = entitlements;
     trials.due = due.unwrap_or_default();
     match finding.unwrap_or(Finding::NotYet(now + REVIEW_INTERVAL.longest)) {
         Finding::NotYet(at) => trials.search.review_at(at),
-        Finding::Nothing => move_on(edit),
+        Finding::Nothing => trials.search.move_on(agents, now),
         Finding::Found(proposal) if edit.framework().is_enforced() => show(edit, proposal),
         Finding::Found(proposal) => observe(edit, &proposal),
     }
     effort
 }
 
-fn find<'a>(outlook: &Outlook<'_>, dues: impl Iterator<Item = (&'a Due, Instant)>) -> Finding {
-    let now = outlook.state.now();
-    let seeker = outlook.seeker;
-    let most_open = if seeker.rule.settings.gang { MOST_OPEN_TRIALS } else { 1 };
-    if seeker.trials.open.len() >= most_open || is_gang_leaving(outlook.state) {
+fn find<'a>(projection: &Projection<'_>, dues: impl Iterator<Item = (&'a Due, Instant)>) -> Finding {
+    let now = projection.state.now();
+    let preemptor = projection.preemptor;
+    let most_open = if preemptor.rule.settings.gang { MOST_OPEN_TRIALS } else { 1 };
+    if preemptor.trials.open.len() >= most_open || is_gang_leaving(projection.state) {
         return Finding::NotYet(now + REVIEW_INTERVAL.shortest);
     }
     let (ripe, waiting): (Vec<_>, Vec<_>) =
@@ -159,12 +165,12 @@ fn find<'a>(outlook: &Outlook<'_>, dues: impl Iterator<Item = (&'a Due, Instant)
         let ripens = waiting.into_iter().map(|(_, ripens)| ripens);
         return Finding::NotYet(ripens.fold(now + REVIEW_INTERVAL.longest, Instant::min));
     };
-    if awaits_free_room(outlook, ripe_since) || !seeker.is_enforced() && !seeker.wants_more() {
+    if awaits_free_room(projection, ripe_since) || !preemptor.is_enforced() && !preemptor.wants_more() {
         return Finding::NotYet(now + REVIEW_INTERVAL.shortest);
     }
     let best = ripe.into_iter().find_map(|(due, _)| {
         let each_role =
-            seeker.open_roles().filter_map(|role| best_in_window(&Terms::new(outlook, due, role)));
+            preemptor.open_roles().filter_map(|role| best_in_window(&Conditions::new(projection, due, role)));
         each_role.min_by(|one, other| one.rank.cmp(&other.rank))
     });
     best.map_or(Finding::Nothing, Finding::Found)
@@ -172,140 +178,161 @@ fn find<'a>(outlook: &Outlook<'_>, dues: impl Iterator<Item = (&'a Due, Instant)
 
 /// A gang frees room beyond the launch that it was killed for, which may be enough for the next.
 fn is_gang_leaving(state: &State) -> bool {
-    let mut gangs = state.in_preemption().filter(|owner| owner.rule.settings.gang);
+    let mut gangs = state.listed(List::InPreemption).filter(|owner| owner.rule.settings.gang);
     gangs.any(|gang| gang.losses.ending().any(|loss| state.now() < loss.at + LAUNCH_TIMEOUT))
 }
 
 /// Nobody is killed while room lies free that the framework might take.
-fn awaits_free_room(outlook: &Outlook<'_>, ripe_since: Instant) -> bool {
-    let Outlook { state, seeker, .. } = *outlook;
+fn awaits_free_room(projection: &Projection<'_>, ripe_since: Instant) -> bool {
+    let Projection { state, preemptor, .. } = *projection;
     let now = state.now();
-    if seeker.trials.search.declined_room_at.is_some_and(|at| now < at + FRESH_DECLINE) {
+    if preemptor.trials.search.has_just_declined_room(now) {
         return false;
     }
-    let is_in_time = now < seeker.offers.last_shown.unwrap_or(ripe_since).max(ripe_since) + FREE_ROOM_WAIT;
-    let mut bound = state.offer_bound(seeker);
-    if let Some(own) = seeker.offers.has_shown().then(|| seeker.offers.cost()) {
+    let is_in_time =
+        now < preemptor.offers.last_shown().unwrap_or(ripe_since).max(ripe_since) + FREE_ROOM_WAIT;
+    let mut bound = state.offer_bound(preemptor);
+    if preemptor.offers.has_shown() {
+        let own = preemptor.offers.cost();
         bound = bound.map(|name, most| most + own.get(name));
     }
     let a_cpu = || [(Name::Cpus, Scalar::ONE), (Name::Mem, Scalar::ONE)].into_iter().collect();
-    let need = seeker.need().unwrap_or_else(a_cpu);
-    seeker.open_roles().any(|role| {
+    let need = preemptor.need().unwrap_or_else(a_cpu);
+    preemptor.open_roles().any(|role| {
         let mut bound = bound.clone();
-        for ceiling in outlook.quota_ceilings(role) {
+        for ceiling in projection.quota_ceilings(role) {
             bound.tighten(&ceiling.headroom(&Quantities::default()));
         }
-        outlook.spend(state.agents().roomy_count().min(4 * SAMPLE));
+        projection.spend(state.agents().roomy_count().min(4 * SAMPLE));
         let mut agents = state.agents().roomy_agents().take(4 * SAMPLE);
         !is_exhausted(&bound)
             && agents.any(|(id, agent)| {
-                let room = (agent.unused().usable_by(role) - &agent.kept_from(seeker.group())).within(&bound);
-                let is_filtered = seeker.declines.get(id, role).is_some_and(|last| last.refuses(&room, now));
-                let is_collected = seeker.rule.settings.gang
-                    && seeker.offers.shown().any(|shown| shown.view.offer.agent == *id);
+                let room =
+                    (agent.unused().usable_by(role) - &agent.kept_from(preemptor.group())).within(&bound);
+                let is_filtered =
+                    preemptor.agent_notes.get(id, role).is_some_and(|last| last.answer.refuses(&room, now));
+                let is_collected = preemptor.rule.settings.gang
+                    && preemptor.offers.shown().any(|shown| shown.view.offer.agent == *id);
                 room.contains(&need)
                     && (is_in_time || is_filtered)
                     && !is_collected
-                    && outlook.is_allocatable(role, &room)
-                    && may_try(outlook, role, id, agent)
+                    && projection.is_allocatable(role, &room)
+                    && may_try(projection, role, id, agent)
             })
     })
 }
 
-fn best_in_window(terms: &Terms<'_>) -> Option<Proposal> {
-    let Outlook { state, seeker, .. } = *terms.outlook;
+fn best_in_window(conditions: &Conditions<'_>) -> Option<Proposal> {
+    let Projection { state, preemptor, .. } = *conditions.projection;
     // Others may yet accept theirs.
     let open = Vec::from_iter(
-        state.in_preemption().flat_map(|other| other.trials.open.iter().map(move |trial| (other, trial))),
+        state
+            .listed(List::InPreemption)
+            .flat_map(|other| other.trials.open.iter().map(move |trial| (other, trial))),
     );
     let shared = open.iter().filter(|(other, trial)| {
-        state.groups().path(other.member_in(&trial.role).node()).contains(&terms.due.node)
+        state.groups().path(other.member_in(&trial.role).node()).contains(&conditions.due.node)
     });
-    let amount = shared.fold(terms.due.amount.clone(), |amount, (_, trial)| amount - &trial.amounts);
-    if amount.iter().any(|(name, left)| left.is_zero() && !terms.due.amount.get(name).is_zero()) {
+    let amount = shared.fold(conditions.due.amount.clone(), |amount, (_, trial)| amount - &trial.amounts);
+    if amount.iter().any(|(name, left)| left.is_zero() && !conditions.due.amount.get(name).is_zero()) {
         return None;
     }
-    let window = state.agents().window(seeker.trials.search.cursor, TRIAL_WINDOW).filter(|(id, agent)| {
-        let has_failed =
-            seeker.declines.get(id, terms.role).is_some_and(|last| state.now() < last.no_trial_until);
-        let is_on_trial = open.iter().any(|(_, trial)| trial.agent == **id);
-        !has_failed && !is_on_trial && may_try(terms.outlook, terms.role, id, agent)
-    });
+    let window =
+        state.agents().window(preemptor.trials.search.cursor(), TRIAL_WINDOW).filter(|(id, agent)| {
+            let has_failed = preemptor
+                .agent_notes
+                .get(id, conditions.role)
+                .is_some_and(|last| state.now() < last.no_trial_until);
+            let is_on_trial = open.iter().any(|(_, trial)| trial.agent == **id);
+            !has_failed && !is_on_trial && may_try(conditions.projection, conditions.role, id, agent)
+        });
     window
-        .filter_map(|(id, agent)| next_size(terms, &amount, id, agent))
+        .filter_map(|(id, agent)| next_size(conditions, &amount, id, agent))
         .min_by(|one, other| one.rank.cmp(&other.rank))
 }
 
-fn next_size(terms: &Terms<'_>, amount: &Quantities, id: &AgentId, agent: &Agent) -> Option<Proposal> {
+fn next_size(
+    conditions: &Conditions<'_>,
+    amount: &Quantities,
+    id: &AgentId,
+    agent: &Agent,
+) -> Option<Proposal> {
     let mut bound = amount.clone();
-    bound.tighten(&terms.outlook.seeker.rule.max_offer);
-    let site = terms.site(id, agent, BusyExecutors::Stay)?;
-    let of_size = |size, site: &Site<'_>, plan: Plan| propose(terms, id, size, site, &plan, &bound);
-    of_size(Size::Modest, &site, site.modestly_toward(&aim(terms, &bound)))
+    bound.tighten(&conditions.projection.preemptor.rule.max_offer);
+    let site = conditions.site(id, agent, BusyExecutors::Stay)?;
+    let of_size =
+        |size, site: &Candidates<'_>, plan: Plan| propose(conditions, id, size, site, &plan, &bound);
+    of_size(Size::Modest, &site, site.modestly_toward(&aim(conditions, &bound)))
         .or_else(|| of_size(Size::Whole, &site, site.largest()))
         .or_else(|| {
             let has_executors =
                 agent.occupants().values().any(|one| matches!(one.process, Process::Executor(..)));
-            let site = has_executors.then(|| terms.site(id, agent, BusyExecutors::Go))??;
+            if !has_executors {
+                return None;
+            }
+            let site = conditions.site(id, agent, BusyExecutors::Go)?;
             of_size(Size::WithExecutors, &site, site.largest())
         })
 }
 
 /// What is chiefly due, and enough of the rest for one task.
-fn aim(terms: &Terms<'_>, bound: &Quantities) -> Need {
+fn aim(conditions: &Conditions<'_>, bound: &Quantities) -> Need {
     let least = [(Name::Cpus, LEAST_CPUS), (Name::Mem, Scalar::ONE), (Name::Tasks, Scalar::ONE)];
-    let task = terms.outlook.seeker.need().unwrap_or_default().max(&least.into_iter().collect());
-    let amounts = chiefly(&terms.due.lacking).max(&task).within(bound);
-    Need { amounts: terms.outlook.least_offer(terms.role, &amounts, &amounts.max(bound)), ..Need::default() }
+    let task = conditions.projection.preemptor.need().unwrap_or_default().max(&least.into_iter().collect());
+    let amounts = chiefly(&conditions.due.lacking).max(&task).within(bound);
+    Need {
+        amounts: conditions.projection.least_offer(conditions.role, &amounts, &amounts.max(bound)),
+        ..Need::default()
+    }
 }
 
 /// `None` if the plan needs no victim, or gives nothing that is worth showing.
 fn propose(
-    terms: &Terms<'_>,
+    conditions: &Conditions<'_>,
     id: &AgentId,
     size: Size,
-    site: &Site<'_>,
+    site: &Candidates<'_>,
     plan: &Plan,
     bound: &Quantities,
 ) -> Option<Proposal> {
-    let Outlook { state, seeker, .. } = terms.outlook;
-    let role = terms.role;
+    let Projection { state, preemptor, .. } = conditions.projection;
+    let role = conditions.role;
     let first_victim = site.victims(plan).next()?.0.rank;
     // It may combine the trial with the offers that it holds there.
-    let held = seeker.offers.shown().filter(|shown| shown.view.offer.agent == *id);
+    let held = preemptor.offers.shown().filter(|shown| shown.view.offer.agent == *id);
     let amounts = held.fold(site.room(plan), |room, shown| room - shown.view.quantities()).within(bound);
     let amounts = amounts.map(|name, amount| if *name == Name::Gpus { amount.floor() } else { amount });
-    let is_refused = seeker.trials.search.refusals.iter().any(|Refusal { trial, until, is_current }| {
-        (*is_current || state.now() < *until)
-            && (&trial.agent, &trial.role) == (id, role)
+    let is_refused = preemptor.trials.search.refused(state.now()).any(|trial| {
+        trial.agent == *id
+            && trial.role == *role
             && trial.amounts.contains(&amounts)
             && plan.ports.clone().without(&trial.ports).is_empty()
     });
-    let is_of_use = seeker.could_start(id, &amounts)
+    let is_of_use = preemptor.could_start(id, &amounts)
         && site.headroom(plan).most_tasks() != Some(0)
-        && amounts.contains(&seeker.rule.min_offer)
-        && amounts.overlaps(&terms.due.lacking)
-        && terms.outlook.is_allocatable(role, &amounts);
+        && amounts.contains(&preemptor.rule.min_offer)
+        && amounts.overlaps(&conditions.due.lacking)
+        && conditions.projection.is_allocatable(role, &amounts);
     (is_of_use && !is_refused).then(|| Proposal {
         rank: ProposalRank {
             size,
             has_maintenance: state.agents().get(id).is_some_and(|agent| agent.unavailability.is_some()),
             is_within_budget: site.victims(plan).any(|(victim, _)| victim.rank.is_within_budget),
             losses: site.victims(plan).map(|(victim, _)| victim.rank.losses).max().unwrap_or_default(),
-            room: Reverse(share::dominant(&amounts, &chiefly(&terms.due.lacking)).into()),
+            room: Reverse(measure::dominant(&amounts, &chiefly(&conditions.due.lacking)).into()),
             harm: site.harm(plan),
             first_victim,
         },
-        entitlement: terms.due.entitlement,
+        entitlement: conditions.due.entitlement,
         agent: id.clone(),
         role: role.clone(),
         resources: plan.supply.entries_for(role, &amounts),
         ports: plan.ports.clone(),
-        spared: if seeker.is_enforced() { Vec::new() } else { spared_by(state, site, plan) },
+        spared: if preemptor.is_enforced() { Vec::new() } else { spared_by(state, site, plan) },
     })
 }
 
-fn spared_by(state: &State, site: &Site<'_>, plan: &Plan) -> Vec<SparedTask> {
+fn spared_by(state: &State, site: &Candidates<'_>, plan: &Plan) -> Vec<SparedTask> {
     let members =
         site.victims(plan).flat_map(|(victim, _)| victim.members.iter().map(|member| (victim.owner, member)));
     let spared = members.take(SAMPLE).map(|(owner, member)| SparedTask {
@@ -317,25 +344,6 @@ fn spared_by(state: &State, site: &Site<'_>, plan: &Plan) -> Vec<SparedTask> {
         amounts: member.amounts.clone(),
     });
     spared.collect()
-}
-
-/// Leaves these agents for the next few, and rests once it has been round them all.
-fn move_on(edit: &mut Edit<'_>) {
-    let (now, agents) = (edit.now(), edit.agents().size());
-    let search = &mut edit.framework_mut().trials.search;
-    search.cursor = (search.cursor + TRIAL_WINDOW) % agents.max(1);
-    search.refusals.iter_mut().for_each(|refusal| refusal.is_current = false);
-    search.fruitless += TRIAL_WINDOW;
-    search.passed += if search.declines > 0 { TRIAL_WINDOW } else { 0 };
-    if search.passed >= agents.max(1) {
-        search.slow_declines.get_or_insert(0);
-    }
-    let has_been_round = search.fruitless >= agents;
-    search.fruitless *= usize::from(!has_been_round);
-    let rest = TRIAL_GAP
-        .clamp(REST_PER_AGENT * agents as u32)
-        .max(TRIAL_GAP.doubled(search.slow_declines.unwrap_or(0)));
-    search.review_at(if has_been_round { now + rest } else { now });
 }
 
 fn show(edit: &mut Edit<'_>, Proposal { entitlement, agent, role, resources, ports, .. }: Proposal) {
@@ -367,14 +375,15 @@ fn show(edit: &mut Edit<'_>, Proposal { entitlement, agent, role, resources, por
     let expires = now + framework.contended_hold().min(LONGEST_TRIAL);
     let trials = &mut edit.framework_mut().trials;
     trials.open.push(Trial { id, agent, role, amounts, ports, entitlement, expires });
-    trials.search.fruitless = 0;
+    trials.search.note_trial();
     edit.tell(key, |session| Effect::ShowTrial(session, offer.into()));
     edit.decide(Reason::TrialOffer, action);
 }
 
 fn observe(edit: &mut Edit<'_>, proposal: &Proposal) {
     let host = edit.agents().get(&proposal.agent).map(|agent| agent.host.name().escape_debug().to_string());
-    let (amounts, tasks) = (Resource::sum(&proposal.resources), counted(proposal.rank.harm as usize, "task"));
+    let amounts = Resource::sum(&proposal.resources);
+    let tasks = counted(proposal.rank.harm as usize, "task");
     let named =
         Vec::from_iter(proposal.spared.iter().map(|task| format!("{:?} of {}", task.id, task.framework)));
     let action = format!(

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::due::Due;
-use super::outlook::{Outlook, Party, parties_of};
+use super::projection::{Party, Projection, parties_of};
+use super::tuning::MOST_KILLS;
 use crate::engine::ids::{FrameworkKey, Tick};
-use crate::engine::share::{self, VictimRank};
+use crate::engine::shares::measure::{self, VictimRank};
 use crate::engine::state::{Agent, Charge, ChargeState, Member, Occupant};
-use crate::engine::tuning::MOST_KILLS;
 use crate::model::{AgentId, ExecutorId, Name, Ports, Process, Quantities, Role, Scalar, Supply};
 
 /// What becomes of a custom executor that has tasks.
@@ -76,7 +76,7 @@ impl Casualty {
 
 type Entry<'a> = (&'a Occupant, &'a Charge);
 
-impl<'a> Outlook<'a> {
+impl<'a> Projection<'a> {
     pub(super) fn occupants_of(&self, agent: &'a Agent) -> impl Iterator<Item = Entry<'a>> {
         let state = self.state;
         self.spend(agent.occupants().len());
@@ -164,7 +164,7 @@ impl<'a> Outlook<'a> {
         let path = self.state.groups().path(owner.node());
         owner.rule.settings.preemptible
             && owner.session().is_some()
-            && owner.key != self.seeker.key
+            && owner.key != self.preemptor.key
             && path.contains(&due.scope)
             && !path.contains(&due.node)
     }
@@ -193,7 +193,7 @@ impl<'a> Outlook<'a> {
             is_task: !amounts.get(&Name::Tasks).is_zero(),
             is_within_budget: owner.over_budget().is_none(),
             losses: unit.iter().map(|(occupant, _)| occupant.losses).max()?,
-            owner_share: Reverse(share::weighted(
+            owner_share: Reverse(measure::weighted(
                 &self.held(Party::Node(owner.node())),
                 groups.total(),
                 weight,

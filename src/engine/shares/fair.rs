@@ -3,18 +3,20 @@
 use slotmap::SecondaryMap;
 use smallvec::SmallVec;
 
+use super::measure::chiefly;
 use super::pouring::{Pouring, VesselId};
 use super::reach::is_offered_kind;
-use crate::engine::share::chiefly;
 use crate::engine::state::{Framework, Member, NodeKey, State};
-use crate::engine::tuning::DROPS_IN_A_CPU;
 use crate::model::{IndexMap, Name, Quantities, Role, Scalar, Supply};
 
+/// Fair shares are exact to one part in this many of a cpu.
+const DROPS_IN_A_CPU: f64 = 40.0;
+
 /// What each group and framework is due.
-pub(in crate::engine) type Portions = SecondaryMap<NodeKey, Quantities>;
+pub(crate) type Portions = SecondaryMap<NodeKey, Quantities>;
 
 /// It has all that it needs of the state, so it can be finished outside the engine's lock.
-pub(in crate::engine) struct Division {
+pub(crate) struct Division {
     pouring: Pouring,
     claimants: IndexMap<VesselId, Claimant>,
     pools: Vec<Supply>,
@@ -31,7 +33,7 @@ struct Claimant {
 
 impl Division {
     /// One that takes part and does not want more is due at most what it uses.
-    pub(in crate::engine) fn new(
+    pub(crate) fn new(
         state: &State,
         takes_part: impl Fn(&Framework) -> bool,
         wants_more: impl Fn(Member<'_>) -> bool,
@@ -72,23 +74,23 @@ impl Division {
         division
     }
 
-    pub(in crate::engine) fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         self.claimants.len()
     }
 
-    pub(in crate::engine) fn finish(mut self) -> Portions {
+    pub(crate) fn finish(mut self) -> Portions {
         self.pour(usize::MAX);
         self.pouring.holdings()
     }
 
     /// What is left of the cluster once all have what they want.
-    pub(in crate::engine) fn unwanted(mut self) -> Quantities {
+    pub(crate) fn unwanted(mut self) -> Quantities {
         self.pour(usize::MAX);
         self.left
     }
 
     /// Pours at most so many batches, and returns whether it is done.
-    pub(in crate::engine) fn pour(&mut self, batches: usize) -> bool {
+    pub(crate) fn pour(&mut self, batches: usize) -> bool {
         for _ in 0..batches {
             let Some(leaf) = self.pouring.first() else { return true };
             match self.draw(leaf) {

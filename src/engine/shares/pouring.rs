@@ -10,8 +10,8 @@ use std::collections::BinaryHeap;
 use slotmap::SecondaryMap;
 use smallvec::SmallVec;
 
+use super::measure::{self, Fraction};
 use crate::engine::ids::Tick;
-use crate::engine::share::{self, Fraction};
 use crate::engine::state::{Member, NodeKey, State};
 use crate::model::Quantities;
 pub(super) use leads::Leads;
@@ -124,7 +124,7 @@ impl Pouring {
     /// Ranks the framework as if it held `amounts` too.
     pub(super) fn handicap(&mut self, leaf: VesselId, amounts: &Quantities) {
         for id in self.lineage(leaf) {
-            self.vessels[id].handicap += share::dominant(amounts, &self.total);
+            self.vessels[id].handicap += measure::dominant(amounts, &self.total);
         }
     }
 
@@ -271,7 +271,7 @@ impl Pouring {
             Ordering::Greater => f64::NEG_INFINITY,
             Ordering::Equal => {
                 let weight = own.last().map_or(1.0, |top| self.vessels[*top].weight);
-                (share(their_rank) - share(own_rank)) * weight / share::dominant(task, &self.total)
+                (share(their_rank) - share(own_rank)) * weight / measure::dominant(task, &self.total)
             }
         }
     }
@@ -300,7 +300,7 @@ impl Pouring {
         Rank {
             is_over_budget: on_branch().any(|vessel| vessel.is_over_budget),
             guarantee_met: unmet.fold(1.0, f64::min).into(),
-            holding: match share::in_resources_of(task, tasks, &top.held, &self.total) {
+            holding: match measure::in_resources_of(task, tasks, &top.held, &self.total) {
                 Some(share) => Holding::WeightedShare(((share + top.handicap) / top.weight).into()),
                 None => Holding::Nothing { last_launch: top.last_launch },
             },
@@ -383,6 +383,6 @@ type Path = SmallVec<[VesselId; 6]>;
 
 impl Vessel {
     fn unmet_guarantee(&self, task: &Quantities) -> Option<f64> {
-        share::unmet_guarantee(&self.guarantees, &self.held, task)
+        measure::unmet_guarantee(&self.guarantees, &self.held, task)
     }
 }

@@ -1,12 +1,13 @@
 //! What a framework can reach on one agent, and how large its task is there.
 
-use crate::engine::share::cpus_and_memory;
-use crate::engine::state::{Agent, Framework, Kind, Member, Size, State};
+use super::measure::cpus_and_memory;
+use crate::engine::demand::Size;
+use crate::engine::state::{Agent, Framework, Kind, Member, State};
 use crate::model::{AgentId, AgentProfile, Name, Quantities, Role, Scalar, Supply};
 
 /// One agent, for one role of a framework.
 #[derive(Clone, Copy)]
-pub(in crate::engine) struct Place<'a> {
+pub(crate) struct Place<'a> {
     pub state: &'a State,
     /// As a member of the group that the role has.
     pub framework: Member<'a>,
@@ -16,7 +17,7 @@ pub(in crate::engine) struct Place<'a> {
 }
 
 impl<'a> Place<'a> {
-    pub(in crate::engine) fn new(
+    pub(crate) fn new(
         state: &'a State,
         framework: &'a Framework,
         role: &'a Role,
@@ -26,7 +27,7 @@ impl<'a> Place<'a> {
     }
 
     /// One for each role that the member listens in.
-    pub(in crate::engine) fn all(
+    pub(crate) fn all(
         state: &'a State,
         framework: Member<'a>,
         id: &'a AgentId,
@@ -38,14 +39,14 @@ impl<'a> Place<'a> {
     }
 
     /// Whether both the policy and the master let the framework have the agent at all.
-    pub(in crate::engine) fn is_open(self) -> bool {
+    pub(crate) fn is_open(self) -> bool {
         let Self { state, framework, role, id, agent } = self;
-        let is_kept = !agent.admits(framework.group()) || state.is_held_against(&framework, id, agent);
+        let is_kept = !agent.admits(framework.group()) || agent.is_held_against(&framework);
         !(is_kept && framework.is_enforced()) && is_offered(state, &framework, role, id, agent)
     }
 
     /// What it would be shown of `supply` but for its limits, if that is of any use.
-    pub(in crate::engine) fn visible(self, supply: &Supply) -> Option<Quantities> {
+    pub(crate) fn visible(self, supply: &Supply) -> Option<Quantities> {
         let Self { state, framework, role, id, agent } = self;
         let mut room = supply.usable_by(role);
         if framework.is_enforced() {
@@ -59,20 +60,20 @@ impl<'a> Place<'a> {
     }
 
     /// The same, unless it has just declined that, or the master has failed to offer it.
-    pub(in crate::engine) fn room(self, supply: &Supply) -> Option<Quantities> {
+    pub(crate) fn room(self, supply: &Supply) -> Option<Quantities> {
         let room = self.visible(supply)?;
-        let Some(last) = self.framework.declines.get(self.id, self.role) else { return Some(room) };
+        let Some(last) = self.framework.agent_notes.get(self.id, self.role) else { return Some(room) };
         let view = room.within(&self.state.offer_bound(self.framework));
         (!last.rules_out(&view, self.state.now())).then_some(room)
     }
 
     /// The same, if its task fits that.
-    pub(in crate::engine) fn room_for_task(self, supply: &Supply) -> Option<Quantities> {
+    pub(crate) fn room_for_task(self, supply: &Supply) -> Option<Quantities> {
         self.room(supply).filter(|room| self.task_in(room).is_some())
     }
 
     /// Its task, if that fits. A guess is twice what was declined, and any room well above that is worth a try.
-    pub(in crate::engine) fn task_in(self, room: &Quantities) -> Option<Quantities> {
+    pub(crate) fn task_in(self, room: &Quantities) -> Option<Quantities> {
         let task = self.task();
         let least = match self.framework.demand.size() {
             Size::Guessed(_) => {
@@ -84,20 +85,20 @@ impl<'a> Place<'a> {
     }
 
     /// The same, for one that surely wants more. If it is choosy, that holds only where it has been launching.
-    pub(in crate::engine) fn claim(self, supply: &Supply) -> Option<Quantities> {
+    pub(crate) fn claim(self, supply: &Supply) -> Option<Quantities> {
         if !self.is_liked() {
             return None;
         }
         self.room_for_task(supply)
     }
 
-    pub(in crate::engine) fn is_liked(self) -> bool {
-        let last = || self.framework.declines.get(self.id, self.role);
-        !self.framework.demand.is_choosy() || last().is_some_and(|last| last.was_launch)
+    pub(crate) fn is_liked(self) -> bool {
+        let last = || self.framework.agent_notes.get(self.id, self.role);
+        !self.framework.demand.has_own_placement() || last().is_some_and(|last| last.answer.was_launch())
     }
 
     /// What its next task is taken to need.
-    pub(in crate::engine) fn task(self) -> Quantities {
+    pub(crate) fn task(self) -> Quantities {
         self.framework.known_task().unwrap_or_else(|| {
             let cpus = match self.framework.demand.size() {
                 Size::Guessed(cpus) => cpus,
@@ -111,14 +112,14 @@ impl<'a> Place<'a> {
     }
 
     /// How many cpus, with their part of the agent's memory, `amounts` has.
-    pub(in crate::engine) fn cpus_worth(self, amounts: &Quantities) -> Scalar {
+    pub(crate) fn cpus_worth(self, amounts: &Quantities) -> Scalar {
         let capacity = self.capacity();
         let memory = amounts.get(&Name::Mem).fraction_of(capacity.get(&Name::Mem));
         amounts.get(&Name::Cpus).min(Scalar::from_f64(capacity.get(&Name::Cpus).to_f64() * memory))
     }
 
     /// How many cpus, with their part of the agent's memory, have all of `amounts`.
-    pub(in crate::engine) fn cpus_to_cover(self, amounts: &Quantities) -> Scalar {
+    pub(crate) fn cpus_to_cover(self, amounts: &Quantities) -> Scalar {
         let capacity = self.capacity();
         let cpus = capacity.get(&Name::Cpus).to_f64() * amounts.dominant_fraction(&capacity);
         Scalar::from_thousandths((cpus * 1000.0).ceil() as u64)
@@ -131,7 +132,7 @@ impl<'a> Place<'a> {
 
 /// Three quarters of the agent, or the most that the framework may have. Declining this much means
 /// something even if its tasks are unknown.
-pub(in crate::engine) fn ample(place: Place<'_>) -> Quantities {
+pub(crate) fn ample(place: Place<'_>) -> Quantities {
     place.capacity().map(|_, all| all.split(4) * 3).within(&most_allowed(place.state, place.framework, 2))
 }
 
@@ -147,7 +148,7 @@ fn most_allowed(state: &State, framework: Member<'_>, parts: u64) -> Quantities 
 }
 
 /// What the master goes by. An offer that it has made proves that it can make it.
-pub(in crate::engine) fn is_offered(
+pub(crate) fn is_offered(
     state: &State,
     framework: &Framework,
     role: &Role,
@@ -156,7 +157,7 @@ pub(in crate::engine) fn is_offered(
 ) -> bool {
     let meets_constraints = |profile: &AgentProfile| framework.constraints.allow(role, &agent.host, profile);
     is_offered_kind(state, framework, agent.kind()) && agent.profile.as_deref().is_none_or(meets_constraints)
-        || framework.declines.get(id, role).is_some_and(|last| last.is_offered_anyway)
+        || framework.agent_notes.get(id, role).is_some_and(|last| last.is_offered_anyway)
 }
 
 pub(super) fn is_offered_kind(state: &State, framework: &Framework, kind: &Kind) -> bool {

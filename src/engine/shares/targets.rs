@@ -10,11 +10,12 @@ use smallvec::SmallVec;
 use super::pouring::{Leads, Pouring, VesselId};
 use super::reach::Place;
 use crate::engine::ids::{FrameworkKey, Tick};
-use crate::engine::state::{Cause, Framework, Member, MemberId, NodeKey, State};
+use crate::engine::state::{Framework, Member, MemberId, NodeKey, State};
+use crate::engine::steering::waste::Cause;
 use crate::model::{AgentId, IndexMap, Name, Quantities, Supply};
 
 #[derive(Default)]
-pub(in crate::engine) struct Targets {
+pub(crate) struct Targets {
     /// When the pouring began.
     pub(super) as_of: Tick,
     pub(super) pouring: Option<Pouring>,
@@ -37,7 +38,7 @@ pub(super) struct Rival {
 }
 
 /// How much of an offer is within its holder's target.
-pub(in crate::engine) struct Allowed {
+pub(crate) struct Allowed {
     pub tasks: u64,
     pub task: Quantities,
     /// What would be of use to the rival.
@@ -61,12 +62,12 @@ struct Case<'a> {
 
 impl Targets {
     /// Whether the pouring knew of what happened at `tick`.
-    pub(in crate::engine) fn know_of(&self, tick: Tick) -> bool {
+    pub(crate) fn know_of(&self, tick: Tick) -> bool {
         tick < self.as_of
     }
 
     /// `None` if no rival stands in the holder's way. It may be `band` tasks above its target.
-    pub(in crate::engine) fn allowed(&self, place: Place<'_>, supply: &Supply, band: f64) -> Option<Allowed> {
+    pub(crate) fn allowed(&self, place: Place<'_>, supply: &Supply, band: f64) -> Option<Allowed> {
         let Place { state, framework: holder, .. } = place;
         let room = supply.usable_by(place.role);
         // An offer that it will decline takes it past no target.
@@ -84,7 +85,7 @@ impl Targets {
     }
 
     /// Whether another framework that surely wants more could use `supply`.
-    pub(in crate::engine) fn is_wanted(
+    pub(crate) fn is_wanted(
         &self,
         state: &State,
         holder: FrameworkKey,
@@ -189,7 +190,7 @@ impl Case<'_> {
 
 /// By how many tasks a framework may be above its target: those that it will end in the next few runs. That mends
 /// itself, whereas an offer that goes back lies idle until the next run. Tasks that never end earn no band.
-pub(in crate::engine) fn band(state: &State, framework: &Framework, pace: Duration) -> f64 {
+pub(crate) fn band(state: &State, framework: &Framework, pace: Duration) -> f64 {
     framework.demand.ends_within(pace.mul_f64(state.tuning().band), state.now())
 }
 

@@ -1,32 +1,51 @@
 //! What a framework may have, by the policy and by what is held for others.
 
-use super::{Agent, Earmark, Framework, LaunchInHand, Leaving, Member, State};
+use super::State;
+use super::agent::Agent;
+use super::framework::Framework;
+use super::indexes::List;
+use super::member::Member;
+use crate::engine::preemption::trials::{LaunchInHand, Leaving};
 use crate::engine::reason::Reason;
 use crate::model::{AgentId, Quantities};
 use crate::policy::units::NEVER;
 use crate::policy::{GroupPath, WhenSpent};
 
+impl Agent {
+    /// Whether the agent is held for another framework. The master chooses among all who listen, so room that is
+    /// gathered for a large task may go to any task that is at least as large, or whose size is unknown.
+    pub(crate) fn is_held_against(&self, framework: &Framework) -> bool {
+        if self.holds.for_launch().is_some() {
+            return true;
+        }
+        let Some((owner, need)) = self.holds.for_large_task() else { return false };
+        let may_take =
+            framework.is_claiming() && framework.known_task().is_none_or(|task| task.contains(need));
+        owner != framework.key && !may_take
+    }
+}
+
 impl State {
     /// What the framework may still be shown, under its own limits and those of its groups.
-    pub(in crate::engine) fn headroom(&self, framework: Member<'_>) -> Quantities {
+    pub(crate) fn headroom(&self, framework: Member<'_>) -> Quantities {
         self.groups.headroom(framework.node())
     }
 
     /// Whether only the offers that others hold keep it from another task.
-    pub(in crate::engine) fn awaits_headroom(&self, framework: Member<'_>) -> bool {
+    pub(crate) fn awaits_headroom(&self, framework: Member<'_>) -> bool {
         !framework.has_room_in(&self.headroom(framework))
             && framework.has_room_in(&self.groups.lasting_headroom(framework.node()))
     }
 
     /// The most that one offer may add to the framework's usage.
-    pub(in crate::engine) fn offer_bound(&self, framework: Member<'_>) -> Quantities {
+    pub(crate) fn offer_bound(&self, framework: Member<'_>) -> Quantities {
         let mut bound = self.headroom(framework);
         bound.tighten(&framework.rule.max_offer);
         bound
     }
 
     /// Whether the policy says nothing that tells the two apart.
-    pub(in crate::engine) fn are_equals(&self, one: Member<'_>, other: Member<'_>) -> bool {
+    pub(crate) fn are_equals(&self, one: Member<'_>, other: Member<'_>) -> bool {
         let weight = |framework: Member<'_>| self.groups.node(framework.node()).weight;
         let parent = |framework: Member<'_>| self.groups.parent_of(framework.node());
         let preempts_for_share = |framework: Member<'_>| framework.rule.settings.share_preempt_after < NEVER;
@@ -35,41 +54,25 @@ impl State {
 
     /// Whether it is for the master's sharing between roles to say how much `other` may have beside the framework. It
     /// is unless the policy tells them apart, or the framework has nothing at all.
-    pub(in crate::engine) fn is_left_to_roles(&self, framework: Member<'_>, other: Member<'_>) -> bool {
+    pub(crate) fn is_left_to_roles(&self, framework: Member<'_>, other: Member<'_>) -> bool {
         framework.roles() != other.roles()
             && self.are_equals(framework, other)
             && !framework.usage().is_zero()
     }
 
-    /// Whether the agent is held for another framework. The master chooses among all who listen, so room that is
-    /// gathered for a large task may go to any task that is at least as large, or whose size is unknown.
-    pub(in crate::engine) fn is_held_against(
-        &self,
-        framework: &Framework,
-        id: &AgentId,
-        agent: &Agent,
-    ) -> bool {
-        let owner = agent.earmarked_for().filter(|owner| *owner != framework.key);
-        let hold = owner.and_then(|owner| self.get(owner)?.earmarks.on(id));
-        let may_take = |hold: &Earmark| {
-            framework.is_claiming() && framework.known_task().is_none_or(|task| task.contains(&hold.need))
-        };
-        agent.promised_to().is_some() || hold.is_some_and(|hold| !may_take(hold))
-    }
-
     /// The launch in hand that an agent is promised to.
-    pub(in crate::engine) fn launch_on(&self, id: &AgentId) -> Option<&LaunchInHand> {
+    pub(crate) fn launch_on(&self, id: &AgentId) -> Option<&LaunchInHand> {
         self.get(self.agents.get(id)?.promised_to()?)?.trials.launch_on(id)
     }
 
-    pub(in crate::engine) fn is_running(&self, victim: &Leaving) -> bool {
+    pub(crate) fn is_running(&self, victim: &Leaving) -> bool {
         self.agents.get(&victim.agent).is_some_and(|agent| agent.occupants().contains_key(&victim.started))
     }
 
     /// Whether a launch in hand needs what is free on this other agent to stay free. The master keeps a certain amount
     /// for quotas, wherever it is. If that were taken here once victims have ended, it would keep their room instead.
-    pub(in crate::engine) fn is_kept_for_quotas(&self, id: &AgentId) -> bool {
-        let mut launches = self.in_preemption().flat_map(|framework| framework.trials.launches());
+    pub(crate) fn is_kept_for_quotas(&self, id: &AgentId) -> bool {
+        let mut launches = self.listed(List::InPreemption).flat_map(|framework| framework.trials.launches());
         let has_freed_some =
             |launch: &LaunchInHand| launch.victims.iter().any(|victim| !self.is_running(victim));
         !self.quotas.is_empty()
@@ -78,7 +81,7 @@ impl State {
     }
 
     /// Whether a framework has a claim on anything, leaving aside the limits of its groups.
-    pub(in crate::engine) fn is_eligible(&self, framework: &Framework) -> bool {
+    pub(crate) fn is_eligible(&self, framework: &Framework) -> bool {
         framework.is_listening()
             && framework.is_enforced()
             && framework.members().any(|member| self.exclusion(member).is_none())
@@ -86,21 +89,21 @@ impl State {
     }
 
     /// Why a framework gets no offers at all, whatever its usage.
-    pub(in crate::engine) fn exclusion(&self, framework: Member<'_>) -> Option<Reason> {
+    pub(crate) fn exclusion(&self, framework: Member<'_>) -> Option<Reason> {
         let stands_alone =
             || *framework.group() == GroupPath::default() && self.groups.user_of(framework.node()).is_none();
         let knows_group = self.knows_all_agents || stands_alone();
-        let is_known = self.has_snapshot && framework.sync.is_usage_known && knows_group;
-        if framework.paused_until.is_some() {
+        let is_known = self.has_snapshot && framework.sync.is_usage_known() && knows_group;
+        if framework.standing.is_paused() {
             Some(Reason::Paused)
-        } else if framework.has_backlog {
+        } else if framework.standing.has_backlog() {
             Some(Reason::Hoarding)
         } else if framework.over_budget() == Some(WhenSpent::Stop) {
             Some(Reason::OverBudget)
         } else if !is_known && framework.rule.needs_usage {
             Some(Reason::UsageUnknown)
         } else {
-            (!framework.is_admitted).then_some(Reason::Queued)
+            (!framework.standing.is_admitted()).then_some(Reason::Queued)
         }
     }
 }

@@ -5,21 +5,37 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::pools::Kind;
 use super::turnover::End;
+use crate::engine::holds::hold::Holds;
 use crate::engine::ids::{FrameworkKey, Tick};
 use crate::model::{AgentProfile, Host, Name, Process, Quantities, Supply, Unavailability};
 use crate::policy::{GroupPath, Policy};
 
+/// What keeps some frameworks from an agent, whatever its name and attributes.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Kind {
+    /// The groups that an `[[agents]]` rule keeps it for.
+    pub keepers: Option<Vec<GroupPath>>,
+    pub has_gpus: bool,
+    /// Whether it is in another region than the master.
+    pub is_remote: bool,
+}
+
+impl Kind {
+    pub(crate) fn admits(&self, group: &GroupPath) -> bool {
+        self.keepers.as_ref().is_none_or(|keepers| keepers.iter().any(|keeper| group.is_within(keeper)))
+    }
+}
+
 /// The framework that the last round meant an agent's idle room for.
-pub(in crate::engine) struct Meant {
+pub(crate) struct Meant {
     pub key: FrameworkKey,
     /// Since when it has been so. `None` once the master has offered the agent to anyone.
     pub since: Option<Instant>,
 }
 
 /// A task or an executor on an agent. Its owner's ledger has the rest.
-pub(in crate::engine) struct Occupant {
+pub(crate) struct Occupant {
     pub owner: FrameworkKey,
     pub process: Process,
     /// When it was launched.
@@ -29,21 +45,16 @@ pub(in crate::engine) struct Occupant {
 }
 
 #[derive(Default)]
-pub(in crate::engine) struct Agent {
+pub(crate) struct Agent {
     pub host: Host,
     /// `None` until a snapshot lists it.
     pub profile: Option<Arc<AgentProfile>>,
     pub address: Option<SocketAddr>,
     pub unavailability: Option<Unavailability>,
     pub(super) kind: Kind,
-    /// What frameworks outside each of these groups must leave free there.
-    pub kept_free: Vec<(GroupPath, Quantities)>,
-    /// The framework whose launch in hand waits for it. Only a comeback is shown its offers meanwhile.
-    pub(super) promised_to: Option<FrameworkKey>,
+    pub holds: Holds,
     /// By when they started.
     pub(super) occupants: BTreeMap<Tick, Occupant>,
-    /// The framework that its freed resources are being gathered for.
-    pub(super) earmarked_for: Option<FrameworkKey>,
     pub meant: Option<Meant>,
     /// Whether its last offer went back unused, and nothing has ended there since.
     pub was_refused: bool,
@@ -61,73 +72,68 @@ pub(in crate::engine) struct Agent {
 }
 
 impl Agent {
-    pub(in crate::engine) fn earmarked_for(&self) -> Option<FrameworkKey> {
-        self.earmarked_for
+    pub(crate) fn earmarked_for(&self) -> Option<FrameworkKey> {
+        self.holds.for_large_task().map(|(owner, _)| owner)
     }
 
-    pub(in crate::engine) fn promised_to(&self) -> Option<FrameworkKey> {
-        self.promised_to
+    pub(crate) fn promised_to(&self) -> Option<FrameworkKey> {
+        self.holds.for_launch().map(|(owner, _)| owner)
     }
 
-    pub(in crate::engine) fn occupants(&self) -> &BTreeMap<Tick, Occupant> {
+    pub(crate) fn occupants(&self) -> &BTreeMap<Tick, Occupant> {
         &self.occupants
     }
 
     /// What a member of `group` must leave free there.
-    pub(in crate::engine) fn kept_from(&self, group: &GroupPath) -> Quantities {
-        self.kept_for(|keeper| !group.is_within(keeper))
-    }
-
-    pub(in crate::engine) fn kept_for(&self, is_counted: impl Fn(&GroupPath) -> bool) -> Quantities {
-        let counted = self.kept_free.iter().filter(|(keeper, _)| is_counted(keeper));
-        counted.fold(Quantities::default(), |sum, (_, amounts)| sum + amounts)
+    pub(crate) fn kept_from(&self, group: &GroupPath) -> Quantities {
+        self.holds.kept_for(|keeper| !group.is_within(keeper))
     }
 
     /// Who is to get what is free there next.
-    pub(in crate::engine) fn next_taker(&self) -> Option<FrameworkKey> {
-        self.promised_to.or(self.earmarked_for).or(self.meant_for())
+    pub(crate) fn next_taker(&self) -> Option<FrameworkKey> {
+        self.promised_to().or(self.earmarked_for()).or(self.meant_for())
     }
 
-    pub(in crate::engine) fn meant_for(&self) -> Option<FrameworkKey> {
+    pub(crate) fn meant_for(&self) -> Option<FrameworkKey> {
         self.meant.as_ref().map(|meant| meant.key)
     }
 
-    pub(in crate::engine) fn last_vacated(&self) -> Option<Instant> {
+    pub(crate) fn last_vacated(&self) -> Option<Instant> {
         self.last_end.as_ref().map(|end| end.at)
     }
 
-    pub(in crate::engine) fn kind(&self) -> &Kind {
+    pub(crate) fn kind(&self) -> &Kind {
         &self.kind
     }
 
-    pub(in crate::engine) fn capacity(&self) -> &Supply {
+    pub(crate) fn capacity(&self) -> &Supply {
         &self.total
     }
 
     /// What no task uses, though it may be on offer.
-    pub(in crate::engine) fn unused(&self) -> Supply {
+    pub(crate) fn unused(&self) -> Supply {
         let mut unused = self.total.clone();
         unused -= &self.used;
         unused
     }
 
     /// What the master could offer now.
-    pub(in crate::engine) fn idle(&self) -> Supply {
+    pub(crate) fn idle(&self) -> Supply {
         let mut idle = self.unused();
         idle -= &self.offered;
         idle
     }
 
     /// Whether the master has offered it in the last `period`. An older offer may not come back soon.
-    pub(in crate::engine) fn has_fresh_offer(&self, now: Instant, period: Duration) -> bool {
+    pub(crate) fn has_fresh_offer(&self, now: Instant, period: Duration) -> bool {
         self.last_offered.is_some_and(|at| now < at + period)
     }
 
-    pub(in crate::engine) fn is_active(&self) -> bool {
+    pub(crate) fn is_active(&self) -> bool {
         self.is_active
     }
 
-    pub(in crate::engine) fn admits(&self, group: &GroupPath) -> bool {
+    pub(crate) fn admits(&self, group: &GroupPath) -> bool {
         self.kind.admits(group)
     }
 

@@ -18,7 +18,7 @@ use crate::model::{
 use crate::policy::Policy;
 
 #[derive(Default)]
-pub(in crate::engine) struct Agents {
+pub(crate) struct Agents {
     agents: IndexMap<AgentId, Agent>,
     /// Agents with room for a task.
     open: IndexSet<AgentId>,
@@ -28,7 +28,7 @@ pub(in crate::engine) struct Agents {
     offerable: usize,
     pools: Pools,
     /// The frameworks on whose promised agents something has changed.
-    stirred: BTreeSet<FrameworkKey>,
+    changed_promises: BTreeSet<FrameworkKey>,
     totals: Totals,
     /// What they will be once the snapshot that is being taken in is complete.
     pending_totals: Totals,
@@ -58,90 +58,83 @@ impl Totals {
 }
 
 impl Agents {
-    pub(in crate::engine) fn total(&self) -> &Quantities {
+    pub(crate) fn total(&self) -> &Quantities {
         &self.totals.total
     }
 
     /// What percentages and shares are of.
-    pub(in crate::engine) fn in_service(&self) -> &Quantities {
+    pub(crate) fn in_service(&self) -> &Quantities {
         &self.totals.in_service
     }
 
-    pub(in crate::engine) fn pools(&self) -> &Pools {
+    pub(crate) fn pools(&self) -> &Pools {
         &self.pools
     }
 
     /// The most that any one agent has of each resource.
-    pub(in crate::engine) fn largest(&self) -> &Quantities {
+    pub(crate) fn largest(&self) -> &Quantities {
         &self.totals.largest
     }
 
     /// Those that are deactivated, draining, disconnected or yet to find a new leader.
-    pub(in crate::engine) fn inactive_agents(&self) -> impl Iterator<Item = &Agent> {
+    pub(crate) fn inactive_agents(&self) -> impl Iterator<Item = &Agent> {
         self.totals.inactive.iter().filter_map(|id| self.agents.get(id)).filter(|agent| !agent.is_active)
     }
 
-    pub(in crate::engine) fn get(&self, id: &AgentId) -> Option<&Agent> {
+    pub(crate) fn get(&self, id: &AgentId) -> Option<&Agent> {
         self.agents.get(id)
     }
 
-    pub(in crate::engine) fn get_key_value(&self, id: &AgentId) -> Option<(&AgentId, &Agent)> {
+    pub(crate) fn get_key_value(&self, id: &AgentId) -> Option<(&AgentId, &Agent)> {
         self.agents.get_key_value(id)
     }
 
-    pub(in crate::engine) fn get_mut(&mut self, id: &AgentId) -> Option<&mut Agent> {
+    pub(crate) fn get_mut(&mut self, id: &AgentId) -> Option<&mut Agent> {
         self.agents.get_mut(id)
     }
 
     /// One copy of an id takes less memory, and compares by its address.
-    pub(in crate::engine) fn intern_id(&self, id: &mut AgentId) {
+    pub(crate) fn intern_id(&self, id: &mut AgentId) {
         if let Some((known, _)) = self.agents.get_key_value(id) {
             *id = known.clone();
         }
     }
 
-    pub(in crate::engine) fn open_agents(&self) -> impl Iterator<Item = (&AgentId, &Agent)> {
+    pub(crate) fn open_agents(&self) -> impl Iterator<Item = (&AgentId, &Agent)> {
         self.open.iter().filter_map(|id| self.agents.get_key_value(id))
     }
 
-    pub(in crate::engine) fn roomy_agents(&self) -> impl Iterator<Item = (&AgentId, &Agent)> {
+    pub(crate) fn roomy_agents(&self) -> impl Iterator<Item = (&AgentId, &Agent)> {
         self.roomy.iter().filter_map(|id| self.agents.get_key_value(id))
     }
 
-    pub(in crate::engine) fn roomy_agent(&self, position: usize) -> Option<(&AgentId, &Agent)> {
+    pub(crate) fn roomy_agent(&self, position: usize) -> Option<(&AgentId, &Agent)> {
         self.agents.get_key_value(self.roomy.get_index(position)?)
     }
 
     /// `count` of all agents from the position `start` on, going round.
-    pub(in crate::engine) fn window(
-        &self,
-        start: usize,
-        count: usize,
-    ) -> impl Iterator<Item = (&AgentId, &Agent)> {
+    pub(crate) fn window(&self, start: usize, count: usize) -> impl Iterator<Item = (&AgentId, &Agent)> {
         let size = self.agents.len();
         (0..count.min(size)).filter_map(move |step| self.agents.get_index((start + step) % size))
     }
 
-    pub(in crate::engine) fn pop_stirred(&mut self) -> Option<FrameworkKey> {
-        self.stirred.pop_first()
+    pub(crate) fn pop_changed_promise(&mut self) -> Option<FrameworkKey> {
+        self.changed_promises.pop_first()
     }
 
-    pub(in crate::engine) fn roomy_count(&self) -> usize {
+    pub(crate) fn roomy_count(&self) -> usize {
         self.roomy.len()
     }
 
-    pub(in crate::engine) fn offerable(&self) -> usize {
+    pub(crate) fn offerable(&self) -> usize {
         self.offerable
     }
 
-    pub(in crate::engine) fn has_reservations_of(&self, role: &Role) -> bool {
+    pub(crate) fn has_reservations_of(&self, role: &Role) -> bool {
         self.totals.roles_with_reservations.iter().any(|owner| role.inherits(owner))
     }
 
-    pub(in crate::engine) fn note_reservations<'a>(
-        &mut self,
-        resources: impl IntoIterator<Item = &'a Resource>,
-    ) {
+    pub(crate) fn note_reservations<'a>(&mut self, resources: impl IntoIterator<Item = &'a Resource>) {
         for role in
             resources.into_iter().filter(|resource| !resource.is_plain()).filter_map(|r| r.role.as_ref())
         {
@@ -167,7 +160,7 @@ impl Agents {
     }
 
     /// Returns whether the gate had not known the agent to be in service.
-    pub(in crate::engine) fn note_offered(&mut self, offer: &Offer, policy: &Policy, now: Instant) -> bool {
+    pub(crate) fn note_offered(&mut self, offer: &Offer, policy: &Policy, now: Instant) -> bool {
         self.note_reservations(offer.resources.iter());
         let supply = offer.resources.supply();
         let known = self.get(&offer.agent);
@@ -204,12 +197,12 @@ impl Agents {
         });
     }
 
-    pub(in crate::engine) fn deactivate(&mut self, id: &AgentId) {
+    pub(crate) fn deactivate(&mut self, id: &AgentId) {
         self.alter_pool(id, |agent| agent.is_active = false);
     }
 
     /// Takes the next few agents from `cursor` on. Returns whether there are more.
-    pub(in crate::engine) fn apply_policy(&mut self, policy: &Policy, cursor: &mut usize) -> bool {
+    pub(crate) fn apply_policy(&mut self, policy: &Policy, cursor: &mut usize) -> bool {
         let next = *cursor..self.agents.len().min(*cursor + STRIDE);
         *cursor = next.end;
         for agent in self.agents.get_range_mut(next).into_iter().flat_map(|agents| agents.values_mut()) {
@@ -221,11 +214,11 @@ impl Agents {
     }
 
     /// Starts taking in a snapshot: [`Self::load`] each agent, [`Self::drop_unlisted`], and [`Self::end_snapshot`].
-    pub(in crate::engine) fn begin_snapshot(&mut self) {
+    pub(crate) fn begin_snapshot(&mut self) {
         self.pending_totals = Totals::default();
     }
 
-    pub(in crate::engine) fn load(
+    pub(crate) fn load(
         &mut self,
         id: &AgentId,
         state: &AgentState,
@@ -239,7 +232,9 @@ impl Agents {
         let total = Supply::of(state.resources.iter());
         let is_remote =
             state.profile.region.as_deref().zip(masters_region).is_some_and(|(own, other)| own != other);
-        self.pending_totals.inactive.extend((!is_active).then(|| id.clone()));
+        if !is_active {
+            self.pending_totals.inactive.push(id.clone());
+        }
         let is_same = |agent: &Agent| {
             agent.total == total
                 && (agent.is_active, agent.kind.is_remote, agent.address)
@@ -261,12 +256,12 @@ impl Agents {
         }
     }
 
-    pub(in crate::engine) fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         self.agents.len()
     }
 
     /// Looks at the last few of the first `left` agents, since removing one moves only a later one.
-    pub(in crate::engine) fn drop_unlisted(&mut self, snapshot: &Snapshot, left: &mut usize) {
+    pub(crate) fn drop_unlisted(&mut self, snapshot: &Snapshot, left: &mut usize) {
         let next = left.saturating_sub(STRIDE)..*left;
         *left = next.start;
         let ids = self.agents.get_range(next).into_iter().flat_map(|agents| agents.keys());
@@ -284,7 +279,7 @@ impl Agents {
         }
     }
 
-    pub(in crate::engine) fn end_snapshot(&mut self) {
+    pub(crate) fn end_snapshot(&mut self) {
         self.totals = std::mem::take(&mut self.pending_totals);
     }
 
@@ -303,7 +298,7 @@ impl Agents {
             None => self.agents.entry(id.clone()).or_default(),
         };
         let changed = change(agent);
-        self.stirred.extend(agent.promised_to);
+        self.changed_promises.extend(agent.promised_to());
         let unused = agent.total.total() - &agent.used.total();
         let idle = unused.clone() - &agent.offered.total();
         relist(&mut self.open, id, &mut agent.is_open, agent.is_active && idle.can_run_a_task());
@@ -328,8 +323,8 @@ impl Agents {
         for (id, agent) in &self.agents {
             let charged = used.get(id).map(Supply::total).unwrap_or_default();
             assert!(agent.used.total().contains(&charged) && charged.contains(&agent.used.total()));
-            assert_eq!(agent.earmarked_for, earmarks.get(id).copied());
-            assert_eq!(agent.promised_to, promises.get(id).copied());
+            assert_eq!(agent.earmarked_for(), earmarks.get(id).copied());
+            assert_eq!(agent.promised_to(), promises.get(id).copied());
             assert_eq!(self.open.contains(id), agent.is_active && agent.idle().total().can_run_a_task());
             assert_eq!(self.roomy.contains(id), agent.is_active && agent.unused().total().can_run_a_task());
         }

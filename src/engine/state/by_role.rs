@@ -6,10 +6,10 @@ use crate::model::{Quantities, Role};
 
 /// Sorted. Nearly all frameworks have one role, and then this takes no allocation.
 #[derive(Clone, Default, PartialEq)]
-pub(in crate::engine) struct ByRole(SmallVec<[(Role, Quantities); 1]>);
+pub(crate) struct ByRole(SmallVec<[(Role, Quantities); 1]>);
 
 impl ByRole {
-    pub(super) fn iter(&self) -> impl Iterator<Item = (&Role, &Quantities)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&Role, &Quantities)> {
         self.0.iter().map(|(role, amounts)| (role, amounts))
     }
 
@@ -18,7 +18,7 @@ impl ByRole {
         self.0.iter().fold(Quantities::default(), |sum, (_, amounts)| sum + amounts)
     }
 
-    pub(super) fn add(&mut self, role: &Role, amounts: &Quantities) {
+    pub(crate) fn add(&mut self, role: &Role, amounts: &Quantities) {
         match self.find(role) {
             Ok(position) => self.0[position].1 += amounts,
             Err(_) if amounts.is_zero() => {}
@@ -26,7 +26,7 @@ impl ByRole {
         }
     }
 
-    pub(super) fn subtract(&mut self, role: &Role, amounts: &Quantities) {
+    pub(crate) fn subtract(&mut self, role: &Role, amounts: &Quantities) {
         let Ok(position) = self.find(role) else { return };
         self.0[position].1 -= amounts;
         // The last one stays, so that the API goes on naming its resources with 0.

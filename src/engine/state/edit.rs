@@ -6,53 +6,66 @@ use std::time::{Duration, Instant};
 
 use super::State;
 use super::agent::Occupant;
-use super::demand::Wants;
-use super::earmark::Earmark;
 use super::framework::Framework;
 use super::groups::GroupTree;
-use super::offers::ShownOffer;
-use super::trials::LaunchInHand;
+use super::indexes::Indexes;
 use super::turnover::End;
+use crate::engine::accounting::marked::Marked;
+use crate::engine::accounting::meter::Meter;
+use crate::engine::calls::in_flight::InFlightCall;
+use crate::engine::demand::Wants;
 use crate::engine::ids::{FrameworkKey, Tick};
+use crate::engine::offers::agent_notes::AgentNotes;
+use crate::engine::offers::outstanding::ShownOffer;
 use crate::engine::output::Effect;
 use crate::engine::reason::Reason;
-use crate::model::{AgentId, Role};
+use crate::engine::steering::attendance::Attendance;
+use crate::model::{GateCall, Role};
 
 /// Changes to one framework. The indexes, the loads of its groups and the use of its agents catch up
-/// when this is dropped, so that a batch of offers costs one re-ranking. It lends the whole [`State`] too.
-pub(in crate::engine) struct Edit<'a> {
-    pub(super) state: &'a mut State,
-    pub(super) key: FrameworkKey,
+/// when this is dropped, so that a batch of offers costs one update. It lends the whole [`State`] too.
+pub(crate) struct Edit<'a> {
+    state: &'a mut State,
+    key: FrameworkKey,
+    needs_catching_up: bool,
+    /// Whether no other edit of this framework is open around it.
+    is_outermost: bool,
 }
 
 impl<'a> Edit<'a> {
     pub(super) fn new(state: &'a mut State, key: FrameworkKey) -> Self {
-        Self { state, key }
+        let is_outermost = !state.under_edit.contains(&key);
+        if is_outermost {
+            state.under_edit.push(key);
+        }
+        Self { state, key, needs_catching_up: false, is_outermost }
     }
 
-    pub(in crate::engine) fn key(&self) -> FrameworkKey {
+    pub(crate) fn key(&self) -> FrameworkKey {
         self.key
     }
 
-    pub(in crate::engine) fn framework(&self) -> &Framework {
+    pub(crate) fn framework(&self) -> &Framework {
         &self.state.frameworks[self.key]
     }
 
-    pub(in crate::engine) fn framework_mut(&mut self) -> &mut Framework {
+    pub(crate) fn framework_mut(&mut self) -> &mut Framework {
+        self.needs_catching_up = true;
         &mut self.state.frameworks[self.key]
     }
 
     /// For a change that reads the groups, or takes ticks, as it goes.
-    pub(in crate::engine) fn split(&mut self) -> (&mut Framework, &GroupTree, &mut Tick) {
+    pub(crate) fn split(&mut self) -> (&mut Framework, &GroupTree, &mut Tick) {
+        self.needs_catching_up = true;
         (&mut self.state.frameworks[self.key], &self.state.groups, &mut self.state.last_tick)
     }
 
     /// Records a decision about this framework.
-    pub(in crate::engine) fn decide(&mut self, reason: Reason, action: impl Display) {
+    pub(crate) fn decide(&mut self, reason: Reason, action: impl Display) {
         self.state.log(self.key, reason, action);
     }
 
-    pub(in crate::engine) fn advance_penalty_and_demand(&mut self) {
+    pub(crate) fn advance_penalty_and_demand(&mut self) {
         let now = self.now;
         let framework = self.framework_mut();
         framework.penalty.advance(now);
@@ -60,60 +73,31 @@ impl<'a> Edit<'a> {
     }
 
     /// Takes the offer out of the headroom at once, since the next offer of a batch must fit beside it.
-    pub(in crate::engine) fn show(&mut self, offer: ShownOffer, due: Instant) {
-        let framework = &mut self.state.frameworks[self.key];
-        self.state.groups.add_shown(framework.member_in(&offer.role).node(), &offer.cost);
-        framework.offers.put(offer, due);
+    pub(crate) fn show(&mut self, offer: ShownOffer, due: Instant) {
+        let node = self.framework().member_in(&offer.role).node();
+        self.state.groups.add_shown(node, &offer.cost);
+        self.framework_mut().offers.put(offer, due);
     }
 
-    pub(in crate::engine) fn note_launch(&mut self, role: &Role, tick: Tick) {
+    pub(crate) fn note_launch(&mut self, role: &Role, tick: Tick) {
         let node = self.framework().member_in(role).node();
         self.framework_mut().last_launch = tick;
         self.state.groups.note_launch(node, tick);
     }
 
     /// Call it as a task ends, while the groups' loads still have that task.
-    pub(in crate::engine) fn note_peak_use(&mut self) {
+    pub(crate) fn note_peak_use(&mut self) {
         let State { frameworks, groups, now, .. } = &mut *self.state;
         frameworks[self.key].members().for_each(|member| groups.note_peak_use(member.node(), *now));
     }
 
-    pub(in crate::engine) fn add_earmark(&mut self, earmark: Earmark) {
-        let Some(agent) = self.state.agents.get_mut(&earmark.agent) else { return };
-        agent.earmarked_for = Some(self.key);
-        self.framework_mut().earmarks.list.push(earmark);
-    }
-
-    pub(in crate::engine) fn release_earmark(&mut self, id: &AgentId) {
-        self.framework_mut().earmarks.list.retain(|earmark| earmark.agent != *id);
-        if let Some(agent) = self.state.agents.get_mut(id) {
-            agent.earmarked_for = None;
-        }
-    }
-
-    pub(in crate::engine) fn hold_launch(&mut self, launch: LaunchInHand) {
-        if let Some(agent) = self.state.agents.get_mut(&launch.trial.agent) {
-            agent.promised_to = Some(self.key);
-        }
-        self.framework_mut().trials.launches.push(launch);
-    }
-
-    pub(in crate::engine) fn take_launch(&mut self, id: &AgentId) -> Option<LaunchInHand> {
-        let launches = &mut self.framework_mut().trials.launches;
-        let launch = launches.extract_if(.., |launch| launch.trial.agent == *id).next()?;
-        if let Some(agent) = self.state.agents.get_mut(id) {
-            agent.promised_to = None;
-        }
-        Some(launch)
-    }
-
     /// Lets the indexes catch up now, for an edit whose next step depends on them.
-    pub(in crate::engine) fn catch_up(&mut self) {
+    pub(crate) fn catch_up(&mut self) {
         self.publish_changes();
         let is_eligible = self.is_eligible(self.framework());
         self.framework_mut().is_eligible = is_eligible;
         self.release_needless_earmarks();
-        self.state.is_stirred = true;
+        self.state.wants_round = true;
         let framework = &mut self.state.frameworks[self.key];
         let was_claiming =
             std::mem::replace(&mut framework.was_claiming, framework.demand.wants() == Wants::Surely);
@@ -124,19 +108,9 @@ impl<'a> Edit<'a> {
             self.state.groups.set_load(node, load);
         }
         framework.meter.set_rates(framework.rates(), self.state.now);
-        self.state.indexes.update(framework);
-    }
-
-    fn release_needless_earmarks(&mut self) {
-        let framework = self.framework();
-        let is_needless = |one: &&Earmark| {
-            let member = framework.member_in(&one.role);
-            !member.is_claiming() || member.over_budget().is_some() || one.size != framework.demand.size()
-        };
-        let needless = framework.earmarks.all().iter().filter(is_needless);
-        for id in Vec::from_iter(needless.map(|earmark| earmark.agent.clone())) {
-            self.release_earmark(&id);
-        }
+        let listing = Indexes::listing_of(framework);
+        self.state.indexes.relist(self.key, &framework.listing, &listing);
+        framework.listing = listing;
     }
 
     fn publish_changes(&mut self) {
@@ -158,7 +132,7 @@ impl<'a> Edit<'a> {
                 if let Some(gone) = agents.vacate(&change, end) {
                     framework.note_end(&gone, &change.supply.total(), *now);
                 }
-                let owner = agents.get(&change.agent).and_then(|agent| agent.earmarked_for);
+                let owner = agents.get(&change.agent).and_then(|agent| agent.earmarked_for());
                 progressing.extend(owner.map(|owner| (owner, change.agent)));
             } else {
                 let losses = framework.losses.note_start(&change.process);
@@ -182,27 +156,60 @@ impl<'a> Edit<'a> {
             effects.push_back(Effect::CallReady(session));
         }
         for (owner, agent) in progressing {
-            self.state.extend_earmark(owner, &agent);
+            self.note_progress(owner, &agent);
         }
     }
 }
 
-impl State {
-    /// A task has ended on the agent, so its earmark is making progress.
-    fn extend_earmark(&mut self, owner: FrameworkKey, id: &AgentId) {
-        let Some(framework) = self.frameworks.get_mut(owner) else { return };
-        let stalls_at = self.now + framework.rule.settings.keep_room;
-        for earmark in framework.earmarks.list.iter_mut().filter(|earmark| earmark.agent == *id) {
-            earmark.stalls_at = stalls_at;
-        }
-        self.indexes.update(framework);
+// Nothing is derived from these parts, so changing them costs no catching up.
+impl Edit<'_> {
+    pub(crate) fn agent_notes_mut(&mut self) -> &mut AgentNotes {
+        &mut self.state.frameworks[self.key].agent_notes
+    }
+
+    pub(crate) fn attendance_mut(&mut self) -> &mut Attendance {
+        &mut self.state.frameworks[self.key].attendance
+    }
+
+    pub(crate) fn meter_mut(&mut self) -> &mut Meter {
+        &mut self.state.frameworks[self.key].meter
+    }
+
+    /// What the recording is to hear of it goes out with the next change of another part.
+    pub(crate) fn marked_mut(&mut self) -> &mut Marked {
+        &mut self.state.frameworks[self.key].marked
+    }
+
+    pub(crate) fn in_flight_mut(&mut self) -> &mut Option<InFlightCall> {
+        &mut self.state.frameworks[self.key].in_flight
+    }
+
+    /// Takes the next call that the gate owes the master in the framework's name.
+    pub(crate) fn start_own_call(&mut self) -> Option<GateCall> {
+        let framework = &mut self.state.frameworks[self.key];
+        let (call, declined) = framework.calls.take_next(&framework.info.roles)?;
+        framework.in_flight = Some(InFlightCall::Own { declined });
+        Some(call)
+    }
+
+    pub(super) fn expect_snapshot(&mut self) {
+        let framework = &mut self.state.frameworks[self.key];
+        framework.ledger.expect_snapshot();
+        framework.meter.expect_snapshot(self.state.now);
+    }
+
+    pub(super) fn forget_snapshot(&mut self) {
+        self.state.frameworks[self.key].ledger.forget_snapshot();
     }
 }
 
 impl Drop for Edit<'_> {
     fn drop(&mut self) {
-        if !std::thread::panicking() {
+        if self.needs_catching_up && !std::thread::panicking() {
             self.catch_up();
+        }
+        if self.is_outermost {
+            self.state.under_edit.pop();
         }
     }
 }

@@ -6,14 +6,14 @@ use std::time::Instant;
 use slotmap::SlotMap;
 use smallvec::SmallVec;
 
-use super::history::History;
 use super::node::{KeptFree, Load, Node, NodeKey, Side};
+use crate::engine::accounting::past_use::PastUse;
 use crate::engine::ids::{FrameworkKey, Tick};
 use crate::model::Quantities;
 use crate::policy::units::NEVER;
 use crate::policy::{GroupPath, Policy, WhenSpent};
 
-pub(in crate::engine) struct GroupTree {
+pub(crate) struct GroupTree {
     nodes: SlotMap<NodeKey, Node>,
     groups: BTreeMap<(Side, GroupPath), NodeKey>,
     users: BTreeMap<(Side, String), NodeKey>,
@@ -47,16 +47,16 @@ impl GroupTree {
         self.total = total;
     }
 
-    pub(in crate::engine) fn group_keys(&self) -> Vec<NodeKey> {
+    pub(crate) fn group_keys(&self) -> Vec<NodeKey> {
         self.groups.values().copied().collect()
     }
 
     /// Those of groups and frameworks alike.
-    pub(in crate::engine) fn managed_keys(&self) -> Vec<NodeKey> {
+    pub(crate) fn managed_keys(&self) -> Vec<NodeKey> {
         self.nodes.iter().filter(|(_, node)| node.path[0] == self.root).map(|(key, _)| key).collect()
     }
 
-    pub(in crate::engine) fn unmanaged_keys(&self) -> Vec<NodeKey> {
+    pub(crate) fn unmanaged_keys(&self) -> Vec<NodeKey> {
         self.below(self.unmanaged_root)
     }
 
@@ -67,10 +67,10 @@ impl GroupTree {
     }
 
     /// Notes which groups down to a node have spent their budgets, and returns the strictest that follows.
-    pub(super) fn review_budgets(&mut self, lowest: NodeKey, history: &History) -> Option<WhenSpent> {
+    pub(super) fn review_budgets(&mut self, lowest: NodeKey, past_use: &PastUse) -> Option<WhenSpent> {
         for key in self.path(lowest).to_vec() {
             let node = &mut self.nodes[key];
-            node.over_budget = node.budget.as_ref().and_then(|budget| history.verdict(&node.group, budget));
+            node.over_budget = node.budget.as_ref().and_then(|budget| past_use.verdict(&node.group, budget));
         }
         self.lineage(lowest).filter_map(|node| node.over_budget).max()
     }
@@ -90,26 +90,26 @@ impl GroupTree {
         node.share_preempt_after = Some(settings.share_preempt_after).filter(|after| *after < NEVER);
     }
 
-    pub(in crate::engine) fn total(&self) -> &Quantities {
+    pub(crate) fn total(&self) -> &Quantities {
         &self.total
     }
 
     /// The cluster less what is used beyond the gate's control.
-    pub(in crate::engine) fn shareable(&self) -> Quantities {
+    pub(crate) fn shareable(&self) -> Quantities {
         self.total.clone() - &self.nodes[self.unmanaged_root].load.used
     }
 
-    pub(in crate::engine) fn node(&self, key: NodeKey) -> &Node {
+    pub(crate) fn node(&self, key: NodeKey) -> &Node {
         &self.nodes[key]
     }
 
     /// `None` if it has been removed.
-    pub(in crate::engine) fn get(&self, key: NodeKey) -> Option<&Node> {
+    pub(crate) fn get(&self, key: NodeKey) -> Option<&Node> {
         self.nodes.get(key)
     }
 
     /// All nodes below a root, parents first.
-    pub(in crate::engine) fn below(&self, root: NodeKey) -> Vec<NodeKey> {
+    pub(crate) fn below(&self, root: NodeKey) -> Vec<NodeKey> {
         let is_below = |node: &Node| node.path.len() > 1 && node.path[0] == root;
         let mut keys =
             Vec::from_iter(self.nodes.iter().filter(|(_, node)| is_below(node)).map(|(key, _)| key));
@@ -117,30 +117,30 @@ impl GroupTree {
         keys
     }
 
-    pub(in crate::engine) fn group(&self, path: &GroupPath) -> Option<&Node> {
+    pub(crate) fn group(&self, path: &GroupPath) -> Option<&Node> {
         self.groups.get(&(Side::Managed, path.clone())).map(|key| &self.nodes[*key])
     }
 
     /// What all frameworks use, under the gate's control or not.
-    pub(in crate::engine) fn used(&self) -> Quantities {
+    pub(crate) fn used(&self) -> Quantities {
         self.nodes[self.root].load.used.clone() + &self.nodes[self.unmanaged_root].load.used
     }
 
-    pub(in crate::engine) fn groups(&self) -> impl Iterator<Item = &Node> {
+    pub(crate) fn groups(&self) -> impl Iterator<Item = &Node> {
         self.groups.iter().filter(|((side, _), _)| *side == Side::Managed).map(|(_, key)| &self.nodes[*key])
     }
 
     /// The keys from the root down to a node.
-    pub(in crate::engine) fn path(&self, key: NodeKey) -> &[NodeKey] {
+    pub(crate) fn path(&self, key: NodeKey) -> &[NodeKey] {
         &self.nodes[key].path
     }
 
-    pub(in crate::engine) fn parent_of(&self, key: NodeKey) -> Option<NodeKey> {
+    pub(crate) fn parent_of(&self, key: NodeKey) -> Option<NodeKey> {
         self.path(key).iter().nth_back(1).copied()
     }
 
     /// The node of the same group or user on the other side.
-    pub(in crate::engine) fn twin_of(&self, key: NodeKey) -> Option<NodeKey> {
+    pub(crate) fn twin_of(&self, key: NodeKey) -> Option<NodeKey> {
         let node = &self.nodes[key];
         if !node.is_group() || self.nodes[self.unmanaged_root].children == 0 {
             return None;
@@ -153,25 +153,25 @@ impl GroupTree {
     }
 
     /// The nodes from the root down to a node.
-    pub(in crate::engine) fn lineage(&self, key: NodeKey) -> impl DoubleEndedIterator<Item = &Node> {
+    pub(crate) fn lineage(&self, key: NodeKey) -> impl DoubleEndedIterator<Item = &Node> {
         self.path(key).iter().map(|key| &self.nodes[*key])
     }
 
     /// The keys of all whose limits hold for a framework: its user, its path, and its own.
-    pub(in crate::engine) fn ceiling_keys(&self, leaf: NodeKey) -> impl DoubleEndedIterator<Item = NodeKey> {
+    pub(crate) fn ceiling_keys(&self, leaf: NodeKey) -> impl DoubleEndedIterator<Item = NodeKey> {
         let Node { user_node, path, whole_node, .. } = &self.nodes[leaf];
         user_node.iter().chain(path).chain(whole_node).copied()
     }
 
-    pub(in crate::engine) fn ceilings(&self, leaf: NodeKey) -> impl DoubleEndedIterator<Item = &Node> {
+    pub(crate) fn ceilings(&self, leaf: NodeKey) -> impl DoubleEndedIterator<Item = &Node> {
         self.ceiling_keys(leaf).map(|key| &self.nodes[key])
     }
 
-    pub(in crate::engine) fn user_of(&self, leaf: NodeKey) -> Option<&Node> {
+    pub(crate) fn user_of(&self, leaf: NodeKey) -> Option<&Node> {
         self.nodes[leaf].user_node.map(|key| &self.nodes[key])
     }
 
-    pub(in crate::engine) fn has_overfull(&self) -> bool {
+    pub(crate) fn has_overfull(&self) -> bool {
         self.nodes.values().any(Node::is_overfull)
     }
 
@@ -275,7 +275,7 @@ impl GroupTree {
     }
 
     /// The bound on what a framework may still be shown.
-    pub(in crate::engine) fn headroom(&self, leaf: NodeKey) -> Quantities {
+    pub(crate) fn headroom(&self, leaf: NodeKey) -> Quantities {
         let mut headroom = self.headroom_in_groups(leaf);
         if let Some(user) = self.user_of(leaf) {
             headroom.tighten(&user.headroom_for(&self.nodes[leaf].load));
@@ -284,7 +284,7 @@ impl GroupTree {
     }
 
     /// The same once the offers that others under its limits hold have been declined.
-    pub(in crate::engine) fn lasting_headroom(&self, leaf: NodeKey) -> Quantities {
+    pub(crate) fn lasting_headroom(&self, leaf: NodeKey) -> Quantities {
         let own = &self.nodes[leaf].load;
         let mut headroom = Quantities::default();
         for key in self.ceiling_keys(leaf).filter(|key| !self.nodes[*key].limits.is_unbounded()) {
@@ -297,12 +297,12 @@ impl GroupTree {
     }
 
     /// Whether every limit leaves room for `need`, earmarks aside. This is far quicker to see than its headroom.
-    pub(in crate::engine) fn has_room_for(&self, leaf: NodeKey, need: &Quantities) -> bool {
+    pub(crate) fn has_room_for(&self, leaf: NodeKey, need: &Quantities) -> bool {
         self.ceilings(leaf).all(|node| need.is_within(&node.headroom))
     }
 
     /// Its headroom, leaving its user aside.
-    pub(in crate::engine) fn headroom_in_groups(&self, leaf: NodeKey) -> Quantities {
+    pub(crate) fn headroom_in_groups(&self, leaf: NodeKey) -> Quantities {
         let mut headroom = Quantities::default();
         let own_and_groups = self.path(leaf).iter().chain(&self.nodes[leaf].whole_node);
         for key in own_and_groups.filter(|key| !self.nodes[**key].limits.is_unbounded()) {
@@ -317,7 +317,7 @@ impl GroupTree {
     }
 
     /// What a framework must leave of the limits of a group above it, for the groups there that it is not in.
-    pub(in crate::engine) fn kept_within(&self, group: NodeKey, leaf: NodeKey) -> Quantities {
+    pub(crate) fn kept_within(&self, group: NodeKey, leaf: NodeKey) -> Quantities {
         let own = self.lineage(leaf).skip(self.path(group).len());
         own.fold(self.nodes[group].kept_free.below.clone(), |kept, node| kept - &node.kept_free.own)
     }
@@ -336,21 +336,23 @@ impl GroupTree {
                     self.nodes[*key].kept_free = kept.clone();
                 }
             }
-            self.kept_free.extend((!kept.own.is_zero() || !kept.below.is_zero()).then_some((group, kept)));
+            if !kept.own.is_zero() || !kept.below.is_zero() {
+                self.kept_free.insert(group, kept);
+            }
         }
     }
 
-    pub(in crate::engine) fn is_limited(&self, leaf: NodeKey) -> bool {
+    pub(crate) fn is_limited(&self, leaf: NodeKey) -> bool {
         self.ceilings(leaf).any(|node| !node.limits.is_unbounded() || node.max_frameworks.is_some())
     }
 
     /// The nearest group above a framework, or its user, that has no room for one more.
-    pub(in crate::engine) fn full_ceiling(&self, leaf: NodeKey) -> Option<NodeKey> {
+    pub(crate) fn full_ceiling(&self, leaf: NodeKey) -> Option<NodeKey> {
         let is_full = |node: &Node| node.max_frameworks.is_some_and(|most| node.load.admitted >= most);
         self.ceiling_keys(leaf).rfind(|key| is_full(&self.nodes[*key]))
     }
 
-    pub(in crate::engine) fn has_vacancy(&self, leaf: NodeKey) -> bool {
+    pub(crate) fn has_vacancy(&self, leaf: NodeKey) -> bool {
         self.full_ceiling(leaf).is_none()
     }
 
@@ -378,7 +380,8 @@ impl GroupTree {
         }
         let is_same = |one: &Quantities, other: &Quantities| one.contains(other) && other.contains(one);
         for (key, node) in &self.nodes {
-            let (kept_up, sum) = (&node.load, sums.get(key).cloned().unwrap_or_default());
+            let kept_up = &node.load;
+            let sum = sums.get(key).cloned().unwrap_or_default();
             assert!(is_same(&kept_up.used, &sum.used) && is_same(&kept_up.shown, &sum.shown));
             assert!(is_same(&kept_up.earmarked, &sum.earmarked));
             let counts = |load: &Load| (load.eligible, load.with_demand, load.claiming, load.admitted);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::model::{Name, Quantities, Reservation, Resource, Role, Scalar, VolumeId};
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(in crate::engine) struct Holdings {
+pub(crate) struct Holdings {
     /// Kept apart because most holdings have nothing else, and then take no allocation.
     plain: Quantities,
     /// By dynamic reservation; `None` has the volumes outside of any.
@@ -43,7 +43,7 @@ impl Pool {
 }
 
 impl Holdings {
-    pub(in crate::engine) fn usage(&self) -> Quantities {
+    pub(crate) fn usage(&self) -> Quantities {
         self.pools.values().fold(self.plain.clone(), |sum, pool| sum + &pool.occupied().max(&pool.owned))
     }
 
@@ -56,7 +56,7 @@ impl Holdings {
     }
 
     /// A copy of just what `resources` fall into, in which using or owning them costs as much as in the whole.
-    pub(in crate::engine) fn part_for<'a>(&self, resources: impl IntoIterator<Item = &'a Resource>) -> Self {
+    pub(crate) fn part_for<'a>(&self, resources: impl IntoIterator<Item = &'a Resource>) -> Self {
         let mut part = Self::default();
         for resource in resources {
             if let Some((reservation, pool)) = self.pools.get_key_value(&resource.reservation) {
@@ -66,12 +66,12 @@ impl Holdings {
         part
     }
 
-    pub(in crate::engine) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.plain.is_zero() && self.pools.is_empty()
     }
 
     /// What the framework made, in a form that [`Self::own`] takes.
-    pub(in crate::engine) fn owned(&self) -> Vec<Resource> {
+    pub(crate) fn owned(&self) -> Vec<Resource> {
         let mut owned = Vec::new();
         for (reservation, pool) in &self.pools {
             let volumes = pool.volumes.iter().filter(|(_, volume)| volume.owned).map(|(id, volume)| {
@@ -84,14 +84,14 @@ impl Holdings {
     }
 
     /// How much of `resource` the framework could use without adding to its usage.
-    pub(in crate::engine) fn credit(&self, resource: &Resource) -> Scalar {
+    pub(crate) fn credit(&self, resource: &Resource) -> Scalar {
         let Some(pool) = self.pools.get(&resource.reservation) else { return Scalar::ZERO };
         let volume = resource.volume.as_ref().and_then(|id| pool.volumes.get(id));
         let spare = pool.owned.get(&resource.name) - pool.occupied().get(&resource.name);
         resource.amount.min(spare + volume.map_or(Scalar::ZERO, |volume| volume.size))
     }
 
-    pub(in crate::engine) fn occupy<'a>(&mut self, resources: impl IntoIterator<Item = &'a Resource>) {
+    pub(crate) fn occupy<'a>(&mut self, resources: impl IntoIterator<Item = &'a Resource>) {
         for resource in resources {
             match &resource.volume {
                 _ if resource.is_plain() => self.plain.add_to(&resource.name, resource.amount),
@@ -101,7 +101,7 @@ impl Holdings {
         }
     }
 
-    pub(in crate::engine) fn vacate(&mut self, resources: &[Resource]) {
+    pub(crate) fn vacate(&mut self, resources: &[Resource]) {
         for resource in resources {
             if resource.is_plain() {
                 self.plain.take(&resource.name, resource.amount);
@@ -117,7 +117,7 @@ impl Holdings {
     }
 
     /// Records a reservation or a volume that the framework made.
-    pub(in crate::engine) fn own(&mut self, resource: &Resource) {
+    pub(crate) fn own(&mut self, resource: &Resource) {
         let pool = self.pool(resource);
         match &resource.volume {
             Some(id) => pool.volume(id, resource.amount).owned = true,
@@ -127,7 +127,7 @@ impl Holdings {
 
     /// Gives up what is not among the agent's `existing` reservations and volumes, and takes the
     /// rest out of them, since nothing has two owners.
-    pub(in crate::engine) fn keep_owned_within(&mut self, existing: &mut Self) {
+    pub(crate) fn keep_owned_within(&mut self, existing: &mut Self) {
         for (reservation, pool) in &mut self.pools {
             let there = existing.pools.entry(reservation.clone()).or_default();
             pool.owned = pool.owned.map(|name, amount| there.owned.take(name, amount));
@@ -142,7 +142,7 @@ impl Holdings {
     }
 
     /// All reservations and volumes among an agent's resources, as if one framework owned them.
-    pub(in crate::engine) fn existing(resources: &[Resource]) -> Self {
+    pub(crate) fn existing(resources: &[Resource]) -> Self {
         let mut existing = Self::default();
         for resource in resources {
             if resource.reservation.is_some() {
@@ -156,7 +156,7 @@ impl Holdings {
     }
 
     /// Takes over the reservations in `existing` that `is_own` picks.
-    pub(in crate::engine) fn adopt(&mut self, existing: &mut Self, is_own: impl Fn(&Reservation) -> bool) {
+    pub(crate) fn adopt(&mut self, existing: &mut Self, is_own: impl Fn(&Reservation) -> bool) {
         for (reservation, there) in &mut existing.pools {
             if reservation.as_deref().is_some_and(&is_own) && !there.owned.is_zero() {
                 self.pools.entry(reservation.clone()).or_default().owned += &std::mem::take(&mut there.owned);

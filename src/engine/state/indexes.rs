@@ -1,51 +1,77 @@
-//! The orders and sets of frameworks that spare a decision from looking at them all.
+//! The sets and orders of frameworks that spare a decision from looking at them all.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Instant;
 
-use super::framework::Framework;
-use super::relist::relist;
-use crate::engine::ids::{FrameworkKey, Tick};
+use super::framework::{Framework, Listing};
+use crate::engine::ids::FrameworkKey;
+
+/// A set of frameworks, which `State::listed` gives.
+#[derive(Clone, Copy)]
+pub(crate) enum List {
+    Eligible,
+    /// The gate has suppressed one of their roles.
+    KeptOut,
+    /// Observed and bypassing frameworks, which may want offers but cannot be steered.
+    Unmanaged,
+    /// They wait for a place in a group that limits its number of frameworks.
+    Queued,
+    WithEarmark,
+    /// They have a trial offer, a launch in hand, or a victim that has yet to end.
+    InPreemption,
+}
+
+impl List {
+    const ALL: [Self; 6] =
+        [Self::Eligible, Self::KeptOut, Self::Unmanaged, Self::Queued, Self::WithEarmark, Self::InPreemption];
+
+    pub(super) fn includes(self, framework: &Framework) -> bool {
+        match self {
+            Self::Eligible => framework.is_eligible(),
+            Self::KeptOut => framework.calls.kept_out_since().is_some(),
+            Self::Unmanaged => framework.is_unmanaged(),
+            Self::Queued => !framework.standing.is_admitted() && framework.session().is_some(),
+            Self::WithEarmark => !framework.earmarks.all().is_empty(),
+            Self::InPreemption => framework.trials.has_any() || framework.losses.has_ending(),
+        }
+    }
+}
+
+type Timetable = BTreeSet<(Instant, FrameworkKey)>;
 
 #[derive(Debug, Default, PartialEq)]
-pub(in crate::engine) struct Indexes {
-    pub eligible: BTreeSet<FrameworkKey>,
-    pub gate_suppressed: BTreeSet<FrameworkKey>,
-    /// Observed and bypassing frameworks, which may want offers but cannot be steered.
-    pub unmanaged: BTreeSet<FrameworkKey>,
-    /// Frameworks that wait to be admitted to their group, by arrival.
-    pub admission_queue: BTreeMap<Tick, FrameworkKey>,
-    pub with_earmark: BTreeSet<FrameworkKey>,
-    /// Those with a trial offer, a launch in hand, or a victim that has yet to end.
-    pub in_preemption: BTreeSet<FrameworkKey>,
+pub(super) struct Indexes {
+    lists: [BTreeSet<FrameworkKey>; List::ALL.len()],
     /// Those that tasks may be preempted for, by their next review: those that want more, and the rest.
-    reviews: [BTreeSet<(Instant, FrameworkKey)>; 2],
-    deadlines: BTreeSet<(Instant, FrameworkKey)>,
+    reviews: [Timetable; 2],
+    deadlines: Timetable,
 }
 
 impl Indexes {
-    pub(super) fn update(&mut self, framework: &mut Framework) {
-        let key = framework.key;
-        set_membership(&mut self.eligible, key, framework.is_eligible());
-        set_membership(&mut self.gate_suppressed, key, !framework.calls.gate_suppressed.is_empty());
-        let deadline = framework.next_deadline();
-        relist(&mut self.deadlines, key, &mut framework.listed_deadline, deadline);
-        for (line, review) in framework.next_review().into_iter().enumerate() {
-            relist(&mut self.reviews[line], key, &mut framework.listed_review[line], review);
-        }
-        set_membership(&mut self.in_preemption, key, framework.is_in_preemption());
-        set_membership(&mut self.unmanaged, key, framework.is_unmanaged());
-        set_membership(&mut self.with_earmark, key, !framework.earmarks.all().is_empty());
-        if framework.is_queued() {
-            self.admission_queue.insert(framework.arrived, key);
-        } else {
-            self.admission_queue.remove(&framework.arrived);
+    pub(super) fn listing_of(framework: &Framework) -> Listing {
+        Listing {
+            lists: List::ALL.map(|list| list.includes(framework)),
+            reviews: framework.next_review(),
+            deadline: framework.next_deadline(),
         }
     }
 
-    /// A framework with no session is in no other index.
-    pub(super) fn remove(&mut self, framework: &mut Framework) {
-        relist(&mut self.deadlines, framework.key, &mut framework.listed_deadline, None);
+    pub(super) fn relist(&mut self, key: FrameworkKey, old: &Listing, new: &Listing) {
+        for (position, list) in self.lists.iter_mut().enumerate() {
+            match (old.lists[position], new.lists[position]) {
+                (false, true) => _ = list.insert(key),
+                (true, false) => _ = list.remove(&key),
+                _ => {}
+            }
+        }
+        for (line, reviews) in self.reviews.iter_mut().enumerate() {
+            reschedule(reviews, key, old.reviews[line], new.reviews[line]);
+        }
+        reschedule(&mut self.deadlines, key, old.deadline, new.deadline);
+    }
+
+    pub(super) fn list(&self, list: List) -> &BTreeSet<FrameworkKey> {
+        &self.lists[list as usize]
     }
 
     pub(super) fn next_deadline(&self) -> Option<Instant> {
@@ -56,45 +82,29 @@ impl Indexes {
         self.deadlines.iter().take_while(move |(at, _)| *at <= now).map(|(_, key)| *key)
     }
 
-    pub(in crate::engine) fn has_any_to_steer(&self) -> bool {
-        !self.eligible.is_empty() || !self.gate_suppressed.is_empty()
-    }
-
     /// The first of each line.
-    pub(in crate::engine) fn next_reviews(&self) -> impl DoubleEndedIterator<Item = (Instant, FrameworkKey)> {
+    pub(super) fn next_reviews(&self) -> impl DoubleEndedIterator<Item = (Instant, FrameworkKey)> {
         self.reviews.iter().filter_map(|line| line.first().copied())
     }
 
-    /// Whether any other framework is eligible.
-    pub(in crate::engine) fn has_other_than(&self, key: FrameworkKey) -> bool {
-        self.eligible.iter().any(|other| *other != key)
-    }
-
-    /// From scratch, with eligibility as it was last seen.
     #[cfg(test)]
     pub(super) fn rebuild<'a>(frameworks: impl Iterator<Item = &'a Framework>) -> Self {
         let mut rebuilt = Self::default();
         for framework in frameworks {
-            let key = framework.key;
-            rebuilt.eligible.extend(framework.is_eligible().then_some(key));
-            rebuilt.gate_suppressed.extend(framework.calls.gate_suppressed.first().map(|_| key));
-            rebuilt.unmanaged.extend(framework.is_unmanaged().then_some(key));
-            rebuilt.admission_queue.extend(framework.is_queued().then_some((framework.arrived, key)));
-            rebuilt.with_earmark.extend(framework.earmarks.all().first().map(|_| key));
-            rebuilt.in_preemption.extend(framework.is_in_preemption().then_some(key));
-            for (line, review) in rebuilt.reviews.iter_mut().zip(framework.next_review()) {
-                line.extend(review.map(|at| (at, key)));
-            }
-            rebuilt.deadlines.extend(framework.next_deadline().map(|deadline| (deadline, key)));
+            rebuilt.relist(framework.key, &Listing::default(), &Self::listing_of(framework));
         }
         rebuilt
     }
 }
 
-fn set_membership(set: &mut BTreeSet<FrameworkKey>, key: FrameworkKey, is_member: bool) {
-    if is_member {
-        set.insert(key);
-    } else {
-        set.remove(&key);
+fn reschedule(timetable: &mut Timetable, key: FrameworkKey, old: Option<Instant>, new: Option<Instant>) {
+    if old == new {
+        return;
+    }
+    if let Some(at) = old {
+        timetable.remove(&(at, key));
+    }
+    if let Some(at) = new {
+        timetable.insert((at, key));
     }
 }

@@ -9,7 +9,7 @@ use crate::model::{AgentId, Supply};
 
 impl State {
     /// While work is pending, some frameworks have yet to hear of a snapshot.
-    pub(in crate::engine) fn check_invariants(&self, is_in_flux: bool) {
+    pub(crate) fn check_invariants(&self, is_in_flux: bool) {
         assert_eq!(self.indexes, Indexes::rebuild(self.frameworks()));
         assert_eq!(
             self.by_id,
@@ -17,8 +17,10 @@ impl State {
         );
         self.groups.check_invariants();
 
-        let (mut used, mut earmarks) = (BTreeMap::<&AgentId, Supply>::new(), BTreeMap::new());
-        let (mut promises, mut occupants) = (BTreeMap::new(), 0);
+        let mut used = BTreeMap::<&AgentId, Supply>::new();
+        let mut earmarks = BTreeMap::new();
+        let mut promises = BTreeMap::new();
+        let mut occupants = 0;
         for framework in self.frameworks() {
             assert!(is_in_flux || framework.is_eligible() == self.is_eligible(framework));
             for (node, load) in framework.loads() {
@@ -30,8 +32,9 @@ impl State {
                     && framework.ledger.usage().contains(&used_by_role)
             );
             earmarks.extend(framework.earmarks.all().iter().map(|earmark| (&earmark.agent, framework.key)));
-            promises
-                .extend(framework.trials.launches.iter().map(|launch| (&launch.trial.agent, framework.key)));
+            promises.extend(
+                framework.trials.launches().iter().map(|launch| (&launch.trial.agent, framework.key)),
+            );
             for (_, charge) in framework.ledger.charges() {
                 occupants += usize::from(charge.state != ChargeState::Invalid);
                 *used.entry(&charge.agent).or_default() += &Supply::of(charge.resources.iter());

@@ -14,15 +14,17 @@ use super::by_role::ByRole;
 use super::holdings::Holdings;
 use super::recent::push_recent;
 use crate::engine::ids::Tick;
-use crate::engine::tuning::MOST_COMPARED_LAUNCHES;
 use crate::model::{
     AgentId, ExecutorId, Name, Ports, Process, Progress, Quantities, Resource, Role, Scalar, StateRecord,
     Supply, TaskId, TaskUpdate,
 };
 
+/// Of the launches of one executor id. The master takes only one shape, so more are a flood.
+const MOST_COMPARED_LAUNCHES: usize = 8;
+
 /// One launch of a process. An id can be launched again while the first launch lives.
 #[derive(Clone, Debug)]
-pub(in crate::engine) struct Charge {
+pub(crate) struct Charge {
     pub agent: AgentId,
     /// That of the offer that it was launched on.
     pub role: Role,
@@ -41,11 +43,11 @@ pub(in crate::engine) struct Charge {
 
 impl Charge {
     /// For a launch that the master is sure to turn down.
-    pub(in crate::engine) fn invalid(started: Tick) -> Self {
+    pub(crate) fn invalid(started: Tick) -> Self {
         Self { state: ChargeState::Invalid, ..Self::launching(AgentId::default(), Arc::default(), started) }
     }
 
-    pub(in crate::engine) fn launching(agent: AgentId, resources: Arc<[Resource]>, started: Tick) -> Self {
+    pub(crate) fn launching(agent: AgentId, resources: Arc<[Resource]>, started: Tick) -> Self {
         Self {
             agent,
             role: Role::default(),
@@ -62,7 +64,7 @@ impl Charge {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(in crate::engine) enum ChargeState {
+pub(crate) enum ChargeState {
     /// The master is sure to turn it down. It costs nothing, and stands in for its own rejection.
     Invalid,
     Launching,
@@ -72,7 +74,7 @@ pub(in crate::engine) enum ChargeState {
 }
 
 /// Resources that were taken or given up on an agent.
-pub(in crate::engine) struct Change {
+pub(crate) struct Change {
     pub agent: AgentId,
     pub role: Role,
     pub process: Process,
@@ -85,13 +87,13 @@ pub(in crate::engine) struct Change {
 /// Whether the ledger needs checking against the master.
 #[derive(PartialEq)]
 #[must_use]
-pub(in crate::engine) enum Certainty {
+pub(crate) enum Certainty {
     Sure,
     InDoubt,
 }
 
 #[derive(Default)]
-pub(in crate::engine) struct Ledger {
+pub(crate) struct Ledger {
     charges: BTreeMap<Process, SmallVec<[Charge; 1]>>,
     holdings: BTreeMap<AgentId, Holdings>,
     /// The agents on which it owns a reservation or a volume.
@@ -115,7 +117,7 @@ struct Released {
 }
 
 impl Ledger {
-    pub(in crate::engine) fn usage(&self) -> &Quantities {
+    pub(crate) fn usage(&self) -> &Quantities {
         &self.usage
     }
 
@@ -123,21 +125,18 @@ impl Ledger {
         &self.by_role
     }
 
-    pub(in crate::engine) fn holdings(&self, agent: &AgentId) -> Option<&Holdings> {
+    pub(crate) fn holdings(&self, agent: &AgentId) -> Option<&Holdings> {
         self.holdings.get(agent)
     }
 
     /// On the agent, or with none named, anywhere.
-    pub(in crate::engine) fn has_executor(&self, agent: Option<&AgentId>) -> bool {
+    pub(crate) fn has_executor(&self, agent: Option<&AgentId>) -> bool {
         let first = Process::Executor(agent.cloned().unwrap_or_default(), ExecutorId::default());
         let next = self.charges.range(first..).next();
         matches!(next, Some((Process::Executor(on, _), _)) if agent.is_none_or(|agent| agent == on))
     }
 
-    pub(in crate::engine) fn executors_on<'a>(
-        &'a self,
-        agent: &'a AgentId,
-    ) -> impl Iterator<Item = &'a ExecutorId> {
+    pub(crate) fn executors_on<'a>(&'a self, agent: &'a AgentId) -> impl Iterator<Item = &'a ExecutorId> {
         let from_first = self.charges.range(Process::Executor(agent.clone(), ExecutorId::default())..);
         from_first.map_while(move |(process, _)| match process {
             Process::Executor(on, id) if on == agent => Some(id),
@@ -145,30 +144,30 @@ impl Ledger {
         })
     }
 
-    pub(in crate::engine) fn has_reservations(&self) -> bool {
+    pub(crate) fn has_reservations(&self) -> bool {
         !self.owning.is_empty()
     }
 
-    pub(in crate::engine) fn agents_with_reservations(&self) -> Vec<AgentId> {
+    pub(crate) fn agents_with_reservations(&self) -> Vec<AgentId> {
         self.owning.iter().cloned().collect()
     }
 
-    pub(in crate::engine) fn charges(&self) -> impl Iterator<Item = (&Process, &Charge)> {
+    pub(crate) fn charges(&self) -> impl Iterator<Item = (&Process, &Charge)> {
         self.charges.iter().flat_map(|(process, charges)| charges.iter().map(move |charge| (process, charge)))
     }
 
-    pub(in crate::engine) fn charge(&self, process: &Process, started: Tick) -> Option<&Charge> {
+    pub(crate) fn charge(&self, process: &Process, started: Tick) -> Option<&Charge> {
         self.charges.get(process)?.iter().find(|charge| charge.started == started)
     }
 
     /// Whether `process` is already paid for with just these resources.
-    pub(in crate::engine) fn covers(&self, process: &Process, resources: &[Resource]) -> bool {
+    pub(crate) fn covers(&self, process: &Process, resources: &[Resource]) -> bool {
         let mut latest = self.charges.get(process).into_iter().flatten().rev().take(MOST_COMPARED_LAUNCHES);
         latest.any(|charge| is_alike(&charge.resources, resources))
     }
 
     /// One copy does for a run of tasks of the same shape.
-    pub(in crate::engine) fn intern(&mut self, resources: Vec<Resource>) -> Arc<[Resource]> {
+    pub(crate) fn intern(&mut self, resources: Vec<Resource>) -> Arc<[Resource]> {
         if *self.last_launched != *resources {
             self.last_launched = resources.into();
         }
@@ -179,7 +178,7 @@ impl Ledger {
         std::mem::take(&mut self.changes)
     }
 
-    pub(in crate::engine) fn add(&mut self, process: Process, charge: Charge) {
+    pub(crate) fn add(&mut self, process: Process, charge: Charge) {
         if !charge.resources.is_empty() {
             let holdings = self.holdings.entry(charge.agent.clone()).or_default();
             let mut part = holdings.part_for(charge.resources.iter());
@@ -197,11 +196,7 @@ impl Ledger {
     }
 
     /// Changes which reservations and volumes the framework owns on an agent.
-    pub(in crate::engine) fn alter_reservations(
-        &mut self,
-        agent: &AgentId,
-        change: impl FnOnce(&mut Holdings),
-    ) {
+    pub(crate) fn alter_reservations(&mut self, agent: &AgentId, change: impl FnOnce(&mut Holdings)) {
         let owned = |ledger: &Self| ledger.holdings(agent).map(Holdings::owned).unwrap_or_default();
         let before = owned(self);
         self.alter(agent, change);
@@ -233,14 +228,14 @@ impl Ledger {
         }
     }
 
-    pub(in crate::engine) fn settle(&mut self, process: &Process, at: Tick) {
+    pub(crate) fn settle(&mut self, process: &Process, at: Tick) {
         for charge in self.charges.get_mut(process).into_iter().flatten() {
             charge.settled.get_or_insert(at);
         }
     }
 
     /// Undoes the charges of a call that the master refused.
-    pub(in crate::engine) fn roll_back(&mut self, process: &Process) {
+    pub(crate) fn roll_back(&mut self, process: &Process) {
         let last_unsettled =
             |charges: &SmallVec<[Charge; 1]>| charges.iter().rposition(|c| c.settled.is_none());
         while let Some(index) = self.charges.get(process).and_then(last_unsettled) {
@@ -248,7 +243,7 @@ impl Ledger {
         }
     }
 
-    pub(in crate::engine) fn update(&mut self, update: &TaskUpdate, now: Tick) -> Certainty {
+    pub(crate) fn update(&mut self, update: &TaskUpdate, now: Tick) -> Certainty {
         let process = Process::Task(update.task.clone());
         let is_it = |charge: &Charge| {
             charge.state != ChargeState::Invalid
@@ -306,7 +301,7 @@ impl Ledger {
         }
     }
 
-    pub(in crate::engine) fn executor_exited(&mut self, agent: &AgentId, executor: &ExecutorId) -> Certainty {
+    pub(crate) fn executor_exited(&mut self, agent: &AgentId, executor: &ExecutorId) -> Certainty {
         // A launch that crossed the news of the exit has started the executor again.
         if self.is_awaited(agent, executor) {
             return Certainty::InDoubt;
@@ -324,7 +319,7 @@ impl Ledger {
     }
 
     /// Releases everything that `is_gone` picks.
-    pub(in crate::engine) fn release_all(&mut self, is_gone: impl Fn(&Process, &Charge) -> bool) {
+    pub(crate) fn release_all(&mut self, is_gone: impl Fn(&Process, &Charge) -> bool) {
         let gone = self.charges().filter(|(process, charge)| is_gone(process, charge));
         for process in gone.map(|(process, _)| process.clone()).collect::<Vec<_>>() {
             self.release(&process, |charge| is_gone(&process, charge));
@@ -342,7 +337,9 @@ impl Ledger {
         if charges.is_empty() {
             self.charges.remove(process);
         }
-        if let Some(released) = self.released.as_mut().filter(|_| charge.state != ChargeState::Invalid) {
+        if charge.state != ChargeState::Invalid
+            && let Some(released) = &mut self.released
+        {
             released.processes.insert(process.clone());
             released.amounts += &Resource::sum(charge.resources.iter());
         }

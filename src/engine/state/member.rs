@@ -1,88 +1,38 @@
 //! A framework as a member of a group. If its group has `{role}`, it is a member of one for each of its roles.
 
-use std::collections::BTreeMap;
 use std::ops::Deref;
 
 use smallvec::SmallVec;
 
-use super::demand::Wants;
 use super::framework::Framework;
+use super::memberships::{MemberId, Membership};
 use super::node::{Load, NodeKey};
-use crate::engine::ids::FrameworkKey;
+use crate::engine::demand::Wants;
 use crate::model::{Offer, Quantities, Role};
 use crate::policy::{GroupPath, WhenSpent};
 
-#[derive(Default)]
-pub(in crate::engine) struct Memberships {
-    /// In the order of the roles. It is never empty once the framework has its rule.
-    list: SmallVec<[Membership; 1]>,
-    /// Each role's position in the list.
-    positions: BTreeMap<Role, usize>,
-}
-
-pub(super) struct Membership {
-    pub group: GroupPath,
-    pub roles: SmallVec<[Role; 1]>,
-    pub node: NodeKey,
-    /// Set while a group above it has spent its budget.
-    pub over_budget: Option<WhenSpent>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(in crate::engine) struct MemberId {
-    pub key: FrameworkKey,
-    position: usize,
-}
-
 /// It lends the whole framework too.
 #[derive(Clone, Copy)]
-pub(in crate::engine) struct Member<'a> {
+pub(crate) struct Member<'a> {
     framework: &'a Framework,
     position: usize,
 }
 
-impl Memberships {
-    pub(super) fn new(list: SmallVec<[Membership; 1]>) -> Self {
-        let mut positions = BTreeMap::new();
-        for (position, membership) in list.iter().enumerate() {
-            positions.extend(membership.roles.iter().map(|role| (role.clone(), position)));
-        }
-        Self { list, positions }
-    }
-
-    pub(super) fn iter(&self) -> impl Iterator<Item = &Membership> {
-        self.list.iter()
-    }
-
-    pub(in crate::engine) fn set_over_budget(&mut self, member: MemberId, verdict: Option<WhenSpent>) {
-        self.list[member.position].over_budget = verdict;
-    }
-
-    /// A reservation may be for a role above the framework's. A role that it has given up counts as its first.
-    fn position_of(&self, role: &Role) -> usize {
-        if self.list.len() == 1 {
-            return 0;
-        }
-        let next = self.positions.range(role.clone()..).find(|(own, _)| own.inherits(role));
-        next.map_or(0, |(_, position)| *position)
-    }
-}
-
 impl Framework {
-    pub(in crate::engine) fn members(&self) -> impl Iterator<Item = Member<'_>> {
+    pub(crate) fn members(&self) -> impl Iterator<Item = Member<'_>> {
         (0..self.memberships.list.len()).map(|position| Member { framework: self, position })
     }
 
     /// That of its first role, which stands for it where only one can.
-    pub(in crate::engine) fn first_member(&self) -> Member<'_> {
+    pub(crate) fn first_member(&self) -> Member<'_> {
         Member { framework: self, position: 0 }
     }
 
-    pub(in crate::engine) fn member_in(&self, role: &Role) -> Member<'_> {
+    pub(crate) fn member_in(&self, role: &Role) -> Member<'_> {
         Member { framework: self, position: self.memberships.position_of(role) }
     }
 
-    pub(in crate::engine) fn member_for(&self, offer: &Offer) -> Member<'_> {
+    pub(crate) fn member_for(&self, offer: &Offer) -> Member<'_> {
         offer.role.as_ref().map_or(self.first_member(), |role| self.member_in(role))
     }
 
@@ -113,74 +63,74 @@ impl Framework {
 }
 
 impl<'a> Member<'a> {
-    pub(in crate::engine) fn id(self) -> MemberId {
+    pub(crate) fn id(self) -> MemberId {
         MemberId { key: self.key, position: self.position }
     }
 
-    pub(in crate::engine) fn framework(self) -> &'a Framework {
+    pub(crate) fn framework(self) -> &'a Framework {
         self.framework
     }
 
     /// Its leaf in the tree of groups.
-    pub(in crate::engine) fn node(self) -> NodeKey {
+    pub(crate) fn node(self) -> NodeKey {
         self.membership().node
     }
 
     /// The root if it is in no group.
-    pub(in crate::engine) fn group(self) -> &'a GroupPath {
+    pub(crate) fn group(self) -> &'a GroupPath {
         &self.membership().group
     }
 
-    pub(in crate::engine) fn over_budget(self) -> Option<WhenSpent> {
+    pub(crate) fn over_budget(self) -> Option<WhenSpent> {
         self.membership().over_budget
     }
 
-    pub(in crate::engine) fn roles(self) -> &'a [Role] {
+    pub(crate) fn roles(self) -> &'a [Role] {
         &self.membership().roles
     }
 
-    pub(in crate::engine) fn answers_for(self, role: &Role) -> bool {
+    pub(crate) fn answers_for(self, role: &Role) -> bool {
         self.memberships.position_of(role) == self.position
     }
 
     /// Those of its roles that the framework has not suppressed.
-    pub(in crate::engine) fn open_roles(self) -> impl Iterator<Item = &'a Role> {
-        self.roles().iter().filter(move |role| !self.calls.suppressed.contains(role))
+    pub(crate) fn open_roles(self) -> impl Iterator<Item = &'a Role> {
+        self.roles().iter().filter(move |role| !self.calls.suppressed().contains(role))
     }
 
     /// Whether the gate has suppressed one of its roles.
-    pub(in crate::engine) fn is_kept_out(self) -> bool {
-        self.roles().iter().any(|role| self.calls.gate_suppressed.contains(role))
+    pub(crate) fn is_kept_out(self) -> bool {
+        self.roles().iter().any(|role| self.calls.is_suppressed_by_gate(role))
     }
 
-    pub(in crate::engine) fn is_eligible(self) -> bool {
+    pub(crate) fn is_eligible(self) -> bool {
         let is_open = self.open_roles().next().is_some() && self.over_budget() != Some(WhenSpent::Stop);
         self.framework.is_eligible() && is_open
     }
 
     /// Whether room is poured on it, and kept from others for its sake.
-    pub(in crate::engine) fn is_claiming(self) -> bool {
+    pub(crate) fn is_claiming(self) -> bool {
         self.is_eligible() && self.framework.is_claiming()
     }
 
     /// Whether it may well take more if it gets the chance.
-    pub(in crate::engine) fn wants_more(self) -> bool {
+    pub(crate) fn wants_more(self) -> bool {
         self.framework.wants_more() && self.open_roles().next().is_some() && self.over_budget().is_none()
     }
 
-    pub(in crate::engine) fn usage(self) -> Quantities {
+    pub(crate) fn usage(self) -> Quantities {
         self.own_part(self.framework.ledger.by_role().iter())
     }
 
     /// Its usage, and what its launches in hand will add.
-    pub(in crate::engine) fn held(self) -> Quantities {
+    pub(crate) fn held(self) -> Quantities {
         let promised =
             self.framework.trials.launches().iter().map(|launch| (&launch.trial.role, &launch.need.amounts));
         self.usage() + &self.own_part(promised)
     }
 
     /// What it is likely to launch on the offers that it has been shown.
-    pub(in crate::engine) fn expected(self) -> Quantities {
+    pub(crate) fn expected(self) -> Quantities {
         self.own_part(self.framework.offers.expected_by_role())
     }
 
@@ -195,7 +145,7 @@ impl<'a> Member<'a> {
             eligible: self.is_eligible().into(),
             with_demand: (self.is_eligible() && has_demand).into(),
             claiming: (self.is_claiming() && self.has_room_in(&self.own_headroom())).into(),
-            admitted: (self.is_admitted && self.position == 0).into(),
+            admitted: (self.standing.is_admitted() && self.position == 0).into(),
             ..Load::default()
         }
     }

@@ -9,12 +9,12 @@ use crate::model::{Name, Quantities, Scalar};
 use crate::policy::{Budget, GroupPath, GroupSettings, WhenSpent};
 
 slotmap::new_key_type! {
-    pub(in crate::engine) struct NodeKey;
+    pub(crate) struct NodeKey;
 }
 
 /// What a framework adds to every node above it.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(in crate::engine) struct Load {
+pub(crate) struct Load {
     pub used: Quantities,
     /// What it could add to `used` by accepting all that it was shown.
     pub shown: Quantities,
@@ -30,7 +30,7 @@ pub(in crate::engine) struct Load {
 
 impl Load {
     /// What it would use if all that is shown were accepted.
-    pub(in crate::engine) fn drawn(&self) -> Quantities {
+    pub(crate) fn drawn(&self) -> Quantities {
         self.used.clone() + &self.shown
     }
 
@@ -61,7 +61,7 @@ pub(super) struct KeptFree {
 }
 
 #[derive(Default)]
-pub(in crate::engine) struct Node {
+pub(crate) struct Node {
     /// `None` for a group or a user.
     pub framework: Option<FrameworkKey>,
     /// Set for a user that has limits.
@@ -99,31 +99,31 @@ pub(in crate::engine) struct Node {
 }
 
 impl Node {
-    pub(in crate::engine) fn is_group(&self) -> bool {
+    pub(crate) fn is_group(&self) -> bool {
         self.framework.is_none()
     }
 
     /// Whether it only has limits, and is never ranked.
-    pub(in crate::engine) fn is_beside_tree(&self) -> bool {
+    pub(crate) fn is_beside_tree(&self) -> bool {
         self.path.len() == 1 && (self.user.is_some() || self.framework.is_some())
     }
 
     /// Such as `group "a/b"`, for what is not a framework.
-    pub(in crate::engine) fn title(&self) -> String {
+    pub(crate) fn title(&self) -> String {
         self.user
             .as_ref()
             .map_or_else(|| format!("group \"{}\"", self.group), |user| format!("user {user:?}"))
     }
 
-    pub(in crate::engine) fn past_factor(&self) -> f64 {
+    pub(crate) fn past_factor(&self) -> f64 {
         if self.stated_weight > 0.0 { self.weight / self.stated_weight } else { 1.0 }
     }
 
-    pub(in crate::engine) fn is_overfull(&self) -> bool {
+    pub(crate) fn is_overfull(&self) -> bool {
         self.max_frameworks.is_some_and(|most| self.load.admitted > most)
     }
 
-    pub(in crate::engine) fn headroom(&self) -> Quantities {
+    pub(crate) fn headroom(&self) -> Quantities {
         self.headroom.clone()
     }
 
@@ -138,7 +138,7 @@ impl Node {
     }
 
     /// The headroom less what is earmarked for frameworks other than the one with `own` load.
-    pub(in crate::engine) fn headroom_for(&self, own: &Load) -> Quantities {
+    pub(crate) fn headroom_for(&self, own: &Load) -> Quantities {
         if self.load.earmarked.is_zero() {
             self.headroom()
         } else {
@@ -148,7 +148,7 @@ impl Node {
 }
 
 /// Whether no task can start within a bound.
-pub(in crate::engine) fn is_exhausted(bound: &Quantities) -> bool {
+pub(crate) fn is_exhausted(bound: &Quantities) -> bool {
     lacks_more_than_memory(bound) || bound.bound(&Name::Mem).is_some_and(|left| left < Scalar::ONE)
 }
 
@@ -160,7 +160,7 @@ pub(super) fn lacks_more_than_memory(bound: &Quantities) -> bool {
 
 /// Observed and bypassing frameworks have a tree of their own, which only says what would happen.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::engine) enum Side {
+pub(crate) enum Side {
     #[default]
     Managed,
     Unmanaged,

@@ -8,14 +8,14 @@ use crate::model::Quantities;
 
 /// The most of each resource that has been noted lately.
 #[derive(Clone, Default)]
-pub(in crate::engine) struct RecentPeak {
+pub(crate) struct RecentPeak {
     pub amounts: Quantities,
     /// When it was last reached.
     pub at: Option<Instant>,
 }
 
 impl RecentPeak {
-    pub(super) fn note(&mut self, amounts: &Quantities, now: Instant) {
+    pub(crate) fn note(&mut self, amounts: &Quantities, now: Instant) {
         if !self.is_fresh(now) || amounts.contains(&self.amounts) {
             *self = Self { amounts: amounts.clone(), at: Some(now) };
         } else {
@@ -23,13 +23,13 @@ impl RecentPeak {
         }
     }
 
-    pub(in crate::engine) fn is_fresh(&self, now: Instant) -> bool {
+    pub(crate) fn is_fresh(&self, now: Instant) -> bool {
         self.at.is_some_and(|at| now < at + REFILL)
     }
 }
 
 /// Adds `item`, and forgets the oldest if there are too many.
-pub(super) fn push_recent<T>(recent: &mut VecDeque<T>, item: T) {
+pub(crate) fn push_recent<T>(recent: &mut VecDeque<T>, item: T) {
     if recent.len() == MOST_REMEMBERED {
         recent.pop_front();
     }

@@ -6,19 +6,20 @@ use super::State;
 use super::edit::Edit;
 use super::framework::{Framework, Rule};
 use super::groups::GroupTree;
-use super::member::{Membership, Memberships};
+use super::memberships::{Membership, Memberships};
 use super::node::{Node, Side};
 use crate::model::Mode;
 use crate::policy::units::NEVER;
 
 impl Edit<'_> {
-    pub(in crate::engine) fn apply_rule(&mut self) {
+    pub(crate) fn apply_rule(&mut self) {
         let was_enforced = self.framework().is_enforced();
         self.framework_mut().rule = self.current_rule();
         let old = self.join_groups(was_enforced);
 
-        let State { frameworks, groups, policy, now, .. } = &mut *self.state;
-        let framework = &mut frameworks[self.key];
+        let key = self.key();
+        let State { frameworks, groups, policy, now, .. } = &mut **self;
+        let framework = &mut frameworks[key];
         let has_moved =
             !old.iter().map(|old| &old.group).eq(framework.members().map(|member| member.group()));
         let is_limited = framework.members().any(|member| groups.is_limited(member.node()));
@@ -26,18 +27,18 @@ impl Edit<'_> {
             is_limited || framework.info.principal.is_none() && policy.reads_principals();
 
         let is_reviewed = policy.may_preempt() && may_be_due(groups, framework);
-        let trials = &mut framework.trials;
-        trials.search.next_review = is_reviewed.then(|| trials.search.next_review.unwrap_or(*now));
-        if !is_reviewed || has_moved {
-            (trials.entitlements, trials.due) = Default::default();
-        }
+        framework.trials.note_rule(is_reviewed, has_moved, *now);
 
         // Whoever already runs something is admitted, and the rest queue up if they have moved.
         let is_open =
             groups.ceilings(framework.first_member().node()).all(|node| node.max_frameworks.is_none());
         let stays = !has_moved && was_enforced == framework.is_enforced();
-        framework.is_admitted = !framework.ledger.usage().is_zero()
-            || framework.session().is_some() && (is_open || stays && framework.is_admitted);
+        let has_place = is_open || stays && framework.standing.is_admitted();
+        if !framework.ledger.usage().is_zero() || framework.session().is_some() && has_place {
+            framework.standing.admit();
+        } else {
+            framework.standing.give_up_place();
+        }
         for (node, load) in framework.loads() {
             groups.set_load(node, load);
         }
@@ -48,21 +49,22 @@ impl Edit<'_> {
     fn current_rule(&self) -> Rule {
         let framework = self.framework();
         let mut rule = Rule::new(self.policy(), &framework.info, self.groups().total());
-        let own_mode = if framework.paused_until.is_some() { Mode::Enforce } else { rule.settings.mode };
+        let own_mode = if framework.standing.is_paused() { Mode::Enforce } else { rule.settings.mode };
         rule.settings.mode = self.mode_switch().unwrap_or(own_mode);
         rule
     }
 
     /// Returns the memberships that it had, whose leaves are still in the tree.
     fn join_groups(&mut self, was_enforced: bool) -> Memberships {
-        let State { frameworks, groups, policy, history, .. } = &mut *self.state;
-        let framework = &mut frameworks[self.key];
+        let key = self.key();
+        let State { frameworks, groups, policy, past_use, .. } = &mut **self;
+        let framework = &mut frameworks[key];
         let Rule { settings, limits, .. } = &framework.rule;
         let side = if framework.is_enforced() { Side::Managed } else { Side::Unmanaged };
         let roles_by_group = settings.groups_of(&framework.info);
         let parents =
             Vec::from_iter(roles_by_group.keys().map(|group| groups.ensure_group(side, group, policy)));
-        let leaves = groups.attach(self.key, &parents, limits, settings.weight);
+        let leaves = groups.attach(key, &parents, limits, settings.weight);
         let keeps_past = was_enforced == framework.is_enforced() && policy.sharing.half_life.is_some();
 
         let mut earlier = framework.memberships.iter();
@@ -73,7 +75,7 @@ impl Edit<'_> {
             if let Some(old) = earlier.next().filter(|old| keeps_past && old.group == group) {
                 groups.set_past_factor(node, groups.node(old.node).past_factor());
             }
-            let over_budget = groups.review_budgets(node, history);
+            let over_budget = groups.review_budgets(node, past_use);
             list.push(Membership { group, roles: roles.into(), node, over_budget });
         }
         drop(earlier);

@@ -4,11 +4,13 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 use crate::engine::ids::FrameworkKey;
-use crate::engine::tuning::MOST_FORECAST_ENDS;
 use crate::model::{AgentId, Role, Supply};
 
+/// How many ended tasks the forecast of the next ends goes by.
+const MOST_FORECAST_ENDS: usize = 4096;
+
 #[derive(Clone)]
-pub(in crate::engine) struct End {
+pub(crate) struct End {
     pub at: Instant,
     pub owner: FrameworkKey,
     pub role: Role,
@@ -17,7 +19,7 @@ pub(in crate::engine) struct End {
 }
 
 #[derive(Default)]
-pub(in crate::engine) struct Turnover(VecDeque<End>);
+pub(crate) struct Turnover(VecDeque<End>);
 
 impl Turnover {
     pub(super) fn note(&mut self, end: End) {
@@ -28,7 +30,7 @@ impl Turnover {
     }
 
     /// The latest first.
-    pub(in crate::engine) fn latest(&self) -> impl Iterator<Item = &End> {
+    pub(crate) fn latest(&self) -> impl Iterator<Item = &End> {
         self.0.iter().rev()
     }
 }

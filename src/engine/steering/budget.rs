@@ -1,11 +1,22 @@
 //! How much work the gate may make the master do, counted in what one offer costs it.
+//!
+//! docs/performance.md has the measurements behind these costs.
 
 use std::time::{Duration, Instant};
 
-use crate::engine::state::State;
-use crate::engine::tuning::{AGENTS_PER_OFFER_COST, ANSWER_COST, SAVED_RUNS, SAVINGS, TASK_COST, Tuning};
+use crate::engine::state::{List, State};
+use crate::engine::tuning::Tuning;
 
-pub(super) struct Budget {
+/// An allocation run with nothing to offer costs one, and one more for so many agents.
+const AGENTS_PER_OFFER_COST: f64 = 40.0;
+/// What it costs on top that a framework answers in a call of its own.
+const ANSWER_COST: f64 = 0.5;
+const TASK_COST: f64 = 7.0;
+/// How much of the allowance can be saved up, if that is more than these many runs.
+const SAVINGS: Duration = Duration::from_secs(3);
+const SAVED_RUNS: f64 = 4.0;
+
+pub(super) struct ReviveBudget {
     /// What has been spent and not yet earned back.
     debt: f64,
     credited_at: Instant,
@@ -28,7 +39,7 @@ pub(super) struct Price {
 impl Price {
     fn of(state: &State) -> Self {
         let agents = state.agents();
-        let answers = agents.offerable().min(state.indexes().eligible.len());
+        let answers = agents.offerable().min(state.count(List::Eligible));
         Self {
             overhead: 1.0 + agents.size() as f64 / AGENTS_PER_OFFER_COST,
             offers: agents.offerable() as f64 + answers as f64 * ANSWER_COST,
@@ -40,7 +51,7 @@ impl Price {
     }
 }
 
-impl Budget {
+impl ReviveBudget {
     pub(super) fn new(now: Instant) -> Self {
         Self {
             debt: 0.0,

@@ -3,14 +3,23 @@
 use std::time::{Duration, Instant};
 
 use super::Steering;
+use super::attendance::Service;
 use super::runs::Runs;
+use crate::engine::calls::pending::KeptOut;
+use crate::engine::demand::Wants;
 use crate::engine::ids::FrameworkKey;
-use crate::engine::reason::Reason;
-use crate::engine::share;
-use crate::engine::shares::{Grant, Plan};
-use crate::engine::state::{Edit, Event, Framework, KeptOut, Meant, Member, MemberId, Outcome, State, Wants};
-use crate::engine::tuning::{BAR, LONG_WAIT, RUN_GAP, SLOW_MASTER};
+use crate::engine::shares::{Grant, Plan, measure};
+use crate::engine::state::{Edit, Framework, List, Meant, Member, MemberId, State};
+use crate::engine::tuning::RUN_GAP;
 use crate::model::{AgentId, Role};
+use crate::util::backoff::TimeRange;
+
+/// After this long even frameworks that are about to launch make way for a look.
+const LONG_WAIT: Duration = Duration::from_secs(10);
+/// How long a framework loses its claim on an agent that the master will not offer it.
+const BAR: TimeRange = TimeRange::new(Duration::from_secs(1), Duration::from_secs(120));
+/// From this time between a REVIVE and its offers, nobody is suppressed.
+const SLOW_MASTER: Duration = Duration::from_secs(3);
 
 /// Who waits for room that is meant for them.
 #[derive(Default)]
@@ -34,10 +43,10 @@ pub(super) fn follow(state: &mut State, plan: &Plan, runs: &Runs) -> Vec<Framewo
     let mut passed_over = Vec::new();
     let mut pressure = Pressure::default();
     let mut others = Vec::new();
-    for key in Vec::from_iter(state.indexes().eligible.iter().copied()) {
+    for key in state.listed_keys(List::Eligible) {
         let is_granted = |member: &Member<'_>| plan.grants.contains_key(&member.id());
         let is_waiting = state[key].members().any(|member| is_granted(&member) && !member.is_kept_out());
-        let outcome = state.attendance_mut(key).end_round(is_waiting, now);
+        let outcome = state.edit(key).attendance_mut().end_round(is_waiting, now);
         let framework = &state[key];
         if framework.attendance.waiting_since().is_some_and(|since| is_passed_over(state, since, runs)) {
             pressure.note_passed_over(state, framework);
@@ -65,30 +74,18 @@ pub(super) fn follow(state: &mut State, plan: &Plan, runs: &Runs) -> Vec<Framewo
 }
 
 /// The master keeps offering what was freed for `key` to others, so those that it prefers stop listening.
-pub(in crate::engine) fn clear_the_way(state: &mut State, steering: &Steering, key: FrameworkKey) {
+pub(crate) fn clear_the_way(state: &mut State, steering: &Steering, key: FrameworkKey) {
     let own = masters_share(state, &state[key]);
-    let eligible = state.indexes().eligible.iter().copied();
-    for other in Vec::from_iter(eligible.filter(|other| masters_share(state, &state[*other]) <= own)) {
+    let preferred = state.listed(List::Eligible).filter(|other| masters_share(state, other) <= own);
+    for other in Vec::from_iter(preferred.map(|other| other.key)) {
         suppress_all_roles(&mut state.edit(other), KeptOut::Yielding, &steering.runs);
-    }
-}
-
-/// The gate may soon have to stop reading the framework's stream, so no more offers are to go into that.
-pub(in crate::engine) fn note_backlog(edit: &mut Edit<'_>, steering: &Steering, is_behind: bool) {
-    let now = edit.now();
-    edit.framework_mut().has_backlog = is_behind;
-    if !is_behind {
-        edit.framework_mut().demand.observe(Event::Released, now);
-    } else if edit.framework().is_enforced() {
-        suppress_all_roles(edit, KeptOut::InTheWay, &steering.runs);
-        edit.decide(Reason::Hoarding, "show it no offers until it has read its events");
     }
 }
 
 /// The framework loses its claim on the agent, for ever longer.
 pub(super) fn bar(state: &mut Edit<'_>, id: &AgentId, role: &Role) {
     let now = state.now();
-    state.framework_mut().declines.entry(id, role, now).bar.extend(BAR, now);
+    state.framework_mut().agent_notes.entry(id, role, now).bar.extend(BAR, now);
 }
 
 /// Room that the master has offered to nobody for two runs is out of reach of the one that it was meant for.
@@ -145,11 +142,11 @@ impl Pressure {
     }
 
     /// For a framework that the plan gives nothing.
-    fn is_against(&self, state: &State, framework: Member<'_>, outcome: Outcome) -> bool {
+    fn is_against(&self, state: &State, framework: Member<'_>, outcome: Service) -> bool {
         // Coming back takes a run or two, which is dear for one that is about to launch.
         let is_churning = framework.is_churning(state.now());
         let passed_over = if is_churning { self.highest_pressing } else { self.highest_passed_over };
-        let has_wasted = outcome == Outcome::Wasted;
+        let has_wasted = outcome == Service::Wasted;
         if framework.demand.wants() != Wants::Surely {
             let is_preferred = passed_over.is_some_and(|highest| masters_share(state, &framework) <= highest);
             let is_in_the_way =
@@ -160,7 +157,7 @@ impl Pressure {
         let has_unequal_rival = self.claimants(state).any(|other| !state.are_equals(other, framework));
         let is_launching =
             framework.demand.waiting_since().is_some_and(|since| state.now() < since + patience(state));
-        outcome != Outcome::NoOffer && has_unequal_rival || has_wasted && self.is_lasting && !is_launching
+        outcome != Service::NoOffer && has_unequal_rival || has_wasted && self.is_lasting && !is_launching
     }
 }
 
@@ -169,10 +166,10 @@ fn patience(state: &State) -> Duration {
 }
 
 fn masters_share(state: &State, framework: &Framework) -> f64 {
-    share::dominant(framework.ledger.usage(), state.groups().total())
+    measure::dominant(framework.ledger.usage(), state.groups().total())
 }
 
-fn suppress_all_roles(edit: &mut Edit<'_>, why: KeptOut, runs: &Runs) {
+pub(super) fn suppress_all_roles(edit: &mut Edit<'_>, why: KeptOut, runs: &Runs) {
     for role in Vec::from_iter(edit.framework().open_roles().cloned()) {
         suppress(edit, &role, why, runs);
     }

@@ -4,17 +4,21 @@
 //! those are all on offer, so a REVIVE then only ends a suppression, and the master's next run does the rest.
 
 use std::collections::BTreeSet;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::budget::Budget;
+use super::budget::ReviveBudget;
 use super::runs::Runs;
+use crate::engine::calls::pending::KeptOut;
+use crate::engine::demand::Wants;
 use crate::engine::ids::FrameworkKey;
 use crate::engine::output::Effect;
 use crate::engine::reason::Reason;
-use crate::engine::share::{self, Fraction};
+use crate::engine::shares::measure::{self, Fraction};
 use crate::engine::shares::{Grant, Plan};
-use crate::engine::state::{KeptOut, Member, MemberId, State, Wants};
-use crate::engine::tuning::LONGEST_GATE_SUPPRESSION;
+use crate::engine::state::{Framework, List, Member, MemberId, State};
+
+/// The gate ends its own SUPPRESS after this long, in case it is wrong about what is free.
+const LONGEST_GATE_SUPPRESSION: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(super) struct Revives {
@@ -34,7 +38,7 @@ impl Revives {
         before: &Self,
     ) -> Self {
         let mut revives = Self::default();
-        let suppressed = state.indexes().gate_suppressed.iter().flat_map(|key| state[*key].members());
+        let suppressed = state.listed(List::KeptOut).flat_map(Framework::members);
         for member in suppressed.filter(|member| member.is_kept_out()) {
             if let Some(reason) = reason_to_unsuppress(state, member, plan, runs) {
                 revives.booked.push((member.id(), reason));
@@ -52,14 +56,14 @@ impl Revives {
         revives
     }
 
-    pub(super) fn due(&self, state: &State, runs: &Runs, budget: &Budget) -> Option<Instant> {
+    pub(super) fn due(&self, state: &State, runs: &Runs, budget: &ReviveBudget) -> Option<Instant> {
         // A master that has made no offer for a whole interval has saved what this run costs.
         let saved = self.booked_since.map(|since| since.max(runs.last_offers()) + runs.longest_gap(state));
         let due = self.paid_at(budget).into_iter().chain(saved).min()?;
         Some(due.max(runs.next_own()))
     }
 
-    pub(super) fn send_if_due(&mut self, state: &mut State, runs: &mut Runs, budget: &mut Budget) {
+    pub(super) fn send_if_due(&mut self, state: &mut State, runs: &mut Runs, budget: &mut ReviveBudget) {
         let now = state.now();
         if self.due(state, runs, budget).is_none_or(|due| now < due) {
             return;
@@ -77,7 +81,7 @@ impl Revives {
     }
 
     /// One of the master's runs has just begun.
-    pub(super) fn send_along(&mut self, state: &mut State, runs: &mut Runs, budget: &mut Budget) {
+    pub(super) fn send_along(&mut self, state: &mut State, runs: &mut Runs, budget: &mut ReviveBudget) {
         self.starter = None;
         if !self.booked.is_empty() && runs.next_own() <= state.now() {
             self.send(state, budget, 0.0);
@@ -85,7 +89,7 @@ impl Revives {
         }
     }
 
-    fn paid_at(&self, budget: &Budget) -> Option<Instant> {
+    fn paid_at(&self, budget: &ReviveBudget) -> Option<Instant> {
         self.starter?;
         Some(budget.affords_at(budget.price().total()))
     }
@@ -121,7 +125,7 @@ impl Revives {
         }
     }
 
-    fn send(&mut self, state: &mut State, budget: &mut Budget, offers: f64) {
+    fn send(&mut self, state: &mut State, budget: &mut ReviveBudget, offers: f64) {
         let now = state.now();
         let mut booked = std::mem::take(self).booked;
         booked.sort_by_key(|(id, _)| *id);
@@ -134,8 +138,7 @@ impl Revives {
                 continue;
             }
             let mut edit = state.edit(id.key);
-            edit.framework_mut().calls.revive(roles);
-            edit.framework_mut().calls.revived_at = Some(now);
+            edit.framework_mut().calls.revive_in_round(roles, now);
             edit.decide(*reason, "revive");
         }
         // Each has had a SUPPRESS too, as a rule, and will answer in a call of its own.
@@ -151,12 +154,12 @@ fn least_harmed<'a>(state: &'a State, takers: Vec<Member<'a>>) -> Option<Member<
     if takers.is_empty() {
         return None;
     }
-    let all = state.indexes().eligible.iter().flat_map(|key| state[*key].members());
+    let all = state.listed(List::Eligible).flat_map(Framework::members);
     let listening = all.filter(|member| member.is_claiming() && !member.is_kept_out());
-    let harmless =
-        listening.filter(|member| !member.demand.is_choosy() && member.has_room_in(&state.headroom(*member)));
+    let harmless = listening
+        .filter(|member| !member.demand.has_own_placement() && member.has_room_in(&state.headroom(*member)));
     takers.into_iter().chain(harmless).max_by_key(|member| {
-        let share = share::dominant(member.ledger.usage(), state.groups().total());
+        let share = measure::dominant(member.ledger.usage(), state.groups().total());
         (member.is_kept_out(), Fraction::from(share))
     })
 }

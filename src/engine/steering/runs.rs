@@ -4,7 +4,11 @@ use std::time::{Duration, Instant};
 
 use crate::engine::ids::FrameworkKey;
 use crate::engine::state::State;
-use crate::engine::tuning::{RUN_GAP, RUN_SPACING, UNANSWERED_PAUSE};
+use crate::engine::tuning::{RUN_GAP, RUN_SPACING};
+use crate::util::backoff::{Backoff, TimeRange};
+
+/// The pause between runs that bring no offer.
+const UNANSWERED_PAUSE: TimeRange = TimeRange::new(Duration::from_millis(250), Duration::from_secs(4));
 
 pub(super) struct Runs {
     /// When the offers of the latest run began to arrive, and when the last came.
@@ -59,7 +63,7 @@ impl Runs {
     /// The earliest time for a run of the gate's, so that those take up only a part of the allocator's time.
     pub(super) fn next_own(&self) -> Instant {
         let repeats = self.unanswered.and_then(|(_, count)| count.checked_sub(2));
-        let pause = repeats.map_or(Duration::ZERO, |count| UNANSWERED_PAUSE.doubled(count));
+        let pause = repeats.map_or(Duration::ZERO, |count| Backoff::after(count).pause(UNANSWERED_PAUSE));
         self.last_own + self.latency * RUN_SPACING + pause
     }
 
@@ -84,7 +88,7 @@ impl Runs {
         self.pace = (self.pace * 3 + gap.min(interval + self.latency)) / 4;
         match own {
             // A run that has nothing for those who were revived is probably not theirs.
-            Some(since) if Some(since) <= state[key].calls.revived_at => self.note_latency(now - since),
+            Some(since) if Some(since) <= state[key].calls.revived_at() => self.note_latency(now - since),
             // Runs that follow each other closely show that a slow master has recovered.
             _ if gap >= interval && gap - interval < self.latency / 2 => self.note_latency(gap - interval),
             _ => {}

@@ -4,13 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Steering;
+use super::attendance::Service;
 use super::listeners::{bar, suppress};
+use crate::engine::calls::pending::KeptOut;
 use crate::engine::reason::Reason;
-use crate::engine::state::{Edit, KeptOut, Outcome};
+use crate::engine::state::Edit;
 use crate::model::Offer;
 
 /// Declines it with `filter`, unless the framework's own covers it.
-pub(in crate::engine) fn send_back(
+pub(crate) fn send_back(
     edit: &mut Edit<'_>,
     steering: &Steering,
     offer: Arc<Offer>,
@@ -29,7 +31,7 @@ pub(in crate::engine) fn send_back(
         suppress(edit, &role, why, &steering.runs);
     }
     if offer.resources.total().can_run_a_task() {
-        edit.framework_mut().attendance.note(Outcome::Wasted);
+        edit.framework_mut().attendance.note(Service::Wasted);
     }
     decline(edit, offer, reason, filter);
 }
@@ -45,7 +47,7 @@ fn was_meant_in_vain(edit: &Edit<'_>, offer: &Offer, reason: Reason) -> bool {
 /// Whether the gate has revived a framework that has launched nothing since, and has no headroom either.
 fn was_revived_in_vain(edit: &Edit<'_>, offer: &Offer) -> bool {
     let framework = edit.framework().member_for(offer);
-    framework.calls.revived_at.is_some_and(|at| !framework.demand.has_launched_since(at))
+    framework.calls.revived_at().is_some_and(|at| !framework.demand.has_launched_since(at))
         && !framework.has_room_in(&edit.groups().lasting_headroom(framework.node()))
 }
 
@@ -79,9 +81,9 @@ fn at_limit(edit: &Edit<'_>, steering: &Steering, offer: &Offer) -> Option<KeptO
 fn decline(edit: &mut Edit<'_>, offer: Arc<Offer>, reason: Reason, filter: Duration) {
     let now = edit.now();
     let framework = edit.framework_mut();
-    let own = framework.declines.get(&offer.agent, &framework.role_of(&offer));
-    match own.filter(|own| reason == Reason::Filtered && own.amounts.contains(offer.resources.total())) {
-        Some(own) => framework.calls.decline(offer, own.refused_until.saturating_duration_since(now)),
+    let own = framework.agent_notes.get(&offer.agent, &framework.role_of(&offer)).map(|note| &note.answer);
+    match own.filter(|own| reason == Reason::Filtered && own.amounts().contains(offer.resources.total())) {
+        Some(own) => framework.calls.decline(offer, own.refused_until().saturating_duration_since(now)),
         None => {
             framework.calls.note_gate_filter(now + filter);
             framework.calls.decline(offer, filter);

@@ -3,21 +3,24 @@
 use std::cmp::Ordering;
 
 use crate::engine::accounting::unseen;
+use crate::engine::demand::{Event, Size};
 use crate::engine::ids::{FrameworkKey, Tick};
 use crate::engine::output::{Effect, Wanted};
 use crate::engine::reason::Reason;
-use crate::engine::state::{Edit, Event, Presence, Size, State};
+use crate::engine::state::{Edit, State};
 use crate::engine::steering::Steering;
-use crate::engine::tuning::{LONGEST_ABSENCE, SUBSCRIBE_LAG};
+use crate::engine::tuning::LONGEST_ABSENCE;
 use crate::engine::{lifecycle, offers};
 use crate::model::{Departure, FrameworkState, Name, Resource, Snapshot};
 
 /// Takes the framework's entry out of the snapshot, and returns how many tasks that had.
 pub(super) fn merge(state: &mut State, key: FrameworkKey, snapshot: &mut Snapshot, asked: Tick) -> usize {
     let Some(framework) = state.get(key) else { return 0 };
-    let (has_session, is_outdated) = (framework.session().is_some(), asked <= framework.sync.changed);
-    let (now, max_refuse) = (state.now(), framework.rule.settings.max_refuse);
-    state.declines_mut(key).prune(now, max_refuse);
+    let has_session = framework.session().is_some();
+    let is_outdated = asked <= framework.sync.changed;
+    let now = state.now();
+    let max_refuse = framework.rule.settings.max_refuse;
+    state.edit(key).agent_notes_mut().prune(now, max_refuse);
     let framework = &state[key];
     let Some(listed) = snapshot.frameworks.remove(&framework.id) else {
         if is_outdated {
@@ -47,17 +50,20 @@ pub(super) fn deal_with_excess(state: &mut State, steering: &Steering, key: Fram
     state.edit(key).framework_mut().ledger.forget_snapshot();
     offers::reclaim_excess(state, key, Reason::OverLimit);
     report_excess(state, key);
-    if !state[key].offers.held_back.is_empty() {
+    if !state[key].offers.held_back().is_empty() {
         offers::dispatch(&mut state.edit(key), steering);
     }
 }
 
 fn merge_listed(edit: &mut Edit<'_>, mut listed: FrameworkState, snapshot: &Snapshot, asked: Tick) {
-    let (now, knows_all_agents) = (edit.now(), edit.knows_all_agents() || snapshot.recovering.is_empty());
-    let (is_connected, is_partial) = (listed.connected, !snapshot.is_survey && listed.is_partial());
+    let now = edit.now();
+    let knows_all_agents = edit.knows_all_agents() || snapshot.recovering.is_empty();
+    let is_connected = listed.connected;
+    let is_partial = !snapshot.is_survey && listed.is_partial();
     let is_confirmed =
         if snapshot.is_survey { check_total(edit, &listed, snapshot, asked) } else { !is_partial };
-    let (info, runs) = (std::mem::take(&mut listed.info), std::mem::take(&mut listed.runs));
+    let info = std::mem::take(&mut listed.info);
+    let runs = std::mem::take(&mut listed.runs);
     let stale = edit.framework().ledger.usage().clone();
     let (framework, _, last_tick) = edit.split();
     framework.sync.unlisted_since = None;
@@ -76,28 +82,25 @@ fn merge_listed(edit: &mut Edit<'_>, mut listed: FrameworkState, snapshot: &Snap
         return;
     }
 
-    let before = (framework.info.clone(), framework.presence);
+    let before = (framework.info.clone(), framework.standing.presence());
     framework.sync.is_usage_known |= framework.sync.is_new || is_confirmed && knows_all_agents;
     if framework.session().is_some() {
         framework.info.principal = info.principal;
     } else {
         framework.info = info;
-        framework.is_admitted &= !framework.ledger.usage().is_zero();
-        framework.presence = match framework.presence {
-            _ if !is_connected => Presence::Away,
-            Presence::Elsewhere(since) if !framework.sync.was_served && since + SUBSCRIBE_LAG <= now => {
-                Presence::Bypassing
-            }
-            Presence::Away => Presence::Elsewhere(now),
-            unchanged => unchanged,
-        };
+        framework.give_up_unused_place();
+        if is_connected {
+            framework.standing.note_connected_elsewhere(framework.sync.was_served, now);
+        } else {
+            framework.standing.disconnect();
+        }
     }
-    if before != (framework.info.clone(), framework.presence) {
+    if before != (framework.info.clone(), framework.standing.presence()) {
         lifecycle::apply_rule(edit);
     }
     if is_partial {
         // Its stream is all that there is to go by.
-        edit.framework_mut().meter.unseen = None;
+        edit.framework_mut().meter.forget_unseen();
     } else if snapshot.is_complete() {
         unseen::settle(edit, &runs, &stale);
     } else if snapshot.recovering.is_empty() {
@@ -132,20 +135,21 @@ fn check_total(edit: &mut Edit<'_>, listed: &FrameworkState, snapshot: &Snapshot
 /// A new leader does not know a framework that has no tasks. It may be back for its reservations, or
 /// still have a pause to serve or a failed launch to hear of.
 fn merge_unlisted(state: &mut State, key: FrameworkKey) {
-    let (now, framework) = (state.now(), &state[key]);
+    let now = state.now();
+    let framework = &state[key];
     let since = framework.sync.unlisted_since.unwrap_or(now);
     let is_worth_keeping = framework.ledger.has_reservations()
-        || framework.paused_until.is_some()
-        || !framework.trials.unreported.is_empty();
+        || framework.standing.is_paused()
+        || framework.trials.has_unreported();
     if !is_worth_keeping || since + LONGEST_ABSENCE <= now {
-        let has_left = framework.experience.subscribed.is_some();
+        let has_left = framework.experience.has_subscribed();
         return lifecycle::remove(state, key, if has_left { Departure::Left } else { Departure::Unlisted });
     }
     let mut edit = state.edit(key);
     let framework = edit.framework_mut();
     framework.sync.unlisted_since = Some(since);
-    framework.presence = Presence::Away;
-    framework.is_admitted = false;
+    framework.standing.disconnect();
+    framework.standing.give_up_place();
     framework.ledger.release_all(|_, _| true);
 }
 

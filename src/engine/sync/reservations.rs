@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
+use crate::engine::calls::in_flight::InFlightCall;
 use crate::engine::ids::Tick;
-use crate::engine::state::{Framework, Holdings, InFlightCall, State};
+use crate::engine::state::{Framework, Holdings, State};
 use crate::engine::tuning::LONGEST_ABSENCE;
 use crate::model::{AgentId, FrameworkId, Resource, Snapshot};
 

@@ -114,7 +114,7 @@ fn a_long_filter_on_a_trimmed_offer_is_shortened() {
         refuse: Duration::from_secs(120),
         ..OfferResponse::default()
     };
-    let verdict = fixture.tell(SessionInput::Request(Request::Respond(answer))).verdict();
+    let verdict = fixture.request(Request::Respond(answer));
     assert_eq!(
         verdict,
         Verdict::Forward(Rewrite { refuse: Some(Duration::from_secs(3)), ..Rewrite::default() })
@@ -163,8 +163,8 @@ fn an_offer_that_was_never_shown_cannot_be_answered() {
     assert!(fixture.offer(plain(8.0, 8192.0)).is_none());
     let rewrite = fixture.send(&[&"O2".into()], vec![launch(vec![task("a", plain(8.0, 1.0))])]);
     assert_eq!(rewrite.offers, Some(vec!["O2 (not held by this framework)".into()]));
-    assert!(!fixture.tell(SessionInput::Rescind("O2".into())).is_relayed());
-    assert!(fixture.tell(SessionInput::Rescind("O1".into())).is_relayed());
+    assert!(!fixture.ask(|engine, session| engine.rescind(session, &"O2".into())));
+    assert!(fixture.ask(|engine, session| engine.rescind(session, &"O1".into())));
 }
 
 #[test]

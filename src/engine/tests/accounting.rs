@@ -128,10 +128,7 @@ fn a_framework_that_subscribes_again_gets_no_offer_until_its_usage_is_loaded() {
             .iter()
             .any(|effect| matches!(effect, Effect::Show(_, views) if cpus_in(&views[0]) == 1.0))
     );
-    assert_eq!(
-        fixture.handle(Input::Session(old, SessionInput::Request(Request::Teardown))).verdict(),
-        Verdict::Stale
-    );
+    assert_eq!(fixture.ask(|engine, _| engine.request(old, Request::Teardown)), Verdict::Stale);
 }
 
 #[test]
@@ -170,7 +167,7 @@ fn a_framework_that_is_gone_leaves_nothing_behind() {
     fixture.tell(SessionInput::Closed);
     fixture.load(Snapshot { frameworks: [].into(), ..state(vec![], vec![]) });
     let state = &fixture.engine.state;
-    assert!(state.by_id().is_empty() && *state.indexes() == Default::default());
+    assert!(state.by_id().is_empty() && state.next_deadline().is_none());
     assert_eq!(
         state.agents().get(&AGENT.into()).unwrap().idle().total(),
         [("cpus", 100.0), ("mem", 100_000.0)].into()
@@ -184,12 +181,7 @@ fn a_framework_that_is_connected_without_a_session_still_counts_in_its_group() {
     fixture.finish_work();
     fixture.run(one("a", 3.0));
     fixture.tell(SessionInput::Closed);
-    fixture.session = fixture
-        .handle(Input::Subscribed(
-            "mate".into(),
-            Registration { info: info(), ..Registration::default() }.into(),
-        ))
-        .session();
+    fixture.session = fixture.subscribe("mate", info());
     for _ in 0..2 {
         fixture.pass(10.0);
         fixture.load(state(one("a", 3.0), vec![]));

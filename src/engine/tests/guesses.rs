@@ -18,7 +18,7 @@ impl Fixture {
             refuse: Duration::from_secs(300),
             ..OfferResponse::default()
         };
-        self.tell(SessionInput::Request(Request::Respond(answer)));
+        self.request(Request::Respond(answer));
         self.tell(SessionInput::CallCompleted(Outcome::Taken));
         self.calls();
     }
@@ -35,7 +35,7 @@ impl Fixture {
 
     fn inverse_offer(&mut self, id: &str, window: &str) -> bool {
         let offer = InverseOffer { id: id.into(), agent: AGENT.into(), unavailability: window.into() };
-        matches!(self.tell(SessionInput::InverseOffers(vec![offer])), Reply::RelayEach(kept) if kept == [true])
+        self.ask(|engine, session| engine.inverse_offers(session, vec![offer])) == [true]
     }
 }
 
@@ -86,7 +86,7 @@ fn an_update_that_ends_a_suppression_ends_the_filters() {
             suppressed: suppressed.into_iter().collect(),
             ..Registration::default()
         };
-        fixture.tell(SessionInput::Request(Request::Update(registration)));
+        fixture.request(Request::Update(registration));
         fixture.tell(SessionInput::CallCompleted(Outcome::Taken));
         assert_eq!(fixture.offer(plain(4.0, 400.0)).is_some(), is_shown);
         fixture.calls();
@@ -103,13 +103,13 @@ fn an_answered_inverse_offer_is_answered_again_until_its_window_changes_or_the_f
     };
     let ask_and_answer = |fixture: &mut Fixture, id, window| {
         assert!(fixture.inverse_offer(id, window));
-        fixture.tell(SessionInput::Request(Request::AnswerInverse(answer(id, 3600))));
+        fixture.request(Request::AnswerInverse(answer(id, 3600)));
     };
     ask_and_answer(&mut fixture, "I1", "monday");
     fixture.pass(600.0);
     assert!(!fixture.inverse_offer("I2", "monday"));
     assert!(fixture.calls().contains(&GateCall::AnswerInverse(answer("I2", 3000))));
     ask_and_answer(&mut fixture, "I3", "friday");
-    fixture.tell(SessionInput::Request(Request::Revive(vec![])));
+    fixture.request(Request::Revive(vec![]));
     assert!(fixture.inverse_offer("I4", "friday"));
 }

@@ -25,7 +25,8 @@ fn volume(size: f64) -> Vec<Resource> {
 
 /// At its cap of 2 cpus, all of them reserved.
 fn owner(label: &str) -> (Fixture, Vec<Resource>) {
-    let (mut fixture, own) = (Fixture::new("cpus:2"), reserved(label, plain(2.0, 64.0)));
+    let mut fixture = Fixture::new("cpus:2");
+    let own = reserved(label, plain(2.0, 64.0));
     let view = fixture.offer(plain(8.0, 8192.0)).unwrap();
     assert_eq!(fixture.accept(&view, vec![Action::Reserve(own.clone())]).cuts, []);
     (fixture, own)

@@ -10,9 +10,10 @@ use serde::Deserialize;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
+use super::inbox::InboundMessage;
 use super::link::Link;
-use super::{InboundMessage, LibprocessFront, MOST_ACTORS};
-use crate::master::basic_authorization;
+use super::{LibprocessFront, MOST_ACTORS};
+use crate::net::master::basic_authorization;
 use crate::wire::v0;
 
 const DEADLINE: Duration = Duration::from_secs(15);

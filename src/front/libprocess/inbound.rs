@@ -12,9 +12,9 @@ use tokio::sync::{Semaphore, mpsc};
 
 use super::inbox::InboundMessage;
 use super::{Actor, INBOX, LibprocessFront, MOST_ACTORS, MOST_WAITING, auth, register};
-use crate::observe::RegistrationStep;
-use crate::offload;
-use crate::server::Connection;
+use crate::gate::observe::RegistrationStep;
+use crate::net::server::Connection;
+use crate::util::offload;
 use crate::wire::Encoding;
 use crate::wire::call::{self, Kind};
 use crate::wire::libprocess::{BadPid, DriverMessage, Pid};
@@ -84,7 +84,8 @@ impl LibprocessFront {
     }
 
     fn actor_for(self: &Arc<Self>, from: Pid, inbound: &InboundMessage) -> Option<Arc<Actor>> {
-        let (peer, claimed) = (inbound.addrs.host(), from.address);
+        let peer = inbound.addrs.host();
+        let claimed = from.address;
         let may_dial = || {
             claimed.ip() == peer
                 || self.settings().networks.iter().any(|network| network.contains(&claimed.ip()))
@@ -148,7 +149,9 @@ impl LibprocessFront {
         };
         let (inbox, mut messages) = mpsc::channel(INBOX);
         let actor = vacant.insert(Actor::new(inbox, addrs.host())).clone();
-        let (front, is_call, addrs) = (self.clone(), kind == CALL, *addrs);
+        let front = self.clone();
+        let is_call = kind == CALL;
+        let addrs = *addrs;
         self.spawn(from.clone(), async move {
             let link = match front.dial(&from, addrs, is_call).await {
                 Ok(link) => link,

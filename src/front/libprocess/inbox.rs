@@ -5,7 +5,7 @@ use std::time::Instant;
 use bytes::Bytes;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use crate::server::ConnectionAddrs;
+use crate::net::server::ConnectionAddrs;
 use crate::wire::libprocess::DriverMessage;
 use crate::wire::v0::CALL;
 

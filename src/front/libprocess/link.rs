@@ -7,7 +7,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
-use crate::server::tune;
+use crate::net::server::tune;
 use crate::wire::libprocess::{DriverMessage, Pid, STATUS_LENGTH, is_delivered};
 use crate::wire::v0;
 

@@ -9,14 +9,17 @@ use tokio::sync::{OwnedMutexGuard, mpsc};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
+use super::LibprocessFront;
+use super::inbox::InboundMessage;
 use super::link::{Link, is_gone};
-use super::resubscribe::{FAILED_OVER, RETRY_PAUSE, Resubscriber};
+use super::resubscribe::{FAILED_OVER, Resubscriber};
 use super::session::Session;
 use super::session_state::SessionState;
-use super::upstream::{SubscribeError, Subscription, Upstream};
-use super::{InboundMessage, LibprocessFront, Uplink};
+use super::subscription::{RETRY_PAUSE, SubscribeError, Subscription};
+use super::uplink::Uplink;
+use super::upstream::Upstream;
 use crate::model::{FrameworkId, Registration};
-use crate::offload;
+use crate::util::offload;
 use crate::wire::Encoding::Protobuf;
 use crate::wire::call::{self, Kind};
 use crate::wire::{self, v0};
@@ -33,7 +36,8 @@ pub(super) async fn start(
     let Some(first) = messages.recv().await else { return };
     let addrs = first.addrs;
     let principal = front.admitted.lock().get(&link.to).map(|(principal, _)| principal.clone());
-    let (body, claimed) = (first.message.body.clone(), principal.clone());
+    let body = first.message.body.clone();
+    let claimed = principal.clone();
     let (subscribe, Registration { info, suppressed, .. }, force) =
         match offload::in_proportion(body.len(), move || admit(&body, claimed.as_deref())).await {
             Ok(admitted) => admitted,
@@ -136,7 +140,8 @@ pub(super) async fn resume(
     state: SessionState,
     messages: mpsc::Receiver<InboundMessage>,
 ) {
-    let (framework, driver) = (&state.framework, &state.pid);
+    let framework = &state.framework;
+    let driver = &state.pid;
     // A crash from here on may lose calls.
     state.save().await;
     let given_up = Instant::now() + front.settings().failover_floor.max(LEAST_SEARCH);

@@ -5,12 +5,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::time::{Instant, sleep_until, timeout};
 
+use super::LibprocessFront;
 use super::session_state::SessionState;
-use super::upstream::{SubscribeError, Subscription, Upstream};
-use super::{LibprocessFront, Uplink};
-use crate::server::ConnectionAddrs;
+use super::subscription::{RETRY_PAUSE, SubscribeError, Subscription};
+use super::uplink::Uplink;
+use super::upstream::Upstream;
+use crate::net::server::ConnectionAddrs;
 
-pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// Only an operator can end a denial, so there is no hurry.
 const DENIED_PAUSE: Duration = Duration::from_secs(2);
 /// A framework that the master keeps listing as connected has another scheduler.

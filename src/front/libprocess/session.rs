@@ -15,11 +15,14 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tracing::{info, warn};
 
+use super::LibprocessFront;
+use super::inbox::InboundMessage;
 use super::link::Link;
 use super::resubscribe::{FAILED_OVER, Resubscriber};
 use super::session_state::SessionState;
-use super::upstream::{SubscribeError, Upstream};
-use super::{InboundMessage, LibprocessFront, Uplink};
+use super::subscription::SubscribeError;
+use super::uplink::Uplink;
+use super::upstream::Upstream;
 use crate::model::{AgentId, GateCall, OfferId, Request, TaskId};
 use crate::wire::call::{self, Kind};
 use crate::wire::v0;
@@ -174,7 +177,8 @@ impl Session {
     async fn subscribe_again(&mut self) -> ControlFlow<Stop, Upstream> {
         self.rescind_all().await;
         let front = self.front.clone();
-        let (mut resubscriber, mut is_dead) = (Resubscriber::new(&front), false);
+        let mut resubscriber = Resubscriber::new(&front);
+        let mut is_dead = false;
         let (mut upstream, subscribed) = loop {
             tokio::select! {
                 biased;

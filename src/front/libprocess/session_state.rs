@@ -10,7 +10,7 @@ use super::owners::FrameworkOwners;
 use crate::model::{
     AgentId, DriverRecord, FrameworkId, OfferId, OfferResponse, Registration, Request, StateRecord, TaskId,
 };
-use crate::store::Store;
+use crate::storage::state::Store;
 use crate::wire::call::{self, Call, Kind};
 use crate::wire::libprocess::Pid;
 use crate::wire::{self, Encoding, v0};

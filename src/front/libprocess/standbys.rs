@@ -3,28 +3,19 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderName};
+use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
 use hyper::{HeaderMap, Request, StatusCode};
 
 use super::LibprocessFront;
+use super::relay_protocol::{CONNECTED, DRIVER, MOVED, MOVED_PATH, SUBSCRIBE_PATH, UNASKED};
 use super::session_state::registration_in;
+use super::subscription::SubscribeError;
 use super::uplink::subscribe_at;
-use super::upstream::SubscribeError;
 use crate::front::v1::{Reply, V1Front, reply};
-use crate::master::Outgoing;
-use crate::offload::in_proportion;
-use crate::server::{Connection, ConnectionAddrs};
+use crate::net::master::Outgoing;
+use crate::net::server::{Connection, ConnectionAddrs};
+use crate::util::offload::in_proportion;
 use crate::wire::libprocess::Pid;
-
-/// Takes a v1 SUBSCRIBE. The calls that follow go to the scheduler API.
-pub(super) const SUBSCRIBE_PATH: &str = "/offergate/drivers/subscribe";
-/// Takes a framework's id, and answers 200 if this gate now serves that driver itself.
-pub(super) const MOVED_PATH: &str = "/offergate/drivers/moved";
-pub(super) const DRIVER: HeaderName = HeaderName::from_static("offergate-driver");
-/// Marks a SUBSCRIBE that the standby makes by itself, after a break.
-pub(super) const UNASKED: HeaderName = HeaderName::from_static("offergate-unasked");
-pub(super) const MOVED: StatusCode = StatusCode::GONE;
-pub(super) const CONNECTED: StatusCode = StatusCode::CONFLICT;
 
 impl LibprocessFront {
     pub(in crate::front) async fn answer_standby(
@@ -69,7 +60,7 @@ impl LibprocessFront {
             Ok(registration) => registration,
             Err(cause) => return reply::text(StatusCode::BAD_REQUEST, &cause.to_string()),
         };
-        v1.gate().first_poll().await;
+        v1.gate().poller().first_poll().await;
         let _turn = match &registration.info.id {
             Some(framework) => Some(self.owners.turn(framework).await),
             None => None,

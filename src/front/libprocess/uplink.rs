@@ -8,12 +8,12 @@ use bytes::Bytes;
 use hyper::HeaderMap;
 
 use super::active_gate::ActiveGate;
-use super::upstream::{SubscribeError, Subscription};
+use super::subscription::{SubscribeError, Subscription};
 use crate::front::v1::{CloseConnection, Origin, Reply, V1Front};
 use crate::gate::Gate;
-use crate::master::Outgoing;
 use crate::model::{AgentId, FrameworkId, Registration, TaskId};
-use crate::server::ConnectionAddrs;
+use crate::net::master::Outgoing;
+use crate::net::server::ConnectionAddrs;
 use crate::wire::Encoding;
 
 #[derive(Clone)]
@@ -34,7 +34,7 @@ impl Uplink {
     /// Completes when the gate knows all that it is going to about who is connected.
     pub(super) async fn first_poll(&self) {
         if let Self::Own(v1) = self {
-            v1.gate().first_poll().await;
+            v1.gate().poller().first_poll().await;
         }
     }
 
@@ -77,7 +77,7 @@ impl Uplink {
         moment: Instant,
     ) -> Arc<BTreeSet<AgentId>> {
         match self {
-            Self::Own(v1) => v1.gate().recovering_agents(moment).await,
+            Self::Own(v1) => v1.gate().poller().recovering_agents(moment).await,
             Self::Relayed(active) => active.recovering_agents(tasks.values(), moment).await.into(),
         }
     }

@@ -1,6 +1,5 @@
 //! A driver's subscription through a v1 front.
 
-use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -9,58 +8,21 @@ use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, StatusCode};
 use tokio::time::timeout;
 
+use super::LibprocessFront;
 use super::active_gate::with_floor;
 use super::session_state::{SessionState, registration_in};
-use super::{LibprocessFront, Uplink};
+use super::subscription::{SubscribeError, Subscription};
+use super::uplink::Uplink;
 use crate::front::v1::{CloseConnection, Reply, STREAM_ID};
+use crate::gate::observe::{Attempt, RegistrationStep};
 use crate::model::{FrameworkId, Registration};
-use crate::observe::{Attempt, RegistrationStep};
-use crate::server::ConnectionAddrs;
+use crate::net::server::ConnectionAddrs;
 use crate::wire::event::{self, Event};
-use crate::wire::libprocess::Pid;
 use crate::wire::{Encoding, recordio, snapshot, v0};
 
 const ENDING: Duration = Duration::from_secs(1);
 /// The active gate sends a heartbeat every few seconds.
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
-
-/// Why there is no subscription.
-#[derive(Debug, thiserror::Error)]
-pub(super) enum SubscribeError {
-    /// It is worth trying again.
-    #[error("{0}")]
-    Passing(String),
-    /// The gate or the master does not take these credentials, or this FrameworkInfo.
-    #[error("{0}")]
-    Denied(String),
-    /// The master's ERROR event or the gate's own, for the driver to abort with.
-    #[error("{0}")]
-    Error(String),
-    #[error("the master still lists it as connected")]
-    Connected,
-    /// Its driver may well be the one that went there, so it must hear no error.
-    #[error("it has subscribed at another gate since")]
-    Moved,
-}
-
-impl SubscribeError {
-    pub(super) fn passing(cause: impl Display) -> Self {
-        Self::Passing(cause.to_string())
-    }
-}
-
-/// What to subscribe with.
-pub(super) struct Subscription<'a> {
-    /// The v1 SUBSCRIBE.
-    pub call: Bytes,
-    pub driver: &'a Pid,
-    pub principal: Option<&'a str>,
-    pub addrs: ConnectionAddrs,
-    /// Whether the gate makes it by itself, after a break.
-    pub is_unasked: bool,
-    /// The least `failover_timeout` that the active gate is told, if that is another.
-    pub floor: Duration,
-}
 
 /// Dropping it tells the active gate that the framework has left.
 pub(super) struct Upstream {
@@ -151,7 +113,9 @@ impl Upstream {
                 }
             };
             self.last_heard = Instant::now();
-            frame?.ok()?.data_ref().inspect(|data| self.decoder.push(data));
+            if let Some(data) = frame?.ok()?.data_ref() {
+                self.decoder.push(data);
+            }
         }
     }
 
@@ -207,7 +171,9 @@ async fn authorization(
     }
     let master = &front.master;
     let leader = master.leader().await;
-    attempt.inspect(|attempt| attempt.reached(RegistrationStep::MasterTried(leader.clone())));
+    if let Some(attempt) = &attempt {
+        attempt.reached(RegistrationStep::MasterTried(leader.clone()));
+    }
     let flags = master.flags(&leader).await.map_err(|error| {
         let cause = format!("cannot tell whether the master has --authenticate_frameworks: {error}");
         if error.is_denial() { SubscribeError::Denied(cause) } else { SubscribeError::Passing(cause) }

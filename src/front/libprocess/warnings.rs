@@ -7,8 +7,8 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use tracing::warn;
 
-use crate::text::{clip, safe};
-use crate::throttle::QUIET;
+use crate::util::text::{clip, safe};
+use crate::util::throttle::QUIET;
 
 /// How many different warnings are logged in a quiet period.
 const MOST_AT_ONCE: usize = 64;
@@ -31,7 +31,9 @@ impl Warnings {
         let mut recent = self.0.lock();
         recent.retain(|_, at| at.elapsed() < QUIET);
         let is_news = recent.len() < MOST_AT_ONCE && !recent.contains_key(&warning);
-        recent.extend(is_news.then(|| (warning, Instant::now())));
+        if is_news {
+            recent.insert(warning, Instant::now());
+        }
         is_news
     }
 }

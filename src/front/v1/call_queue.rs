@@ -12,9 +12,9 @@ use tokio_util::task::TaskTracker;
 
 use super::CloseConnection;
 use super::forward::{CallError, Forwarder, ReadCall};
-use crate::fault::LastFault;
 use crate::gate::SessionChannels;
-use crate::server::KeptConnections;
+use crate::net::server::KeptConnections;
+use crate::util::fault::LastFault;
 
 /// Enough to reconcile 400,000 tasks in one JSON call.
 pub(crate) const LARGEST_CALL: usize = 64 << 20;
@@ -60,7 +60,8 @@ impl CallQueue {
     }
 
     pub(super) async fn submit(&self, call: ReadCall) -> Result<Response<Bytes>, CloseConnection> {
-        let (arrived, _counted) = (Instant::now(), self.calls.token());
+        let arrived = Instant::now();
+        let _counted = self.calls.token();
         let forwarded = async {
             let mut turn = self.forwarder.lock().await;
             let forwarder = turn.as_mut()?;

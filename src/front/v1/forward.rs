@@ -12,12 +12,12 @@ use tokio_util::sync::CancellationToken;
 use super::failover_override::FailoverOverride;
 use super::passthrough::ANSWER_DEADLINE;
 use super::{NO_STREAM, STREAM_ID};
-use crate::engine::{NextCall, Outcome, SessionInput, Verdict};
+use crate::config::MasterAddress;
+use crate::engine::{NextCall, Outcome, Verdict};
 use crate::gate::{Deposed, Gate, SessionHandle};
-use crate::master::{self, Outgoing};
 use crate::model::{Request, Rewrite, Source};
-use crate::offload::in_proportion;
-use crate::policy::MasterAddress;
+use crate::net::master::{self, Outgoing};
+use crate::util::offload::in_proportion;
 use crate::wire::call::{self, Call, Kind};
 use crate::wire::{self, Encoding};
 
@@ -76,7 +76,7 @@ impl Forwarder {
                 NextCall::Held(Source { media_type, body }, changes) => {
                     let encoding =
                         Encoding::from_media_type(media_type.as_bytes()).unwrap_or(Encoding::Protobuf);
-                    Box::pin(self.gate.commit()).await;
+                    Box::pin(self.gate.records().commit()).await;
                     self.own(encoding, rewrite(encoding, body, changes).await?)
                 }
             };
@@ -138,17 +138,19 @@ impl Forwarder {
             }
             Verdict::Hold => {
                 self.has_held_calls = true;
-                Box::pin(self.gate.commit()).await;
+                Box::pin(self.gate.records().commit()).await;
                 return Ok(accepted());
             }
         }
         if makes_reservations {
-            Box::pin(self.gate.commit()).await;
+            Box::pin(self.gate.records().commit()).await;
         }
         let response = self.send(outgoing).await?;
         let outcome = if response.status().is_success() { Outcome::Taken } else { Outcome::Refused };
         self.session.complete_call(outcome);
-        if let Some(failover) = failover.filter(|_| outcome == Outcome::Taken) {
+        if outcome == Outcome::Taken
+            && let Some(failover) = failover
+        {
             Box::pin(self.session.update_lease(failover.lease)).await;
             self.failover = failover;
         }
@@ -163,14 +165,13 @@ impl Forwarder {
         kind: Kind,
     ) -> Result<Response<Bytes>, CallError> {
         let body = outgoing.body.clone();
-        let (count, input) = match kind {
-            Kind::Kill(task) => (1, SessionInput::Kill(task)),
+        let (count, answered) = match kind {
+            Kind::Kill(task) => (1, self.session.kill(&task)),
             _ => match in_proportion(body.len(), move || call::reconciled_tasks(encoding, &body)).await {
-                Ok(tasks) => (tasks.len(), SessionInput::Reconcile(tasks)),
+                Ok(tasks) => (tasks.len(), self.session.reconcile(&tasks)),
                 Err(_) => return self.send_as_is(outgoing).await,
             },
         };
-        let answered = self.session.ask_about_tasks(input);
         if count > 0 && answered.len() == count {
             return Ok(accepted());
         }
@@ -213,7 +214,9 @@ impl Forwarder {
         let offered = outgoing.headers.get(AUTHORIZATION);
         let other_credentials = (offered != self.credentials.as_ref()).then(|| offered.map(detached));
         let response = self.send(outgoing).await?;
-        if let Some(credentials) = other_credentials.filter(|_| response.status() == StatusCode::ACCEPTED) {
+        if response.status() == StatusCode::ACCEPTED
+            && let Some(credentials) = other_credentials
+        {
             self.credentials = credentials;
         }
         Ok(response)

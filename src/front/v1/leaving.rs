@@ -10,9 +10,9 @@ use tracing::warn;
 
 use super::failover_override::FailoverOverride;
 use super::forward::{CallError, Forwarder};
-use crate::master;
-use crate::wire::snapshot::Query;
-use crate::wire::{self, Encoding, call, snapshot};
+use crate::net::master;
+use crate::wire::snapshot::{self, Query};
+use crate::wire::{self, Encoding, call};
 
 const DEADLINE: Duration = Duration::from_secs(20);
 

@@ -7,10 +7,10 @@ use hyper::{HeaderMap, Request, Response, StatusCode};
 
 use super::reply::{self, Reply};
 use super::{CloseConnection, V1Front, passthrough, request};
+use crate::config::OperatorCalls;
 use crate::front::route::Route;
-use crate::offload::in_proportion;
-use crate::policy::OperatorCalls;
-use crate::server::ConnectionAddrs;
+use crate::net::server::ConnectionAddrs;
+use crate::util::offload::in_proportion;
 use crate::wire::Encoding;
 use crate::wire::leader::{GateAddress, StateRewriter};
 use crate::wire::snapshot::{Query, reading_in};

@@ -7,10 +7,10 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::CloseConnection;
 use super::reply::{Reply, relayed, text};
+use crate::config::MasterAddress;
+use crate::gate::observe::RegistrationStep;
 use crate::gate::{Deposed, Gate};
-use crate::master::{Client, Error, Master, Outgoing, from_leader};
-use crate::observe::RegistrationStep;
-use crate::policy::MasterAddress;
+use crate::net::master::{Client, Error, Master, Outgoing, from_leader};
 
 /// How long a SUBSCRIBE waits for a leader, and how long any other request does.
 pub(super) const SUBSCRIBE_HOLD: Duration = Duration::from_secs(10);
@@ -78,7 +78,8 @@ pub(super) async fn send<T, F: Future<Output = Result<T, Error>>>(
     repeat: Repeat,
     note: impl Fn(RegistrationStep),
 ) -> Result<(MasterAddress, T), Unanswered> {
-    let (master, until) = (&gate.master(), Instant::now() + hold);
+    let master = &gate.master();
+    let until = Instant::now() + hold;
     let mut cause = String::new();
     while let Ok(leader) = timeout_at(until, master.leader()).await {
         gate.ensure_active()?;

@@ -5,7 +5,7 @@ use hyper::header::{self, HeaderName};
 use hyper::http::uri::{Authority, PathAndQuery};
 use hyper::{HeaderMap, Request};
 
-use crate::master::{Outgoing, SCHEDULER_PATH};
+use crate::net::master::{Outgoing, SCHEDULER_PATH};
 
 /// Headers about one connection, which must not travel to the next.
 pub(super) fn is_hop_by_hop(name: &HeaderName) -> bool {

@@ -18,12 +18,12 @@ use super::failover_override::FailoverOverride;
 use super::forward::{CallError, Forwarder};
 use super::leaving::restore_timeout;
 use super::stream::{MasterStream, StreamError};
+use crate::config::MasterAddress;
 use crate::engine::SessionInput;
+use crate::gate::observe::{Attempt, RegistrationStep};
 use crate::gate::{Ending, Gate, Item, SessionChannels, SessionHandle};
 use crate::model::{FrameworkId, Process, Progress, Registration};
-use crate::observe::{Attempt, RegistrationStep};
-use crate::policy::MasterAddress;
-use crate::server::ConnectionAddrs;
+use crate::net::server::ConnectionAddrs;
 use crate::wire::Encoding;
 use crate::wire::event::{self, Event};
 use crate::wire::leader::GateAddress;
@@ -78,9 +78,11 @@ pub(super) struct Opening {
 
 impl Opening {
     pub(super) async fn run(mut self, front: Arc<V1Front>) {
-        let (stream_id, channels, hung_up) =
-            (self.stream_id.clone(), self.channels.clone(), self.hung_up.clone());
-        let (mut served, mut refusal) = (None, None);
+        let stream_id = self.stream_id.clone();
+        let channels = self.channels.clone();
+        let hung_up = self.hung_up.clone();
+        let mut served = None;
+        let mut refusal = None;
         let subscribed = tokio::select! {
             subscribed = Self::until_subscribed(&mut self.upstream, &channels, &mut refusal) => subscribed,
             () = front.gate.master().deposed(&self.leader) => Err(End::Shutdown),
@@ -100,7 +102,8 @@ impl Opening {
         front.queues.remove(stream_id.as_bytes());
         channels.events.end(if matches!(end, End::ByMaster) { Ending::Clean } else { Ending::Cut });
         // A framework that is not reading cannot know that it was cut off, so it cannot come back yet.
-        while let Some(framework) = served.as_ref().filter(|_| !front.stop.is_cancelled())
+        while let Some(framework) = &served
+            && !front.stop.is_cancelled()
             && timeout(Duration::from_millis(500), hung_up.cancelled()).await.is_err()
         {
             front.gate.failover().note_kept_out(framework);
@@ -145,7 +148,8 @@ impl Opening {
             standby,
             attempt,
         } = self;
-        let (gate, name) = (&*front.gate, registration.info.name.clone());
+        let gate = &*front.gate;
+        let name = registration.info.name.clone();
         let session = SessionHandle::open(
             front.gate.clone(),
             framework.clone(),
@@ -161,7 +165,8 @@ impl Opening {
         session.relay(subscribed, SessionInput::Ready);
         info!(%framework, ?name, peer = %addrs.peer, seconds = (seconds * 1e3).round() / 1e3, "subscribed");
 
-        let (finish, encoding) = (front.stop.child_token(), upstream.encoding);
+        let finish = front.stop.child_token();
+        let encoding = upstream.encoding;
         *barrier = Some(Forwarder {
             gate: front.gate.clone(),
             leader: leader.clone(),

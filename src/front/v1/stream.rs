@@ -9,7 +9,7 @@ use hyper::body::Incoming;
 use tokio::task::spawn_blocking;
 
 use super::passthrough::ANSWER_DEADLINE;
-use crate::master::Master;
+use crate::net::master::Master;
 use crate::wire::event::{self, Event};
 use crate::wire::{Encoding, recordio};
 

@@ -13,17 +13,17 @@ use super::call_queue::{CallQueue, SLOW};
 use super::events::Events;
 use super::failover_override::FailoverOverride;
 use super::forward::detached;
-use super::passthrough::{Repeat, Unanswered};
+use super::passthrough::{self, Repeat, Unanswered};
 use super::reply::{Reply, relayed, text};
 use super::session::Opening;
 use super::stream::MasterStream;
-use super::{CloseConnection, STREAM_ID, V1Front, passthrough};
+use super::{CloseConnection, STREAM_ID, V1Front};
+use crate::config::MasterAddress;
 use crate::gate::SessionChannels;
-use crate::master::{Client, Outgoing};
+use crate::gate::observe::RegistrationStep;
 use crate::model::{Registration, Way};
-use crate::observe::RegistrationStep;
-use crate::policy::MasterAddress;
-use crate::server::ConnectionAddrs;
+use crate::net::master::{Client, Outgoing};
+use crate::net::server::ConnectionAddrs;
 use crate::wire::{self, Encoding};
 
 /// Why there is no answer from the master to pass on.
@@ -92,7 +92,8 @@ impl V1Front {
         addrs: ConnectionAddrs,
         origin: Origin,
     ) -> Result<Reply, OpenError> {
-        let (started, name) = (Instant::now(), &registration.info.name);
+        let started = Instant::now();
+        let name = &registration.info.name;
         let attempt = self.gate.observers().registrations.begin(&registration.info, addrs.peer);
         let (mut failover, body) =
             FailoverOverride::impose(&self.gate, encoding, &outgoing.body, &registration)?;
@@ -133,7 +134,8 @@ impl V1Front {
         else {
             return Err(OpenError::NoStream(leader));
         };
-        let (channels, hung_up) = (Arc::<SessionChannels>::default(), CancellationToken::new());
+        let channels = Arc::<SessionChannels>::default();
+        let hung_up = CancellationToken::new();
         let events = Events::new(channels.clone(), stream_encoding, hung_up.clone().drop_guard());
         let (queue, barrier) = CallQueue::new().await;
         // It may have given up on this attempt, and still have tasks to come back to.

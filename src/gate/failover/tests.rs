@@ -20,7 +20,8 @@ struct Restarted {
 impl Restarted {
     fn new(own_timeout: f64) -> Self {
         let config = FailoverConfig { floor: Duration::from_secs(FLOOR), grace: Duration::from_secs(GRACE) };
-        let (failover, start) = (Failover::new(config, Arc::default()), Instant::now());
+        let failover = Failover::new(config, Arc::default());
+        let start = Instant::now();
         failover.restore(
             &"job".into(),
             Lease { way: Some(way(1, 5055)), ..failover.lease_for(own_timeout) },

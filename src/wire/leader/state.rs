@@ -1,8 +1,10 @@
 //! Rewrites the answers of `/state` and `/state-summary` as they pass. One can have hundreds of megabytes.
 
 use super::GateAddress;
+use crate::wire::message::Message;
 use crate::wire::schema::master_info;
-use crate::wire::{Encoding, Message, Value, json};
+use crate::wire::value::Value;
+use crate::wire::{Encoding, json};
 
 /// A member that is longer is none of those that name the leader.
 const LONGEST_MEMBER: usize = 4096;

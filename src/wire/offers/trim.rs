@@ -37,8 +37,8 @@ pub(crate) fn frames(encoding: Encoding, mut views: &[View]) -> Vec<Bytes> {
 
 fn frame(encoding: Encoding, envelope: &Envelope, views: &[View], size: usize) -> Bytes {
     let Envelope { record, offers, others, .. } = envelope;
-    let (before, after) =
-        (record.get(..offers.start).unwrap_or_default(), record.get(offers.end..).unwrap_or_default());
+    let before = record.get(..offers.start).unwrap_or_default();
+    let after = record.get(offers.end..).unwrap_or_default();
     // What comes first depends on the length of the rest, so it is filled in last.
     let gap = recordio::LONGEST_PREFIX + before.len() + SLACK;
     let mut out = Vec::with_capacity(gap + size + others.len() + after.len());
@@ -64,10 +64,12 @@ fn frame(encoding: Encoding, envelope: &Envelope, views: &[View], size: usize) -
 }
 
 fn write_offer(encoding: Encoding, view: &View, out: &mut Vec<u8>) {
-    let (origin, is_trimmed) = (&view.offer.origin, view.is_trimmed());
+    let origin = &view.offer.origin;
+    let is_trimmed = view.is_trimmed();
     let record = origin.envelope().map_or(&[][..], |envelope| &envelope.record);
     let part = |from: usize, to: usize| record.get(from..to).unwrap_or_default();
-    let entries = || origin.places.iter().zip(view.entries()).filter(|_| is_trimmed);
+    let places_to_edit = if is_trimmed { &origin.places[..] } else { &[] };
+    let entries = || places_to_edit.iter().zip(view.entries());
     if encoding == Encoding::Protobuf {
         let left_out =
             entries().filter(|(_, (_, shown))| shown.is_zero()).map(|(place, _)| place.entry.len());
@@ -111,7 +113,8 @@ fn write_amount(encoding: Encoding, amount: Scalar, out: &mut Vec<u8>) {
     if encoding == Encoding::Protobuf {
         return out.extend(amount.to_f64().to_le_bytes());
     }
-    let (whole, fraction) = (amount.thousandths() / 1000, amount.thousandths() % 1000);
+    let whole = amount.thousandths() / 1000;
+    let fraction = amount.thousandths() % 1000;
     let digits = [fraction / 100, fraction / 10 % 10, fraction % 10].map(|digit| b'0' + digit as u8);
     let significant = digits.iter().rposition(|digit| *digit != b'0').unwrap_or(0) + 1;
     out.extend_from_slice(itoa::Buffer::new().format(whole).as_bytes());

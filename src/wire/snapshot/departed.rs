@@ -40,7 +40,8 @@ pub(crate) fn read(body: &[u8]) -> serde_json::Result<Vec<TaskRun>> {
             let scalars = resources.iter().filter_map(|(name, amount)| {
                 Some(Resource::unreserved(name.as_str().into(), Scalar::from_f64(amount.as_f64()?)))
             });
-            let (started, ended) = (statuses.first()?.timestamp, statuses.last()?.timestamp);
+            let started = statuses.first()?.timestamp;
+            let ended = statuses.last()?.timestamp;
             Some(TaskRun { resources: scalars.collect(), started, ended })
         },
     );

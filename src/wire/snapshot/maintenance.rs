@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 
 use crate::model::{AgentState, Unavailability};
+use crate::wire::message::Message;
 use crate::wire::schema::{
     machine_id, operator_response, schedule, schedule_entry, time_info, unavailability, window,
 };
-use crate::wire::{Encoding, Message, Result};
+use crate::wire::{Encoding, Result};
 
 /// By hostname in lower case and by address. Both must be an agent's.
 #[derive(Default)]

@@ -9,8 +9,9 @@ use crate::model::{
     AgentCondition, AgentId, AgentProfile, AgentState, ExecutorState, FrameworkId, FrameworkState, Resource,
     Role, Snapshot, TaskId, TaskRun, TaskState,
 };
-use crate::text::bounded;
+use crate::util::text::bounded;
 use crate::wire::event::is_live;
+use crate::wire::message::Message;
 use crate::wire::parts::{read_executor, read_framework, read_host};
 use crate::wire::protobuf::{self, Header};
 use crate::wire::schema::pb::drain_info::DrainState;
@@ -20,7 +21,7 @@ use crate::wire::schema::{
     task_status, time_info,
 };
 use crate::wire::trial::read_profile;
-use crate::wire::{Encoding, Error, Message, Result};
+use crate::wire::{Encoding, Error, Result};
 
 /// A message of the answer that is entered, and not held whole.
 #[derive(Clone, Copy, PartialEq)]
@@ -141,7 +142,9 @@ impl Reader {
         match FIELDS.iter().find(|(of, field, _)| is_it(*of, *field)).map(|(.., treatment)| *treatment) {
             Some(Treatment::Enter(inner)) => {
                 self.open.push((inner, end));
-                self.entered.extend((!self.entered.contains(&inner)).then_some(inner));
+                if !self.entered.contains(&inner) {
+                    self.entered.push(inner);
+                }
                 self.next += size;
                 return Ok(true);
             }
@@ -156,7 +159,8 @@ impl Reader {
     }
 
     fn read_task(&mut self, entry: Message<'_>) -> Result<()> {
-        let (owner, id) = (entry.required_id(task::FRAMEWORK_ID)?, entry.required_id(task::TASK_ID)?);
+        let owner = entry.required_id(task::FRAMEWORK_ID)?;
+        let id = entry.required_id(task::TASK_ID)?;
         if !entry.enumeration(task::STATE)?.is_none_or(is_live) {
             self.ended.push((owner, id));
             return self.read_completed_task(entry);

@@ -2,6 +2,8 @@
 
 use super::{INTERNAL, part};
 use crate::wire::Encoding::Protobuf;
+use crate::wire::Result;
+use crate::wire::message::Message;
 use crate::wire::schema::pb::OperationType;
 use crate::wire::schema::pb::call::Type;
 use crate::wire::schema::{
@@ -11,7 +13,7 @@ use crate::wire::schema::{
     register_framework_message, reregister_framework_message, revive_offers_message, roles,
     status_update_acknowledgement_message as acknowledgement, task_status, unregister_framework_message,
 };
-use crate::wire::{Message, Result, Value};
+use crate::wire::value::Value;
 
 type Translate = fn(&Message<'_>) -> Result<Vec<u8>>;
 

@@ -6,7 +6,7 @@
 use slotmap::SecondaryMap;
 
 use super::{Pouring, VesselId};
-use crate::engine::share;
+use crate::engine::shares::measure;
 use crate::engine::state::NodeKey;
 use crate::model::Quantities;
 
@@ -30,7 +30,7 @@ impl Pouring {
     pub(in crate::engine::shares) fn advance_leads(&mut self, earlier: &Leads, part: f64) -> Leads {
         let mut by_parent = vec![Siblings::default(); self.vessels.len()];
         for vessel in self.vessels.iter().filter(|vessel| !vessel.longest_lead.is_zero()) {
-            by_parent[vessel.parent].share += share::dominant(&vessel.held, &self.total);
+            by_parent[vessel.parent].share += measure::dominant(&vessel.held, &self.total);
             by_parent[vessel.parent].weight += vessel.weight;
         }
         let mut leads = Leads::new();
@@ -38,9 +38,9 @@ impl Pouring {
             let Some(node) = vessel.node else { continue };
             let siblings = by_parent[vessel.parent];
             let due = siblings.share * vessel.weight / siblings.weight;
-            let ahead = share::dominant(&vessel.held, &self.total) - due;
+            let ahead = measure::dominant(&vessel.held, &self.total) - due;
             let lead = earlier.get(node).unwrap_or(&0.0) + ahead * part;
-            let lead = lead.clamp(0.0, share::dominant(&vessel.longest_lead, &self.total));
+            let lead = lead.clamp(0.0, measure::dominant(&vessel.longest_lead, &self.total));
             vessel.handicap += lead;
             leads.insert(node, lead);
         }

@@ -11,17 +11,17 @@ use crate::model::{
 
 impl Ledger {
     /// Starts noting what a snapshot that is asked for now could be out of date about.
-    pub(in crate::engine) fn expect_snapshot(&mut self) {
+    pub(crate) fn expect_snapshot(&mut self) {
         self.released = Some(Released::default());
     }
 
     /// Stops noting releases for a snapshot that will not come.
-    pub(in crate::engine) fn forget_snapshot(&mut self) {
+    pub(crate) fn forget_snapshot(&mut self) {
         self.released = None;
     }
 
     /// How the master's total stands to the charges, allowing for those that came or went since it was `asked`.
-    pub(in crate::engine) fn compare(
+    pub(crate) fn compare(
         &self,
         allocated: &Quantities,
         recovering: &BTreeSet<AgentId>,
@@ -49,7 +49,7 @@ impl Ledger {
     }
 
     /// Takes the master's word for all that was settled before the snapshot was `asked` for.
-    pub(in crate::engine) fn audit(
+    pub(crate) fn audit(
         &mut self,
         listed: FrameworkState,
         recovering: &BTreeSet<AgentId>,

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 
 use super::{Answered, Session, Stop};
-use crate::front::libprocess::InboundMessage;
+use crate::front::libprocess::inbox::InboundMessage;
 use crate::front::libprocess::upstream::{Upstream, describe};
 use crate::model::{GateCall, OfferResponse, Registration, Request};
-use crate::offload::in_proportion;
+use crate::util::offload::in_proportion;
 use crate::wire;
 use crate::wire::Encoding::Protobuf;
 use crate::wire::call::{self, Kind};
@@ -85,9 +85,12 @@ impl Session {
             Err(_) => false,
         };
         // A launch on a trial offer goes to the master only later.
-        for task in answer.tasks().filter(|_| !is_taken || answer.accepts_trial()) {
-            self.unheard.extend((!is_taken).then(|| task.id.clone()));
-            self.unsure_executors.extend(task.is_spark_executor.then(|| task.id.clone()));
+        if !is_taken || answer.accepts_trial() {
+            let executors = answer.tasks().filter(|task| task.is_spark_executor);
+            self.unsure_executors.extend(executors.map(|task| task.id.clone()));
+        }
+        if !is_taken {
+            self.unheard.extend(answer.tasks().map(|task| task.id.clone()));
         }
     }
 

@@ -51,21 +51,23 @@ impl Session {
         self.unheard.remove(&task);
         let never_started = self.unsure_executors.remove(&task) && progress == Progress::Doubtful;
         if progress == Progress::Live {
-            agent.inspect(|agent| self.state.task_lives(&task, agent));
+            if let Some(agent) = &agent {
+                self.state.task_lives(&task, agent);
+            }
             return self.pass_on(&record).await;
         }
         // An agent repeats its update until it is acknowledged. The master's own comes only once.
         if uuid.is_some() {
             self.state.task_ended(&task);
         }
-        match agent.filter(|_| never_started) {
-            Some(agent) => {
+        match agent {
+            Some(agent) if never_started => {
                 let message = "offergate: the launch did not reach the master".into();
                 let failure =
                     TaskFailure { task: task.clone(), agent, failure: Failure::KilledLate, message };
                 self.pass_on(&event::task_failure(Protobuf, &failure, unix_time())).await;
             }
-            None => self.pass_on(&record).await,
+            _ => self.pass_on(&record).await,
         }
         self.state.task_ended(&task);
     }

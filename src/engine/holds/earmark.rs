@@ -1,0 +1,84 @@
+//! What becomes free on one agent, and as much headroom in its groups, kept for one framework.
+
+use std::time::Instant;
+
+use crate::engine::demand::Size;
+use crate::model::{AgentId, Quantities, Role};
+use crate::util::backoff::{Backoff, TimeRange};
+
+/// Those of one framework.
+#[derive(Default)]
+pub(crate) struct Earmarks {
+    list: Vec<Earmark>,
+    /// Whether the others under a limit have been leaving it what they free, since its last launch.
+    is_gathering_headroom: bool,
+    headroom_pause: Backoff,
+}
+
+#[derive(Clone)]
+pub(crate) struct Earmark {
+    pub agent: AgentId,
+    pub role: Role,
+    pub need: Quantities,
+    /// What that was worked out from.
+    pub size: Size,
+    /// When it is given up unless another task ends there, and when it is given up in any case.
+    pub stalls_at: Instant,
+    pub ends_at: Instant,
+}
+
+impl Earmarks {
+    pub(crate) fn all(&self) -> &[Earmark] {
+        &self.list
+    }
+
+    pub(crate) fn need(&self) -> Quantities {
+        self.list.iter().fold(Quantities::default(), |sum, earmark| sum + &earmark.need)
+    }
+
+    /// Only an edit calls this and [`Self::remove`], since the agent has a hold to match.
+    pub(crate) fn add(&mut self, earmark: Earmark) {
+        self.list.push(earmark);
+    }
+
+    pub(crate) fn remove(&mut self, id: &AgentId) {
+        self.list.retain(|earmark| earmark.agent != *id);
+    }
+
+    pub(crate) fn extend(&mut self, id: &AgentId, stalls_at: Instant) {
+        for earmark in self.list.iter_mut().filter(|earmark| earmark.agent == *id) {
+            earmark.stalls_at = stalls_at;
+        }
+    }
+
+    pub(crate) fn is_gathering_headroom(&self) -> bool {
+        self.is_gathering_headroom
+    }
+
+    pub(crate) fn is_headroom_paused(&self, now: Instant) -> bool {
+        self.headroom_pause.is_running(now)
+    }
+
+    pub(super) fn begin_gathering_headroom(&mut self) {
+        self.is_gathering_headroom = true;
+    }
+
+    pub(super) fn give_up_headroom(&mut self, pause: TimeRange, now: Instant) {
+        self.is_gathering_headroom = false;
+        self.headroom_pause.extend(pause, now);
+    }
+
+    pub(crate) fn note_launch(&mut self) {
+        self.is_gathering_headroom = false;
+    }
+
+    pub(crate) fn next_deadline(&self) -> Option<Instant> {
+        self.list.iter().map(Earmark::deadline).min()
+    }
+}
+
+impl Earmark {
+    pub(crate) fn deadline(&self) -> Instant {
+        self.stalls_at.min(self.ends_at)
+    }
+}

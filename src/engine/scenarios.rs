@@ -1,0 +1,18 @@
+//! The engine between the simulated master and whole workloads, in virtual time.
+
+mod accounting;
+mod advice;
+mod at_size;
+mod fairness;
+mod habits;
+mod kills;
+mod operators;
+mod preemption;
+mod promises;
+mod queues;
+mod reference;
+mod steering;
+mod trace;
+mod users;
+pub(crate) mod world;
+mod worlds;

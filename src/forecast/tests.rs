@@ -1,0 +1,150 @@
+//! Forecasts from what the engine has recorded, held against what the same cluster does after the change.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::html::page;
+use super::{Error, Forecast, forecast};
+use crate::config::{self, Masters};
+use crate::engine::scenarios::world::{World, agents, churning};
+use crate::model::{Ending, Mark, Name, RecordedAgent, Span, Subject};
+use crate::sim::Job;
+use crate::storage::recording::file::{Header, Recording};
+
+const BY_NAME: &str = "[[frameworks]]\ngroup = '{name}'\n";
+const NAMES: [&str; 3] = ["etl", "ml", "<b>web"];
+
+/// Two jobs that always want more, and one that is content with an eighth.
+fn busy(config: &str, count: usize, seed: u64) -> World {
+    let mut world = World::new(&agents(count, 16.0, 65_536.0), config, seed).with_accounting();
+    world.join(churning(Job::greedy(NAMES[0], 2.0, 1024.0), 9.0));
+    world.join(churning(Job::greedy(NAMES[1], 4.0, 1024.0), 14.0));
+    world.join(churning(Job::greedy(NAMES[2], 1.0, 1024.0).wanting(2 * count as u64), 11.0));
+    world.pass(150.0);
+    world
+}
+
+fn foretell(world: &World, current: &str, proposed: &str, seconds: f64) -> Result<Forecast, Error> {
+    let until = world.time();
+    let open = |key, since, subject| Span { key, since, until, ending: Ending::Cut, subject };
+    let mut spans = BTreeMap::new();
+    for (mark, time) in world.marks.iter().cloned() {
+        match mark {
+            Mark::Begin(key, subject) => {
+                spans.entry(key).or_insert(open(key, time, subject.clone())).subject = subject.clone()
+            }
+            Mark::End(key, ending) => {
+                spans.entry(key).and_modify(|span| (span.until, span.ending) = (time, ending));
+            }
+        }
+    }
+    let agents = world.cluster.agents.iter().map(|(id, agent)| {
+        let agent =
+            RecordedAgent { id: id.text(), resources: agent.total.clone(), ..RecordedAgent::default() };
+        Subject::Agent(agent.into())
+    });
+    let lasting = agents.chain([Subject::Policy(String::new())]).map(|subject| open(0, world.epoch, subject));
+    let header = Header {
+        since: until - seconds,
+        until,
+        files: vec![("live".into(), current.into())],
+        ..Header::default()
+    };
+    let (config, _) =
+        config::read(Path::new("next"), proposed.as_bytes(), Some(&Masters::default())).unwrap();
+    forecast(
+        Recording { header, spans: lasting.chain(spans.into_values()).collect() },
+        config.policy,
+        &|_| {},
+    )
+}
+
+#[test]
+fn a_change_of_weights_limits_or_guarantees_comes_true_from_enforcing_and_from_observing() {
+    let changes = [
+        "[groups.ml]\nweight = 3",
+        "[groups.etl]\nlimits.cpus = '15%'",
+        "[groups.ml]\nguarantees.cpus = '70%'",
+    ];
+    // Chance evens out more slowly on a small cluster.
+    for (count, seeds) in [(8, 0..4), (40, 1..2), (100, 2..3)] {
+        for (change, mode) in changes.iter().flat_map(|change| [(change, "enforce"), (change, "observe")]) {
+            let runs = Vec::from_iter(seeds.clone().map(|seed| errors(change, mode, count, seed)));
+            println!("figures: {count} {mode} {change:?} {runs:.1?}");
+            for (position, name) in NAMES.iter().enumerate() {
+                let mean = runs.iter().map(|errors| errors[position].abs()).sum::<f64>() / runs.len() as f64;
+                let case = format!("{name} on {count} agents, from {mode} to {change}");
+                assert!(mean <= 0.05 * 16.0 * count as f64, "{mean} cpus off: {case}");
+            }
+        }
+    }
+}
+
+/// By how many cpus the forecast was above what then happened, for each job.
+fn errors(change: &str, mode: &str, count: usize, seed: u64) -> [f64; 3] {
+    let current = format!("proxy.mode = '{mode}'\n{BY_NAME}");
+    let proposed = format!("{BY_NAME}{change}");
+    let mut world = busy(&current, count, seed);
+    let told = foretell(&world, &current, &proposed, 120.0).unwrap();
+    assert_eq!((told.groups.len(), told.groups[0].name.as_str()), (3, "etl"));
+    world.set_policy(&proposed);
+    world.pass(30.0);
+    world.measure(if count < 40 { 300.0 } else { 120.0 });
+    std::array::from_fn(|player| {
+        let row = told.groups.iter().find(|row| row.name == NAMES[player]).unwrap();
+        row.proposed.mean.get(&Name::Cpus).to_f64() - world.mean(player, &Name::Cpus)
+    })
+}
+
+#[test]
+fn the_same_input_gives_the_same_answer_and_names_stay_text() {
+    let world = busy(BY_NAME, 4, 1);
+    let proposed = format!("{BY_NAME}[groups.ml]\nweight = 3");
+    let [one, other] = [(); 2].map(|()| foretell(&world, BY_NAME, &proposed, 100.0).unwrap());
+    assert_eq!(serde_json::json!(one), serde_json::json!(other));
+    let page = page(&one, "<i>.toml").unwrap();
+    assert!(page.contains("&lt;b&gt;web") && !page.contains("<b>") && !page.contains("<i>"));
+
+    let unchanged = foretell(&world, BY_NAME, BY_NAME, 100.0).unwrap();
+    assert!(unchanged.is_trusted && unchanged.groups.iter().all(|row| row.change == 0.0));
+}
+
+#[test]
+fn a_replay_that_is_far_from_the_recording_warns_and_an_empty_one_is_refused() {
+    let world = busy(&format!("{BY_NAME}[groups.ml]\nlimits.cpus = 4"), 4, 1);
+    let misled = foretell(&world, BY_NAME, BY_NAME, 100.0).unwrap();
+    assert!(!misled.is_trusted && misled.warnings[0].starts_with("Do not rely"), "{:?}", misled.warnings);
+
+    let mut idle = World::new(&agents(1, 16.0, 65_536.0), "", 1);
+    idle.pass(10.0);
+    assert!(matches!(foretell(&idle, "", "", 5.0), Err(Error::NoTasks)));
+    assert!(matches!(foretell(&idle, "", "", 0.0), Err(Error::NoData)));
+}
+
+#[test]
+fn a_job_that_never_got_to_launch_counts_as_held_at_its_groups_limit() {
+    let config = "[[frameworks]]\ngroup = 'team/{name}'\n[groups.team]\nlimits.cpus = 8";
+    let mut world = World::new(&agents(2, 16.0, 65_536.0), config, 1).with_accounting();
+    world.join(Job::greedy("first", 1.0, 1024.0));
+    world.pass(20.0);
+    let late = world.join(Job::greedy("late", 1.0, 1024.0));
+    world.pass(80.0);
+    assert!(world.explain(late).contains("only with `preemptible`"), "{}", world.explain(late));
+    let told = foretell(&world, config, config, 100.0).unwrap();
+    assert!(told.frameworks.iter().all(|row| row.recorded.at_limit_seconds > 75.0));
+}
+
+#[test]
+fn preemption_that_a_file_would_turn_on_is_counted() {
+    let mut world = World::new(&agents(2, 16.0, 65_536.0), BY_NAME, 1).with_accounting();
+    world.join(Job::greedy("hog", 1.0, 1024.0));
+    world.pass(20.0);
+    world.join(Job::greedy("late", 1.0, 1024.0));
+    world.pass(80.0);
+    let proposed =
+        format!("{BY_NAME}preemptible = true\n[groups.late]\nguarantees.cpus = 8\npreempt_after = '5s'");
+    let told = foretell(&world, BY_NAME, &proposed, 100.0).unwrap();
+    let [hog, late] = &told.groups[..] else { panic!("two groups") };
+    assert_eq!((hog.current.preempted, hog.proposed.preempted), (0, 8));
+    assert_eq!(late.proposed.peak.get(&Name::Cpus).to_f64(), 8.0);
+}
