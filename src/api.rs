@@ -4,6 +4,7 @@
 
 mod agents;
 mod config;
+mod requests;
 mod usage;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,9 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use agents::{Agent, AgentsQuery, Earmark, Tenant};
 pub(crate) use config::{Change, CheckBody, Checked, ConfigFile, Override, OverrideBody};
+pub(crate) use requests::{
+    FrameworksQuery, HistoryQuery, LogQuery, ModeBody, PauseBody, PriorityBody, RecordingQuery,
+};
 pub(crate) use usage::{
     Budget, By, Coverage, Elsewhere, Finished, Stretch, UsageQuery, UsageRow, UsageStep, Used, usage_csv,
 };
@@ -186,6 +190,14 @@ pub(crate) struct Framework {
     pub share: f64,
     /// The part that weights and guarantees give it at present.
     pub fair_share: f64,
+    /// Within its group, the higher goes first.
+    pub priority: i32,
+    /// Since its first launch.
+    pub run_seconds: Option<f64>,
+    /// Set once its tasks have used next to no cpu for long.
+    pub idle_seconds: Option<f64>,
+    /// Until its `max_run_time` or its `max_idle` ends it, or would if it were enforced.
+    pub ends_in_seconds: Option<f64>,
     pub strikes: u32,
     /// The room that tasks may be preempted for on its behalf, now or once it has waited long enough.
     pub due: Amounts,
@@ -308,6 +320,8 @@ pub(crate) struct Group {
     pub limits: Amounts,
     pub guarantees: Amounts,
     pub keep_free: Amounts,
+    /// `fair` or `arrival`.
+    pub order: String,
     pub budget: Option<Budget>,
     /// Those in force. The last wins.
     pub overrides: Vec<Override>,
@@ -349,52 +363,4 @@ pub(crate) struct Failure {
     /// The frameworks that an ambiguous name could mean.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub candidates: Vec<Framework>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct LogQuery {
-    pub framework: Option<String>,
-    pub reason: Option<String>,
-    pub since: Option<f64>,
-    pub until: Option<f64>,
-    /// The id of an entry.
-    pub after: Option<i64>,
-    /// Words that must all be in its framework's id or name, its action or its actor, in any case.
-    pub search: Option<String>,
-    /// How many of the latest are skipped.
-    pub offset: Option<usize>,
-    pub limit: Option<usize>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct RecordingQuery {
-    pub since: f64,
-    pub until: Option<f64>,
-}
-
-#[derive(Debug, Deserialize)]
-pub(crate) struct FrameworksQuery {
-    /// How many that have finished are listed too, the latest first.
-    pub finished: Option<usize>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct HistoryQuery {
-    pub framework: Option<String>,
-    pub group: Option<String>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct PauseBody {
-    pub seconds: Option<f64>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct ModeBody {
-    pub mode: String,
 }

@@ -10,6 +10,7 @@ mod frameworks;
 mod groups;
 mod health;
 mod init;
+mod jobs;
 mod log;
 mod overrides;
 mod print;
@@ -78,6 +79,10 @@ enum Command {
     Resume(Named),
     /// Clear a framework's strikes for hoarding
     Forgive(Named),
+    /// Move a framework ahead of the others in its group, or behind them
+    Priority(jobs::Priority),
+    /// Tear a framework down, with all its tasks
+    Kill(jobs::Kill),
     /// Change a group's limits, guarantees, weight or keep_free for a time
     Override(overrides::Arguments),
     /// List the overrides in the config and those given by command
@@ -117,6 +122,8 @@ pub fn main() -> ExitCode {
         Command::Pause(pause) => commands::give(target, pause.named, "pause", pause.duration),
         Command::Resume(named) => commands::give(target, named, "resume", None),
         Command::Forgive(named) => commands::give(target, named, "forgive", None),
+        Command::Priority(arguments) => jobs::prioritise(target, arguments),
+        Command::Kill(arguments) => jobs::kill(target, arguments),
         Command::Agents(arguments) => agents::run(target, arguments),
         Command::Override(arguments) => overrides::give(target, arguments),
         Command::Overrides => overrides::list(target),

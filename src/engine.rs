@@ -1,4 +1,4 @@
-//! Every decision that the gate makes, with no socket, clock or encoding in blind_spots.
+//! Every decision that the gate makes, with no socket, clock or encoding in sight.
 //!
 //! Give each [`Input`] to [`Engine::handle`], and put what needs a reply through [`Engine::ask`]. After each, carry
 //! out what [`Engine::poll_effect`] returns, and arrange for an [`Input::Timeout`] at [`Engine::poll_timeout`].
@@ -13,6 +13,7 @@ mod holds;
 mod ids;
 mod input;
 mod inspect;
+mod jobs;
 mod lifecycle;
 pub(crate) mod offers;
 mod output;
@@ -39,7 +40,7 @@ pub(crate) use inspect::AgentStatus;
 pub(crate) use inspect::BudgetStanding;
 pub(crate) use inspect::Excess;
 pub(crate) use inspect::{Diagnosis, Finding, FrameworkStatus, GroupStatus, Inspector};
-pub(crate) use output::{Decision, Effect, Wanted};
+pub(crate) use output::{Decision, Effect, Teardown, Wanted};
 pub(crate) use question::Question;
 pub(crate) use reason::Reason;
 pub(crate) use tuning::Tuning;
@@ -140,7 +141,11 @@ impl Engine {
             Input::Clock(time) => {
                 let now = state.now();
                 let zone = state.policy().sharing.time_zone.clone();
+                let has_jumped = jobs::has_clock_jumped(state, time);
                 state.past_use_mut().calendar.set(now, time, &zone);
+                if has_jumped {
+                    jobs::store_all_anew(state);
+                }
             }
             Input::Tally { with_checkpoint } => self.tally.start(state, with_checkpoint),
             Input::Thawed(since) => {
@@ -157,6 +162,8 @@ impl Engine {
             Input::SnapshotRequested => sync.expect(state),
             Input::Snapshot(snapshot) => sync.receive(state, snapshot),
             Input::Policy(policy) => rollout.set_policy(state, *policy),
+            Input::Measured(reading) => jobs::note_reading(state, &reading),
+            Input::TornDown(id, departure) => lifecycle::note_torn_down(state, &id, departure),
             Input::ModeSwitch(mode) => rollout.set_mode_switch(state, mode),
             Input::RestorePause(id, duration) => commands::pause(state, &id, duration),
             Input::Restore(_, StateRecord::Checkpoint(Some(last))) => accounting::restore(state, &last),
@@ -186,7 +193,11 @@ impl Engine {
         holds::expire(&mut edit);
         hoarding::expire(&mut edit, steering);
         preemption::expire(&mut edit, steering);
+        let has_line_changed = jobs::expire(&mut edit);
         drop(edit);
+        if has_line_changed {
+            lifecycle::admit_queued(state);
+        }
         if state[key].offers.held_back_until().is_some_and(|until| until <= state.now()) {
             offers::dispatch(&mut state.edit(key), steering);
         }

@@ -15,6 +15,7 @@ mod poller;
 mod records;
 mod restore;
 mod session;
+mod teardowns;
 mod timetable;
 
 use std::convert::Infallible;
@@ -29,7 +30,7 @@ pub(crate) use session::SessionHandle;
 
 use crate::clock::unix_time;
 use crate::config::FailoverConfig;
-use crate::engine::Inspector;
+use crate::engine::{Input, Inspector};
 use crate::model::FrameworkId;
 use crate::net::election::Leadership;
 use crate::net::master::Master;
@@ -47,6 +48,7 @@ use observe::Observers;
 use poll_schedule::PollWishes;
 use poller::{Poller, PollerDeps};
 use records::Records;
+use teardowns::Teardowns;
 use timetable::Timetable;
 
 /// It only puts its parts together. Each owns its fields, and holds the parts that it needs.
@@ -56,6 +58,7 @@ pub(crate) struct Gate {
     accounts: Accounts,
     poller: Poller,
     commands: Commands,
+    teardowns: Teardowns,
     failover: Arc<Failover>,
     records: Arc<Records>,
     observers: Arc<Observers>,
@@ -94,6 +97,7 @@ impl Gate {
         let records = Arc::new(Records::new(store, leadership, observers.clone()));
         let books = Arc::new(Books::new(records.clone(), observers.clone()));
         let wishes = Arc::new(PollWishes::default());
+        let (teardown_sender, wanted_teardowns) = tokio::sync::mpsc::channel(teardowns::MOST_WAITING);
         let engine = EngineLock::new(
             policy.clone(),
             fault,
@@ -101,6 +105,7 @@ impl Gate {
             books.clone(),
             wishes.clone(),
             observers.clone(),
+            teardown_sender,
         );
         let engine = Arc::new(engine);
         let poller = PollerDeps {
@@ -122,6 +127,13 @@ impl Gate {
             ),
             accounts: Accounts::new(usage, engine.clone(), books, records.clone(), observers.clone()),
             poller: Poller::new(poller),
+            teardowns: Teardowns::new(
+                wanted_teardowns,
+                master.clone(),
+                engine.clone(),
+                records.clone(),
+                observers.clone(),
+            ),
             commands: Commands::new(engine.clone(), records.clone(), observers.clone()),
             engine,
             failover,
@@ -139,7 +151,8 @@ impl Gate {
             never = self.engine.keep_working() => never,
             never = self.timetable.run() => never,
             never = self.follow_cluster() => never,
-            never = self.observers.run(&self.master) => never,
+            never = self.teardowns.run() => never,
+            never = self.observers.run(&self.master, |reading| self.engine.handle(Input::Measured(reading))) => never,
         }
     }
 
@@ -183,6 +196,10 @@ impl Gate {
 
     pub(crate) fn commands(&self) -> &Commands {
         &self.commands
+    }
+
+    pub(crate) fn teardowns(&self) -> &Teardowns {
+        &self.teardowns
     }
 
     pub(crate) fn records(&self) -> &Records {

@@ -5,6 +5,7 @@ mod allocator_flags;
 mod checkpoint;
 mod command;
 mod constraints;
+mod cpu_reading;
 mod entry;
 mod framework;
 mod host;
@@ -30,6 +31,7 @@ pub(crate) use allocator_flags::AllocatorFlags;
 pub(crate) use checkpoint::{Allocation, Balance, Boot, Checkpoint, Unchecked};
 pub(crate) use command::{Command, Launched, Process};
 pub(crate) use constraints::{Constraint, OfferConstraints, OfferFilters, Selector, Test};
+pub(crate) use cpu_reading::CpuReading;
 pub(crate) use entry::Entry;
 pub(crate) use framework::{FrameworkInfo, GateCall, Mode, Registration, Request};
 pub(crate) use host::Host;
@@ -48,7 +50,7 @@ pub(crate) use scalar::Scalar;
 pub(crate) use snapshot::{
     AgentCondition, AgentState, ExecutorState, FrameworkState, Quota, Snapshot, TaskRun, TaskState,
 };
-pub(crate) use state_record::{DriverRecord, Lease, RecordKey, StateRecord, Way};
+pub(crate) use state_record::{DriverRecord, JobRecord, Lease, RecordKey, StateRecord, Way};
 pub(crate) use supply::Supply;
 pub(crate) use task::{Executor, Failure, Progress, Task, TaskFailure, TaskUpdate};
 pub(crate) use trial::{AgentProfile, TrialOffer, Unavailability};

@@ -2,6 +2,7 @@
 
 pub(crate) mod amounts;
 pub(crate) mod budget;
+pub(crate) mod dispatcher;
 pub(crate) mod group;
 pub(crate) mod matcher;
 mod origin;
@@ -22,7 +23,7 @@ use jiff::tz::TimeZone;
 
 pub(crate) use amounts::Amounts;
 pub(crate) use budget::{Budget, Period, WhenSpent};
-pub(crate) use group::{GroupPath, GroupSettings};
+pub(crate) use group::{GroupPath, GroupSettings, Order};
 pub(crate) use matcher::{AgentMatch, FrameworkMatch};
 pub(crate) use origin::Origin;
 pub(crate) use overrides::Override;
@@ -32,7 +33,8 @@ pub(crate) use schedule::coming_moment;
 
 pub(crate) use crate::model::Mode;
 
-use crate::model::{FrameworkInfo, Host};
+use crate::model::{FrameworkInfo, Host, Quantities};
+use amounts::Amount;
 use group::{GroupRule, Template};
 use place::KeyPlaces;
 use prefix_index::PrefixIndex;
@@ -101,7 +103,35 @@ impl Policy {
     /// Overrides apply last.
     pub(crate) fn group(&self, path: &GroupPath) -> GroupSettings {
         let rules = self.tables_of_group(path).chain(self.overrides_of(path).map(|one| &one.rule));
-        rules.fold(GroupSettings::default(), |sum, rule| rule.apply_to(sum))
+        let mut settings = rules.fold(GroupSettings::default(), |sum, rule| rule.apply_to(sum));
+        if settings.limits.has_part_of_parent() || settings.guarantees.has_part_of_parent() {
+            let above = self.nearest_limits(&path.parent().unwrap_or_default());
+            settings.limits = settings.limits.under(&above);
+            settings.guarantees = settings.guarantees.under(&above);
+        }
+        settings
+    }
+
+    /// A framework's own, in a cluster that has `total`.
+    pub(crate) fn limits_for(&self, framework: &FrameworkInfo, total: &Quantities) -> Quantities {
+        let settings = self.settings_for(framework);
+        if !settings.limits.has_part_of_parent() {
+            return settings.limits.resolve(total);
+        }
+        settings.limits.clone().under(&self.nearest_limits(&settings.group_of(framework))).resolve(total)
+    }
+
+    /// For each resource, the limit of the group or else of the nearest above it that has one.
+    fn nearest_limits(&self, path: &GroupPath) -> Amounts {
+        let mut nearest = Amounts::default();
+        for group in path.lineage() {
+            for (name, amount) in self.group(&group).limits.0 {
+                if amount != Amount::Unlimited {
+                    nearest.0.entry(name).or_insert(amount);
+                }
+            }
+        }
+        nearest
     }
 
     /// In the order in which they apply: patterns in file order, and then the exact name.

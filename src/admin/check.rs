@@ -18,8 +18,11 @@ use super::{Admin, Refusal, Result, json, parse};
 use crate::api::{Change, CheckBody, Checked, ConfigFile};
 use crate::clock::unix_time;
 use crate::config::{self, Masters, Report};
-use crate::model::FrameworkInfo;
-use crate::policy::Policy;
+use crate::engine::FrameworkStatus;
+use crate::gate::Gate;
+use crate::model::{FrameworkInfo, Mode};
+use crate::policy::units::{show_duration, show_seconds};
+use crate::policy::{GroupPath, Policy, WhenSpent};
 use crate::storage::usage::FrameworkRecord;
 use crate::util::small_file;
 use crate::util::text::clip;
@@ -78,6 +81,7 @@ impl Admin {
         config::check_against_cluster(&policy, (&frameworks, &hosts, &overview.total), &mut report);
         Ok(Checked {
             changes: changes(
+                &active.gate,
                 &overview,
                 &active.gate.timetable().policy_from(policy, at.unwrap_or_else(unix_time)),
             ),
@@ -87,13 +91,41 @@ impl Admin {
     }
 }
 
-fn changes(overview: &Overview, new: &Policy) -> Vec<Change> {
+fn changes(gate: &Gate, overview: &Overview, new: &Policy) -> Vec<Change> {
     let changes = overview.statuses.iter().map(|status| Change {
         id: status.id.text(),
         name: status.info.name.clone(),
         changes: overview.policy.changes_for(new, &status.info),
+        would_end: would_end(gate, new, status),
     });
-    changes.filter(|change| !change.changes.is_empty()).collect()
+    changes.filter(|change| !change.changes.is_empty() || change.would_end.is_some()).collect()
+}
+
+fn would_end(gate: &Gate, new: &Policy, status: &FrameworkStatus) -> Option<String> {
+    let settings = new.settings_for(&status.info);
+    let mode = gate.inspect(|engine| engine.mode_switch()).unwrap_or(settings.mode);
+    if !status.was_served || mode == Mode::Observe {
+        return None;
+    }
+    let limits = [
+        ("run", status.run_time, "max_run_time", settings.max_run_time),
+        ("been idle", status.quiet, "max_idle", settings.max_idle),
+    ];
+    for (verb, elapsed, key, limit) in limits {
+        if let Some(elapsed) = elapsed.filter(|elapsed| *elapsed >= limit) {
+            let elapsed = show_seconds(elapsed.as_secs_f64());
+            return Some(format!("it has {verb} for {elapsed}, and its {key} is {}", show_duration(limit)));
+        }
+    }
+    let is_spent = |group: &GroupPath| {
+        let budget = new.group(group).budget.filter(|budget| budget.then == WhenSpent::Kill);
+        budget.is_some_and(|budget| gate.inspect(|engine| engine.standing_with(group, budget)).part() >= 1.0)
+    };
+    if status.used.is_zero() {
+        return None;
+    }
+    let spender = settings.groups_of(&status.info).keys().flat_map(GroupPath::lineage).find(is_spent)?;
+    Some(format!("the group \"{spender}\" has spent a budget that kills its tasks"))
 }
 
 /// Its labels and hostname are not recorded.

@@ -84,6 +84,9 @@ fn describe(
             "The gate removed it, since it was cut off and did not come back in time."
         }
         Some(Departure::Unlisted) => "The master removed it while it was not subscribed through this gate.",
+        Some(Departure::Killed) => "An operator ended it, with `offergate kill`.",
+        Some(Departure::MaxRunTime) => "The gate ended it, since it had run for its max_run_time.",
+        Some(Departure::MaxIdle) => "The gate ended it, since it had been idle for its max_idle.",
         None => "No gate saw it end.",
     };
     let since = show_time(*first_seen, zone);

@@ -213,6 +213,12 @@ impl Gauges {
             self.add(name, help, keyed().map(|(key, s)| (vec![key], value(s))))
         };
         each("framework_share", "Its dominant share of the cluster", &|s| overview.share(&s.used));
+        each("framework_priority", "Its priority within its group", &|s| s.priority.into());
+        each(
+            "framework_idle_seconds",
+            "How long its tasks have used next to no cpu, once that is long",
+            &|s| s.idle.unwrap_or_default().as_secs_f64(),
+        );
         each("framework_strikes", "Its strikes for hoarding", &|s| s.strikes.into());
         each("framework_preempted", "How many of its tasks were preempted", &|s| s.preempted as f64);
         each("framework_oldest_offer_seconds", "The age of its oldest offer", &|s| {

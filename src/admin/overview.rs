@@ -50,9 +50,17 @@ impl Overview {
             statuses.extend(more);
         }
         let offered = statuses.iter().fold(Quantities::default(), |sum, status| sum + &status.offered);
-        let (fair_shares, groups, newcomers, returning) = Default::default();
-        let mut overview =
-            Self { policy, total, running, offered, statuses, fair_shares, groups, newcomers, returning };
+        let mut overview = Self {
+            policy,
+            total,
+            running,
+            offered,
+            statuses,
+            fair_shares: Vec::new(),
+            groups: Vec::new(),
+            newcomers: Vec::new(),
+            returning: BTreeMap::new(),
+        };
         for attempt in pending {
             match attempt
                 .info
@@ -123,6 +131,10 @@ impl Overview {
             finished: None,
             share: self.share(&status.used),
             fair_share: self.fair_shares[index],
+            priority: status.priority,
+            run_seconds: status.run_time.map(|time| time.as_secs_f64()),
+            idle_seconds: status.idle.map(|time| time.as_secs_f64()),
+            ends_in_seconds: status.ends_in.map(|time| time.as_secs_f64()),
             strikes: status.strikes,
             due: amounts(&status.due),
             preempted: status.preempted,
@@ -165,6 +177,7 @@ impl Overview {
         }
         for GroupSum { settings, used, offered, row } in groups.values_mut() {
             row.name = settings.path.text();
+            row.order = settings.order.as_str().into();
             row.weight = settings.weight;
             row.effective_weight = settings.effective_weight;
             row.past_share = settings.past_share;

@@ -13,11 +13,12 @@ use super::history::Subject;
 use super::overview::{Overview, SUBSCRIBING};
 use super::{Admin, Parameters, Refusal, Result, json, overrides, parse};
 use crate::api::{
-    Done, Explanation, FrameworksQuery, Group, HistoryQuery, ModeBody, PauseBody, RecordingQuery, SWITCH_OFF,
+    Done, Explanation, FrameworksQuery, Group, HistoryQuery, ModeBody, PauseBody, PriorityBody,
+    RecordingQuery, SWITCH_OFF,
 };
 use crate::engine::AdminCommand;
 use crate::model::Mode;
-use crate::policy::units::NEVER;
+use crate::policy::units::{self, NEVER};
 use crate::storage::recording::file::Header;
 
 pub(super) async fn status(State(admin): State<Admin>) -> Result<Response> {
@@ -129,17 +130,17 @@ pub(super) async fn act(
         "revive" => AdminCommand::Revive,
         "resume" => AdminCommand::Resume,
         "forgive" => AdminCommand::Forgive,
-        "pause" => AdminCommand::Pause(match parse::<PauseBody>(&body)?.seconds {
-            None => NEVER,
-            Some(seconds) if seconds > 0.0 => {
-                Duration::try_from_secs_f64(seconds).unwrap_or(NEVER).min(NEVER)
-            }
-            Some(_) => return Err(Refusal::bad_request("`seconds` must be more than 0")),
-        }),
+        "pause" => AdminCommand::Pause(duration_of(parse::<PauseBody>(&body)?.seconds)?),
+        "priority" => {
+            let PriorityBody { priority, seconds } = parse(&body)?;
+            let priority = priority.map(|priority| units::priority(&priority.to_string())).transpose();
+            AdminCommand::Priority(priority.map_err(Refusal::bad_request)?, duration_of(seconds)?)
+        }
+        "kill" => return kill(admin, name, &actor).await,
         _ => {
             return Err(Refusal::new(
                 StatusCode::NOT_FOUND,
-                "the actions are reclaim, revive, pause, resume and forgive",
+                "the actions are reclaim, revive, pause, resume, forgive, priority and kill",
             ));
         }
     };
@@ -147,8 +148,34 @@ pub(super) async fn act(
     let done = admin.active()?.gate.commands().execute(&id, &name, command, &actor).await;
     let message = done
         .map_err(|cause| Refusal::new(StatusCode::CONFLICT, format!("cannot {action} {name:?}: {cause}")))?;
-    let warning = matches!(command, AdminCommand::Pause(_)).then(|| admin.unsaved()).flatten();
+    let warning = matches!(command, AdminCommand::Pause(_) | AdminCommand::Priority(..))
+        .then(|| admin.unsaved())
+        .flatten();
     json(&Done { id: Some(id.text()), message, warning })
+}
+
+async fn kill(admin: Admin, name: String, actor: &str) -> Result<Response> {
+    let (id, name) = admin.work(move |admin| admin.active()?.find_subscribed(&name)).await?;
+    let gate = admin.active()?.gate.clone();
+    let actor = actor.to_owned();
+    let framework = id.clone();
+    // A client that hangs up must not leave a teardown out of the log.
+    let killing = tokio::spawn(async move { gate.teardowns().kill(&framework, &actor).await });
+    let done = killing.await.map_err(Refusal::internal)?;
+    let message =
+        done.map_err(|cause| Refusal::new(StatusCode::CONFLICT, format!("cannot kill {name:?}: {cause}")))?;
+    json(&Done { id: Some(id.text()), message, warning: None })
+}
+
+/// With no `seconds`, an order has no end.
+fn duration_of(seconds: Option<f64>) -> Result<Duration> {
+    match seconds {
+        None => Ok(NEVER),
+        Some(seconds) if seconds > 0.0 => {
+            Ok(Duration::try_from_secs_f64(seconds).unwrap_or(NEVER).min(NEVER))
+        }
+        Some(_) => Err(Refusal::bad_request("`seconds` must be more than 0")),
+    }
 }
 
 pub(super) async fn mode(

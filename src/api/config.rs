@@ -72,4 +72,6 @@ pub(crate) struct Change {
     pub id: String,
     pub name: String,
     pub changes: Vec<String>,
+    /// Why the file would end the framework or its tasks, as things stand.
+    pub would_end: Option<String>,
 }

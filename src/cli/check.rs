@@ -168,8 +168,10 @@ fn describe_changes(changes: &[Change]) -> String {
     if changes.is_empty() {
         return "\nNothing would change for the frameworks of the running gate.\n".into();
     }
-    let lines = changes.iter().map(|Change { id, name, changes }| {
-        let changes: String = changes.iter().map(|change| format!("  {}\n", safe(change))).collect();
+    let lines = changes.iter().map(|Change { id, name, changes, would_end }| {
+        let ending = would_end.iter().map(|cause| format!("it would be ENDED, since {cause}"));
+        let changes: String =
+            ending.chain(changes.clone()).map(|change| format!("  {}\n", safe(&change))).collect();
         format!("{} ({})\n{changes}", safe(name), safe(id))
     });
     section(

@@ -48,7 +48,10 @@ pub(super) fn switch(target: Target, Switch { mode }: Switch) -> Result {
 }
 
 pub(super) fn post(target: Target, route: &str, body: Vec<u8>) -> Result {
-    let client = Client::new(target)?;
+    post_with(&Client::new(target)?, route, body)
+}
+
+pub(super) fn post_with(client: &Client, route: &str, body: Vec<u8>) -> Result {
     let done: Done = client.post(route, body)?;
     if let Some(warning) = &done.warning {
         eprintln!("warning: {}", safe(warning));

@@ -56,13 +56,15 @@ fn list(rows: &[Framework], resources: &[String]) -> String {
         let rest = [
             format!("{} / {}", percent(row.share), percent(row.fair_share)),
             row.measured.map(measured).unwrap_or_default(),
+            row.idle_seconds.map(span).unwrap_or_default(),
+            if row.priority == 0 { String::new() } else { row.priority.to_string() },
             held.unwrap_or_default(),
             if row.strikes > 0 { row.strikes.to_string() } else { String::new() },
             row.distinction.clone().unwrap_or_default(),
         ];
         (first, resources.iter().map(|name| against(name, &row.used, &row.limits)).collect(), rest)
     });
-    let rest = ["SHARE / FAIR", "MEASURED", "HOLDS", "STRIKES", "DIFFERS BY"];
+    let rest = ["SHARE / FAIR", "MEASURED", "IDLE", "PRIORITY", "HOLDS", "STRIKES", "DIFFERS BY"];
     table_with_resources((["ID", "NAME", "GROUP", "STATE"], resources, rest), cells)
 }
 

@@ -29,6 +29,7 @@ pub(super) fn check(Config { proxy, policy, .. }: &Config, report: &mut Report) 
     for rule in &policy.rules {
         unusable_offers(&rule.place, &rule.settings, report);
     }
+    unmeasured_idleness(proxy.measure_interval, policy, report);
     unreachable_groups(policy, report);
     guarantees(policy, report);
     idle_preemption(policy, report);
@@ -100,6 +101,17 @@ fn unusable_offers(place: &Place, settings: &Settings, report: &mut Report) {
         if let Some(name) = excess([&settings.min_offer], most) {
             report.warn(place, format!("min_offer has more {name} than {key}, so no offer would be shown"));
         }
+    }
+}
+
+fn unmeasured_idleness(interval: std::time::Duration, policy: &Policy, report: &mut Report) {
+    let top = Place::default();
+    let rules = policy.rules.iter().map(|rule| (&rule.place, &rule.settings));
+    let mut all = [(&top, &policy.defaults)].into_iter().chain(rules);
+    if interval >= NEVER
+        && let Some((place, _)) = all.find(|(_, settings)| settings.max_idle < NEVER)
+    {
+        report.warn(place, "max_idle does nothing, since proxy.measure_interval is \"never\"");
     }
 }
 
@@ -195,13 +207,13 @@ fn excess<'a>(parts: impl IntoIterator<Item = &'a Amounts> + Clone, most: &Amoun
             match part {
                 Amount::Absolute(amount) => absolute += amount.to_f64(),
                 Amount::Percent(part) => percent += part,
-                Amount::Unlimited => {}
+                Amount::OfParent(_) | Amount::Unlimited => {}
             }
         }
         match most {
             Amount::Absolute(most) => absolute > most.to_f64() + 1e-6,
             Amount::Percent(most) => percent > most + 1e-6 || percent >= *most && absolute > 0.0,
-            Amount::Unlimited => false,
+            Amount::OfParent(_) | Amount::Unlimited => false,
         }
     };
     most.0.iter().find(exceeded).map(|(name, _)| name)

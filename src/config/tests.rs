@@ -65,6 +65,18 @@ fn an_exact_group_name_overrides_a_pattern_wherever_it_stands() {
 }
 
 #[test]
+fn a_part_of_the_parent_is_of_the_nearest_limit_above_or_else_of_the_cluster() {
+    let policy = policy(
+        "[groups.a]\nlimits = { cpus = '50%' }\n\
+         [groups.'a/b/*']\nlimits = { cpus = '50% of parent', mem = '10% of parent' }\nguarantees.cpus = '25% of parent'",
+    );
+    let cluster = [("cpus", 40.0), ("mem", 1000.0)].into();
+    let group = policy.group(&GroupPath::parse("a/b/c").unwrap());
+    assert_eq!(group.limits.resolve(&cluster), [("cpus", 10.0), ("mem", 100.0)].into());
+    assert_eq!(group.guarantees.resolve(&cluster), [("cpus", 5.0)].into());
+}
+
+#[test]
 fn only_a_role_adds_levels_to_a_group() {
     let policy = policy("[defaults]\ngroup = 't/{label.team}/{principal}/{role}'");
     assert_eq!(policy.defaults.group_of(&framework("")).to_string(), "t/a_b/unknown/x/y");
@@ -102,6 +114,12 @@ fn a_fault_is_given_with_its_line_its_cause_and_what_would_do() {
         ("limits = { cpus = '120%' }", "between 0% and 100%"),
         ("limits = { memory = '8GB' }", "`mem`"),
         ("group = 'a/{usr}'", "did you mean {user}?"),
+        ("priority = 1.5", "a priority is a whole number"),
+        ("priority = 'high'", "a priority is a whole number"),
+        ("max_run_time = 8", "8 has no unit"),
+        ("max_idle = '0s'", "0"),
+        ("limits = { cpus = '50% of group' }", "did you mean \"50% of parent\"?"),
+        ("min_offer = { cpus = '50% of parent' }", "only a limit or a guarantee"),
     ] {
         let said = report(format!("\n[defaults]\n{line}").as_bytes());
         assert!(said.starts_with("f:3: error: ") && said.contains(expected), "{said}");
@@ -121,6 +139,7 @@ fn what_is_valid_but_cannot_be_meant_gets_a_warning() {
             "cannot all be met",
         ),
         ("[groups.typo]\nweight = 2".into(), "no rule puts a framework"),
+        ("proxy.measure_interval = 'never'\ndefaults.max_idle = '1h'".into(), "max_idle does nothing"),
     ] {
         let said = report(text.as_bytes());
         assert!(said.contains("warning: ") && said.contains(expected) && !said.contains("error"), "{said}");

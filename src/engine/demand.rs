@@ -41,6 +41,8 @@ pub(crate) enum Event {
     Asked,
     /// It often has another task to run then.
     TaskEnded,
+    /// Its task has ended in a group with an order. If it only might want the room, those after it would get that.
+    KeepsItsPlace,
     /// The gate has kept it from offers for a time, and no longer does.
     Released,
     Launched(Launch),
@@ -215,6 +217,7 @@ impl Demand {
                 self.vacancies = self.vacancies.map(|vacancies| vacancies + 1);
                 self.wants = self.wants.max(Wants::Maybe);
             }
+            Event::KeepsItsPlace => self.wants = Wants::Surely,
             Event::Released => self.wants = self.wants.max(Wants::Maybe),
             Event::Launched(launch) => self.launch(launch, now),
             Event::Declined(declined) => self.decline(declined, now),

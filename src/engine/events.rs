@@ -25,6 +25,9 @@ pub(super) fn on_update(state: &mut State, steering: &mut Steering, key: Framewo
     let has_ended = update.progress == Progress::Ended && is_released;
     if has_ended {
         framework.demand.observe(Event::TaskEnded, now);
+        if edit.framework().members().any(|member| edit.is_in_ordered_group(member)) {
+            edit.framework_mut().demand.observe(Event::KeepsItsPlace, now);
+        }
         steering.note_task_end(&edit);
         edit.note_peak_use();
     }

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::ids::SessionId;
 use crate::model::{
-    AgentId, ExecutorId, FrameworkId, GateCall, Mode, Offer, Rewrite, Snapshot, Source, StateRecord,
-    TaskUpdate,
+    AgentId, CpuReading, Departure, ExecutorId, FrameworkId, GateCall, Mode, Offer, Rewrite, Snapshot,
+    Source, StateRecord, TaskUpdate,
 };
 use crate::policy::Policy;
 
@@ -30,6 +30,9 @@ pub(crate) enum Input {
     /// `None` if the master gave none.
     Snapshot(Option<Box<Snapshot>>),
     Policy(Box<Policy>),
+    Measured(CpuReading),
+    /// The master has torn the framework down, at the request of the gate.
+    TornDown(FrameworkId, Departure),
     /// The emergency switch, which overrides every rule's mode.
     ModeSwitch(Option<Mode>),
     /// What an earlier run persisted. The first snapshot drops what is outdated.
@@ -69,6 +72,8 @@ pub(crate) enum AdminCommand {
     Pause(Duration),
     Resume,
     Forgive,
+    /// For so long. `None` leaves it to the rule again.
+    Priority(Option<i32>, Duration),
 }
 
 #[derive(Debug, PartialEq)]
@@ -94,7 +99,7 @@ pub(crate) enum NextCall {
 pub(crate) enum CommandRefused {
     #[error("the gate does not know it yet, or no longer")]
     Unknown,
-    #[error("it goes around the gate, so the gate cannot keep offers from it")]
+    #[error("it goes around the gate, so the gate has no say in its offers")]
     Bypassing,
     #[error("it is not subscribed through this gate")]
     NotSubscribed,

@@ -6,10 +6,12 @@ mod diagnosis;
 pub(super) mod experience;
 mod fair_shares;
 mod history;
+mod job;
 mod observed;
 mod obstacle;
 mod preemption;
 mod room;
+mod wait;
 mod words;
 
 use std::collections::BTreeSet;
@@ -20,7 +22,9 @@ use std::time::{Duration, Instant};
 
 use super::accounting::{tally, unseen};
 use super::ids::SessionId;
+use super::jobs::{Countdown, countdowns, may_end};
 use super::lifecycle::standing::Presence;
+use super::preemption::losses::LossKind;
 use super::preemption::trials::SparedTask;
 use super::state::{Framework, Member, State};
 use super::steering::{BudgetStatus, Steering};
@@ -29,7 +33,7 @@ use crate::model::{
     AgentId, FrameworkId, FrameworkInfo, FrameworkState, IndexSet, Mode, OfferId, Payer, Process, Quantities,
     TaskId,
 };
-use crate::policy::{GroupPath, Policy};
+use crate::policy::{Budget, GroupPath, Order, Policy};
 use advice::{Advice, Adviser};
 pub(crate) use agents::AgentStatus;
 use diagnosis::Diagnostician;
@@ -95,6 +99,16 @@ pub(crate) struct FrameworkStatus {
     pub weight: f64,
     /// The same, lowered for past use.
     pub effective_weight: f64,
+    pub priority: i32,
+    /// Since its first launch.
+    pub run_time: Option<Duration>,
+    /// For how long its tasks have used next to no cpu, and the same once that is long.
+    pub quiet: Option<Duration>,
+    pub idle: Option<Duration>,
+    /// Until its `max_run_time` or its `max_idle` ends it.
+    pub ends_in: Option<Duration>,
+    /// Whether any rule holds for it.
+    pub was_served: bool,
     pub strikes: u32,
     pub due: Quantities,
     pub preempted: u64,
@@ -127,6 +141,7 @@ pub(crate) struct GroupStatus {
     pub budget: Option<BudgetStanding>,
     /// The share that its past use comes to, if that counts.
     pub past_share: Option<f64>,
+    pub order: Order,
     pub weight: f64,
     /// The same, lowered for past use.
     pub effective_weight: f64,
@@ -179,6 +194,8 @@ impl<'a> Inspector<'a> {
         });
         let remarks = (words::describe_failures(case).into_iter())
             .chain(words::describe_observation(case))
+            .chain(wait::describe(state, case.framework, obstacles.first()))
+            .chain(job::describe(state, framework))
             .chain(history::describe(state, case.framework, &obstacles))
             .chain(preemption::describe(state, framework));
         Some(Diagnosis { findings: findings.collect(), remarks: remarks.collect() })
@@ -187,7 +204,26 @@ impl<'a> Inspector<'a> {
     /// What its framework is to be told, if the gate has killed the task.
     pub(crate) fn cause_of_end(&self, session: SessionId, task: &TaskId) -> Option<String> {
         let losses = &self.state[self.state.framework_of(session)?].losses;
-        losses.cause_of(&Process::Task(task.clone())).map(|cause| format!("offergate: preempted {cause}"))
+        let loss = losses.of(&Process::Task(task.clone()))?;
+        let verb = if loss.kind == LossKind::Preempted { "preempted" } else { "killed," };
+        Some(format!("offergate: {verb} {}", loss.cause))
+    }
+
+    /// Whether a limit of time is to end the framework now.
+    pub(crate) fn is_overdue(&self, id: &FrameworkId) -> bool {
+        self.framework(id).is_some_and(|framework| {
+            let mut countdowns = countdowns(framework, self.state.now()).into_iter();
+            may_end(self.state, framework) && countdowns.any(|countdown| countdown.left().is_zero())
+        })
+    }
+
+    pub(crate) fn session_of(&self, id: &FrameworkId) -> Option<SessionId> {
+        self.framework(id)?.session()
+    }
+
+    /// How a group would stand with another budget.
+    pub(crate) fn standing_with(&self, group: &GroupPath, budget: Budget) -> BudgetStanding {
+        BudgetStanding::of(self.state, group, budget)
     }
 
     pub(crate) fn policy(&self) -> Arc<Policy> {
@@ -222,6 +258,7 @@ impl<'a> Inspector<'a> {
             limits: settings.limits.resolve(total),
             guarantees: settings.guarantees.resolve(total),
             keep_free: settings.keep_free.resolve(total),
+            order: settings.order,
             weight: settings.weight,
             effective_weight: self.state.groups().group(&path).map_or(settings.weight, |node| node.weight),
             budget: settings.budget.map(|budget| BudgetStanding::of(self.state, &path, budget)),
@@ -297,6 +334,7 @@ impl<'a> Inspector<'a> {
 
     fn status_of(&self, framework: &Framework) -> FrameworkStatus {
         let Framework { offers, experience, .. } = framework;
+        let now = self.state.now();
         let is_waiting = framework.seems_to_want_more() && !offers.has_shown();
         let waiting = if is_waiting { framework.demand.waiting_since() } else { None };
         FrameworkStatus {
@@ -319,6 +357,12 @@ impl<'a> Inspector<'a> {
                 .unwrap_or_default(),
             weight: framework.rule.settings.weight,
             effective_weight: self.state.groups().node(framework.first_member().node()).weight,
+            priority: framework.priority(),
+            run_time: framework.job.run_time(now),
+            quiet: framework.idleness.measured(now),
+            idle: framework.idleness.marked(framework.rule.settings.max_idle, now),
+            ends_in: countdowns(framework, now).into_iter().map(Countdown::left).min(),
+            was_served: framework.sync.was_served(),
             strikes: framework.penalty.strikes(),
             due: framework.trials.due().clone(),
             preempted: framework.losses.count(),

@@ -14,7 +14,7 @@ use super::offers::agent_notes::AgentNotes;
 use super::offers::inverse::InverseOffers;
 use super::output::{Effect, Wanted};
 use super::reason::Reason;
-use super::state::{Edit, Holdings, List, State};
+use super::state::{Edit, Holdings, State};
 use super::steering::attendance::Attendance;
 use super::{accounting, offers, preemption};
 use crate::model::{Departure, FrameworkId, FrameworkInfo, Registration, StateRecord};
@@ -35,6 +35,7 @@ pub(super) fn subscribe(state: &mut State, id: &FrameworkId, registration: Regis
     let mut edit = state.edit(key);
     let framework = edit.framework_mut();
     framework.standing.connect(since);
+    framework.job.note_subscription();
     framework.sync.note_subscription(is_new, is_usage_known);
     // Any other may have had a task end while it was away, however briefly, and that update comes late or never.
     if is_new {
@@ -63,6 +64,13 @@ pub(super) fn close(state: &mut State, key: FrameworkKey) {
     admit_queued(state);
 }
 
+/// The master has torn the framework down at the gate's request.
+pub(super) fn note_torn_down(state: &mut State, id: &FrameworkId, departure: Departure) {
+    if let Some(key) = state.by_id().get(id) {
+        remove(state, *key, departure);
+    }
+}
+
 /// The master has removed the framework, and its tasks with it.
 pub(super) fn remove(state: &mut State, key: FrameworkKey, departure: Departure) {
     end_session(&mut state.edit(key));
@@ -87,6 +95,10 @@ pub(super) fn remove(state: &mut State, key: FrameworkKey, departure: Departure)
         edit.persist(key, StateRecord::Served(None));
     }
     drop(edit);
+    // The edit may have stored it once more.
+    if was_served {
+        state.persist(key, StateRecord::Job(None));
+    }
     state.remove(key);
     admit_queued(state);
 }
@@ -103,6 +115,13 @@ pub(super) fn restore(state: &mut State, id: &FrameworkId, record: &StateRecord)
         }
         StateRecord::HeldTask(task, Some(agent)) => {
             framework.trials.restore_unreported(task.clone(), agent.clone());
+        }
+        StateRecord::Job(Some(job)) => {
+            framework.sync.note_served();
+            framework.job.restore(*job, now);
+            if framework.session().is_some() {
+                framework.job.note_subscription();
+            }
         }
         StateRecord::Lease(_) | StateRecord::Served(_) => framework.sync.note_served(),
         _ => {}
@@ -129,14 +148,13 @@ pub(super) fn apply_rule(edit: &mut Edit<'_>) {
     }
 }
 
-/// Gives free places in groups to the frameworks that wait for one, in order of arrival.
+/// Gives free places in groups to the frameworks that wait for one, in the order of their line.
 pub(super) fn admit_queued(state: &mut State) {
-    if state.is_regrouping() {
+    // Before the first snapshot, any place may be taken by a framework that has yet to come back.
+    if state.is_regrouping() || !state.has_snapshot() {
         return;
     }
-    let mut queue = state.listed_keys(List::Queued);
-    queue.sort_by_key(|key| state[*key].arrived);
-    for key in queue {
+    for key in state.line() {
         if !state[key].ledger.usage().is_zero()
             || state.groups().has_vacancy(state[key].first_member().node())
         {

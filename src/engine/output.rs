@@ -23,6 +23,8 @@ pub(crate) enum Effect {
     /// The gate has a call to make in this session.
     CallReady(SessionId),
     SnapshotWanted(Wanted),
+    /// It is repeated until the engine hears that it is done.
+    TearDown(Teardown),
     /// Keep this, to restore it after a restart.
     Persist(FrameworkId, StateRecord),
     Decided(Decision),
@@ -38,6 +40,14 @@ pub(crate) enum Effect {
     Steered {
         cost: f64,
     },
+}
+
+#[derive(Debug)]
+pub(crate) struct Teardown {
+    pub framework: FrameworkId,
+    pub departure: Departure,
+    /// It follows "since", for the scheduler and the log.
+    pub cause: String,
 }
 
 /// What the engine needs to hear from the master.

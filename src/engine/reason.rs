@@ -62,6 +62,10 @@ reasons! {
     PreemptionFailed = "preemption_failed", Notable;
     Hidden = "hidden", Notable;
     NotReturned = "not_returned", Notable;
+    EndingSoon = "ending_soon", Notable;
+    Ended = "ended", Notable;
+    Killed = "killed", Operators;
+    Prioritised = "prioritised", Operators;
     Paused = "paused", Operators;
     Resumed = "resumed", Operators;
     Reclaimed = "reclaimed", Operators;

@@ -3,10 +3,12 @@
 mod accounting;
 mod advice;
 mod at_size;
+mod endings;
 mod fairness;
 mod habits;
 mod kills;
 mod operators;
+mod order;
 mod preemption;
 mod promises;
 mod queues;

@@ -62,6 +62,8 @@ use indexes::Indexes;
 pub(crate) struct State {
     now: Instant,
     last_tick: Tick,
+    /// In microseconds since 1970. A newcomer comes after this, whatever the clock says.
+    last_arrival: i64,
     policy: Arc<Policy>,
     policy_since: Instant,
     mode_switch: Option<Mode>,
@@ -225,6 +227,7 @@ impl State {
         Self {
             now,
             last_tick: Tick::default(),
+            last_arrival: 0,
             policy: policy.into(),
             policy_since: now,
             mode_switch: None,

@@ -57,9 +57,7 @@ impl<'a> Ceilings<'a> {
 
     fn limits(&self) -> Vec<Quantities> {
         let limits = self.owners.iter().map(|owner| match owner {
-            Owner::Job(job) => {
-                self.policy.settings_for(&self.workload.jobs[*job].info).limits.resolve(self.cluster)
-            }
+            Owner::Job(job) => self.policy.limits_for(&self.workload.jobs[*job].info, self.cluster),
             Owner::Group(path) => self.policy.group(path).limits.resolve(self.cluster),
             Owner::User(name) => self.policy.user(name).unwrap_or_default().limits.resolve(self.cluster),
         });

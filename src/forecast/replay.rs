@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 
 use super::sparing::Sparing;
 use super::workload::{Outcome, Workload};
-use crate::engine::{self, Effect, Engine, Input, SessionId, SessionInput, Tuning, Verdict, Wanted};
+use crate::engine::{
+    self, Effect, Engine, Input, SessionId, SessionInput, Teardown, Tuning, Verdict, Wanted,
+};
 use crate::model::{
     AgentId, FrameworkId, FrameworkInfo, IndexMap, Mode, Progress, Quantities, Registration, Request, View,
 };
@@ -85,8 +87,8 @@ pub(crate) fn replay(
             return Err(TooLong { affordable_seconds: replay.elapsed() * MOST_EXTRA_TASKS / extra });
         }
     }
-    for player in replay.players {
-        player.finish(workload.seconds, &mut replay.outcome);
+    for player in &mut replay.players {
+        player.end(workload.seconds, &mut replay.outcome);
     }
     Ok(replay.outcome)
 }
@@ -353,6 +355,12 @@ impl Driver for Replay<'_> {
                 let time = self.elapsed();
                 self.players[job].hear(&failed.task, Progress::Rejected, time, &mut self.outcome);
                 self.may_call.push_back(job);
+            }
+            Effect::TearDown(Teardown { framework, departure, .. }) => {
+                let time = self.elapsed();
+                self.players[self.by_id[&framework]].end(time, &mut self.outcome);
+                self.cluster.remove(&framework);
+                self.handle(Input::TornDown(framework, departure));
             }
             Effect::CallReady(session) => self.may_call.push_back(self.by_session[&session]),
             Effect::SnapshotWanted(wanted) => self.want(wanted),

@@ -148,3 +148,16 @@ fn preemption_that_a_file_would_turn_on_is_counted() {
     assert_eq!((hog.current.preempted, hog.proposed.preempted), (0, 8));
     assert_eq!(late.proposed.peak.get(&Name::Cpus).to_f64(), 8.0);
 }
+
+#[test]
+fn a_priority_and_a_longest_run_show_in_the_forecast() {
+    let world = busy("", 8, 1);
+    let cpus = |proposed: &str| {
+        let told =
+            foretell(&world, "", &format!("[[frameworks]]\nmatch.name = 'etl'\n{proposed}"), 120.0).unwrap();
+        let etl = told.frameworks.iter().find(|row| row.name == "etl").unwrap();
+        etl.proposed.mean.get(&Name::Cpus).to_f64() / etl.current.mean.get(&Name::Cpus).to_f64()
+    };
+    assert!(cpus("priority = 1") > 1.6, "{}", cpus("priority = 1"));
+    assert!(cpus("max_run_time = '50s'") < 0.5, "{}", cpus("max_run_time = '50s'"));
+}

@@ -48,6 +48,7 @@ impl Commands {
             AdminCommand::Revive => (Reason::Revived, done),
             AdminCommand::Resume => (Reason::Resumed, done),
             AdminCommand::Forgive => (Reason::Forgiven, done),
+            AdminCommand::Priority(..) => (Reason::Prioritised, done),
         };
         self.observers.note_order(
             &Decision {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, mpsc};
 use tokio::task::yield_now;
 use tokio::time::timeout_at;
 
@@ -16,7 +16,7 @@ use super::observe::Observers;
 use super::outbox::{Item, SessionChannels};
 use super::poll_schedule::PollWishes;
 use super::records::Records;
-use crate::engine::{Effect, Engine, Input, Inspector, Question, SessionId};
+use crate::engine::{Effect, Engine, Input, Inspector, Question, SessionId, Teardown};
 use crate::model::StateRecord;
 use crate::policy::Policy;
 use crate::storage::usage::Event;
@@ -38,6 +38,7 @@ pub(super) struct EngineLock {
     books: Arc<Books>,
     wishes: Arc<PollWishes>,
     observers: Arc<Observers>,
+    teardowns: mpsc::Sender<Teardown>,
 }
 
 /// What is under the lock.
@@ -55,6 +56,7 @@ impl EngineLock {
         books: Arc<Books>,
         wishes: Arc<PollWishes>,
         observers: Arc<Observers>,
+        teardowns: mpsc::Sender<Teardown>,
     ) -> Self {
         let now = Instant::now();
         let core =
@@ -68,6 +70,7 @@ impl EngineLock {
             books,
             wishes,
             observers,
+            teardowns,
         }
     }
 
@@ -139,6 +142,7 @@ impl EngineLock {
                     }
                 }
                 Effect::SnapshotWanted(wanted) => self.wishes.want(wanted),
+                Effect::TearDown(teardown) => _ = self.teardowns.try_send(teardown),
                 Effect::Steered { cost } => {
                     self.observers.metrics.steering_runs.inc();
                     self.observers.metrics.steering_cost.inc_by(cost);

@@ -1,4 +1,4 @@
-//! What the gate keeps for operators to see. No decision depends on any of it.
+//! What the gate keeps for operators to see. Of all this, only the measured use of cpu bears on a decision.
 
 mod agent_usage;
 mod decision_log;
@@ -21,7 +21,7 @@ pub(crate) use directory::{Directory, Site};
 pub(crate) use registrations::{Attempt, Pending, RegistrationStep, Timeline};
 
 use crate::engine::{Decision, Reason};
-use crate::model::{FrameworkId, Snapshot, StateRecord};
+use crate::model::{CpuReading, FrameworkId, Snapshot, StateRecord};
 use crate::net::master::Master;
 use crate::storage::recording::Recorder;
 use crate::storage::state::Store;
@@ -65,7 +65,7 @@ impl Observers {
         }
     }
 
-    pub(crate) async fn run(&self, master: &Master) -> Infallible {
+    pub(crate) async fn run(&self, master: &Master, report: impl Fn(CpuReading)) -> Infallible {
         let save = async {
             loop {
                 sleep(SAVE_INTERVAL).await;
@@ -75,7 +75,7 @@ impl Observers {
         };
         tokio::select! {
             never = save => never,
-            never = self.agent_usage.poll(master, || self.directory()) => never,
+            never = self.agent_usage.poll(master, || self.directory(), report) => never,
         }
     }
 

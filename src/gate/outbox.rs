@@ -36,6 +36,7 @@ pub(crate) enum Item {
     TaskStaging(TaskId, AgentId),
     TaskFailed(TaskFailure),
     OperationFailed(OperationId, String),
+    Error(String),
 }
 
 impl Item {
@@ -45,6 +46,7 @@ impl Item {
                 OVERHEAD + bytes.len()
             }
             Self::Offers(views) => views.iter().map(|view| OVERHEAD + view.offer.origin.span.len()).sum(),
+            Self::Error(message) => OVERHEAD + message.len(),
             Self::Trial(_) => 4 * OVERHEAD,
             Self::TaskStaging(task, agent) => OVERHEAD + task.as_ref().len() + agent.as_ref().len(),
             Self::Rescind(id) => OVERHEAD + id.as_ref().len(),
@@ -84,6 +86,7 @@ struct State {
     size: usize,
     was_behind: bool,
     ending: Option<Ending>,
+    last_words: Option<String>,
     reader: Option<Waker>,
 }
 
@@ -124,9 +127,21 @@ impl Outbox {
         }
     }
 
+    /// The reader gets these as an ERROR, if the master ends the stream.
+    pub(super) fn set_last_words(&self, words: Option<String>) {
+        self.state.lock().last_words = words;
+    }
+
     /// The reader gets what is queued, and then the first ending that was given.
     pub(crate) fn end(&self, ending: Ending) {
         let mut state = self.state.lock();
+        if let Some(words) = state.last_words.take()
+            && ending == Ending::Clean
+        {
+            let item = Item::Error(words);
+            state.size += item.size();
+            state.items.push_back(item);
+        }
         state.ending.get_or_insert(ending);
         state.wake_reader();
     }

@@ -88,6 +88,10 @@ pub(crate) enum Departure {
     NotReturned,
     /// It was not subscribed through the gate when the master stopped listing it.
     Unlisted,
+    /// By an operator's command.
+    Killed,
+    MaxRunTime,
+    MaxIdle,
 }
 
 impl Posting {
@@ -171,7 +175,15 @@ impl AddAssign<&Self> for Usage {
 }
 
 impl Departure {
-    pub(crate) const ALL: [Self; 4] = [Self::TornDown, Self::Left, Self::NotReturned, Self::Unlisted];
+    pub(crate) const ALL: [Self; 7] = [
+        Self::TornDown,
+        Self::Left,
+        Self::NotReturned,
+        Self::Unlisted,
+        Self::Killed,
+        Self::MaxRunTime,
+        Self::MaxIdle,
+    ];
 
     /// The names are released, and stored.
     pub(crate) fn as_str(self) -> &'static str {
@@ -180,6 +192,9 @@ impl Departure {
             Self::Left => "left",
             Self::NotReturned => "not_returned",
             Self::Unlisted => "unlisted",
+            Self::Killed => "killed",
+            Self::MaxRunTime => "max_run_time",
+            Self::MaxIdle => "max_idle",
         }
     }
 }

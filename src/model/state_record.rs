@@ -38,6 +38,7 @@ pub(crate) enum StateRecord {
     Override(u64, Option<Arc<OverrideOrder>>),
     /// An operator's entry in the log, for the other gates of an election.
     Order(u64, Option<Arc<Entry>>),
+    Job(Option<JobRecord>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,6 +58,7 @@ pub(crate) enum RecordKey {
     Checkpoint,
     Override(u64),
     Order(u64),
+    Job,
 }
 
 impl RecordKey {
@@ -78,8 +80,20 @@ impl RecordKey {
             Self::Checkpoint => StateRecord::Checkpoint(None),
             Self::Override(id) => StateRecord::Override(id, None),
             Self::Order(key) => StateRecord::Order(key, None),
+            Self::Job => StateRecord::Job(None),
         }
     }
+}
+
+/// A framework's place in line, and how long it has run. Times are in seconds since 1970.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct JobRecord {
+    /// In microseconds since 1970, and never the same for two frameworks.
+    pub arrival: i64,
+    pub first_launch: Option<f64>,
+    /// What an operator has ordered, and until when.
+    pub priority: Option<i32>,
+    pub priority_until: Option<f64>,
 }
 
 /// What it takes to find a libmesos driver again. It holds no secret.
@@ -112,6 +126,7 @@ impl StateRecord {
             Self::Checkpoint(_) => RecordKey::Checkpoint,
             Self::Override(id, _) => RecordKey::Override(*id),
             Self::Order(key, _) => RecordKey::Order(*key),
+            Self::Job(_) => RecordKey::Job,
         }
     }
 

@@ -1,4 +1,4 @@
-//! Amounts as the config file gives them: absolute, or a part of the cluster.
+//! Amounts as the config file gives them: absolute, or a part of the cluster or of the limit above.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -9,6 +9,8 @@ use crate::model::{Name, Quantities, Scalar};
 pub(crate) enum Amount {
     Absolute(Scalar),
     Percent(f64),
+    /// In percent, of the nearest limit above. With none it is of the cluster.
+    OfParent(f64),
     /// Cancels what `[defaults]` or a pattern set.
     Unlimited,
 }
@@ -21,7 +23,7 @@ impl Amounts {
     pub(crate) fn resolve(&self, cluster: &Quantities) -> Quantities {
         let resolve = |(name, amount): (&Name, &Amount)| match *amount {
             Amount::Absolute(amount) => Some((name.clone(), amount)),
-            Amount::Percent(percent) => {
+            Amount::Percent(percent) | Amount::OfParent(percent) => {
                 Some((name.clone(), Scalar::from_f64(cluster.get(name).to_f64() * percent / 100.0)))
             }
             Amount::Unlimited => None,
@@ -34,6 +36,25 @@ impl Amounts {
         self.0.iter().filter_map(
             |(name, amount)| if let Amount::Percent(part) = amount { Some((name, *part)) } else { None },
         )
+    }
+
+    pub(crate) fn has_part_of_parent(&self) -> bool {
+        self.0.values().any(|amount| matches!(amount, Amount::OfParent(_)))
+    }
+
+    /// Puts each part of the parent in terms of the `limits` above.
+    pub(super) fn under(mut self, limits: &Self) -> Self {
+        for (name, amount) in &mut self.0 {
+            let Amount::OfParent(part) = *amount else { continue };
+            *amount = match limits.0.get(name) {
+                Some(Amount::Absolute(limit)) => {
+                    Amount::Absolute(Scalar::from_f64(limit.to_f64() * part / 100.0))
+                }
+                Some(Amount::Percent(limit)) => Amount::Percent(limit * part / 100.0),
+                _ => Amount::Percent(part),
+            };
+        }
+        self
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -60,6 +81,7 @@ impl fmt::Display for Amounts {
             match (amount, name) {
                 (Amount::Unlimited, _) => continue,
                 (Amount::Percent(percent), _) => write!(f, "{separator}{name} {percent}% of the cluster")?,
+                (Amount::OfParent(percent), _) => write!(f, "{separator}{name} {percent}% of parent")?,
                 (Amount::Absolute(size), Name::Mem | Name::Disk) => {
                     write!(f, "{separator}{name} {size} MiB")?
                 }

@@ -35,6 +35,8 @@ pub(crate) enum Period {
 pub(crate) enum WhenSpent {
     Yield,
     Stop,
+    /// As `Stop`, and its tasks are killed.
+    Kill,
 }
 
 impl Budget {
@@ -89,7 +91,11 @@ impl Period {
 
 impl WhenSpent {
     pub(crate) fn as_str(self) -> &'static str {
-        if self == Self::Stop { "stop" } else { "yield" }
+        match self {
+            Self::Yield => "yield",
+            Self::Stop => "stop",
+            Self::Kill => "kill",
+        }
     }
 }
 

@@ -209,6 +209,21 @@ pub(crate) struct GroupSettings {
     pub share_preempt_after: Duration,
     pub keep_free: Amounts,
     pub budget: Option<Budget>,
+    pub order: Order,
+}
+
+/// Who comes first among a group's frameworks of equal priority.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Order {
+    #[default]
+    Fair,
+    Arrival,
+}
+
+impl Order {
+    pub(crate) fn as_str(self) -> &'static str {
+        if self == Self::Fair { "fair" } else { "arrival" }
+    }
 }
 
 impl Default for GroupSettings {
@@ -222,6 +237,7 @@ impl Default for GroupSettings {
             share_preempt_after: NEVER,
             keep_free: Amounts::default(),
             budget: None,
+            order: Order::Fair,
         }
     }
 }
@@ -239,6 +255,7 @@ impl GroupSettings {
             ("share_preempt_after", show_duration(self.share_preempt_after)),
             ("keep_free", self.keep_free.to_string()),
             ("budget", self.budget.as_ref().map_or("none".into(), ToString::to_string)),
+            ("order", self.order.as_str().into()),
         ]
     }
 }
@@ -258,6 +275,7 @@ pub(crate) struct GroupRule {
     pub keep_free: Amounts,
     /// `Some(None)` cancels that of a pattern.
     pub budget: Option<Option<Budget>>,
+    pub order: Option<Order>,
 }
 
 impl GroupRule {
@@ -275,6 +293,7 @@ impl GroupRule {
             share_preempt_after: None,
             keep_free: Amounts::default(),
             budget: None,
+            order: None,
         }
     }
 
@@ -292,6 +311,7 @@ impl GroupRule {
             share_preempt_after: self.share_preempt_after.unwrap_or(base.share_preempt_after),
             keep_free: base.keep_free.overridden_by(&self.keep_free),
             budget: self.budget.clone().unwrap_or(base.budget),
+            order: self.order.unwrap_or(base.order),
         }
     }
 }

@@ -47,6 +47,21 @@ impl Policy {
         self.overrides_in_force().filter(move |one| one.rule.name.covers(path))
     }
 
+    /// The next start of an override that gives the group more of what `is_more` looks at.
+    pub(crate) fn next_raise(
+        &self,
+        path: &GroupPath,
+        time: f64,
+        is_more: impl Fn(&GroupSettings) -> bool,
+    ) -> Option<f64> {
+        let present = self.group(path);
+        let raising = self
+            .overrides
+            .iter()
+            .filter(|one| one.rule.name.covers(path) && is_more(&one.rule.apply_to(present.clone())));
+        raising.filter_map(|one| one.schedule.next_start(time, &self.sharing.time_zone)).reduce(f64::min)
+    }
+
     /// Why `one` would do less than it says, beside this policy in a cluster that has `total`.
     pub(crate) fn obstacles_to(&self, one: &Override, total: &Quantities) -> Vec<String> {
         let GroupRule { name, limits, guarantees, .. } = &one.rule;

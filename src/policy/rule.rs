@@ -65,10 +65,14 @@ settings! {
     /// `None` leaves it to each task's own kill policy.
     preempt_grace: Option<Duration> = None;
     share_preempt_after: Duration = NEVER;
+    /// Within its group, the higher gets all that it wants first.
+    priority: i32 = 0;
+    max_run_time: Duration = NEVER;
+    max_idle: Duration = NEVER;
 }
 
 impl Settings {
-    /// That of its first role, or the root for a framework in no group.
+    /// The group of its first role, or the root for a framework in no group.
     pub(crate) fn group_of(&self, framework: &FrameworkInfo) -> GroupPath {
         self.group_in(framework, framework.roles.first())
     }
@@ -87,7 +91,7 @@ impl Settings {
     }
 
     /// Takes the deadlines that one table states. A gang gets the time to collect its hosts, unless the file says.
-    pub(crate) fn set_holds(
+    pub(crate) fn set_deadlines(
         &mut self,
         mut hold: Option<Duration>,
         mut contended: Option<Duration>,
@@ -125,7 +129,7 @@ macro_rules! shown_as_displayed {
     };
 }
 
-shown_as_displayed!(Mode, Amounts, f64, bool);
+shown_as_displayed!(Mode, Amounts, f64, i32, bool);
 
 impl Shown for Duration {
     fn shown(&self) -> String {

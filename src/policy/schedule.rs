@@ -52,6 +52,24 @@ impl Schedule {
         Some(end.min(until))
     }
 
+    /// When it next comes into force after `time`.
+    pub(crate) fn next_start(&self, time: f64, zone: &TimeZone) -> Option<f64> {
+        let earliest = self.from.map_or(time, |from| from.max(time));
+        let first_day = zone.to_datetime(jiff::Timestamp::from_second(earliest as i64).ok()?).date();
+        let mut starts = Vec::from_iter(self.from);
+        for day in std::iter::successors(Some(first_day), |day| day.tomorrow().ok()).take(8) {
+            let in_zone = self
+                .weekly
+                .iter()
+                .filter_map(|window| day.to_datetime(window.start).to_zoned_datetime(zone.clone()).ok());
+            starts.extend(in_zone.map(|start| start.timestamp().as_second() as f64));
+        }
+        starts
+            .into_iter()
+            .filter(|start| *start > time && self.end_after(*start, zone).is_some())
+            .reduce(f64::min)
+    }
+
     pub(crate) fn is_over(&self, time: f64) -> bool {
         self.until.is_some_and(|until| until <= time)
     }

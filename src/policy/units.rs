@@ -15,6 +15,8 @@ pub(crate) const NEVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 const DAY: u64 = 86_400;
 pub(crate) const MONTH: u64 = 2_630_016;
 
+const PRIORITIES: std::ops::RangeInclusive<i32> = -1_000_000..=1_000_000;
+
 pub(crate) fn amount(name: &Name, text: &str) -> Result<Amount, String> {
     let text = text.trim();
     if text.eq_ignore_ascii_case("unlimited") {
@@ -33,11 +35,21 @@ pub(crate) fn amount(name: &Name, text: &str) -> Result<Amount, String> {
         };
         return Err(format!("{text:?} is not an amount; {hint} \"unlimited\""));
     };
+    let words = Vec::from_iter(unit.split_whitespace().map(str::to_lowercase));
+    if words == ["%", "of", "parent"] {
+        return match amount(name, &format!("{number}%"))? {
+            Amount::Percent(part) => Ok(Amount::OfParent(part)),
+            other => Ok(other),
+        };
+    }
     match (unit, name) {
         ("", _) => absolute(name, number),
         ("%", Name::Tasks) => Err("a number of tasks cannot be a percentage".into()),
         ("%", _) if (0.0..=100.0).contains(&number) => Ok(Amount::Percent(number)),
         ("%", _) => Err(format!("{text:?} is not between 0% and 100%")),
+        _ if unit.starts_with('%') => {
+            Err(format!("{text:?} is not an amount; did you mean \"{number}% of parent\"?"))
+        }
         (_, Name::Mem | Name::Disk) => match mebibytes_in(unit) {
             Some(factor) => absolute(name, number * factor),
             None => Err(format!("{unit:?} is not a size unit; use KiB, MiB, GiB or TiB")),
@@ -48,6 +60,15 @@ pub(crate) fn amount(name: &Name, text: &str) -> Result<Amount, String> {
         )),
         _ => Err(format!("{name} takes no unit; write {number}")),
     }
+}
+
+pub(crate) fn priority(text: &str) -> Result<i32, String> {
+    let priority = text.trim().parse().ok().filter(|priority| PRIORITIES.contains(priority));
+    priority.ok_or(format!(
+        "a priority is a whole number from {} to {}",
+        PRIORITIES.start(),
+        PRIORITIES.end()
+    ))
 }
 
 pub(crate) fn absolute(name: &Name, number: f64) -> Result<Amount, String> {

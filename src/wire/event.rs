@@ -147,6 +147,10 @@ pub(crate) fn heartbeat(encoding: Encoding) -> Vec<u8> {
     Message::empty(encoding).with([(event::TYPE, Type::Heartbeat.into())])
 }
 
+pub(crate) fn error(encoding: Encoding, message: &str) -> Vec<u8> {
+    build(encoding, Type::Error, event::ERROR, (error::MESSAGE, Value::text(message)))
+}
+
 pub(crate) fn rescind(encoding: Encoding, offer: &OfferId) -> Vec<u8> {
     build(encoding, Type::Rescind, event::RESCIND, (rescind::OFFER_ID, Value::id(offer)))
 }

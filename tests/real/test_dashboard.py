@@ -147,6 +147,25 @@ def test_the_actions_and_the_mode_switch_reach_the_gate(lab, page):
     expect(reasons).to_have_text(["config loaded"])
 
 
+def test_an_operator_gives_a_job_a_priority_and_then_kills_it(lab, page):
+    lab.cluster(1)
+    lab.gate("")
+    job = Framework(lab, "job", worker(tasks=2))
+    assert wait(lambda: lab.using(job) == 2)
+    page.goto(f"http://{lab.admin}/#/frameworks")
+    page.get_by_role("link", name="job", exact=True).click()
+    press(page, "Priority…")
+    page.get_by_label("Priority", exact=True).fill("7")
+    press(page, "Set")
+    expect(page.locator("main")).to_contain_text("An operator has given it the priority 7.")
+
+    press(page, "Kill…")
+    expect(page.get_by_role("dialog")).to_contain_text("2 tasks")
+    press(page, "Kill")
+    expect(page.locator("main")).to_contain_text("An operator ended it")
+    assert not lab.at_master(job)
+
+
 def test_what_frameworks_write_stays_text_on_every_page_in_both_schemes_and_on_a_phone(lab, page):
     markup = "<img src=x onerror=alert(1)><b id=injected>?&#%" + "w" * 200
     lab.cluster(2)

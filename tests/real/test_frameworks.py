@@ -71,6 +71,22 @@ def test_spark_that_comes_second_gets_its_fair_share_and_both_end_right(lab, spa
     assert re.findall("is now (TASK_(?:KILLED|LOST|FAILED))", lab.log("spark")) == ["TASK_KILLED"]
 
 
+def test_urgent_spark_overtakes_and_an_idle_one_is_ended_while_a_busy_one_is_not(lab, spark):
+    capped_cluster(lab, 8)
+    policy = '[defaults]\npreemptible = true\nshare_preempt_after = "1s"\nmax_idle = "10s"\n'
+    lab.write_config(policy + rule("urgent", "priority = 1\nlimits = { cpus = 6 }"), 'measure_interval = "1s"')
+    busy = submit(lab, spark, "spin=600", "app.name=busy")
+    assert wait(lambda: lab.tasks and lab.using(the_framework(lab)) == 8, 90), lab.log("spark")[-3000:]
+    urgent = submit(lab, spark, "idle=600", "app.name=urgent", log="urgent")
+
+    def cpus():
+        return {entry["name"]: entry["used_resources"]["cpus"] for entry in lab.get("/frameworks")["frameworks"]}
+
+    assert wait(lambda: cpus() == {"urgent": 6, "busy": 2}, 60), cpus()
+    assert wait(lambda: "it has been idle for its max_idle" in lab.log("urgent"), 90), lab.ask("frameworks")
+    assert urgent.wait(30) != 0 and busy.poll() is None and list(cpus()) == ["busy"]
+
+
 def test_fine_grained_spark_runs_its_tasks_at_its_cap_on_memory(lab, spark):
     capped_cluster(lab, 8)
     lab.write_config(rule("*", "limits = { mem = 896 }"))

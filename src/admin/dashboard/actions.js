@@ -2,16 +2,23 @@
 
 import { post, Refusal } from "./api.js";
 import { h } from "./dom.js";
+import { counted } from "./format.js";
 import { reload } from "./route.js";
 
 const OUTCOME_MS = 8000;
 const MOST_OUTCOMES = 5;
 const PAUSES = { "10 minutes": 600, "1 hour": 3600, "8 hours": 28800, "until resumed": "" };
+const ORDERS = { "until changed": "", "1 hour": 3600, "8 hours": 28800, "1 day": 86400 };
 const MODES = {
   config: ["As configured", "Return to the configured modes?", "Each framework gets the mode that its rule gives it."],
   observe: ["Observe", "Stop enforcing for all frameworks?", "No cap, share or deadline holds until you switch back."],
   enforce: ["Enforce", "Enforce for all frameworks?", "This includes those that the config file only observes."],
 };
+
+function choice(options) {
+  const list = Object.entries(options).map(([text, value]) => h("option", { value }, text));
+  return h("select", list);
+}
 
 function describeFailure(error) {
   return error instanceof Refusal ? error.message : "The gate did not answer. Check whether this took effect.";
@@ -46,15 +53,27 @@ export function confirmThen(proceed, verb, question, ...details) {
   dialog.showModal();
 }
 
-export function frameworkActions({ id, name }) {
+export function frameworkActions({ id, name, priority, used }) {
   const act = (verb, body) => send(`frameworks/${encodeURIComponent(id)}/${verb}`, body);
   const reclaim = () => {
     const effect = h("p", "A launch that is under way on one of them is lost. Running tasks stay.");
     confirmThen(() => act("reclaim"), "Reclaim", `Take back the offers of ${name}?`, effect);
   };
+  const prioritise = () => {
+    const value = h("input", { type: "number", step: 1, value: priority, placeholder: "that of its rule" });
+    const length = choice(ORDERS);
+    const until = () => (length.value ? { seconds: Number(length.value) } : {});
+    const proceed = () => act("priority", { priority: value.value === "" ? null : value.valueAsNumber, ...until() });
+    const effect = h("p", "In its group, a higher priority gets all that it wants first.");
+    const fields = [h("label", "Priority ", value), h("label", "How long ", length)];
+    confirmThen(proceed, "Set", `Change the priority of ${name}?`, effect, ...fields);
+  };
+  const kill = () => {
+    const effect = h("p", `This ends ${id} for good, and ${counted(used.tasks ?? 0, "task")} with it.`);
+    confirmThen(() => act("kill"), "Kill", `Kill ${name}?`, effect);
+  };
   const pause = () => {
-    const options = Object.entries(PAUSES).map(([text, value]) => h("option", { value }, text));
-    const length = h("select", options);
+    const length = choice(PAUSES);
     const proceed = () => act("pause", length.value ? { seconds: Number(length.value) } : {});
     const effect = h("p", "It gets no offers meanwhile. Running tasks stay.");
     confirmThen(proceed, "Pause", `Pause ${name}?`, effect, h("label", "How long ", length));
@@ -67,6 +86,8 @@ export function frameworkActions({ id, name }) {
     button("Pause…", "Show it no offers", pause),
     button("Resume", "End a pause", () => act("resume")),
     button("Forgive", "Clear its strikes", () => act("forgive")),
+    button("Priority…", "Move it ahead in its group", prioritise),
+    button("Kill…", "Tear it down, with all its tasks", kill),
   );
 }
 

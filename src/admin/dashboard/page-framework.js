@@ -84,11 +84,16 @@ export function view({ framework, history, log }, query) {
 }
 
 function treatment(framework) {
-  const { rule, group, strikes, preempted, waiting_seconds } = framework;
+  const { rule, group, priority, strikes, preempted, waiting_seconds } = framework;
+  const { run_seconds, idle_seconds, ends_in_seconds } = framework;
   return facts([
     ["Rule", rule ? ruleAt(rule) : "the defaults"],
     ["Group", group && groupLink(group)],
     ["Weight", weight(framework)],
+    ["Priority", String(priority)],
+    ["Has run for", run_seconds != null && duration(run_seconds)],
+    ["Idle for", idle_seconds != null && duration(idle_seconds)],
+    [framework.mode === "observe" ? "Would end in" : "Ends in", ends_in_seconds != null && duration(ends_in_seconds)],
     ["Strikes", strikes],
     ["Lost to preemption", preempted > 0 && counted(preempted, "task")],
     ["Waiting", waiting_seconds != null && duration(waiting_seconds)],

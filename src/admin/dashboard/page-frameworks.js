@@ -10,6 +10,13 @@ import { isWaiting, rank } from "./reasons.js";
 import { refine } from "./route.js";
 import { pagedTable } from "./table.js";
 
+const priorityColumn = {
+  title: "Priority",
+  kind: "number",
+  sort: (f) => f.priority,
+  cell: (f) => f.priority !== 0 && f.priority,
+};
+
 export const load = () => get("frameworks");
 
 export function view(frameworks, query, { cluster }) {
@@ -38,6 +45,8 @@ export function frameworkList(frameworks, query, total) {
     shareColumn(shown, total),
     secondsColumn("Oldest offer", "oldest_offer_seconds"),
     secondsColumn("Waiting", "waiting_seconds"),
+    ...(frameworks.some((f) => f.idle_seconds != null) ? [secondsColumn("Idle", "idle_seconds")] : []),
+    ...(frameworks.some((f) => f.priority) ? [priorityColumn] : []),
     { title: "Strikes", kind: "number", sort: (f) => f.strikes, cell: (f) => f.strikes > 0 && f.strikes },
   ];
   const reasons = [...new Set([...frameworks.map((f) => f.reason), state])].filter((r) => r && r !== "waiting");

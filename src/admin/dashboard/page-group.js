@@ -35,8 +35,9 @@ export function view({ group, members, history }, query, { cluster }) {
   const more = facts([
     ["Part of", parent && groupLink(parent)],
     ["Weight", weight(group)],
+    ["Order", group.order === "arrival" && "by arrival"],
     ["Past share", group.past_share != null && percent(group.past_share)],
-    ["Budget", budget && `${percent(budget.part)} spent, until ${moment(budget.renews)}`],
+    ["Budget", budget && `${percent(budget.part)} spent, until ${moment(budget.renews)}; then ${budget.then}`],
     ["Queued", number(group.queued)],
   ]);
   return [

@@ -10,6 +10,7 @@ const STATES = new Map([
   ["paused", ["waits", "An operator paused it"]],
   ["subscribing", ["waits", "No master has accepted it yet"]],
   ["cluster_full", ["waits", "No agent has room for it"]],
+  ["agents_inactive", ["waits", "The agents with room are out of service"]],
   ["yielding", ["waits", "Another framework has the better claim"]],
   ["queued", ["waits", "In line for a place in its group"]],
   ["below_min_offer", ["waits", "What is free is less than its min_offer"]],
@@ -40,6 +41,8 @@ export const NOTABLE = new Set([
   "preemption_failed",
   "hidden",
   "not_returned",
+  "ending_soon",
+  "ended",
 ]);
 
 export const rank = (reason) => ORDER.indexOf(reason);

@@ -27,6 +27,15 @@ const TIME_WORDS: [&str; 10] = [
 
 /// Resources alone, as in an offer.
 pub(super) fn resources(item: &Item<'_>) -> Result<Amounts> {
+    let given = guarantees(item)?;
+    if given.has_part_of_parent() {
+        Err("only a limit or a guarantee can be a part of its parent".into())
+    } else {
+        Ok(given)
+    }
+}
+
+pub(super) fn guarantees(item: &Item<'_>) -> Result<Amounts> {
     let given = limits(item)?;
     if given.0.contains_key(&Name::Tasks) { Err("`tasks` can only be a limit".into()) } else { Ok(given) }
 }

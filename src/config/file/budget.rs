@@ -19,7 +19,7 @@ pub(super) fn read(item: &Item<'_>) -> Result<Option<Budget>, String> {
 fn read_table(table: &mut Table<'_>) -> Option<Budget> {
     table.require("per", "per = \"week\"");
     let per = table.value("per", |item| one_of(item, &Period::ALL.map(|period| (period.as_str(), period))));
-    let endings = [WhenSpent::Stop, WhenSpent::Yield].map(|then| (then.as_str(), then));
+    let endings = [WhenSpent::Stop, WhenSpent::Yield, WhenSpent::Kill].map(|then| (then.as_str(), then));
     let then = table.value("then", |item| one_of(item, &endings)).unwrap_or(WhenSpent::Stop);
     let entries = table.entries();
     if entries.is_empty() {

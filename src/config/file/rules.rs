@@ -57,8 +57,11 @@ pub(super) fn read_settings(table: &mut Table<'_>, mut settings: Settings) -> Se
     table.set("min_run_time", &mut settings.min_run_time, values::duration);
     table.set("preempt_grace", &mut settings.preempt_grace, values::grace);
     table.set("share_preempt_after", &mut settings.share_preempt_after, values::duration);
+    table.set("priority", &mut settings.priority, values::priority);
+    table.set("max_run_time", &mut settings.max_run_time, values::positive_duration);
+    table.set("max_idle", &mut settings.max_idle, values::positive_duration);
     table.set("mode", &mut settings.mode, values::mode);
-    settings.set_holds(hold, contended_hold, settings.gang && table.has("gang"));
+    settings.set_deadlines(hold, contended_hold, settings.gang && table.has("gang"));
     settings
 }
 
@@ -101,12 +104,13 @@ fn read_group(item: &Item<'_>) -> Option<GroupRule> {
             name,
             limits,
             max_frameworks,
-            guarantees: table.value("guarantees", amounts::resources).unwrap_or_default(),
+            guarantees: table.value("guarantees", amounts::guarantees).unwrap_or_default(),
             weight: table.value("weight", values::weight),
             preempt_after: table.value("preempt_after", values::duration),
             share_preempt_after: table.value("share_preempt_after", values::duration),
             keep_free: table.value("keep_free", amounts::resources).unwrap_or_default(),
             budget: table.value("budget", budget::read),
+            order: table.value("order", values::order),
         }
     })
 }
@@ -145,7 +149,7 @@ pub(super) fn read_override(table: &mut Table<'_>, policy: &Policy) -> Option<Ov
         until: table.value("until", |item| values::moment(item, zone)),
     };
     let (limits, max_frameworks) = table.value("limits", amounts::group_limits).unwrap_or_default();
-    let guarantees = table.value("guarantees", amounts::resources).unwrap_or_default();
+    let guarantees = table.value("guarantees", amounts::guarantees).unwrap_or_default();
     let weight = table.value("weight", values::weight);
     let keep_free = table.value("keep_free", amounts::resources).unwrap_or_default();
     let note = table.value("note", |item| item.text().map(String::from));

@@ -16,7 +16,7 @@ use crate::model::Mode;
 use crate::policy::group::{GroupName, Template};
 use crate::policy::pattern::Pattern;
 use crate::policy::schedule::Window;
-use crate::policy::{GroupPath, units};
+use crate::policy::{GroupPath, Order, units};
 use crate::util::text::nearest;
 
 type Result<T> = std::result::Result<T, String>;
@@ -63,6 +63,17 @@ pub(super) fn weight(item: &Item<'_>) -> Result<f64> {
     weight
         .filter(|weight| (0.001..=1e6).contains(weight))
         .ok_or("expected a number from 0.001 to 1000000".into())
+}
+
+pub(super) fn priority(item: &Item<'_>) -> Result<i32> {
+    match number(item) {
+        Some(number) => units::priority(&number.to_string()),
+        None => units::priority(item.value.as_str().ok_or_else(|| item.expected("a whole number"))?),
+    }
+}
+
+pub(super) fn order(item: &Item<'_>) -> Result<Order> {
+    one_of(item, &[Order::Fair, Order::Arrival].map(|order| (order.as_str(), order)))
 }
 
 pub(super) fn duration(item: &Item<'_>) -> Result<Duration> {

@@ -33,6 +33,10 @@ impl Calendar {
         Self { reading: (now, 0.0), periods: Default::default() }
     }
 
+    pub(crate) fn is_set(&self) -> bool {
+        self.reading.1 > 0.0
+    }
+
     pub(crate) fn time_at(&self, moment: Instant) -> f64 {
         let (read_at, time) = self.reading;
         time + (moment - read_at).as_secs_f64() - (read_at - moment).as_secs_f64()

@@ -10,7 +10,7 @@ impl Framework {
     pub(crate) fn mark_of(&self, change: &Change) -> Mark {
         let key = change.started.number();
         match change.is_release {
-            true if self.losses.cause_of(&change.process).is_some() => Mark::End(key, Ending::Preempted),
+            true if self.losses.is_ending(&change.process) => Mark::End(key, Ending::Preempted),
             true => Mark::End(key, Ending::Ended),
             false => Mark::Begin(
                 key,

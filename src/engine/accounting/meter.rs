@@ -92,6 +92,11 @@ impl Meter {
         self.account.as_deref()
     }
 
+    /// Whether some of its use is a guess that a snapshot has yet to correct.
+    pub(crate) fn is_estimating(&self) -> bool {
+        self.unseen.is_some()
+    }
+
     /// There is nothing to correct, or no snapshot will tell how.
     pub(crate) fn forget_unseen(&mut self) {
         self.unseen = None;

@@ -16,6 +16,7 @@ use crate::engine::shares::measure::{self, Fraction};
 use crate::engine::state::{Charge, Edit, GroupTree, NodeKey, State};
 use crate::engine::steering::Steering;
 use crate::model::{Action, Cut, Failure, Name, OfferId, OfferResponse, Process, Quantities, Rewrite};
+use crate::policy::dispatcher::is_driver;
 use crate::util::text::counted;
 
 pub(super) fn respond(
@@ -93,7 +94,21 @@ pub(super) fn complete(
     } else {
         learn_from_accept(edit, &response);
     }
+    review_dispatcher(edit, &response.validated.charged);
     report_cuts(edit, response.validated);
+}
+
+/// A framework that only subscribes as Spark's dispatcher does is not bound as one.
+fn review_dispatcher(edit: &mut Edit<'_>, launched: &[Process]) {
+    let is_other = |process: &Process| matches!(process, Process::Task(task) if !is_driver(task));
+    let framework = edit.framework();
+    if framework.rule.is_dispatcher
+        && !framework.job.has_launched_other_than_drivers()
+        && launched.iter().any(is_other)
+    {
+        edit.framework_mut().job.note_launch_of_other_than_drivers();
+        edit.apply_rule();
+    }
 }
 
 /// Takes the offers that the call names, and charges the ledger for what it may launch on them.

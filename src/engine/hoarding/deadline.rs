@@ -27,9 +27,9 @@ const UNCONTENDED_FILTER: Duration = Duration::from_secs(1);
 struct Hoard {
     agents: BTreeSet<AgentId>,
     since: Instant,
-    /// The strongest in any of them.
+    /// The strongest interest that another framework has in any of those agents.
     contention: Contention,
-    /// Whether a rival wants more after what it got before, or there was no more.
+    /// Whether it has surely kept a rival waiting: one that wants more after what it got before, or that gets all now.
     is_proven: bool,
 }
 

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::diagnosis::{Diagnostician, largest_user};
 use super::obstacle::{Ceiling, Obstacle};
+use super::wait::ahead_in_group;
 use super::words::amount;
 use crate::engine::reason::Reason;
 use crate::engine::state::{Node, NodeKey};
@@ -51,10 +52,9 @@ impl Adviser<'_> {
                 ),
                 None => plain(""),
             },
-            Obstacle::OverBudget(group) => self.change(
-                "Its tasks run on. It gets more at once if you raise",
-                self.setting(*group, "budget"),
-            ),
+            Obstacle::OverBudget(group) => {
+                self.change("It gets more at once if you raise", self.setting(*group, "budget"))
+            }
             Obstacle::Reached(ceiling) if ceiling.reason == Reason::MaxOffer => {
                 self.change("It can launch again if you raise", self.setting_of(ceiling))
             }
@@ -153,6 +153,11 @@ impl Adviser<'_> {
 
     /// The weight that counts against the framework that runs the most: that of the level where their groups part.
     fn weight(&self) -> Setting {
+        let Diagnostician { state, framework } = self.case;
+        // No weight helps against a framework that comes first in its group.
+        if ahead_in_group(state, framework).iter().any(|other| other.is_claiming()) {
+            return self.setting(framework.node(), "priority");
+        }
         let groups = self.case.state.groups();
         let leaf = self.case.framework.node();
         let others = self.case.state.frameworks().filter(|other| other.key != self.case.framework.key);

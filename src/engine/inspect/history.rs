@@ -51,6 +51,8 @@ pub(super) fn describe_budget(state: &State, node: &Node) -> Option<String> {
     let (name, _) = budget.most_spent(&spent).filter(|(_, part)| *part >= BUDGET_WARNING)?;
     let consequence = match node.over_budget {
         Some(WhenSpent::Stop) => ", so it gets no offers",
+        Some(WhenSpent::Kill) => ", so its tasks are killed and it gets no offers",
+        None if budget.then == WhenSpent::Kill => ", and its tasks will be killed once all is spent",
         Some(WhenSpent::Yield) => ", so it gets only what nobody else wants",
         None => "",
     };

@@ -10,7 +10,7 @@ use super::room::inactive_room;
 use crate::engine::reason::Reason;
 use crate::engine::shares::is_offered;
 use crate::engine::shares::measure::{self, cpus_and_memory};
-use crate::engine::state::{Framework, List, Member, NodeKey, State};
+use crate::engine::state::{Framework, Member, NodeKey, State};
 use crate::engine::tuning::SAMPLE;
 use crate::model::{AgentId, Name, Quantities, Scalar, secrets};
 use crate::policy::units::{NEVER, show_seconds};
@@ -146,14 +146,12 @@ impl Words<'_> {
             return "It is about to be let in.".into();
         };
         let node = self.state.groups().node(full);
-        let earlier = self.state.listed(List::Queued).filter(|other| other.arrived < self.framework.arrived);
-        let ahead = earlier.filter(|other| self.is_under(other, full));
         format!(
             "Its {} runs {} at a time and has {}. It is number {} in line.",
             node.title(),
             counted(node.max_frameworks.unwrap_or_default(), "framework"),
             node.load.admitted,
-            ahead.count() + 1,
+            ahead_in_line(self.state, &self.framework, full).len() + 1,
         )
     }
 
@@ -181,7 +179,8 @@ impl Words<'_> {
             }
             words += &format!(", which leaves less than the {need} that it needs for a task");
         }
-        let members = self.state.frameworks().filter(|other| node.is_group() && self.is_under(other, *key));
+        let members =
+            self.state.frameworks().filter(|other| node.is_group() && is_under(self.state, other, *key));
         format!("{words}.{}", self.most(members, name))
     }
 
@@ -304,19 +303,26 @@ impl Words<'_> {
         )
     }
 
-    fn is_under(&self, framework: &Framework, node: NodeKey) -> bool {
-        framework
-            .members()
-            .flat_map(|member| self.state.groups().ceiling_keys(member.node()))
-            .any(|key| key == node)
-    }
-
     fn time_until(&self, moment: Instant) -> String {
         seconds(moment - self.state.now())
     }
 }
 
-fn title(framework: &Framework) -> String {
+/// Those that wait for a place under the same limit, and come before the framework.
+pub(super) fn ahead_in_line<'a>(
+    state: &'a State,
+    framework: &Framework,
+    full: NodeKey,
+) -> Vec<&'a Framework> {
+    let earlier = state.line().into_iter().take_while(|key| *key != framework.key);
+    earlier.map(|key| &state[key]).filter(|other| is_under(state, other, full)).collect()
+}
+
+pub(super) fn is_under(state: &State, framework: &Framework, node: NodeKey) -> bool {
+    framework.members().flat_map(|member| state.groups().ceiling_keys(member.node())).any(|key| key == node)
+}
+
+pub(super) fn title(framework: &Framework) -> String {
     format!("{:?} ({})", framework.info.name, framework.id)
 }
 

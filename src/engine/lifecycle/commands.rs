@@ -11,6 +11,7 @@ use crate::engine::state::{Edit, Framework, State};
 use crate::engine::steering::Steering;
 use crate::engine::{lifecycle, offers};
 use crate::model::{FrameworkId, OfferId, StateRecord};
+use crate::policy::units::{NEVER, show_duration};
 use crate::util::text::counted;
 
 /// Returns what was done, in the imperative.
@@ -46,6 +47,15 @@ pub(crate) fn execute(
             resume(&mut state.edit(key));
             "end its pause".into()
         }
+        AdminCommand::Priority(priority, duration) => {
+            state.edit(key).framework_mut().job.order_priority(priority, duration, now);
+            let length =
+                if duration < NEVER { format!(" for {}", show_duration(duration)) } else { String::new() };
+            match priority {
+                Some(priority) => format!("give it the priority {priority}{length}"),
+                None => format!("give it the priority of its rule, which is {}", state[key].priority()),
+            }
+        }
         AdminCommand::Forgive => {
             let mut edit = state.edit(key);
             let framework = edit.framework_mut();
@@ -77,7 +87,9 @@ pub(crate) fn expire_pause(edit: &mut Edit<'_>) {
 
 fn check(framework: &Framework, command: AdminCommand) -> Result<(), CommandRefused> {
     match command {
-        AdminCommand::Pause(_) if framework.standing.presence() == Presence::Bypassing => {
+        AdminCommand::Pause(_) | AdminCommand::Priority(..)
+            if framework.standing.presence() == Presence::Bypassing =>
+        {
             Err(CommandRefused::Bypassing)
         }
         AdminCommand::Reclaim | AdminCommand::Revive if framework.session().is_none() => {

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::losses::Loss;
+use super::losses::{Loss, LossKind};
 use super::victims::{Casualty, Victim};
 use crate::engine::demand::Event;
 use crate::engine::reason::Reason;
 use crate::engine::state::Edit;
 use crate::model::{GateCall, Name, Process, Quantities, Scalar};
+use crate::policy::WhenSpent;
 use crate::util::text::counted;
 
 /// A task that has outlived its KILL and `preempt_grace` by this long counts as running again.
@@ -30,11 +31,13 @@ pub(super) fn kill(edit: &mut Edit<'_>, victim: &Victim, is_oversize: bool, caus
 pub(super) fn repeat(edit: &mut Edit<'_>) {
     let now = edit.now();
     let framework = edit.framework_mut();
-    let may_kill = framework.is_enforced() && framework.rule.settings.preemptible;
+    let may_preempt = framework.rule.settings.preemptible;
+    let is_over_budget = framework.members().any(|member| member.over_budget() == Some(WhenSpent::Kill));
     let longest = LONGEST_KILL + framework.rule.settings.preempt_grace.unwrap_or_default();
     let hopeless = framework.losses.give_up(|loss| loss.at + longest <= now);
-    for call in framework.losses.take_repeats(now) {
-        if may_kill && framework.session().is_some() {
+    for (kind, call) in framework.losses.take_repeats(now) {
+        let still_holds = if kind == LossKind::Preempted { may_preempt } else { is_over_budget };
+        if still_holds && framework.is_enforced() && framework.session().is_some() {
             framework.calls.push(call);
         }
     }
@@ -56,6 +59,7 @@ fn end(edit: &mut Edit<'_>, member: &Casualty, is_idle: bool, cause: &Arc<str>) 
         Process::Task(task) => Some((format!("kill task {task}"), GateCall::Kill { task, agent, grace })),
     };
     let loss = Loss {
+        kind: LossKind::Preempted,
         at: edit.now(),
         role: member.role.clone(),
         amounts: member.amounts.clone(),

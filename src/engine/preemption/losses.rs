@@ -1,4 +1,4 @@
-//! What a framework has lost to preemption.
+//! The tasks of a framework that the gate has killed, for another framework or for a budget.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -23,11 +23,18 @@ pub(crate) struct Losses {
 
 #[derive(Clone)]
 pub(crate) struct Loss {
+    pub kind: LossKind,
     pub at: Instant,
     pub role: Role,
     pub amounts: Quantities,
     /// Whom it was for, and why.
     pub cause: Arc<str>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum LossKind {
+    Preempted,
+    OverBudget,
 }
 
 struct Ending {
@@ -40,7 +47,7 @@ struct Ending {
 }
 
 impl Losses {
-    /// How many tasks and idle executors it has lost.
+    /// How many tasks and idle executors it has lost to preemption.
     pub(crate) fn count(&self) -> u64 {
         self.count
     }
@@ -49,8 +56,8 @@ impl Losses {
         self.last.as_ref()
     }
 
-    pub(crate) fn cause_of(&self, process: &Process) -> Option<&Arc<str>> {
-        self.ending.get(process).map(|ending| &ending.loss.cause)
+    pub(crate) fn of(&self, process: &Process) -> Option<&Loss> {
+        self.ending.get(process).map(|ending| &ending.loss)
     }
 
     pub(crate) fn is_ending(&self, process: &Process) -> bool {
@@ -72,19 +79,21 @@ impl Losses {
         call: Option<GateCall>,
         grace: Duration,
     ) {
-        self.last = Some(loss.clone());
-        self.count += u64::from(call.is_some());
+        if loss.kind == LossKind::Preempted {
+            self.last = Some(loss.clone());
+            self.count += u64::from(call.is_some());
+        }
         let repeats_at = loss.at + grace + KILL_REPEAT.shortest;
         self.ending.insert(process, Ending { loss, call, repeats_at, repeats: Backoff::default() });
     }
 
     /// The calls that are due again.
-    pub(crate) fn take_repeats(&mut self, now: Instant) -> Vec<GateCall> {
+    pub(crate) fn take_repeats(&mut self, now: Instant) -> Vec<(LossKind, GateCall)> {
         let mut calls = Vec::new();
         for ending in self.ending.values_mut().filter(|ending| ending.repeats_at <= now) {
             ending.repeats.note_failure();
             ending.repeats_at = now + ending.repeats.pause(KILL_REPEAT);
-            calls.extend(ending.call.clone());
+            calls.extend(ending.call.clone().map(|call| (ending.loss.kind, call)));
         }
         calls
     }
@@ -113,7 +122,8 @@ impl Losses {
 
     /// Returns whether it was preempted.
     pub(crate) fn note_end(&mut self, process: &Process, losses: u8) -> bool {
-        let was_preempted = self.ending.remove(process).is_some();
+        let was_preempted =
+            self.ending.remove(process).is_some_and(|ending| ending.loss.kind == LossKind::Preempted);
         if was_preempted && matches!(process, Process::Task(_)) {
             push_recent(&mut self.to_redo, losses.saturating_add(1));
         }

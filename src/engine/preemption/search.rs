@@ -45,6 +45,8 @@ struct Proposal {
     role: Role,
     resources: Vec<Resource>,
     ports: Ports,
+    /// How many it would kill.
+    tasks: u64,
     /// Only for a framework that is observed.
     spared: Vec<SparedTask>,
 }
@@ -54,6 +56,7 @@ struct Proposal {
 struct ProposalRank {
     size: Size,
     has_maintenance: bool,
+    is_working: bool,
     is_within_budget: bool,
     losses: u8,
     room: Reverse<Fraction>,
@@ -317,6 +320,7 @@ fn propose(
         rank: ProposalRank {
             size,
             has_maintenance: state.agents().get(id).is_some_and(|agent| agent.unavailability.is_some()),
+            is_working: site.victims(plan).any(|(victim, _)| victim.rank.is_task && victim.rank.is_working),
             is_within_budget: site.victims(plan).any(|(victim, _)| victim.rank.is_within_budget),
             losses: site.victims(plan).map(|(victim, _)| victim.rank.losses).max().unwrap_or_default(),
             room: Reverse(measure::dominant(&amounts, &chiefly(&conditions.due.lacking)).into()),
@@ -328,6 +332,7 @@ fn propose(
         role: role.clone(),
         resources: plan.supply.entries_for(role, &amounts),
         ports: plan.ports.clone(),
+        tasks: site.victims(plan).filter_map(|(victim, _)| victim.amounts.most_tasks()).sum(),
         spared: if preemptor.is_enforced() { Vec::new() } else { spared_by(state, site, plan) },
     })
 }
@@ -383,7 +388,7 @@ fn show(edit: &mut Edit<'_>, Proposal { entitlement, agent, role, resources, por
 fn observe(edit: &mut Edit<'_>, proposal: &Proposal) {
     let host = edit.agents().get(&proposal.agent).map(|agent| agent.host.name().escape_debug().to_string());
     let amounts = Resource::sum(&proposal.resources);
-    let tasks = counted(proposal.rank.harm as usize, "task");
+    let tasks = counted(proposal.tasks as usize, "task");
     let named =
         Vec::from_iter(proposal.spared.iter().map(|task| format!("{:?} of {}", task.id, task.framework)));
     let action = format!(

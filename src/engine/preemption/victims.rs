@@ -11,6 +11,9 @@ use crate::engine::shares::measure::{self, VictimRank};
 use crate::engine::state::{Agent, Charge, ChargeState, Member, Occupant};
 use crate::model::{AgentId, ExecutorId, Name, Ports, Process, Quantities, Role, Scalar, Supply};
 
+/// Killing a task that works is worse than killing as many idle ones as one launch may.
+const HARM_OF_WORK: u64 = MOST_KILLS as u64 + 1;
+
 /// What becomes of a custom executor that has tasks.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum BusyExecutors {
@@ -53,9 +56,11 @@ impl Victim {
         traits(self) == traits(other) && self.ports.is_empty() && other.ports.is_empty()
     }
 
-    /// Each loss of the same work is twice as bad as the last, since frameworks give up after a few.
+    /// Each loss of the same work is twice as bad as the last, since frameworks give up after a few. A task
+    /// that is idle loses no work.
     pub(super) fn harm(&self) -> u64 {
-        self.amounts.most_tasks().unwrap_or_default() << self.rank.losses.min(16)
+        let tasks = self.amounts.most_tasks().unwrap_or_default();
+        if self.rank.is_working { (tasks * HARM_OF_WORK) << self.rank.losses.min(16) } else { tasks }
     }
 }
 
@@ -191,6 +196,12 @@ impl<'a> Projection<'a> {
         let weight = groups.lineage(owner.node()).map(|node| node.weight).product();
         let rank = VictimRank {
             is_task: !amounts.get(&Name::Tasks).is_zero(),
+            is_working: !owner.idleness.is_first_victim(self.state.now()),
+            priority: if owner.group() == self.preemptor.group() {
+                owner.priority().saturating_sub(self.preemptor.priority()).min(0)
+            } else {
+                0
+            },
             is_within_budget: owner.over_budget().is_none(),
             losses: unit.iter().map(|(occupant, _)| occupant.losses).max()?,
             owner_share: Reverse(measure::weighted(

@@ -59,6 +59,7 @@ impl Trace {
                 format!("decide {framework} {mode} {reason}: {action}")
             }
             Effect::AccountOpened(..) | Effect::Used(_) | Effect::Marked(_) | Effect::Departed(..) => return,
+            Effect::TearDown(teardown) => format!("{teardown:?}"),
             Effect::Held(time) => format!("held {time:?}"),
         };
         self.note(now, format_args!("{line}"));

@@ -13,8 +13,8 @@ use crate::engine::{
     AdminCommand, Decision, Diagnosis, Engine, Input, Question, Reason, SessionId, SessionInput, Tuning,
 };
 use crate::model::{
-    AgentId, FrameworkId, Mark, Mode, Name, OfferId, Progress, Quantities, Request, StateRecord, TaskId,
-    Usage, View,
+    AgentId, CpuReading, Departure, FrameworkId, IndexMap, Mark, Mode, Name, OfferId, Progress, Quantities,
+    Request, StateRecord, TaskId, Usage, View,
 };
 use crate::policy::Policy;
 use crate::sim::cluster::Cluster;
@@ -70,6 +70,8 @@ pub(crate) struct Player {
     pub ends: BTreeMap<TaskId, usize>,
     /// The tasks that the gate has told to end.
     pub killed: BTreeSet<TaskId>,
+    /// When and why the gate has had it torn down.
+    pub ended: Option<(Instant, Departure)>,
     /// How long it takes over an offer.
     pub latency: Duration,
     session: Option<SessionId>,
@@ -223,6 +225,7 @@ impl World {
             trials: 0,
             ends: BTreeMap::new(),
             killed: BTreeSet::new(),
+            ended: None,
             latency: Duration::ZERO,
             session: None,
             calls: VecDeque::new(),
@@ -294,6 +297,18 @@ impl World {
     pub(super) fn set_mode_switch(&mut self, mode: Option<Mode>) {
         self.handle(Input::ModeSwitch(mode));
         self.work_soon();
+        self.run_until_quiet();
+    }
+
+    /// Each agent reports on the last `seconds`, with the cpus that `busiest` gives for a player.
+    pub(super) fn report_use(&mut self, seconds: f64, busiest: impl Fn(usize) -> Option<f64>) {
+        let busiest = IndexMap::from_iter(
+            self.by_id.iter().filter_map(|(id, player)| Some((id.clone(), busiest(*player)?))),
+        );
+        for agent in Vec::from_iter(self.cluster.agents.keys().cloned()) {
+            let since = self.now - Duration::from_secs_f64(seconds);
+            self.handle(Input::Measured(CpuReading { agent, since, busiest: busiest.clone() }));
+        }
         self.run_until_quiet();
     }
 

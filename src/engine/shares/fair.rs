@@ -52,7 +52,7 @@ impl Division {
         };
         for framework in state.members().filter(|member| takes_part(member)) {
             let used = without_tasks(framework.held());
-            let leaf = division.pouring.add(state, framework);
+            let leaf = division.pouring.add(state, framework, wants_more(framework));
             let task = if wants_more(framework) {
                 typical_task(&framework, state.groups().total())
             } else {
@@ -69,6 +69,7 @@ impl Division {
             let drop = task.scaled((DROPS_IN_A_CPU * task.get(&Name::Cpus).to_f64().max(1.0)).recip());
             division.claimants.insert(leaf, Claimant { drop, pools: reached });
         }
+        division.pouring.weigh_pools();
         let drops = division.claimants.iter().map(|(leaf, claimant)| (*leaf, claimant.drop.clone()));
         division.pouring.line_up(drops);
         division

@@ -98,12 +98,15 @@ pub(super) fn in_resources_of(
     needed().any(|(name, _)| !held.get(name).is_zero()).then(|| shares.fold(0.0, f64::max))
 }
 
-/// What is preempted first: idle executors, then tasks beyond a budget, then work that has been lost least often, then the tasks of the
+/// What is preempted first: executors with no task, the tasks of an idle framework, tasks beyond a budget, those of a
+/// lower priority in the preemptor's own group, and work that has been lost least often. Then come the tasks of the
 /// largest weighted share, youngest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct VictimRank {
     pub is_task: bool,
+    pub is_working: bool,
     pub is_within_budget: bool,
+    pub priority: i32,
     pub losses: u8,
     pub owner_share: Reverse<Fraction>,
     pub started: Reverse<Tick>,

@@ -184,8 +184,8 @@ impl Planner {
     }
 
     fn add_member(&mut self, state: &State, framework: Member<'_>) {
-        let leaf = self.pouring.add(state, framework);
-        self.pouring.hold(leaf, &framework.held());
+        let leaf = self.pouring.add(state, framework, framework.is_claiming());
+        self.pouring.count(leaf, &framework.held());
         // Each return of such a one costs the others a run, so all of them come back together, when that can be paid for.
         let is_too_costly = framework.is_kept_out()
             && framework.calls.is_kept_out_for(KeptOut::Crowding)
@@ -231,6 +231,7 @@ impl Planner {
     }
 
     fn line_up(&mut self, state: &State) {
+        self.pouring.weigh_pools();
         let part = (self.elapsed.as_secs_f64() * state.tuning().lead_gain).min(1.0);
         self.plan.targets.leads = self.pouring.advance_leads(&self.plan.targets.leads, part);
         self.add_forecast(state);

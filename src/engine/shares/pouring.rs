@@ -1,8 +1,10 @@
-//! The order in which room is given out: guarantees, then weighted dominant resource fairness down the tree.
+//! The order in which room is given out: guarantees, then weighted dominant resource fairness down the tree, and
+//! within a group its priorities and its order.
 //!
 //! It knows nothing of agents. Its user asks whose turn it is, and either gives that one something or retires it.
 
 mod leads;
+mod pools;
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
@@ -12,8 +14,9 @@ use smallvec::SmallVec;
 
 use super::measure::{self, Fraction};
 use crate::engine::ids::Tick;
+use crate::engine::jobs::order::Precedence;
 use crate::engine::state::{Member, NodeKey, State};
-use crate::model::Quantities;
+use crate::model::{IndexMap, Quantities};
 pub(super) use leads::Leads;
 
 /// The position of a framework, a group, a user or one of the master's quotas.
@@ -24,6 +27,8 @@ const ROOT: VesselId = 0;
 pub(super) struct Pouring {
     vessels: Vec<Vessel>,
     by_node: SecondaryMap<NodeKey, VesselId>,
+    /// By the vessel of a group, the one that its frameworks share if they may differ in their precedence.
+    pools: IndexMap<VesselId, VesselId>,
     total: Quantities,
 }
 
@@ -38,6 +43,9 @@ struct Vessel {
     longest_lead: Quantities,
     guarantees: Quantities,
     is_over_budget: bool,
+    precedence: Precedence,
+    /// Set for a framework in a pool that has all it wants: the share that this is.
+    settled_share: Option<f64>,
     last_launch: Tick,
     /// The children that still take part, with the sum of their weights.
     line: BinaryHeap<Reverse<(Rank, VesselId)>>,
@@ -50,13 +58,20 @@ struct Vessel {
     ceilings: Vec<(VesselId, Quantities)>,
 }
 
-/// Among siblings, the lower comes first.
+/// Among siblings, the lower comes first. The fields are compared in their order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
+    class: Class,
+    holding: Holding,
+}
+
+/// What comes before any question of shares.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Class {
     is_over_budget: bool,
     /// The least that is met of its own guarantee and those below it.
     guarantee_met: Fraction,
-    holding: Holding,
+    precedence: Precedence,
 }
 
 /// Whoever holds nothing comes first, so that a large task is not starved by its own size.
@@ -74,16 +89,20 @@ impl Pouring {
         Self {
             vessels: [Vessel::default()].into_iter().chain(quotas).collect(),
             by_node: SecondaryMap::new(),
+            pools: IndexMap::default(),
             total,
         }
     }
 
     /// Adds a framework that holds nothing yet, with all that is above it.
-    pub(super) fn add(&mut self, state: &State, framework: Member<'_>) -> VesselId {
+    pub(super) fn add(&mut self, state: &State, framework: Member<'_>, wants_more: bool) -> VesselId {
         let groups = state.groups();
         let mut leaf = ROOT;
         for key in &groups.path(framework.node())[1..] {
-            leaf = self.vessel_for(state, *key, leaf);
+            leaf = match *key == framework.node() && state.is_in_ordered_group(framework) {
+                true => self.add_to_pool(state, framework, leaf, wants_more),
+                false => self.vessel_for(state, *key, leaf),
+            };
         }
         let mut beside = SmallVec::new();
         let mut ceilings = Vec::new();
@@ -115,7 +134,7 @@ impl Pouring {
     }
 
     /// Counts `amounts` as the framework's. Once it is in line, use [`Self::give`].
-    pub(super) fn hold(&mut self, leaf: VesselId, amounts: &Quantities) {
+    pub(super) fn count(&mut self, leaf: VesselId, amounts: &Quantities) {
         for id in self.counted_in(leaf) {
             self.vessels[id].held += amounts;
         }
@@ -166,7 +185,7 @@ impl Pouring {
 
     /// Gives `amounts` to the [first](Self::first).
     pub(super) fn give(&mut self, leaf: VesselId, amounts: &Quantities) {
-        self.hold(leaf, amounts);
+        self.count(leaf, amounts);
         self.leave(leaf);
         self.enter(leaf);
         self.rank_above(leaf);
@@ -192,7 +211,7 @@ impl Pouring {
         self.by_node.iter().map(|(key, id)| (key, self.vessels[*id].held.clone())).collect()
     }
 
-    /// As a bound.
+    /// The bound on what the framework may still be given.
     pub(super) fn headroom(&self, leaf: VesselId) -> Quantities {
         let mut headroom = Quantities::default();
         for (id, most) in &self.vessels[leaf].ceilings {
@@ -265,8 +284,7 @@ impl Pouring {
         };
         let own_rank = self.rank_of(&own, task, 0.0);
         let their_rank = self.rank_of(&theirs, self.task_or(other, task), 0.0);
-        let first_in_any_case = |rank: Rank| (rank.is_over_budget, rank.guarantee_met);
-        match first_in_any_case(own_rank).cmp(&first_in_any_case(their_rank)) {
+        match own_rank.class.cmp(&their_rank.class) {
             Ordering::Less => f64::INFINITY,
             Ordering::Greater => f64::NEG_INFINITY,
             Ordering::Equal => {
@@ -298,8 +316,11 @@ impl Pouring {
         let unmet = on_branch().chain(quotas).filter_map(|vessel| vessel.unmet_guarantee(task));
         let top = &self.vessels[branch[branch.len() - 1]];
         Rank {
-            is_over_budget: on_branch().any(|vessel| vessel.is_over_budget),
-            guarantee_met: unmet.fold(1.0, f64::min).into(),
+            class: Class {
+                is_over_budget: on_branch().any(|vessel| vessel.is_over_budget),
+                guarantee_met: unmet.fold(1.0, f64::min).into(),
+                precedence: top.precedence,
+            },
             holding: match measure::in_resources_of(task, tasks, &top.held, &self.total) {
                 Some(share) => Holding::WeightedShare(((share + top.handicap) / top.weight).into()),
                 None => Holding::Nothing { last_launch: top.last_launch },

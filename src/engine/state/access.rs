@@ -44,12 +44,15 @@ impl State {
         bound
     }
 
-    /// Whether the policy says nothing that tells the two apart.
+    /// Whether the policy says nothing that tells `one` apart from `other`. A rule that lets `one` preempt does.
     pub(crate) fn are_equals(&self, one: Member<'_>, other: Member<'_>) -> bool {
         let weight = |framework: Member<'_>| self.groups.node(framework.node()).weight;
         let parent = |framework: Member<'_>| self.groups.parent_of(framework.node());
         let preempts_for_share = |framework: Member<'_>| framework.rule.settings.share_preempt_after < NEVER;
-        parent(one) == parent(other) && weight(one) == weight(other) && !preempts_for_share(one)
+        parent(one) == parent(other)
+            && weight(one) == weight(other)
+            && self.precedence(one) == self.precedence(other)
+            && !preempts_for_share(one)
     }
 
     /// Whether it is for the master's sharing between roles to say how much `other` may have beside the framework. It
@@ -98,7 +101,7 @@ impl State {
             Some(Reason::Paused)
         } else if framework.standing.has_backlog() {
             Some(Reason::Hoarding)
-        } else if framework.over_budget() == Some(WhenSpent::Stop) {
+        } else if framework.over_budget() >= Some(WhenSpent::Stop) {
             Some(Reason::OverBudget)
         } else if !is_known && framework.rule.needs_usage {
             Some(Reason::UsageUnknown)

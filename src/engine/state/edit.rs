@@ -20,7 +20,7 @@ use crate::engine::offers::outstanding::ShownOffer;
 use crate::engine::output::Effect;
 use crate::engine::reason::Reason;
 use crate::engine::steering::attendance::Attendance;
-use crate::model::{GateCall, Role};
+use crate::model::{GateCall, Name, Role};
 
 /// Changes to one framework. The indexes, the loads of its groups and the use of its agents catch up
 /// when this is dropped, so that a batch of offers costs one update. It lends the whole [`State`] too.
@@ -115,11 +115,14 @@ impl<'a> Edit<'a> {
 
     fn publish_changes(&mut self) {
         let time = self.time();
-        let State { frameworks, agents, turnover, effects, now, last_tick, .. } = &mut *self.state;
+        let knows_time = self.past_use().calendar.is_set();
+        let State { frameworks, agents, turnover, effects, now, last_tick, last_arrival, .. } =
+            &mut *self.state;
         let framework = &mut frameworks[self.key];
         let mut progressing = Vec::new();
         for change in framework.ledger.take_changes() {
             effects.push_back(Effect::Marked(framework.mark_of(&change)));
+            framework.idleness.note_change_of_tasks(*now);
             if change.is_release {
                 let end = End {
                     at: *now,
@@ -148,8 +151,14 @@ impl<'a> Edit<'a> {
         effects.extend(
             framework.mark_identity().into_iter().chain(framework.mark_demand(last_tick)).map(Effect::Marked),
         );
-        let records = framework.ledger.take_records().into_iter().chain(framework.penalty.take_record());
-        effects.extend(records.map(|record| Effect::Persist(framework.id.clone(), record)));
+        let mut records = framework.ledger.take_records();
+        records.extend(framework.penalty.take_record());
+        if knows_time && framework.sync.was_served() {
+            let has_tasks = !framework.ledger.usage().get(&Name::Tasks).is_zero();
+            framework.job.date(has_tasks, last_arrival, time, *now);
+            records.extend(framework.job.take_record(time, *now));
+        }
+        effects.extend(records.into_iter().map(|record| Effect::Persist(framework.id.clone(), record)));
         if let Some(session) = framework.session()
             && framework.calls.take_has_new_call()
         {

@@ -17,6 +17,8 @@ use crate::engine::hoarding::penalty::Penalty;
 use crate::engine::holds::earmark::Earmarks;
 use crate::engine::ids::{FrameworkKey, SessionId, Tick};
 use crate::engine::inspect::experience::Experience;
+use crate::engine::jobs::idleness::Idleness;
+use crate::engine::jobs::job::Job;
 use crate::engine::lifecycle::standing::{Presence, Standing};
 use crate::engine::offers::agent_notes::AgentNotes;
 use crate::engine::offers::inverse::InverseOffers;
@@ -30,6 +32,7 @@ use crate::engine::tuning::TURNOVER_MEMORY;
 use crate::model::{
     AgentId, FrameworkId, FrameworkInfo, Mode, Name, Offer, OfferConstraints, Quantities, Role,
 };
+use crate::policy::dispatcher::is_dispatcher;
 use crate::policy::{Policy, Settings};
 
 /// Who it is, and then one part for each feature. A part's fields are private to that feature's folder.
@@ -40,10 +43,12 @@ pub(crate) struct Framework {
     pub arrived: Tick,
     pub info: FrameworkInfo,
     pub constraints: OfferConstraints,
-    pub rule: Rule,
+    pub rule: ResolvedRule,
     pub memberships: Memberships,
 
     pub standing: Standing,
+    pub job: Job,
+    pub idleness: Idleness,
     pub sync: SyncStatus,
     pub ledger: Ledger,
     pub meter: Meter,
@@ -81,20 +86,29 @@ pub(super) struct Listing {
 
 /// What the policy says of a framework, with percentages as amounts.
 #[derive(Default)]
-pub(crate) struct Rule {
+pub(crate) struct ResolvedRule {
     pub settings: Settings,
     pub limits: Quantities,
     pub min_offer: Quantities,
     pub max_offer: Quantities,
     /// Whether a limit applies to it, or might once its principal is known.
     pub needs_usage: bool,
+    /// Whether it is taken for the dispatcher of Spark.
+    pub is_dispatcher: bool,
 }
 
-impl Rule {
-    pub(super) fn new(policy: &Policy, info: &FrameworkInfo, total: &Quantities) -> Self {
+impl ResolvedRule {
+    pub(super) fn new(policy: &Policy, framework: &Framework, total: &Quantities) -> Self {
+        let info = &framework.info;
         let settings = policy.settings_for(info);
+        let is_dispatcher = is_dispatcher(info, framework.job.has_launched_other_than_drivers());
+        let mut limits = policy.limits_for(info, total);
+        if is_dispatcher {
+            limits.tighten(&policy.limits_for_drivers(info, total));
+        }
         Self {
-            limits: settings.limits.resolve(total),
+            limits,
+            is_dispatcher,
             min_offer: settings.min_offer.resolve(total).max(&info.offer_filters.least(&info.roles)),
             max_offer: settings.max_offer.resolve(total),
             needs_usage: false,
@@ -203,9 +217,14 @@ impl Framework {
         self.fits_in(headroom) && self.need().is_none_or(|need| need.is_within(headroom))
     }
 
+    /// Whether it is subscribed, or may be just about to subscribe again after a restart of the gate.
+    pub(crate) fn is_expected(&self) -> bool {
+        self.session().is_some() || self.job.is_awaited()
+    }
+
     /// One that runs nothing keeps its place in its group only while it is subscribed.
     pub(crate) fn give_up_unused_place(&mut self) {
-        if self.ledger.usage().is_zero() {
+        if self.ledger.usage().is_zero() && !self.job.is_awaited() {
             self.standing.give_up_place();
         }
     }
@@ -272,6 +291,7 @@ impl Framework {
 
     pub(super) fn next_deadline(&self) -> Option<Instant> {
         let deadlines = [
+            self.job.next_deadline(),
             self.penalty.next_deadline(),
             self.demand.next_deadline(self.rule.has_min_offer()),
             self.calls.next_deadline(),

@@ -84,6 +84,7 @@ impl GroupTree {
         let past_factor = if policy.sharing.half_life.is_some() { node.past_factor() } else { 1.0 };
         node.stated_weight = settings.weight;
         node.weight = settings.weight * past_factor;
+        node.order = settings.order;
         node.budget = settings.budget;
         node.kept_free = self.kept_free.get(&node.group).cloned().unwrap_or_default();
         node.preempt_after = Some(settings.preempt_after).filter(|after| *after < NEVER);
@@ -137,6 +138,11 @@ impl GroupTree {
 
     pub(crate) fn parent_of(&self, key: NodeKey) -> Option<NodeKey> {
         self.path(key).iter().nth_back(1).copied()
+    }
+
+    /// The root, for a framework in no group.
+    pub(crate) fn group_of(&self, leaf: NodeKey) -> &Node {
+        &self.nodes[self.parent_of(leaf).unwrap_or(self.root)]
     }
 
     /// The node of the same group or user on the other side.

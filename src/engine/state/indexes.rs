@@ -30,7 +30,7 @@ impl List {
             Self::Eligible => framework.is_eligible(),
             Self::KeptOut => framework.calls.kept_out_since().is_some(),
             Self::Unmanaged => framework.is_unmanaged(),
-            Self::Queued => !framework.standing.is_admitted() && framework.session().is_some(),
+            Self::Queued => !framework.standing.is_admitted() && framework.is_expected(),
             Self::WithEarmark => !framework.earmarks.all().is_empty(),
             Self::InPreemption => framework.trials.has_any() || framework.losses.has_ending(),
         }

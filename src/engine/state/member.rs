@@ -104,7 +104,7 @@ impl<'a> Member<'a> {
     }
 
     pub(crate) fn is_eligible(self) -> bool {
-        let is_open = self.open_roles().next().is_some() && self.over_budget() != Some(WhenSpent::Stop);
+        let is_open = self.open_roles().next().is_some() && self.over_budget() < Some(WhenSpent::Stop);
         self.framework.is_eligible() && is_open
     }
 
@@ -145,6 +145,7 @@ impl<'a> Member<'a> {
             eligible: self.is_eligible().into(),
             with_demand: (self.is_eligible() && has_demand).into(),
             claiming: (self.is_claiming() && self.has_room_in(&self.own_headroom())).into(),
+            with_priority: (self.priority() != 0).into(),
             admitted: (self.standing.is_admitted() && self.position == 0).into(),
             ..Load::default()
         }

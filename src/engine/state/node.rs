@@ -6,7 +6,7 @@ use super::recent::RecentPeak;
 use crate::engine::ids::{FrameworkKey, Tick};
 use crate::engine::tuning::LEAST_CPUS;
 use crate::model::{Name, Quantities, Scalar};
-use crate::policy::{Budget, GroupPath, GroupSettings, WhenSpent};
+use crate::policy::{Budget, GroupPath, GroupSettings, Order, WhenSpent};
 
 slotmap::new_key_type! {
     pub(crate) struct NodeKey;
@@ -26,6 +26,7 @@ pub(crate) struct Load {
     pub with_demand: usize,
     pub claiming: usize,
     pub admitted: usize,
+    pub with_priority: usize,
 }
 
 impl Load {
@@ -49,6 +50,7 @@ impl Load {
         self.with_demand = self.with_demand + new.with_demand - old.with_demand;
         self.claiming = self.claiming + new.claiming - old.claiming;
         self.admitted = self.admitted + new.admitted - old.admitted;
+        self.with_priority = self.with_priority + new.with_priority - old.with_priority;
     }
 }
 
@@ -80,6 +82,7 @@ pub(crate) struct Node {
     pub stated_weight: f64,
     /// The same, lowered for past use.
     pub weight: f64,
+    pub order: Order,
     pub budget: Option<Budget>,
     pub over_budget: Option<WhenSpent>,
     pub max_frameworks: Option<usize>,

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::State;
 use super::edit::Edit;
-use super::framework::{Framework, Rule};
+use super::framework::{Framework, ResolvedRule};
 use super::groups::GroupTree;
 use super::memberships::{Membership, Memberships};
 use super::node::{Node, Side};
@@ -26,6 +26,9 @@ impl Edit<'_> {
         framework.rule.needs_usage =
             is_limited || framework.info.principal.is_none() && policy.reads_principals();
 
+        if framework.rule.settings.max_run_time.min(framework.rule.settings.max_idle) < NEVER {
+            framework.job.review_by(*now);
+        }
         let is_reviewed = policy.may_preempt() && may_be_due(groups, framework);
         framework.trials.note_rule(is_reviewed, has_moved, *now);
 
@@ -34,7 +37,7 @@ impl Edit<'_> {
             groups.ceilings(framework.first_member().node()).all(|node| node.max_frameworks.is_none());
         let stays = !has_moved && was_enforced == framework.is_enforced();
         let has_place = is_open || stays && framework.standing.is_admitted();
-        if !framework.ledger.usage().is_zero() || framework.session().is_some() && has_place {
+        if !framework.ledger.usage().is_zero() || framework.is_expected() && has_place {
             framework.standing.admit();
         } else {
             framework.standing.give_up_place();
@@ -46,9 +49,9 @@ impl Edit<'_> {
         old.iter().for_each(|old| groups.detach(old.node));
     }
 
-    fn current_rule(&self) -> Rule {
+    fn current_rule(&self) -> ResolvedRule {
         let framework = self.framework();
-        let mut rule = Rule::new(self.policy(), &framework.info, self.groups().total());
+        let mut rule = ResolvedRule::new(self.policy(), framework, self.groups().total());
         let own_mode = if framework.standing.is_paused() { Mode::Enforce } else { rule.settings.mode };
         rule.settings.mode = self.mode_switch().unwrap_or(own_mode);
         rule
@@ -59,7 +62,7 @@ impl Edit<'_> {
         let key = self.key();
         let State { frameworks, groups, policy, past_use, .. } = &mut **self;
         let framework = &mut frameworks[key];
-        let Rule { settings, limits, .. } = &framework.rule;
+        let ResolvedRule { settings, limits, .. } = &framework.rule;
         let side = if framework.is_enforced() { Side::Managed } else { Side::Unmanaged };
         let roles_by_group = settings.groups_of(&framework.info);
         let parents =

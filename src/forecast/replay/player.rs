@@ -34,6 +34,7 @@ pub(super) struct Player<'w> {
     answers: VecDeque<Request>,
     had_work: bool,
     has_left: bool,
+    has_ended: bool,
     waiting_since: Option<f64>,
 }
 
@@ -61,6 +62,7 @@ impl<'w> Player<'w> {
             answers: VecDeque::new(),
             had_work: true,
             has_left: false,
+            has_ended: false,
             waiting_since: None,
         }
     }
@@ -139,6 +141,9 @@ impl<'w> Player<'w> {
     }
 
     pub(super) fn next_request(&mut self, time: f64, outcome: &mut Outcome) -> Option<Request> {
+        if self.has_ended {
+            return None;
+        }
         let has_work = self.repeated.is_some() || !self.queue.is_empty();
         if has_work {
             self.waiting_since.get_or_insert(time);
@@ -180,9 +185,14 @@ impl<'w> Player<'w> {
         }
     }
 
-    pub(super) fn finish(self, time: f64, outcome: &mut Outcome) {
+    /// The replay is over, or the gate has torn the job down. It does none of its remaining work.
+    pub(super) fn end(&mut self, time: f64, outcome: &mut Outcome) {
         outcome.tasks.extend(self.tasks.values().filter_map(|launch| launch.ran_until(time, self.job)));
-        outcome.waits.extend(self.waiting_since.map(|since| Waited { job: self.job, during: since..time }));
+        outcome
+            .waits
+            .extend(self.waiting_since.take().map(|since| Waited { job: self.job, during: since..time }));
+        self.tasks.clear();
+        self.has_ended = true;
     }
 
     fn next_that_fits(&mut self, room: &Quantities) -> Option<Work> {

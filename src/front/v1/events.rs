@@ -50,6 +50,7 @@ impl Events {
             Item::TaskStaging(task, agent) => {
                 event::task_staging(encoding, &task, &agent, unix_time()).into()
             }
+            Item::Error(message) => event::error(encoding, &message).into(),
             Item::Rescind(offer) => event::rescind(encoding, &offer).into(),
             Item::OperationFailed(id, message) => event::operation_failure(encoding, &id, &message).into(),
             Item::TaskFailed(failure) => event::task_failure(encoding, &failure, unix_time()).into(),

@@ -15,7 +15,7 @@ use tracing::warn;
 
 use super::directory::{Directory, Site};
 use crate::api::{Measured, Unmeasured};
-use crate::model::{AgentId, FrameworkId, Name, Resource, ResourceTime};
+use crate::model::{AgentId, CpuReading, FrameworkId, Name, Resource, ResourceTime};
 use crate::net::master::Master;
 use crate::policy::units::NEVER;
 use crate::util::text::bounded;
@@ -74,7 +74,12 @@ impl AgentUsage {
         self.untaken.remove(framework).map(|(_, measured)| measured).unwrap_or_default()
     }
 
-    pub(super) async fn poll(&self, master: &Master, directory: impl Fn() -> Arc<Directory>) -> Infallible {
+    pub(super) async fn poll(
+        &self,
+        master: &Master,
+        directory: impl Fn() -> Arc<Directory>,
+        report: impl Fn(CpuReading),
+    ) -> Infallible {
         let warnings = Throttle::default();
         let mut cursor = 0;
         loop {
@@ -96,8 +101,17 @@ impl AgentUsage {
                     warnings
                         .then(|| warn!(agent = ?site.host.name(), "cannot measure use on an agent: {cause}"));
                 }
+                report(self.cpu_reading(&site.agent));
             }
         }
+    }
+
+    /// It names no framework if the agent has not answered twice in a row.
+    fn cpu_reading(&self, agent: &AgentId) -> CpuReading {
+        let reading = self.readings.get(agent).filter(|reading| reading.trouble.is_none());
+        let since = reading.as_ref().and_then(|reading| reading.samples.answered_before());
+        let busiest = reading.map(|reading| reading.samples.busiest()).unwrap_or_default();
+        CpuReading { agent: agent.clone(), since: since.unwrap_or_else(Instant::now), busiest }
     }
 
     fn is_due(&self, agent: &AgentId, interval: Duration) -> bool {
@@ -121,6 +135,7 @@ impl AgentUsage {
                 None
             }
             Err(cause) => {
+                reading.samples.note_gap();
                 let hostname = site.host.name().into();
                 reading.trouble = Some(Unmeasured { id: site.agent.text(), hostname, cause: cause.clone() });
                 was_answering.then_some(cause)

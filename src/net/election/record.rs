@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use prost::{Message, Oneof};
 
-use crate::model::{Entry, FrameworkId, Mode, OverrideOrder, Reservation, Resource, Scalar, StateRecord};
+use crate::model::{
+    Entry, FrameworkId, JobRecord, Mode, OverrideOrder, Reservation, Resource, Scalar, StateRecord,
+};
 use crate::storage::state::checkpoint;
 
 /// In bytes. It has a node to itself, which ZooKeeper limits to a megabyte.
@@ -21,7 +23,7 @@ pub(super) struct SharedRecords {
 pub(super) struct SharedRecord {
     #[prost(bytes, tag = "1")]
     framework: Vec<u8>,
-    #[prost(oneof = "Fact", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10")]
+    #[prost(oneof = "Fact", tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11")]
     fact: Option<Fact>,
 }
 
@@ -47,6 +49,20 @@ enum Fact {
     /// As JSON, with its key.
     #[prost(string, tag = "10")]
     Order(String),
+    #[prost(message, tag = "11")]
+    Job(Job),
+}
+
+#[derive(Message)]
+struct Job {
+    #[prost(int64, tag = "1")]
+    arrival: i64,
+    #[prost(double, optional, tag = "2")]
+    first_launch: Option<f64>,
+    #[prost(sint32, optional, tag = "3")]
+    priority: Option<i32>,
+    #[prost(double, optional, tag = "4")]
+    priority_until: Option<f64>,
 }
 
 #[derive(Message)]
@@ -95,6 +111,7 @@ pub(crate) fn is_shared(record: &StateRecord) -> bool {
             | StateRecord::Checkpoint(_)
             | StateRecord::Override(..)
             | StateRecord::Order(..)
+            | StateRecord::Job(_)
     )
 }
 
@@ -121,7 +138,23 @@ impl SharedRecord {
             StateRecord::Order(key, Some(entry)) => {
                 serde_json::to_string(&(key, &**entry)).ok().map(Fact::Order)
             }
-            _ => None,
+            StateRecord::Job(job) => {
+                job.map(|JobRecord { arrival, first_launch, priority, priority_until }| {
+                    Fact::Job(Job { arrival, first_launch, priority, priority_until })
+                })
+            }
+            // A blank record is simply left out.
+            StateRecord::HeldTask(_, None)
+            | StateRecord::Checkpoint(None)
+            | StateRecord::Override(_, None)
+            | StateRecord::Order(_, None) => None,
+            // These are about one gate's own connections and log.
+            StateRecord::Lease(_)
+            | StateRecord::Driver(_)
+            | StateRecord::DriverOffer(..)
+            | StateRecord::DriverTask(..)
+            | StateRecord::Command(..)
+            | StateRecord::Entry(..) => None,
         };
         Self { framework: framework.as_ref().into(), fact }
     }
@@ -144,6 +177,9 @@ impl SharedRecord {
             Fact::Order(json) => {
                 let (key, entry): (u64, Entry) = serde_json::from_str(&json).ok()?;
                 StateRecord::Order(key, Some(entry.into()))
+            }
+            Fact::Job(Job { arrival, first_launch, priority, priority_until }) => {
+                StateRecord::Job(Some(JobRecord { arrival, first_launch, priority, priority_until }))
             }
             Fact::ServedBy(gate) => StateRecord::Served(Some(gate)),
             Fact::Reservations(Reservations { agent, parts }) => StateRecord::Reservations(
@@ -190,6 +226,16 @@ mod tests {
         "0a050a016610000a0c0a0166190000000065cddd410a050a016620020a080a01662a03673a310a2f0a0166322a0a0161",
         "12250a046469736b11000000000000f03f1a037765622203616e612a016b2a0176320464617461",
     );
+
+    #[test]
+    fn a_job_reaches_the_successor_whole() {
+        let job = JobRecord { arrival: 7, first_launch: Some(2e9), priority: Some(-3), priority_until: None };
+        let record = StateRecord::Job(Some(job));
+        let sent = SharedRecord::new(&"f".into(), &record).encode_to_vec();
+        let read = SharedRecord::decode(sent.as_slice()).unwrap().into_state_record();
+        assert!(is_shared(&record));
+        assert_eq!(read, Some(("f".into(), record)));
+    }
 
     #[test]
     fn released_records_are_read_whole_and_unknown_ones_are_skipped() {

@@ -11,10 +11,11 @@ use crate::storage::sqlite::{self, Error};
 pub(super) const FILE: &str = "offergate.sqlite";
 
 /// Released entries never change.
-const MIGRATIONS: [&str; 3] = [
+const MIGRATIONS: [&str; 4] = [
     include_str!("migrations/format1.sql"),
     include_str!("migrations/format2.sql"),
     include_str!("migrations/format3.sql"),
+    include_str!("migrations/format4.sql"),
 ];
 
 pub(super) struct Database(Connection);

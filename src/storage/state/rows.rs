@@ -10,8 +10,8 @@ use serde_json::json;
 
 use super::checkpoint::Stored;
 use crate::model::{
-    Command, DriverRecord, Entry, FrameworkId, Launched, Lease, Mode, OverrideOrder, Process, Reservation,
-    Resource, Scalar, StateRecord, Way,
+    Command, DriverRecord, Entry, FrameworkId, JobRecord, Launched, Lease, Mode, OverrideOrder, Process,
+    Reservation, Resource, Scalar, StateRecord, Way,
 };
 
 /// A task's labels are stored among its variables, with this in front, as no variable's name has it.
@@ -19,7 +19,7 @@ const LABEL: &str = "=";
 
 pub(super) fn read(connection: &Connection) -> rusqlite::Result<Vec<(FrameworkId, StateRecord)>> {
     type Reader = fn(&Row<'_>) -> rusqlite::Result<StateRecord>;
-    let tables: [(&str, Reader); 13] = [
+    let tables: [(&str, Reader); 14] = [
         ("SELECT * FROM strikes", |row| Ok(StateRecord::Strikes(row.get("strikes")?))),
         ("SELECT * FROM property", |row| {
             Ok(StateRecord::Reservations(id(row, "agent")?, vec![resource(row)?]))
@@ -43,6 +43,7 @@ pub(super) fn read(connection: &Connection) -> rusqlite::Result<Vec<(FrameworkId
         }),
         ("SELECT * FROM pauses", |row| Ok(StateRecord::Pause(Some(row.get("until")?)))),
         ("SELECT * FROM commands", command),
+        ("SELECT * FROM jobs", job),
         ("SELECT x'' AS framework, * FROM switch", |row| {
             Ok(StateRecord::Switch(Some(if row.get("enforces")? { Mode::Enforce } else { Mode::Observe })))
         }),
@@ -131,6 +132,11 @@ pub(super) fn write(
         StateRecord::Pause(Some(until)) => {
             run("REPLACE INTO pauses VALUES (?, ?)", params![framework, until])
         }
+        StateRecord::Job(None) => run("DELETE FROM jobs WHERE framework = ?", params![framework]),
+        StateRecord::Job(Some(JobRecord { arrival, first_launch, priority, priority_until })) => run(
+            "REPLACE INTO jobs VALUES (?, ?, ?, ?, ?)",
+            params![framework, arrival, first_launch, priority, priority_until],
+        ),
         StateRecord::Served(_) | StateRecord::Order(..) => Ok(()),
         StateRecord::Switch(None) => run("DELETE FROM switch", params![]),
         StateRecord::Switch(Some(mode)) => {
@@ -193,6 +199,15 @@ pub(super) fn write(
 
 fn id<T: for<'a> From<&'a [u8]>>(row: &Row<'_>, column: &str) -> rusqlite::Result<T> {
     Ok(T::from(&row.get::<_, Vec<u8>>(column)?))
+}
+
+fn job(row: &Row<'_>) -> rusqlite::Result<StateRecord> {
+    Ok(StateRecord::Job(Some(JobRecord {
+        arrival: row.get("arrival")?,
+        first_launch: row.get("first_launch")?,
+        priority: row.get("priority")?,
+        priority_until: row.get("priority_until")?,
+    })))
 }
 
 fn lease(row: &Row<'_>) -> rusqlite::Result<Lease> {

@@ -3,8 +3,8 @@ use std::sync::Arc;
 
 use super::*;
 use crate::model::{
-    Allocation, Balance, Checkpoint, Command, DriverRecord, Entry, Launched, Lease, Mode, Name, Oversight,
-    Payer, Process, Reservation, Resource, ResourceTime, Scalar, Unchecked, Way,
+    Allocation, Balance, Checkpoint, Command, DriverRecord, Entry, JobRecord, Launched, Lease, Mode, Name,
+    Oversight, Payer, Process, Reservation, Resource, ResourceTime, Scalar, Unchecked, Way,
 };
 
 fn open(folder: &Path) -> Result<(Store, Vec<(FrameworkId, StateRecord)>), Error> {
@@ -292,4 +292,18 @@ async fn a_file_that_can_only_be_opened_later_is_still_read_and_undoes_no_newer_
     let mut late = store.take_late();
     late.sort_by_key(|(framework, record)| (framework.clone(), record.key()));
     assert_eq!(late, records()[1..]);
+}
+
+#[test]
+fn a_job_comes_back_until_it_is_blanked() {
+    let folder = tempfile::tempdir().unwrap();
+    let job =
+        JobRecord { arrival: 7, first_launch: Some(2e9), priority: Some(-3), priority_until: Some(3e9) };
+    let record = StateRecord::Job(Some(job));
+    open(folder.path()).unwrap().0.persist("job".into(), record.clone());
+    let (store, found) = open(folder.path()).unwrap();
+    assert_eq!(found, [("job".into(), record.clone())]);
+    store.persist("job".into(), record.key().blank());
+    drop(store);
+    assert_eq!(open(folder.path()).unwrap().1, []);
 }

@@ -2,6 +2,7 @@
 
 use crate::engine::accounting::past_use::Spending;
 use crate::engine::demand::Event;
+use crate::engine::jobs::kill_over_budget;
 use crate::engine::offers;
 use crate::engine::output::{Decision, Effect};
 use crate::engine::reason::Reason;
@@ -18,16 +19,20 @@ pub(super) fn enforce(state: &mut State, node: NodeKey) {
     let Some(framework) = state.groups().get(node).map(|node| node.framework) else { return };
     let verdict = state.review_budgets(node);
     let member = framework.and_then(|key| state[key].members().find(|member| member.node() == node));
-    let Some(id) = member.filter(|member| member.over_budget() != verdict).map(|member| member.id()) else {
-        return;
-    };
-    let mut edit = state.edit(id.key);
-    let now = edit.now();
-    let framework = edit.framework_mut();
-    framework.memberships.set_over_budget(id, verdict);
-    framework.demand.observe(Event::Released, now);
-    drop(edit);
-    offers::reclaim_excess(state, id.key, Reason::OverBudget);
+    let Some(member) = member else { return };
+    let id = member.id();
+    if member.over_budget() != verdict {
+        let now = state.now();
+        let mut edit = state.edit(id.key);
+        let framework = edit.framework_mut();
+        framework.memberships.set_over_budget(id, verdict);
+        framework.demand.observe(Event::Released, now);
+        drop(edit);
+        offers::reclaim_excess(state, id.key, Reason::OverBudget);
+    }
+    if verdict == Some(WhenSpent::Kill) {
+        kill_over_budget(state, id);
+    }
 }
 
 /// Logs a change in how the group's budget stands. Returns whether it has one.
@@ -57,7 +62,9 @@ pub(super) fn report(state: &mut State, group: &str) -> bool {
         format!("the group \"{path}\" has spent {:.0}% of its {allowed} until {renewal}", part * 100.0);
     let news = match (spending, budget.then) {
         (Spending::Spent, WhenSpent::Stop) => (Reason::OverBudget, "show no more offers"),
+        (Spending::Spent, WhenSpent::Kill) => (Reason::OverBudget, "kill its tasks, and show no more offers"),
         (Spending::Spent, WhenSpent::Yield) => (Reason::OverBudget, "show only what nobody else wants"),
+        (Spending::NearlySpent, WhenSpent::Kill) => (Reason::BudgetLow, "warn that its tasks will be killed"),
         (Spending::NearlySpent, _) => WARNING,
         (Spending::Within, _) => (Reason::BudgetRenewed, "show offers as usual"),
     };

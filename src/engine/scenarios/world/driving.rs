@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::messages::Step;
 use super::{Player, World, seconds};
-use crate::engine::{Decision, Effect, NextCall, Outcome, SessionId, Verdict, Wanted};
+use crate::engine::{Decision, Effect, Input, NextCall, Outcome, SessionId, Teardown, Verdict, Wanted};
 use crate::model::{FrameworkId, GateCall, Progress, StateRecord};
 use crate::sim::cluster::{Cluster, Notice};
 use crate::sim::driver::Driver;
@@ -73,6 +73,13 @@ impl Driver for World {
             }
             Effect::CallReady(session) => self.may_call.extend(self.player(session)),
             Effect::Rescind(session, id) => self.later(self.longest_delay, Step::Rescind(session, id)),
+            Effect::TearDown(Teardown { framework, departure, .. }) => {
+                let player = self.by_id[&framework];
+                self.players[player].ended = Some((self.now, departure));
+                self.players[player].session = None;
+                self.cluster.remove(&framework);
+                self.front.engine.handle(self.now, Input::TornDown(framework, departure));
+            }
             Effect::Steered { .. } => self.gate_runs += 1,
             Effect::OperationFailed(..) | Effect::TaskStaging(..) | Effect::Held(_) => {}
         }

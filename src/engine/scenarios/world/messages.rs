@@ -28,6 +28,7 @@ pub(super) enum Step {
 impl World {
     pub(super) fn take(&mut self, step: Step) {
         match step {
+            Step::Subscribe(player) if self.players[player].ended.is_some() => {}
             Step::Subscribe(player) => {
                 let registration =
                     Registration { info: self.players[player].job.info.clone(), ..Registration::default() };

@@ -49,9 +49,17 @@ pub(super) enum Twist {
     Rounds,
     /// One job makes each task as large as its offer, as Spark does.
     Elastic,
+    /// In one team's group, one job has a priority.
+    Priority,
+    /// One team's group goes by arrival.
+    Arrival,
+    /// One more job has a `max_run_time`.
+    Ending,
 }
 
-const TWISTS: [Twist; 13] = [
+pub(super) const ENDED_JOB: &str = "t0-ended";
+
+const TWISTS: [Twist; 16] = [
     Twist::GpuPool,
     Twist::OwnPlacement,
     Twist::IdleCrowd,
@@ -65,6 +73,9 @@ const TWISTS: [Twist; 13] = [
     Twist::Reservations,
     Twist::Rounds,
     Twist::Elastic,
+    Twist::Priority,
+    Twist::Arrival,
+    Twist::Ending,
 ];
 
 #[derive(Default)]
@@ -139,6 +150,15 @@ impl Drawn {
 
     pub(super) fn config(&self) -> String {
         let mut config = String::new();
+        let has_groups = matches!(self.policy, Policy::GroupWeights | Policy::GroupCaps);
+        let first_group = if has_groups { "group = 't0'" } else { "" };
+        if self.twists.contains(&Twist::Ending) {
+            config += &rule(ENDED_JOB, &format!("max_run_time = '15s'\n{first_group}"));
+        }
+        // Only within a group does an order leave the shares of the teams as they are.
+        if has_groups && self.twists.contains(&Twist::Priority) {
+            config += &rule("t0-0", &format!("priority = 1\n{first_group}"));
+        }
         for Team { name, weight, cap, .. } in &self.teams {
             let members = format!("{name}-*");
             let conditions = cap.map_or(format!("weight = {weight}"), |cpus| format!("limits.cpus = {cpus}"));
@@ -147,6 +167,9 @@ impl Drawn {
                 Policy::Weights => rule(&members, &conditions),
                 _ => rule(&members, &format!("group = '{name}'\n[groups.{name}]\n{conditions}")),
             };
+        }
+        if has_groups && self.twists.contains(&Twist::Arrival) {
+            config += "order = 'arrival'\n";
         }
         config
     }
@@ -211,7 +234,16 @@ impl Drawn {
             Twist::Reservations => self.teams[0].reserved = (2..self.agents.len()).step_by(5).collect(),
             Twist::Rounds => self.members[1].habit = Habit::Rounds(seconds(2.0)),
             Twist::Elastic => self.members[0].job.is_elastic = true,
+            Twist::Ending => {
+                let job = Job { shape: self.members[0].job.shape.clone(), ..Job::idle(ENDED_JOB).wanting(1) };
+                self.members.push(Member {
+                    team: 0,
+                    job: churning(job, self.run_time),
+                    habit: Habit::AtOnce,
+                });
+            }
             Twist::SlowSchedulers | Twist::SlowAllocation | Twist::Faults | Twist::RefusedCalls => {}
+            Twist::Priority | Twist::Arrival => {}
         }
     }
 }

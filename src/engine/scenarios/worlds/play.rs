@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::draw::{Drawn, Member, Policy, Team, Twist};
+use super::draw::{Drawn, ENDED_JOB, Member, Policy, Team, Twist};
 use crate::engine::Tuning;
 use crate::engine::scenarios::world::{ALONE, World, seconds};
 use crate::model::{AgentId, Name, Quantities, Quota, Request, Role};
@@ -46,7 +46,18 @@ pub(super) fn play(drawn: &Drawn, side: Side, tuning: Tuning) -> Score {
     }
     pass(&mut world, drawn, (2.2 * drawn.run_time).max(30.0));
     let score = measure(&mut world, drawn);
+    check_endings(&world, side);
     Score { wait: quiet_phase(&mut world, drawn), ..score }
+}
+
+fn check_endings(world: &World, side: Side) {
+    for player in &world.players {
+        let is_limited = side == Side::Gate && player.job.info.name == ENDED_JOB;
+        assert!(is_limited || player.ended.is_none(), "{} was ended", player.job.info.name);
+        // The first task has run for at least half of the run time, and so has each after it.
+        let is_overdue = is_limited && player.job.launched > 8;
+        assert!(!is_overdue || player.ended.is_some(), "{ENDED_JOB} still runs");
+    }
 }
 
 fn set_up(drawn: &Drawn, side: Side, tuning: Tuning) -> World {
@@ -179,7 +190,8 @@ fn quiet_phase(world: &mut World, drawn: &Drawn) -> f64 {
         }
     }
     let are_served = |world: &World| {
-        world.players.iter().zip(&launched_before).all(|(player, before)| player.job.launched > *before)
+        let mut players = world.players.iter().zip(&launched_before);
+        players.all(|(player, before)| player.job.launched > *before || player.ended.is_some())
     };
     world.wait(LONGEST_QUIET_WAIT, are_served).unwrap_or(f64::INFINITY)
 }

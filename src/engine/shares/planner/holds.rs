@@ -76,7 +76,7 @@ impl Planner {
     /// What is there so far is poured on nobody else, who would only be revived to be sent back.
     pub(super) fn gather_headroom(&mut self, leaf: VesselId, framework: Member<'_>, task: &Quantities) {
         let so_far = task.within(&self.pouring.headroom(leaf));
-        self.pouring.hold(leaf, &so_far);
+        self.pouring.count(leaf, &so_far);
         self.plan.gathered += &task.scaled(part_of(task, &so_far));
         self.plan.gathering.push(framework.key);
     }

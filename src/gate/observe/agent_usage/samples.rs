@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 
 use crate::api::Measured;
-use crate::model::{FrameworkId, Name, ResourceTime};
+use crate::model::{FrameworkId, IndexMap, Name, ResourceTime};
 
 /// An agent that restarts leaves its executors out until it has recovered them, which may take 15 minutes.
 const MEMORY: Duration = Duration::from_secs(900);
@@ -24,7 +24,7 @@ pub(super) struct Report {
 #[serde(default)]
 struct Statistics {
     timestamp: f64,
-    cpus_user_time_secs: f64,
+    cpus_user_time_secs: Option<f64>,
     cpus_system_time_secs: f64,
     mem_rss_bytes: f64,
 }
@@ -32,6 +32,9 @@ struct Statistics {
 #[derive(Default)]
 pub(super) struct Samples {
     answered: Option<Instant>,
+    /// `None` if a try failed between the last two answers.
+    answered_before: Option<Instant>,
+    has_gap: bool,
     by_executor: HashMap<(FrameworkId, String), Sample>,
 }
 
@@ -40,6 +43,8 @@ struct Sample {
     timestamp: f64,
     cpu_seconds: f64,
     measured: Measured,
+    /// Whether the agent gave its use of cpu in both of its last answers.
+    is_proven: bool,
 }
 
 impl Samples {
@@ -49,6 +54,29 @@ impl Samples {
         present.map(|((framework, _), sample)| (framework, &sample.measured))
     }
 
+    pub(super) fn answered_before(&self) -> Option<Instant> {
+        self.answered_before
+    }
+
+    /// The cpus of each framework's busiest executor between the last two answers, if all of them are known.
+    pub(super) fn busiest(&self) -> IndexMap<FrameworkId, f64> {
+        let mut busiest = IndexMap::<FrameworkId, f64>::default();
+        for ((framework, _), sample) in
+            self.by_executor.iter().filter(|(_, sample)| Some(sample.taken) == self.answered)
+        {
+            let cpus = if sample.is_proven { sample.measured.cpus } else { None };
+            let most = busiest.entry(framework.clone()).or_default();
+            *most = most.max(cpus.unwrap_or(f64::INFINITY));
+        }
+        busiest.retain(|_, cpus| cpus.is_finite());
+        busiest
+    }
+
+    /// The agent has not answered. An average over the gap could hide a burst of work.
+    pub(super) fn note_gap(&mut self) {
+        self.has_gap = true;
+    }
+
     /// Returns what each executor has used since it was last heard of, on an agent with so many `cpus`.
     pub(super) fn update(
         &mut self,
@@ -56,12 +84,14 @@ impl Samples {
         cpus: f64,
         now: Instant,
     ) -> Vec<(FrameworkId, ResourceTime)> {
+        self.answered_before = if std::mem::take(&mut self.has_gap) { None } else { self.answered };
         let since_answer = self.answered.replace(now).map_or(0.0, |last| (now - last).as_secs_f64());
         let listed = reports.len();
         let mut used = Vec::new();
         for Report { framework_id, executor_id, statistics } in reports {
             let key = (FrameworkId::from(framework_id.as_str()), executor_id);
-            let cpu_seconds = statistics.cpus_user_time_secs + statistics.cpus_system_time_secs;
+            let cpu_seconds =
+                statistics.cpus_user_time_secs.unwrap_or_default() + statistics.cpus_system_time_secs;
             let mem = statistics.mem_rss_bytes / f64::from(1 << 20);
             // A lower count is that of a new executor with the same id.
             let last = self.by_executor.get(&key).filter(|last| last.cpu_seconds <= cpu_seconds);
@@ -78,8 +108,12 @@ impl Samples {
             let rate = last.map(|last| new_cpu_seconds / (statistics.timestamp - last.timestamp));
             let measured =
                 Measured { cpus: rate.filter(|rate| rate.is_finite()).map(|rate| rate.max(0.0)), mem };
-            self.by_executor
-                .insert(key, Sample { taken: now, timestamp: statistics.timestamp, cpu_seconds, measured });
+            let is_proven = statistics.cpus_user_time_secs.is_some()
+                && last.is_some_and(|last| Some(last.taken) == self.answered_before);
+            self.by_executor.insert(
+                key,
+                Sample { taken: now, timestamp: statistics.timestamp, cpu_seconds, measured, is_proven },
+            );
         }
         let memory = if self.by_executor.len() > listed + MOST_ABSENT { Duration::ZERO } else { MEMORY };
         self.by_executor.retain(|_, sample| now - sample.taken <= memory);
@@ -104,7 +138,7 @@ mod tests {
                 executor_id: "e".into(),
                 statistics: Statistics {
                     timestamp: step as f64,
-                    cpus_user_time_secs,
+                    cpus_user_time_secs: Some(cpus_user_time_secs),
                     ..Statistics::default()
                 },
             });
@@ -112,6 +146,25 @@ mod tests {
             sum += used.iter().map(|(_, used)| used.get(&Name::Cpus)).sum::<f64>();
         }
         (sum, samples.latest().find_map(|(_, measured)| measured.cpus))
+    }
+
+    #[test]
+    fn only_two_answers_in_a_row_that_give_the_use_of_cpu_prove_it() {
+        let mut samples = Samples::default();
+        let start = Instant::now();
+        let answer = |samples: &mut Samples, second: u64, cpus_user_time_secs: Option<f64>| {
+            let statistics =
+                Statistics { timestamp: second as f64, cpus_user_time_secs, ..Statistics::default() };
+            let report = Report { framework_id: "f".into(), executor_id: "e".into(), statistics };
+            samples.update(vec![report], 8.0, start + Duration::from_secs(second));
+            samples.busiest().into_values().next()
+        };
+        assert_eq!(answer(&mut samples, 0, Some(0.0)), None);
+        assert_eq!(answer(&mut samples, 10, Some(0.0)), Some(0.0));
+        assert_eq!(answer(&mut samples, 20, None), None);
+        samples.note_gap();
+        assert_eq!(answer(&mut samples, 30, Some(0.0)), None);
+        assert_eq!(answer(&mut samples, 40, Some(5.0)), Some(0.5));
     }
 
     #[test]

@@ -1,0 +1,58 @@
+//! Who comes first among the frameworks of one group, before any question of shares.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use crate::engine::ids::{FrameworkKey, Tick};
+use crate::engine::state::{Framework, List, Member, State};
+use crate::policy::Order;
+
+/// The lower gets all that it wants first. It is compared only within one group.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Precedence {
+    priority: Reverse<i32>,
+    /// `None` in a group whose order is fair.
+    arrival: Option<Arrival>,
+}
+
+/// By the stored time, and by the gate's own count until it knows the time.
+type Arrival = (i64, Tick);
+
+impl Framework {
+    pub(crate) fn priority(&self) -> i32 {
+        self.job.ordered_priority().map_or(self.rule.settings.priority, |(priority, _)| priority)
+    }
+
+    fn arrival(&self) -> Arrival {
+        (self.job.arrival().unwrap_or(i64::MAX), self.arrived)
+    }
+}
+
+impl State {
+    pub(crate) fn precedence(&self, member: Member<'_>) -> Precedence {
+        let is_by_arrival = self.groups().group_of(member.node()).order == Order::Arrival;
+        Precedence { priority: Reverse(member.priority()), arrival: is_by_arrival.then(|| member.arrival()) }
+    }
+
+    /// Whether the frameworks of its group may differ in their precedence.
+    pub(crate) fn is_in_ordered_group(&self, member: Member<'_>) -> bool {
+        let group = self.groups().group_of(member.node());
+        group.order == Order::Arrival || group.load.with_priority > 0
+    }
+
+    /// Those that wait for a place, the next first. That is by arrival, except that the frameworks of one group swap
+    /// their places by priority. So a priority never takes a place from another group.
+    pub(crate) fn line(&self) -> Vec<FrameworkKey> {
+        let mut line = Vec::from_iter(self.listed(List::Queued));
+        line.sort_by_key(|framework| framework.arrival());
+        let mut by_group = BTreeMap::<_, Vec<&Framework>>::new();
+        for framework in line.iter().rev() {
+            by_group.entry(framework.first_member().group()).or_default().push(framework);
+        }
+        for members in by_group.values_mut() {
+            members.sort_by_key(|framework| framework.priority());
+        }
+        let places = line.iter().map(|framework| framework.first_member().group());
+        places.filter_map(|group| Some(by_group.get_mut(group)?.pop()?.key)).collect()
+    }
+}
