@@ -5,6 +5,7 @@ import resource
 import calls
 import offers
 import outcomes
+import packing
 import preemption
 import scale
 import size
@@ -21,6 +22,7 @@ PARTS = {
     "outcomes": outcomes.run,
     "size": size.run,
     "worlds": worlds.run,
+    "packing": packing.run,
     "preemption": preemption.run,
     "usage": usage.run,
     "whatif": whatif.run,

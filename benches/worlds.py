@@ -6,18 +6,30 @@ import subprocess
 
 from rig.options import Options
 
-JUDGE = ["cargo", "test", "--locked", "--quiet", "--lib", "never_worse", "--", "--nocapture"]
+JUDGE = ["cargo", "test", "--locked", "--quiet", "--lib", "--", "--nocapture"]
+# The test that judges each.
+SIDES = {"with no `pack`": "never_worse", "with `pack`": "nor_is_it_when_it_packs"}
 
 
 def run(options: Options) -> None:
     first = random.randrange(10**9) if options.first_seed is None else options.first_seed
     seeds = f"{first}..{first + options.worlds}"
-    print(f"\nSeeds {seeds}:\n", flush=True)
+    for side, test in SIDES.items():
+        print(f"\nSeeds {seeds}, {side}:\n", flush=True)
+        judge(test, seeds)
+
+
+def judge(test: str, seeds: str) -> None:
     # The test fails if any world falls short, which the scorecard says too.
-    judged = subprocess.run(JUDGE, env=os.environ | {"WORLDS": seeds}, capture_output=True, text=True, check=False)
+    judged = subprocess.run(
+        [*JUDGE, test], env=os.environ | {"WORLDS": seeds}, capture_output=True, text=True, check=False
+    )
     lines = judged.stdout.splitlines()
     scorecard = [line for line in lines if line.startswith("|")]
     if not scorecard or not any(line.endswith("worlds hold.") for line in lines):
         raise SystemExit(f"the test printed no scorecard:\n{judged.stdout}{judged.stderr}")
     print(*scorecard, sep="\n", end="\n\n")
-    print(*(line for line in lines if line.startswith("short") or line.endswith("worlds hold.")), sep="\n")
+    print(
+        *(line for line in lines if line.startswith(("short", "The gate has")) or line.endswith("worlds hold.")),
+        sep="\n",
+    )

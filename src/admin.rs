@@ -4,6 +4,7 @@ mod active_state;
 mod agents;
 mod amounts;
 mod assets;
+mod capacity;
 mod check;
 mod explain;
 mod finished;
@@ -88,6 +89,7 @@ pub(crate) fn router(
         .route("/api/v1/recording", get(routes::recording))
         .route("/api/v1/mode", post(routes::mode))
         .route("/api/v1/agents", get(agents::list))
+        .route("/api/v1/capacity", get(capacity::show))
         .route("/api/v1/overrides", get(overrides::list).post(overrides::add))
         .route("/api/v1/overrides/{id}/cancel", post(overrides::cancel))
         .route("/api/v1/check/files", post(check::files))

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use agents::{Agent, AgentsQuery, Earmark, Tenant};
+pub(crate) use agents::{Agent, AgentsQuery, Capacity, Earmark, EmptyAgent, Tenant, Unplaced};
 pub(crate) use config::{Change, CheckBody, Checked, ConfigFile, Override, OverrideBody};
 pub(crate) use requests::{
     FrameworksQuery, HistoryQuery, LogQuery, ModeBody, PauseBody, PriorityBody, RecordingQuery,
@@ -95,6 +95,8 @@ pub(crate) struct Cluster {
     pub free: Amounts,
     /// What no task uses on agents that are deactivated, draining or disconnected.
     pub unavailable: Amounts,
+    /// What no task uses, in pieces that no framework which wants more could use.
+    pub stranded: Amounts,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -17,6 +17,7 @@ mod jobs;
 mod lifecycle;
 pub(crate) mod offers;
 mod output;
+mod packing;
 pub(crate) mod preemption;
 mod question;
 mod reason;
@@ -36,10 +37,9 @@ use std::time::Instant;
 
 pub(crate) use ids::SessionId;
 pub(crate) use input::{AdminCommand, CommandRefused, Input, NextCall, Outcome, SessionInput, Verdict};
-pub(crate) use inspect::AgentStatus;
-pub(crate) use inspect::BudgetStanding;
-pub(crate) use inspect::Excess;
-pub(crate) use inspect::{Diagnosis, Finding, FrameworkStatus, GroupStatus, Inspector};
+pub(crate) use inspect::{
+    AgentStatus, BudgetStanding, Diagnosis, Excess, Finding, FrameworkStatus, GroupStatus, Inspector, Spare,
+};
 pub(crate) use output::{Decision, Effect, Teardown, Wanted};
 pub(crate) use question::Question;
 pub(crate) use reason::Reason;

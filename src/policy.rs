@@ -69,11 +69,13 @@ pub(crate) struct Sharing {
     /// In how long past use fades by half. `None` if it does not count.
     pub half_life: Option<Duration>,
     pub time_zone: TimeZone,
+    /// Whether tasks are steered to the agents that they fit best.
+    pub pack: bool,
 }
 
 impl Default for Sharing {
     fn default() -> Self {
-        Self { half_life: None, time_zone: TimeZone::UTC }
+        Self { half_life: None, time_zone: TimeZone::UTC, pack: false }
     }
 }
 

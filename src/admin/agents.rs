@@ -74,9 +74,11 @@ impl ActiveState {
                 *offers.entry(agent).or_default().entry(holder.id.clone()).or_default() += &amounts;
             }
         }
+        let needs = self.gate.inspect(|engine| engine.needs());
+        let time = self.gate.inspect(|engine| engine.time());
         let rows = sites.iter().map(|site| {
-            let AgentStatus { used, earmark, kept_free } =
-                self.gate.inspect(|engine| engine.agent(&site.agent));
+            let AgentStatus { used, earmark, kept_free, stranded, empty_for } =
+                self.gate.inspect(|engine| engine.agent(&site.agent, &needs));
             let offered = offers.remove(&site.agent).unwrap_or_default();
             let rule = overview.policy.agent_rule(&site.host);
             let sum = |parts: &Parts| parts.values().fold(Quantities::default(), |sum, part| sum + part);
@@ -113,6 +115,8 @@ impl ActiveState {
                 used: amounts(&sum(&used)),
                 offered: amounts(&sum(&offered)),
                 free: amounts(&free),
+                stranded: amounts(&stranded),
+                empty_since: empty_for.map(|length| time - length.as_secs_f64()),
                 frameworks: tenants.collect(),
                 earmarks: gathered.chain(kept).collect(),
                 only: rule.map(|rule| rule.only.iter().map(|group| group.text()).collect()),

@@ -17,7 +17,7 @@ use prometheus_client::registry::Registry;
 use super::active_state::ActiveState;
 use super::overview::Overview;
 use super::{Admin, Refusal, Result};
-use crate::api::SWITCH_OFF;
+use crate::api::{Capacity, SWITCH_OFF};
 use crate::engine::{FrameworkStatus, Reason};
 use crate::model::{Mode, Name, Quantities};
 use crate::util::logging;
@@ -25,6 +25,7 @@ use counters::GroupCounters;
 use label::{Labels, label};
 
 const MOST_FRAMEWORKS: usize = 10_000;
+const MOST_AGENTS: usize = 2_000;
 const MOST_GROUPS: usize = 2_000;
 const MOST_RESOURCES: usize = 16;
 
@@ -49,7 +50,9 @@ pub(super) async fn scrape(State(admin): State<Admin>) -> Result<Response> {
         if let Some(active) = &admin.active {
             let overview = active.overview();
             register_meters(&mut registry, active);
-            gauges.of_cluster(active, &overview);
+            let spare = active.spare();
+            gauges.of_cluster(active, &overview, &spare.stranded);
+            gauges.of_capacity(active.capacity(&overview, spare));
             gauges.of_frameworks(&overview);
             gauges.of_groups(&overview);
             gauges.of_measured(active, &overview);
@@ -135,7 +138,7 @@ impl Gauges {
             .for_each(|(name, help, is_set)| self.add(name, help, [(Vec::new(), is_set.into())]));
     }
 
-    fn of_cluster(&mut self, active: &ActiveState, overview: &Overview) {
+    fn of_cluster(&mut self, active: &ActiveState, overview: &Overview, stranded: &Quantities) {
         let switch = active.gate.inspect(|engine| engine.mode_switch()).map_or(SWITCH_OFF, Mode::as_str);
         let modes = [SWITCH_OFF, "enforce", "observe"]
             .map(|mode| (vec![label("mode", mode)], (mode == switch).into()));
@@ -161,7 +164,17 @@ impl Gauges {
             "Frameworks that were cut off and are not back",
             [(Vec::new(), awaited)],
         );
-        let cluster = active.cluster(overview);
+        let cluster = active.cluster(overview, stranded);
+        let stranded = cluster
+            .stranded
+            .iter()
+            .take(MOST_RESOURCES)
+            .map(|(name, amount)| (vec![label("resource", name)], *amount));
+        self.add(
+            "cluster_stranded",
+            "What no task uses, in pieces that nobody who wants more could use",
+            stranded,
+        );
         let states = [("running", cluster.running), ("offered", cluster.offered), ("free", cluster.free)];
         let amounts = states.into_iter().flat_map(|(state, amounts)| {
             amounts
@@ -186,6 +199,26 @@ impl Gauges {
             "The age of the oldest unfinished registration",
             [(Vec::new(), oldest)],
         );
+    }
+
+    fn of_capacity(&mut self, Capacity { empty_agents, unplaced }: Capacity) {
+        self.add(
+            "agents_empty",
+            "Agents in service that nothing would be lost with",
+            [(Vec::new(), empty_agents.len() as f64)],
+        );
+        let agents = empty_agents.iter().take(MOST_AGENTS);
+        let times = agents
+            .map(|agent| (vec![label("agent", &agent.id), label("hostname", &agent.hostname)], agent.since));
+        self.add("agent_empty_since_timestamp_seconds", "Since when the agent has been empty", times);
+        let keyed = || unplaced.iter().take(MOST_FRAMEWORKS).map(|one| (label("framework", &one.id), one));
+        let waits = keyed().map(|(key, one)| (vec![key], one.waiting_seconds));
+        self.add("framework_unplaced_seconds", "How long it has waited for a task that fits nowhere", waits);
+        let sizes = keyed().flat_map(|(key, one)| {
+            let amounts = one.task.iter().take(MOST_RESOURCES);
+            amounts.map(move |(name, amount)| (vec![key.clone(), label("resource", name)], *amount))
+        });
+        self.add("framework_unplaced_task", "The size of that task", sizes);
     }
 
     fn of_frameworks(&mut self, overview: &Overview) {

@@ -77,7 +77,7 @@ impl Admin {
         }
         let Some(active) = &self.active else { return status };
         let overview = active.overview();
-        status.cluster = active.cluster(&overview);
+        status.cluster = active.cluster(&overview, &active.spare().stranded);
         status.frameworks = overview.reasons();
         (status.unmeasured_agents, status.unmeasured) = active.gate.observers().agent_usage.unmeasured();
         status.observed = active.observed(&overview);
@@ -100,7 +100,11 @@ impl Admin {
 }
 
 impl ActiveState {
-    pub(super) fn cluster(&self, Overview { total, running, offered, .. }: &Overview) -> Cluster {
+    pub(super) fn cluster(
+        &self,
+        Overview { total, running, offered, .. }: &Overview,
+        stranded: &Quantities,
+    ) -> Cluster {
         let part = |of: &Quantities| amounts(&total.map(|name: &Name, _| of.get(name)));
         let unavailable = self.gate.inspect(|engine| engine.unavailable());
         Cluster {
@@ -110,6 +114,7 @@ impl ActiveState {
             offered: part(offered),
             free: amounts(&(total.clone() - running - offered - &unavailable)),
             unavailable: part(&unavailable),
+            stranded: part(stranded),
         }
     }
 

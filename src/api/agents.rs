@@ -28,6 +28,8 @@ pub(crate) struct Agent {
     pub used: Amounts,
     pub offered: Amounts,
     pub free: Amounts,
+    pub stranded: Amounts,
+    pub empty_since: Option<f64>,
     pub frameworks: Vec<Tenant>,
     pub earmarks: Vec<Earmark>,
     /// The groups that may use it. `None` if all may.
@@ -53,4 +55,30 @@ pub(crate) struct Earmark {
     pub framework: Option<String>,
     pub name: String,
     pub resources: Amounts,
+}
+
+/// What an autoscaler goes by.
+#[derive(Debug, Serialize)]
+pub(crate) struct Capacity {
+    /// Both with the longest time first.
+    pub empty_agents: Vec<EmptyAgent>,
+    pub unplaced: Vec<Unplaced>,
+}
+
+/// It is in service, and has no task, executor, dynamic reservation or volume.
+#[derive(Debug, Serialize)]
+pub(crate) struct EmptyAgent {
+    pub id: String,
+    pub hostname: String,
+    pub since: f64,
+}
+
+/// A framework whose wait more agents would end.
+#[derive(Debug, Serialize)]
+pub(crate) struct Unplaced {
+    pub id: String,
+    pub name: String,
+    /// Empty if its size is unknown.
+    pub task: Amounts,
+    pub waiting_seconds: f64,
 }

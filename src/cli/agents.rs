@@ -54,7 +54,7 @@ fn list(agents: &[Agent]) -> String {
         ["cpus", "mem"].into_iter().chain(others.into_iter().filter(|name| !["cpus", "mem"].contains(name))),
     );
     let titles = Vec::from_iter(resources.iter().map(|name| format!("{name} free")));
-    let last = ["CPUS USED", "CPUS OFFERED", "FRAMEWORKS", "ONLY FOR", "ROOM KEPT FOR"];
+    let last = ["CPUS USED", "CPUS OFFERED", "STRANDED", "FRAMEWORKS", "ONLY FOR", "ROOM KEPT FOR"];
     let rows = agents.iter().map(|agent| {
         let of = |amounts: &Amounts, name: &str| amount(name, amounts.get(name).copied().unwrap_or_default());
         let free = resources.iter().map(|name| match agent.total.contains_key(*name) {
@@ -65,6 +65,7 @@ fn list(agents: &[Agent]) -> String {
         let last = [
             of(&agent.used, "cpus"),
             of(&agent.offered, "cpus"),
+            stranded(agent),
             agent.frameworks.len().to_string(),
             only(agent).unwrap_or_default(),
             kept,
@@ -90,6 +91,7 @@ fn describe(agent: &Agent) -> String {
         ("used", nonzero(&agent.used)),
         ("offered", nonzero(&agent.offered)),
         ("free", nonzero(&agent.free)),
+        ("stranded", stranded(agent)),
     ]);
     let tenants = agent
         .frameworks
@@ -107,6 +109,13 @@ fn describe(agent: &Agent) -> String {
         section("Room is kept for", &table([""; 2], earmarks)),
     ]
     .concat()
+}
+
+/// Every full agent strands some disk, which is no news.
+fn stranded(agent: &Agent) -> String {
+    let mut stranded = agent.stranded.clone();
+    stranded.retain(|name, amount| name != "disk" && *amount > 0.0);
+    if stranded.is_empty() { String::new() } else { nonzero(&stranded) }
 }
 
 fn only(agent: &Agent) -> Option<String> {

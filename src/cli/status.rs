@@ -109,14 +109,22 @@ fn summary(status: &Status) -> String {
     )
 }
 
-fn cluster(Cluster { total, running, offered, free, unavailable, .. }: &Cluster) -> String {
+fn cluster(Cluster { total, running, offered, free, unavailable, stranded, .. }: &Cluster) -> String {
     let rows = total.keys().map(|name| {
         let part = |of: &Amounts| amount(name, of.get(name).copied().unwrap_or_default());
-        [name.clone(), part(total), part(running), part(offered), part(free), part(unavailable)]
+        [
+            name.clone(),
+            part(total),
+            part(running),
+            part(offered),
+            part(free),
+            part(stranded),
+            part(unavailable),
+        ]
     });
     if total.is_empty() {
         String::new()
     } else {
-        table(["", "TOTAL", "RUNNING", "OFFERED", "FREE", "UNAVAILABLE"], rows)
+        table(["", "TOTAL", "RUNNING", "OFFERED", "FREE", "STRANDED", "UNAVAILABLE"], rows)
     }
 }

@@ -205,6 +205,7 @@ fn read_sharing(table: &mut Table<'_>) -> Sharing {
     Sharing {
         half_life: table.value("half_life", values::half_life).flatten(),
         time_zone: table.value("time_zone", values::time_zone).unwrap_or(Sharing::default().time_zone),
+        pack: table.value("pack", values::flag).unwrap_or(false),
     }
 }
 

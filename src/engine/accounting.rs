@@ -1,4 +1,4 @@
-//! Posts what frameworks have used to their accounts, and to the past_use that shares and budgets go by.
+//! Posts what frameworks have used to their accounts, and to the past use that shares and budgets go by.
 
 pub(super) mod blind_spots;
 mod calendar;

@@ -107,6 +107,11 @@ pub(crate) struct Demand {
     /// How many of its tasks have ended and not been replaced since it declined room, unless it has grown since.
     vacancies: Option<usize>,
     has_own_placement: bool,
+    /// These two are about the time since it last asked or had a task end.
+    launches_in_a_row: usize,
+    has_declined_room: bool,
+    /// Since when agents have been kept from it for packing, while it has neither taken nor declined room.
+    steered_since: Option<Instant>,
     /// The smallest task of its last launch.
     shape: Option<Quantities>,
     guess: Option<Scalar>,
@@ -184,6 +189,24 @@ impl Demand {
         self.has_own_placement
     }
 
+    pub(crate) fn launches_in_a_row(&self) -> usize {
+        self.launches_in_a_row
+    }
+
+    /// Whether it has turned down room for its task, since it last asked or had a task end.
+    pub(crate) fn has_declined_room(&self) -> bool {
+        self.has_declined_room
+    }
+
+    /// Since when it may have been waiting for a better agent. One that seems to want nothing may have new work.
+    pub(crate) fn steered_since(&self) -> Option<Instant> {
+        self.steered_since.max(self.waiting_since())
+    }
+
+    pub(crate) fn note_steered(&mut self, now: Instant) {
+        self.steered_since.get_or_insert(now);
+    }
+
     /// Whether it has asked for offers, and has yet to find one that it takes.
     pub(crate) fn is_searching(&self) -> bool {
         self.is_searching
@@ -208,6 +231,10 @@ impl Demand {
         }
         if !matches!(event, Event::Declined(_)) {
             self.looks_at_scraps.clear();
+        }
+        if matches!(event, Event::Asked | Event::TaskEnded) {
+            self.launches_in_a_row = 0;
+            self.has_declined_room = false;
         }
         match event {
             Event::Asked => self.ask(),
@@ -270,6 +297,8 @@ impl Demand {
         self.last_launch = Some(now);
         self.last_look = Some(now);
         self.doubts.clear();
+        self.launches_in_a_row += 1;
+        self.steered_since = None;
         if !launch.used_up_offer {
             self.signs_of_demand = 0;
             self.vacancies = None;
@@ -315,6 +344,8 @@ impl Demand {
     fn decline_enough(&mut self, had_launched_there: bool, now: Instant) {
         let was_growing = std::mem::take(&mut self.has_used_up_offer) && self.vacancies.is_none();
         self.vacancies = Some(0);
+        self.has_declined_room = true;
+        self.steered_since = None;
         if had_launched_there {
             self.signs_of_demand = 0;
         }

@@ -5,6 +5,7 @@ mod agents;
 mod diagnosis;
 pub(super) mod experience;
 mod fair_shares;
+mod fragments;
 mod history;
 mod job;
 mod observed;
@@ -21,9 +22,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::accounting::{tally, unseen};
+use super::demand::Wants;
 use super::ids::SessionId;
 use super::jobs::{Countdown, countdowns, may_end};
 use super::lifecycle::standing::Presence;
+use super::packing::stranding::Needs;
 use super::preemption::losses::LossKind;
 use super::preemption::trials::SparedTask;
 use super::state::{Framework, Member, State};
@@ -31,11 +34,11 @@ use super::steering::{BudgetStatus, Steering};
 use super::tuning::SAMPLE;
 use crate::model::{
     AgentId, FrameworkId, FrameworkInfo, FrameworkState, IndexSet, Mode, OfferId, Payer, Process, Quantities,
-    TaskId,
+    Quota, TaskId,
 };
 use crate::policy::{Budget, GroupPath, Order, Policy};
 use advice::{Advice, Adviser};
-pub(crate) use agents::AgentStatus;
+pub(crate) use agents::{AgentStatus, Spare};
 use diagnosis::Diagnostician;
 use experience::Experience;
 pub(crate) use fair_shares::PendingFairShares;
@@ -115,6 +118,8 @@ pub(crate) struct FrameworkStatus {
     pub offers: usize,
     pub oldest_offer: Option<Duration>,
     pub waiting: Option<Duration>,
+    /// Its next task, if that fits nowhere and no limit is in its way. It is empty if its size is unknown.
+    pub unplaced: Option<Quantities>,
     pub has_had_offer: bool,
     /// These two are empty unless it is observed.
     pub excesses: Vec<Excess>,
@@ -277,8 +282,22 @@ impl<'a> Inspector<'a> {
         unseen::is_unsettled(self.state, id, gone)
     }
 
-    pub(crate) fn agent(&self, id: &AgentId) -> AgentStatus {
-        agents::status(self.state, id)
+    /// What room must fit, or it is stranded.
+    pub(crate) fn needs(&self) -> Needs {
+        Needs::of(self.state)
+    }
+
+    pub(crate) fn agent(&self, id: &AgentId, needs: &Needs) -> AgentStatus {
+        agents::status(self.state, id, needs)
+    }
+
+    /// Adds the next few agents, and returns whether there may be more.
+    pub(crate) fn add_spare(&self, spare: &mut Spare, needs: &Needs) -> bool {
+        spare.step(self.state, needs)
+    }
+
+    pub(crate) fn quotas(&self) -> Vec<Quota> {
+        self.state.quotas().to_vec()
     }
 
     /// What a framework is shown of these agents.
@@ -337,6 +356,9 @@ impl<'a> Inspector<'a> {
         let now = self.state.now();
         let is_waiting = framework.seems_to_want_more() && !offers.has_shown();
         let waiting = if is_waiting { framework.demand.waiting_since() } else { None };
+        let obstacle = Diagnostician::new(self.state, framework).binding_obstacle();
+        let is_unplaced =
+            is_waiting && framework.demand.wants() == Wants::Surely && obstacle.is_lack_of_room();
         FrameworkStatus {
             id: framework.id.clone(),
             info: framework.info.clone(),
@@ -345,7 +367,7 @@ impl<'a> Inspector<'a> {
             mode: framework.rule.settings.mode,
             is_enforced: framework.is_enforced(),
             is_connected: framework.session().is_some(),
-            reason: Diagnostician::new(self.state, framework).binding_obstacle().as_str(),
+            reason: obstacle.as_str(),
             used: framework.ledger.usage().clone(),
             offered: offers.cost(),
             limits: framework.rule.limits.clone(),
@@ -369,6 +391,7 @@ impl<'a> Inspector<'a> {
             offers: offers.shown().len(),
             oldest_offer: offers.shown().map(|shown| self.state.now() - shown.since).max(),
             waiting: waiting.map(|since| self.state.now() - since),
+            unplaced: is_unplaced.then(|| framework.need().unwrap_or_default()),
             has_had_offer: experience.first_offer.is_some(),
             excesses: observed::excesses(self.state, framework),
             spared: observed::spared(self.state, framework),

@@ -8,6 +8,7 @@ mod hold_back;
 pub(super) mod inverse;
 mod last_answer;
 pub(super) mod outstanding;
+mod packer;
 mod reclaim;
 mod trim;
 mod views;

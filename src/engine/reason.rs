@@ -43,6 +43,7 @@ reasons! {
     AgentKept = "agent_kept", Routine;
     RoomKept = "room_kept", Routine;
     Yielding = "yielding", Routine;
+    Packing = "packing", Routine;
     Filtered = "filtered", Routine;
     MaxRefuse = "max_refuse", Routine;
     Penalised = "penalised", Routine;

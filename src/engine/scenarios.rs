@@ -9,6 +9,7 @@ mod habits;
 mod kills;
 mod operators;
 mod order;
+mod packing;
 mod preemption;
 mod promises;
 mod queues;

@@ -44,7 +44,7 @@ pub(super) use indexes::List;
 pub(super) use ledger::{Certainty, Charge, ChargeState, Ledger};
 pub(super) use member::Member;
 pub(super) use memberships::MemberId;
-pub(super) use node::{Node, NodeKey, is_exhausted};
+pub(crate) use node::{Node, NodeKey, is_exhausted};
 pub(super) use turnover::{End, Turnover};
 
 use super::accounting::blind_spots::BlindSpots;

@@ -21,9 +21,10 @@ use super::demand::Wants;
 use super::holds;
 use super::ids::FrameworkKey;
 use super::offers::outstanding::ShownOffer;
+use super::packing::choice::Choice;
 use super::shares::measure::{self, cpus_and_memory};
 use super::shares::{self, Allowed, Place, Plan, Planner, Targets};
-use super::state::{Edit, List, State};
+use super::state::{Edit, Framework, List, State};
 use super::tuning::{POURING_STRIDE, STEP_PAUSE};
 use crate::model::{AgentId, Offer, Supply};
 use crate::util::backoff::TimeRange;
@@ -107,6 +108,11 @@ impl Steering {
     pub(super) fn allowed(&self, place: Place<'_>, supply: &Supply) -> Option<Allowed> {
         let Place { state, framework, .. } = place;
         self.targets.allowed(place, supply, shares::band(state, &framework, self.pace()))
+    }
+
+    /// Which agents the framework is to see first, if not all.
+    pub(super) fn choice(&self, state: &State, framework: &Framework) -> Option<Choice> {
+        Choice::of(state, framework, &self.targets, self.pace())
     }
 
     /// A framework is declining an offer. If the gate had revived it just to look, that room was lost to the others.

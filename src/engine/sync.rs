@@ -84,8 +84,9 @@ impl SnapshotSync {
         match phase {
             Phase::Agents { done } if *done < snapshot.agents.len() => {
                 let policy = state.policy().clone();
+                let now = state.now();
                 for (id, listed) in snapshot.agents.as_slice()[*done..].iter().take(STRIDE) {
-                    state.agents_mut().load(id, listed, snapshot.region.as_deref(), &policy);
+                    state.agents_mut().load(id, listed, snapshot.region.as_deref(), &policy, now);
                     if !listed.resources.iter().all(Resource::is_plain) {
                         with_reservations.push(id.clone());
                     }

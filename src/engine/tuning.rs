@@ -20,6 +20,13 @@ pub(crate) struct Tuning {
     pub waste_for_large_tasks: f64,
     pub waste_for_headroom: f64,
     pub waste_for_looks: f64,
+    pub waste_for_packing: f64,
+    /// With `pack`, a framework has the choice of so many agents for each task that has just ended. With fewer it
+    /// waits longer, and with more, fewer agents are empty.
+    pub good_agents: f64,
+    /// A framework leaves room to one that it suits better, while it is behind by less than this part. One of two
+    /// equals is always a little behind, and each task that it then misplaces strands much.
+    pub slack_for_shape: f64,
     /// The part of the cluster that holds may be gathering at once. With less, large tasks catch up too slowly.
     pub most_held: f64,
     /// Room is gathered once the owners of smaller tasks are ahead by so many large ones. Less than that is chance.
@@ -54,6 +61,9 @@ impl Default for Tuning {
             waste_for_large_tasks: 0.04,
             waste_for_headroom: 0.01,
             waste_for_looks: 0.02,
+            waste_for_packing: 0.04,
+            good_agents: 1.0,
+            slack_for_shape: 0.05,
             most_held: 0.2,
             size_lead: 1.0,
             larger_task: 1.5,

@@ -54,6 +54,7 @@ impl Sharing {
         vec![
             ("half_life", self.half_life.map_or("none".into(), show_duration)),
             ("time_zone", self.time_zone.iana_name().unwrap_or("UTC").into()),
+            ("pack", self.pack.to_string()),
         ]
     }
 }

@@ -87,6 +87,15 @@ def test_urgent_spark_overtakes_and_an_idle_one_is_ended_while_a_busy_one_is_not
     assert urgent.wait(30) != 0 and busy.poll() is None and list(cpus()) == ["busy"]
 
 
+def test_with_pack_spark_keeps_to_one_agent(lab, spark):
+    capped_cluster(lab, 8)
+    lab.write_config("[sharing]\npack = true\n")
+    assert lab.logs("reloaded the config")
+    submit(lab, spark, "idle=600", "cores.max=3", "executor.cores=1")
+    assert wait(lambda: lab.tasks and lab.using(the_framework(lab)) == 3, 90), lab.log("spark")[-3000:]
+    assert sorted(agent["used_resources"]["cpus"] for agent in lab.get("/slaves")["slaves"]) == [0, 3]
+
+
 def test_fine_grained_spark_runs_its_tasks_at_its_cap_on_memory(lab, spark):
     capped_cluster(lab, 8)
     lab.write_config(rule("*", "limits = { mem = 896 }"))

@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { amount, amounts, counted, resourcesOf } from "./format.js";
+import { amount, amounts, counted, moment, resourcesOf } from "./format.js";
 import { card, choice, empty, facts, frameworkLink, groupLink, link, pairs, ruleAt, searchBox } from "./parts.js";
 import { refine } from "./route.js";
 import { PAGE_SIZE, pageOf, pager, table } from "./table.js";
@@ -30,6 +30,12 @@ const listed = (items) => items.map((item, index) => [index > 0 && ", ", item]);
 const only = (agent) => agent.only && (agent.only.length ? listed(agent.only.map(groupLink)) : "nobody");
 const keeper = ({ framework, name }) => (framework ? frameworkLink(framework, name) : groupLink(name));
 
+/** Every full agent strands some disk, which is no news. */
+function stranded(agent) {
+  const pieces = Object.entries(agent.stranded).filter(([name, some]) => name !== "disk" && some > 0);
+  return pieces.length > 0 && amounts(Object.fromEntries(pieces));
+}
+
 function details(agent) {
   const { id, hostname, attributes, rule, total, used, offered, free, frameworks, earmarks } = agent;
   const about = facts([
@@ -41,6 +47,8 @@ function details(agent) {
     ["Used", amounts(used)],
     ["Offered", amounts(offered)],
     ["Free", amounts(free)],
+    ["Stranded", stranded(agent)],
+    ["Empty since", agent.empty_since != null && moment(agent.empty_since)],
     ["Room kept", earmarks.map((earmark) => h("p", `${amounts(earmark.resources)} for `, keeper(earmark)))],
   ]);
   const tenants = [
@@ -67,6 +75,7 @@ export function view(loaded, query, { cluster }) {
     { title: "State", cell: badge },
     ...resourcesOf(cluster.total).map(free),
     { title: "Offered cpus", kind: "number", cell: ({ offered }) => offered.cpus > 0 && amount("cpus", offered.cpus) },
+    { title: "Stranded", cell: stranded },
     { title: "Frameworks", kind: "number", cell: ({ frameworks }) => frameworks.length },
     { title: "Only for", cell: only },
     { title: "Room kept for", cell: ({ earmarks }) => listed(earmarks.map(keeper)) },

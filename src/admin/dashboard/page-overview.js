@@ -70,6 +70,7 @@ function resourceTile(name, cluster) {
     h("span.faint", h("b.figure", percent(running)), ` of ${amount(name, total)}`),
     bar(`${percent(running)} running, ${percent(offered)} offered`, { running, offered }),
     h("div.legend", keys),
+    cluster.stranded[name] > 0 && h("small", `${amount(name, cluster.stranded[name])} stranded`),
   );
 }
 

@@ -10,6 +10,7 @@ const STATES = new Map([
   ["paused", ["waits", "An operator paused it"]],
   ["subscribing", ["waits", "No master has accepted it yet"]],
   ["cluster_full", ["waits", "No agent has room for it"]],
+  ["fragmented", ["waits", "Much is free, in pieces that its task does not fit"]],
   ["agents_inactive", ["waits", "The agents with room are out of service"]],
   ["yielding", ["waits", "Another framework has the better claim"]],
   ["queued", ["waits", "In line for a place in its group"]],

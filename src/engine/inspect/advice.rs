@@ -128,6 +128,15 @@ impl Adviser<'_> {
             Obstacle::InactiveAgents => plain(
                 "`offergate agents` lists them, and the master's REACTIVATE_AGENT call ends a deactivation.",
             ),
+            Obstacle::Fragmented(_) if state.policy().sharing.pack || !framework.is_enforced() => plain(
+                "It gets room when those tasks end, when an agent joins, or with a smaller task. Running tasks make way only by preemption.",
+            ),
+            Obstacle::Fragmented(_) => Advice {
+                key: Some("sharing.pack".into()),
+                ..plain(
+                    "It gets room when those tasks end, when an agent joins, or with a smaller task. New tasks keep to the agents that suit them if you set `pack = true` under [sharing].",
+                )
+            },
             Obstacle::ClusterFull if !framework.is_enforced() => {
                 plain("It gets resources when tasks end or agents join.")
             }

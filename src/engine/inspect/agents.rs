@@ -1,9 +1,12 @@
 //! What is on one agent.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use crate::engine::packing::stranding::Needs;
 use crate::engine::state::State;
-use crate::model::{AgentId, FrameworkId, Name, Process, Quantities, Scalar};
+use crate::engine::tuning::STRIDE;
+use crate::model::{AgentId, FrameworkId, Host, Name, Process, Quantities, Scalar};
 use crate::policy::GroupPath;
 
 #[derive(Default)]
@@ -12,9 +15,44 @@ pub(crate) struct AgentStatus {
     /// The framework that room is being gathered or made for there, and how much.
     pub earmark: Option<(FrameworkId, Quantities)>,
     pub kept_free: Vec<(GroupPath, Quantities)>,
+    pub stranded: Quantities,
+    pub empty_for: Option<Duration>,
 }
 
-pub(super) fn status(state: &State, id: &AgentId) -> AgentStatus {
+/// What is stranded and which agents are empty. It is taken in steps, so that calls wait little.
+#[derive(Default)]
+pub(crate) struct Spare {
+    pub stranded: Quantities,
+    pub empty: Vec<EmptyAgent>,
+    done: usize,
+}
+
+pub(crate) struct EmptyAgent {
+    pub id: AgentId,
+    pub host: Host,
+    pub empty_for: Duration,
+}
+
+impl Spare {
+    /// Returns whether there are more agents.
+    pub(super) fn step(&mut self, state: &State, needs: &Needs) -> bool {
+        let count = state.agents().size().saturating_sub(self.done).min(8 * STRIDE);
+        for (id, agent) in state.agents().window(self.done, count) {
+            self.stranded += &needs.stranded_on(agent);
+            if let Some(since) = agent.empty_since() {
+                self.empty.push(EmptyAgent {
+                    id: id.clone(),
+                    host: agent.host.clone(),
+                    empty_for: state.now() - since,
+                });
+            }
+        }
+        self.done += count;
+        count > 0
+    }
+}
+
+pub(super) fn status(state: &State, id: &AgentId, needs: &Needs) -> AgentStatus {
     let Some(agent) = state.agents().get(id) else { return AgentStatus::default() };
     let mut used = BTreeMap::<FrameworkId, Quantities>::new();
     for occupant in agent.occupants().values() {
@@ -28,5 +66,11 @@ pub(super) fn status(state: &State, id: &AgentId) -> AgentStatus {
     let hold = agent.holds.for_launch().or(agent.holds.for_large_task());
     let earmark = hold.and_then(|(owner, amounts)| Some((state.get(owner)?.id.clone(), amounts.clone())));
     let kept_free = agent.holds.for_groups().map(|(group, amounts)| (group.clone(), amounts.clone()));
-    AgentStatus { used, earmark, kept_free: kept_free.collect() }
+    AgentStatus {
+        used,
+        earmark,
+        kept_free: kept_free.collect(),
+        stranded: needs.stranded_on(agent),
+        empty_for: agent.empty_since().map(|since| state.now() - since),
+    }
 }

@@ -4,6 +4,7 @@
 //! and by the framework's answers. What holds only between a task's end and the next offer does not count.
 
 use super::experience::Intervention;
+use super::fragments::Fragments;
 use super::obstacle::{Ceiling, Obstacle};
 use super::room::Room;
 use crate::engine::calls::pending::KeptOut;
@@ -43,7 +44,7 @@ impl<'a> Diagnostician<'a> {
         if obstacles.iter().all(|obstacle| matches!(obstacle, Obstacle::Reached(_))) {
             let room = Room::search(self.state, self.framework, MOST_EXPLAINED_AGENTS, false);
             if !room.has_any() {
-                obstacles.extend(self.lack_of(room, false));
+                obstacles.extend(self.lack_of(room, false, MOST_EXPLAINED_AGENTS));
             }
         }
         obstacles
@@ -173,7 +174,7 @@ impl<'a> Diagnostician<'a> {
         if room.is_open || keeps_offers || held.any(|shown| framework.can_use(shown.view.quantities())) {
             return vec![Obstacle::None];
         }
-        self.lack_of(room, takes_all)
+        self.lack_of(room, takes_all, most_agents)
     }
 
     fn declining(self, room: Room) -> Vec<Obstacle> {
@@ -188,7 +189,7 @@ impl<'a> Diagnostician<'a> {
     }
 
     /// Why there is no room that it may have.
-    fn lack_of(self, room: Room, takes_all: bool) -> Vec<Obstacle> {
+    fn lack_of(self, room: Room, takes_all: bool, most_agents: usize) -> Vec<Obstacle> {
         let Self { state, framework } = self;
         let decided_on = |reason| self.intervention(reason).and_then(|one| one.agent.clone());
         let kept_free = decided_on(Reason::RoomKept).filter(|id| {
@@ -211,7 +212,8 @@ impl<'a> Diagnostician<'a> {
         }
         obstacles.extend(room.not_offered.map(Obstacle::NotOffered));
         if is_full {
-            obstacles.push(Obstacle::ClusterFull);
+            let fragments = Fragments::search(state, framework, most_agents);
+            obstacles.push(fragments.map_or(Obstacle::ClusterFull, Obstacle::Fragmented));
         }
         if has_yielded && !is_yielding_first {
             obstacles.push(Obstacle::Yielding(None));

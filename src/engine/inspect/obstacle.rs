@@ -1,5 +1,6 @@
 //! What can stand between a framework and more resources.
 
+use super::fragments::Fragments;
 use crate::engine::reason::Reason;
 use crate::engine::state::NodeKey;
 use crate::model::{AgentId, Name};
@@ -35,6 +36,8 @@ pub(super) enum Obstacle {
     /// The master does not offer it this agent, which has room.
     NotOffered(AgentId),
     InactiveAgents,
+    /// Much is free, in pieces that its task does not fit.
+    Fragmented(Fragments),
     ClusterFull,
 }
 
@@ -48,6 +51,20 @@ pub(super) struct Ceiling {
 }
 
 impl Obstacle {
+    /// Whether more agents of the right size would remove it.
+    pub(super) fn is_lack_of_room(&self) -> bool {
+        matches!(
+            self,
+            Self::ClusterFull
+                | Self::Fragmented(_)
+                | Self::NoAgentFits(_)
+                | Self::BelowMinOffer
+                | Self::Yielding(None)
+                | Self::AgentKept(_)
+                | Self::RoomKept(_)
+        )
+    }
+
     pub(super) fn as_str(&self) -> &'static str {
         let reason = match self {
             Self::None => return UNHINDERED,
@@ -56,6 +73,7 @@ impl Obstacle {
             Self::Suppressed => return "suppressed",
             Self::NotOffered(_) => return "not_offered",
             Self::InactiveAgents => return "agents_inactive",
+            Self::Fragmented(_) => return "fragmented",
             Self::ClusterFull => return "cluster_full",
             Self::Paused => Reason::Paused,
             Self::UsageUnknown => Reason::UsageUnknown,

@@ -21,7 +21,9 @@ pub(super) fn describe(state: &State, framework: Member<'_>, binding: Option<&Ob
     match binding {
         Some(Obstacle::Queued) => wait.for_a_place(),
         Some(Obstacle::Reached(ceiling)) if ceiling.reason != Reason::MaxOffer => wait.under_limit(ceiling),
-        Some(Obstacle::Yielding(_) | Obstacle::ClusterFull) => Vec::from_iter(wait.place_in_group()),
+        Some(Obstacle::Yielding(_) | Obstacle::Fragmented(_) | Obstacle::ClusterFull) => {
+            Vec::from_iter(wait.place_in_group())
+        }
         _ => Vec::new(),
     }
 }

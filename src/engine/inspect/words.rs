@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::diagnosis::{Diagnostician, largest_user};
 use super::experience::{Failures, Intervention};
+use super::fragments::Fragments;
 use super::history::describe_budget;
 use super::obstacle::{Ceiling, Obstacle};
 use super::room::inactive_room;
@@ -113,6 +114,7 @@ impl Words<'_> {
                 let agents = counted(count, "deactivated, draining or disconnected agent");
                 format!("The master makes no offers of the {} on {agents}.", amounts(&cpus_and_memory(&room)))
             }
+            Obstacle::Fragmented(fragments) => self.fragmentation(fragments),
             Obstacle::ClusterFull => self.shortage(),
         }
     }
@@ -276,6 +278,27 @@ impl Words<'_> {
             _ => "The framework's own offer constraints rule it out",
         };
         format!("{} has room for it, but the master does not offer it that agent. {cause}.", self.agent(id))
+    }
+
+    fn fragmentation(&self, fragments: &Fragments) -> String {
+        let Fragments { need, free, agents, lacking, .. } = fragments;
+        let free = amounts(&need.map(|name, _| free.get(name)));
+        let lacks = Vec::from_iter(lacking.iter().map(|(name, count)| format!("{name} on {count}")));
+        let main_user = fragments.main_user(self.state.agents().total());
+        let whose = main_user.and_then(|(key, used)| {
+            Some(format!(
+                " The tasks of {} strand the most, with {} there.",
+                title(self.state.get(key)?),
+                amounts(used)
+            ))
+        });
+        format!(
+            "{free} are free on {}, but stranded: none of them has {} together. It lacks {}.{}",
+            counted(*agents, "agent"),
+            amounts(need),
+            lacks.join(", and "),
+            whose.unwrap_or_default()
+        )
     }
 
     fn shortage(&self) -> String {

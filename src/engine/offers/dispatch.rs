@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::bounds::Bounds;
-use super::fit::{expected_use, sort_by_fit};
+use super::fit::{expected_use, merit, sort_by_fit};
 use super::hold_back::HoldBack;
 use super::outstanding::{HeldBackOffer, ShownOffer};
+use super::packer::Packer;
 use super::trim::{Trimmed, bound_for, trim};
 use crate::engine::ids::Tick;
 use crate::engine::output::Effect;
@@ -30,7 +31,8 @@ pub(crate) fn dispatch(edit: &mut Edit<'_>, steering: &Steering) {
     let mut held_back = offers.take_all_held_back();
     offers.reserve(held_back.len());
     let shown = Vec::with_capacity(held_back.len());
-    let mut pass = Pass { edit, steering, shown, trimmed: BTreeMap::new(), withheld: Vec::new() };
+    let packer = Packer::new(edit, steering);
+    let mut pass = Pass { edit, steering, packer, shown, trimmed: BTreeMap::new(), withheld: Vec::new() };
     if pass.edit.framework().is_enforced() {
         sort_by_fit(pass.edit, pass.edit.framework(), &mut held_back);
         for held in held_back {
@@ -48,7 +50,8 @@ pub(crate) fn dispatch(edit: &mut Edit<'_>, steering: &Steering) {
 struct Pass<'r, 's> {
     edit: &'r mut Edit<'s>,
     steering: &'r Steering,
-    /// With their order of arrival, in which the framework gets them.
+    packer: Option<Packer>,
+    /// With their order of arrival.
     shown: Vec<(Tick, View)>,
     /// How many were trimmed, and to how much in all.
     trimmed: BTreeMap<Reason, (usize, Quantities)>,
@@ -73,6 +76,10 @@ impl Pass<'_, '_> {
             && self.steering.is_in_short_supply(self.edit, self.edit.key(), &held.offer.agent)
         {
             return self.withheld.push((held, Reason::RoleAtQuota));
+        }
+        if self.packer.as_mut().is_some_and(|packer| packer.withholds(self.edit, self.steering, &held.offer))
+        {
+            return self.withheld.push((held, Reason::Packing));
         }
         let allowed = self.within_target(&held.offer);
         // Waiting here costs the master nothing, whereas an offer that goes back lies idle until the next run.
@@ -202,6 +209,10 @@ impl Pass<'_, '_> {
         }
         if !shown.is_empty() {
             shown.sort_by_key(|(arrival, _)| *arrival);
+            // Most schedulers take offers in their order, so the best fit comes first.
+            if edit.framework().is_enforced() && shown.len() > 1 {
+                shown.sort_by_cached_key(|(_, view)| merit(edit, edit.framework(), &view.offer));
+            }
             let key = edit.key();
             edit.tell(key, |session| {
                 Effect::Show(session, shown.into_iter().map(|(_, view)| view).collect())

@@ -3,15 +3,19 @@
 use std::time::Instant;
 
 use super::outstanding::HeldBackOffer;
+use crate::engine::packing::choice::Merit;
+use crate::engine::shares::Place;
 use crate::engine::shares::measure::Fraction;
 use crate::engine::state::{Framework, State};
-use crate::model::{Name, Quantities};
+use crate::model::{Name, Offer, Quantities};
 
 /// The lower comes first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Fit {
     is_too_small: bool,
     last_declined: Option<Instant>,
+    /// Set with `pack`.
+    merit: Option<Merit>,
     /// How much its tasks would strand there.
     misfit: Fraction,
 }
@@ -25,9 +29,22 @@ pub(super) fn sort_by_fit(state: &State, framework: &Framework, offers: &mut [He
         Fit {
             is_too_small: !framework.can_use(amounts),
             last_declined: note.and_then(|note| note.answer.declined_at()),
+            merit: state.policy().sharing.pack.then(|| merit(state, framework, offer)).flatten(),
             misfit: misfit(shape, amounts, state.groups().total()).into(),
         }
     });
+}
+
+/// The lower comes first in an event. With no `pack`, like agents stay in the master's order: a job that fills gaps
+/// first needs more offers for its tasks.
+pub(super) fn merit(state: &State, framework: &Framework, offer: &Offer) -> Option<Merit> {
+    let role = framework.role_of(offer);
+    let place = Place::new(state, framework, &role, &offer.agent)?;
+    if state.policy().sharing.pack {
+        Some(Merit::of(place))
+    } else {
+        framework.known_task().is_some().then(|| Merit::by_shape_alone(place))
+    }
 }
 
 /// Whole tasks if any fit. It may use even a sliver, since its shape is only a guess, but hardly all the memory

@@ -79,7 +79,8 @@ impl HoldBack {
             _ if self.spare == Some(held.arrival) => latest,
             Reason::UsageUnknown => return Some(latest).filter(|until| self.now < *until),
             _ if awaits_response(framework)
-                && (reason.is_limit() || matches!(reason, Reason::Yielding | Reason::Penalised)) =>
+                && (reason.is_limit()
+                    || matches!(reason, Reason::Yielding | Reason::Penalised | Reason::Packing)) =>
             {
                 latest.min(framework.offers.last_shown()? + HOLD_BACK.shortest)
             }

@@ -263,7 +263,7 @@ fn whatever_fails_the_framework_hears_of_its_task_once_and_nothing_stays_promise
             world.join(Job::greedy("thief", 1.0, 256.0).wanting(2));
         }),
         ("own kill", |world, prod, task| {
-            assert!(world.ask_about_tasks(prod, |engine, session| engine.kill(session, &task)))
+            assert!(world.ask_about_tasks(prod, |engine, session| engine.kill(session, task)))
         }),
     ];
     for ((fault, happen), seed) in faults.into_iter().flat_map(|fault| (0..6).map(move |seed| (fault, seed)))

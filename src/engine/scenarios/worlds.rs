@@ -34,9 +34,9 @@ struct Match {
 }
 
 impl Match {
-    fn of(seed: u64) -> Self {
+    fn of(seed: u64, side: Side) -> Self {
         let drawn = Drawn::from_seed(seed);
-        let gate = play(&drawn, Side::Gate, Tuning::default());
+        let gate = play(&drawn, side, Tuning::default());
         let mesos = play(&drawn, Side::TunedMesos, Tuning::default());
         Self { drawn, gate, mesos }
     }
@@ -51,9 +51,9 @@ impl Match {
 
     fn line(&self) -> String {
         let columns = |score: Score| {
-            let [idle, misplaced, master] =
-                [score.idle, score.misplaced, score.master].map(|part| 100.0 * part);
-            format!("{idle:4.1} {misplaced:4.1} {master:4.1} {:4.1}", score.wait)
+            let [idle, misplaced, work, master] =
+                [score.idle, score.misplaced, score.work, score.master].map(|part| 100.0 * part);
+            format!("{idle:4.1} {misplaced:4.1} {work:4.1} {master:4.1} {:4.1}", score.wait)
         };
         let verdict = if self.holds() { "holds" } else { "short" };
         let Self { drawn, gate, mesos } = self;
@@ -86,15 +86,32 @@ fn print_scorecard(matches: &[Match]) {
     row("Lost, %", |score| 100.0 * score.lost());
     row("The master's CPU, % of a core", |score| 100.0 * score.master);
     row("Longest wait in the quiet phase, s", |score| score.wait);
+    let gains = Vec::from_iter(matches.iter().map(|one| 100.0 * (one.gate.work - one.mesos.work)));
+    let least = gains.iter().copied().fold(f64::INFINITY, f64::min);
+    println!(
+        "The gate has {:+.1} points of the cluster in use on average, and {least:+.1} at worst.",
+        mean(gains.into_iter())
+    );
     println!("{} of {} worlds hold.", matches.iter().filter(|one| one.holds()).count(), matches.len());
 }
 
 #[test]
 fn the_gate_is_never_worse_than_tuned_mesos() {
-    println!("seed | idle, misplaced, the master's CPU and the wait, with the gate | the same for Mesos");
+    judge(Side::Gate);
+}
+
+#[test]
+fn nor_is_it_when_it_packs() {
+    judge(Side::Packing);
+}
+
+fn judge(side: Side) {
+    println!(
+        "seed | idle, misplaced, in use, the master's CPU and the wait, with the gate | the same for Mesos"
+    );
     let mut matches = Vec::new();
     for seed in seeds() {
-        let one = Match::of(seed);
+        let one = Match::of(seed, side);
         println!("{}", one.line());
         matches.push(one);
     }
@@ -109,7 +126,7 @@ fn the_gate_is_never_worse_than_tuned_mesos() {
 #[test]
 fn worlds_that_need_one_mechanism_hold() {
     for (seed, mechanism) in HARD_SEEDS {
-        let one = Match::of(seed);
+        let one = Match::of(seed, Side::Gate);
         assert!(one.holds(), "{mechanism}: {}", one.line());
     }
 }

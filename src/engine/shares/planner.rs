@@ -13,10 +13,11 @@ use super::reach::Place;
 use super::targets::{Rival, Targets, band};
 use crate::engine::calls::pending::KeptOut;
 use crate::engine::ids::{FrameworkKey, Tick};
+use crate::engine::packing::suit;
 use crate::engine::state::{End, Framework, Member, MemberId, NodeKey, State, is_exhausted};
 use crate::engine::steering::waste::Cause;
 use crate::engine::tuning::SAMPLE;
-use crate::model::{AgentId, IndexMap, Name, Quantities, Role, Scalar, Supply};
+use crate::model::{AgentId, IndexMap, IndexSet, Name, Quantities, Role, Scalar, Supply};
 
 /// A framework gets one task in each turn, and one more for every so many that it has had, so that pouring is quick.
 const BATCHES: u64 = 32;
@@ -58,7 +59,7 @@ pub(crate) struct Planner {
     /// The others that are eligible.
     bystanders: Vec<MemberId>,
     sites: Vec<Site>,
-    /// For each size of task, the first site that may still have room for it.
+    /// For each size of task, the first cursor that may still find room for it.
     first_fits: IndexMap<Quantities, usize>,
     /// The sizes of task for which no more room is to be gathered.
     sizes_served: Vec<Quantities>,
@@ -83,7 +84,7 @@ enum Phase {
 /// A framework that surely wants more.
 struct Claimant {
     id: MemberId,
-    /// It has no room on the sites before this.
+    /// It has no room on the sites before this. With `pack` it goes over them twice, first for those that suit it.
     cursor: usize,
     /// How many tasks it has been given.
     poured: u64,
@@ -209,7 +210,8 @@ impl Planner {
     /// Returns whether there was one at this position. For looks alone, a sample will do.
     fn add_agent(&mut self, state: &State, position: usize) -> bool {
         let roomy = state.agents().roomy_count();
-        let wanted = if self.claimants.is_empty() { SAMPLE + self.bystanders.len() } else { roomy };
+        let is_for_looks = self.claimants.is_empty() && !state.policy().sharing.pack;
+        let wanted = if is_for_looks { SAMPLE + self.bystanders.len() } else { roomy };
         let first = self.plan.targets.as_of.number() as usize;
         if position >= wanted.min(roomy) {
             return false;
@@ -242,6 +244,11 @@ impl Planner {
             (site.state == SiteState::Forecast, size)
         });
         self.effort += self.sites.len() / 4;
+        if state.policy().sharing.pack && !self.has_steady_claimant(state) {
+            let present = self.sites.iter().filter(|site| site.state != SiteState::Forecast);
+            self.plan.targets.roomy =
+                IndexSet::from_iter(present.map(|site| site.agent.clone())).into_iter().collect();
+        }
 
         let mut tasks = Vec::new();
         for (leaf, Claimant { id, .. }) in &self.claimants {
@@ -252,6 +259,16 @@ impl Planner {
         }
         self.pouring.line_up(tasks.into_iter());
         self.phase = Phase::Pouring;
+    }
+
+    /// Whether one has wanted more for several runs, and may have it.
+    fn has_steady_claimant(&self, state: &State) -> bool {
+        let mut claimants = self.claimants.values().filter_map(|claimant| state.member(claimant.id));
+        claimants.any(|framework| {
+            let is_steady =
+                framework.demand.sure_since().is_some_and(|since| since + state.patience() <= state.now());
+            is_steady && framework.has_room_in(&state.groups().lasting_headroom(framework.node()))
+        })
     }
 
     /// The tasks that have ended since about the last run stand for those that will end before the next.
@@ -293,7 +310,8 @@ impl Planner {
         let claimant = &mut self.claimants[&leaf];
         let count = most.min(1 + claimant.poured / BATCHES);
         claimant.poured += count;
-        let site = &mut self.sites[claimant.cursor];
+        let position = claimant.cursor % self.sites.len();
+        let site = &mut self.sites[position];
         site.left.take(place.role, &(&task * count));
         site.taker.get_or_insert_with(|| (framework.key, place.role.clone()));
         self.plan.grants.insert(framework.id(), Grant::Share);
@@ -318,18 +336,23 @@ impl Planner {
         framework: Member<'a>,
     ) -> Option<(Place<'a>, Quantities, Quantities)> {
         let known = framework.known_task();
-        let fits = |site: &Site| match &known {
-            Some(task) => site.left.total().contains(task),
+        let count = self.sites.len();
+        let first_for_any = if state.policy().sharing.pack && known.is_some() { count } else { 0 };
+        let site_at = |cursor: usize| (cursor < first_for_any + count).then(|| &self.sites[cursor % count]);
+        let fits = |site: &Site, cursor: usize| match &known {
+            Some(task) => {
+                site.left.total().contains(task) && (cursor >= first_for_any || site.suits(state, task))
+            }
             None => site.left.total().can_run_a_task(),
         };
         let first_fit = self.first_fits.entry(known.clone().unwrap_or_default()).or_default();
-        while self.sites.get(*first_fit).is_some_and(|site| !fits(site)) {
+        while site_at(*first_fit).is_some_and(|site| !fits(site, *first_fit)) {
             *first_fit += 1;
         }
         let cursor = &mut self.claimants[&leaf].cursor;
         *cursor = (*cursor).max(*first_fit);
-        while let Some(site) = self.sites.get(*cursor) {
-            if fits(site)
+        while let Some(site) = site_at(*cursor) {
+            if fits(site, *cursor)
                 && let Some((id, _)) = state.agents().get_key_value(&site.agent)
             {
                 self.effort += 1;
@@ -379,6 +402,13 @@ impl Planner {
             task: framework.known_task(),
             limit,
         });
+    }
+}
+
+impl Site {
+    fn suits(&self, state: &State, task: &Quantities) -> bool {
+        let agent = state.agents().get(&self.agent);
+        agent.is_some_and(|agent| suit::grade(task, &agent.capacity().total(), state.groups().total()) == 0)
     }
 }
 

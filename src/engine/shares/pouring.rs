@@ -5,6 +5,7 @@
 
 mod leads;
 mod pools;
+mod shapes;
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;

@@ -12,6 +12,7 @@ use super::reach::Place;
 use crate::engine::ids::{FrameworkKey, Tick};
 use crate::engine::state::{Framework, Member, MemberId, NodeKey, State};
 use crate::engine::steering::waste::Cause;
+use crate::engine::tuning::SAMPLE;
 use crate::model::{AgentId, IndexMap, Name, Quantities, Supply};
 
 #[derive(Default)]
@@ -26,6 +27,8 @@ pub(crate) struct Targets {
     pub is_room_short: bool,
     /// For each of those, what it had after so many had run out.
     pub(super) steps: IndexMap<MemberId, SmallVec<[(usize, Quantities); 1]>>,
+    /// With `pack`, the agents that had room, the fullest first. None while a framework wants all that there is.
+    pub roomy: Vec<AgentId>,
 }
 
 pub(super) struct Rival {
@@ -106,6 +109,30 @@ impl Targets {
             .any(|other| task_on(state, other, id, supply).is_some())
     }
 
+    /// Whether a rival that has run out of room would make clearly more of `supply` than the holder.
+    pub(crate) fn suits_a_rival(&self, place: Place<'_>, supply: &Supply, pace: Duration) -> bool {
+        let Place { state, framework: holder, role, id, .. } = place;
+        let Some(pouring) = &self.pouring else { return false };
+        let room = supply.usable_by(role);
+        if place.task_in(&room).is_none() || state.waste().is_spent(Cause::Packing) {
+            return false;
+        }
+        let rivals = self.rivals.iter().filter(|rival| rival.limit.is_none() && rival.may_fit(&room));
+        let mut others = rivals.take(SAMPLE).filter_map(|rival| state.member(rival.id));
+        // If the room is beyond the rival's target, it would only go back and forth between the two.
+        let would_launch = |other: Member<'_>| {
+            let mut places = Place::all(state, other, id);
+            task_on(state, other, id, supply).is_some()
+                && places.any(|place| {
+                    self.allowed(place, supply, band(state, &other, pace))
+                        .is_none_or(|allowed| allowed.tasks > 0)
+                })
+        };
+        others.any(|other| {
+            other.is_claiming() && pouring.gives_way(state, holder, other, &room) && would_launch(other)
+        })
+    }
+
     /// `None` if the rival at this position is not in the holder's way.
     fn allowed_by(&self, case: &Case<'_>, position: usize) -> Option<Allowed> {
         let Case { place, supply, task, .. } = case;
@@ -119,6 +146,7 @@ impl Targets {
             Some(limit) if state.groups().ceiling_keys(holder.node()).any(|key| key == limit) => {
                 Quantities::default()
             }
+            None if self.pouring.as_ref()?.gives_way(state, other, holder, &case.total) => return None,
             None if is_protected(*place, task, other) => task_on(state, other, id, supply)?,
             _ => return None,
         };

@@ -1,5 +1,7 @@
 //! What a framework may have, by the policy and by what is held for others.
 
+use std::time::Duration;
+
 use super::State;
 use super::agent::Agent;
 use super::framework::Framework;
@@ -42,6 +44,11 @@ impl State {
         let mut bound = self.headroom(framework);
         bound.tighten(&framework.rule.max_offer);
         bound
+    }
+
+    /// For so long the master's own choice stands.
+    pub(crate) fn patience(&self) -> Duration {
+        self.flags().allocation_interval.mul_f64(self.tuning().patience)
     }
 
     /// Whether the policy says nothing that tells `one` apart from `other`. A rule that lets `one` preempt does.

@@ -61,6 +61,10 @@ pub(crate) struct Agent {
     pub(super) last_offered: Option<Instant>,
     /// The task or executor that last left it.
     pub last_end: Option<End>,
+    /// When a snapshot first listed it.
+    pub(super) known_since: Option<Instant>,
+    /// Whether it has dynamic reservations or volumes.
+    pub(super) has_reservations: bool,
     pub(super) is_active: bool,
     /// Whether it is in the indexes of these names, which `Agents` keeps.
     pub(super) is_open: bool,
@@ -100,6 +104,12 @@ impl Agent {
 
     pub(crate) fn last_vacated(&self) -> Option<Instant> {
         self.last_end.as_ref().map(|end| end.at)
+    }
+
+    /// Set while it is in service, and nothing would be lost with it.
+    pub(crate) fn empty_since(&self) -> Option<Instant> {
+        let is_empty = self.is_active && self.occupants.is_empty() && !self.has_reservations;
+        if is_empty { Some(self.known_since?).max(self.last_vacated()) } else { None }
     }
 
     pub(crate) fn kind(&self) -> &Kind {

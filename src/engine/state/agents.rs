@@ -224,6 +224,7 @@ impl Agents {
         state: &AgentState,
         masters_region: Option<&[u8]>,
         policy: &Policy,
+        now: Instant,
     ) {
         let is_active = state.condition == AgentCondition::Active;
         let lasting = Resource::sum(state.resources.iter().filter(|resource| !resource.revocable));
@@ -254,6 +255,9 @@ impl Agents {
                 agent.describe(&state.host, policy);
             });
         }
+        let agent = &mut self.agents[id];
+        agent.known_since.get_or_insert(now);
+        agent.has_reservations = !state.resources.iter().all(Resource::is_plain);
     }
 
     pub(crate) fn size(&self) -> usize {

@@ -122,7 +122,7 @@ impl Pressure {
 
     fn note_claimant(&mut self, state: &State, framework: Member<'_>) {
         self.has_steady_claimant |=
-            framework.demand.sure_since().is_some_and(|since| since + patience(state) <= state.now());
+            framework.demand.sure_since().is_some_and(|since| since + state.patience() <= state.now());
         let is_new_kind = self.claimants(state).all(|other| !state.are_equals(other, framework));
         if is_new_kind && self.claimants.len() < 2 {
             self.claimants.push(framework.id());
@@ -134,7 +134,7 @@ impl Pressure {
         let raise = |highest: &mut Option<f64>| *highest = Some(highest.unwrap_or(share).max(share));
         raise(&mut self.highest_passed_over);
         self.is_lasting |=
-            framework.attendance.waiting_since().is_some_and(|since| since + patience(state) <= state.now());
+            framework.attendance.waiting_since().is_some_and(|since| since + state.patience() <= state.now());
         let has_waited_long = framework.demand.next_look().is_some_and(|due| due + LONG_WAIT <= state.now());
         if framework.demand.wants() == Wants::Surely || has_waited_long {
             raise(&mut self.highest_pressing);
@@ -156,13 +156,9 @@ impl Pressure {
         // Between equals that want more, the master's choice stands.
         let has_unequal_rival = self.claimants(state).any(|other| !state.are_equals(other, framework));
         let is_launching =
-            framework.demand.waiting_since().is_some_and(|since| state.now() < since + patience(state));
+            framework.demand.waiting_since().is_some_and(|since| state.now() < since + state.patience());
         outcome != Service::NoOffer && has_unequal_rival || has_wasted && self.is_lasting && !is_launching
     }
-}
-
-fn patience(state: &State) -> Duration {
-    state.flags().allocation_interval.mul_f64(state.tuning().patience)
 }
 
 fn masters_share(state: &State, framework: &Framework) -> f64 {

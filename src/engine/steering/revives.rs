@@ -12,6 +12,7 @@ use crate::engine::calls::pending::KeptOut;
 use crate::engine::demand::Wants;
 use crate::engine::ids::FrameworkKey;
 use crate::engine::output::Effect;
+use crate::engine::packing::choice::Choice;
 use crate::engine::reason::Reason;
 use crate::engine::shares::measure::{self, Fraction};
 use crate::engine::shares::{Grant, Plan};
@@ -45,7 +46,15 @@ impl Revives {
             }
         }
         for id in passed_over.iter().flat_map(|key| state[*key].members()).map(Member::id) {
-            if plan.grants.contains_key(&id) && state[id.key].calls.has_gate_filter(state.now()) {
+            // A REVIVE would only bring back the agents that it is to do without.
+            let has_better_agents = || {
+                Choice::of(state, &state[id.key], &plan.targets, runs.pace())
+                    .is_some_and(Choice::leaves_any_out)
+            };
+            if plan.grants.contains_key(&id)
+                && state[id.key].calls.has_gate_filter(state.now())
+                && !has_better_agents()
+            {
                 revives.booked.push((id, reason_for(plan, id)));
             }
         }

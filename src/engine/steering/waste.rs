@@ -18,9 +18,11 @@ pub(crate) enum Cause {
     Headroom,
     /// What it takes to learn whether a framework wants anything, or to serve one that draws more than it may have.
     Looks,
+    /// Offers that go back since their agent suits the holder less than others do.
+    Packing,
 }
 
-pub(crate) struct Waste([Account; 4]);
+pub(crate) struct Waste([Account; 5]);
 
 struct Account {
     /// The part of the cluster that may lie idle on average.
@@ -36,6 +38,7 @@ impl Waste {
             tuning.waste_for_large_tasks,
             tuning.waste_for_headroom,
             tuning.waste_for_looks,
+            tuning.waste_for_packing,
         ];
         Self(allowances.map(|allowance| Account { allowance, debt: 0.0 }))
     }

@@ -12,11 +12,15 @@ from .frameworks import Framework, ignore
 CPUS = 16
 
 
-def hollow_cluster(lab: Lab, agents: int, *flags: str) -> None:
+def hollow_cluster(lab: Lab, agents: int | list[tuple[int, float, float]], *flags: str) -> None:
+    """So many agents of the usual shape, or for each kind their number, cpus and memory."""
+    kinds = [(agents, CPUS, CPUS * 4096)] if isinstance(agents, int) else agents
+    count = sum(kind[0] for kind in kinds)
     lab.cluster([], "--logging_level=ERROR", *flags)
-    command = [sys.executable, "-m", "lab.hollow", lab.leader(), free_address(), agents, CPUS]
+    command = [sys.executable, "-m", "lab.hollow", lab.leader(), free_address()]
+    command += [":".join(map(str, kind)) for kind in kinds]
     lab.spawn("hollow", *command, PYTHONPATH=str(Path(__file__).resolve().parents[1]))
-    assert wait(lambda: lab.get("/metrics/snapshot")["master/slaves_active"] == agents, 120), lab.log("hollow")
+    assert wait(lambda: lab.get("/metrics/snapshot")["master/slaves_active"] == count, 120), lab.log("hollow")
 
 
 class Job(Framework):
@@ -30,9 +34,17 @@ class Job(Framework):
     refuse = 5
 
     def __init__(
-        self, lab: Lab, name: str, cpus: float, seconds: float, wanted: float = float("inf"), **info: object
+        self,
+        lab: Lab,
+        name: str,
+        cpus: float,
+        seconds: float,
+        wanted: float = float("inf"),
+        mem: float = 1024,
+        **info: object,
     ) -> None:
         self.cpus = cpus
+        self.mem = mem
         self.seconds = seconds
         self.wanted = wanted
         self.running: set[str] = set()
@@ -64,9 +76,9 @@ class Job(Framework):
     def _plan(self, offer: dict) -> list[dict]:
         """The tasks to launch on this offer, which count as running from now on."""
         free = scalars(offer["resources"])
-        fits = int(min(free["cpus"] / self.cpus + 1e-9, free["mem"] / 1024, self.wanted - len(self.running)))
+        fits = int(min(free["cpus"] / self.cpus + 1e-9, free["mem"] / self.mem, self.wanted - len(self.running)))
         lengths = (round(self.seconds * self.chance.uniform(0.5, 1.5), 2) for _ in range(fits))
-        tasks = [self.task(offer, self.cpus, 1024, length) for length in lengths]
+        tasks = [self.task(offer, self.cpus, self.mem, length) for length in lengths]
         self.running |= {task["name"] for task in tasks}
         for _ in range(min(fits, len(self.ends))):
             ended = self.ends.popleft()

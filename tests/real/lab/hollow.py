@@ -1,6 +1,6 @@
 """Many agents in one process. They register with a real master, and pretend to run its tasks.
 
-Usage: python -m lab.hollow MASTER ADDRESS COUNT CPUS
+Usage: python -m lab.hollow MASTER ADDRESS COUNT:CPUS:MEM...
 
 Each has 4 GiB for a cpu. A task whose command is `sleep N` finishes after N seconds, and any other runs
 until it is killed. They know neither executors, reservations nor a new master.
@@ -9,6 +9,7 @@ until it is killed. They know neither executors, reservations nor a new master.
 import asyncio
 import sys
 import time
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -27,14 +28,14 @@ def internal(name: str) -> Any:
 
 
 class Agent:
-    def __init__(self, index: int, address: str, cpus: float, master: asyncio.StreamWriter) -> None:
+    def __init__(self, index: int, address: str, cpus: float, mem: float, master: asyncio.StreamWriter) -> None:
         self.name = f"slave({index})"
         self.pid = f"{self.name}@{address}"
         self.id = ""
         self.master = master
         self.tasks: dict[TaskKey, asyncio.TimerHandle | None] = {}
         _, port = endpoint(address)
-        total = [PORTS, *resources(cpus=cpus, mem=cpus * 4096, disk=100_000)]
+        total = [PORTS, *resources(cpus=cpus, mem=mem, disk=100_000)]
         self.info = {"hostname": f"agent{index}", "port": port, "resources": total}
 
     def register(self) -> None:
@@ -92,9 +93,15 @@ class Agent:
         self.send("StatusUpdateMessage", update=update, pid=self.pid)
 
 
-async def main(master: str, address: str, count: str, cpus: str) -> None:
+def shapes_of(kinds: tuple[str, ...]) -> Iterator[tuple[float, float]]:
+    for kind in kinds:
+        count, cpus, mem = kind.split(":")
+        yield from [(float(cpus), float(mem))] * int(count)
+
+
+async def main(master: str, address: str, *kinds: str) -> None:
     replies, to_master = await asyncio.open_connection(*endpoint(master))
-    made = (Agent(index, address, float(cpus), to_master) for index in range(int(count)))
+    made = (Agent(index, address, *shape, to_master) for index, shape in enumerate(shapes_of(kinds)))
     agents = {agent.name: agent for agent in made}
 
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

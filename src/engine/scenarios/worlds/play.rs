@@ -19,6 +19,8 @@ pub(super) enum Side {
     /// Each team has a role, with the team's weight and its cap as a quota.
     TunedMesos,
     Gate,
+    /// The gate with `pack = true`.
+    Packing,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -27,6 +29,8 @@ pub(super) struct Score {
     pub idle: f64,
     /// The part of what is used that is with the wrong team.
     pub misplaced: f64,
+    /// The mean of the parts of the cluster's cpus and memory that tasks use.
+    pub work: f64,
     /// The part of a core that a real master would have needed.
     pub master: f64,
     /// In seconds, until the last job had its task in the quiet phase. Infinite if one never had.
@@ -52,7 +56,7 @@ pub(super) fn play(drawn: &Drawn, side: Side, tuning: Tuning) -> Score {
 
 fn check_endings(world: &World, side: Side) {
     for player in &world.players {
-        let is_limited = side == Side::Gate && player.job.info.name == ENDED_JOB;
+        let is_limited = side != Side::TunedMesos && player.job.info.name == ENDED_JOB;
         assert!(is_limited || player.ended.is_none(), "{} was ended", player.job.info.name);
         // The first task has run for at least half of the run time, and so has each after it.
         let is_overdue = is_limited && player.job.launched > 8;
@@ -61,7 +65,11 @@ fn check_endings(world: &World, side: Side) {
 }
 
 fn set_up(drawn: &Drawn, side: Side, tuning: Tuning) -> World {
-    let config = if side == Side::Gate { drawn.config() } else { ALONE.into() };
+    let config = match side {
+        Side::TunedMesos => ALONE.into(),
+        Side::Gate => drawn.config(),
+        Side::Packing => format!("sharing.pack = true\n{}", drawn.config()),
+    };
     let mut world = World::tuned(&drawn.agents, &config, drawn.seed, tuning).quiet();
     let is_tuned = side == Side::TunedMesos && drawn.policy != Policy::None;
     if drawn.twists.contains(&Twist::SlowAllocation) {
@@ -128,7 +136,7 @@ fn suffer_faults(world: &mut World, drawn: &Drawn, side: Side) {
         match random.usize(..4) {
             0 => world.cut_off(player),
             1 => world.fail_over(),
-            2 if side == Side::Gate => world.crash_gate(),
+            2 if side != Side::TunedMesos => world.crash_gate(),
             3 if drawn.agents.len() >= 12 => world.cluster.lose_agent(&agent.as_str().into()),
             _ => {}
         }
@@ -168,7 +176,11 @@ fn measure(world: &mut World, drawn: &Drawn) -> Score {
     }
     let master =
         (world.cluster.spent.time() - spent_before).as_secs_f64() / (SAMPLES as f64 * SAMPLE_INTERVAL);
-    Score { idle, misplaced: misplaced(drawn, &sums, &world.cluster.total), master, wait: 0.0 }
+    let used = sums.iter().fold(Quantities::default(), |all, sum| all + sum);
+    let parts =
+        [Name::Cpus, Name::Mem].map(|name| used.get(&name).fraction_of(world.cluster.total.get(&name)));
+    let work = (parts[0] + parts[1]) / 2.0 / SAMPLES as f64;
+    Score { idle, work, misplaced: misplaced(drawn, &sums, &world.cluster.total), master, wait: 0.0 }
 }
 
 /// All work ends, and then each job has one new task. Half of them revive for it.

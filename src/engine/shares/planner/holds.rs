@@ -146,7 +146,11 @@ impl Planner {
         let is_ruled_out = framework.agent_notes.get(id, role).is_some_and(|note| {
             note.hold_pause.is_running(state.now()) || note.rules_out(&task, state.now())
         });
+        let last_owner = state.get(last.owner).map(|owner| owner.member_in(&last.role));
+        let suits_the_owner = last_owner
+            .is_some_and(|owner| self.pouring.gives_way(state, framework, owner, &agent.capacity().total()));
         owner.is_some_and(|owner| self.pouring.precedes(leaf, owner, &task))
+            && !suits_the_owner
             && place.is_open()
             && place.is_liked()
             && !is_ruled_out

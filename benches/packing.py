@@ -1,0 +1,56 @@
+"""What `pack` gains, beside Mesos alone and the gate with no key, on a real master with hollow agents."""
+
+import statistics
+import time
+
+from lab import Job, Lab, hollow_cluster, now, temporary_lab
+from rig import report
+from rig.options import Options
+
+# The policy of each, if it has a gate.
+SETUPS = {"Mesos alone": None, "The gate": "", "With `pack`": "[sharing]\npack = true\n"}
+SAMPLES = 20
+
+
+def start(lab: Lab, kinds: list[tuple[int, float, float]], policy: str | None) -> None:
+    hollow_cluster(lab, kinds)
+    if policy is not None:
+        lab.gate(policy)
+
+
+def opposite_shapes(policy: str | None, scale: float) -> list[str]:
+    with temporary_lab() as lab:
+        start(lab, [(20, 32, 32768), (20, 8, 131072)], policy)
+        jobs = [Job(lab, "wide", 2, 16 * scale, mem=2048), Job(lab, "deep", 1, 16 * scale, mem=16384)]
+        time.sleep(45 * scale)
+        since = now()
+        time.sleep(25 * scale)
+        totals = {"cpus": 800, "mem": 3200 * 1024}
+        return [f"{lab.mean(*jobs, since=since, name=name) / total:.1%}" for name, total in totals.items()]
+
+
+def count_empty(lab: Lab) -> int:
+    return sum(not agent["used_resources"]["cpus"] for agent in lab.get("/slaves")["slaves"])
+
+
+def light_load(policy: str | None, scale: float) -> list[str]:
+    with temporary_lab() as lab:
+        start(lab, [(30, 8, 32768)], policy)
+        jobs = [Job(lab, f"job{number}", 2, 8 * scale, wanted=3 + number % 2) for number in range(12)]
+        time.sleep(25 * scale)
+        since = now()
+        empty = []
+        for _ in range(SAMPLES):
+            time.sleep(scale)
+            empty.append(count_empty(lab))
+        return [f"{statistics.mean(empty):.1f}", f"{lab.mean(*jobs, since=since) / 84:.1%}"]
+
+
+def run(options: Options) -> None:
+    scale = 0.01 if options.quick else 1
+    report.table(
+        "Two greedy jobs of opposite shapes, and then twelve jobs that want a third of 30 agents:",
+        *("", "Cpus in use", "Memory in use", "Empty agents, of 19", "Work done"),
+    )
+    for name, policy in SETUPS.items():
+        report.row(name, *opposite_shapes(policy, scale), *light_load(policy, scale))
