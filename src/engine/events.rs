@@ -8,7 +8,7 @@ use super::output::{Effect, Wanted};
 use super::reason::Reason;
 use super::state::{Certainty, Node, State};
 use super::steering::{self, Steering};
-use super::{offers, preemption};
+use super::{jobs, offers, preemption};
 use crate::model::{AgentId, ExecutorId, InverseOffer, Name, OfferId, Process, Progress, TaskUpdate};
 
 pub(super) fn on_update(state: &mut State, steering: &mut Steering, key: FrameworkKey, update: &TaskUpdate) {
@@ -26,7 +26,7 @@ pub(super) fn on_update(state: &mut State, steering: &mut Steering, key: Framewo
     if has_ended {
         framework.demand.observe(Event::TaskEnded, now);
         if edit.framework().members().any(|member| edit.is_in_ordered_group(member)) {
-            edit.framework_mut().demand.observe(Event::KeepsItsPlace, now);
+            jobs::keep_place(edit.framework_mut(), update.agent.as_ref(), now);
         }
         steering.note_task_end(&edit);
         edit.note_peak_use();

@@ -12,6 +12,7 @@ pub(super) mod order;
 pub(super) use budget_kills::kill_over_budget;
 pub(super) use endings::{Countdown, countdowns, may_end};
 pub(super) use idle::note_reading;
+pub(super) use order::keep_place;
 
 use super::reason::Reason;
 use super::state::{Edit, State};

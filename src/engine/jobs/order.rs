@@ -2,9 +2,12 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::time::Instant;
 
+use crate::engine::demand::Event;
 use crate::engine::ids::{FrameworkKey, Tick};
 use crate::engine::state::{Framework, List, Member, State};
+use crate::model::AgentId;
 use crate::policy::Order;
 
 /// The lower gets all that it wants first. It is compared only within one group.
@@ -25,6 +28,16 @@ impl Framework {
 
     fn arrival(&self) -> Arrival {
         (self.job.arrival().unwrap_or(i64::MAX), self.arrived)
+    }
+}
+
+/// A task has ended in a group with an order, and its room is its owner's until that declines it. What the owner has
+/// declined on that agent, it declined while it had all that it wanted.
+pub(crate) fn keep_place(framework: &mut Framework, agent: Option<&AgentId>, now: Instant) {
+    framework.demand.observe(Event::KeepsItsPlace, now);
+    if let Some(until) = agent.and_then(|agent| framework.agent_notes.clear_filters_on(agent, now)) {
+        // The master has that filter until a REVIVE.
+        framework.calls.note_gate_filter(until);
     }
 }
 

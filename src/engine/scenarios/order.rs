@@ -41,7 +41,8 @@ fn a_higher_priority_gets_all_that_it_wants_and_takes_nothing_from_another_group
         let jobs = [job("other", u64::MAX), job("usual", u64::MAX), job("urgent", 3 * count as u64)];
         let players = join_in_turn(&mut world, jobs);
         let [other, usual, urgent] = parts(&mut world, players);
-        assert!(urgent > 0.32 && other > 0.44 && usual > 0.07, "{count}: {other} {usual} {urgent}");
+        println!("figures: {count} {urgent:.3}");
+        assert!(urgent > 0.34 && other > 0.44 && usual > 0.07, "{count}: {other} {usual} {urgent}");
     }
 }
 
@@ -55,7 +56,8 @@ fn earlier_jobs_get_all_that_they_want_and_later_ones_the_rest_also_after_a_cras
         for _ in 0..2 {
             let [shell, first, second, third] = parts(&mut world, players);
             let all = shell + first + second + third;
-            assert!(first > 0.66 && third < 0.05 && all > 0.9, "{count}: {first} {second} {third}");
+            println!("figures: {count} {first:.3}");
+            assert!(first > 0.69 && third < 0.05 && all > 0.9, "{count}: {first} {second} {third}");
             world.crash_gate();
         }
     }
