@@ -62,7 +62,7 @@ impl Default for Tuning {
             waste_for_headroom: 0.01,
             waste_for_looks: 0.02,
             waste_for_packing: 0.04,
-            good_agents: 1.0,
+            good_agents: 1.5,
             slack_for_shape: 0.05,
             most_held: 0.2,
             size_lead: 1.0,

@@ -5,10 +5,9 @@ use std::path::Path;
 
 use super::html::page;
 use super::{Error, Forecast, forecast};
-use crate::crate::model::Quantities;
 use crate::config::{self, Masters};
 use crate::engine::scenarios::world::{World, agents, churning};
-use crate::model::{Ending, Mark, Name, RecordedAgent, Span, Subject};
+use crate::model::{Ending, Mark, Name, Quantities, RecordedAgent, Span, Subject};
 use crate::sim::Job;
 use crate::storage::recording::file::{Header, Recording};
 

@@ -2,7 +2,7 @@
 
 import json
 
-from lab import Framework, Job, hollow_cluster, request, rule, wait, worker
+from lab import Framework, Job, hollow_cluster, ignore, request, rule, wait, worker
 
 
 def capacity(lab):
@@ -24,6 +24,14 @@ def test_stranded_memory_is_counted_explained_and_asks_for_an_agent(lab):
     assert tasks["deep"] == {"cpus": 1, "mem": 16384}
     metrics = request(lab.admin, "GET", "/metrics")[2].decode()
     assert f'offergate_framework_unplaced_task{{framework="{deep.id}",resource="mem"}} 16384' in metrics
+
+
+def test_with_no_key_a_job_takes_the_agents_that_suit_it_first(lab):
+    hollow_cluster(lab, [(4, 32, 32768), (4, 8, 131072)])
+    lab.gate(rule("wide", "min_offer = { cpus = 2, mem = 2048 }"))
+    wide = Framework(lab, "wide", ignore)
+    assert wait(lambda: len(wide.offers) == 8)
+    assert {offer["hostname"] for offer in wide.offers[:4]} == {f"agent{number}" for number in range(4)}
 
 
 def test_with_pack_jobs_that_come_one_by_one_share_an_agent(lab):

@@ -84,12 +84,14 @@ fn at_a_third_of_the_load_nine_tenths_of_the_agents_that_could_be_empty_are() {
         world.pass(25.0);
         world.measure(20.0);
         let cpus: f64 = jobs.iter().map(|job| world.mean(*job, &Name::Cpus)).sum();
+        println!("figures: work {:.3}", cpus / 84.0);
         assert!(cpus >= 0.9 * 84.0, "seed {seed}: {cpus}");
         for _ in 0..20 {
             world.pass(1.0);
             empty += empty_agents(&world) as f64 / 20.0 / SEEDS as f64;
         }
     }
+    println!("figures: empty {empty:.1}");
     assert!(empty >= 0.9 * 19.0, "{empty}");
 }
 

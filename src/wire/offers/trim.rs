@@ -12,14 +12,15 @@ const MERGED_RECORD_LIMIT: usize = 2 << 20;
 /// More than a tag and a length take, or an amount grows by when it is trimmed.
 const SLACK: usize = 16;
 
-/// The events for `views` in RecordIO, none of them empty. An event shown in full keeps its bytes.
+/// The events for `views` in RecordIO, none of them empty. An event shown in full and in its order keeps its bytes.
 pub(crate) fn frames(encoding: Encoding, mut views: &[View]) -> Vec<Bytes> {
     let mut frames = Vec::new();
     while let Some(envelope) = views.first().and_then(|view| view.offer.origin.envelope()) {
         let is_untouched = |view: &View| {
             view.offer.origin.envelope().is_some_and(|own| std::ptr::eq(own, envelope)) && !view.is_trimmed()
         };
-        if views.len() == envelope.count && views.iter().all(is_untouched) {
+        let is_in_order = views.is_sorted_by_key(|view| view.offer.origin.span.start);
+        if views.len() == envelope.count && is_in_order && views.iter().all(is_untouched) {
             frames.push(recordio::frame(&envelope.record));
             break;
         }
