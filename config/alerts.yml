@@ -105,6 +105,14 @@ groups:
         annotations:
           summary: "{{ $labels.name }} keeps sitting on offers."
 
+      - alert: OffergateOffersHeld
+        expr: |
+          (offergate_framework_oldest_offer_seconds > 900)
+          * on (job, instance, framework) group_left (name) offergate_framework_info
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.name }} has held offers for 15 minutes. It may be going around the gate."
+
       - alert: OffergateFrameworkOverLimit
         expr: |
           (offergate_framework_used > offergate_framework_limit)

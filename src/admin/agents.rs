@@ -58,10 +58,18 @@ fn matching<'a>(mut sites: Vec<&'a Site>, search: &str) -> Vec<&'a Site> {
             let attributes: String =
                 site.host.masked_attributes().map(|(name, value)| format!(" {name}={value}")).collect();
             let text = format!("{} {}{attributes}", site.host.name(), site.agent.text()).to_lowercase();
-            search.split_whitespace().all(|word| text.contains(word))
+            search.split_whitespace().all(|word| is_found(word, &text))
         });
     }
     sites
+}
+
+/// An attribute with its value must be found whole, or rack=r1 would find r10.
+fn is_found(word: &str, text: &str) -> bool {
+    match word.split_once('=') {
+        Some((_, value)) if !value.is_empty() => text.split(' ').any(|whole| whole == word),
+        _ => text.contains(word),
+    }
 }
 
 impl ActiveState {
@@ -124,5 +132,16 @@ impl ActiveState {
             }
         });
         rows.collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_found;
+
+    #[test]
+    fn an_attribute_is_found_by_its_whole_value_or_by_its_name() {
+        let found = ["rack=r10", "rack=", "r1", "rack=r1"].map(|word| is_found(word, "agent7 s7 rack=r10"));
+        assert_eq!(found, [true, true, true, false]);
     }
 }

@@ -79,7 +79,9 @@ fn describe(
     let length = |seconds: f64| show_seconds(seconds.round());
     let ending = match departure {
         Some(Departure::TornDown) => "It ended itself, with TEARDOWN.",
-        Some(Departure::Left) => "Its scheduler disconnected, and the master removed it.",
+        Some(Departure::Left) => {
+            "The master removed it, since its scheduler had left or somebody tore it down there."
+        }
         Some(Departure::NotReturned) => {
             "The gate removed it, since it was cut off and did not come back in time."
         }

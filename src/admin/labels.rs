@@ -32,12 +32,13 @@ pub(super) fn traits(observers: &Observers, status: &FrameworkStatus, parent: Op
     };
     let host = status.info.hostname.iter().map(|host| format!("host={host}"));
     let mut traits = vec![
+        vec![format!("user={}", status.info.user)],
         words(&parent),
         labels.take(MOST_TRAITS).collect(),
         in_all(|command| &command.labels),
         common(&lines),
         in_all(|command| &command.environment),
-        host.chain([format!("user={}", status.info.user)]).collect(),
+        host.collect(),
         lines.into_iter().next().unwrap_or_default(),
     ];
     let id = status.id.text();

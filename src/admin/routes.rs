@@ -17,6 +17,7 @@ use crate::api::{
     RecordingQuery, SWITCH_OFF,
 };
 use crate::engine::AdminCommand;
+use crate::gate::observe::is_removal;
 use crate::model::Mode;
 use crate::policy::units::{self, NEVER};
 use crate::storage::recording::file::Header;
@@ -86,10 +87,6 @@ pub(super) async fn explain(State(admin): State<Admin>, Path(name): Path<String>
     let Some(mut finished) = finished else { return json(&present?) };
     finished.explanation.extend(present.map(|attempt| attempt.explanation).unwrap_or_default());
     json(&finished)
-}
-
-fn is_removal(refusal: &str) -> bool {
-    refusal.contains("Framework has been removed")
 }
 
 pub(super) async fn history(State(admin): State<Admin>, query: Parameters<HistoryQuery>) -> Result<Response> {

@@ -356,6 +356,8 @@ impl<'a> Inspector<'a> {
         let now = self.state.now();
         let is_waiting = framework.seems_to_want_more() && !offers.has_shown();
         let waiting = if is_waiting { framework.demand.waiting_since() } else { None };
+        let hoard = framework.sync.hoard();
+        let offer_times = offers.shown().map(|shown| shown.since).chain(hoard.map(|hoard| hoard.since));
         let obstacle = Diagnostician::new(self.state, framework).binding_obstacle();
         let is_unplaced =
             is_waiting && framework.demand.wants() == Wants::Surely && obstacle.is_lack_of_room();
@@ -369,7 +371,7 @@ impl<'a> Inspector<'a> {
             is_connected: framework.session().is_some(),
             reason: obstacle.as_str(),
             used: framework.ledger.usage().clone(),
-            offered: offers.cost(),
+            offered: hoard.map_or_else(|| offers.cost(), |hoard| hoard.amounts.clone()),
             limits: framework.rule.limits.clone(),
             user_limits: self
                 .state
@@ -389,7 +391,7 @@ impl<'a> Inspector<'a> {
             due: framework.trials.due().clone(),
             preempted: framework.losses.count(),
             offers: offers.shown().len(),
-            oldest_offer: offers.shown().map(|shown| self.state.now() - shown.since).max(),
+            oldest_offer: offer_times.min().map(|since| now - since),
             waiting: waiting.map(|since| self.state.now() - since),
             unplaced: is_unplaced.then(|| framework.need().unwrap_or_default()),
             has_had_offer: experience.first_offer.is_some(),

@@ -3,6 +3,7 @@
 mod accounting;
 mod advice;
 mod at_size;
+mod causes;
 mod endings;
 mod fairness;
 mod habits;

@@ -18,7 +18,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
 pub(crate) use directory::{Directory, Site};
-pub(crate) use registrations::{Attempt, Pending, RegistrationStep, Timeline};
+pub(crate) use registrations::{Attempt, Pending, RegistrationStep, Timeline, is_removal};
 
 use crate::engine::{Decision, Reason};
 use crate::model::{CpuReading, FrameworkId, Snapshot, StateRecord};

@@ -65,6 +65,7 @@ pub(crate) struct FrameworkState {
     pub recovered: bool,
     /// The master's own sum of its tasks and executors.
     pub allocated: Quantities,
+    pub offered: Quantities,
     /// Live ones, oldest first.
     pub tasks: Vec<TaskState>,
     /// Whether they are named as Spark names its executors.

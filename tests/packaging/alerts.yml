@@ -102,6 +102,7 @@ tests:
       - { series: 'offergate_framework_limit{framework="2", resource="cpus"}', values: 4x70 }
       - { series: 'offergate_group_used{group="a", resource="cpus"}', values: 5x70 }
       - { series: 'offergate_group_limit{group="a", resource="cpus"}', values: 4x70 }
+      - { series: 'offergate_framework_oldest_offer_seconds{framework="1"}', values: 0+30x70 }
       - { series: 'offergate_group_budget_spent_ratio{group="a"}', values: 0.5+0.01x70 }
       - { series: 'offergate_group_budget_spent_ratio{group="b"}', values: 0.7x70 }
       - { series: 'offergate_group_used{group="b", resource="cpus"}', values: 4x70 }
@@ -116,6 +117,7 @@ tests:
           - { labels: '{alertname="OffergateFrameworkOverLimit", name="troubled"}', value: 1 }
           - { labels: '{alertname="OffergateFrameworkStarved", name="troubled"}', value: 1 }
           - { labels: '{alertname="OffergateGroupOverLimit", group="a"}', value: 1 }
+          - { labels: '{alertname="OffergateOffersHeld", name="troubled"}', value: 1 }
     alert_rule_test:
       - alertname: OffergateFrameworkStarved
         eval_time: 70m

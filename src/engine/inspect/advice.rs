@@ -35,7 +35,6 @@ impl Adviser<'_> {
     pub(super) fn advise(&self, obstacle: &Obstacle) -> Advice {
         let Diagnostician { state, framework } = self.case;
         let own = |key: &str| self.setting(framework.node(), key);
-        let plain = |sentence: &str| Advice { sentence: sentence.into(), key: None, place: None };
         match obstacle {
             Obstacle::None => plain(""),
             Obstacle::Bypassing => plain("Point it at the gate's address."),
@@ -103,10 +102,7 @@ impl Adviser<'_> {
             }
             Obstacle::Backlog => plain("It gets offers again once it has caught up."),
             Obstacle::Declining => self.advise_decliner(),
-            Obstacle::Yielding(_) => self.change(
-                "It comes first again once others have their share. That is sooner if you raise",
-                self.weight(),
-            ),
+            Obstacle::Yielding(agent) => self.advise_yielder(agent.as_ref()),
             Obstacle::AgentKept(id) => {
                 self.change("It may use that agent if you put its group in", self.keeper_of(id))
             }
@@ -125,6 +121,9 @@ impl Adviser<'_> {
                 }
             }
             Obstacle::NotOffered(_) => plain("No key of the gate changes that."),
+            Obstacle::HeldAtMaster(_) => plain(
+                "The gate cannot take those back. Point that framework at the gate, end it with `offergate kill`, or give the master an --offer_timeout.",
+            ),
             Obstacle::InactiveAgents => plain(
                 "`offergate agents` lists them, and the master's REACTIVATE_AGENT call ends a deactivation.",
             ),
@@ -147,13 +146,36 @@ impl Adviser<'_> {
         }
     }
 
+    fn advise_yielder(&self, agent: Option<&AgentId>) -> Advice {
+        let Diagnostician { state, framework } = self.case;
+        match agent.and_then(|id| self.case.holder_of(id)) {
+            Some((holder, _)) if holder.is_enforced() => {
+                let origin = state.policy().origin_in_rule(&holder.info, "contended_hold");
+                let table = "[[frameworks]] rule for the holder".into();
+                self.change(
+                    "`offergate reclaim` takes the holder's offers back now. They come back sooner by themselves if you lower",
+                    Setting { key: "contended_hold".into(), table, origin },
+                )
+            }
+            Some(_) => {
+                plain("The holder is only observed, so its offers come back only with `offergate reclaim`.")
+            }
+            None if !framework.is_enforced() => {
+                plain("It gets offers when the master's own sharing comes to it.")
+            }
+            None => self.change(
+                "It comes first again once others have their share. That is sooner if you raise",
+                self.weight(),
+            ),
+        }
+    }
+
     fn advise_decliner(&self) -> Advice {
         let Diagnostician { framework, .. } = self.case;
         let could_see_more =
             !self.case.has_seen_the_largest_agent() && self.case.trimming_ceilings().is_empty();
         if self.case.knows_its_tasks() || !could_see_more || !framework.is_enforced() {
-            let sentence = "Its own log may say more. `offergate revive` clears its filters.".into();
-            return Advice { sentence, key: None, place: None };
+            return plain("Its own log may say more. `offergate revive` clears its filters.");
         }
         let start =
             "If its task is larger than those offers, the gate gathers room for it once you give its size as";
@@ -221,4 +243,9 @@ impl Adviser<'_> {
         };
         Advice { sentence: format!("{start} `{key}` {whereabouts}."), key: Some(key), place }
     }
+}
+
+/// Advice that names no key.
+fn plain(sentence: &str) -> Advice {
+    Advice { sentence: sentence.into(), key: None, place: None }
 }

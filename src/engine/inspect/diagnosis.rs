@@ -3,6 +3,8 @@
 //! It goes by the bounds that the engine decides with, by what the engine has lately done with the framework's offers,
 //! and by the framework's answers. What holds only between a task's end and the next offer does not count.
 
+use std::time::Instant;
+
 use super::experience::Intervention;
 use super::fragments::Fragments;
 use super::obstacle::{Ceiling, Obstacle};
@@ -13,7 +15,7 @@ use crate::engine::lifecycle::standing::Presence;
 use crate::engine::reason::Reason;
 use crate::engine::state::{Framework, Member, NodeKey, State, is_exhausted};
 use crate::engine::tuning::{LATELY, REFILL, SAMPLE};
-use crate::model::{Name, Quantities, Scalar};
+use crate::model::{AgentId, Name, Quantities, Scalar};
 
 /// How many agents `explain` searches. It is asked seldom, so it can afford more than a decision.
 const MOST_EXPLAINED_AGENTS: usize = 4096;
@@ -38,7 +40,7 @@ impl<'a> Diagnostician<'a> {
     pub(super) fn obstacles(self) -> Vec<Obstacle> {
         let mut obstacles = self.before_any_offer();
         if obstacles.is_empty() {
-            return self.in_cluster(MOST_EXPLAINED_AGENTS);
+            return self.with_hoard(self.in_cluster(MOST_EXPLAINED_AGENTS));
         }
         // These would be next, once a limit is raised.
         if obstacles.iter().all(|obstacle| matches!(obstacle, Obstacle::Reached(_))) {
@@ -84,6 +86,15 @@ impl<'a> Diagnostician<'a> {
     pub(super) fn intervention(self, reason: Reason) -> Option<&'a Intervention> {
         let found = self.framework.framework().experience.intervention(reason, self.state.now());
         found.filter(|one| self.framework.is_enforced() && one.last > self.state.policy_since())
+    }
+
+    /// Another framework that has sat on an offer from the agent for longer than an answer takes, and since when.
+    pub(super) fn holder_of(self, id: &AgentId) -> Option<(&'a Framework, Instant)> {
+        let mut others = self.state.frameworks().filter(|other| other.key != self.framework.key);
+        others.find_map(|other| {
+            let shown = other.offers.shown().find(|shown| shown.view.offer.agent == *id)?;
+            (shown.since + REFILL < self.state.now()).then_some((other, shown.since))
+        })
     }
 
     /// Whether the gate has any idea of the size of its tasks.
@@ -133,6 +144,27 @@ impl<'a> Diagnostician<'a> {
         let counts = node.peak_use.is_fresh(self.state.now())
             && node.peak_use.at > self.framework.experience.last_left_room;
         if counts { node.load.used.max(&node.peak_use.amounts) } else { node.load.used.clone() }
+    }
+
+    /// Such offers look free to the gate, so it would take the master to be slow, or to have a reason.
+    fn with_hoard(self, mut obstacles: Vec<Obstacle>) -> Vec<Obstacle> {
+        let would_do = |other: &&Framework| {
+            other.sync.hoard().is_some_and(|hoard| self.framework.can_use(&hoard.amounts))
+        };
+        let is_waiting = self.framework.seems_to_want_more() && !self.framework.offers.has_shown();
+        if is_waiting && let Some(hoarder) = self.state.frameworks().find(would_do) {
+            obstacles.retain(|obstacle| {
+                !matches!(
+                    obstacle,
+                    Obstacle::None
+                        | Obstacle::NotOffered(_)
+                        | Obstacle::ClusterFull
+                        | Obstacle::Fragmented(_)
+                )
+            });
+            obstacles.insert(0, Obstacle::HeldAtMaster(hoarder.key));
+        }
+        obstacles
     }
 
     fn before_any_offer(self) -> Vec<Obstacle> {

@@ -1,6 +1,7 @@
 //! What can stand between a framework and more resources.
 
 use super::fragments::Fragments;
+use crate::engine::ids::FrameworkKey;
 use crate::engine::reason::Reason;
 use crate::engine::state::NodeKey;
 use crate::model::{AgentId, Name};
@@ -35,6 +36,8 @@ pub(super) enum Obstacle {
     RoomKept(AgentId),
     /// The master does not offer it this agent, which has room.
     NotOffered(AgentId),
+    /// This framework goes around the gate, and sits on offers that would do.
+    HeldAtMaster(FrameworkKey),
     InactiveAgents,
     /// Much is free, in pieces that its task does not fit.
     Fragmented(Fragments),
@@ -71,7 +74,7 @@ impl Obstacle {
             Self::Bypassing => return "bypassing",
             Self::Disconnected => return "disconnected",
             Self::Suppressed => return "suppressed",
-            Self::NotOffered(_) => return "not_offered",
+            Self::NotOffered(_) | Self::HeldAtMaster(_) => return "not_offered",
             Self::InactiveAgents => return "agents_inactive",
             Self::Fragmented(_) => return "fragmented",
             Self::ClusterFull => return "cluster_full",

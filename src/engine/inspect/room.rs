@@ -80,9 +80,15 @@ impl Spot<'_> {
         // Where tasks come and go, others may just have been quicker.
         let is_still = agent.last_vacated().is_none_or(|at| at + LATELY < state.now());
         let last = framework.agent_notes.get(id, role);
-        let kind = if !is_offered(state, &framework, role, id, agent) {
+        let is_offered = is_offered(state, &framework, role, id, agent);
+        let is_kept = framework.is_enforced() && !agent.admits(framework.group());
+        // To remove either obstacle would not help.
+        if is_kept && !is_offered {
+            return None;
+        }
+        let kind = if !is_offered {
             &mut room.not_offered
-        } else if framework.is_enforced() && !agent.admits(framework.group()) {
+        } else if is_kept {
             &mut room.kept
         } else if !framework.can_use(&spare) {
             &mut room.kept_free

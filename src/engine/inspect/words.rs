@@ -109,6 +109,20 @@ impl Words<'_> {
                 format!("{} has room for it, but that is kept free for other groups.", self.agent(id))
             }
             Obstacle::NotOffered(id) => self.not_offered(id),
+            Obstacle::HeldAtMaster(key) => {
+                let held = state[*key].sync.hoard().map(|hoard| {
+                    format!(
+                        "{} for {}",
+                        amounts(&cpus_and_memory(&hoard.amounts)),
+                        seconds(state.now() - hoard.since)
+                    )
+                });
+                format!(
+                    "{} goes around the gate, and has held offers of {}.",
+                    title(&state[*key]),
+                    held.unwrap_or_default()
+                )
+            }
             Obstacle::InactiveAgents => {
                 let (count, room) = inactive_room(state);
                 let agents = counted(count, "deactivated, draining or disconnected agent");
@@ -241,6 +255,14 @@ impl Words<'_> {
 
     fn rival(&self, id: Option<&AgentId>) -> String {
         let state = self.state;
+        if let Some((id, (holder, since))) = id.and_then(|id| Some((id, self.case.holder_of(id)?))) {
+            let time = seconds(state.now() - since);
+            return format!(
+                "{} has room for it, but {} has held the offer for {time}.",
+                self.agent(id),
+                title(holder)
+            );
+        }
         let own = self.framework;
         let holds = |other: &&Framework| {
             other.offers.shown().take(SAMPLE).any(|shown| Some(&shown.view.offer.agent) == id)

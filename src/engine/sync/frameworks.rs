@@ -11,7 +11,7 @@ use crate::engine::state::{Edit, State};
 use crate::engine::steering::Steering;
 use crate::engine::tuning::LONGEST_ABSENCE;
 use crate::engine::{lifecycle, offers};
-use crate::model::{Departure, FrameworkState, Name, Resource, Snapshot};
+use crate::model::{Departure, FrameworkState, Name, Quantities, Resource, Snapshot};
 
 /// Takes the framework's entry out of the snapshot, and returns how many tasks that had.
 pub(super) fn merge(state: &mut State, key: FrameworkKey, snapshot: &mut Snapshot, asked: Tick) -> usize {
@@ -64,6 +64,9 @@ fn merge_listed(edit: &mut Edit<'_>, mut listed: FrameworkState, snapshot: &Snap
         if snapshot.is_survey { check_total(edit, &listed, snapshot, asked) } else { !is_partial };
     let info = std::mem::take(&mut listed.info);
     let runs = std::mem::take(&mut listed.runs);
+    if edit.framework().session().is_none() {
+        note_direct_offers(edit, std::mem::take(&mut listed.offered));
+    }
     let stale = edit.framework().ledger.usage().clone();
     let (framework, _, last_tick) = edit.split();
     framework.sync.unlisted_since = None;
@@ -151,6 +154,14 @@ fn merge_unlisted(state: &mut State, key: FrameworkKey) {
     framework.standing.disconnect();
     framework.standing.give_up_place();
     framework.ledger.release_all(|_, _| true);
+}
+
+fn note_direct_offers(edit: &mut Edit<'_>, amounts: Quantities) {
+    let now = edit.now();
+    if edit.framework_mut().sync.note_direct_offers(amounts.clone(), now) {
+        let action = format_args!("take back its offers of {amounts}, but it goes around the gate");
+        edit.decide(Reason::Hoarding, action);
+    }
 }
 
 /// Once may be a framework that is just leaving.

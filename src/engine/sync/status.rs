@@ -1,8 +1,12 @@
 //! How the gate's knowledge of a framework stands to the master's snapshots.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::engine::ids::Tick;
+use crate::model::Quantities;
+
+/// Offers that every snapshot lists for this long are being sat on.
+const HOARDING_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(crate) struct SyncStatus {
@@ -22,6 +26,15 @@ pub(crate) struct SyncStatus {
     pub(super) missed_snapshots: u32,
     /// Since when the master has not known it, if it is only kept for its reservations.
     pub(super) unlisted_since: Option<Instant>,
+    /// Set while it has offers that did not come through the gate.
+    direct_offers: Option<DirectOffers>,
+}
+
+#[derive(Clone)]
+pub(crate) struct DirectOffers {
+    pub amounts: Quantities,
+    pub since: Instant,
+    is_hoard: bool,
 }
 
 impl SyncStatus {
@@ -33,6 +46,20 @@ impl SyncStatus {
         self.is_usage_known
     }
 
+    /// What it has been sitting on at the master.
+    pub(crate) fn hoard(&self) -> Option<&DirectOffers> {
+        self.direct_offers.as_ref().filter(|offers| offers.is_hoard)
+    }
+
+    /// Returns whether they have just become a hoard.
+    pub(super) fn note_direct_offers(&mut self, amounts: Quantities, now: Instant) -> bool {
+        let was_hoard = self.hoard().is_some();
+        let since = self.direct_offers.as_ref().map_or(now, |offers| offers.since);
+        let is_hoard = since + HOARDING_TIME <= now;
+        self.direct_offers = amounts.can_run_a_task().then_some(DirectOffers { amounts, since, is_hoard });
+        !was_hoard && self.hoard().is_some()
+    }
+
     pub(crate) fn note_served(&mut self) {
         self.was_served = true;
     }
@@ -40,6 +67,7 @@ impl SyncStatus {
     pub(crate) fn note_subscription(&mut self, is_new: bool, is_usage_known: bool) {
         self.was_served = true;
         self.unlisted_since = None;
+        self.direct_offers = None;
         self.is_new = is_new;
         self.is_usage_known = is_usage_known;
     }

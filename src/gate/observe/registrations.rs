@@ -16,6 +16,8 @@ use crate::util::text::{LONGEST_TEXT, clip};
 const SLOW: Duration = Duration::from_secs(3);
 /// A driver pauses for up to a minute between tries.
 const RETRY: Duration = Duration::from_secs(70);
+/// Most schedulers stop once they are told that their framework has been removed.
+const RETRY_ONCE_REMOVED: Duration = Duration::from_secs(5);
 const MOST_PENDING: usize = 10_000;
 const MOST_STEPS: usize = 16;
 
@@ -109,7 +111,10 @@ impl Registrations {
         let mut slow = Vec::new();
         let mut state = self.0.lock();
         let State { pending, idle, .. } = &mut *state;
-        pending.retain(|_, pending| pending.idle_since.is_none_or(|since| since.elapsed() < RETRY));
+        pending.retain(|_, pending| {
+            let patience = if pending.timeline.is_removed() { RETRY_ONCE_REMOVED } else { RETRY };
+            pending.idle_since.is_none_or(|since| since.elapsed() < patience)
+        });
         idle.retain(|_, number| pending.contains_key(number));
         for pending in pending.values_mut() {
             let age = pending.idle_since.unwrap_or_else(Instant::now) - pending.timeline.started;
@@ -182,6 +187,10 @@ impl Timeline {
         }
     }
 
+    fn is_removed(&self) -> bool {
+        matches!(&self.last().1, RegistrationStep::Refused(cause) if is_removal(cause))
+    }
+
     /// Keeps the first steps and the last.
     fn add(&mut self, stage: RegistrationStep) {
         if self.last().1 == stage {
@@ -203,6 +212,10 @@ impl RegistrationStep {
             Self::Subscribed => "subscribed",
         }
     }
+}
+
+pub(crate) fn is_removal(refusal: &str) -> bool {
+    refusal.contains("Framework has been removed")
 }
 
 fn caller(info: &FrameworkInfo, source: SocketAddr) -> Caller {

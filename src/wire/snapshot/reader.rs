@@ -262,6 +262,7 @@ fn framework_state(entry: &Message<'_>) -> Result<(FrameworkId, FrameworkState)>
         unregistered: time(framework_entry::UNREGISTERED_TIME)?,
         recovered: entry.flag(framework_entry::RECOVERED),
         allocated: Resource::sum(&entry.resources(framework_entry::ALLOCATED_RESOURCES)?),
+        offered: Resource::sum(&entry.resources(framework_entry::OFFERED_RESOURCES)?),
         ..FrameworkState::default()
     };
     Ok((state.info.id.clone().unwrap_or_default(), state))
