@@ -164,15 +164,17 @@ fn a_priority_and_a_longest_run_show_in_the_forecast() {
 
 #[test]
 fn what_pack_would_gain_shows_in_the_forecast() {
-    let cluster = [agents(4, 32.0, 32_768.0), agents(4, 8.0, 131_072.0)].concat();
+    let cluster = [agents(20, 32.0, 32_768.0), agents(20, 8.0, 131_072.0)].concat();
     let observing = "proxy.mode = 'observe'";
-    let mut world = World::new(&cluster, observing, 1).with_accounting();
-    world.join(churning(Job::greedy("wide", 2.0, 2048.0), 16.0));
-    world.join(churning(Job::greedy("deep", 1.0, 16_384.0), 16.0));
-    world.pass(200.0);
-    let told = foretell(&world, observing, "sharing.pack = true", 150.0).unwrap();
-    let cpus = |of: &Quantities| of.get(&Name::Cpus).to_f64();
-    let current: f64 = told.frameworks.iter().map(|row| cpus(&row.current.mean)).sum();
-    let proposed: f64 = told.frameworks.iter().map(|row| cpus(&row.proposed.mean)).sum();
-    assert!(proposed > current && proposed > 0.95 * 160.0, "{proposed} for {current}");
+    for seed in 1..4 {
+        let mut world = World::new(&cluster, observing, seed).with_accounting();
+        world.join(churning(Job::greedy("wide", 2.0, 2048.0), 16.0));
+        world.join(churning(Job::greedy("deep", 1.0, 16_384.0), 16.0));
+        world.pass(200.0);
+        let told = foretell(&world, observing, "sharing.pack = true", 150.0).unwrap();
+        let cpus = |of: &Quantities| of.get(&Name::Cpus).to_f64();
+        let current: f64 = told.frameworks.iter().map(|row| cpus(&row.current.mean)).sum();
+        let proposed: f64 = told.frameworks.iter().map(|row| cpus(&row.proposed.mean)).sum();
+        assert!(proposed > current && proposed > 0.95 * 800.0, "seed {seed}: {proposed} for {current}");
+    }
 }

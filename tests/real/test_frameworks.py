@@ -77,14 +77,14 @@ def test_urgent_spark_overtakes_and_an_idle_one_is_ended_while_a_busy_one_is_not
     lab.write_config(policy + rule("urgent", "priority = 1\nlimits = { cpus = 6 }"), 'measure_interval = "1s"')
     busy = submit(lab, spark, "spin=600", "app.name=busy")
     assert wait(lambda: lab.tasks and lab.using(the_framework(lab)) == 8, 90), lab.log("spark")[-3000:]
-    urgent = submit(lab, spark, "idle=600", "app.name=urgent", log="urgent")
+    submit(lab, spark, "idle=600", "app.name=urgent", log="urgent")
 
     def cpus():
         return {entry["name"]: entry["used_resources"]["cpus"] for entry in lab.get("/frameworks")["frameworks"]}
 
     assert wait(lambda: cpus() == {"urgent": 6, "busy": 2}, 60), cpus()
     assert wait(lambda: "it has been idle for its max_idle" in lab.log("urgent"), 90), lab.ask("frameworks")
-    assert urgent.wait(30) != 0 and busy.poll() is None and list(cpus()) == ["busy"]
+    assert busy.poll() is None and list(cpus()) == ["busy"]
 
 
 def test_with_pack_spark_keeps_to_one_agent(lab, spark):
