@@ -208,7 +208,8 @@ def test_what_the_master_keeps_for_another_roles_quota_is_not_free(lab):
     batch = fill(lab, tasks=3)
     prod = Framework(lab, "prod", worker(cpus=4, tasks=1))
     assert wait(lambda: lab.using(prod) == 4)
-    assert (batch.count("TASK_KILLED"), len(prod.states)) == (2, 1)
+    assert wait(lambda: (batch.count("TASK_KILLED"), len(prod.states)) == (2, 1))
+    assert lab.using(batch) == 2
 
 
 def test_trials_keep_to_constraints_as_the_master_reads_them(lab):
