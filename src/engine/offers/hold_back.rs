@@ -57,7 +57,7 @@ impl HoldBack {
             held.since + HOLD_BACK.longest <= self.now && held.arrival < framework.last_launch();
         let had_no_place =
             framework.offers.held_back().len() >= MOST_HELD_BACK && !framework.is_churning(self.now);
-        reason.is_limit()
+        (reason.is_limit() || reason == Reason::Packing)
             && self.spare != Some(held.arrival)
             && awaits_response(framework)
             && (had_no_time || had_no_place)

@@ -11,6 +11,9 @@ use crate::engine::state::{Framework, State};
 use crate::engine::steering::waste::Cause;
 use crate::engine::tuning::SAMPLE;
 
+/// How long a job that runs nothing waits for a good agent. In a crowd the master gives those to others in run after run.
+const RUNS_TO_START: u32 = 2;
+
 /// What a framework is to see now.
 #[derive(Clone, Copy)]
 pub(crate) struct Choice {
@@ -96,8 +99,11 @@ impl Merit {
 
 fn is_steered(state: &State, framework: &Framework) -> bool {
     let demand = &framework.demand;
+    let has_started = !framework.ledger.usage().is_zero();
+    let longest_wait =
+        if has_started { state.patience() } else { state.flags().allocation_interval * RUNS_TO_START };
     let mut waits = demand.steered_since().into_iter().chain(demand.sure_since());
-    let has_waited_long = waits.any(|since| since + state.patience() <= state.now());
+    let has_waited_long = waits.any(|since| since + longest_wait <= state.now());
     let is_choosy = demand.has_declined_room() || demand.has_own_placement() || framework.rule.settings.gang;
     // The master offers such a role only the few agents that its quota has room for.
     let mut limits = state.quotas().iter().filter(|quota| !quota.limits.is_unbounded());
