@@ -4,8 +4,11 @@ const FIRST = ["cpus", "mem", "gpus", "disk"];
 const SIZES = ["MiB", "GiB", "TiB", "PiB"];
 const COARSE = new Intl.NumberFormat("en", { maximumFractionDigits: 1, signDisplay: "negative" });
 const FINE = new Intl.NumberFormat("en", { maximumSignificantDigits: 2, signDisplay: "negative" });
-const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+const CLOCK = { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23", timeZoneName: "short" };
+const TIME = new Intl.DateTimeFormat(undefined, CLOCK);
 const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
+const DAY_AND_YEAR = new Intl.DateTimeFormat(undefined, { year: "numeric", month: "short", day: "numeric" });
+const UNITS_OF_TIME = new Map(Object.entries({ cpus: "cpu", gpus: "gpu" }));
 
 export const number = (value) => (value < 1 ? FINE : COARSE).format(value);
 export const percent = (part) => `${number(part * 100)}%`;
@@ -16,11 +19,25 @@ export function weight({ weight: stated, effective_weight: effective }) {
   return effective > 0 && effective < stated ? `${number(stated)} (now ${number(effective)})` : number(stated);
 }
 
-/** Several amounts of one resource in one unit, as in "3 / 12 GiB". */
+const isSize = (resource) => resource === "mem" || resource === "disk";
+const stepOf = (size) => SIZES.findLastIndex((_, index) => index === 0 || size >= 1024 ** index);
+const inStep = (size, step) => number(size / 1024 ** step);
+
+/** Amounts of one resource, as in "3.7 TiB" or "3 / 12 GiB". One that is far smaller has its own unit. */
 export function amount(resource, ...values) {
-  if (resource !== "mem" && resource !== "disk") return values.map(number).join(" / ");
-  const step = SIZES.findLastIndex((_, index) => index === 0 || Math.max(...values) >= 1024 ** index);
-  return `${values.map((value) => number(value / 1024 ** step)).join(" / ")} ${SIZES[step]}`;
+  if (!isSize(resource)) return values.map(number).join(" / ");
+  const step = stepOf(Math.max(...values));
+  const isFarSmaller = (value) => value > 0 && stepOf(10 * value) < step;
+  if (values.some(isFarSmaller)) return values.map((value) => amount(resource, value)).join(" / ");
+  return `${values.map((value) => inStep(value, step)).join(" / ")} ${SIZES[step]}`;
+}
+
+/** From resource-seconds, as in "12.5 cpu-hours" or "3.7 TiB-hours". */
+export function resourceTime(resource, seconds) {
+  const unitSeconds = isSize(resource) ? seconds / 1024 : seconds;
+  const [unit, value] = unitSeconds > 0 && unitSeconds < 3600 ? ["seconds", seconds] : ["hours", seconds / 3600];
+  if (isSize(resource)) return `${amount(resource, value)}-${unit}`;
+  return `${number(value)} ${UNITS_OF_TIME.get(resource) ?? resource}-${unit}`;
 }
 
 export function resourcesOf(...lists) {
@@ -43,9 +60,16 @@ export function duration(seconds) {
   return minutes ? `${minutes} min ${whole % 60} s` : `${whole} s`;
 }
 
-/** The local time, with the day unless that is today. */
+/** The local day, with its year unless that is this one. */
+export function day(time) {
+  const date = new Date(time * 1000);
+  return (date.getFullYear() === new Date().getFullYear() ? DAY : DAY_AND_YEAR).format(date);
+}
+
+/** The local time with its zone, and with the day unless that is today. */
 export function moment(time) {
   const date = new Date(time * 1000);
-  const today = date.toDateString() === new Date().toDateString();
-  return today ? TIME.format(date) : `${DAY.format(date)} ${TIME.format(date)}`;
+  if (Number.isNaN(date.getTime())) return "never";
+  const isToday = date.toDateString() === new Date().toDateString();
+  return isToday ? TIME.format(date) : `${day(time)} ${TIME.format(date)}`;
 }

@@ -2,7 +2,18 @@
 
 import { present } from "./dom.js";
 
-const HANDLERS = ["onchange", "onclick", "oninput", "onpointerleave", "onpointermove", "onsubmit"];
+const HANDLERS = [
+  "onblur",
+  "onchange",
+  "onclick",
+  "onfocus",
+  "oninput",
+  "onkeydown",
+  "onpointerdown",
+  "onpointerleave",
+  "onpointermove",
+  "onsubmit",
+];
 
 /** Makes the children of `parent` look like `fresh`. A `data-key` follows an element when it moves. */
 export function patch(parent, fresh) {
