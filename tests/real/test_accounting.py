@@ -14,6 +14,13 @@ def cpu_seconds(lab, start, *jobs):
     return lab.mean(*jobs, since=start) * (now() - start)
 
 
+def seconds_running(lab, job):
+    """From each task's first update to its last. The master keeps no time for the launch before those."""
+    listed = lab.at_master(job)
+    updates = [task["statuses"] for task in listed["tasks"] + listed["completed_tasks"]]
+    return sum(statuses[-1]["timestamp"] - statuses[0]["timestamp"] for statuses in updates if statuses)
+
+
 def end(lab, *jobs):
     for job in jobs:
         job.call("TEARDOWN")
@@ -113,4 +120,8 @@ def test_a_standby_carries_on_a_budget_and_has_the_whole_bill(lab):
     assert 98 <= spent <= 110 and job.lost <= 4 * len(job.rescinded())
     assert "budget_low" in second.log()
 
-    assert is_close(usage(lab, "group", admin=second.admin)["team"], spent)
+    def bill():
+        return usage(lab, "group", admin=second.admin)["team"]["allocated"]["cpus"]
+
+    # The standby has only the updates to go by for what the first gate had yet to save.
+    assert wait(lambda: 0.99 * seconds_running(lab, job) <= bill() <= 1.02 * spent, 20), (bill(), spent)
