@@ -1,10 +1,29 @@
 import functools
+import os
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from lab import Lab
+
+# These keep a core busy, or measure what a busy machine would distort. No two of them run at the same time.
+HEAVY_FIXTURES = {"browser", "spark"}
+HEAVY_FILES = {"test_accounting", "test_at_size", "test_mesos_go", "test_neighbours", "test_records", "test_whatif"}
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "heavy: needs a core to itself")
+    config.addinivalue_line("markers", "every_release: also runs on the older releases of Mesos")
+
+
+def pytest_report_header():
+    return [f"{name}={os.environ[name]}" for name in ("MESOS_BIN", "DRIVER_BIN") if name in os.environ]
+
+
+def pytest_itemcollected(item):
+    if item.path.stem in HEAVY_FILES or HEAVY_FIXTURES.intersection(item.fixturenames):
+        item.add_marker("heavy")
 
 
 @functools.cache

@@ -10,6 +10,7 @@ import pytest
 from lab import AGENT, Framework, Json, Protobuf, idle, ignore, resources, rule, scalars, wait, worker
 
 
+@pytest.mark.every_release
 def test_caps_are_reached_and_never_passed_in_every_mix_of_encodings(lab):
     lab.cluster(3)
     lab.gate(rule("polite", 'limits = { cpus = "12.5%" }') + rule("grabby", "limits = { mem = 128 }"))
@@ -27,6 +28,7 @@ def test_caps_are_reached_and_never_passed_in_every_mix_of_encodings(lab):
     assert cut["state"] == "TASK_ERROR" and "uuid" not in cut
 
 
+@pytest.mark.every_release
 def test_executors_and_task_groups_count(lab):
     lab.cluster(1)
     lab.gate(rule("job", "limits = { cpus = 3 }"))
@@ -59,6 +61,7 @@ def test_executors_and_task_groups_count(lab):
 
 
 @pytest.mark.parametrize("refined", [False, True])
+@pytest.mark.every_release
 def test_a_reservation_counts_once_from_reserve_to_unreserve_across_a_crash(lab, refined):
     lab.cluster(1)
     lab.gate(rule("db", "limits = { cpus = 2 }"))
@@ -124,6 +127,7 @@ def test_a_cap_spans_all_roles_and_a_suppressed_one_stays_so(lab):
     assert {offer["allocation_info"]["role"] for offer in f.offers[seen:]} == {"a", "b"}
 
 
+@pytest.mark.every_release
 def test_an_empty_policy_cures_hoarding_and_a_late_accept_is_lost_as_usual(lab):
     lab.cluster(3)
     lab.gate()

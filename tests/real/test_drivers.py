@@ -4,12 +4,14 @@ import json
 import signal
 import sys
 
+import pytest
 from kazoo.client import KazooClient
 
 from lab import Driver, Framework, ScriptedDriver, resources, rule, scalars, wait, worker
 from lab.drivers import CLIENTS, PATIENT, SPARK, is_suppressed, manual, running
 
 
+@pytest.mark.every_release
 def test_greedy_drivers_stay_at_their_caps_with_either_kind_of_acknowledgement(lab):
     lab.cluster()
     lab.gate(rule("job", "limits = { cpus = 3 }"))
@@ -91,6 +93,7 @@ def test_messages_go_both_ways_and_losses_of_executors_and_agents_are_told(lab):
     second.sees("rescinded", id=held["id"]["value"])
 
 
+@pytest.mark.every_release
 def test_stop_tears_down_unless_it_is_for_a_failover_and_abort_keeps_the_tasks(lab):
     lab.cluster(1)
     lab.gate(PATIENT)
@@ -185,6 +188,7 @@ def test_a_hoarded_offer_is_taken_back_and_a_late_spark_executor_is_killed_not_l
     assert [update["state"] for update in d.saw("update", task="spark")] == ["TASK_KILLED"]
 
 
+@pytest.mark.every_release
 def test_marathons_reservation_and_volume_stay_whole_at_its_cap_and_under_a_lower_one(lab):
     def policy(cpus, disk):
         return PATIENT + rule("manual", f"limits = {{ cpus = {cpus}, mem = 512, disk = {disk} }}")

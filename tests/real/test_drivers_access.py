@@ -29,6 +29,7 @@ def logs_together(lab, *parts):
 
 
 @pytest.mark.parametrize(("text", "flags"), [(AS_JSON, HTTP_AUTHENTICATION), (AS_TEXT, ())], ids=["json", "text"])
+@pytest.mark.every_release
 def test_only_the_right_secret_gets_in_also_after_a_restart_and_it_is_kept_nowhere(lab, text, flags):
     secured(lab, "--authenticate_frameworks", *flags)
     (lab.dir / "credentials").write_text(text)

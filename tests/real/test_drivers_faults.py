@@ -63,6 +63,7 @@ def gate_behind_relay(lab, **settings):
 
 
 @pytest.mark.parametrize(("how", "explicit_acks"), [(signal.SIGKILL, True), (signal.SIGTERM, False)])
+@pytest.mark.every_release
 def test_a_restart_is_hidden(lab, how, explicit_acks):
     lab.cluster(1)
     lab.gate(CAPPED)

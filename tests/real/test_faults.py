@@ -26,6 +26,7 @@ def refills_one(lab, f):
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.every_release
 def test_a_restart_kills_no_task_and_passes_no_cap(lab, how):
     lab.cluster()
     lab.gate(CAP)
@@ -49,6 +50,7 @@ def test_kills_in_the_middle_of_work_pass_no_cap(lab):
     assert lab.peak(*jobs) == 5 and not any(f.count("TASK_KILLED") for f in jobs)
 
 
+@pytest.mark.every_release
 def test_a_framework_that_leaves_gets_its_own_timeout_back_also_after_an_update(lab):
     lab.cluster(1)
     lab.gate(proxy='mode = "observe"')

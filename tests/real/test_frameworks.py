@@ -30,13 +30,14 @@ def the_framework(lab):
     return SimpleNamespace(id=entry["id"])
 
 
-def submit(lab, spark, steps, *settings, log="spark"):
+def submit(lab, spark, steps, *settings, log="spark", script=None):
     settings += ("executor.memory=512m", "driver.memory=512m", "ui.enabled=false", f"local.dir={lab.dir}")
     settings += ("driver.host=127.0.0.1", f"driver.port={free_address().split(':')[1]}")
     confs = [word for setting in settings for word in ("--conf", f"spark.{setting}")]
-    command = [spark / "spark-submit", "--master", f"mesos://{lab.url}", "--class", "Job", *confs]
+    command = [spark / "spark-submit", "--master", f"mesos://{lab.url}", *confs]
+    command += [script] if script else ["--class", "Job", f"local://{spark.parent}/job.jar"]
     port = free_address().split(":")[1]
-    return lab.spawn(log, *command, f"local://{spark.parent}/job.jar", steps, LIBPROCESS_PORT=port)
+    return lab.spawn(log, *command, steps, LIBPROCESS_PORT=port)
 
 
 def assert_right(lab, process, tasks):
@@ -101,6 +102,13 @@ def test_fine_grained_spark_runs_its_tasks_at_its_cap_on_memory(lab, spark):
     lab.write_config(rule("*", "limits = { mem = 896 }"))
     assert lab.logs("reloaded the config")
     assert_right(lab, submit(lab, spark, "work=12x1", "mesos.coarse=false"), 12)
+
+
+def test_pyspark_fills_its_cap_and_ends_right(lab, spark):
+    capped_cluster(lab, 3)
+    job = submit(lab, spark, 6, f"pyspark.python={sys.executable}", script=CLIENTS / "on_pyspark.py")
+    assert_right(lab, job, 6)
+    assert lab.peak(the_framework(lab)) == 3
 
 
 def test_toil_runs_a_workflow(lab, monkeypatch):

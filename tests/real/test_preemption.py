@@ -75,6 +75,7 @@ def test_a_trial_offer_is_written_as_the_master_writes_its_own(lab, info, codec)
     assert batch.states["0"]["message"].startswith('offergate: preempted for "prod"')
 
 
+@pytest.mark.every_release
 def test_an_idle_executor_goes_first_and_then_the_youngest_task(lab):
     lab.cluster(1)
     start_gate(lab)
@@ -129,6 +130,7 @@ def test_a_task_group_is_weighed_whole(lab):
     assert (batch.count("TASK_KILLED"), batch.states["1"]["state"]) == (1, "TASK_KILLED")
 
 
+@pytest.mark.every_release
 def test_trials_keep_to_the_masters_quota(lab):
     lab.cluster(1)
     config = {"role": "web", "limits": {"cpus": {"value": 2}}}

@@ -2,13 +2,14 @@
 
 import base64
 import http.client
-import itertools
 import os
 import signal
 import socket
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 
 JSON = {"Content-Type": "application/json", "Accept": "application/json"}
 TERMINAL = {f"TASK_{state}" for state in "FINISHED FAILED KILLED LOST ERROR DROPPED GONE".split()}
@@ -42,13 +43,27 @@ def freeze(process: subprocess.Popen) -> None:
     os.waitid(os.P_PID, process.pid, os.WSTOPPED)
 
 
-_ports = itertools.count(20000 + os.getpid() % 100 * 100)
+def _own_ports() -> Iterator[int]:
+    """A hundred at a time. An abstract socket, which ends with its process, keeps other test runs off each hundred."""
+    with ExitStack() as claims:
+        for first in range(20000, 32700, 100):
+            claim = claims.enter_context(socket.socket(socket.AF_UNIX))
+            try:
+                claim.bind(f"\0offergate-lab-ports-{first}")
+            except OSError:
+                continue
+            yield from range(first, first + 100)
+
+
+_ports = _own_ports()
+_taking_a_port = threading.Lock()
 
 
 def free_address() -> str:
     """Below the ephemeral range, so that no outgoing connection takes it meanwhile."""
     while True:
-        port = next(_ports)
+        with _taking_a_port:
+            port = next(_ports)
         with socket.socket() as probe:
             try:
                 probe.bind(("127.0.0.1", port))

@@ -2,6 +2,7 @@
 
 import http.server
 import json
+import os
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -25,7 +26,7 @@ class Driver:
     secret         authenticates with it, as `principal`; or give a whole `credential`
     env            for the process, such as LIBPROCESS_IP
 
-    Any other setting is a field of FrameworkInfo.
+    Any other setting is a field of FrameworkInfo. DRIVER_BIN names an install of Mesos other than the master's.
     """
 
     def __init__(self, lab: Lab, name: str, url: str | None = None, **settings: object) -> None:
@@ -41,7 +42,8 @@ class Driver:
             own["credential"] = {"principal": settings["principal"], "secret": settings.pop("secret")}
         self.info = {"user": "root", "name": name, "hostname": "localhost"} | settings
         arguments = [url or lab.url, json.dumps(own | {"info": self.info}), self.orders]
-        self.process = lab.spawn(self.log, lab.mesos / "python2-mesos", CLIENTS / "on_libmesos.py", *arguments, **env)
+        python = Path(os.environ.get("DRIVER_BIN", lab.mesos), "python2-mesos")
+        self.process = lab.spawn(self.log, python, CLIENTS / "on_libmesos.py", *arguments, **env)
 
     def saw(self, kind: str, **fields: object) -> list[dict]:
         """The callbacks of a kind that have these fields."""

@@ -38,6 +38,7 @@ def _compile_mesos() -> descriptor_pool.DescriptorPool:
     with tempfile.TemporaryDirectory() as folder:
         wanted = [
             "mesos/v1/master/master.proto",
+            "mesos/v1/scheduler/scheduler.proto",
             "mesos/scheduler/scheduler.proto",
             "mesos/authentication/authentication.proto",
             "messages/messages.proto",
