@@ -1,6 +1,7 @@
 //! The admin port: health, the JSON API, metrics and the dashboard.
 
 mod active_state;
+mod agent_access;
 mod agents;
 mod amounts;
 mod assets;
@@ -8,6 +9,8 @@ mod capacity;
 mod check;
 mod explain;
 mod finished;
+mod group_row;
+mod groups;
 mod guard;
 mod history;
 mod labels;
@@ -16,9 +19,12 @@ mod log;
 mod lookup;
 mod metrics;
 mod node_state;
+mod offers;
+mod override_rows;
 mod overrides;
 mod overview;
 mod parent_task;
+mod preemptions;
 mod routes;
 mod status;
 mod usage;
@@ -77,11 +83,13 @@ pub(crate) fn router(
         .route("/api/v1/status", get(routes::status))
         .route("/api/v1/frameworks", get(routes::frameworks))
         .route("/api/v1/frameworks/{name}", get(routes::explain))
+        .route("/api/v1/frameworks/{name}/use", get(routes::lifetime_use))
         .route("/api/v1/frameworks/{name}/{action}", post(routes::act))
-        .route("/api/v1/groups", get(routes::groups))
-        .route("/api/v1/offers", get(routes::offers))
+        .route("/api/v1/groups", get(groups::list))
+        .route("/api/v1/offers", get(offers::list))
         .route("/api/v1/history", get(routes::history))
         .route("/api/v1/log", get(log::entries))
+        .route("/api/v1/log/reasons", get(log::reasons))
         .route("/api/v1/usage", get(usage::rows))
         .route("/api/v1/usage/csv", get(usage::csv))
         .route("/api/v1/usage/series", get(usage::series))
@@ -89,6 +97,7 @@ pub(crate) fn router(
         .route("/api/v1/recording", get(routes::recording))
         .route("/api/v1/mode", post(routes::mode))
         .route("/api/v1/agents", get(agents::list))
+        .route("/api/v1/agents/{id}", get(agents::show))
         .route("/api/v1/capacity", get(capacity::show))
         .route("/api/v1/overrides", get(overrides::list).post(overrides::add))
         .route("/api/v1/overrides/{id}/cancel", post(overrides::cancel))

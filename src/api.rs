@@ -5,16 +5,25 @@
 mod agents;
 mod config;
 mod requests;
+mod status;
 mod usage;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use agents::{Agent, AgentsQuery, Capacity, Earmark, EmptyAgent, Tenant, Unplaced};
-pub(crate) use config::{Change, CheckBody, Checked, ConfigFile, Override, OverrideBody};
+pub(crate) use agents::{
+    Agent, AgentDetails, AgentsQuery, Capacity, Earmark, EmptyAgent, Maintenance, Reservation, Task, Tenant,
+    Unplaced, Volume,
+};
+pub(crate) use config::{Change, CheckBody, Checked, ConfigFile, Override, OverrideBody, Replaced};
 pub(crate) use requests::{
-    FrameworksQuery, HistoryQuery, LogQuery, ModeBody, PauseBody, PriorityBody, RecordingQuery,
+    FrameworksQuery, GroupQuery, HistoryQuery, LogQuery, ModeBody, OffersQuery, PauseBody, PriorityBody,
+    RecordingQuery,
+};
+pub(crate) use status::{
+    Awaited, Cluster, ConfigStatus, ConfiguredMode, Driver, Observed, Over, Peer, Status, TokenInUse,
+    Unmeasured, Victim,
 };
 pub(crate) use usage::{
     Budget, By, Coverage, Elsewhere, Finished, Stretch, UsageQuery, UsageRow, UsageStep, Used, usage_csv,
@@ -26,144 +35,6 @@ pub(crate) const NO_NAME: &str = "(none)";
 pub(crate) const SWITCH_OFF: &str = "config";
 
 pub(crate) type Amounts = BTreeMap<String, f64>;
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Status {
-    pub version: String,
-    pub time: f64,
-    pub started: f64,
-    /// False while it stands by, when it knows nothing of frameworks.
-    pub active: bool,
-    /// Why the gate is not ready, if it is not.
-    pub obstacle: Option<String>,
-    pub warnings: Vec<String>,
-    pub leader: Option<String>,
-    /// The emergency switch: `observe`, `enforce`, or `config` while it is off.
-    pub mode: String,
-    /// `observe` or `enforce`: the switch, or else the config's mode for a framework whose rule sets none.
-    pub mode_in_force: String,
-    /// How many rules give their frameworks the other mode. None does while the switch is on.
-    pub rules_in_other_mode: usize,
-    /// Why a pause, an override or the switch would not survive a restart.
-    pub unsaved: Option<String>,
-    pub config: ConfigStatus,
-    pub cluster: Cluster,
-    /// How many frameworks there are for each reason.
-    pub frameworks: BTreeMap<String, usize>,
-    /// What enforcement would have done.
-    pub observed: Vec<Observed>,
-    /// Drivers that depend on this gate.
-    pub drivers: Vec<Driver>,
-    /// Frameworks that were cut off, and have yet to subscribe again.
-    pub awaited: Vec<Awaited>,
-    /// All gates of an election, the active one first.
-    pub gates: Vec<Peer>,
-    /// How many agents do not tell what their tasks really use, and the first of them.
-    pub unmeasured_agents: usize,
-    pub unmeasured: Vec<Unmeasured>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Unmeasured {
-    pub id: String,
-    pub hostname: String,
-    pub cause: String,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct ConfigStatus {
-    pub file: Option<String>,
-    pub loaded: f64,
-    /// A digest of the rules as they take effect.
-    pub policy: String,
-    /// Why the last save of some file is not in force.
-    pub error: Option<String>,
-    /// What is in force but cannot be meant, and what has changed but takes a restart.
-    pub warnings: Vec<String>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Cluster {
-    pub agents: usize,
-    pub total: Amounts,
-    pub running: Amounts,
-    pub offered: Amounts,
-    pub free: Amounts,
-    /// What no task uses on agents that are deactivated, draining or disconnected.
-    pub unavailable: Amounts,
-    /// What no task uses, in pieces that no framework which wants more could use.
-    pub stranded: Amounts,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Observed {
-    pub id: String,
-    pub name: String,
-    /// How often, by reason.
-    pub would: BTreeMap<String, u64>,
-    /// The limits that are passed at present, and that its use counts toward.
-    pub over: Vec<Over>,
-    /// What would be preempted for it at present.
-    pub would_preempt: Vec<Victim>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Over {
-    /// `its own`, or such as `group "ml"` or `user "ana"`.
-    pub whose: String,
-    pub resource: String,
-    pub limit: f64,
-    /// By how much all under that limit are over it, and what this framework uses.
-    pub by: f64,
-    pub own_use: f64,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Victim {
-    pub framework: String,
-    pub name: String,
-    pub task: String,
-    pub resources: Amounts,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Driver {
-    pub id: String,
-    pub name: String,
-    pub pid: String,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Awaited {
-    pub id: String,
-    pub name: String,
-    pub since: f64,
-    /// When the gate will remove it. `None` while that is left to the master.
-    pub removal: Option<f64>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct Peer {
-    pub address: String,
-    pub active: bool,
-    pub version: String,
-    pub policy: String,
-    /// The emergency switch, if it is on. Only that of the active gate counts.
-    pub mode_switch: Option<String>,
-    /// Of the key that it asks other gates with. A gate that has none answers no other.
-    #[serde(skip_serializing)]
-    pub key_digest: Option<String>,
-}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -201,6 +72,9 @@ pub(crate) struct Framework {
     /// Until its `max_run_time` or its `max_idle` ends it, or would if it were enforced.
     pub ends_in_seconds: Option<f64>,
     pub strikes: u32,
+    /// Whether an operator has paused it, whatever its `reason`, and until when unless that is for good.
+    pub paused: bool,
+    pub paused_until: Option<f64>,
     /// The room that tasks may be preempted for on its behalf, now or once it has waited long enough.
     pub due: Amounts,
     /// How many of its tasks and idle executors this run of the gate has preempted.
@@ -242,6 +116,31 @@ pub(crate) struct Explanation {
     pub commands: Vec<Command>,
     pub launched_by: Option<Parent>,
     pub held_offers: Vec<HeldOffer>,
+    /// How many entries the decision log has about it.
+    pub log_entries: usize,
+    /// Whose tasks were preempted for it, and for whom its own were, as far back as the log goes.
+    pub preempted_from: Vec<Rival>,
+    pub preempted_for: Vec<Rival>,
+}
+
+/// The other side of some preemptions.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Rival {
+    pub id: String,
+    pub name: String,
+    /// With idle executors.
+    pub tasks: u64,
+    pub last_time: f64,
+}
+
+/// What the decision log has of one reason.
+#[derive(Debug, Serialize)]
+pub(crate) struct LoggedReason {
+    pub reason: String,
+    pub entries: usize,
+    /// The time of the oldest.
+    pub since: f64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -38,7 +38,8 @@ use std::time::Instant;
 pub(crate) use ids::SessionId;
 pub(crate) use input::{AdminCommand, CommandRefused, Input, NextCall, Outcome, SessionInput, Verdict};
 pub(crate) use inspect::{
-    AgentStatus, BudgetStanding, Diagnosis, Excess, Finding, FrameworkStatus, GroupStatus, Inspector, Spare,
+    AgentStatus, BudgetStanding, Diagnosis, Excess, Finding, FrameworkStatus, GroupStatus, Inspector,
+    Resident, Spare,
 };
 pub(crate) use output::{Decision, Effect, Teardown, Wanted};
 pub(crate) use question::Question;

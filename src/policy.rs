@@ -35,7 +35,7 @@ pub(crate) use crate::model::Mode;
 
 use crate::model::{FrameworkInfo, Host, Quantities};
 use amounts::Amount;
-use group::{GroupRule, Template};
+use group::{GroupName, GroupRule, Template};
 use place::KeyPlaces;
 use prefix_index::PrefixIndex;
 use user::UserRule;
@@ -161,6 +161,14 @@ impl Policy {
     /// The groups that are named in full, which are there even while they have no framework. Some may come twice.
     pub(crate) fn named_groups(&self) -> impl Iterator<Item = &GroupPath> {
         self.group_rules().filter(|rule| rule.name.is_exact()).map(|rule| &rule.name.path)
+    }
+
+    /// Whether a table or an override covers the group, or a framework could land in it.
+    pub(crate) fn may_have_group(&self, path: &GroupPath) -> bool {
+        let mut tables = self.groups.iter().chain(self.overrides.iter().map(|one| &one.rule));
+        let is_reached = |name: GroupName| self.templates().any(|template| template.may_reach(&name));
+        tables.any(|rule| rule.name.covers(path) || rule.name.path.is_within(path))
+            || GroupName::new(path.clone()).is_ok_and(is_reached)
     }
 
     fn group_rules(&self) -> impl Iterator<Item = &GroupRule> {

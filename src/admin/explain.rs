@@ -4,18 +4,18 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::active_state::ActiveState;
-use super::amounts::amounts;
+use super::override_rows::OverrideRows;
 use super::overview::{Overview, SUBSCRIBING, newcomer_id};
-use super::{Result, overrides, rule_at};
+use super::{Result, offers, rule_at};
 use crate::api::{self, Explanation, Step};
 use crate::clock::unix_time_of;
-use crate::engine::{Diagnosis, Finding, FrameworkStatus};
+use crate::engine::{Diagnosis, Finding, FrameworkStatus, Reason};
 use crate::gate::observe::{Pending, RegistrationStep, Timeline};
 use crate::model::{FrameworkId, Process, secrets};
+use crate::policy::units::{NEVER, show_seconds};
 
 const MOST_PROCESSES: usize = 5_000;
 const MOST_COMMANDS: usize = 200;
-const MOST_OFFERS: usize = 200;
 
 impl ActiveState {
     pub(super) fn explain(&self, text: &str, file: Option<String>) -> Result<Explanation> {
@@ -44,17 +44,12 @@ impl ActiveState {
             explanation.source = Some(timeline.source.to_string());
             explanation.subscribe_seconds = None;
         }
+        let is_pause_told = explanation.obstacles.iter().any(|one| one.reason == Reason::Paused.as_str());
+        if let Some(status) = status.filter(|_| !is_pause_told) {
+            explanation.explanation.extend(describe_pause(status));
+        }
+        self.add_from_log(&mut explanation);
         Ok(explanation)
-    }
-
-    pub(super) fn oldest_offers(&self) -> Vec<api::HeldOffer> {
-        let mut statuses = self.overview().statuses;
-        statuses.sort_by_key(|status| std::cmp::Reverse(status.oldest_offer));
-        let holders = statuses.iter().take(MOST_OFFERS).filter(|status| status.offers > 0);
-        let mut offers: Vec<_> = holders.flat_map(|status| self.held_offers(status)).collect();
-        offers.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
-        offers.truncate(MOST_OFFERS);
-        offers
     }
 
     fn diagnose(
@@ -79,7 +74,8 @@ impl ActiveState {
                 .explanation
                 .insert(0, format!("Nobody gets offers at present, since there is {obstacle}."));
         }
-        explanation.explanation.extend(overrides::describe(&status.group, &overview.policy, file.as_deref()));
+        let overrides = OverrideRows { policy: &overview.policy, file: file.as_deref() };
+        explanation.explanation.extend(overrides.describe(&status.group));
         let rule = overview
             .policy
             .rule_for(&status.info)
@@ -104,7 +100,7 @@ impl ActiveState {
         explanation.started = self.gate.observers().directory().registered.get(id).copied().flatten();
         explanation.commands = self.commands(id);
         explanation.launched_by = self.parent_tasks.parent(id);
-        explanation.held_offers = self.held_offers(status);
+        explanation.held_offers = self.held_offers(status, "", offers::USUAL_PAGE);
 
         let Some(timeline) = self.gate.observers().registrations.timeline(id) else { return };
         let (subscribed, _) = *timeline.last();
@@ -144,19 +140,19 @@ impl ActiveState {
         commands.truncate(MOST_COMMANDS);
         commands
     }
+}
 
-    fn held_offers(&self, status: &FrameworkStatus) -> Vec<api::HeldOffer> {
-        let held = self.gate.inspect(|engine| engine.held_offers(&status.id, MOST_OFFERS));
-        let offers = held.into_iter().map(|offer| api::HeldOffer {
-            id: offer.id.text(),
-            framework: status.id.text(),
-            name: status.info.name.clone(),
-            hostname: offer.hostname,
-            resources: amounts(&offer.amounts),
-            seconds: offer.age.as_secs_f64(),
-        });
-        offers.collect()
-    }
+/// One that is not what stands in the framework's way now.
+fn describe_pause(status: &FrameworkStatus) -> Option<String> {
+    let length = match status.paused_for? {
+        left if left < NEVER / 2 => format!(" for another {}", show_seconds(left.as_secs_f64().round())),
+        _ => String::new(),
+    };
+    let effect = match status.is_connected {
+        true => "which has no effect while the mode switch is on observe",
+        false => "which still holds when its scheduler is back",
+    };
+    Some(format!("An operator has paused it{length}, {effect}. `offergate resume` ends the pause."))
 }
 
 fn obstacle(Finding { reason, cause, advice }: Finding, main_file: &str) -> api::Obstacle {

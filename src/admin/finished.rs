@@ -44,12 +44,11 @@ impl Admin {
                 "It is the latest that {text:?} fits. `offergate frameworks --all` lists others."
             ));
         }
-        Ok(Some(Explanation {
-            framework: row(record),
-            explanation,
-            started: Some(record.first_seen),
-            ..Explanation::default()
-        }))
+        let started = Some(record.first_seen);
+        let mut explained =
+            Explanation { framework: row(record), explanation, started, ..Explanation::default() };
+        self.active()?.add_from_log(&mut explained);
+        Ok(Some(explained))
     }
 }
 

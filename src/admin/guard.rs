@@ -14,6 +14,7 @@ use axum::response::{IntoResponse, Response};
 use subtle::ConstantTimeEq;
 
 use super::{Admin, Refusal};
+use crate::api::TokenInUse;
 use crate::config::Permission;
 
 /// Who gives an order to a gate that has no tokens.
@@ -53,6 +54,9 @@ pub(super) async fn admit(State(admin): State<Admin>, mut request: Request, next
         }
         token => {
             request.extensions_mut().insert(Actor(token.map_or(ANONYMOUS, |token| &token.name).into()));
+            let in_use =
+                token.map(|token| TokenInUse { name: token.name.clone(), may: token.may.as_str().into() });
+            request.extensions_mut().insert(in_use);
             next.run(request).await
         }
     }

@@ -1,17 +1,20 @@
 //! Searching the decision log.
 
+use std::collections::BTreeMap;
+
 use axum::extract::State;
 use axum::response::Response;
 
+use super::preemptions::winner_of;
 use super::{Admin, Parameters, Refusal, Result, json};
-use crate::api::LogQuery;
+use crate::api::{LogQuery, LoggedReason};
 use crate::engine::Reason;
 use crate::model::Entry;
 
 const USUAL_LIMIT: usize = 100;
 
 pub(super) async fn entries(State(admin): State<Admin>, query: Parameters<LogQuery>) -> Result<Response> {
-    let LogQuery { framework, reason, since, until, after, search, offset, limit } =
+    let LogQuery { framework, reason, since, until, after, search, observed, winner, offset, limit } =
         query.map_err(Refusal::bad_request)?.0;
     let framework = framework.filter(|text| !text.is_empty());
     let reason = reason.filter(|text| !text.is_empty());
@@ -33,6 +36,10 @@ pub(super) async fn entries(State(admin): State<Admin>, query: Parameters<LogQue
                     && since.is_none_or(|since| entry.last_time >= since)
                     && until.is_none_or(|until| entry.time <= until)
                     && after.is_none_or(|after| entry.id > after)
+                    && observed.is_none_or(|observed| entry.observed == observed)
+                    && winner
+                        .as_ref()
+                        .is_none_or(|wanted| winner_of(entry).is_some_and(|(id, _)| id == wanted))
                     && mentions(entry, &words)
             };
             let mut wanted: Vec<&Entry> = entries.iter().map(|entry| &**entry).filter(is_wanted).collect();
@@ -46,7 +53,23 @@ pub(super) async fn entries(State(admin): State<Admin>, query: Parameters<LogQue
         .await
 }
 
-fn mentions(Entry { framework, name, action, actor, .. }: &Entry, words: &[String]) -> bool {
-    let texts = || [framework, name, actor].into_iter().flatten().chain([action]);
+pub(super) async fn reasons(State(admin): State<Admin>) -> Result<Response> {
+    admin
+        .work(|admin| {
+            let entries = admin.active()?.gate.observers().decision_log.entries();
+            let mut reasons = BTreeMap::new();
+            for entry in &entries {
+                let first = || LoggedReason { reason: entry.reason.clone(), entries: 0, since: entry.time };
+                let logged = reasons.entry(&entry.reason).or_insert_with(first);
+                logged.entries += 1;
+                logged.since = logged.since.min(entry.time);
+            }
+            json(&Vec::from_iter(reasons.into_values()))
+        })
+        .await
+}
+
+fn mentions(Entry { framework, name, reason, action, actor, .. }: &Entry, words: &[String]) -> bool {
+    let texts = || [framework, name, actor].into_iter().flatten().chain([reason, action]);
     words.iter().all(|word| texts().any(|text| text.to_lowercase().contains(word)))
 }

@@ -12,7 +12,7 @@ use tracing::warn;
 
 use super::guard::Token;
 use super::lane::Lanes;
-use crate::api::ConfigStatus;
+use crate::api::{ConfigStatus, ConfiguredMode};
 use crate::config::RecordingConfig;
 use crate::model::Mode;
 use crate::net::election::Election;
@@ -36,8 +36,7 @@ pub(crate) struct NodeState {
     pub replication: Option<Arc<Replication>>,
     pub(super) started: Instant,
     pub(super) config: Mutex<ConfigStatus>,
-    /// The mode of a framework whose rule sets none, and how many rules set the other.
-    pub(super) configured_mode: Mutex<(Mode, usize)>,
+    pub(super) configured_mode: Mutex<ConfiguredMode>,
     pub(super) tokens: Mutex<Arc<[Token]>>,
     pub(super) reloads: Family<[(&'static str, &'static str); 1], Counter>,
     pub(super) lanes: Lanes,
@@ -72,7 +71,7 @@ impl NodeState {
             election,
             started: Instant::now(),
             config: Mutex::default(),
-            configured_mode: Mutex::new((Mode::Enforce, 0)),
+            configured_mode: Mutex::default(),
             tokens: Mutex::default(),
             reloads,
             lanes: Lanes::default(),
@@ -82,11 +81,14 @@ impl NodeState {
 
     pub(crate) fn configure(&self, policy: &Policy, status: ConfigStatus, tokens: Vec<Token>) {
         let mode = policy.defaults.mode;
-        *self.configured_mode.lock() =
-            (mode, policy.rules.iter().filter(|rule| rule.settings.mode != mode).count());
+        let configured = ConfiguredMode {
+            mode: mode.to_string(),
+            rules_in_other_mode: policy.rules.iter().filter(|rule| rule.settings.mode != mode).count(),
+        };
         if let Some(election) = &self.election {
-            election.set_policy(status.policy.clone());
+            election.set_policy(status.policy.clone(), configured.clone());
         }
+        *self.configured_mode.lock() = configured;
         *self.config.lock() = status;
         if tokens.is_empty() && !self.address.ip().is_loopback() {
             warn!("the admin port keeps its tokens while it listens on {}", self.address);

@@ -7,19 +7,27 @@ use axum::response::Response;
 use bytes::Bytes;
 
 use super::guard::Actor;
-use super::{Admin, Refusal, Result, json, parse};
-use crate::api::{self, Done, OverrideBody};
+use super::override_rows::OverrideRows;
+use super::{Admin, Parameters, Refusal, Result, json, parse};
+use crate::api::{Done, GroupQuery, OverrideBody};
 use crate::clock::unix_time;
 use crate::model::OverrideOrder;
 use crate::policy::units::{NEVER, show_time};
-use crate::policy::{GroupPath, Override, Policy, coming_moment};
+use crate::policy::{GroupPath, coming_moment};
 
 const LARGEST_ORDER: usize = 2000;
 
-pub(super) async fn list(State(admin): State<Admin>) -> Result<Response> {
-    let policy = admin.active()?.gate.inspect(|engine| engine.policy());
-    let file = admin.node.config.lock().file.clone();
-    json(&Vec::from_iter(policy.overrides.iter().map(|one| row(one, &policy, file.as_deref()))))
+pub(super) async fn list(State(admin): State<Admin>, query: Parameters<GroupQuery>) -> Result<Response> {
+    let group = query.map_err(Refusal::bad_request)?.0.group;
+    let group = group.as_deref().map(GroupPath::parse).transpose().map_err(Refusal::bad_request)?;
+    admin
+        .work(move |admin| {
+            let policy = admin.active()?.gate.inspect(|engine| engine.policy());
+            let file = admin.node.config.lock().file.clone();
+            let rows = OverrideRows { policy: &policy, file: file.as_deref() };
+            json(&group.map_or_else(|| rows.all(), |group| rows.bearing_on(&group)))
+        })
+        .await
 }
 
 pub(super) async fn add(
@@ -85,39 +93,4 @@ pub(super) async fn cancel(
     let cancelled =
         admin.active()?.gate.timetable().cancel_override(id.parse().map_err(|_| unknown())?, &actor).await;
     json(&Done { message: cancelled.ok_or_else(unknown)?, id: Some(id), warning: None })
-}
-
-pub(super) fn row(one: &Override, policy: &Policy, file: Option<&str>) -> api::Override {
-    let zone = &policy.sharing.time_zone;
-    let (id, actor) = one.order.as_ref().map(|order| (order.id, order.actor.clone())).unzip();
-    let end = one.schedule.end_after(unix_time(), zone);
-    api::Override {
-        id,
-        actor,
-        place: id.is_none().then(|| one.rule.place.within(file.unwrap_or_default().as_ref())),
-        group: one.rule.name.path.text(),
-        changes: one.changes().into_iter().map(|(key, value)| (key.into(), value)).collect(),
-        when: one.schedule.describe(zone),
-        note: one.note.clone(),
-        in_force: end.is_some(),
-        ends: end.filter(|end| end.is_finite()),
-    }
-}
-
-/// A sentence for each that is in force for the group, or for one above it.
-pub(super) fn describe(group: &GroupPath, policy: &Policy, file: Option<&str>) -> Vec<String> {
-    let applying =
-        policy.overrides_in_force().filter(|one| group.lineage().any(|path| one.rule.name.covers(&path)));
-    let sentences = applying.map(|one| {
-        let api::Override { id, place, ends, .. } = row(one, policy, file);
-        let which = id.map_or_else(
-            || format!("The override at {}", place.unwrap_or_default()),
-            |id| format!("Override {id}"),
-        );
-        let end = ends.map_or("with no end".into(), |end| {
-            format!("until {}", show_time(end, &policy.sharing.time_zone))
-        });
-        format!("{which} sets {one}, {end}.")
-    });
-    sentences.collect()
 }

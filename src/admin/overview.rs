@@ -3,13 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::amounts::{amounts, resource_seconds};
+use super::amounts::amounts;
+use super::group_row;
 use crate::api;
+use crate::clock::unix_time;
 use crate::engine::shares::measure;
-use crate::engine::{BudgetStanding, FrameworkStatus, GroupStatus, Reason};
+use crate::engine::{FrameworkStatus, GroupStatus, Reason};
 use crate::gate::Gate;
 use crate::gate::observe::Pending;
 use crate::model::{FrameworkId, Quantities};
+use crate::policy::units::NEVER;
 use crate::policy::{GroupPath, Policy};
 
 pub(super) const SUBSCRIBING: &str = "subscribing";
@@ -136,6 +139,11 @@ impl Overview {
             idle_seconds: status.idle.map(|time| time.as_secs_f64()),
             ends_in_seconds: status.ends_in.map(|time| time.as_secs_f64()),
             strikes: status.strikes,
+            paused: status.paused_for.is_some(),
+            paused_until: status
+                .paused_for
+                .filter(|left| *left < NEVER / 2)
+                .map(|left| unix_time() + left.as_secs_f64()),
             due: amounts(&status.due),
             preempted: status.preempted,
             offers: status.offers,
@@ -176,18 +184,14 @@ impl Overview {
             }
         }
         for GroupSum { settings, used, offered, row } in groups.values_mut() {
-            row.name = settings.path.text();
-            row.order = settings.order.as_str().into();
-            row.weight = settings.weight;
-            row.effective_weight = settings.effective_weight;
-            row.past_share = settings.past_share;
-            row.budget = settings.budget.as_ref().map(budget);
-            row.share = self.share(used);
-            row.used = amounts(used);
-            row.offered = amounts(offered);
-            row.limits = amounts(&settings.limits);
-            row.guarantees = amounts(&settings.guarantees);
-            row.keep_free = amounts(&settings.keep_free);
+            *row = api::Group {
+                frameworks: row.frameworks,
+                queued: row.queued,
+                share: self.share(used),
+                used: amounts(used),
+                offered: amounts(offered),
+                ..group_row::idle(settings)
+            };
         }
         self.groups = groups.into_values().collect();
     }
@@ -200,19 +204,6 @@ impl Overview {
         for group in &mut self.groups {
             group.row.fair_share = share(due.groups.get(&group.settings.path));
         }
-    }
-}
-
-fn budget(standing: &BudgetStanding) -> api::Budget {
-    let BudgetStanding { budget, spent, renews } = standing;
-    let spent = budget.allowed.iter().map(|(name, _)| (name.as_str().into(), spent.get(name).max(0.0)));
-    api::Budget {
-        allowed: resource_seconds(&budget.allowed),
-        spent: spent.collect(),
-        part: standing.part(),
-        per: budget.per.as_str().into(),
-        then: budget.then.as_str().into(),
-        renews: *renews,
     }
 }
 

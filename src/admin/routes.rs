@@ -8,13 +8,14 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 
+use super::amounts::used;
 use super::guard::Actor;
 use super::history::Subject;
-use super::overview::{Overview, SUBSCRIBING};
-use super::{Admin, Parameters, Refusal, Result, json, overrides, parse};
+use super::overview::SUBSCRIBING;
+use super::{Admin, Parameters, Refusal, Result, json, parse};
 use crate::api::{
-    Done, Explanation, FrameworksQuery, Group, HistoryQuery, ModeBody, PauseBody, PriorityBody,
-    RecordingQuery, SWITCH_OFF,
+    Done, Explanation, FrameworksQuery, HistoryQuery, ModeBody, PauseBody, PriorityBody, RecordingQuery,
+    SWITCH_OFF, Status, TokenInUse,
 };
 use crate::engine::AdminCommand;
 use crate::gate::observe::is_removal;
@@ -22,8 +23,11 @@ use crate::model::Mode;
 use crate::policy::units::{self, NEVER};
 use crate::storage::recording::file::Header;
 
-pub(super) async fn status(State(admin): State<Admin>) -> Result<Response> {
-    admin.work_in(&admin.node.lanes.monitoring, |admin| json(&admin.status())).await
+pub(super) async fn status(
+    State(admin): State<Admin>,
+    Extension(token): Extension<Option<TokenInUse>>,
+) -> Result<Response> {
+    admin.work_in(&admin.node.lanes.monitoring, |admin| json(&Status { token, ..admin.status() })).await
 }
 
 pub(super) async fn frameworks(
@@ -43,27 +47,6 @@ pub(super) async fn frameworks(
         Some(_) => admin.read_records(&admin.node.lanes.reports, list).await,
         None => admin.work(list).await,
     }
-}
-
-pub(super) async fn groups(State(admin): State<Admin>) -> Result<Response> {
-    admin
-        .work(|admin| {
-            let Overview { groups, policy, .. } = admin.active()?.overview();
-            let file = admin.node.config.lock().file.clone();
-            let rows = groups.into_iter().map(|group| {
-                let in_force = policy.overrides_of(&group.settings.path);
-                Group {
-                    overrides: in_force.map(|one| overrides::row(one, &policy, file.as_deref())).collect(),
-                    ..group.row
-                }
-            });
-            json(&Vec::from_iter(rows))
-        })
-        .await
-}
-
-pub(super) async fn offers(State(admin): State<Admin>) -> Result<Response> {
-    admin.work(|admin| json(&admin.active()?.oldest_offers())).await
 }
 
 pub(super) async fn explain(State(admin): State<Admin>, Path(name): Path<String>) -> Result<Response> {
@@ -87,6 +70,15 @@ pub(super) async fn explain(State(admin): State<Admin>, Path(name): Path<String>
     let Some(mut finished) = finished else { return json(&present?) };
     finished.explanation.extend(present.map(|attempt| attempt.explanation).unwrap_or_default());
     json(&finished)
+}
+
+/// All that the framework with this id has used, whether or not it has finished.
+pub(super) async fn lifetime_use(State(admin): State<Admin>, Path(id): Path<String>) -> Result<Response> {
+    let read = move |admin: &Admin| {
+        let record = admin.node.usage.find_frameworks(&id, 1)?.pop().filter(|record| record.id == id);
+        json(&record.map(|record| used(&record.usage)))
+    };
+    admin.read_records(&admin.node.lanes.reports, read).await
 }
 
 pub(super) async fn history(State(admin): State<Admin>, query: Parameters<HistoryQuery>) -> Result<Response> {

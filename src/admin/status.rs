@@ -2,16 +2,17 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::Admin;
 use super::active_state::ActiveState;
 use super::amounts::amounts;
 use super::overview::Overview;
-use crate::api::{Awaited, Cluster, Driver, Observed, Over, SWITCH_OFF, Status, Victim};
+use crate::api::{Awaited, Cluster, ConfiguredMode, Driver, Observed, Over, SWITCH_OFF, Status, Victim};
 use crate::clock::{self, unix_time, unix_time_of};
 use crate::engine::{Excess, FrameworkStatus};
 use crate::gate::{self, Health};
-use crate::model::{Mode, Name, Quantities};
+use crate::model::{Entry, Mode, Name, Quantities};
 
 const MOST_OBSERVED: usize = 200;
 
@@ -50,12 +51,18 @@ impl Admin {
         let node = &self.node;
         let Health { obstacle, warnings } = self.health();
         let gates = node.election.as_ref().and_then(|election| election.peers().ok()).unwrap_or_default();
-        let switch = match &self.active {
-            Some(active) => active.gate.inspect(|engine| engine.mode_switch()),
-            None => gates.first().and_then(|active| Mode::named(active.mode_switch.as_deref()?)),
+        let own = node.configured_mode.lock().clone();
+        let (switch, configured) = match (&self.active, gates.iter().find(|gate| gate.active)) {
+            (Some(active), _) => (active.gate.inspect(|engine| engine.mode_switch()), Some(own.clone())),
+            (None, Some(gate)) => {
+                (gate.mode_switch.as_deref().and_then(Mode::named), gate.configured_mode.clone())
+            }
+            (None, None) => (None, None),
         };
-        let (mode_in_force, rules_in_other_mode) =
-            switch.map_or(*node.configured_mode.lock(), |mode| (mode, 0));
+        let switched = switch.map(|mode| ConfiguredMode { mode: mode.to_string(), rules_in_other_mode: 0 });
+        let in_force = switched.or(configured);
+        let mode_unknown = in_force.is_none();
+        let ConfiguredMode { mode: mode_in_force, rules_in_other_mode } = in_force.unwrap_or(own);
         let mut status = Status {
             version: env!("CARGO_PKG_VERSION").into(),
             time: unix_time(),
@@ -65,7 +72,8 @@ impl Admin {
             warnings,
             leader: node.master.status().current().map(ToString::to_string),
             mode: switch.map_or(SWITCH_OFF, Mode::as_str).into(),
-            mode_in_force: mode_in_force.to_string(),
+            mode_in_force,
+            mode_unknown,
             rules_in_other_mode,
             unsaved: self.unsaved(),
             config: node.config.lock().clone(),
@@ -80,7 +88,12 @@ impl Admin {
         status.cluster = active.cluster(&overview, &active.spare().stranded);
         status.frameworks = overview.reasons();
         (status.unmeasured_agents, status.unmeasured) = active.gate.observers().agent_usage.unmeasured();
-        status.observed = active.observed(&overview);
+        let mut undone = active.gate.observers().decision_log.entries();
+        undone.retain(|entry| entry.observed);
+        status.left_undone = undone.iter().map(|entry| entry.count).sum();
+        status.observed = observed(&undone, &overview);
+        status.observed_frameworks = status.observed.len();
+        status.observed.truncate(MOST_OBSERVED);
         for driver in &mut status.drivers {
             driver.name = overview.name_of(&driver.id.as_str().into());
         }
@@ -102,13 +115,14 @@ impl Admin {
 impl ActiveState {
     pub(super) fn cluster(
         &self,
-        Overview { total, running, offered, .. }: &Overview,
+        Overview { total, running, offered, statuses, .. }: &Overview,
         stranded: &Quantities,
     ) -> Cluster {
         let part = |of: &Quantities| amounts(&total.map(|name: &Name, _| of.get(name)));
         let unavailable = self.gate.inspect(|engine| engine.unavailable());
         Cluster {
             agents: self.gate.observers().directory().agent_count,
+            offers: statuses.iter().map(|status| status.offers).sum(),
             total: amounts(total),
             running: part(running),
             offered: part(offered),
@@ -117,44 +131,41 @@ impl ActiveState {
             stranded: part(stranded),
         }
     }
+}
 
-    /// As far back as the log goes. The most affected come first, and those now enforced are left out.
-    fn observed(&self, overview: &Overview) -> Vec<Observed> {
-        let mut by_id = BTreeMap::<String, Observed>::new();
-        let entries = self.gate.observers().decision_log.entries();
-        for entry in entries.iter().filter(|entry| entry.observed) {
-            let Some((id, name)) = entry.framework.as_deref().zip(entry.name.as_deref()) else { continue };
-            if overview.index_of(&id.into()).is_none_or(|index| !overview.statuses[index].is_enforced) {
-                let observed = by_id.entry(id.into()).or_insert_with(|| Observed {
-                    id: id.into(),
-                    name: name.into(),
-                    ..Observed::default()
-                });
-                *observed.would.entry(entry.reason.clone()).or_default() += entry.count;
-            }
-        }
-        let is_affected =
-            |status: &&FrameworkStatus| !status.excesses.is_empty() || !status.spared.is_empty();
-        for status in overview.statuses.iter().filter(|status| status.is_connected).filter(is_affected) {
-            let observed = by_id.entry(status.id.text()).or_default();
-            observed.id = status.id.text();
-            observed.name = status.info.name.clone();
-            observed.over = status.excesses.iter().map(|excess| over(excess, status)).collect();
-            let victims = status.spared.iter().map(|task| Victim {
-                framework: task.framework.text(),
-                name: overview.name_of(&task.framework),
-                task: task.id.clone(),
-                resources: amounts(&task.amounts),
+/// As far back as the log goes. The most affected come first, and those now enforced are left out.
+fn observed(undone: &[Arc<Entry>], overview: &Overview) -> Vec<Observed> {
+    let mut by_id = BTreeMap::<String, Observed>::new();
+    for entry in undone {
+        let Some((id, name)) = entry.framework.as_deref().zip(entry.name.as_deref()) else { continue };
+        if overview.index_of(&id.into()).is_none_or(|index| !overview.statuses[index].is_enforced) {
+            let observed = by_id.entry(id.into()).or_insert_with(|| Observed {
+                id: id.into(),
+                name: name.into(),
+                ..Observed::default()
             });
-            observed.would_preempt = victims.collect();
+            *observed.would.entry(entry.reason.clone()).or_default() += entry.count;
         }
-        let mut observed: Vec<Observed> = by_id.into_values().collect();
-        observed.sort_by_key(|one| {
-            Reverse((one.over.len() + one.would_preempt.len() > 0, one.would.values().sum::<u64>()))
-        });
-        observed.truncate(MOST_OBSERVED);
-        observed
     }
+    let is_affected = |status: &&FrameworkStatus| !status.excesses.is_empty() || !status.spared.is_empty();
+    for status in overview.statuses.iter().filter(|status| status.is_connected).filter(is_affected) {
+        let observed = by_id.entry(status.id.text()).or_default();
+        observed.id = status.id.text();
+        observed.name = status.info.name.clone();
+        observed.over = status.excesses.iter().map(|excess| over(excess, status)).collect();
+        let victims = status.spared.iter().map(|task| Victim {
+            framework: task.framework.text(),
+            name: overview.name_of(&task.framework),
+            task: task.id.clone(),
+            resources: amounts(&task.amounts),
+        });
+        observed.would_preempt = victims.collect();
+    }
+    let mut observed: Vec<Observed> = by_id.into_values().collect();
+    observed.sort_by_key(|one| {
+        Reverse((one.over.len() + one.would_preempt.len() > 0, one.would.values().sum::<u64>()))
+    });
+    observed
 }
 
 fn over(Excess { whose, resource, used, limit }: &Excess, status: &FrameworkStatus) -> Over {

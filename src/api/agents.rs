@@ -9,7 +9,7 @@ use super::{Amounts, Rule};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct AgentsQuery {
-    /// Words that must each be in its hostname, its id or an attribute, as in `rack=r1`.
+    /// Words that must each be in its hostname, its id, a role that it reserves for, or an attribute, as in `rack=r1`.
     pub search: Option<String>,
     pub state: Option<String>,
     pub offset: Option<usize>,
@@ -27,14 +27,71 @@ pub(crate) struct Agent {
     pub total: Amounts,
     pub used: Amounts,
     pub offered: Amounts,
+    /// The part of that which frameworks hold that go around the gate, as of the last reading of the master.
+    pub offered_elsewhere: Amounts,
     pub free: Amounts,
     pub stranded: Amounts,
     pub empty_since: Option<f64>,
     pub frameworks: Vec<Tenant>,
     pub earmarks: Vec<Earmark>,
-    /// The groups that may use it. `None` if all may.
+    /// The groups that a rule keeps it for. `None` if no rule does.
     pub only: Option<Vec<String>>,
     pub rule: Option<Rule>,
+    /// Plain sentences: who may use it, by all that Mesos and the gate hold against anyone.
+    pub access: Vec<String>,
+    pub reservations: Vec<Reservation>,
+    pub volumes: Vec<Volume>,
+    pub maintenance: Option<Maintenance>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct AgentDetails {
+    #[serde(flatten)]
+    pub agent: Agent,
+    /// The oldest first.
+    pub tasks: Vec<Task>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Task {
+    /// `task` or `executor`.
+    pub kind: String,
+    pub id: String,
+    /// The id and the name of its framework.
+    pub framework: String,
+    pub name: String,
+    pub resources: Amounts,
+    pub started: f64,
+}
+
+/// What Mesos keeps for a role, whether or not it is in use.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Reservation {
+    pub role: String,
+    /// A static one is in the agent's flags, and has no principal or labels.
+    pub dynamic: bool,
+    pub principal: Option<String>,
+    pub labels: BTreeMap<String, String>,
+    pub resources: Amounts,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Volume {
+    pub id: String,
+    pub role: Option<String>,
+    pub size: f64,
+}
+
+/// From the master's schedule.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Maintenance {
+    pub start: f64,
+    pub end: Option<f64>,
 }
 
 /// A framework's part of an agent.

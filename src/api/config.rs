@@ -1,6 +1,7 @@
 //! Overrides, and trying a config out.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
@@ -17,10 +18,39 @@ pub(crate) struct Override {
     /// Each key that it sets, in words.
     pub changes: BTreeMap<String, String>,
     pub when: String,
+    /// The parts of `when`: its weekly windows with their zone, and its bounds.
+    pub weekly: Option<String>,
+    pub from: Option<f64>,
+    pub until: Option<f64>,
     pub note: Option<String>,
+    /// Whether its time has come. Later ones may still replace what it sets.
     pub in_force: bool,
+    pub replaced: Vec<Replaced>,
+    /// Whether those leave it without any effect.
+    pub superseded: bool,
+    /// When it will next come into force, if it is not and will.
+    pub starts: Option<f64>,
     /// When it will stop being in force, if it is and will.
     pub ends: Option<f64>,
+}
+
+/// What an override sets in vain, since a later one that is in force sets it too.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Replaced {
+    /// Such as `limits.cpus` or `weight`.
+    pub keys: Vec<String>,
+    /// Such as `override 7`, or `the override at gate.toml:12`.
+    pub by: String,
+    /// Set if this holds for only some of the groups that its pattern covers.
+    pub only_for: Option<String>,
+}
+
+impl fmt::Display for Replaced {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} replaces its {}", self.by, self.keys.join(" and "))?;
+        self.only_for.iter().try_for_each(|group| write!(f, " for {group:?}"))
+    }
 }
 
 /// Amounts are in Mesos's spelling, as in `cpus:40;mem:64GiB`. It needs `seconds` or `until`.

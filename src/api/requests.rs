@@ -11,8 +11,12 @@ pub(crate) struct LogQuery {
     pub until: Option<f64>,
     /// The id of an entry.
     pub after: Option<i64>,
-    /// Words that must all be in its framework's id or name, its action or its actor, in any case.
+    /// Words that must all be in its framework's id or name, its reason, action or actor, in any case.
     pub search: Option<String>,
+    /// Whether it was left undone, in observe mode.
+    pub observed: Option<bool>,
+    /// The id of the framework that tasks were preempted for.
+    pub winner: Option<String>,
     /// How many of the latest are skipped.
     pub offset: Option<usize>,
     pub limit: Option<usize>,
@@ -29,6 +33,22 @@ pub(crate) struct RecordingQuery {
 pub(crate) struct FrameworksQuery {
     /// How many that have finished are listed too, the latest first.
     pub finished: Option<usize>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+pub(crate) struct OffersQuery {
+    /// The id of their holder.
+    pub framework: Option<String>,
+    /// Words that must each be in the holder's id or name, or in the agent's hostname.
+    pub search: Option<String>,
+    pub offset: Option<usize>,
+    pub limit: Option<usize>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct GroupQuery {
+    /// Only what bears on this group, which takes in the groups above it.
+    pub group: Option<String>,
 }
 
 #[derive(Debug, Deserialize)]

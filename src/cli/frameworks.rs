@@ -46,13 +46,7 @@ fn list(rows: &[Framework], resources: &[String]) -> String {
             let cpus = row.offered.get("cpus").filter(|cpus| **cpus > 0.0).map(|cpus| format!("{cpus} cpus"));
             format!("{} for {}", cpus.unwrap_or_else(|| counted(row.offers, "offer")), span(age))
         });
-        let end = row.name.char_indices().nth(LONGEST_NAME).map(|(end, _)| end);
-        let first = [
-            id,
-            end.map_or(row.name.clone(), |end| format!("{}…", &row.name[..end])),
-            row.group.clone().unwrap_or_default(),
-            row.reason.clone() + if row.mode == "observe" { " (observed)" } else { "" },
-        ];
+        let first = [id, short_name(&row.name), row.group.clone().unwrap_or_default(), state(row)];
         let rest = [
             format!("{} / {}", percent(row.share), percent(row.fair_share)),
             row.measured.map(measured).unwrap_or_default(),
@@ -66,6 +60,22 @@ fn list(rows: &[Framework], resources: &[String]) -> String {
     });
     let rest = ["SHARE / FAIR", "MEASURED", "IDLE", "PRIORITY", "HOLDS", "STRIKES", "DIFFERS BY"];
     table_with_resources((["ID", "NAME", "GROUP", "STATE"], resources, rest), cells)
+}
+
+/// Without its middle, since long names often differ only at their end.
+fn short_name(name: &str) -> String {
+    let letters = Vec::from_iter(name.chars());
+    if letters.len() <= LONGEST_NAME {
+        return name.into();
+    }
+    let half = LONGEST_NAME / 2;
+    letters[..half].iter().chain(&['…']).chain(&letters[letters.len() - half..]).collect()
+}
+
+fn state(row: &Framework) -> String {
+    let paused = if row.paused && row.reason != "paused" { " (paused)" } else { "" };
+    let observed = if row.mode == "observe" { " (observed)" } else { "" };
+    format!("{}{paused}{observed}", row.reason)
 }
 
 /// With whole ids, since the end of one may fit many that are not listed.

@@ -27,7 +27,8 @@ fn list(groups: &[Group], resources: &[String]) -> String {
             amounts(&group.guarantees),
             amounts(&other_limits),
             group.budget.as_ref().map(budget).unwrap_or_default(),
-            Vec::from_iter(group.overrides.iter().map(overrides::title)).join("; "),
+            Vec::from_iter(group.overrides.iter().filter(|one| !one.superseded).map(overrides::title))
+                .join("; "),
         ];
         let used = resources.iter().map(|name| against(name, &group.used, &group.limits));
         ([group.name.clone(), group.frameworks.to_string(), queued], used.collect(), rest)

@@ -27,7 +27,7 @@ pub(super) struct Arguments {
     /// Only this reason, such as hoarding or at_limit
     #[arg(long, value_parser = PossibleValuesParser::new(Reason::ALL.iter().map(|reason| reason.as_str())), hide_possible_values = true)]
     reason: Option<String>,
-    /// Only entries with all of these words in their framework, action or actor
+    /// Only entries with all of these words in their framework, reason, action or actor
     #[arg(long, value_name = "WORDS")]
     search: Option<String>,
     /// From this time on: an age such as 10m, or a time in UTC such as 2026-01-31T09:00:00Z

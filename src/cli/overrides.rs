@@ -70,7 +70,7 @@ pub(super) fn list(target: Target) -> Result {
                 row.group.clone(),
                 Vec::from_iter(row.changes.iter().map(|(key, value)| format!("{key} {value}"))).join("; "),
                 row.when.clone(),
-                if row.in_force { format!("yes{}", until(row)) } else { "no".into() },
+                standing(row),
                 row.actor.clone().or(row.place.clone()).unwrap_or_default(),
                 row.note.clone().unwrap_or_default(),
             ]
@@ -81,6 +81,17 @@ pub(super) fn list(target: Target) -> Result {
             table(["ID", "GROUP", "SETS", "WHEN", "IN FORCE", "FROM", "NOTE"], cells)
         }
     })
+}
+
+fn standing(row: &Override) -> String {
+    let exceptions = Vec::from_iter(row.replaced.iter().map(ToString::to_string)).join(", and ");
+    match row.starts {
+        Some(start) => format!("no, until {}", moment(start)),
+        None if !row.in_force => "no".into(),
+        None if row.superseded => format!("no, since {exceptions}"),
+        None if exceptions.is_empty() => format!("yes{}", until(row)),
+        None => format!("yes{}, but {exceptions}", until(row)),
+    }
 }
 
 /// For a cell in the table of groups.

@@ -5,6 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use comfy_table::{Table, presets};
 
 use crate::api::Amounts;
+pub(super) use crate::policy::units::show_amount as amount;
 pub(super) use crate::util::text::safe;
 
 pub(super) fn table<const N: usize>(
@@ -51,18 +52,6 @@ pub(super) fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, String)>) -> S
 pub(super) fn section(title: &str, body: &str) -> String {
     let lines: String = body.lines().map(|line| format!("  {line}\n")).collect();
     if lines.is_empty() { lines } else { format!("\n{title}\n{lines}") }
-}
-
-pub(super) fn amount(name: &str, amount: f64) -> String {
-    let rounded = |number: f64, scale: f64| (number * scale).round() / scale;
-    match name {
-        "mem" | "disk" if amount >= 1024.0 * 1024.0 => {
-            format!("{} TiB", rounded(amount / 1024.0 / 1024.0, 10.0))
-        }
-        "mem" | "disk" if amount >= 1024.0 => format!("{} GiB", rounded(amount / 1024.0, 10.0)),
-        "mem" | "disk" if amount > 0.0 => format!("{} MiB", amount.round()),
-        _ => rounded(amount, 1000.0).to_string(),
-    }
 }
 
 pub(super) fn amounts(amounts: &Amounts) -> String {

@@ -82,6 +82,7 @@ fn summary(status: &Status) -> String {
     let config = &status.config;
     let reasons = status.frameworks.iter().map(|(reason, count)| format!("{count} {reason}"));
     let mode = match status.mode.as_str() {
+        _ if status.mode_unknown => "unknown, since no active gate has told this one".into(),
         SWITCH_OFF if status.rules_in_other_mode > 0 => {
             format!(
                 "{}, by the config, but not for {}",

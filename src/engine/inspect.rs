@@ -33,12 +33,12 @@ use super::state::{Framework, Member, State};
 use super::steering::{BudgetStatus, Steering};
 use super::tuning::SAMPLE;
 use crate::model::{
-    AgentId, FrameworkId, FrameworkInfo, FrameworkState, IndexSet, Mode, OfferId, Payer, Process, Quantities,
-    Quota, TaskId,
+    AgentId, FrameworkId, FrameworkInfo, FrameworkState, Host, IndexSet, Mode, OfferId, Payer, Process,
+    Quantities, Quota, TaskId,
 };
 use crate::policy::{Budget, GroupPath, Order, Policy};
 use advice::{Advice, Adviser};
-pub(crate) use agents::{AgentStatus, Spare};
+pub(crate) use agents::{AgentStatus, Resident, Spare};
 use diagnosis::Diagnostician;
 use experience::Experience;
 pub(crate) use fair_shares::PendingFairShares;
@@ -113,6 +113,8 @@ pub(crate) struct FrameworkStatus {
     /// Whether any rule holds for it.
     pub was_served: bool,
     pub strikes: u32,
+    /// What is left of an operator's pause.
+    pub paused_for: Option<Duration>,
     pub due: Quantities,
     pub preempted: u64,
     pub offers: usize,
@@ -291,6 +293,20 @@ impl<'a> Inspector<'a> {
         agents::status(self.state, id, needs)
     }
 
+    pub(crate) fn residents(&self, id: &AgentId) -> Vec<Resident> {
+        agents::residents(self.state, id)
+    }
+
+    /// The next few groups whose past use is remembered, in order of name. Empty at the end.
+    pub(crate) fn groups_with_past(&self, after: Option<&str>) -> Vec<String> {
+        let last = after.map(|group| Payer::Group(group.into()));
+        let groups = self.state.past_use().payers_after(last.as_ref()).map_while(|payer| match payer {
+            Payer::Group(group) => Some(group.clone()),
+            Payer::Job { .. } => None,
+        });
+        groups.take(SAMPLE).collect()
+    }
+
     /// Adds the next few agents, and returns whether there may be more.
     pub(crate) fn add_spare(&self, spare: &mut Spare, needs: &Needs) -> bool {
         spare.step(self.state, needs)
@@ -329,9 +345,14 @@ impl<'a> Inspector<'a> {
     }
 
     /// The oldest first.
-    pub(crate) fn held_offers(&self, id: &FrameworkId, most: usize) -> Vec<HeldOffer> {
-        let mut shown: Vec<_> =
-            self.framework(id).iter().flat_map(|framework| framework.offers.shown()).collect();
+    pub(crate) fn held_offers(
+        &self,
+        id: &FrameworkId,
+        most: usize,
+        is_wanted: impl Fn(&Host) -> bool,
+    ) -> Vec<HeldOffer> {
+        let all = self.framework(id).into_iter().flat_map(|framework| framework.offers.shown());
+        let mut shown = Vec::from_iter(all.filter(|shown| is_wanted(&shown.view.offer.host)));
         shown.sort_by_key(|shown| shown.since);
         let held = shown.into_iter().take(most).map(|shown| HeldOffer {
             id: shown.view.offer.id.clone(),
@@ -388,6 +409,7 @@ impl<'a> Inspector<'a> {
             ends_in: countdowns(framework, now).into_iter().map(Countdown::left).min(),
             was_served: framework.sync.was_served(),
             strikes: framework.penalty.strikes(),
+            paused_for: framework.standing.paused_until().map(|until| until - now),
             due: framework.trials.due().clone(),
             preempted: framework.losses.count(),
             offers: offers.shown().len(),

@@ -9,6 +9,7 @@ mod recorded_agents;
 pub(crate) mod registrations;
 mod task_commands;
 
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,7 +22,7 @@ pub(crate) use directory::{Directory, Site};
 pub(crate) use registrations::{Attempt, Pending, RegistrationStep, Timeline, is_removal};
 
 use crate::engine::{Decision, Reason};
-use crate::model::{CpuReading, FrameworkId, Snapshot, StateRecord};
+use crate::model::{AgentId, CpuReading, FrameworkId, Snapshot, StateRecord, Unavailability};
 use crate::net::master::Master;
 use crate::storage::recording::Recorder;
 use crate::storage::state::Store;
@@ -45,6 +46,7 @@ pub(crate) struct Observers {
     pub recorder: Arc<Recorder>,
     recorded_agents: Mutex<RecordedAgents>,
     directory: Mutex<Arc<Directory>>,
+    maintenance: Mutex<HashMap<AgentId, Unavailability>>,
     store: Arc<Store>,
 }
 
@@ -61,6 +63,7 @@ impl Observers {
             group_totals: GroupTotals::default(),
             metrics: Metrics::default(),
             directory: Mutex::default(),
+            maintenance: Mutex::default(),
             store,
         }
     }
@@ -81,6 +84,15 @@ impl Observers {
 
     pub(crate) fn directory(&self) -> Arc<Directory> {
         self.directory.lock().clone()
+    }
+
+    /// What the master's schedule plans for the agent.
+    pub(crate) fn maintenance_of(&self, agent: &AgentId) -> Option<Unavailability> {
+        self.maintenance.lock().get(agent).copied()
+    }
+
+    pub(crate) fn note_maintenance(&self, planned: HashMap<AgentId, Unavailability>) {
+        *self.maintenance.lock() = planned;
     }
 
     pub(crate) fn note_decision(&self, decision: &Decision) {

@@ -127,6 +127,8 @@ pub(crate) struct AgentState {
     pub unavailability: Option<Unavailability>,
     /// Whether anything runs on it.
     pub is_busy: bool,
+    /// To anyone, through the gate or not.
+    pub offered: Quantities,
 }
 
 /// The master makes offers only from one that is active.

@@ -21,7 +21,7 @@ pub(crate) use mirror::inherit;
 pub(crate) use record::is_shared;
 
 use super::master::zookeeper::{CONTENDER, connect, ensure_path};
-use crate::api::Peer;
+use crate::api::{ConfiguredMode, Peer};
 use crate::config::ZooKeeperAddress;
 use crate::model::{FrameworkId, Mode, StateRecord};
 use crate::util::throttle::Throttle;
@@ -70,6 +70,7 @@ pub(crate) struct Election {
     policy: Mutex<String>,
     mesos_version: Mutex<Option<String>>,
     mode_switch: Mutex<Option<Mode>>,
+    configured_mode: Mutex<Option<ConfiguredMode>>,
     peers: Mutex<Result<Vec<Peer>, String>>,
     /// When the last look at them began.
     looked: watch::Sender<Instant>,
@@ -118,6 +119,7 @@ impl Election {
             policy: Mutex::default(),
             mesos_version: Mutex::default(),
             mode_switch: Mutex::default(),
+            configured_mode: Mutex::default(),
             peers,
             looked: watch::Sender::new(Instant::now()),
         })
@@ -144,8 +146,9 @@ impl Election {
         _ = self.looked.subscribe().changed().await;
     }
 
-    pub(crate) fn set_policy(&self, digest: String) {
+    pub(crate) fn set_policy(&self, digest: String, mode: ConfiguredMode) {
         *self.policy.lock() = digest;
+        *self.configured_mode.lock() = Some(mode);
     }
 
     pub(crate) fn set_mode_switch(&self, switch: Option<Mode>) {
@@ -261,6 +264,7 @@ impl Election {
         Listing {
             policy: self.policy.lock().clone(),
             mode_switch: *self.mode_switch.lock(),
+            configured_mode: self.configured_mode.lock().clone(),
             mesos_version: self.mesos_version.lock().clone(),
             ..listing
         }

@@ -8,6 +8,7 @@ use super::amounts::{Amount, Amounts};
 use super::group::{GroupPath, GroupRule, GroupSettings};
 use super::rule::Settings;
 use super::schedule::Schedule;
+use super::units::show_amount;
 use crate::model::{Name, OverrideOrder, Quantities};
 
 const MOST_OBSTACLES: usize = 5;
@@ -104,18 +105,41 @@ impl Override {
     /// Each key that it sets, with its value.
     pub(crate) fn changes(&self) -> Vec<(&'static str, String)> {
         let GroupRule { limits, max_frameworks, guarantees, weight, keep_free, .. } = &self.rule;
-        let stated = |amounts: &Amounts| *amounts != Amounts::default();
-        let is_set = |key: &str| match key {
-            "limits" => stated(limits),
-            "frameworks" => max_frameworks.is_some(),
-            "guarantees" => stated(guarantees),
-            "weight" => weight.is_some(),
-            key => key == "keep_free" && stated(keep_free),
-        };
-        let mut rows = self.rule.apply_to(GroupSettings::default()).describe();
-        rows.retain(|(key, _)| is_set(key));
-        rows
+        let frameworks = max_frameworks.map(|most| match most {
+            usize::MAX => "any number".into(),
+            most => format!("{most} at a time"),
+        });
+        let values = [
+            ("limits", describe(limits)),
+            ("frameworks", frameworks),
+            ("guarantees", describe(guarantees)),
+            ("weight", weight.map(|weight| weight.to_string())),
+            ("keep_free", describe(keep_free)),
+        ];
+        values.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
     }
+
+    /// Each that a later override can replace on its own, such as `limits.cpus` or `weight`.
+    pub(crate) fn keys(&self) -> Vec<String> {
+        let GroupRule { limits, max_frameworks, guarantees, weight, keep_free, .. } = &self.rule;
+        let mut keys = Vec::new();
+        for (key, amounts) in [("limits", limits), ("guarantees", guarantees), ("keep_free", keep_free)] {
+            keys.extend(amounts.0.keys().map(|resource| format!("{key}.{resource}")));
+        }
+        keys.extend(max_frameworks.map(|_| "limits.frameworks".into()));
+        keys.extend(weight.map(|_| "weight".into()));
+        keys
+    }
+}
+
+/// It names a resource that is unlimited too, since that lifts the limit in the config.
+fn describe(amounts: &Amounts) -> Option<String> {
+    let parts = amounts.0.iter().map(|(name, amount)| match amount {
+        Amount::Unlimited => format!("{name} unlimited"),
+        Amount::Absolute(amount) => format!("{name} {}", show_amount(name.as_str(), amount.to_f64())),
+        part => Amounts([(name.clone(), *part)].into()).to_string(),
+    });
+    parts.reduce(|all, next| format!("{all}, {next}"))
 }
 
 /// Such as `limits cpus 40 for the group "ml" (paper deadline)`.

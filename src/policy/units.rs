@@ -148,6 +148,19 @@ pub(crate) fn show_with_offset(time: f64, zone: &TimeZone) -> String {
     time.to_zoned_datetime(zone.clone()).strftime("%FT%T%:z").to_string()
 }
 
+/// Such as "2.5" for cpus, or "3.7 TiB" for memory.
+pub(crate) fn show_amount(name: &str, amount: f64) -> String {
+    let rounded = |number: f64, scale: f64| (number * scale).round() / scale;
+    match name {
+        "mem" | "disk" if amount >= 1024.0 * 1024.0 => {
+            format!("{} TiB", rounded(amount / 1024.0 / 1024.0, 10.0))
+        }
+        "mem" | "disk" if amount >= 1024.0 => format!("{} GiB", rounded(amount / 1024.0, 10.0)),
+        "mem" | "disk" if amount > 0.0 => format!("{} MiB", amount.round()),
+        _ => rounded(amount, 1000.0).to_string(),
+    }
+}
+
 /// Such as "12.5 cpu-hours".
 pub(crate) fn show_resource_time(name: &Name, seconds: f64) -> String {
     let (unit, seconds) = match name {

@@ -1,11 +1,14 @@
 import functools
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 from lab import Lab
+from lab.pages import DESKTOP
 
 # These keep a core busy, or measure what a busy machine would distort. No two of them run at the same time.
 HEAVY_FIXTURES = {"browser", "spark"}
@@ -54,3 +57,30 @@ def lab(tmp_path):
         # pytest shows this when the test has failed.
         print(lab.log(file.stem)[-6000:])
         assert "panicked" not in lab.log(file.stem)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium")
+    assert chromium, "chromium is not on PATH"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture
+def faults():
+    """What the browser complained of. A test takes out those that it provoked."""
+    return []
+
+
+@pytest.fixture
+def page(browser, lab, faults):
+    page = browser.new_page(viewport=DESKTOP, has_touch=True, locale="en-US", timezone_id="America/New_York")
+    requested = []
+    page.on("console", lambda message: faults.append(message.text))
+    page.on("pageerror", lambda error: faults.append(str(error)))
+    page.on("request", lambda sent: requested.append(sent.url))
+    yield page
+    page.close()
+    assert faults == []
+    assert [url for url in requested if not url.startswith(f"http://{lab.admin}/")] == []

@@ -3,7 +3,7 @@
 const TOKEN = "offergate-token";
 const PATIENCE_MS = 8000;
 
-/** The gate answered, but not with 200. */
+/** The gate answered, but not with 200. An error of a proxy in front of it is no such answer. */
 export class Refusal extends Error {
   constructor(status, failure) {
     super(failure.error || `HTTP status ${status}`);
@@ -14,13 +14,16 @@ export class Refusal extends Error {
 
 export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
 export const keepToken = (token) => sessionStorage.setItem(TOKEN, token);
+export const forgetToken = () => sessionStorage.removeItem(TOKEN);
 
 async function call(path, { headers = {}, ...options } = {}) {
   if (hasToken()) headers.Authorization = `Bearer ${sessionStorage.getItem(TOKEN)}`;
   const signal = AbortSignal.timeout(PATIENCE_MS);
   const reply = await fetch(`api/v1/${path}`, { ...options, headers, signal, cache: "no-store" });
-  if (!reply.ok) throw new Refusal(reply.status, await reply.json().catch(() => ({})));
-  return reply;
+  if (reply.ok) return reply;
+  const failure = await reply.json().catch(() => ({}));
+  if (reply.status >= 500 && !failure.error) throw new Error(`HTTP status ${reply.status}`);
+  throw new Refusal(reply.status, failure);
 }
 
 function withQuery(path, query) {

@@ -48,17 +48,47 @@ export function sparkline(samples) {
   return samples.length > 1 && h("div.sparkline", plot(samples, { marks: true, top: topOf(samples) }));
 }
 
-function follow(event) {
-  const { left, width } = event.currentTarget.getBoundingClientRect();
-  pointer = event.type === "pointermove" ? (event.clientX - left) / width : null;
+function moveTo(part) {
+  pointer = part === null ? null : Math.min(Math.max(part, 0), 1);
   redraw();
 }
 
-/** The legend reads out the latest sample, or the one under the pointer. */
+/** A mouse, a finger or the arrow keys pick a sample. What a finger has picked stays once it is lifted. */
+function controls(samples, read) {
+  const follow = (event) => {
+    const { left, width } = event.currentTarget.getBoundingClientRect();
+    moveTo((event.clientX - left) / width);
+  };
+  const onkeydown = (event) => {
+    const index = samples.indexOf(read);
+    const to = { ArrowLeft: index - 1, ArrowRight: index + 1, Home: 0, End: samples.length - 1 }[event.key];
+    if (to === undefined) return;
+    event.preventDefault();
+    if (samples[to]) moveTo(partOf(samples, samples[to]));
+  };
+  return {
+    tabindex: 0,
+    role: "slider",
+    "aria-label": "Time in the chart",
+    "aria-valuemax": samples.length - 1,
+    "aria-valuenow": samples.indexOf(read),
+    "aria-valuetext": `${percent(read.share)} running at ${moment(read.time)}`,
+    onpointerdown: follow,
+    onpointermove: follow,
+    onpointerleave: (event) => event.pointerType === "mouse" && moveTo(null),
+    // A redraw may be what takes the focus away, and must not start another.
+    onblur: () => setTimeout(() => moveTo(null)),
+    onkeydown,
+  };
+}
+
+const partOf = (samples, { time }) => (time - samples[0].time) / (samples.at(-1).time - samples[0].time || 1);
+
+/** The legend reads out the latest sample, or the one that is picked. */
 export function chart(samples, { wholeCluster = false } = {}) {
   if (samples.length < 2) return empty("No history yet.");
   const [start, end] = [samples[0].time, samples.at(-1).time];
-  const cursor = pointer !== null && samples.find((s) => s.time >= start + pointer * (end - start));
+  const cursor = pointer !== null && samples.find((s) => partOf(samples, s) >= pointer);
   const read = cursor || samples.at(-1);
   const top = wholeCluster ? 1 : topOf(samples);
   const legend = h(
@@ -68,13 +98,13 @@ export function chart(samples, { wholeCluster = false } = {}) {
     wholeCluster && key("free", "free", percent(Math.max(0, 1 - read.with_offers))),
     !wholeCluster && key("fair", "fair share", percent(read.fair_share)),
     read.cap != null && !wholeCluster && key("cap", "cap", percent(read.cap)),
-    cursor && h("span", `at ${moment(read.time)}`),
+    h("span", `at ${moment(read.time)}`),
   );
   const drawing = plot(samples, { marks: !wholeCluster, top, cursor });
   return h(
     "div.chart",
     axis("vertical", [top, top / 2, 0].map(percent)),
-    h("div.canvas", { onpointermove: follow, onpointerleave: follow }, drawing),
+    h("div.canvas", controls(samples, read), drawing),
     axis("horizontal", [start, (start + end) / 2, end].map(moment)),
     legend,
   );

@@ -13,13 +13,14 @@ const TITLES = new Map(Object.entries({ cpus: "CPUs", mem: "Memory", gpus: "GPUs
 export const nameColumn = {
   title: "Framework",
   sort: (framework) => framework.name,
-  cell: ({ id, name, distinction, mode, due = {} }) =>
+  cell: ({ id, name, distinction, mode, reason, paused, due = {} }) =>
     h(
       "div.named",
       frameworkLink(id, name),
+      paused && reason !== "paused" && h("span.tag", "paused"),
       mode === "observe" && h("span.tag", "observed"),
       Object.keys(due).length > 0 && h("span.tag", { title: amounts(due) }, "due room"),
-      distinction && h("small", { title: distinction }, distinction),
+      distinction && h("small", distinction),
     ),
 };
 
@@ -60,9 +61,28 @@ export function offerColumns(offers) {
   return {
     age: { title: "Held for", sort: (offer) => offer.seconds, cell: age },
     holder: { title: "Framework", sort: (o) => o.name, cell: (o) => frameworkLink(o.framework, o.name) },
-    agent: { title: "Agent", sort: (offer) => offer.hostname, cell: (offer) => offer.hostname },
-    resources: { title: "Resources", sort: (o) => o.resources.cpus ?? 0, cell: (o) => amounts(o.resources) },
+    agent: { title: "Agent", kind: "wraps", sort: (offer) => offer.hostname, cell: (offer) => offer.hostname },
+    resources: {
+      title: "Resources",
+      kind: "wraps",
+      sort: (o) => o.resources.cpus ?? 0,
+      cell: (o) => amounts(o.resources),
+    },
   };
+}
+
+/** The gate sees only the sum of the offers that do not pass through it. */
+export function heldAtMaster(frameworks) {
+  const holders = frameworks.filter(({ offers, offered }) => offers === 0 && Object.values(offered).some(Boolean));
+  return holders.map(({ id, name, offered, oldest_offer_seconds: age }) =>
+    h(
+      "p.aside",
+      frameworkLink(id, name),
+      ` holds ${amounts(offered)} in offers that it got from the master itself`,
+      age != null && `, for ${duration(age)} now`,
+      ".",
+    ),
+  );
 }
 
 export const entryColumns = {
@@ -81,7 +101,7 @@ export const entryColumns = {
   },
 };
 
-export const newestFirst = (entries) => entries.toSorted((a, b) => b.last_time - a.last_time);
+export const newestFirst = (entries) => entries.toSorted((a, b) => b.last_time - a.last_time || b.id - a.id);
 
 /** One row for each resource, from `{ title: amounts }`. Columns with nothing to say are left out. */
 export function resourceTable(lists) {

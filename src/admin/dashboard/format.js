@@ -19,7 +19,7 @@ export function weight({ weight: stated, effective_weight: effective }) {
   return effective > 0 && effective < stated ? `${number(stated)} (now ${number(effective)})` : number(stated);
 }
 
-const isSize = (resource) => resource === "mem" || resource === "disk";
+export const isSize = (resource) => resource === "mem" || resource === "disk";
 const stepOf = (size) => SIZES.findLastIndex((_, index) => index === 0 || size >= 1024 ** index);
 const inStep = (size, step) => number(size / 1024 ** step);
 
@@ -73,3 +73,5 @@ export function moment(time) {
   const isToday = date.toDateString() === new Date().toDateString();
   return isToday ? TIME.format(date) : `${day(time)} ${TIME.format(date)}`;
 }
+
+export const localZone = () => TIME.resolvedOptions().timeZone;

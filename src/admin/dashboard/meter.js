@@ -32,11 +32,12 @@ export function standing({ used, offered, limits, share, fair_share }, total) {
 
 /** Full width is `scale` of the cluster, so that small shares still show. */
 export function shareBar({ running, offered, fair, cap }, scale) {
-  const capped = cap == null ? "no cap" : `cap ${percent(cap)}`;
-  const label = `Running ${percent(running)}, offered ${percent(offered)}, fair share ${percent(fair)}, ${capped}`;
+  const capped = cap == null ? "" : `, cap ${percent(cap)}`;
+  const label = `Running ${percent(running)}, offered ${percent(offered)}, fair share ${percent(fair)}${capped}`;
   const marks = { fair: fair > 0 ? fair / scale : null, cap: cap == null ? null : cap / scale };
   const parts = { running: running / scale, offered: offered / scale, ...marks };
-  return h("div.gauge", h("span", percent(running)), bar(label, parts));
+  const spelt = h("small.without-mouse", `fair share ${percent(fair)}${capped}`);
+  return h("div.gauge", h("span", percent(running)), bar(label, parts), spelt);
 }
 
 export function key(kind, text, value) {

@@ -1,87 +1,50 @@
 // The agents, searched and paged by the gate, since there may be tens of thousands.
 
+import { badge, keeper, maintenance, only, STATES, stranded } from "./agent-parts.js";
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { amount, amounts, counted, moment, resourcesOf } from "./format.js";
-import { card, choice, empty, facts, frameworkLink, groupLink, link, pairs, ruleAt, searchBox } from "./parts.js";
+import { amount, counted, resourcesOf } from "./format.js";
+import { agentCards, load as loadAgent } from "./page-agent.js";
+import { agentLink, choice, listed, searchBox } from "./parts.js";
 import { refine } from "./route.js";
-import { PAGE_SIZE, pageOf, pager, table } from "./table.js";
+import { pageOf, pageQuery, servedTable, withoutEmpty } from "./table.js";
 
 export const LOADS_BY = ["search", "state", "page"];
 
-const STATES = {
-  active: "good",
-  disconnected: "bad",
-  deactivated: "quiet",
-  draining: "waits",
-  drained: "quiet",
-  recovering: "waits",
-  unreachable: "bad",
-};
-
-/** One more than a page shows whether there is another. */
-export function load(query) {
+/** The only one that a search finds is shown in full. */
+export async function load(query) {
   const state = query.state in STATES && query.state;
-  return get("agents", { search: query.search, state, offset: (pageOf(query) - 1) * PAGE_SIZE, limit: PAGE_SIZE + 1 });
+  const agents = await get("agents", { search: query.search, state, ...pageQuery(query) });
+  const isTheOne = query.search && agents.length === 1 && pageOf(query) === 1;
+  return { agents, found: isTheOne && (await loadAgent(agents[0])) };
 }
 
-const badge = ({ state }) => h(`span.badge.${STATES[state] ?? "quiet"}`, state);
-const listed = (items) => items.map((item, index) => [index > 0 && ", ", item]);
-const only = (agent) => agent.only && (agent.only.length ? listed(agent.only.map(groupLink)) : "nobody");
-const keeper = ({ framework, name }) => (framework ? frameworkLink(framework, name) : groupLink(name));
+const roles = ({ reservations }) => [...new Set(reservations.map((reservation) => reservation.role))].join(", ");
 
-/** Every full agent strands some disk, which is no news. */
-function stranded(agent) {
-  const pieces = Object.entries(agent.stranded).filter(([name, some]) => name !== "disk" && some > 0);
-  return pieces.length > 0 && amounts(Object.fromEntries(pieces));
-}
-
-function details(agent) {
-  const { id, hostname, attributes, rule, total, used, offered, free, frameworks, earmarks } = agent;
-  const about = facts([
-    ["Id", h("code", id)],
-    ["Attributes", pairs(attributes)],
-    ["Only for", only(agent)],
-    ["Rule", rule ? ruleAt(rule) : "none, so anyone may use it"],
-    ["Total", amounts(total)],
-    ["Used", amounts(used)],
-    ["Offered", amounts(offered)],
-    ["Free", amounts(free)],
-    ["Stranded", stranded(agent)],
-    ["Empty since", agent.empty_since != null && moment(agent.empty_since)],
-    ["Room kept", earmarks.map((earmark) => h("p", `${amounts(earmark.resources)} for `, keeper(earmark)))],
-  ]);
-  const tenants = [
-    { title: "Framework", cell: (row) => frameworkLink(row.id, row.name) },
-    { title: "Used", cell: (row) => amounts(row.used) },
-    { title: "Offered", cell: (row) => amounts(row.offered) },
-  ];
-  return h(
-    "div.split",
-    card(hostname, badge(agent), about),
-    card("Frameworks", null, frameworks.length ? table(tenants, frameworks) : empty("None.")),
-  );
-}
-
-export function view(loaded, query, { cluster }) {
-  const [agents, page] = [loaded.slice(0, PAGE_SIZE), pageOf(query)];
+export function view({ agents, found }, query, status) {
+  const { cluster, time } = status;
   const free = (name) => ({
     title: `Free ${name}`,
     kind: "number",
     cell: (agent) => name in agent.total && amount(name, agent.free[name] ?? 0, agent.total[name]),
   });
+  const notes = [
+    { title: "Stranded", kind: "wraps", cell: stranded },
+    { title: "Reserved for", kind: "wraps", cell: roles },
+    { title: "Only for", kind: "wraps", cell: only },
+    { title: "Room kept for", kind: "wraps", cell: ({ earmarks }) => listed(earmarks.map(keeper)) },
+    { title: "Maintenance", kind: "wraps", cell: (agent) => maintenance(agent, time) },
+  ];
   const columns = [
-    { title: "Agent", cell: ({ id, hostname }) => link(hostname, "agents", { search: id }) },
+    { title: "Agent", cell: ({ id, hostname }) => agentLink(id, hostname) },
     { title: "State", cell: badge },
     ...resourcesOf(cluster.total).map(free),
     { title: "Offered cpus", kind: "number", cell: ({ offered }) => offered.cpus > 0 && amount("cpus", offered.cpus) },
-    { title: "Stranded", cell: stranded },
     { title: "Frameworks", kind: "number", cell: ({ frameworks }) => frameworks.length },
-    { title: "Only for", cell: only },
-    { title: "Room kept for", cell: ({ earmarks }) => listed(earmarks.map(keeper)) },
+    ...withoutEmpty(notes, agents),
   ];
   const states = [["", "Any state"], ...Object.keys(STATES).map((state) => [state, state])];
-  const hasMore = loaded.length > PAGE_SIZE;
+  const none = query.search || query.state ? "None matches." : "The gate knows of no agent.";
   return [
     h("div.title", h("h1", "Agents"), h("span.faint", `${counted(cluster.agents, "agent")} at the master`)),
     h(
@@ -89,12 +52,11 @@ export function view(loaded, query, { cluster }) {
       { "data-key": "agents" },
       h(
         "div.filters",
-        searchBox("Search hostname, id or attribute", query.search, (search) => refine({ search })),
+        searchBox("Search hostname, id, attribute or role", query.search, (search) => refine({ search })),
         choice("State", states, query.state, (state) => refine({ state })),
       ),
-      agents.length ? table(columns, agents) : empty("None matches."),
-      (page > 1 || hasMore) && pager(page, page + Number(hasMore), `Page ${page}`),
+      servedTable(columns, agents, query, none),
     ),
-    query.search && loaded.length === 1 && details(agents[0]),
+    found && agentCards(found, null, status),
   ];
 }

@@ -1,31 +1,73 @@
 // One framework: why it stands where it does, who it is, and the actions.
 
-import { frameworkActions } from "./actions.js";
 import { get } from "./api.js";
 import { chart } from "./chart.js";
-import { entryColumns, newestFirst, offerColumns, resourceTable } from "./columns.js";
+import { entryColumns, heldAtMaster, newestFirst, offerColumns, resourceTable } from "./columns.js";
 import { h } from "./dom.js";
-import { counted, duration, moment, weight, words } from "./format.js";
+import { counted, duration, moment, number, weight, words } from "./format.js";
+import { frameworkActions } from "./framework-actions.js";
+import { preemptionCards, recordedUse, useCard } from "./framework-past.js";
 import { card, empty, facts, frameworkLink, groupLink, link, pairs, ruleAt } from "./parts.js";
 import { stateBadge } from "./reasons.js";
-import { pagedTable, table } from "./table.js";
+import { table } from "./table.js";
 
 export const LOADS_BY = ["id"];
 
+const MOST_ROWS = 10;
+/** The gate lists no more. */
+const MOST_COMMANDS = 200;
+
 export async function load({ id = "" }) {
   const framework = await get(`frameworks/${encodeURIComponent(id)}`);
-  if (framework.finished) return { framework };
   const only = { framework: framework.id };
-  const [history, log] = await Promise.all([get("history", only), get("log", { ...only, limit: 20 })]);
-  return { framework, history, log };
+  const [history, log, kills] = await Promise.all([
+    framework.finished ? [] : get("history", only),
+    framework.log_entries > 0 ? get("log", { ...only, limit: 20 }) : [],
+    framework.preempted_from.length > 0 ? get("log", { winner: framework.id, limit: MOST_ROWS }) : [],
+  ]);
+  return { framework, history, log, kills, use: !framework.finished && recordedUse(framework.id) };
 }
 
-function record(framework) {
+function record({ framework, log, kills }) {
+  const { id, name, reason, group, finished } = framework;
+  const ending = facts([
+    [finished.how === "unknown" ? "Last seen" : "Ended", moment(finished.ended)],
+    ["Group", group && groupLink(group)],
+  ]);
   return [
-    h("div.title", h("h1", framework.name || framework.id), stateBadge(framework.reason)),
+    h("div.title", h("h1", name || id), stateBadge(reason)),
     explanation(framework),
-    card("Identity", null, identity(framework), facts([["Group", framework.group]])),
+    h("div.split", card("Identity", null, identity(framework), ending), useCard(framework, { used: finished })),
+    preemptionCards(framework, kills),
+    decisionsCard(framework, log),
   ];
+}
+
+function decisionsCard({ id, log_entries }, log) {
+  const { time, reason, action } = entryColumns;
+  return card(
+    "Decisions",
+    log_entries > 0 && link("Its whole log", "log", { framework: id }),
+    log.length ? table([time, reason, action], newestFirst(log)) : empty("The log has none."),
+  );
+}
+
+function offersCard(framework) {
+  const { id, offers, held_offers } = framework;
+  const oldest = held_offers.slice(0, MOST_ROWS);
+  const { age, agent, resources } = offerColumns(oldest);
+  const elsewhere = heldAtMaster([framework]);
+  return card(
+    "Held offers",
+    offers > MOST_ROWS && link(`All ${number(offers)}`, "offers", { framework: id }),
+    elsewhere,
+    oldest.length ? table([age, agent, resources], oldest) : !elsewhere.length && empty("It holds none."),
+  );
+}
+
+function commandsCard({ commands }) {
+  const cut = commands.length >= MOST_COMMANDS && `the latest ${MOST_COMMANDS}; `;
+  return commands.length > 0 && card("Commands", h("small", cut, "secrets are masked"), commands.map(command));
 }
 
 function explanation(framework) {
@@ -35,20 +77,21 @@ function explanation(framework) {
   );
 }
 
-export function view({ framework, history, log }, query) {
-  if (framework.finished) return record(framework);
-  const { id, name, reason, mode, used, offered, limits, due, measured, commands, held_offers } = framework;
-  const offer = offerColumns(held_offers);
-  const { time, reason: why, action } = entryColumns;
+export function view(data, _query, status) {
+  const { framework, history, log, kills, use } = data;
+  if (framework.finished) return record(data);
+  const { id, name, reason, mode, paused, used, offered, limits, due, measured } = framework;
   return [
     h(
       "div.title",
       h("h1", name || id),
       stateBadge(reason),
+      paused && reason !== "paused" && h("span.tag", "paused"),
       mode === "observe" && h("span.tag", "observed"),
-      frameworkActions(framework),
+      frameworkActions(framework, status),
     ),
     explanation(framework),
+    preemptionCards(framework, kills),
     h(
       "div.split.wide-first",
       card("Share of the cluster", null, chart(history)),
@@ -67,19 +110,10 @@ export function view({ framework, history, log }, query) {
       ),
     ),
     h("div.split.wide-first", card("Identity", null, identity(framework)), timelineCard(framework)),
-    commands.length > 0 && card("Commands", h("small", "secrets are masked"), commands.map(command)),
-    card(
-      "Held offers",
-      null,
-      held_offers.length
-        ? pagedTable([offer.age, offer.agent, offer.resources], held_offers, query, offer.age.title)
-        : empty("It holds none."),
-    ),
-    card(
-      "Decisions",
-      link("Its whole log", "log", { framework: id }),
-      log.length ? table([time, why, action], newestFirst(log)) : empty("None yet."),
-    ),
+    useCard(framework, use),
+    commandsCard(framework),
+    offersCard(framework),
+    decisionsCard(framework, log),
   ];
 }
 
@@ -94,6 +128,10 @@ function treatment(framework) {
     ["Has run for", run_seconds != null && duration(run_seconds)],
     ["Idle for", idle_seconds != null && duration(idle_seconds)],
     [framework.mode === "observe" ? "Would end in" : "Ends in", ends_in_seconds != null && duration(ends_in_seconds)],
+    [
+      "Paused",
+      framework.paused && (framework.paused_until ? `until ${moment(framework.paused_until)}` : "until resumed"),
+    ],
     ["Strikes", strikes],
     ["Lost to preemption", preempted > 0 && counted(preempted, "task")],
     ["Waiting", waiting_seconds != null && duration(waiting_seconds)],

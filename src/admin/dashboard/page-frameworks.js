@@ -5,7 +5,7 @@ import { nameColumn, secondsColumn, shareColumn, stateColumn, usedColumns } from
 import { h } from "./dom.js";
 import { amount, number, words } from "./format.js";
 import { shareLegend } from "./meter.js";
-import { choice, empty, groupLink, matches, searchBox } from "./parts.js";
+import { choice, empty, groupLink, link, matches, searchBox } from "./parts.js";
 import { isWaiting, rank } from "./reasons.js";
 import { refine } from "./route.js";
 import { pagedTable } from "./table.js";
@@ -31,15 +31,26 @@ function measured({ measured }) {
   return [measured.cpus != null && `${number(measured.cpus)} cpus, `, amount("mem", measured.mem)];
 }
 
+function isInState(framework, state) {
+  if (state === "waiting") return isWaiting(framework);
+  return framework.reason === state || (state === "paused" && framework.paused);
+}
+
+function nothing(frameworks, search) {
+  const text = frameworks.length ? "None matches. " : "There is none at present. ";
+  const past = link("Look among those that have finished", "usage", { by: "framework", period: "month", search });
+  return empty([text, past]);
+}
+
 export function frameworkList(frameworks, query, total) {
   const { state, search } = query;
   const shown = frameworks
-    .filter((f) => !state || (state === "waiting" ? isWaiting(f) : f.reason === state))
+    .filter((f) => !state || isInState(f, state))
     .filter((f) => matches(search, [f.name, f.id, f.distinction, f.user, f.principal, f.group, ...f.roles]));
   const columns = [
     nameColumn,
     stateColumn,
-    { title: "Group", kind: "clipped", sort: (f) => f.group ?? "", cell: (f) => f.group && groupLink(f.group) },
+    { title: "Group", sort: (f) => f.group ?? "", cell: (f) => f.group && groupLink(f.group) },
     ...usedColumns(frameworks, total),
     { title: "Measured", kind: "number faint", sort: (f) => f.measured?.cpus ?? -1, cell: measured },
     shareColumn(shown, total),
@@ -49,7 +60,8 @@ export function frameworkList(frameworks, query, total) {
     ...(frameworks.some((f) => f.priority) ? [priorityColumn] : []),
     { title: "Strikes", kind: "number", sort: (f) => f.strikes, cell: (f) => f.strikes > 0 && f.strikes },
   ];
-  const reasons = [...new Set([...frameworks.map((f) => f.reason), state])].filter((r) => r && r !== "waiting");
+  const paused = frameworks.some((f) => f.paused) && "paused";
+  const reasons = [...new Set([...frameworks.map((f) => f.reason), paused, state])].filter((r) => r && r !== "waiting");
   reasons.sort((a, b) => rank(a) - rank(b));
   const states = [["", "Any state"], ["waiting", "All that wait"], ...reasons.map((reason) => [reason, words(reason)])];
   return h(
@@ -61,8 +73,6 @@ export function frameworkList(frameworks, query, total) {
       choice("State", states, state, (chosen) => refine({ state: chosen })),
       shareLegend(),
     ),
-    shown.length
-      ? pagedTable(columns, shown, query, "Share")
-      : empty(frameworks.length ? "None matches." : "None yet."),
+    shown.length ? pagedTable(columns, shown, query, "Share") : nothing(frameworks, search),
   );
 }

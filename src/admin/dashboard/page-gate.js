@@ -1,8 +1,8 @@
 // The gate itself: its config, its standbys, and who depends on it.
 
 import { h } from "./dom.js";
-import { amount, amounts, duration, moment, number, words } from "./format.js";
-import { card, empty, facts, frameworkLink } from "./parts.js";
+import { amount, amounts, counted, duration, moment, number, words } from "./format.js";
+import { card, empty, facts, frameworkLink, link } from "./parts.js";
 import { pagedTable, table } from "./table.js";
 
 const frameworkColumn = { title: "Framework", cell: ({ id, name }) => frameworkLink(id, name) };
@@ -25,9 +25,9 @@ export function view(_data, query, status) {
     h("p", h("code", task), " of ", frameworkLink(framework, name), `, with ${amounts(resources)}`);
   const observedColumns = [
     frameworkColumn,
-    { title: "Interventions left undone", kind: "prose", cell: would },
-    { title: "Over a limit", kind: "prose", cell: (row) => row.over.map(over) },
-    { title: "Would preempt", kind: "prose", cell: (row) => row.would_preempt.map(victim) },
+    { title: "Interventions left undone", kind: "wraps", cell: would },
+    { title: "Over a limit", kind: "wraps", cell: (row) => row.over.map(over) },
+    { title: "Would preempt", kind: "wraps", cell: (row) => row.would_preempt.map(victim) },
   ];
   const driverColumns = [frameworkColumn, { title: "Address", cell: (driver) => h("code", driver.pid) }];
   const fate = ({ removal }) =>
@@ -50,29 +50,43 @@ export function view(_data, query, status) {
     ["Loaded", moment(config.loaded)],
     ["Policy", h("code", config.policy)],
   ]);
-  return [
+  const top = [
     h("div.title", h("h1", "Gate")),
     h("div.split", card("This gate", null, about), card("Election", null, peers(status))),
+  ];
+  const driversCard = card(
+    "Drivers that depend on this gate",
+    null,
+    drivers.length ? table(driverColumns, drivers) : empty("None."),
+  );
+  if (!status.active) return [top, driversCard, empty("Only the active gate knows of frameworks and agents.")];
+  const isCut = status.observed_frameworks > observed.length;
+  return [
+    top,
     card(
       "What enforcement would have done",
-      null,
-      observed.length
-        ? pagedTable(observedColumns, observed, query)
-        : empty("Nothing was left undone in observe mode."),
+      status.left_undone > 0 && link("All in the log", "log", { observed: true }),
+      isCut && h("p.aside", `These are the ${observed.length} most affected of ${number(status.observed_frameworks)}.`),
+      observed.length ? pagedTable(observedColumns, observed, query) : empty(nothingObserved(status)),
     ),
     card("Frameworks that are awaited back", null, awaited.length ? table(awaitedColumns, awaited) : empty("None.")),
-    card("Drivers that depend on this gate", null, drivers.length ? table(driverColumns, drivers) : empty("None.")),
+    driversCard,
     unmeasured.length > 0 &&
       card(
         `Agents whose real use cannot be measured: ${number(status.unmeasured_agents)}`,
-        null,
+        status.unmeasured_agents > unmeasured.length && h("small", `the first ${unmeasured.length}`),
         table(unmeasuredColumns, unmeasured),
       ),
   ];
 }
 
-function peers({ gates, config }) {
-  if (!gates.length) return empty("This gate has no standby.");
+function nothingObserved({ left_undone }) {
+  if (!left_undone) return "The log has no decision that was left undone in observe mode.";
+  return `The log has ${counted(left_undone, "decision")} left undone in observe mode, but none for a framework that is observed now.`;
+}
+
+function peers({ active, gates, config }) {
+  if (!gates.length) return empty(active ? "This gate knows of no standby." : "This gate cannot see the election.");
   const columns = [
     { title: "Gate", cell: (peer) => peer.address },
     {

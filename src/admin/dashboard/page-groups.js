@@ -1,48 +1,53 @@
 // The tree of groups.
 
 import { get } from "./api.js";
+import { budgetSummary, tightestAllowance } from "./budgets.js";
 import { shareColumn, usedColumns } from "./columns.js";
 import { h } from "./dom.js";
-import { amounts, number, percent, weight } from "./format.js";
+import { amounts, number, weight } from "./format.js";
 import { shareLegend } from "./meter.js";
 import { overridesCard } from "./overrides.js";
-import { empty, link, matches, searchBox } from "./parts.js";
-import { refine } from "./route.js";
+import { empty, groupLink, matches, searchBox } from "./parts.js";
+import { href, refine } from "./route.js";
 import { pagedTable } from "./table.js";
 
-export const load = () => Promise.all([get("groups"), get("overrides")]);
+export async function load() {
+  const [groups, overrides] = await Promise.all([get("groups"), get("overrides")]);
+  return { groups, overrides };
+}
 
 function branch({ name }) {
   const levels = name.split("/");
-  return [levels.slice(1).map(() => h("span.indent")), link(levels.at(-1), "group", { name })];
+  return [levels.slice(1).map(() => h("span.indent")), h("a.group", { href: href("group", { name }) }, levels.at(-1))];
 }
 
 function members({ frameworks, limits }) {
   return "frameworks" in limits ? `${number(frameworks)} / ${number(limits.frameworks)}` : number(frameworks);
 }
 
-export function view([groups, overrides], query, { cluster }) {
+export function view({ groups, overrides }, query, status) {
+  const { cluster } = status;
+  const byName = new Map(groups.map((group) => [group.name, group]));
   const shown = groups.filter(({ name }) => matches(query.search, [name]));
   // Indenting makes sense only while each group is below its parent.
   const isTree = !query.search && !query.sort;
   const columns = [
     {
       title: "Group",
-      kind: "clipped",
       sort: (g) => g.name,
-      cell: isTree ? branch : ({ name }) => link(name, "group", { name }),
+      cell: isTree ? branch : ({ name }) => groupLink(name),
     },
     { title: "Frameworks", kind: "number", sort: (g) => g.frameworks, cell: members },
     { title: "Queued", kind: "number", sort: (g) => g.queued, cell: (g) => g.queued > 0 && number(g.queued) },
     { title: "Weight", kind: "number", sort: (g) => g.weight, cell: weight },
     ...usedColumns(groups, cluster.total),
     shareColumn(shown, cluster.total),
-    { title: "Guarantee", cell: (g) => amounts(g.guarantees) },
+    { title: "Guarantee", kind: "wraps", cell: (g) => amounts(g.guarantees) },
     {
-      title: "Budget spent",
-      kind: "number",
-      sort: (g) => g.budget?.part ?? -1,
-      cell: (g) => g.budget && percent(g.budget.part),
+      title: "Budget left",
+      kind: "wraps",
+      sort: (g) => tightestAllowance(g.name, byName)?.part ?? -1,
+      cell: (g) => budgetSummary(g.name, byName),
     },
   ];
   return [
@@ -58,6 +63,6 @@ export function view([groups, overrides], query, { cluster }) {
         ? pagedTable(columns, shown, query)
         : empty(groups.length ? "None matches." : "No framework is in a group."),
     ),
-    overridesCard(overrides),
+    overridesCard(overrides, status),
   ];
 }

@@ -1,32 +1,43 @@
-// The offers that frameworks have yet to answer.
+// The offers that frameworks have yet to answer, searched and paged by the gate.
 
 import { get } from "./api.js";
-import { offerColumns } from "./columns.js";
+import { heldAtMaster, offerColumns } from "./columns.js";
 import { h } from "./dom.js";
 import { counted } from "./format.js";
-import { empty, matches, searchBox } from "./parts.js";
+import { matches, onlyButton, searchBox } from "./parts.js";
 import { refine } from "./route.js";
-import { pagedTable } from "./table.js";
+import { pageQuery, servedTable } from "./table.js";
 
-const MOST_LISTED = 200;
+export const LOADS_BY = ["framework", "search", "page"];
 
-export const load = () => get("offers");
+export async function load(query) {
+  const { framework, search } = query;
+  const [offers, frameworks] = await Promise.all([
+    get("offers", { framework, search, ...pageQuery(query) }),
+    get("frameworks"),
+  ]);
+  return { offers, frameworks };
+}
 
-export function view(offers, query) {
-  const shown = offers.filter((offer) => matches(query.search, [offer.name, offer.framework, offer.hostname]));
-  const columns = offerColumns(offers);
-  const extent = offers.length < MOST_LISTED ? counted(offers.length, "offer") : `the ${offers.length} oldest`;
+export function view({ offers, frameworks }, query, { cluster }) {
+  const { framework, search } = query;
+  const wanted = frameworks.filter(({ id, name }) => (!framework || id === framework) && matches(search, [id, name]));
+  const none = framework || search ? "None matches." : "No framework holds an offer that it got through the gate.";
   return [
-    h("div.title", h("h1", "Held offers"), h("span.faint", extent)),
+    h(
+      "div.title",
+      h("h1", "Held offers"),
+      h("span.faint", `${counted(cluster.offers, "offer")} through the gate, the oldest first`),
+    ),
     h(
       "section.card",
       h(
         "div.filters",
-        searchBox("Search framework or agent", query.search, (search) => refine({ search })),
+        searchBox("Search framework or agent", search, (text) => refine({ search: text })),
+        framework && onlyButton("framework", frameworks.find(({ id }) => id === framework)?.name ?? framework),
       ),
-      shown.length
-        ? pagedTable(Object.values(columns), shown, query, columns.age.title)
-        : empty(offers.length ? "None matches." : "No offer is held."),
+      heldAtMaster(wanted),
+      servedTable(Object.values(offerColumns(offers)), offers, query, none),
     ),
   ];
 }

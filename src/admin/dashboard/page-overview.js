@@ -4,6 +4,7 @@ import { get } from "./api.js";
 import { chart, sparkline } from "./chart.js";
 import {
   entryColumns,
+  heldAtMaster,
   nameColumn,
   newestFirst,
   offerColumns,
@@ -23,9 +24,12 @@ import { table } from "./table.js";
 const ROWS = 6;
 
 export async function load() {
-  const [frameworks, offers, history, log] = await Promise.all(
-    ["frameworks", "offers", "history", "log"].map((path) => get(path)),
-  );
+  const [frameworks, offers, history, log] = await Promise.all([
+    get("frameworks"),
+    get("offers", { limit: ROWS }),
+    get("history"),
+    get("log", { limit: ROWS }),
+  ]);
   const users = frameworks.filter((f) => f.share > 0).sort((a, b) => b.share - a.share);
   // A framework may leave between the two requests.
   const withHistory = async (f) => ({ ...f, history: await get("history", { framework: f.id }).catch(() => []) });
@@ -33,12 +37,13 @@ export async function load() {
 }
 
 export function view({ frameworks, offers, history, log, largest }, _query, { cluster, frameworks: states }) {
+  const count = Object.values(states).reduce((sum, some) => sum + some, 0);
   const resources = resourcesOf(cluster.total).filter((name) => cluster.total[name] > 0);
   return [
     h(
       "div.title",
       h("h1", "Overview"),
-      h("span.faint", `${counted(cluster.agents, "agent")}, ${counted(frameworks.length, "framework")}`),
+      h("span.faint", `${counted(cluster.agents, "agent")}, ${counted(count, "framework")}`),
     ),
     h(
       "div.tiles",
@@ -50,11 +55,11 @@ export function view({ frameworks, offers, history, log, largest }, _query, { cl
       statesCard(states),
     ),
     largestCard(largest, cluster.total),
-    h("div.split", waitingCard(frameworks), offersCard(offers)),
+    h("div.split", waitingCard(frameworks), offersCard(offers, frameworks)),
     card(
       "Latest decisions",
       link("Whole log", "log"),
-      log.length ? table(Object.values(entryColumns), newestFirst(log).slice(0, ROWS)) : empty("None yet."),
+      log.length ? table(Object.values(entryColumns), newestFirst(log)) : empty("None yet."),
     ),
   ];
 }
@@ -70,6 +75,8 @@ function resourceTile(name, cluster) {
     h("span.faint", h("b.figure", percent(running)), ` of ${amount(name, total)}`),
     bar(`${percent(running)} running, ${percent(offered)} offered`, { running, offered }),
     h("div.legend", keys),
+    cluster.unavailable[name] > 0 &&
+      h("small", `${amount(name, cluster.unavailable[name])} on agents that are out of service`),
     cluster.stranded[name] > 0 && h("small", `${amount(name, cluster.stranded[name])} stranded`),
   );
 }
@@ -85,7 +92,11 @@ function statesCard(states) {
     );
   const counts = Object.entries(states).filter(([, count]) => count > 0);
   counts.sort(([a], [b]) => rank(a) - rank(b));
-  return card("Frameworks by state", null, counts.length ? counts.map(line) : empty("No framework has subscribed."));
+  return card(
+    "Frameworks by state",
+    null,
+    counts.length ? counts.map(line) : empty("There is no framework at present."),
+  );
 }
 
 function largestCard(largest, total) {
@@ -112,12 +123,13 @@ function waitingCard(frameworks) {
   );
 }
 
-function offersCard(offers) {
+function offersCard(offers, frameworks) {
   const { holder, resources, age } = offerColumns(offers);
-  const oldest = offers.toSorted((a, b) => b.seconds - a.seconds).slice(0, ROWS);
+  const elsewhere = heldAtMaster(frameworks).slice(0, ROWS);
   return card(
     "Oldest held offers",
     link("All offers", "offers"),
-    offers.length ? table([holder, age, resources], oldest) : empty("No offer is held."),
+    elsewhere,
+    offers.length ? table([holder, age, resources], offers) : !elsewhere.length && empty("No offer is held."),
   );
 }

@@ -1,7 +1,7 @@
 // Small pieces that several pages use.
 
 import { h, present } from "./dom.js";
-import { href } from "./route.js";
+import { href, refine } from "./route.js";
 
 export function card(title, aside, ...content) {
   return h("section.card", { "data-key": title }, h("div.heading", h("h2", title), aside), content);
@@ -9,7 +9,9 @@ export function card(title, aside, ...content) {
 
 export const empty = (text) => h("p.empty", text);
 export const link = (text, page, query) => h("a", { href: href(page, query) }, text);
-export const groupLink = (name) => link(name, "group", { name });
+export const groupLink = (name) => h("a.group", { href: href("group", { name }) }, name);
+export const agentLink = (id, hostname) => h("a.name", { href: href("agent", { id }) }, hostname);
+export const listed = (items) => items.map((item, index) => [index > 0 && ", ", item]);
 export const pairs = (map) => Object.entries(map).map(([name, value]) => h("code.pair", `${name}=${value}`));
 export const ruleAt = ({ matches, file, line }) => [h("code", matches), h("p.faint", `${file ?? "line"}:${line}`)];
 
@@ -40,6 +42,30 @@ export function choice(label, options, chosen, choose) {
   const menu = h("select", { "aria-label": label, onchange: (event) => choose(event.target.value) }, items);
   menu.value = chosen ?? "";
   return menu;
+}
+
+/** A field for a local date and time. `time` and what `choose` gets are in seconds since 1970, or missing. */
+export function timeField(time, choose) {
+  const date = new Date(time * 1000);
+  const local = new Date(date - date.getTimezoneOffset() * 60_000).toJSON();
+  const onchange = (event) => choose?.(timeIn(event.target));
+  return h("input", {
+    type: "datetime-local",
+    max: "9999-12-31T23:59",
+    value: (time && local?.slice(0, 16)) || "",
+    onchange,
+  });
+}
+
+export const timeIn = (field) => (field.value ? new Date(field.value).getTime() / 1000 : null);
+
+/** Shows that the `filter` of the address is on, and takes it off. */
+export function onlyButton(filter, text) {
+  return h(
+    "button.chip",
+    { type: "button", title: "Show all", onclick: () => refine({ [filter]: null }) },
+    `✕ Only ${text}`,
+  );
 }
 
 export function searchBox(label, text, search) {

@@ -20,6 +20,7 @@ const STATES = new Map([
   ["room_kept", ["waits", "What is free is kept for other groups"]],
   ["over_budget", ["capped", "Its group has spent its budget"]],
   ["group_at_limit", ["capped", "Its group has reached a limit"]],
+  ["role_at_quota", ["capped", "Its role has reached its quota in Mesos"]],
   ["user_at_limit", ["capped", "Its user has reached a limit"]],
   ["at_limit", ["capped", "It has reached its own limit"]],
   ["max_offer", ["capped", "Its max_offer may be less than a task"]],

@@ -1,8 +1,8 @@
 // Tables. A column is `{ title, note, cell(row), kind, sort(row) }`, where `kind` holds classes such as "number".
 
-import { h } from "./dom.js";
+import { h, present } from "./dom.js";
 import { number } from "./format.js";
-import { refine } from "./route.js";
+import { refine, turnPage } from "./route.js";
 
 export const PAGE_SIZE = 50;
 const ALPHABET = new Intl.Collator(undefined, { numeric: true });
@@ -23,6 +23,10 @@ export function table(columns, rows, header = plainHeader) {
     );
   return h("div.scroller", h("table", h("thead", h("tr", columns.map(header))), h("tbody", rows.map(line))));
 }
+
+/** Those of the columns that have something to say of some row. */
+export const withoutEmpty = (columns, rows) =>
+  columns.filter(({ cell }) => rows.some((row) => present(cell(row)).length > 0));
 
 /** A table that is sorted and paged as the address says. Numbers sort downward at first, and text upward. */
 export function pagedTable(columns, rows, query, usualSort) {
@@ -47,10 +51,24 @@ export function pagedTable(columns, rows, query, usualSort) {
   return [table(columns, shown, header), pages > 1 && pager(page, pages, range)];
 }
 
-export function pager(page, pages, position) {
+/** The `offset` and `limit` for a list that the gate pages. One row more shows whether there is another page. */
+export const pageQuery = (query) => ({ offset: (pageOf(query) - 1) * PAGE_SIZE, limit: PAGE_SIZE + 1 });
+
+/** A table of the rows that came for `pageQuery`. `pinned` goes into the address when a page is turned. */
+export function servedTable(columns, rows, query, none, pinned = {}) {
+  const page = pageOf(query);
+  const pages = rows.length > PAGE_SIZE ? page + 1 : page;
+  const nothing = h("p.empty", page > 1 ? "The list ends before this page." : none);
+  return [
+    rows.length ? table(columns, rows.slice(0, PAGE_SIZE)) : nothing,
+    pages > 1 && pager(page, pages, `Page ${page}`, pinned),
+  ];
+}
+
+export function pager(page, pages, position, pinned = {}) {
   const step = (text, to) => {
     const possible = to >= 1 && to <= pages;
-    const onclick = () => possible && refine({ page: to });
+    const onclick = (event) => possible && turnPage(event.target.closest(".card"), { ...pinned, page: to });
     return h("button", { type: "button", "aria-disabled": String(!possible), onclick }, text);
   };
   return h(

@@ -1,13 +1,19 @@
-// Asks for the admin token.
+// Asks for the admin token, and forgets it.
 
-import { hasToken, keepToken } from "./api.js";
+import { forgetToken, keepToken } from "./api.js";
 import { h } from "./dom.js";
 import { reload } from "./route.js";
 
 /** Kept here so that a redraw does not empty the field once it has lost the focus. */
 let typed = "";
 
-export function tokenPrompt() {
+/** Loading the page anew also drops all that the token was shown. */
+export function signOut() {
+  forgetToken();
+  location.reload();
+}
+
+export function tokenPrompt(wasRefused) {
   const oninput = (event) => {
     typed = event.target.value;
   };
@@ -36,12 +42,12 @@ export function tokenPrompt() {
       h("code", "proxy.admin_token_file"),
       " or one of the ",
       h("code", "[[tokens]]"),
-      " names. This tab keeps it until it closes.",
+      " names. This tab keeps it until you sign out or close it.",
     ),
     // Password managers file a secret under a user name.
     h("input", { hidden: true, autocomplete: "username", value: "offergate" }),
     h("label", "Admin token", field),
     h("button.primary", "Sign in"),
-    hasToken() && h("p.error", { role: "alert" }, "The gate refused that token."),
+    wasRefused && h("p.error", { role: "alert" }, "The gate refused that token."),
   );
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::engine::packing::stranding::Needs;
 use crate::engine::state::State;
 use crate::engine::tuning::STRIDE;
-use crate::model::{AgentId, FrameworkId, Host, Name, Process, Quantities, Scalar};
+use crate::model::{AgentId, FrameworkId, Host, Name, Process, Quantities, Resource, Scalar};
 use crate::policy::GroupPath;
 
 #[derive(Default)]
@@ -17,6 +17,18 @@ pub(crate) struct AgentStatus {
     pub kept_free: Vec<(GroupPath, Quantities)>,
     pub stranded: Quantities,
     pub empty_for: Option<Duration>,
+    /// Whether the master offers it only to frameworks with GPU_RESOURCES, and with REGION_AWARE.
+    pub is_kept_for_gpus: bool,
+    pub is_remote: bool,
+}
+
+/// A task or an executor.
+pub(crate) struct Resident {
+    pub framework: FrameworkId,
+    pub process: Process,
+    pub amounts: Quantities,
+    /// In seconds since 1970.
+    pub started: f64,
 }
 
 /// What is stranded and which agents are empty. It is taken in steps, so that calls wait little.
@@ -72,5 +84,24 @@ pub(super) fn status(state: &State, id: &AgentId, needs: &Needs) -> AgentStatus 
         kept_free: kept_free.collect(),
         stranded: needs.stranded_on(agent),
         empty_for: agent.empty_since().map(|since| state.now() - since),
+        is_kept_for_gpus: agent.kind().has_gpus && state.flags().filter_gpu_resources,
+        is_remote: agent.kind().is_remote,
     }
+}
+
+/// The oldest first.
+pub(super) fn residents(state: &State, id: &AgentId) -> Vec<Resident> {
+    let occupants = state.agents().get(id).into_iter().flat_map(|agent| agent.occupants());
+    let residents = occupants.filter_map(|(tick, occupant)| {
+        let owner = state.get(occupant.owner)?;
+        let charge = owner.ledger.charge(&occupant.process, *tick)?;
+        let launched = state.time() - (state.now() - occupant.since).as_secs_f64();
+        Some(Resident {
+            framework: owner.id.clone(),
+            process: occupant.process.clone(),
+            amounts: Resource::sum(charge.resources.iter()),
+            started: charge.running_since.unwrap_or(launched),
+        })
+    });
+    residents.collect()
 }

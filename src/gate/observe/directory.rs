@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use crate::model::{AgentCondition, AgentId, FrameworkId, Host, Resource, Snapshot};
+use crate::model::{AgentCondition, AgentId, FrameworkId, Host, Quantities, Resource, Snapshot};
 
 /// For how many seconds an agent is listed after the master has stopped doing so.
 const UNREACHABLE_FOR: f64 = 86_400.0;
@@ -26,6 +26,7 @@ pub(crate) struct Site {
     pub host: Host,
     pub address: Option<SocketAddr>,
     pub resources: Arc<[Resource]>,
+    pub offered: Quantities,
     pub condition: AgentCondition,
     /// When the master last listed it, in seconds since 1970.
     pub listed: f64,
@@ -41,6 +42,7 @@ impl Directory {
                 host: state.host.clone(),
                 address: state.address,
                 resources: state.resources.clone(),
+                offered: state.offered.clone(),
                 condition: state.condition,
                 listed: time,
             });

@@ -1,5 +1,7 @@
 //! Asks the master for the parts of one snapshot.
 
+use std::collections::HashMap;
+
 use hyper::StatusCode;
 
 use super::absent_agents::Elected;
@@ -62,10 +64,7 @@ impl Fetch<'_> {
         let flags = self.master.allocator_flags(self.leader).await;
         let mut snapshot =
             Snapshot { region, quotas, flags, ..read.await.map_err(|_| PollError::NoReader)?? };
-        let maintenance = self.maintenance().await;
-        if !maintenance.is_empty() {
-            snapshot.agents.values_mut().for_each(|agent| agent.unavailability = maintenance.of(agent));
-        }
+        self.add_maintenance(&mut snapshot).await;
         for (id, gone) in &mut snapshot.completed {
             if self.engine.inspect(|engine| engine.wants_tasks_of(id, gone)) {
                 // Without them its last use is estimated. A master that fails once is not asked again.
@@ -87,11 +86,20 @@ impl Fetch<'_> {
         answer.ok().and_then(|answer| snapshot::quotas(&answer).ok()).unwrap_or_default()
     }
 
-    /// Only trial offers need it.
-    async fn maintenance(&self) -> snapshot::Maintenance {
-        if !self.engine.inspect(|engine| engine.policy().may_preempt()) {
-            return snapshot::Maintenance::default();
+    /// For trial offers, and for operators to see.
+    async fn add_maintenance(&self, snapshot: &mut Snapshot) {
+        let maintenance = self.maintenance().await;
+        let mut planned = HashMap::new();
+        if !maintenance.is_empty() {
+            for (id, agent) in &mut snapshot.agents {
+                agent.unavailability = maintenance.of(agent);
+                planned.extend(agent.unavailability.map(|window| (id.clone(), window)));
+            }
         }
+        self.observers.note_maintenance(planned);
+    }
+
+    async fn maintenance(&self) -> snapshot::Maintenance {
         let answer = self.master.operate(self.leader, snapshot::request(Query::GetMaintenanceSchedule)).await;
         answer.ok().and_then(|answer| snapshot::Maintenance::read(&answer).ok()).unwrap_or_default()
     }

@@ -5,7 +5,7 @@ use std::net::SocketAddrV4;
 use serde_json::{Value, json};
 
 use super::Error;
-use crate::api::Peer;
+use crate::api::{ConfiguredMode, Peer};
 use crate::model::Mode;
 use crate::net::server::ipv4_of;
 
@@ -19,6 +19,7 @@ pub(super) struct Listing {
     pub key_digest: String,
     pub policy: String,
     pub mode_switch: Option<Mode>,
+    pub configured_mode: Option<ConfiguredMode>,
     pub mesos_version: Option<String>,
 }
 
@@ -32,6 +33,7 @@ impl Listing {
             key_digest,
             policy: String::new(),
             mode_switch: None,
+            configured_mode: None,
             mesos_version: None,
         })
     }
@@ -54,6 +56,7 @@ impl Listing {
                 "key_digest": self.key_digest,
                 "policy": self.policy,
                 "mode_switch": self.mode_switch.map(Mode::as_str),
+                "configured_mode": self.configured_mode,
             },
         });
         if let Some(version) = &self.mesos_version {

@@ -29,8 +29,8 @@ impl Cluster {
                     } else {
                         AgentCondition::Active
                     },
-                    unavailability: None,
                     is_busy: agent.tasks > 0,
+                    ..AgentState::default()
                 },
             )
         });

@@ -237,6 +237,7 @@ impl Reader {
             },
             unavailability: None,
             is_busy: !entry.list(agent_entry::ALLOCATED_RESOURCES, |_| Ok(()))?.is_empty(),
+            offered: Resource::sum(&entry.resources(agent_entry::OFFERED_RESOURCES)?),
         };
         self.snapshot.agents.insert(share(&mut self.agents, info.required_id(agent_info::ID)?), agent);
         Ok(())
