@@ -1,5 +1,8 @@
 //! The handlers of `/api/v1/usage`. A standby answers too, from its copies of the books.
 
+mod steps;
+
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use axum::extract::State;
@@ -11,16 +14,16 @@ use super::amounts::{resource_seconds, used};
 use super::{Admin, Parameters, Refusal, Result, json};
 use crate::api::{self, By, Elsewhere, Stretch, UsageQuery, UsageRow, UsageStep, usage_csv};
 use crate::clock::unix_time;
-use crate::model::ResourceTime;
+use crate::model::{Name, ResourceTime};
 use crate::policy::budget;
 use crate::policy::units::{self, show_seconds, show_time};
-use crate::storage::usage::{Coverage, Missing, Row, Selection};
+use crate::storage::usage::{Coverage, Grouping, Missing, Row, Selection, sort_by_largest};
 use crate::util::text::counted;
 
 const USUAL_SPAN: f64 = 7.0 * 86_400.0;
 const USUAL_ROWS: usize = 1_000;
 const MOST_ROWS: usize = 100_000;
-const MOST_STEPS: usize = 100;
+const LONGEST_SEARCH: usize = 1_000;
 const ROWS_IN_A_STEP: usize = 50;
 const MOST_NOTED_STRETCHES: usize = 10;
 /// Later than any record.
@@ -40,30 +43,27 @@ pub(super) async fn csv(State(admin): State<Admin>, query: Parameters<UsageQuery
 
 pub(super) async fn series(State(admin): State<Admin>, query: Parameters<UsageQuery>) -> Result<Response> {
     let query = query.map_err(Refusal::bad_request)?.0;
-    let Selection { by, during, .. } = admin.selection(&query)?;
-    let steps = query.steps.unwrap_or(24).clamp(1, MOST_STEPS);
-    let end = if during.end < END_OF_TIME { during.end } else { unix_time() };
-    let length = (end - during.start).max(0.0) / steps as f64;
+    let mut selection = admin.selection(&query)?;
+    if selection.grouping == Grouping::Tree {
+        selection.grouping = Grouping::Within(String::new());
+    }
+    if query.calendar == Some(true) && query.steps.is_some() {
+        return Err(Refusal::bad_request("give either `steps` or `calendar`"));
+    }
     admin
-        .work_in(&admin.node.lanes.reports, move |admin| {
-            let step = |index: usize| {
-                let since = during.start + length * index as f64;
-                let report = |by| {
-                    let during = since..since + length;
-                    admin.node.usage.report(&Selection { by, during, most: ROWS_IN_A_STEP, is_flat: false })
-                };
-                let mut groups = report(By::Group)?;
-                groups.retain(|group| !group.name.contains('/'));
-                let mut total = ResourceTime::default();
-                for group in &groups {
-                    total += &group.usage.allocated;
-                }
-                let rows = if by == By::Group { groups } else { report(by)? };
-                let rows = rows.into_iter().map(row).collect();
-                let total = resource_seconds(&total);
-                Ok(UsageStep { since, until: since + length, rows, total })
+        .read_records_until(&admin.node.lanes.reports, move |admin, asked| {
+            let Range { start, end } = selection.during;
+            let coverage = admin.node.usage.coverage(&selection.during, asked)?;
+            let steps = if query.calendar == Some(true) {
+                steps::by_calendar(start..end.min(asked), asked, &admin.node.usage.zone())
+            } else {
+                steps::equal(start..if end < END_OF_TIME { end } else { asked }, query.steps)
             };
-            json(&(0..steps).map(step).collect::<Result<Vec<_>>>()?)
+            let steps = steps.into_iter().map(|during| {
+                let recorded_seconds = coverage.recorded_seconds(during.start..during.end.min(asked));
+                admin.step(Selection { during, most: ROWS_IN_A_STEP, ..selection.clone() }, recorded_seconds)
+            });
+            json(&steps.collect::<Result<Vec<_>>>()?)
         })
         .await
 }
@@ -97,12 +97,53 @@ impl Admin {
         .await
     }
 
+    fn step(&self, selection: Selection, recorded_seconds: f64) -> Result<UsageStep> {
+        let usage = &self.node.usage;
+        let groups =
+            usage.report(&Selection { by: By::Group, words: BTreeSet::new(), ..selection.clone() })?;
+        let mut total = ResourceTime::default();
+        for group in &groups {
+            total += &group.usage.allocated;
+        }
+        let has_these_groups = selection.by == By::Group && selection.words.is_empty();
+        let mut rows = if has_these_groups { groups } else { usage.report(&selection)? };
+        // The top level is listed in full, as groups are in any report.
+        if selection.grouping != Grouping::Within(String::new()) {
+            sort_by_largest(&mut rows, &selection.resource);
+            rows.truncate(selection.most);
+        }
+        let Range { start: since, end: until } = selection.during;
+        Ok(UsageStep {
+            since,
+            until,
+            period: [since, until].map(|time| units::show_with_offset(time, &usage.zone())),
+            recorded_seconds,
+            rows: rows.into_iter().map(row).collect(),
+            total: resource_seconds(&total),
+        })
+    }
+
     fn selection(&self, query: &UsageQuery) -> Result<Selection> {
+        let by = query.by.unwrap_or_default();
+        let grouping = match (&query.within, query.flat.unwrap_or_default()) {
+            (None, false) => Grouping::Tree,
+            (None, true) => Grouping::Flat,
+            (Some(group), false) if by == By::Group => Grouping::Within(group.clone()),
+            (Some(_), _) => {
+                return Err(Refusal::bad_request("`within` needs a report by group, without `flat`"));
+            }
+        };
+        let search = query.search.as_deref().unwrap_or_default();
+        if search.len() > LONGEST_SEARCH {
+            return Err(Refusal::bad_request(format!("a search may have at most {LONGEST_SEARCH} bytes")));
+        }
         Ok(Selection {
-            by: query.by.unwrap_or_default(),
+            by,
             during: stretch(query, &self.node.usage.zone()).map_err(Refusal::bad_request)?,
             most: query.limit.unwrap_or(USUAL_ROWS).min(MOST_ROWS),
-            is_flat: query.flat.unwrap_or_default(),
+            resource: query.resource.as_deref().map_or(Name::Cpus, Name::from),
+            grouping,
+            words: search.split_whitespace().map(str::to_lowercase).collect(),
         })
     }
 
@@ -118,7 +159,9 @@ impl Admin {
             since: during.start,
             until,
             period: [during.start, until].map(|time| units::show_with_offset(time, &zone)),
+            time_zone: zone.iana_name().unwrap_or("UTC").into(),
             recorded_since: found.recorded_since,
+            months: steps::months(found.recorded_since.unwrap_or(asked)..asked, &zone),
             estimated_seconds: length_of(&found.outages),
             missing_seconds: length_of(missing.clone()),
             missing: missing.map(|during| Stretch { since: during.start, until: during.end }).collect(),

@@ -31,9 +31,17 @@ pub(crate) struct UsageQuery {
     pub month: Option<String>,
     /// Whether a group leaves out those below it, so that rows add up.
     pub flat: Option<bool>,
+    /// A group. The rows are then those right below it, and its own frameworks.
+    pub within: Option<String>,
+    /// Words, each of which is in a row's name or id.
+    pub search: Option<String>,
     pub limit: Option<usize>,
+    /// The rows with the most of this come first. By default it is cpus.
+    pub resource: Option<String>,
     /// Into how many equal parts a series is cut.
     pub steps: Option<usize>,
+    /// Whether a series is cut by the clock and the calendar instead.
+    pub calendar: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -72,8 +80,10 @@ pub(crate) struct Coverage {
     pub since: f64,
     pub until: f64,
     pub period: [String; 2],
-    /// When the records begin.
+    pub time_zone: String,
+    /// When the records begin, and the calendar months since then, the latest first.
     pub recorded_since: Option<f64>,
+    pub months: Vec<String>,
     pub estimated_seconds: f64,
     pub missing_seconds: f64,
     pub missing: Vec<Stretch>,
@@ -98,12 +108,16 @@ pub(crate) struct Elsewhere {
     pub until: f64,
 }
 
-/// One step of a series. It has the top level of groups only, so that its rows add up.
+/// One step of a series. Its rows add up, so by default it has only the top level of groups.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct UsageStep {
     pub since: f64,
     pub until: f64,
+    /// The same as text in `sharing.time_zone`.
+    pub period: [String; 2],
+    /// How much of it has passed and has records. A mean is of this time.
+    pub recorded_seconds: f64,
     /// The largest, and what was allocated to all.
     pub rows: Vec<UsageRow>,
     pub total: Amounts,

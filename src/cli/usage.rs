@@ -29,6 +29,9 @@ pub(super) struct Arguments {
     /// Give each group only its own frameworks' use, without the groups below it, so that the rows add up
     #[arg(long)]
     flat: bool,
+    /// Only the rows that have each of these words in their name or id
+    #[arg(long, value_name = "WORDS")]
+    search: Option<String>,
     /// Succeed even if the records lack a part of the time
     #[arg(long)]
     partial: bool,
@@ -41,16 +44,26 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(target: Target, arguments: Arguments) -> Result {
-    let Arguments { by, since, until, month, flat, partial, limit, csv } = arguments;
+    let Arguments { by, since, until, month, flat, search, partial, limit, csv } = arguments;
     let client = Client::new(target)?;
     let limit = limit as usize;
-    let query =
-        UsageQuery { by: Some(by), since, until, month, flat: Some(flat), limit: Some(limit), steps: None };
+    let query = UsageQuery {
+        by: Some(by),
+        since,
+        until,
+        month,
+        flat: Some(flat),
+        search,
+        limit: Some(limit),
+        ..UsageQuery::default()
+    };
     let query = serde_urlencoded::to_string(query)?;
     let rows: Vec<UsageRow> = client.get(&format!("usage?{query}"))?;
     let mut coverage: Coverage = client.get(&format!("usage/coverage?{query}"))?;
     if by != By::Group && rows.len() == limit {
-        coverage.notes.push(format!("These are the {limit} with the most cpu-time. --limit shows more."));
+        coverage
+            .notes
+            .push(format!("These are the {limit} with the most cpu-time. --limit and --search show others."));
     }
     let missing = rows.first().map(|row| row.missing_seconds).filter(|seconds| *seconds > 0.0).map(span);
     if csv {

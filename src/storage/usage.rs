@@ -27,10 +27,11 @@ use tokio::sync::watch;
 use tracing::error;
 
 pub(crate) use batch::{Batch, Entries, Event};
+pub(crate) use buckets::finest_span;
 pub(crate) use copying::{Editions, FORMAT, Page, PageRequest};
 pub(crate) use coverage::{Coverage, Missing};
 pub(crate) use frameworks::FrameworkRecord;
-pub(crate) use report::{Row, Selection};
+pub(crate) use report::{Grouping, Row, Selection, sort_by_largest};
 
 use super::sqlite::{Aging, Schema};
 use crate::model::Checkpoint;

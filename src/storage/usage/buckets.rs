@@ -270,6 +270,12 @@ impl<'c> Buckets<'c> {
     }
 }
 
+/// In how short steps use is still kept after so many seconds.
+pub(crate) fn finest_span(age: f64) -> i64 {
+    let is_kept = |(_, kept_for): &(i64, Option<i64>)| kept_for.is_none_or(|time| age <= time as f64);
+    SPANS.into_iter().find(is_kept).map_or(DAY, |(span, _)| span)
+}
+
 /// Every span that a bucket can have.
 pub(super) fn spans() -> impl Iterator<Item = i64> {
     SPANS.into_iter().map(|(span, _)| span).chain([MIDNIGHT_SPAN])

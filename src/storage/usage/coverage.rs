@@ -21,6 +21,15 @@ pub(crate) struct Coverage {
     pub missing: Vec<Missing>,
 }
 
+impl Coverage {
+    /// How much of a stretch that has passed the books have.
+    pub(crate) fn recorded_seconds(&self, during: Range<f64>) -> f64 {
+        let due = during.start.max(self.recorded_since.unwrap_or(during.end))..during.end;
+        let missing: f64 = self.missing.iter().map(|missing| overlap(&missing.during, &due)).sum();
+        (due.end - due.start - missing).max(0.0)
+    }
+}
+
 #[derive(Debug, PartialEq)]
 pub(crate) struct Missing {
     pub during: Range<f64>,

@@ -15,7 +15,6 @@ const MOST_RESOURCES: usize = 64;
 pub(super) const LEAST_FIGURE: f64 = 1.0e-3;
 /// Before the name at a resource's second position. Mesos ends a resource at a semicolon, so no name has one.
 const PREEMPTION: &str = "preemption;";
-const ALLOCATED_CPUS: usize = 1;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Figures(Vec<f64>);
@@ -60,8 +59,8 @@ impl Figures {
     }
 }
 
-pub(super) fn allocated_cpus(blob: &[u8]) -> f64 {
-    blob.as_chunks().0.get(ALLOCATED_CPUS).map_or(0.0, |bytes| f64::from_le_bytes(*bytes))
+pub(super) fn figure_at(blob: &[u8], position: usize) -> f64 {
+    blob.as_chunks().0.get(position).map_or(0.0, |bytes| f64::from_le_bytes(*bytes))
 }
 
 /// Gives SQL the function `add_figures(blob, blob)`.
@@ -104,6 +103,13 @@ impl Resources {
             position.kinds(usage).map(|kind| kind.map_or(0.0, |kind| kind.get(name)))
         });
         Ok(Figures([usage.waiting].into_iter().chain(amounts).collect()))
+    }
+
+    /// Where in a blob the allocated time of this resource is, if it has ever had any.
+    pub(super) fn position_of_allocated(&self, resource: &Name) -> Option<usize> {
+        let index =
+            self.0.iter().position(|(position, name)| *position == Position::First && name == resource);
+        index.map(|index| 1 + 3 * index)
     }
 
     pub(super) fn decode(&self, figures: &Figures) -> Usage {

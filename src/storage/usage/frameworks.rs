@@ -99,6 +99,16 @@ impl Book<'_> {
         query.query_one([key], |row| Ok((row.get(0)?, row.get(1)?))).optional()
     }
 
+    /// Calls `visit` with the key, the id and the name of each.
+    pub(super) fn each_framework(&self, mut visit: impl FnMut(i64, &str, &str)) -> rusqlite::Result<()> {
+        let mut query = self.connection.prepare_cached("SELECT key, id, name FROM frameworks")?;
+        let mut rows = query.query([])?;
+        while let Some(row) = rows.next()? {
+            visit(row.get(0)?, row.get_ref(1)?.as_str()?, row.get_ref(2)?.as_str()?);
+        }
+        Ok(())
+    }
+
     pub(super) fn owner(&self, key: i64) -> rusqlite::Result<Option<Owner>> {
         self.connection
             .prepare_cached("SELECT * FROM owners WHERE key = ?")?

@@ -1,24 +1,47 @@
 //! Adds up the use in a stretch of time, over all books.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter::once;
 use std::ops::Range;
 
 use foldhash::HashMap;
 
 use super::buckets::{Buckets, Series, split_subject};
-use super::figures::{Figures, LEAST_FIGURE, Resources, allocated_cpus, drop_negatives};
+use super::figures::{Figures, LEAST_FIGURE, Resources, drop_negatives, figure_at};
 use super::{Book, UsageStore};
-use crate::api::By;
+use crate::api::{By, NO_NAME};
 use crate::model::{Name, Oversight, Owner, ResourceTime, Usage};
 use crate::storage::sqlite::Fault;
 
+#[derive(Clone)]
 pub(crate) struct Selection {
     pub by: By,
     pub during: Range<f64>,
-    /// It does not bound groups.
+    /// So many rows, with the most of `resource`. It does not bound groups.
     pub most: usize,
-    /// Whether a group leaves out those below it.
-    pub is_flat: bool,
+    pub resource: Name,
+    pub grouping: Grouping,
+    /// Each of these is in a row's name or id. They are in lower case.
+    pub words: BTreeSet<String>,
+}
+
+/// Which groups get a row.
+#[derive(Clone, PartialEq)]
+pub(crate) enum Grouping {
+    /// All, each with those below it.
+    Tree,
+    /// All, each with only its own frameworks.
+    Flat,
+    /// Those right below this one, each with those below it, and this one with only its own frameworks. The empty
+    /// name stands for the whole cluster.
+    Within(String),
+}
+
+impl Selection {
+    fn finds(&self, name: &str, id: &str) -> bool {
+        let text = format!("{name} {id}").to_lowercase();
+        self.words.iter().all(|word| text.contains(word))
+    }
 }
 
 #[derive(Debug, Default)]
@@ -39,11 +62,11 @@ pub(crate) struct Row {
 type Sums = [Figures; 3];
 
 impl UsageStore {
-    /// Blocks while it reads. Groups come as a tree, and other rows with the most cpus first.
+    /// Blocks while it reads. Groups come as a tree, and other rows with the largest first.
     pub(crate) fn report(&self, selection: &Selection) -> Result<Vec<Row>, Fault> {
-        let Selection { by, during, most, is_flat } = selection;
+        let Selection { by, during, most, resource, grouping, .. } = selection;
         let parts = if *by == By::Framework {
-            let largest = self.shelf.read(|book| book.largest_frameworks(during, *most))?;
+            let largest = self.shelf.read(|book| book.largest_frameworks(selection))?;
             let ids = BTreeSet::from_iter(largest.into_iter().flatten());
             self.shelf.read(|book| book.by_framework(during, &ids))?
         } else {
@@ -54,18 +77,30 @@ impl UsageStore {
             by_subject.entry(part.id.as_ref().unwrap_or(&part.name).clone()).or_default().add(part);
         }
         let mut rows = Vec::from_iter(by_subject.into_values().filter_map(Row::without_negatives));
+        let is_found = |row: &Row| {
+            let name = if row.name.is_empty() { NO_NAME } else { &row.name };
+            selection.finds(name, row.id.as_deref().unwrap_or_default())
+        };
         if *by != By::Group {
-            rows.sort_by(|one, other| other.cpus().total_cmp(&one.cpus()));
+            rows.retain(is_found);
+            sort_by_largest(&mut rows, resource);
             rows.truncate(*most);
             return Ok(rows);
         }
         rows.sort_by(|one, other| one.name.split('/').cmp(other.name.split('/')));
         for next in 1..rows.len() {
             let below = rows[next].name.strip_prefix(&rows[next - 1].name);
-            rows[next - 1].is_total = !is_flat && below.is_some_and(|below| below.starts_with('/'));
+            rows[next - 1].is_total =
+                *grouping == Grouping::Tree && below.is_some_and(|below| below.starts_with('/'));
         }
+        rows.retain(is_found);
         Ok(rows)
     }
+}
+
+pub(crate) fn sort_by_largest(rows: &mut [Row], resource: &Name) {
+    let size = |row: &Row| row.usage.allocated.get(resource);
+    rows.sort_by(|one, other| size(other).total_cmp(&size(one)));
 }
 
 impl Book<'_> {
@@ -95,13 +130,23 @@ impl Book<'_> {
         Ok(by_name.into_iter().map(|(name, sums)| Row::new(name, None, &sums, &resources)).collect())
     }
 
-    /// Their ids. There may be millions, so this pass only adds up cpus.
-    fn largest_frameworks(&self, during: &Range<f64>, most: usize) -> rusqlite::Result<Vec<String>> {
-        let mut cpus = HashMap::<i64, f64>::default();
-        self.scan(Series::Frameworks, during, |subject, blob, part| {
-            *cpus.entry(split_subject(subject).0).or_default() += allocated_cpus(blob) * part;
+    /// Their ids. There may be millions, so this pass adds up only one figure.
+    fn largest_frameworks(&self, selection: &Selection) -> rusqlite::Result<Vec<String>> {
+        let most = selection.most;
+        let position = Resources::load(self.connection)?.position_of_allocated(&selection.resource);
+        let mut sizes = HashMap::<i64, f64>::default();
+        self.scan(Series::Frameworks, &selection.during, |subject, blob, part| {
+            let size = position.map_or(0.0, |position| figure_at(blob, position));
+            *sizes.entry(split_subject(subject).0).or_default() += size * part;
         })?;
-        let mut largest = Vec::from_iter(cpus);
+        let mut largest = Vec::new();
+        if selection.words.is_empty() {
+            largest.extend(sizes);
+        } else {
+            self.each_framework(|key, id, name| {
+                largest.extend(sizes.remove_entry(&key).filter(|_| selection.finds(name, id)));
+            })?;
+        }
         if most < largest.len() {
             largest.select_nth_unstable_by(most, |one, other| {
                 other.1.total_cmp(&one.1).then(one.0.cmp(&other.0))
@@ -165,19 +210,20 @@ impl Row {
         }
         (!self.usage.is_empty()).then_some(self)
     }
-
-    fn cpus(&self) -> f64 {
-        self.usage.allocated.get(&Name::Cpus)
-    }
 }
 
 /// The rows that an owner's use counts in.
 fn names_of<'a>(owner: &'a Owner, selection: &Selection) -> Vec<&'a str> {
-    match selection.by {
-        By::Group if !owner.group.is_empty() && !selection.is_flat => owner.groups().collect(),
-        By::Group | By::Framework => vec![&owner.group],
-        By::User => vec![&owner.user],
-        By::Principal => vec![&owner.principal],
-        By::Role => vec![&owner.roles],
+    match (selection.by, &selection.grouping) {
+        (By::Group, Grouping::Tree) if !owner.group.is_empty() => owner.groups().collect(),
+        (By::Group, Grouping::Within(parent)) => {
+            let mut lineage = once("").chain(owner.groups());
+            let found = lineage.find(|group| group == parent);
+            Vec::from_iter(found.map(|parent| lineage.next().unwrap_or(parent)))
+        }
+        (By::Group | By::Framework, _) => vec![&owner.group],
+        (By::User, _) => vec![&owner.user],
+        (By::Principal, _) => vec![&owner.principal],
+        (By::Role, _) => vec![&owner.roles],
     }
 }

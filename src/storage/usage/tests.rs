@@ -49,7 +49,19 @@ fn run(store: &UsageStore, during: Range<f64>, cpus: f64) {
 }
 
 fn rows(store: &UsageStore, by: By, during: Range<f64>, is_flat: bool) -> Vec<Row> {
-    store.report(&Selection { by, during, most: 2, is_flat }).unwrap()
+    let grouping = if is_flat { Grouping::Flat } else { Grouping::Tree };
+    store.report(&Selection { during, grouping, ..the_two_largest(by) }).unwrap()
+}
+
+fn the_two_largest(by: By) -> Selection {
+    Selection {
+        by,
+        during: ALWAYS,
+        most: 2,
+        resource: Name::Cpus,
+        grouping: Grouping::Tree,
+        words: [].into(),
+    }
 }
 
 fn named(rows: Vec<Row>) -> Vec<String> {
@@ -154,6 +166,8 @@ fn a_stretch_is_missing_until_some_gate_brings_it_and_a_lost_disk_is_made_up_for
     run(&second, START + 4100.0..START + 4200.0, 1.0);
     let hole = Missing { during: START + 4000.0..START + 4100.0, gate: Some("gate".into()) };
     assert_eq!(second.coverage(&ALWAYS, START + 4200.0).unwrap().missing, [hole]);
+    let recorded = |during| second.coverage(&ALWAYS, START + 4200.0).unwrap().recorded_seconds(during);
+    assert_eq!([START - 900.0..START + 10.0, START + 3990.0..START + 4120.0].map(recorded), [10.0, 30.0]);
     assert_eq!(copy(&first, &second), 1);
     assert_eq!((missing(&second, START + 4200.0), cpus(&second, ALWAYS)), (vec![], 4200.0));
 
@@ -164,6 +178,32 @@ fn a_stretch_is_missing_until_some_gate_brings_it_and_a_lost_disk_is_made_up_for
     assert_eq!(cpus(&third, ALWAYS), 4100.0);
     assert_eq!(missing(&third, START + 4400.0), vec![4300.0..4400.0]);
     assert_eq!(copy(&second, &third) + copy(&third, &second), 0);
+}
+
+#[test]
+fn a_search_or_another_resource_finds_what_a_cut_list_lacks_and_a_group_can_be_looked_into() {
+    let store = store(None);
+    let during = START..START + 10.0;
+    let jobs = [("1", "a/x/deep", 4.0), ("2", "a/y", 3.0), ("3", "a", 2.0), ("Small", "ab", 1.0)];
+    let mut postings =
+        jobs.map(|(id, group, cpus)| posting(&account(id, group, Oversight::Enforced), during.clone(), cpus));
+    postings[3].usage.allocated += &ResourceTime::from_iter([(Name::Gpus, 5.0)]);
+    store.add(batch(during, postings));
+    store.save();
+    let report = |selection| named(store.report(&selection).unwrap());
+    let [frameworks, groups] = [By::Framework, By::Group].map(the_two_largest);
+
+    assert_eq!(report(frameworks.clone()), ["job 1 40", "job 2 30"]);
+    let words = ["small", "job"].map(String::from).into();
+    assert_eq!(report(Selection { words, ..frameworks.clone() }), ["job Small 10"]);
+    assert_eq!(report(Selection { resource: Name::Gpus, ..frameworks })[0], "job Small 10");
+    let words = ["x".into()].into();
+    assert_eq!(report(Selection { words, ..groups.clone() }), ["a/x 40 in all", "a/x/deep 40"]);
+
+    let within =
+        |group: &str| report(Selection { grouping: Grouping::Within(group.into()), ..groups.clone() });
+    assert_eq!(within(""), ["a 90", "ab 10"]);
+    assert_eq!(within("a"), ["a 20", "a/x 40", "a/y 30"]);
 }
 
 #[test]
