@@ -3,3 +3,5 @@
 pub(crate) mod client;
 mod encode;
 pub(crate) mod master;
+pub(crate) mod showcase;
+pub(crate) mod testbed;

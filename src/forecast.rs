@@ -2,12 +2,14 @@
 
 mod ceilings;
 mod demand;
+mod effects;
 mod html;
 mod measure;
 mod replay;
 mod sparing;
 #[cfg(test)]
 mod tests;
+mod timeline;
 mod traffic;
 mod workload;
 
@@ -16,6 +18,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
+pub(crate) use effects::{Listing, show_mean};
 pub(crate) use html::page;
 pub(crate) use measure::Figures;
 
@@ -23,6 +26,7 @@ use crate::api::NO_NAME;
 use crate::config::{self, Masters, Report};
 use crate::engine::shares::measure::dominant;
 use crate::model::{Mode, Quantities};
+use crate::policy::summary::changes_between;
 use crate::policy::units::show_seconds;
 use crate::policy::{GroupPath, Policy};
 use crate::storage::recording::file::{Header, Recording};
@@ -35,6 +39,7 @@ use workload::Workload;
 /// As a part of the cluster. A replay that is further from what was recorded is not to be trusted.
 const MOST_ERROR: f64 = 0.05;
 const MOST_NAMED: usize = 8;
+const MOST_LISTED_CHANGES: usize = 20;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -61,6 +66,8 @@ impl From<TooLong> for Error {
 
 #[derive(Serialize)]
 pub(crate) struct Forecast {
+    /// How the proposed policy differs from the one in force.
+    pub changes: Vec<String>,
     /// In seconds since 1970.
     pub since: f64,
     pub until: f64,
@@ -87,6 +94,27 @@ pub(crate) struct Row {
     pub proposed: Figures,
 }
 
+impl Forecast {
+    /// At least one line, and never so many that they hide who loses.
+    pub(crate) fn changes_in_brief(&self) -> Vec<String> {
+        let mut lines = Vec::from_iter(self.changes.iter().take(MOST_LISTED_CHANGES).cloned());
+        match self.changes.len() {
+            0 => lines.push("nothing in the policy".into()),
+            1..=MOST_LISTED_CHANGES => {}
+            count => lines.push(format!("and {} more", count - MOST_LISTED_CHANGES)),
+        }
+        lines
+    }
+
+    /// The warning not to rely on it, if there is one, and the others.
+    pub(crate) fn distrust_and_doubts(&self) -> (Option<&String>, &[String]) {
+        match self.warnings.split_first() {
+            Some((distrust, doubts)) if !self.is_trusted => (Some(distrust), doubts),
+            _ => (None, &self.warnings),
+        }
+    }
+}
+
 impl Row {
     pub(crate) fn runs(&self) -> [(&'static str, &Figures); 3] {
         [("recorded", &self.recorded), ("current", &self.current), ("proposed", &self.proposed)]
@@ -102,6 +130,10 @@ pub(crate) fn forecast(
     let Recording { header, spans } = recording;
     let mut current = policy_in(&header)?;
     let switch = header.mode_switch.as_deref().and_then(Mode::named);
+    let mut changes = changes_between(current.sections(), proposed.sections());
+    changes.extend(
+        switch.map(|mode| format!("the mode switch is on {mode}, and is taken to be back on config")),
+    );
     for (order, _) in header.overrides.iter().filter_map(|order| config::read_order(order).ok()) {
         current.overrides.push(order.clone());
         proposed.overrides.push(order);
@@ -156,6 +188,7 @@ pub(crate) fn forecast(
     let since = workload.start;
     let until = workload.start + workload.seconds;
     Ok(Forecast {
+        changes,
         since,
         until,
         cluster,

@@ -93,21 +93,62 @@ fn get(address: &Value, path: &str) -> String {
     response
 }
 
+/// What `check` prints of a file with this policy.
+fn checked(policy: &str, flags: &[&str]) -> Output {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("gate.toml"), format!("mesos.masters = 'm:5050'\n{policy}")).unwrap();
+    offergate(&["check", "--offline", "gate.toml"]).args(flags).current_dir(&folder).output().unwrap()
+}
+
 #[test]
-fn check_prints_each_rule_as_it_takes_effect() {
-    let output = offergate(&["check", "--offline", "config/offergate.toml"]).output().unwrap();
-    assert!(output.status.success());
-    assert!(text(&output).contains(
-        "\"FooStreaming*\" (line 33)\n  mode                  enforce\n  limits                cpus 4, mem 12288 MiB"
-    ));
+fn check_leads_with_its_verdict_and_prints_what_differs_from_the_defaults() {
+    let policy = "proxy.keep_usage = '2d'
+        defaults.weight = 2
+        groups.ml = {}
+        [[frameworks]]
+        match.name = 'etl'
+        group = 'ml'
+        weight = 1";
+    let expected = r#"gate.toml is valid
+
+Proxy
+  keep_usage            2days
+
+Mesos
+  masters               http://m:5050
+
+Frameworks where name is "etl" (line 5)
+  group                 ml
+  weight                1
+
+All other frameworks
+  weight                2
+
+Group "ml" (line 4)
+  only defaults
+
+All other settings have their defaults, which --all prints too.
+"#;
+    assert_eq!(text(&checked(policy, &[])), expected);
+    let all = text(&checked(policy, &["--all"]));
+    assert!(all.starts_with("gate.toml is valid\n"), "{all}");
+    assert!(all.contains("(line 5)\n  mode                  enforce\n  limits                none"), "{all}");
+}
+
+#[test]
+fn check_counts_warnings_in_its_verdict() {
+    let shadowed = "[[frameworks]]\n[[frameworks]]\nmatch.name = 'b'";
+    let [lenient, strict] = [&[][..], &["--strict"]].map(|flags| checked(shadowed, flags));
+    assert!(lenient.status.success() && text(&lenient).starts_with("gate.toml is valid, with 1 warning\n"));
+    assert!(!strict.status.success() && text(&strict).starts_with("gate.toml fails the strict check"));
 }
 
 #[test]
 fn the_example_for_each_framework_is_valid_without_warnings() {
-    for name in ["spark", "marathon", "aurora", "chronos", "hadoop"] {
+    for name in ["offergate", "spark", "marathon", "aurora", "chronos", "hadoop"] {
         let output =
             text(&offergate(&["check", "--offline", &format!("config/{name}.toml")]).output().unwrap());
-        assert!(output.ends_with(&format!("config/{name}.toml is valid\n")), "{output}");
+        assert!(output.starts_with(&format!("config/{name}.toml is valid\n")), "{output}");
     }
 }
 
@@ -225,4 +266,48 @@ fn the_demo_shows_jobs_that_only_the_gate_serves() {
     };
     assert!(matches!(figures("the victim")[..], [..24, 24, ..4, 4]), "{text}");
     assert_eq!(["long-1", "long-3"].map(figures), [[24, 8], [0, 8]], "{text}");
+}
+
+/// Stops when it is dropped, and takes its files with it.
+struct Demo {
+    process: Child,
+    _folder: TempDir,
+}
+
+impl Drop for Demo {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+}
+
+#[test]
+fn the_demo_that_keeps_running_has_something_for_each_page_and_its_commands_work() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = offergate(&["demo", "--keep-running"]);
+    let process = command.env("TMPDIR", folder.path()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut demo = Demo { process, _folder: folder };
+    let mut admin = String::new();
+    for line in BufReader::new(demo.process.stdout.take().unwrap()).lines().map(Result::unwrap) {
+        let Some(words) = line.strip_prefix("    offergate ") else { continue };
+        let words = Vec::from_iter(words.split(' '));
+        let output = offergate(&words).output().unwrap();
+        assert!(output.status.success(), "{line}: {}", text(&output));
+        admin = words[1].into();
+        if words[2] == "whatif" {
+            assert!(text(&output).contains("added Group \"analytics/ben\": weight 3"), "{}", text(&output));
+            break;
+        }
+    }
+    let ask = |words: &[&str]| -> Value {
+        let output = offergate(words).args(["--json", "--admin", &admin]).output().unwrap();
+        serde_json::from_slice(&output.stdout).unwrap()
+    };
+    let row =
+        |rows: Value, name: &str| rows.as_array().unwrap().iter().find(|row| row["name"] == name).cloned();
+    let is_some = |figure: &Value| figure.as_f64().is_some_and(|figure| figure > 0.0);
+    assert!(is_some(&row(ask(&["groups"]), "analytics").unwrap()["budget"]["spent"]["cpus"]));
+    assert!(is_some(&row(ask(&["usage"]), "batch").unwrap()["preempted"]["cpus"]));
+    assert!(is_some(&ask(&["status"])["cluster"]["stranded"]["mem"]));
+    assert!(get(&admin.into(), "/api/v1/offers").contains("notebook"));
 }

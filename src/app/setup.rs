@@ -28,7 +28,7 @@ pub(crate) enum Error {
 pub(crate) struct Setup {
     pub config: Config,
     /// `None` if there is no config file.
-    pub(super) file: Option<PathBuf>,
+    pub file: Option<PathBuf>,
     pub(super) digest: String,
     /// The files with their policy alone, for recordings.
     pub policy_files: Vec<(String, String)>,

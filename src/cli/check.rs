@@ -17,6 +17,7 @@ use crate::app::{Setup, read_config};
 use crate::clock::unix_time;
 use crate::config::{Config, Files, ProxyConfig};
 use crate::model::{Quantities, Scalar};
+use crate::policy::summary::Section;
 use crate::policy::units::{self, show_time};
 use crate::policy::{Amounts, GroupPath, Policy};
 use crate::util::small_file;
@@ -38,9 +39,12 @@ pub(super) struct Arguments {
     /// Show the policy with the overrides that are in force at this time, such as 2027-01-04T20:30:00Z
     #[arg(long, value_name = "TIME")]
     at: Option<String>,
+    /// Print every setting, also those that have their default
+    #[arg(long)]
+    all: bool,
 }
 
-pub(super) fn run(target: Target, Arguments { file, master, offline, strict, at }: Arguments) -> Result {
+pub(super) fn run(target: Target, Arguments { file, master, offline, strict, at, all }: Arguments) -> Result {
     let (mut config, report, files) = read_config(&file, parse_masters(master)?.as_ref())?;
     let at = at
         .map(|text| units::moment(&text, &config.policy.sharing.time_zone))
@@ -69,23 +73,24 @@ pub(super) fn run(target: Target, Arguments { file, master, offline, strict, at 
     let mut out = stdout().lock();
     let changes = checked.as_ref().map(|checked| checked.changes.as_slice());
     let count = counted(warnings.len(), "warning");
+    let refusal = format!("{} has {count}, and --strict allows none", file.display());
+    let verdict = if is_refused { Err(refusal.into()) } else { Ok(()) };
     if as_json {
         let groups = groups_as_json(&config.policy, checked.as_ref());
         writeln!(out, "{:#}", json!({ "warnings": warnings, "changes": changes, "groups": groups }))?;
-    } else {
-        let in_force = describe_overrides(&config.policy, time, &file);
-        write!(out, "{}{in_force}{}", describe(&config), changes.map(describe_changes).unwrap_or_default())?;
-        warnings.iter().for_each(|warning| eprintln!("{}", safe(warning)));
-        if !is_refused {
-            let count = if warnings.is_empty() { String::new() } else { format!(", with {count}") };
-            writeln!(out, "\n{} is valid{count}", file.display())?;
-        }
+        return verdict;
     }
-    if is_refused {
-        Err(format!("{} has {count}, and --strict allows none", file.display()).into())
-    } else {
-        Ok(())
-    }
+    let remark = match (is_refused, warnings.len()) {
+        (true, _) => format!("fails the strict check, with {count}"),
+        (false, 0) => "is valid".into(),
+        (false, _) => format!("is valid, with {count}"),
+    };
+    writeln!(out, "{} {remark}", file.display())?;
+    warnings.iter().for_each(|warning| eprintln!("{}", safe(warning)));
+    let changes = changes.map(describe_changes).unwrap_or_default();
+    let in_force = describe_overrides(&config.policy, time, &file);
+    write!(out, "{changes}{in_force}{}", describe(&config, all))?;
+    verdict
 }
 
 fn ask_gate(
@@ -130,22 +135,27 @@ fn groups_as_json(policy: &Policy, checked: Option<&Checked>) -> Vec<Value> {
     rows.collect()
 }
 
-fn describe(config: &Config) -> String {
-    let sections = config.gate_sections().into_iter().chain(config.policy.sections()).map(|part| {
-        let rows: String =
-            part.rows.iter().map(|(key, value)| format!("{key:<21} {}\n", safe(value))).collect();
-        let place = part.place.map(|place| match &place.file {
+fn describe(config: &Config, with_defaults: bool) -> String {
+    let sections = config.sections().into_iter().map(|Section { title, place, rows, unusual }| {
+        let rows = if with_defaults { rows } else { unusual };
+        let mut body: String =
+            rows.iter().map(|(key, value)| format!("{key:<21} {}\n", safe(value))).collect();
+        // A rule that sets nothing still keeps later rules from applying.
+        if body.is_empty() && place.is_some() {
+            body = "only defaults".into();
+        }
+        let place = place.map(|place| match &place.file {
             Some(file) => format!(" ({})", place.within(file)),
             None => format!(" (line {})", place.line.unwrap_or_default()),
         });
-        section(&safe(&(part.title + &place.unwrap_or_default())), &rows)
+        section(&safe(&(title + &place.unwrap_or_default())), &body)
     });
-    format!(
-        "Listens on {} for {}\n{}",
-        config.proxy.listen,
-        config.mesos.masters,
-        String::from_iter(sections)
-    )
+    let rest = if with_defaults {
+        ""
+    } else {
+        "\nAll other settings have their defaults, which --all prints too.\n"
+    };
+    String::from_iter(sections) + rest
 }
 
 fn describe_overrides(policy: &Policy, time: f64, main: &Path) -> String {
@@ -159,7 +169,7 @@ fn describe_overrides(policy: &Policy, time: f64, main: &Path) -> String {
     });
     let lines = Some(String::from_iter(lines)).filter(|lines| !lines.is_empty()).unwrap_or("none".into());
     section(
-        &format!("Overrides in force on {}, which the groups above include", show_time(time.floor(), zone)),
+        &format!("Overrides in force on {}, which the groups below include", show_time(time.floor(), zone)),
         &lines,
     )
 }

@@ -1,7 +1,7 @@
 //! `offergate demo`
 
 use std::io::{Write, stdout};
-use std::path::Path;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use clap::Args;
@@ -9,13 +9,11 @@ use tokio::runtime::Runtime;
 use tokio::time::{Instant, sleep};
 
 use super::Result;
-use crate::app::{App, Bequest, Setup};
-use crate::config;
 use crate::demo::client::Runner;
-use crate::demo::master::SimulatedMaster;
-use crate::model::{Name, Quantities};
+use crate::demo::showcase;
+use crate::demo::testbed::Testbed;
+use crate::model::Quantities;
 use crate::sim::{Job, Otherwise};
-use crate::wire::Encoding;
 
 const POLICY: &str = r#"[[frameworks]]
 match = { name = "greedy" }
@@ -40,13 +38,6 @@ pub(super) struct Arguments {
 /// What the simulated master saw, as labels and figures.
 type Outcome = Vec<(String, String)>;
 
-/// A cluster, perhaps with a gate in front.
-struct Testbed {
-    master: SimulatedMaster,
-    gate: Option<App>,
-    jobs: Vec<Runner>,
-}
-
 pub(super) fn run(Arguments { keep_running }: Arguments) -> Result {
     Runtime::new()?.block_on(perform(keep_running))
 }
@@ -56,17 +47,23 @@ async fn perform(keep_running: bool) -> Result {
     writeln!(out, "Three workloads run on a simulated Mesos cluster, each without the gate and with it.")?;
     writeln!(out, "This takes about 15 seconds. The gate's whole policy is:\n")?;
     POLICY.lines().try_for_each(|line| writeln!(out, "    {line}"))?;
-    let mut bare = Testbed::new(6, false)?;
-    let mut gated = Testbed::new(6, true)?;
-    let admin = gated.gate.as_ref().map(|gate| gate.admin.to_string()).unwrap_or_default();
+    let mut bare = testbed(6, false)?;
+    let mut gated = testbed(6, true)?;
+    let mut lasting = keep_running.then(showcase::cluster).transpose()?;
+    let admin = lasting.as_ref().unwrap_or(&gated).admin().ok_or("the demo has no gate")?;
     writeln!(out, "\nThe dashboard is at http://{admin}/")?;
-    let (hoarded, reclaimed, starved, served, kept, shared) = tokio::try_join!(
+    let story = async {
+        let Some(stage) = &mut lasting else { return Ok(()) };
+        showcase::play(stage).await
+    };
+    let (hoarded, reclaimed, starved, served, kept, shared, ()) = tokio::try_join!(
         hoarding(&mut bare),
         hoarding(&mut gated),
         starvation(false),
         starvation(true),
         long_jobs(false),
-        long_jobs(true)
+        long_jobs(true),
+        story
     )?;
 
     let title = "Hoarding, on 48 cpus. A greedy job wants 24. A hoarder runs 4 and sits on all further\n\
@@ -79,25 +76,25 @@ async fn perform(keep_running: bool) -> Result {
                  They start about a second apart.";
     compare(&mut out, title, &kept, &shared)?;
     if !keep_running {
-        return Ok(writeln!(out, "\nWith --keep-running, the gate and its dashboard stay up.")?);
+        return Ok(writeln!(out, "\nWith --keep-running, a cluster with teams and its dashboard stay up.")?);
     }
-    drop(bare);
-    // The victim has made its point. Its room goes to two jobs whose tasks come and go.
-    gated.jobs.pop();
-    for name in ["etl", "training"] {
-        gated.jobs.push(
-            gated.launch(Job { run_time: Some(Duration::from_secs(4)), ..Job::greedy(name, 2.0, 2048.0) })?,
-        );
-    }
+    drop((bare, gated));
+    invite(&mut out, admin).await
+}
+
+async fn invite(out: &mut impl Write, admin: SocketAddr) -> Result {
     let mut proposal = tempfile::Builder::new().prefix("offergate-demo-").suffix(".toml").tempfile()?;
-    writeln!(proposal, "{POLICY}\n\n[[frameworks]]\nmatch = {{ name = \"training\" }}\nweight = 3")?;
-    writeln!(out, "\nThe gate stays up until Ctrl-C. Open http://{admin}/, or try these.")?;
+    writeln!(proposal, "{}\n\n{}", showcase::POLICY, showcase::PROPOSAL)?;
     writeln!(
         out,
-        "The last forecasts a weight of 3 for the job \"training\", and is best run after half a minute.\n"
+        "\nA fourth cluster and its gate stay up until Ctrl-C. It has the groups \"web\", \"batch\" and \"analytics\".\n\
+         The first got its guarantee by preempting the second, and the third has a budget. Two agents have\n\
+         memory that is stranded.\n\n\
+         Open http://{admin}/, or try these. The last forecasts a weight of 3 for the group of the\n\
+         job \"training\", and is best run after half a minute.\n"
     )?;
     let whatif = format!("whatif {} --since 30s", proposal.path().display());
-    for words in ["frameworks", "explain hoarder", "usage --by framework", &whatif] {
+    for words in ["frameworks", "groups", "agents", "explain backfill", "explain hoarder", "usage", &whatif] {
         writeln!(out, "    offergate --admin {admin} {words}")?;
     }
     Ok(tokio::signal::ctrl_c().await?)
@@ -118,7 +115,7 @@ async fn hoarding(stage: &mut Testbed) -> Result<Outcome> {
     let hoarder = stage.launch(Job { otherwise: Otherwise::Hoard, refuse: Duration::ZERO, ..hoarder })?;
     sleep(STAGGER * 2).await;
     stage.jobs = vec![greedy, hoarder, stage.launch(Job::greedy(VICTIM, 2.0, 2048.0).wanting(12))?];
-    let wait = stage.watch_victim(24.0).await;
+    let wait = watch_victim(stage, 24.0).await;
     let rows = [
         ("cpus running for the greedy job", stage.cpus("greedy").0),
         ("cpus running for the hoarder", stage.cpus("hoarder").0),
@@ -129,19 +126,19 @@ async fn hoarding(stage: &mut Testbed) -> Result<Outcome> {
 }
 
 async fn starvation(with_gate: bool) -> Result<Outcome> {
-    let stage = Testbed::new(1, with_gate)?;
+    let stage = testbed(1, with_gate)?;
     let victim = stage.launch(Job::greedy(VICTIM, 1.0, 1024.0).wanting(1))?;
     sleep(STAGGER).await;
     let _crowd: Vec<Runner> = (0..20).map(|_| stage.launch(Job::idle("idle"))).collect::<Result<_>>()?;
     sleep(STAGGER * 3).await;
     victim.job(|job| job.wanted = 4);
     victim.revive();
-    let wait = stage.watch_victim(4.0).await;
+    let wait = watch_victim(&stage, 4.0).await;
     Ok(vec![("cpus running for the victim".into(), stage.cpus(VICTIM).0.to_string()), wait])
 }
 
 async fn long_jobs(with_gate: bool) -> Result<Outcome> {
-    let mut stage = Testbed::new(3, with_gate)?;
+    let mut stage = testbed(3, with_gate)?;
     let names = ["long-1", "long-2", "long-3"];
     for name in names {
         stage.jobs.push(stage.launch(Job { is_elastic: true, ..Job::greedy(name, 1.0, 2048.0) })?);
@@ -151,41 +148,19 @@ async fn long_jobs(with_gate: bool) -> Result<Outcome> {
     Ok(names.map(|name| (format!("cpus running for {name}"), stage.cpus(name).0.to_string())).into())
 }
 
-impl Testbed {
-    fn new(agents: usize, with_gate: bool) -> Result<Self> {
-        let agent = Quantities::from([("cpus", 8.0), ("mem", 16384.0)]);
-        let master = SimulatedMaster::start(&vec![agent; agents])?;
-        if !with_gate {
-            return Ok(Self { master, gate: None, jobs: Vec::new() });
-        }
-        let any_port = "proxy = { listen = '127.0.0.1:0', admin = '127.0.0.1:0', state_dir = false }";
-        let text = format!("{any_port}\nmesos.masters = '{}'\n{POLICY}", master.address);
-        let (config, _) = config::read(Path::new("demo"), text.as_bytes(), None)?;
-        let mut setup = Setup::load(config)?;
-        setup.policy_files = vec![("demo".into(), POLICY.into())];
-        Ok(Self { master, gate: Some(App::start(setup, None, Bequest::default())?), jobs: Vec::new() })
-    }
+fn testbed(agents: usize, with_gate: bool) -> Result<Testbed> {
+    let agent = Quantities::from([("cpus", 8.0), ("mem", 16384.0)]);
+    Testbed::new(&vec![agent; agents], with_gate.then_some(POLICY))
+}
 
-    fn launch(&self, job: Job) -> Result<Runner> {
-        let address = self.gate.as_ref().map_or(self.master.address, |gate| gate.listen);
-        Ok(Runner::start(job, address, Encoding::Json, Encoding::Json)?)
+async fn watch_victim(stage: &Testbed, wanted: f64) -> (String, String) {
+    let start = Instant::now();
+    let mut wait = None;
+    while start.elapsed() < WATCH {
+        wait = wait.or((stage.cpus(VICTIM).0 >= wanted).then(|| start.elapsed()));
+        sleep(Duration::from_millis(10)).await;
     }
-
-    /// In tasks, and in offers.
-    fn cpus(&self, name: &str) -> (f64, f64) {
-        let (used, offered) = self.master.inspect(|cluster| cluster.holdings(name));
-        (used.get(&Name::Cpus).to_f64(), offered.get(&Name::Cpus).to_f64())
-    }
-
-    async fn watch_victim(&self, wanted: f64) -> (String, String) {
-        let start = Instant::now();
-        let mut wait = None;
-        while start.elapsed() < WATCH {
-            wait = wait.or((self.cpus(VICTIM).0 >= wanted).then(|| start.elapsed()));
-            sleep(Duration::from_millis(10)).await;
-        }
-        let wait = wait
-            .map_or(format!("not in {} s", WATCH.as_secs()), |wait| format!("{:.2} s", wait.as_secs_f64()));
-        (format!("the victim has its {wanted} cpus after"), wait)
-    }
+    let wait =
+        wait.map_or(format!("not in {} s", WATCH.as_secs()), |wait| format!("{:.2} s", wait.as_secs_f64()));
+    (format!("the victim has its {wanted} cpus after"), wait)
 }

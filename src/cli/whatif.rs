@@ -11,13 +11,13 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::Result;
 use super::client::{Client, Target};
-use super::print::{amount, moment, percent, span, table_with_resources};
+use super::print::{moment, percent, section, span, table, table_with_resources};
 use super::time::parse_time;
-use crate::api::{NO_NAME, RecordingQuery};
+use crate::api::RecordingQuery;
 use crate::app::read_config;
 use crate::clock::unix_time;
 use crate::config::Masters;
-use crate::forecast::{self, Forecast, Row};
+use crate::forecast::{self, Forecast, Listing, Row, show_mean};
 use crate::model::{Name, Quantities};
 use crate::storage::recording::file::{self, Reader};
 use crate::util::text::safe;
@@ -95,10 +95,12 @@ pub(super) fn run(
     });
     bar.finish_and_clear();
     let forecast = forecast?;
+    let file = file.display().to_string();
     if let Some(html) = html {
-        write(&html, forecast::page(&forecast, &file.display().to_string())?.as_bytes())?;
+        write(&html, forecast::page(&forecast, &file)?.as_bytes())?;
     }
-    let text = if as_json { serde_json::to_string_pretty(&forecast)? } else { describe(&forecast, by) };
+    let text =
+        if as_json { serde_json::to_string_pretty(&forecast)? } else { describe(&forecast, &file, by) };
     Ok(writeln!(stdout(), "{text}")?)
 }
 
@@ -111,22 +113,43 @@ fn write(file: &Path, bytes: &[u8]) -> Result {
     Ok(fs::write(file, bytes).map_err(|error| format!("cannot write {}: {error}", file.display()))?)
 }
 
-fn describe(forecast: &Forecast, by: Option<By>) -> String {
-    let Forecast { since, until, replay_error, warnings, groups, frameworks, .. } = forecast;
-    let has_groups = groups.iter().any(|group| group.name != NO_NAME);
-    let (title, rows) = match by.unwrap_or(if has_groups { By::Group } else { By::Framework }) {
+fn describe(forecast: &Forecast, file: &str, by: Option<By>) -> String {
+    let Forecast { since, until, replay_error, groups, frameworks, .. } = forecast;
+    let (title, rows) = match by.unwrap_or(if forecast.has_groups() { By::Group } else { By::Framework }) {
         By::Group => ("GROUP", groups),
         By::Framework => ("FRAMEWORK", frameworks),
     };
-    let warnings: String = warnings.iter().map(|warning| format!("\n{}", safe(warning))).collect();
+    let doubts = forecast.distrust_and_doubts().1;
+    let doubts: String = doubts.iter().map(|doubt| format!("\n{}", safe(doubt))).collect();
     format!(
-        "Replayed {} up to {}. Those that lose most come first.\n\n{}\n\n\
-         Under the policy in force, the replay is within {} of the cluster of what was recorded.{warnings}",
+        "{}\n\nReplayed {} up to {}. The amounts above are the current and the proposed mean.\n\n{}\n\n\
+         Under the policy in force, the replay is within {} of the cluster of what was recorded.{doubts}",
+        lead(forecast, file).trim(),
         span(until - since),
         moment(*until),
         list(title, rows),
         percent(*replay_error),
     )
+}
+
+/// What the file changes, and who loses and gains by that.
+fn lead(forecast: &Forecast, file: &str) -> String {
+    let mut text = forecast.distrust_and_doubts().0.map(|distrust| safe(distrust) + "\n").unwrap_or_default();
+    let changes: String = forecast.changes_in_brief().iter().map(|change| safe(change) + "\n").collect();
+    text += &section(&format!("What {} changes", safe(file)), &changes);
+    text += &section("Who loses", forecast.all_clear().unwrap_or_default());
+    for Listing { title, effects, unlisted } in forecast.listings() {
+        let lines = effects.into_iter().flat_map(|effect| {
+            let mut names = [effect.row.name.clone(), effect.row.id.clone().unwrap_or_default()];
+            effect.phrases.into_iter().map(move |phrase| {
+                let [name, id] = std::mem::take(&mut names);
+                [name, id, phrase]
+            })
+        });
+        let rest = if unlisted > 0 { format!("\nand {unlisted} more") } else { String::new() };
+        text += &section(title, &(table([""; 3], lines) + &rest));
+    }
+    text
 }
 
 fn list(title: &str, rows: &[Row]) -> String {
@@ -138,13 +161,13 @@ fn list(title: &str, rows: &[Row]) -> String {
         let runs = row.runs().into_iter().zip([Some(row.name.clone()), row.id.clone(), None]);
         runs.map(|((run, figures), name)| {
             let both = |name: &&Name| {
-                let [mean, peak] = [&figures.mean, &figures.peak]
-                    .map(|of| amount(name.as_str(), (of.get(name).to_f64() * 10.0).round() / 10.0));
+                let [mean, peak] =
+                    [&figures.mean, &figures.peak].map(|of| show_mean(name, of.get(name).to_f64()));
                 format!("{mean} / {peak}")
             };
             let unless_zero = |seconds: f64| if seconds > 0.0 { span(seconds) } else { String::new() };
             let rest = [
-                if run == "proposed" { format!("{:+.1}%", row.change * 100.0) } else { String::new() },
+                if run == "proposed" { change(row) } else { String::new() },
                 unless_zero(figures.waiting_seconds),
                 unless_zero(figures.at_limit_seconds),
                 if figures.preempted > 0 { figures.preempted.to_string() } else { String::new() },
@@ -157,4 +180,9 @@ fn list(title: &str, rows: &[Row]) -> String {
         ([title, "RUN"], &titles, ["CHANGE", "WAITING", "AT A LIMIT", "PREEMPTED", "BUDGET SPENT"]),
         lines,
     )
+}
+
+fn change(row: &Row) -> String {
+    let tenths = (row.change * 1000.0).round();
+    if tenths == 0.0 { "0%".into() } else { format!("{:+.1}%", tenths / 10.0) }
 }

@@ -1,16 +1,13 @@
 //! The figures of one run, recorded or replayed. All runs are measured in the same way.
 
-use std::ops::Range;
-
 use serde::Serialize;
 
 use super::ceilings::Ceilings;
+use super::timeline::Timeline;
 use super::workload::{Outcome, Workload};
-use crate::model::{Mode, Name, Quantities, ResourceTime, Scalar};
+use crate::model::{Mode, Quantities, ResourceTime, Scalar};
 use crate::policy::{GroupPath, Policy};
 
-/// Into how many steps use is divided for a chart.
-const STEPS: usize = 100;
 /// As a part of the stretch, and in seconds.
 const LONGEST_WARM_UP: (f64, f64) = (0.25, 60.0);
 
@@ -32,9 +29,8 @@ pub(crate) struct Figures {
     pub preempted: u64,
     /// The largest part of its budget that this stretch spends, if it has one.
     pub budget_spent: Option<f64>,
-    /// A group's mean cpus in each step.
     #[serde(skip)]
-    pub cpus: Vec<f64>,
+    pub(super) timeline: Timeline,
 }
 
 pub(super) fn measure(
@@ -58,14 +54,9 @@ pub(super) fn measure(
             means[*party].accrue(&task.shape, part);
             used[*party].accrue(&task.shape, task.during.end - task.during.start);
             figures[*party].preempted += u64::from(task.is_preempted);
-            if parties[*party].group.is_some() {
-                chart(
-                    &mut figures[*party].cpus,
-                    task.shape.get(&Name::Cpus).to_f64(),
-                    &task.during,
-                    workload.seconds,
-                );
-            }
+            figures[*party]
+                .timeline
+                .add(&task.shape, task.during.start / workload.seconds..task.during.end / workload.seconds);
         }
     }
     for wait in &outcome.waits {
@@ -106,13 +97,4 @@ fn warm_up(workload: &Workload) -> f64 {
     let longest = (LONGEST_WARM_UP.0 * workload.seconds).min(LONGEST_WARM_UP.1);
     let rests = workload.jobs.iter().flat_map(|job| &job.running).map(|(_, work)| work.seconds);
     rests.filter(|rest| *rest <= longest).fold(0.0, f64::max)
-}
-
-fn chart(steps: &mut Vec<f64>, cpus: f64, during: &Range<f64>, seconds: f64) {
-    steps.resize(STEPS, 0.0);
-    let from = during.start / seconds * STEPS as f64;
-    let to = during.end / seconds * STEPS as f64;
-    for (step, mean) in steps.iter_mut().enumerate().take(to.ceil() as usize).skip(from as usize) {
-        *mean += cpus * (to.min(step as f64 + 1.0) - from.max(step as f64));
-    }
 }

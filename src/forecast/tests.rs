@@ -7,7 +7,7 @@ use super::html::page;
 use super::{Error, Forecast, forecast};
 use crate::config::{self, Masters};
 use crate::engine::scenarios::world::{World, agents, churning};
-use crate::model::{Ending, Mark, Name, Quantities, RecordedAgent, Span, Subject};
+use crate::model::{Ending, Mark, Name, Quantities, RecordedAgent, Scalar, Span, Subject};
 use crate::sim::Job;
 use crate::storage::recording::file::{Header, Recording};
 
@@ -107,6 +107,8 @@ fn the_same_input_gives_the_same_answer_and_names_stay_text() {
 
     let unchanged = foretell(&world, BY_NAME, BY_NAME, 100.0).unwrap();
     assert!(unchanged.is_trusted && unchanged.groups.iter().all(|row| row.change == 0.0));
+    assert!(unchanged.changes.is_empty() && unchanged.listings().is_empty());
+    assert!(unchanged.all_clear().is_some() && one.all_clear().is_none());
 }
 
 #[test]
@@ -160,6 +162,34 @@ fn a_priority_and_a_longest_run_show_in_the_forecast() {
     };
     assert!(cpus("priority = 1") > 1.6, "{}", cpus("priority = 1"));
     assert!(cpus("max_run_time = '50s'") < 0.5, "{}", cpus("max_run_time = '50s'"));
+}
+
+#[test]
+fn the_page_leads_with_what_changes_and_who_loses_gpus_though_there_are_no_groups() {
+    let agent = Quantities::from([("cpus", 16.0), ("mem", 65_536.0), ("gpus", 4.0)]);
+    let mut world = World::new(&[agent.clone(), agent], "", 1).with_accounting();
+    for name in ["vision", "speech"] {
+        let mut job = churning(Job::greedy(name, 0.1, 64.0), 10.0);
+        job.shape.set(&Name::Gpus, Scalar::ONE);
+        job.info.takes_gpus = true;
+        world.join(job);
+    }
+    world.pass(150.0);
+    let told = foretell(&world, "", "[[frameworks]]\nmatch.name = 'vision'\nlimits.gpus = 1", 120.0).unwrap();
+    assert_eq!(told.changes, [r#"added Frameworks where name is "vision": limits gpus 1"#]);
+    let listings = told.listings();
+    let names = listings
+        .iter()
+        .flat_map(|listing| listing.effects.iter().map(|effect| (listing.title, effect.row.name.as_str())));
+    assert_eq!(
+        Vec::from_iter(names),
+        [("Frameworks that lose", "vision"), ("Frameworks that gain", "speech")]
+    );
+    assert!(listings[0].effects[0].phrases[0].starts_with("gpus "));
+
+    let page = page(&told, "next.toml").unwrap();
+    let order = ["limits gpus 1", "<bdi>vision", "<p>gpus ", "<bdi>speech", "gpus over time", "Mean gpus"];
+    assert!(order.map(|text| page.find(text).expect(text)).is_sorted() && !page.contains("(none)"), "{page}");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use md5::{Digest, Md5};
 
 use super::group::{GroupPath, GroupSettings};
@@ -30,14 +30,24 @@ const FIRST_RELEASES_KEYS: [&str; 14] = [
     "preempt_after",
 ];
 
+/// A key with its value, for people to read.
+pub(crate) type Row = (&'static str, String);
+
 pub(crate) struct Section {
     pub title: String,
     pub place: Option<Place>,
-    pub rows: Vec<(&'static str, String)>,
+    pub rows: Vec<Row>,
+    /// Those of the rows that are not the defaults.
+    pub unusual: Vec<Row>,
 }
 
 impl Section {
-    pub(crate) fn changes_in(&self, new: &Self) -> Option<String> {
+    pub(crate) fn new(title: String, place: Option<&Place>, rows: Vec<Row>, defaults: &[Row]) -> Self {
+        let unusual = rows.iter().filter(|row| !defaults.contains(row)).cloned().collect();
+        Self { title, place: place.cloned(), rows, unusual }
+    }
+
+    fn changes_in(&self, new: &Self) -> Option<String> {
         let value = |section: &Self, key| {
             section.rows.iter().find(|row| row.0 == key).map_or("none".into(), |row| row.1.clone())
         };
@@ -47,10 +57,41 @@ impl Section {
             .map(|key| format!("{key} {} -> {}", value(self, key), value(new, key)))
             .reduce(|all, next| format!("{all}, {next}"))
     }
+
+    fn in_brief(&self) -> String {
+        let rows = Vec::from_iter(self.unusual.iter().map(|(key, value)| format!("{key} {value}")));
+        if rows.is_empty() { self.title.clone() } else { format!("{}: {}", self.title, rows.join(", ")) }
+    }
+}
+
+/// What is different in the `new` sections, table by table.
+pub(crate) fn changes_between(old: Vec<Section>, new: Vec<Section>) -> Vec<String> {
+    // Of two with one title, only the first applies.
+    let [before, after]: [IndexMap<String, Section>; 2] = [old, new].map(|sections| {
+        sections
+            .into_iter()
+            .rev()
+            .map(|section| (section.title.replace("All other", "All"), section))
+            .collect()
+    });
+    let mut changes =
+        Vec::from_iter(after.iter().rev().filter_map(|(title, section)| match before.get(title) {
+            Some(old) => Some(format!("{title}: {}", old.changes_in(section)?)),
+            None => Some(format!("added {}", section.in_brief())),
+        }));
+    let removed = before.iter().rev().filter(|(title, _)| !after.contains_key(*title));
+    changes.extend(removed.map(|(_, section)| format!("removed {}", section.in_brief())));
+    let order = |of: &IndexMap<String, Section>, other: &IndexMap<String, Section>| {
+        Vec::from_iter(of.keys().filter(|title| other.contains_key(*title)).cloned())
+    };
+    if order(&before, &after) != order(&after, &before) {
+        changes.push("the order of rules".into());
+    }
+    changes
 }
 
 impl Sharing {
-    fn describe(&self) -> Vec<(&'static str, String)> {
+    fn describe(&self) -> Vec<Row> {
         vec![
             ("half_life", self.half_life.map_or("none".into(), show_duration)),
             ("time_zone", self.time_zone.iana_name().unwrap_or("UTC").into()),
@@ -61,25 +102,35 @@ impl Sharing {
 
 impl Policy {
     pub(crate) fn sections(&self) -> Vec<Section> {
-        let section = |title, place: Option<&Place>, rows| Section { title, place: place.cloned(), rows };
+        let of_frameworks = Settings::default().describe();
+        let of_groups = GroupSettings::default().describe();
+        // A rule that undoes a key of `[defaults]` says something too.
+        let mut of_rules = self.defaults.describe();
+        of_rules.retain(|row| of_frameworks.contains(row));
         let rules = self.rules.iter().map(|rule| {
-            section(format!("Frameworks where {}", rule.matcher), Some(&rule.place), rule.settings.describe())
+            let title = format!("Frameworks where {}", rule.matcher);
+            Section::new(title, Some(&rule.place), rule.settings.describe(), &of_rules)
         });
         let others = if self.rules.is_empty() { "All frameworks" } else { "All other frameworks" };
         let groups = self.declared_groups().into_iter().map(|path| {
             let place = self.table_named(path).map(|rule| &rule.place);
-            section(format!("Group \"{path}\""), place, self.group(path).describe())
+            Section::new(format!("Group \"{path}\""), place, self.group(path).describe(), &of_groups)
         });
         let agents = self.agents.iter().map(|rule| {
             let only = rule.only.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
             let only = if only.is_empty() { "nobody".into() } else { only };
-            section(format!("Agents where {}", rule.matcher), Some(&rule.place), vec![("only", only)])
+            Section::new(
+                format!("Agents where {}", rule.matcher),
+                Some(&rule.place),
+                vec![("only", only)],
+                &[],
+            )
         });
         let users = self.users.iter().map(|rule| {
             let settings = rule.apply_to(self.user(rule.name.first()).unwrap_or_default());
             let mut rows = settings.describe();
             rows.retain(|(key, _)| ["limits", "frameworks"].contains(key));
-            section(format!("User {}", rule.name), Some(&rule.place), rows)
+            Section::new(format!("User {}", rule.name), Some(&rule.place), rows, &of_groups)
         });
         let overrides = self.overrides.iter().map(|one| {
             let title = format!(
@@ -87,20 +138,20 @@ impl Policy {
                 one.rule.name.path,
                 one.schedule.describe(&self.sharing.time_zone)
             );
-            section(
-                title,
-                Some(&one.rule.place),
-                one.changes().into_iter().chain(one.note.clone().map(|note| ("note", note))).collect(),
-            )
+            let rows = one.changes().into_iter().chain(one.note.clone().map(|note| ("note", note)));
+            Section::new(title, Some(&one.rule.place), rows.collect(), &[])
         });
         let sharing = Some(&self.sharing).filter(|sharing| **sharing != Sharing::default());
+        let sharing = sharing.map(|sharing| {
+            Section::new("Sharing".into(), None, sharing.describe(), &Sharing::default().describe())
+        });
         rules
-            .chain([section(others.into(), None, self.defaults.describe())])
+            .chain([Section::new(others.into(), None, self.defaults.describe(), &of_frameworks)])
             .chain(groups)
             .chain(users)
             .chain(overrides)
             .chain(agents)
-            .chain(sharing.map(|sharing| section("Sharing".into(), None, sharing.describe())))
+            .chain(sharing)
             .collect()
     }
 
