@@ -55,5 +55,8 @@ def test_an_agent_shows_what_mesos_keeps_it_for_and_what_runs_on_it(lab, page):
     expect(card(page, "agent1")).to_contain_text(re.compile("4 cpus.* go around the gateFree0 cpus"))
     page.get_by_role("link", name="go around the gate").click()
     expect(page.locator("main")).to_contain_text(re.compile("around holds .* from the master itself"))
+    page.get_by_role("link", name="around", exact=True).click()
+    expect(card(page, "Resources")).to_contain_text("none holds for it")
+    expect(page.locator(".title button:enabled")).to_have_text(["Resume", "Forgive", "Kill…"])
     for host in ids:
         assert "anyone" not in lab.cli("agents", host).stdout.lower()

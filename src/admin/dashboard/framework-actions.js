@@ -7,9 +7,15 @@ import { counted } from "./format.js";
 const PAUSES = { "10 minutes": 600, "1 hour": 3600, "8 hours": 28800, "until resumed": "" };
 const ORDERS = { "until changed": "", "1 hour": 3600, "8 hours": 28800, "1 day": 86400 };
 
+/** The orders that the gate refuses for a framework in this state. */
+const IMPOSSIBLE = new Map([
+  ["bypassing", ["Reclaim…", "Revive", "Pause…", "Priority…"]],
+  ["disconnected", ["Reclaim…", "Revive"]],
+]);
+
 const lasting = (length) => (length.value ? { seconds: Number(length.value) } : {});
 
-export function frameworkActions({ id, name, priority, used }, status) {
+export function frameworkActions({ id, name, reason, priority, used }, status) {
   const path = (verb) => `frameworks/${encodeURIComponent(id)}/${verb}`;
   const about = (topic, isOver) => ({
     subject: `${topic} ${id}`,
@@ -44,7 +50,10 @@ export function frameworkActions({ id, name, priority, used }, status) {
     confirmThen(proceed, "Pause", `Pause ${name}?`, effect, h("div.fields", h("label", "How long", length)));
   };
   const atOnce = (verb, topic) => () => sendAtOnce(path(verb), about(topic));
-  const button = (text, title, onclick) => orderButton(status, text, { title, onclick });
+  const button = (text, title, onclick) => {
+    const disabled = IMPOSSIBLE.get(reason)?.includes(text);
+    return orderButton(status, text, { title: disabled ? `Not while it is ${reason}` : title, disabled, onclick });
+  };
   return h(
     "div.buttons",
     button("Reclaim…", "Take back the offers that it holds", reclaim),

@@ -50,8 +50,8 @@ export function useCard({ name }, { used, failure }) {
   return card(
     "Use in all",
     others,
-    rows.length > 0 && table([resource, ...withoutEmpty(columns, rows)], rows),
-    facts([["Waited", duration(used.waiting_seconds)]]),
+    rows.length ? table([resource, ...withoutEmpty(columns, rows)], rows) : empty("It has been allocated nothing."),
+    facts([["Waited", used.waiting_seconds > 0 && duration(used.waiting_seconds)]]),
   );
 }
 

@@ -50,6 +50,7 @@ function offeredElsewhere({ offered_elsewhere: held }) {
 
 function about(agent, now) {
   const { id, attributes, rule, total, used, offered, free, earmarks } = agent;
+  const withReserved = agent.reservations.length > 0 && h("p.faint", "with what is reserved and not in use");
   return facts([
     ["Id", h("code", id)],
     ["Attributes", pairs(attributes)],
@@ -59,7 +60,7 @@ function about(agent, now) {
     ["Total", amounts(total)],
     ["Used", amounts(used)],
     ["Offered", [amounts(offered), offeredElsewhere(agent)]],
-    ["Free", agent.state === "active" ? amounts(free) : "nothing, while it is out of service"],
+    ["Free", agent.state === "active" ? [amounts(free), withReserved] : "nothing, while it is out of service"],
     ["Stranded", stranded(agent)],
     ["Empty since", agent.empty_since != null && moment(agent.empty_since)],
     ["Room kept", earmarks.map((earmark) => h("p", `${amounts(earmark.resources)} for `, keeper(earmark)))],

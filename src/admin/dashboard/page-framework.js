@@ -120,6 +120,11 @@ export function view(data, _query, status) {
 function treatment(framework) {
   const { rule, group, priority, strikes, preempted, waiting_seconds } = framework;
   const { run_seconds, idle_seconds, ends_in_seconds } = framework;
+  if (framework.reason === "bypassing")
+    return facts([
+      ["Rule", "none holds for it"],
+      ["Group", group && groupLink(group)],
+    ]);
   return facts([
     ["Rule", rule ? ruleAt(rule) : "the defaults"],
     ["Group", group && groupLink(group)],
