@@ -51,6 +51,9 @@ const FILES: &[(&str, &str)] = files![
     "table.js",
     "theme.css",
     "token.js",
+    "usage-columns.js",
+    "usage-period.js",
+    "usage.css",
     "widgets.css",
 ];
 

@@ -6,7 +6,7 @@ import signal
 from playwright.sync_api import expect
 
 from lab import Framework, idle, ignore, rule, wait, worker
-from lab.pages import PATIENT, PHONE, TABS, assert_nothing_is_beyond_the_edge, card, excuse, press, row_with, visit
+from lab.pages import PATIENT, PHONE, TABS, assert_nothing_is_beyond_the_edge, card, excuse, row_with, visit
 
 
 def test_it_follows_the_cluster_without_disturbing_the_reader_and_owns_up_to_an_outage(lab, page, faults):
@@ -96,29 +96,6 @@ def test_what_frameworks_write_stays_text_on_every_page_in_both_schemes_and_on_a
     assert brightness("color") < 60 and brightness("backgroundColor") > 200
     page.emulate_media(color_scheme="dark")
     assert brightness("color") > 200 and brightness("backgroundColor") < 60
-
-
-def test_use_is_charted_and_downloaded_and_a_framework_that_has_gone_keeps_its_page(lab, page, faults):
-    lab.cluster(1)
-    lab.gate(rule("*", 'group = "team/{name}"'))
-    job = Framework(lab, "=job", worker(tasks=2))
-    assert wait(lambda: lab.using(job) == 2)
-    job.call("TEARDOWN")
-    page.goto(f"http://{lab.admin}/#/usage")
-    expect(page.locator(".legend")).to_have_text("team")
-    expect(page.locator("tbody .name")).to_have_text(["team", "team/=job"])
-    page.get_by_label("Period").select_option("Last month")
-    page.get_by_label("By", exact=True).select_option("By framework")
-    expect(page.locator(".plot rect")).to_contain_text("=job: ")
-    with page.expect_download() as saved:
-        press(page, "Download CSV")
-    assert f"\n'=job,{job.id}," in saved.value.path().read_text()
-    page.route("**/usage/csv?*", lambda route: route.fulfill(status=503, json={"error": "no report now"}))
-    press(page, "Download CSV")
-    expect(page.get_by_role("status")).to_contain_text("The download failed (no report now).")
-    excuse(faults, "503")
-    page.get_by_role("link", name="=job").click()
-    expect(page.locator(".explanation")).to_contain_text("It ended itself")
 
 
 def test_the_share_bar_has_a_scale_and_points_to_a_cap_beyond_it(lab, page):

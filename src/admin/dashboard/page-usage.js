@@ -1,120 +1,135 @@
-// Who used what over a day, a week or a month.
+// Who used what in a period.
 
 import { report } from "./actions.js";
 import { download, get } from "./api.js";
 import { h } from "./dom.js";
-import { amount, duration, number, percent, resourcesOf } from "./format.js";
+import { duration, number, resourcesOf } from "./format.js";
 import { notice } from "./frame.js";
-import { card, choice, empty, frameworkLink, matches, searchBox } from "./parts.js";
+import { card, choice, empty, searchBox } from "./parts.js";
 import { refine } from "./route.js";
 import { stackedChart } from "./stacked-chart.js";
 import { pagedTable } from "./table.js";
+import { columns } from "./usage-columns.js";
+import { fromTo, periodControls, stretchOf, withWholeDates } from "./usage-period.js";
 
-export const LOADS_BY = ["by", "period"];
+export const LOADS_BY = ["by", "period", "from", "to", "resource", "chart", "search"];
 export const POLL_MS = 30_000;
 
-const HOUR = 3600;
-const PERIODS = {
-  day: { text: "Last day", steps: 24, step: HOUR },
-  week: { text: "Last week", steps: 28, step: 6 * HOUR },
-  month: { text: "Last month", steps: 30, step: 24 * HOUR },
-};
 const SUBJECTS = ["group", "user", "principal", "role", "framework"];
+const MOST_ROWS = 1000;
+const MOST_ROWS_IN_A_FILE = 100_000;
+const TYPING_MS = 250;
+const WITHIN = "within:";
 
-export async function load({ by, period }) {
-  const { steps, step } = PERIODS[period] ?? PERIODS.day;
-  // By the gate's clock, and in whole steps, so that the bars stay where they are.
-  const until = Math.ceil((await get("status")).time / step) * step;
-  const asked = { by: SUBJECTS.includes(by) ? by : "group", since: until - steps * step, until };
-  const rows = await get("usage", asked);
-  const [series, coverage] = await Promise.all([
-    get("usage/series", { ...asked, steps }),
+const subjectOf = ({ by }) => (SUBJECTS.includes(by) ? by : "group");
+
+let last = {};
+let typing;
+
+function levelOf(by, chart = "") {
+  if (by !== "group" || chart === "top") return {};
+  return chart.startsWith(WITHIN) ? { within: chart.slice(WITHIN.length) } : { flat: true };
+}
+
+/** All that no search changes. It is dear, so a new search keeps it. */
+async function overview(asked, level, search) {
+  const source = JSON.stringify([asked, level]);
+  if (last.source === source && last.search !== search && Date.now() < last.time + POLL_MS) {
+    last.search = search;
+    return last.parts;
+  }
+  const [rows, series, coverage] = await Promise.all([
+    get("usage", asked),
+    get("usage/series", { ...asked, ...level, calendar: true }),
     get("usage/coverage", asked),
   ]);
-  return { asked, rows, series, coverage };
+  last = { source, search, time: Date.now(), parts: { rows, series, coverage } };
+  return last.parts;
 }
 
-const hours = (resource, seconds = 0) => amount(resource, seconds / HOUR);
-
-function marks({ allocated, observed, bypassing, is_total }) {
-  const parts = Object.entries({ observed, bypassing }).filter(([, part]) => part.cpus > 0);
-  const tags = parts.map(([mark, part]) => `${percent(part.cpus / allocated.cpus)} ${mark}`);
-  return [...(is_total ? ["with the groups below"] : []), ...tags].map((tag) => h("span.tag", tag));
+export async function load(query) {
+  const stretch = stretchOf(query);
+  if (!stretch) return {};
+  const { resource, search, chart } = query;
+  const asked = { by: subjectOf(query), ...stretch, resource: resource || "cpus", limit: MOST_ROWS };
+  const parts = await overview(asked, levelOf(asked.by, chart), search);
+  const found = search ? await get("usage", { ...asked, search }) : parts.rows;
+  return { ...parts, asked, stretch, search, found };
 }
 
-function columns(by, resource) {
-  const time = (title, field) => ({
-    title,
-    kind: "number",
-    sort: (row) => row[field][resource] ?? 0,
-    cell: (row) => hours(resource, row[field][resource]),
-  });
-  const part = ({ allocated, measured }) => measured[resource] / allocated[resource];
-  const name = (row) => h("div.named", row.id ? frameworkLink(row.id, row.name) : h("span.name", row.name), marks(row));
-  return [
-    { title: by[0].toUpperCase() + by.slice(1), sort: (row) => row.name, cell: name },
-    time("Allocated hours", "allocated"),
-    { ...time("Measured hours", "measured"), cell: (row) => part(row) >= 0 && hours(resource, row.measured[resource]) },
-    {
-      title: "Really used",
-      kind: "number",
-      sort: (row) => part(row) || 0,
-      cell: (row) => part(row) >= 0 && percent(part(row)),
-    },
-    time("Hours held in offers", "held"),
-    {
-      title: "Waited",
-      kind: "number",
-      sort: (row) => row.waiting_seconds,
-      cell: (row) => duration(row.waiting_seconds),
-    },
-  ];
-}
-
-export function view({ asked, rows, series, coverage }, query, { cluster }) {
-  const resources = resourcesOf({ cpus: 0 }, cluster.total, ...rows.map((row) => row.allocated));
-  const resource = resources.includes(query.resource) ? query.resource : "cpus";
-  const shown = rows.filter((row) => matches(query.search, [row.name, row.id]));
-  const periods = Object.entries(PERIODS).map(([name, { text }]) => [name, text]);
-  const complain = (error) => report("bad", `The download failed (${error.message}).`);
-  const save = () => download("usage/csv", { ...asked, limit: 100_000 }, `usage-by-${asked.by}.csv`).catch(complain);
-  const filters = h(
-    "div.filters",
-    choice(
-      "By",
-      SUBJECTS.map((by) => [by, `By ${by}`]),
-      asked.by,
-      (by) => refine({ by }),
-    ),
-    choice("Period", periods, query.period in PERIODS ? query.period : "day", (period) => refine({ period })),
-    choice(
-      "Resource",
-      resources.map((name) => [name, name]),
-      resource,
-      (name) => refine({ resource: name }),
-    ),
-    h("button", { type: "button", onclick: save }, "Download CSV"),
+function filters(query, { rows = [], coverage }, cluster) {
+  const resource = query.resource || "cpus";
+  const resources = resourcesOf({ cpus: 0, [resource]: 0 }, cluster.total, ...rows.map((row) => row.allocated));
+  const subjects = SUBJECTS.map((by) => [by, `By ${by}`]);
+  const names = resources.map((name) => [name, name]);
+  return h(
+    "div.filters.report",
+    choice("By", subjects, subjectOf(query), (by) => refine({ by })),
+    choice("Resource", names, resource, (name) => refine({ resource: name })),
+    periodControls(query, coverage),
   );
+}
+
+function levelChoice(rows, chosen) {
+  const parents = rows.filter((row) => row.is_total).map((row) => WITHIN + row.name);
+  const inner = new Set(chosen?.startsWith(WITHIN) ? [...parents, chosen] : parents);
+  const levels = [...inner].map((level) => [level, `Within ${level.slice(WITHIN.length)}`]);
+  const options = [["", "Every group"], ["top", "Top level"], ...levels];
+  return inner.size > 0 && choice("Groups in the chart", options, chosen, (chart) => refine({ chart }));
+}
+
+function chartCard({ asked, rows, series, coverage }, query) {
+  return card(
+    `Mean ${asked.resource} allocated`,
+    asked.by === "group" && levelChoice(rows, query.chart),
+    stackedChart(series, asked.resource),
+    coverage.notes.map((note) => h("p.faint.note", withWholeDates(note))),
+  );
+}
+
+/** An incomplete report with no use has one row, which only says how much is missing. */
+const hasUse = (row) =>
+  row.waiting_seconds > 0 || resourcesOf(row.allocated, row.held, row.measured, row.preempted).length > 0;
+
+function tableCard({ asked, stretch, search, found }, query) {
+  const { by, resource } = asked;
+  const rows = found.filter(hasUse);
+  const type = (text) => {
+    const { hash } = location;
+    clearTimeout(typing);
+    typing = setTimeout(() => location.hash === hash && refine({ search: text }), TYPING_MS);
+  };
+  const complain = (error) => report("bad", `The download failed (${error.message}).`);
+  const save = () =>
+    download("usage/csv", { ...asked, search, limit: MOST_ROWS_IN_A_FILE }, `usage-by-${by}.csv`).catch(complain);
+  const isCut = by !== "group" && rows.length === MOST_ROWS;
+  const flags = Object.entries({ by, ...stretch }).map(([flag, value]) => [" ", h("span.flag", `--${flag} ${value}`)]);
+  return h(
+    "section.card.use",
+    h(
+      "div.filters",
+      searchBox("Search names", query.search, type),
+      h("button", { type: "button", onclick: save }, "Download CSV"),
+    ),
+    isCut &&
+      h("p.faint", `These are the ${number(MOST_ROWS)} with the most ${resource}. A search finds the others too.`),
+    rows.length
+      ? pagedTable(columns(by, resource, rows), rows, query, by === "group" ? null : "Allocated")
+      : empty(search ? "None matches." : "Nothing was used in that time."),
+    h("p.faint.same", "The same figures: ", h("code", "offergate usage", flags)),
+  );
+}
+
+export function view(data, query, { cluster }) {
+  const { coverage } = data;
+  const period = coverage && h("span.faint", fromTo(coverage.period), ` (${coverage.time_zone})`);
+  const top = [h("div.title", h("h1", "Usage"), period), filters(query, data, cluster)];
+  if (!coverage) return [top, empty("Choose a first day, and a last day that is not before it.")];
   return [
-    h("div.title", h("h1", "Usage"), h("span.faint", `${number(rows.length)} listed`)),
+    top,
     coverage.missing_seconds > 0 &&
       notice("waits", "This report is incomplete.", `The use in ${duration(coverage.missing_seconds)} is missing.`),
-    card(
-      `Mean ${resource} allocated`,
-      null,
-      filters,
-      stackedChart(series, resource),
-      coverage.notes.map((note) => h("p.faint", note)),
-    ),
-    h(
-      "section.card",
-      h(
-        "div.filters",
-        searchBox("Search names", query.search, (search) => refine({ search })),
-      ),
-      shown.length
-        ? pagedTable(columns(asked.by, resource), shown, query, "Allocated hours")
-        : empty(rows.length ? "None matches." : "Nothing was used in that time."),
-    ),
+    chartCard(data, query),
+    tableCard(data, query),
   ];
 }
