@@ -114,6 +114,8 @@ def check_the_search_beyond_the_cut(page):
     page.get_by_role("searchbox").fill("needle")
     expect(page.locator("tbody .name")).to_have_text(["Needle"])
     expect(page.locator("main")).not_to_contain_text("These are the")
+    page.set_viewport_size({"width": 700, "height": 800})
+    assert_nothing_is_beyond_the_edge(page)
 
 
 def check_the_page_of_a_forecast(lab, page):
