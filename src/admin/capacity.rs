@@ -10,9 +10,9 @@ use super::amounts::amounts;
 use super::overview::Overview;
 use super::{Admin, Result, json};
 use crate::api::{Capacity, EmptyAgent, Unplaced};
-use crate::engine::state::is_exhausted;
-use crate::engine::{FrameworkStatus, Spare};
-use crate::model::{Quantities, Quota};
+
+use crate::engine::Spare;
+
 
 pub(super) async fn show(State(admin): State<Admin>) -> Result<Response> {
     let answer = admin.work(|admin| {
@@ -38,24 +38,11 @@ impl ActiveState {
             hostname: agent.host.name().into(),
             since: time - agent.empty_for.as_secs_f64(),
         });
-        Capacity { empty_agents: empty_agents.collect(), unplaced: self.unplaced(overview) }
-    }
+        Capacity { empty_agents: empty_agents.collect(), unplaced: unplaced(overview) } } }
 
-    fn unplaced(&self, Overview { statuses, .. }: &Overview) -> Vec<Unplaced> {
-        let is_under = |status: &FrameworkStatus, quota: &Quota| {
-            status.info.roles.iter().all(|role| role.inherits(&quota.role))
-        };
-        let quotas = self.gate.inspect(|engine| engine.quotas());
-        let headrooms = Vec::from_iter(quotas.iter().map(|quota| {
-            let members = statuses.iter().filter(|status| is_under(status, quota));
-            members.fold(quota.limits.clone(), |left, status| left - &status.used)
-        }));
-        let is_within_quotas = |status: &FrameworkStatus, task: &Quantities| {
-            let mut all = quotas.iter().zip(&headrooms);
-            all.all(|(quota, left)| !is_under(status, quota) || task.is_within(left) && !is_exhausted(left))
-        };
+    fn unplaced( Overview { statuses, .. }: &Overview) -> Vec<Unplaced> {
         let mut unplaced = Vec::from_iter(statuses.iter().filter_map(|status| {
-            let task = status.unplaced.as_ref().filter(|task| is_within_quotas(status, task))?;
+            let task = status.unplaced.as_ref()?;
             Some(Unplaced {
                 id: status.id.text(),
                 name: status.info.name.clone(),
@@ -64,6 +51,4 @@ impl ActiveState {
             })
         }));
         unplaced.sort_by(|one, other| other.waiting_seconds.total_cmp(&one.waiting_seconds));
-        unplaced
-    }
-}
+        unplaced }

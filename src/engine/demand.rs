@@ -165,6 +165,10 @@ impl Demand {
         self.sure_since
     }
 
+    pub(crate) fn has_been_sure_for(&self, time: Duration, now: Instant) -> bool {
+        self.sure_since.is_some_and(|since| since + time <= now)
+    }
+
     pub(crate) fn has_launched_since(&self, then: Instant) -> bool {
         self.last_launch >= Some(then)
     }

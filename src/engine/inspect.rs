@@ -11,6 +11,7 @@ mod job;
 mod observed;
 mod obstacle;
 mod preemption;
+mod quotas;
 mod room;
 mod wait;
 mod words;
@@ -34,7 +35,7 @@ use super::steering::{BudgetStatus, Steering};
 use super::tuning::SAMPLE;
 use crate::model::{
     AgentId, FrameworkId, FrameworkInfo, FrameworkState, Host, IndexSet, Mode, OfferId, Payer, Process,
-    Quantities, Quota, TaskId,
+    Quantities, TaskId,
 };
 use crate::policy::{Budget, GroupPath, Order, Policy};
 use advice::{Advice, Adviser};
@@ -44,6 +45,7 @@ use experience::Experience;
 pub(crate) use fair_shares::PendingFairShares;
 pub(crate) use history::BudgetStanding;
 pub(crate) use observed::Excess;
+use quotas::QuotaUse;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Inspector<'a> {
@@ -191,7 +193,8 @@ impl<'a> Inspector<'a> {
     pub(crate) fn explain(&self, id: &FrameworkId, main_file: &Path) -> Option<Diagnosis> {
         let state = self.state;
         let framework = self.framework(id)?;
-        let case = Diagnostician::new(state, framework);
+        let quotas = QuotaUse::new(state);
+let case = Diagnostician::new(state, framework, &quotas);
         let obstacles = case.obstacles();
         let adviser = Adviser { case, main_file };
         let findings = obstacles.iter().map(|obstacle| Finding {
@@ -250,7 +253,8 @@ impl<'a> Inspector<'a> {
     /// The next few frameworks in order of id. Empty at the end.
     pub(crate) fn frameworks(&self, after: Option<&FrameworkId>) -> Vec<FrameworkStatus> {
         let rest = self.state.by_id().range::<FrameworkId, _>((after.map_or(Unbounded, Excluded), Unbounded));
-        rest.take(SAMPLE / 2).map(|(_, key)| self.status_of(&self.state[*key])).collect()
+        let quotas = QuotaUse::new(self.state);
+rest.take(SAMPLE / 2).map(|(_, key)| self.status_of(&self.state[*key], &quotas)).collect()
     }
 
     /// Finish it outside the engine's lock.
@@ -312,9 +316,7 @@ impl<'a> Inspector<'a> {
         spare.step(self.state, needs)
     }
 
-    pub(crate) fn quotas(&self) -> Vec<Quota> {
-        self.state.quotas().to_vec()
-    }
+
 
     /// What a framework is shown of these agents.
     pub(crate) fn offered_on(
@@ -372,14 +374,14 @@ impl<'a> Inspector<'a> {
         GroupPart { group: member.group().clone(), used: load.used.clone(), offered: load.shown.clone() }
     }
 
-    fn status_of(&self, framework: &Framework) -> FrameworkStatus {
+    fn status_of(&self, framework: &'a Framework, quotas: &'a QuotaUse<'a>) -> FrameworkStatus {
         let Framework { offers, experience, .. } = framework;
         let now = self.state.now();
         let is_waiting = framework.seems_to_want_more() && !offers.has_shown();
         let waiting = if is_waiting { framework.demand.waiting_since() } else { None };
         let hoard = framework.sync.hoard();
         let offer_times = offers.shown().map(|shown| shown.since).chain(hoard.map(|hoard| hoard.since));
-        let obstacle = Diagnostician::new(self.state, framework).binding_obstacle();
+        let obstacle = Diagnostician::new(self.state, framework, quotas).binding_obstacle();
         let is_unplaced =
             is_waiting && framework.demand.wants() == Wants::Surely && obstacle.is_lack_of_room();
         FrameworkStatus {

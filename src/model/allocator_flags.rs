@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::constraints::OfferFilters;
+use super::ids::Role;
 use super::quantities::Quantities;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,8 +27,20 @@ impl Default for AllocatorFlags {
 }
 
 impl AllocatorFlags {
-    pub(crate) fn is_allocatable(&self, amounts: &Quantities) -> bool {
-        let sizes = &self.min_allocatable_resources;
-        !amounts.is_zero() && (sizes.is_empty() || sizes.iter().any(|least| amounts.contains(least)))
+    /// An offer has all of one of these. The framework's own replace the master's.
+    pub(crate) fn least_sizes<'a>(&'a self, own: &'a OfferFilters, role: &Role) -> &'a [Quantities] {
+        own.sizes(role).unwrap_or(&self.min_allocatable_resources)
     }
+
+    pub(crate) fn is_allocatable(&self, amounts: &Quantities) -> bool {
+        has_one_of(&self.min_allocatable_resources, amounts)
+    }
+
+    pub(crate) fn is_allocatable_to(&self, own: &OfferFilters, role: &Role, amounts: &Quantities) -> bool {
+        has_one_of(self.least_sizes(own, role), amounts)
+    }
+}
+
+fn has_one_of(sizes: &[Quantities], amounts: &Quantities) -> bool {
+    !amounts.is_zero() && (sizes.is_empty() || sizes.iter().any(|least| amounts.contains(least)))
 }

@@ -46,9 +46,13 @@ pub(crate) struct Quota {
 }
 
 impl Quota {
+    pub(crate) fn covers(&self, role: &Role) -> bool {
+        role.inherits(&self.role)
+    }
+
     /// Whether it has a guarantee that is not a part of one for a role above it.
     pub(crate) fn is_outermost_guarantee(&self, all: &[Self]) -> bool {
-        let is_above = |other: &Self| other.role != self.role && self.role.inherits(&other.role);
+        let is_above = |other: &Self| other.role != self.role && other.covers(&self.role);
         !self.guarantees.is_zero() && !all.iter().any(is_above)
     }
 }

@@ -7,7 +7,7 @@ use super::obstacle::{Ceiling, Obstacle};
 use super::wait::ahead_in_group;
 use super::words::amount;
 use crate::engine::reason::Reason;
-use crate::engine::state::{Node, NodeKey};
+use crate::engine::state::{Framework, Node, NodeKey};
 use crate::model::AgentId;
 use crate::policy::{Origin, Place};
 
@@ -33,7 +33,7 @@ pub(super) struct Adviser<'a> {
 
 impl Adviser<'_> {
     pub(super) fn advise(&self, obstacle: &Obstacle) -> Advice {
-        let Diagnostician { state, framework } = self.case;
+        let Diagnostician { state, framework, .. } = self.case;
         let own = |key: &str| self.setting(framework.node(), key);
         match obstacle {
             Obstacle::None => plain(""),
@@ -120,7 +120,9 @@ impl Adviser<'_> {
                     None => plain(""),
                 }
             }
-            Obstacle::NotOffered(_) => plain("No key of the gate changes that."),
+            Obstacle::NotOffered(_) | Obstacle::Withheld(_) => plain("No key of the gate changes that."),
+            Obstacle::QuotaLimit(_) => plain("It gets more when tasks in that role end, or if you raise the limit with the master's UPDATE_QUOTA call."),
+            Obstacle::QuotaGuarantee(_) => plain("It gets more when tasks end or agents join, or if you lower that guarantee with the master's UPDATE_QUOTA call."),
             Obstacle::HeldAtMaster(_) => plain(
                 "The gate cannot take those back. Point that framework at the gate, end it with `offergate kill`, or give the master an --offer_timeout.",
             ),
@@ -139,15 +141,12 @@ impl Adviser<'_> {
             Obstacle::ClusterFull if !framework.is_enforced() => {
                 plain("It gets resources when tasks end or agents join.")
             }
-            Obstacle::ClusterFull => self.change(
-                "It gets resources when tasks end or agents join, and more of what is freed if you raise",
-                self.weight(),
-            ),
+            Obstacle::ClusterFull => self.to_come_first("It gets resources when tasks end or agents join, and more of what is freed if you"),
         }
     }
 
     fn advise_yielder(&self, agent: Option<&AgentId>) -> Advice {
-        let Diagnostician { state, framework } = self.case;
+        let Diagnostician { state, framework, .. } = self.case;
         match agent.and_then(|id| self.case.holder_of(id)) {
             Some((holder, _)) if holder.is_enforced() => {
                 let origin = state.policy().origin_in_rule(&holder.info, "contended_hold");
@@ -163,10 +162,7 @@ impl Adviser<'_> {
             None if !framework.is_enforced() => {
                 plain("It gets offers when the master's own sharing comes to it.")
             }
-            None => self.change(
-                "It comes first again once others have their share. That is sooner if you raise",
-                self.weight(),
-            ),
+            None => self.to_come_first("It comes first again once others have their share. That is sooner if you"),
         }
     }
 
@@ -182,20 +178,34 @@ impl Adviser<'_> {
         self.change(start, self.setting(framework.node(), "min_offer"))
     }
 
+    /// Ends a sentence with the first thing that puts another framework before this one.
+    fn to_come_first(&self, start: &str) -> Advice {
+        let Diagnostician { state, framework, .. } = self.case;
+        if let Some((group, resource)) = self.case.rivals_guarantee() {
+            return self.change(&format!("{start} lower"), self.setting(group, &format!("guarantees.{resource}")));
+        }
+        let is_behind = ahead_in_group(state, framework).iter().any(|other| other.is_claiming());
+        let setting = if is_behind { self.setting(framework.node(), "priority") } else { self.weight() };
+        self.change(&format!("{start} raise"), setting)
+    }
+
     /// The weight that counts against the framework that runs the most: that of the level where their groups part.
     fn weight(&self) -> Setting {
-        let Diagnostician { state, framework } = self.case;
-        // No weight helps against a framework that comes first in its group.
-        if ahead_in_group(state, framework).iter().any(|other| other.is_claiming()) {
-            return self.setting(framework.node(), "priority");
+        let Diagnostician { state, framework, .. } = self.case;
+        let others = state.frameworks().filter(|other| other.key != framework.key);
+        let Some(rival) = largest_user(others, &self.case.scarcest_resource()) else {
+            return self.setting(framework.node(), "weight");
+        };
+        let own_path = state.groups().path(framework.node());
+        let rivals_path = state.groups().path(rival.first_member().node());
+        let parting = own_path.iter().zip(rivals_path).find(|(own, theirs)| own != theirs);
+        let Some((own, theirs)) = parting else { return self.setting(framework.node(), "weight") };
+        let mut setting = self.setting(*own, "weight");
+        // One rule or pattern for both would raise the rival's weight too.
+        if setting.origin == self.setting_for(rival, *theirs, "weight").origin {
+            setting.origin = Origin::Nowhere;
         }
-        let groups = self.case.state.groups();
-        let leaf = self.case.framework.node();
-        let others = self.case.state.frameworks().filter(|other| other.key != self.case.framework.key);
-        let largest = largest_user(others, &self.case.scarcest_resource());
-        let rivals_path = largest.map_or(&[][..], |largest| groups.path(largest.first_member().node()));
-        let parting = groups.path(leaf).iter().skip(1).find(|key| !rivals_path.contains(key));
-        self.setting(parting.copied().unwrap_or(leaf), "weight")
+        setting
     }
 
     fn keeper_of(&self, id: &AgentId) -> Setting {
@@ -217,6 +227,10 @@ impl Adviser<'_> {
     }
 
     fn setting(&self, node: NodeKey, key: &str) -> Setting {
+        self.setting_for(&self.case.framework, node, key)
+    }
+
+    fn setting_for(&self, framework: &Framework, node: NodeKey, key: &str) -> Setting {
         let policy = self.case.state.policy();
         let node = self.case.state.groups().node(node);
         let (table, origin) = match node {
@@ -226,7 +240,7 @@ impl Adviser<'_> {
             _ if node.is_group() => {
                 (format!("table for the {}", node.title()), policy.origin_in_group(&node.group, key))
             }
-            _ => ("[[frameworks]] rule for it".into(), policy.origin_in_rule(&self.case.framework.info, key)),
+            _ => ("[[frameworks]] rule for it".into(), policy.origin_in_rule(&framework.info, key)),
         };
         Setting { key: key.into(), table, origin }
     }

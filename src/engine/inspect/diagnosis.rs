@@ -5,6 +5,8 @@
 
 use std::time::Instant;
 
+use crate::engine::shares::measure;
+use super::quotas::{QuotaUse, lacking};
 use super::experience::Intervention;
 use super::fragments::Fragments;
 use super::obstacle::{Ceiling, Obstacle};
@@ -13,7 +15,7 @@ use crate::engine::calls::pending::KeptOut;
 use crate::engine::demand::Wants;
 use crate::engine::lifecycle::standing::Presence;
 use crate::engine::reason::Reason;
-use crate::engine::state::{Framework, Member, NodeKey, State, is_exhausted};
+use crate::engine::state::{Framework, Member, NodeKey, State};
 use crate::engine::tuning::{LATELY, REFILL, SAMPLE};
 use crate::model::{AgentId, Name, Quantities, Scalar};
 
@@ -24,16 +26,18 @@ const MOST_EXPLAINED_AGENTS: usize = 4096;
 pub(super) struct Diagnostician<'a> {
     pub state: &'a State,
     pub framework: Member<'a>,
+quotas: &'a QuotaUse<'a>,
 }
 
 impl<'a> Diagnostician<'a> {
     /// Of a framework's groups, it takes the first that holds it back.
-    pub(super) fn new(state: &'a State, framework: &'a Framework) -> Self {
+    pub(super) fn new(state: &'a State, framework: &'a Framework, quotas: &'a QuotaUse<'a>) -> Self {
         let is_held_back = |member: &Member<'_>| {
             let has_room = member.has_room_in(&state.groups().lasting_headroom(member.node()));
             member.open_roles().next().is_some() && (!has_room || member.over_budget().is_some())
         };
-        Self { state, framework: framework.members().find(is_held_back).unwrap_or(framework.first_member()) }
+        let framework = framework.members().find(is_held_back).unwrap_or(framework.first_member());
+Self { state, framework, quotas }
     }
 
     /// Never empty.
@@ -43,9 +47,9 @@ impl<'a> Diagnostician<'a> {
             return self.with_hoard(self.in_cluster(MOST_EXPLAINED_AGENTS));
         }
         // These would be next, once a limit is raised.
-        if obstacles.iter().all(|obstacle| matches!(obstacle, Obstacle::Reached(_))) {
+        if obstacles.iter().all(|obstacle| matches!(obstacle, Obstacle::Reached(_) | Obstacle::QuotaLimit(_))) {
             let room = Room::search(self.state, self.framework, MOST_EXPLAINED_AGENTS, false);
-            if !room.has_any() {
+            if !room.has_any() && room.withheld.is_none() {
                 obstacles.extend(self.lack_of(room, false, MOST_EXPLAINED_AGENTS));
             }
         }
@@ -60,7 +64,7 @@ impl<'a> Diagnostician<'a> {
 
     /// What the policy holds against it, whether or not that is enforced.
     pub(super) fn in_policy(self) -> Vec<Obstacle> {
-        let Self { state, framework } = self;
+        let Self { state, framework, .. } = self;
         let exclusion = state.exclusion(framework).and_then(|reason| match reason {
             Reason::Paused => Some(Obstacle::Paused),
             Reason::Queued => Some(Obstacle::Queued),
@@ -122,6 +126,23 @@ impl<'a> Diagnostician<'a> {
             .unwrap_or(Name::Cpus)
     }
 
+    /// A group that comes before it, since that wants more and is under a guarantee, with the resource.
+    pub(super) fn rivals_guarantee(self) -> Option<(NodeKey, Name)> {
+        let groups = self.state.groups();
+        let own_path = groups.path(self.framework.node());
+        let mut rivals = self.state.members().filter(|other| other.is_claiming() && other.is_enforced());
+        rivals.find_map(|rival| {
+            let task = rival.known_task()?;
+            let mut apart = groups.path(rival.node()).iter().filter(|key| !own_path.contains(key));
+            apart.find_map(|key| {
+                let node = groups.node(*key);
+                measure::unmet_guarantee(&node.guarantees, &node.load.used, &task)?;
+                let (name, _) = node.guarantees.iter().find(|(name, _)| !task.get(name).is_zero())?;
+                Some((*key, name.clone()))
+            })
+        })
+    }
+
     /// Each that is why the offers which it declines are no larger.
     pub(super) fn trimming_ceilings(self) -> Vec<Ceiling> {
         let trimmed_to = &self.framework.framework().experience.declined.trimmed_to.amounts;
@@ -157,7 +178,7 @@ impl<'a> Diagnostician<'a> {
                 !matches!(
                     obstacle,
                     Obstacle::None
-                        | Obstacle::NotOffered(_)
+                        | Obstacle::NotOffered(_) | Obstacle::Withheld(_)
                         | Obstacle::ClusterFull
                         | Obstacle::Fragmented(_)
                 )
@@ -177,7 +198,8 @@ impl<'a> Diagnostician<'a> {
             _ => return vec![Obstacle::Disconnected],
         }
         let mut obstacles = if framework.is_enforced() { self.in_policy() } else { Vec::new() };
-        if !framework.is_listening() {
+        obstacles.extend(self.quotas.reached_limit(framework).map(Obstacle::QuotaLimit));
+if !framework.is_listening() {
             let is_paused = matches!(obstacles.first(), Some(Obstacle::Paused));
             obstacles.insert(is_paused.into(), Obstacle::Suppressed);
         }
@@ -185,7 +207,7 @@ impl<'a> Diagnostician<'a> {
     }
 
     fn in_cluster(self, most_agents: usize) -> Vec<Obstacle> {
-        let Self { state, framework } = self;
+        let Self { state, framework, .. } = self;
         let now = self.state.now();
         let experience = &framework.experience;
         let is_hungry = framework.demand.wants() == Wants::Surely && framework.known_task().is_some();
@@ -201,6 +223,10 @@ impl<'a> Diagnostician<'a> {
         {
             return self.declining(room);
         }
+        if (room.has_any() || room.withheld.is_some()) && !framework.offers.has_shown()
+            && let Some(guarantee) = self.quotas.others_guarantee(framework) {
+            return vec![Obstacle::QuotaGuarantee(guarantee)];
+        }
         let mut held = framework.offers.shown().filter(|shown| !takes_all || shown.since + REFILL < now);
         let keeps_offers = experience.unanswered > 0 && is_recent(framework.offers.last_shown());
         if room.is_open || keeps_offers || held.any(|shown| framework.can_use(shown.view.quantities())) {
@@ -215,22 +241,21 @@ impl<'a> Diagnostician<'a> {
             return [Obstacle::Declining].into_iter().chain(ceilings).collect();
         }
         // The one agent that it can use may be among those that it never sees.
-        let unseen =
-            room.kept.map(Obstacle::AgentKept).into_iter().chain(room.not_offered.map(Obstacle::NotOffered));
-        ceilings.chain([Obstacle::Declining]).chain(unseen).collect()
+        let unseen = [room.kept.map(Obstacle::AgentKept), room.not_offered.map(Obstacle::NotOffered), room.withheld.map(Obstacle::Withheld)];
+        ceilings.chain([Obstacle::Declining]).chain(unseen.into_iter().flatten()).collect()
     }
 
     /// Why there is no room that it may have.
     fn lack_of(self, room: Room, takes_all: bool, most_agents: usize) -> Vec<Obstacle> {
-        let Self { state, framework } = self;
+        let Self { state, framework, .. } = self;
         let decided_on = |reason| self.intervention(reason).and_then(|one| one.agent.clone());
         let kept_free = decided_on(Reason::RoomKept).filter(|id| {
             state.agents().get(id).is_some_and(|agent| agent.holds.for_groups().next().is_some())
         });
         let has_yielded = self.intervention(Reason::Yielding).is_some()
             || framework.calls.is_kept_out_for(KeptOut::Yielding);
-        let is_full = room.going_to_another.is_none();
-        let is_yielding_first = !is_full || has_yielded && !takes_all;
+        let is_full = room.going_to_another.is_none() && room.withheld.is_none();
+        let is_yielding_first = room.going_to_another.is_some() || has_yielded && !takes_all;
         let knows_its_tasks = self.knows_its_tasks();
 
         let mut obstacles = Vec::new();
@@ -242,7 +267,8 @@ impl<'a> Diagnostician<'a> {
         if room.is_below_min_offer && knows_its_tasks {
             obstacles.push(Obstacle::BelowMinOffer);
         }
-        obstacles.extend(room.not_offered.map(Obstacle::NotOffered));
+        obstacles.extend(room.withheld.map(Obstacle::Withheld));
+obstacles.extend(room.not_offered.map(Obstacle::NotOffered));
         if is_full {
             let fragments = Fragments::search(state, framework, most_agents);
             obstacles.push(fragments.map_or(Obstacle::ClusterFull, Obstacle::Fragmented));
@@ -256,6 +282,9 @@ impl<'a> Diagnostician<'a> {
         let mut inactive = state.agents().inactive_agents().take(SAMPLE);
         if inactive.any(|agent| framework.can_use(&agent.unused().total())) {
             obstacles.push(Obstacle::InactiveAgents);
+        }
+        if let Some(guarantee) = self.quotas.claimed_guarantee(framework) {
+            obstacles.insert(0, Obstacle::QuotaGuarantee(guarantee));
         }
         // With `then = "yield"`, a spent budget is why others come first.
         if framework.is_enforced()
@@ -277,11 +306,7 @@ impl<'a> Diagnostician<'a> {
     fn reached_ceilings(self) -> impl Iterator<Item = Ceiling> {
         let need = self.framework.need().unwrap_or_default();
         self.bounds().flat_map(move |(reason, node, bound)| {
-            let is_lacking = |name: &Name, left| {
-                need.get(name) > left || is_exhausted(&Quantities::of(name.clone(), left))
-            };
-            let lacking = bound.iter().filter(|(name, left)| is_lacking(name, *left));
-            Vec::from_iter(lacking.map(|(name, _)| Ceiling { reason, node, resource: name.clone() }))
+            Vec::from_iter(lacking(&bound, &need).map(|name| Ceiling { reason, node, resource: name.clone() }))
         })
     }
 

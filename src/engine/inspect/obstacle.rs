@@ -1,5 +1,6 @@
 //! What can stand between a framework and more resources.
 
+use super::quotas::Shortfall;
 use super::fragments::Fragments;
 use crate::engine::ids::FrameworkKey;
 use crate::engine::reason::Reason;
@@ -36,6 +37,12 @@ pub(super) enum Obstacle {
     RoomKept(AgentId),
     /// The master does not offer it this agent, which has room.
     NotOffered(AgentId),
+    /// The master has long failed to offer it this agent, and the gate does not know why.
+    Withheld(AgentId),
+    /// Its role is at the limit of the master's quota.
+    QuotaLimit(Shortfall),
+    /// The master keeps what is free for the quota of another role.
+    QuotaGuarantee(Shortfall),
     /// This framework goes around the gate, and sits on offers that would do.
     HeldAtMaster(FrameworkKey),
     InactiveAgents,
@@ -64,8 +71,7 @@ impl Obstacle {
                 | Self::BelowMinOffer
                 | Self::Yielding(None)
                 | Self::AgentKept(_)
-                | Self::RoomKept(_)
-        )
+                | Self::RoomKept(_) | Self::QuotaGuarantee(_))
     }
 
     pub(super) fn as_str(&self) -> &'static str {
@@ -74,7 +80,7 @@ impl Obstacle {
             Self::Bypassing => return "bypassing",
             Self::Disconnected => return "disconnected",
             Self::Suppressed => return "suppressed",
-            Self::NotOffered(_) | Self::HeldAtMaster(_) => return "not_offered",
+            Self::NotOffered(_) | Self::Withheld(_) | Self::QuotaLimit(_) | Self::QuotaGuarantee(_) | Self::HeldAtMaster(_) => return "not_offered",
             Self::InactiveAgents => return "agents_inactive",
             Self::Fragmented(_) => return "fragmented",
             Self::ClusterFull => return "cluster_full",

@@ -21,6 +21,8 @@ pub(super) struct Room {
     pub kept: Option<AgentId>,
     pub kept_free: Option<AgentId>,
     pub not_offered: Option<AgentId>,
+/// The master could offer it this one, for all that the gate knows, and does not.
+pub withheld: Option<AgentId>,
 }
 
 impl Room {
@@ -92,8 +94,7 @@ impl Spot<'_> {
             &mut room.kept
         } else if !framework.can_use(&spare) {
             &mut room.kept_free
-        } else if is_still && last.is_some_and(|last| last.bar.failures() >= TELLING_MISSED_REVIVES) {
-            &mut room.not_offered
+        } else if is_still && last.is_some_and(|last| last.bar.failures() >= TELLING_MISSED_REVIVES) { &mut room.withheld
         } else {
             return Some(spare);
         };

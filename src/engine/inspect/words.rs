@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::quotas::Shortfall;
 use super::diagnosis::{Diagnostician, largest_user};
 use super::experience::{Failures, Intervention};
 use super::fragments::Fragments;
@@ -9,7 +10,7 @@ use super::history::describe_budget;
 use super::obstacle::{Ceiling, Obstacle};
 use super::room::inactive_room;
 use crate::engine::reason::Reason;
-use crate::engine::shares::is_offered;
+
 use crate::engine::shares::measure::{self, cpus_and_memory};
 use crate::engine::state::{Framework, Member, NodeKey, State};
 use crate::engine::tuning::SAMPLE;
@@ -26,7 +27,7 @@ pub(super) fn describe(case: Diagnostician<'_>, obstacle: &Obstacle) -> String {
     words.cause(obstacle) + &decided.unwrap_or_default()
 }
 
-pub(super) fn describe_failures(Diagnostician { state, framework }: Diagnostician<'_>) -> Option<String> {
+pub(super) fn describe_failures(Diagnostician { state, framework, .. }: Diagnostician<'_>) -> Option<String> {
     let Failures { count, last, cause } = framework.experience.failures.as_ref()?;
     let which = if *count == 1 {
         "Its last task to end failed".into()
@@ -109,6 +110,11 @@ impl Words<'_> {
                 format!("{} has room for it, but that is kept free for other groups.", self.agent(id))
             }
             Obstacle::NotOffered(id) => self.not_offered(id),
+            Obstacle::Withheld(id) => format!("{} has room for it, but the master does not offer it that agent. A quota or another framework at the master may be in the way.", self.agent(id)),
+            Obstacle::QuotaLimit(Shortfall { role, resource, bound, used }) => format!(
+                "The master's quota limits the role {:?} to {}, and that role uses {used}.", role.text(), amount(resource, *bound)),
+            Obstacle::QuotaGuarantee(Shortfall { role, resource, bound, used }) => format!(
+                "The master keeps what is free for the role {:?}, which uses {used} of the {} that its quota guarantees.", role.text(), amount(resource, *bound)),
             Obstacle::HeldAtMaster(key) => {
                 let held = state[*key].sync.hoard().map(|hoard| {
                     format!(
@@ -286,11 +292,7 @@ impl Words<'_> {
     fn not_offered(&self, id: &AgentId) -> String {
         let Self { state, framework, .. } = *self;
         let cause = match state.agents().get(id) {
-            Some(agent)
-                if framework.open_roles().any(|role| is_offered(state, &framework, role, id, agent)) =>
-            {
-                "A quota or another framework at the master may be in the way"
-            }
+            
             Some(agent) if agent.kind().has_gpus && !framework.info.takes_gpus => {
                 "It has GPUs, and the framework lacks the GPU_RESOURCES capability"
             }

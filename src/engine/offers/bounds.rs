@@ -61,7 +61,7 @@ impl Bounds<'_> {
             let agent = self.state.agents().get(&offer.agent);
             agent.is_some_and(|agent| offered.get(name) < agent.unused().usable_by(&role).get(name))
         };
-        let mut quotas = self.state.quotas().iter().filter(|quota| role.inherits(&quota.role));
+        let mut quotas = self.state.quotas().iter().filter(|quota| quota.covers(&role));
         quotas.any(|quota| quota.limits.iter().any(|(name, _)| is_left_out(name)))
             && !self.framework.can_use(offered)
     }

@@ -108,6 +108,6 @@ fn is_steered(state: &State, framework: &Framework) -> bool {
     // The master offers such a role only the few agents that its quota has room for.
     let mut limits = state.quotas().iter().filter(|quota| !quota.limits.is_unbounded());
     let has_no_choice =
-        limits.any(|quota| framework.info.roles.iter().any(|role| role.inherits(&quota.role)));
+        limits.any(|quota| framework.info.roles.iter().any(|role| quota.covers(role)));
     !has_no_choice && !is_choosy && !has_waited_long && !state.waste().is_spent(Cause::Packing)
 }

@@ -196,5 +196,5 @@ pub(super) fn parties_of<'a>(state: &'a State, framework: Member<'a>) -> impl It
 }
 
 fn is_under(framework: Member<'_>, quota: &Quota) -> bool {
-    framework.roles().iter().any(|role| role.inherits(&quota.role))
+    framework.roles().iter().any(|role| quota.covers(role))
 }

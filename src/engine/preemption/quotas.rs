@@ -25,7 +25,7 @@ impl Projection<'_> {
     pub(super) fn quota_ceilings(&self, role: &Role) -> Vec<Ceiling> {
         let mut ceilings = Vec::from_iter(self.beside_guarantees(role));
         for (position, quota) in self.state.quotas().iter().enumerate() {
-            if role.inherits(&quota.role) && !quota.limits.is_unbounded() {
+            if quota.covers(role) && !quota.limits.is_unbounded() {
                 let party = Party::Quota(position);
                 let limits = quota.limits.clone();
                 ceilings.push(Ceiling {
@@ -41,22 +41,17 @@ impl Projection<'_> {
 
     /// The least amounts with `need` in them that the master would offer, going toward `most`.
     pub(super) fn least_offer(&self, role: &Role, need: &Quantities, most: &Quantities) -> Quantities {
-        let sizes = self.least_sizes(role);
+        let sizes = self.state.flags().least_sizes(&self.preemptor.info.offer_filters, role);
         let enough =
             sizes.iter().find(|size| need.contains(size)).or(sizes.iter().find(|size| most.contains(size)));
         enough.map_or(need.clone(), |size| need.max(size))
     }
 
     pub(super) fn is_allocatable(&self, role: &Role, amounts: &Quantities) -> bool {
-        let sizes = self.least_sizes(role);
-        sizes.is_empty() || sizes.iter().any(|size| amounts.contains(size))
+        self.state.flags().is_allocatable_to(&self.preemptor.info.offer_filters, role, amounts)
     }
 
-    /// The framework's own replace the master's.
-    fn least_sizes(&self, role: &Role) -> &[Quantities] {
-        let own = self.preemptor.framework().info.offer_filters.sizes(role);
-        own.unwrap_or(&self.state.flags().min_allocatable_resources)
-    }
+
 
     /// What other roles lack of their guarantees must stay free somewhere. The role gets what it lacks itself anyway.
     fn beside_guarantees(&self, role: &Role) -> Option<Ceiling> {
@@ -66,7 +61,7 @@ impl Projection<'_> {
         for (position, quota) in quotas.iter().enumerate() {
             if quota.is_outermost_guarantee(quotas) {
                 let unmet = quota.guarantees.clone() - &self.held(Party::Quota(position));
-                let sum = if role.inherits(&quota.role) { &mut own } else { &mut others };
+                let sum = if quota.covers(role) { &mut own } else { &mut others };
                 *sum += &unmet;
             }
         }

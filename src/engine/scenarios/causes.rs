@@ -1,6 +1,7 @@
 //! What `explain` names as the cause is the cause.
 
-use super::world::{World, agents, rule};
+use super::world::{World, agents, churning, rule};
+use crate::model::{Quantities, Quota};
 use crate::sim::{Job, Otherwise};
 
 #[test]
@@ -31,4 +32,42 @@ fn an_agent_that_is_both_kept_and_not_offered_is_no_cause() {
     let job = world.join(Job::greedy("etl", 1.0, 256.0));
     world.pass(6.0);
     assert_eq!(world.reason(job), "cluster_full");
+}
+
+fn beside_quota(role: &str, guarantees: f64, limits: Quantities) -> (World, usize) {
+    let mut world = World::new(&agents(4, 8.0, 8192.0), "", 1);
+    world.cluster.quotas.push(Quota { role: role.into(), guarantees: [("cpus", guarantees)].into(), limits });
+    let mut job = Job::greedy("etl", 1.0, 256.0);
+    job.info.roles = vec!["team/etl".into()];
+    let job = world.join(job);
+    world.pass(30.0);
+    (world, job)
+}
+
+#[test]
+fn a_job_under_a_quota_of_the_master_is_told_of_that_alone() {
+    let limit = beside_quota("team/etl", 0.0, [("cpus", 6.0)].into());
+    let guarantee = beside_quota("web", 20.0, Quantities::default());
+    for ((world, job), cause) in [
+        (limit, "limits the role \"team/etl\" to 6 cpus, and that role uses 6."),
+        (guarantee, "for the role \"web\", which uses 0 of the 20 cpus"),
+    ] {
+        let said = world.explain(job);
+        assert!(said.contains(cause) && said.contains("UPDATE_QUOTA"), "{said}");
+        assert_eq!(world.diagnosis(job).findings.len(), 1, "{said}");
+    }
+}
+
+#[test]
+fn no_weight_is_advised_against_a_guarantee_or_in_a_rule_that_the_rival_shares() {
+    let guaranteed = rule("rival", "group = 'web'\n[groups.web]\nguarantees.cpus = 99");
+    for (config, advice) in [
+        (guaranteed, "lower `guarantees.cpus` at config:5."),
+        (rule("*", "weight = 2"), "raise `weight` in a new [[frameworks]] rule for it."),
+    ] {
+        let mut world = World::new(&agents(4, 8.0, 8192.0), &config, 1);
+        let [_, job] = ["rival", "etl"].map(|name| world.join(churning(Job::greedy(name, 1.0, 256.0), 4.0)));
+        world.pass(20.0);
+        assert!(world.explain(job).contains(advice), "{}", world.explain(job));
+    }
 }

@@ -2,6 +2,7 @@
 //!
 //! `benches/run worlds` plays fresh seeds, by setting `WORLDS` to a range such as `5000..6000`.
 
+mod advice;
 mod calibration;
 mod draw;
 mod parameters;

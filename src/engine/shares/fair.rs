@@ -125,7 +125,7 @@ impl Division {
 fn held_back_by_master(state: &State, wants_more: impl Fn(Member<'_>) -> bool) -> Quantities {
     let mut held_back = Quantities::default();
     for quota in state.quotas().iter().filter(|quota| quota.is_outermost_guarantee(state.quotas())) {
-        let is_in_role = |member: &Member<'_>| member.roles().iter().any(|role| role.inherits(&quota.role));
+        let is_in_role = |member: &Member<'_>| member.roles().iter().any(|role| quota.covers(role));
         if !state.members().filter(is_in_role).any(&wants_more) {
             let members = state.members().filter(is_in_role);
             held_back += &members.fold(quota.guarantees.clone(), |unmet, member| unmet - &member.held());

@@ -55,7 +55,7 @@ pub(crate) fn past_factor(lead: f64) -> f64 {
 
 /// How much of `guarantees` is met by `held`, going by the resources in `wanted`. `None` once it is met
 /// in any of them, or a guarantee of much memory would be one of unlimited cpus.
-pub(super) fn unmet_guarantee(
+pub(crate) fn unmet_guarantee(
     guarantees: &Quantities,
     held: &Quantities,
     wanted: &Quantities,

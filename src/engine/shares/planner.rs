@@ -266,7 +266,7 @@ impl Planner {
         let mut claimants = self.claimants.values().filter_map(|claimant| state.member(claimant.id));
         claimants.any(|framework| {
             let is_steady =
-                framework.demand.sure_since().is_some_and(|since| since + state.patience() <= state.now());
+                framework.demand.has_been_sure_for(state.patience(), state.now());
             is_steady && framework.has_room_in(&state.groups().lasting_headroom(framework.node()))
         })
     }

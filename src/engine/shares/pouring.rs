@@ -120,7 +120,7 @@ impl Pouring {
             }
         }
         for (quota, id) in state.quotas().iter().zip(ROOT + 1..) {
-            if framework.roles().iter().all(|role| role.inherits(&quota.role)) {
+            if framework.roles().iter().all(|role| quota.covers(role)) {
                 beside.push(id);
                 ceilings.push((id, quota.limits.clone()));
             }

@@ -54,8 +54,7 @@ impl<'a> Place<'a> {
         }
         let is_enough = framework.could_start(id, &room)
             && room.contains(&framework.rule.min_offer)
-            && state.flags().is_allocatable(&room)
-            && framework.info.offer_filters.allow(role, &room);
+            && state.flags().is_allocatable_to(&framework.info.offer_filters, role, &room);
         (is_enough && self.is_open()).then_some(room)
     }
 

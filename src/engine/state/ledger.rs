@@ -121,7 +121,7 @@ impl Ledger {
         &self.usage
     }
 
-    pub(super) fn by_role(&self) -> &ByRole {
+    pub(crate) fn by_role(&self) -> &ByRole {
         &self.by_role
     }
 

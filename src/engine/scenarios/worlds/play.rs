@@ -64,7 +64,7 @@ fn check_endings(world: &World, side: Side) {
     }
 }
 
-fn set_up(drawn: &Drawn, side: Side, tuning: Tuning) -> World {
+pub(super) fn set_up(drawn: &Drawn, side: Side, tuning: Tuning) -> World {
     let config = match side {
         Side::TunedMesos => ALONE.into(),
         Side::Gate => drawn.config(),
@@ -272,6 +272,6 @@ fn part_in_plain_roles(drawn: &Drawn, used: &[Quantities], total: &Quantities) -
     plain / all
 }
 
-fn is_greedy(job: &Job) -> bool {
+pub(super) fn is_greedy(job: &Job) -> bool {
     job.wanted == u64::MAX
 }
