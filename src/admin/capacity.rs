@@ -13,7 +13,6 @@ use crate::api::{Capacity, EmptyAgent, Unplaced};
 
 use crate::engine::Spare;
 
-
 pub(super) async fn show(State(admin): State<Admin>) -> Result<Response> {
     let answer = admin.work(|admin| {
         let active = admin.active()?;
@@ -38,17 +37,20 @@ impl ActiveState {
             hostname: agent.host.name().into(),
             since: time - agent.empty_for.as_secs_f64(),
         });
-        Capacity { empty_agents: empty_agents.collect(), unplaced: unplaced(overview) } } }
+        Capacity { empty_agents: empty_agents.collect(), unplaced: unplaced(overview) }
+    }
+}
 
-    fn unplaced( Overview { statuses, .. }: &Overview) -> Vec<Unplaced> {
-        let mut unplaced = Vec::from_iter(statuses.iter().filter_map(|status| {
-            let task = status.unplaced.as_ref()?;
-            Some(Unplaced {
-                id: status.id.text(),
-                name: status.info.name.clone(),
-                task: amounts(task),
-                waiting_seconds: status.waiting?.as_secs_f64(),
-            })
-        }));
-        unplaced.sort_by(|one, other| other.waiting_seconds.total_cmp(&one.waiting_seconds));
-        unplaced }
+fn unplaced(Overview { statuses, .. }: &Overview) -> Vec<Unplaced> {
+    let mut unplaced = Vec::from_iter(statuses.iter().filter_map(|status| {
+        let task = status.unplaced.as_ref()?;
+        Some(Unplaced {
+            id: status.id.text(),
+            name: status.info.name.clone(),
+            task: amounts(task),
+            waiting_seconds: status.waiting?.as_secs_f64(),
+        })
+    }));
+    unplaced.sort_by(|one, other| other.waiting_seconds.total_cmp(&one.waiting_seconds));
+    unplaced
+}

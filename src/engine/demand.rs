@@ -160,13 +160,13 @@ impl Demand {
         if self.wants == Wants::No { None } else { self.since }
     }
 
-    /// Since when it has surely wanted more.
-    pub(crate) fn sure_since(&self) -> Option<Instant> {
-        self.sure_since
-    }
-
     pub(crate) fn has_been_sure_for(&self, time: Duration, now: Instant) -> bool {
         self.sure_since.is_some_and(|since| since + time <= now)
+    }
+
+    /// The same, for one that does more than replace the tasks that end.
+    pub(crate) fn has_grown_for(&self, time: Duration, now: Instant) -> bool {
+        self.vacancies.is_none() && self.has_been_sure_for(time, now)
     }
 
     pub(crate) fn has_launched_since(&self, then: Instant) -> bool {
@@ -204,7 +204,7 @@ impl Demand {
 
     /// Since when it may have been waiting for a better agent. One that seems to want nothing may have new work.
     pub(crate) fn steered_since(&self) -> Option<Instant> {
-        self.steered_since.max(self.waiting_since())
+        self.waiting_since().max(Some(self.steered_since?))
     }
 
     pub(crate) fn note_steered(&mut self, now: Instant) {

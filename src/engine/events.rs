@@ -36,7 +36,8 @@ pub(super) fn on_update(state: &mut State, steering: &mut Steering, key: Framewo
     {
         steering::note_rejected_launch(&mut edit, agent);
     }
-    if is_released {
+    // A snapshot may have shown the end first, and the launch would then seem to last.
+    if is_released || update.progress == Progress::Ended {
         preemption::note_task_end(&mut edit, update);
     }
     drop(edit);

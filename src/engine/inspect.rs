@@ -194,7 +194,7 @@ impl<'a> Inspector<'a> {
         let state = self.state;
         let framework = self.framework(id)?;
         let quotas = QuotaUse::new(state);
-let case = Diagnostician::new(state, framework, &quotas);
+        let case = Diagnostician::new(state, framework, &quotas);
         let obstacles = case.obstacles();
         let adviser = Adviser { case, main_file };
         let findings = obstacles.iter().map(|obstacle| Finding {
@@ -254,7 +254,7 @@ let case = Diagnostician::new(state, framework, &quotas);
     pub(crate) fn frameworks(&self, after: Option<&FrameworkId>) -> Vec<FrameworkStatus> {
         let rest = self.state.by_id().range::<FrameworkId, _>((after.map_or(Unbounded, Excluded), Unbounded));
         let quotas = QuotaUse::new(self.state);
-rest.take(SAMPLE / 2).map(|(_, key)| self.status_of(&self.state[*key], &quotas)).collect()
+        rest.take(SAMPLE / 2).map(|(_, key)| self.status_of(&self.state[*key], &quotas)).collect()
     }
 
     /// Finish it outside the engine's lock.
@@ -315,8 +315,6 @@ rest.take(SAMPLE / 2).map(|(_, key)| self.status_of(&self.state[*key], &quotas))
     pub(crate) fn add_spare(&self, spare: &mut Spare, needs: &Needs) -> bool {
         spare.step(self.state, needs)
     }
-
-
 
     /// What a framework is shown of these agents.
     pub(crate) fn offered_on(

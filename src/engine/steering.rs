@@ -112,7 +112,7 @@ impl Steering {
 
     /// Which agents the framework is to see first, if not all.
     pub(super) fn choice(&self, state: &State, framework: &Framework) -> Option<Choice> {
-        Choice::of(state, framework, &self.targets, self.pace())
+        Choice::of(state, framework, &self.targets)
     }
 
     /// A framework is declining an offer. If the gate had revived it just to look, that room was lost to the others.

@@ -16,11 +16,14 @@ use super::steering::Steering;
 use super::stride::next_few;
 use super::tuning::{FRAMEWORK_EFFORT, STRIDE};
 use crate::model::{AgentId, FrameworkId, Resource, Snapshot};
+use reservations::Asked;
 
 #[derive(Default)]
 pub(super) struct SnapshotSync {
     /// When the snapshot that is on its way was asked for.
     asked: Option<Tick>,
+    /// When the last one that was taken in was asked for.
+    asked_before: Tick,
     intake: Option<Box<Intake>>,
     /// Whether a snapshot has yet been taken while tasks ran, which shows whether ACLs hide them.
     has_tried_tasks: bool,
@@ -120,7 +123,8 @@ impl SnapshotSync {
                 }
             }
             Phase::Frameworks(_) => {
-                reservations::merge(state, snapshot, with_reservations, *asked, &mut self.dormant);
+                let asked = Asked { this: *asked, before: std::mem::replace(&mut self.asked_before, *asked) };
+                reservations::merge(state, snapshot, with_reservations, asked, &mut self.dormant);
                 // What ran on an agent that has yet to come back is known only if the gate saw it start.
                 state.note_snapshot(snapshot.is_complete());
                 if snapshot.recovering.is_empty() {

@@ -21,9 +21,9 @@ pub(crate) struct Tuning {
     pub waste_for_headroom: f64,
     pub waste_for_looks: f64,
     pub waste_for_packing: f64,
-    /// With `pack`, a framework has the choice of so many agents for each task that has just ended. With fewer it
-    /// waits longer, and with more, fewer agents are empty.
-    pub good_agents: f64,
+    /// A share that a large task has won for good repays as much room lying idle for this long. Otherwise a job that is
+    /// far behind catches up more slowly than with no gate.
+    pub worth_of_gain: Duration,
     /// A framework leaves room to one that it suits better, while it is behind by less than this part. One of two
     /// equals is always a little behind, and each task that it then misplaces strands much.
     pub slack_for_shape: f64,
@@ -58,11 +58,11 @@ impl Default for Tuning {
             band: 4.0,
             lead_gain: 0.2,
             waste_for_shares: 0.02,
-            waste_for_large_tasks: 0.04,
+            waste_for_large_tasks: 0.06,
             waste_for_headroom: 0.01,
             waste_for_looks: 0.02,
             waste_for_packing: 0.04,
-            good_agents: 1.5,
+            worth_of_gain: Duration::from_secs(15),
             slack_for_shape: 0.05,
             most_held: 0.2,
             size_lead: 1.0,

@@ -1,6 +1,6 @@
 //! What becomes free on one agent, and as much headroom in its groups, kept for one framework.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::engine::demand::Size;
 use crate::model::{AgentId, Quantities, Role};
@@ -13,6 +13,8 @@ pub(crate) struct Earmarks {
     /// Whether the others under a limit have been leaving it what they free, since its last launch.
     is_gathering_headroom: bool,
     headroom_pause: Backoff,
+    /// The most that it has had while room was gathered for it.
+    highest_share: Option<f64>,
 }
 
 #[derive(Clone)]
@@ -25,6 +27,9 @@ pub(crate) struct Earmark {
     /// When it is given up unless another task ends there, and when it is given up in any case.
     pub stalls_at: Instant,
     pub ends_at: Instant,
+    pub began: Instant,
+    /// Set once the task fits. The master may never offer the room to its owner, so the hold ends then.
+    pub lapses_at: Option<Instant>,
 }
 
 impl Earmarks {
@@ -49,6 +54,21 @@ impl Earmarks {
         for earmark in self.list.iter_mut().filter(|earmark| earmark.agent == *id) {
             earmark.stalls_at = stalls_at;
         }
+    }
+
+    /// Room that took long to gather is worth as long a wait.
+    pub(super) fn note_filled(&mut self, id: &AgentId, least_wait: Duration, now: Instant) {
+        for earmark in self.list.iter_mut().filter(|earmark| earmark.agent == *id) {
+            earmark.lapses_at = Some(now + least_wait.max(now - earmark.began));
+        }
+    }
+
+    pub(super) fn highest_share(&self) -> Option<f64> {
+        self.highest_share
+    }
+
+    pub(super) fn note_highest_share(&mut self, share: f64) {
+        self.highest_share = Some(share);
     }
 
     pub(crate) fn is_gathering_headroom(&self) -> bool {
@@ -79,6 +99,7 @@ impl Earmarks {
 
 impl Earmark {
     pub(crate) fn deadline(&self) -> Instant {
-        self.stalls_at.min(self.ends_at)
+        let given_up = self.stalls_at.min(self.ends_at);
+        self.lapses_at.map_or(given_up, |lapses_at| lapses_at.min(given_up))
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::earmark::Earmark;
 use crate::engine::demand::Event;
+use crate::engine::ids::FrameworkKey;
 use crate::engine::reason::Reason;
 use crate::engine::shares::measure::part_of;
 use crate::engine::shares::{NewHold, Plan};
@@ -20,6 +21,10 @@ const LONGEST_HOLD_PAUSE: Duration = Duration::from_secs(3600);
 /// `elapsed` is the time since the last round.
 pub(crate) fn follow(state: &mut State, plan: &Plan, elapsed: Duration) {
     charge_idle_room(state, plan, elapsed);
+    for key in state.listed_keys(List::WithEarmark) {
+        note_filled(state, key);
+        repay_gain(state, key);
+    }
     for hold in &plan.holds {
         let is_free = state.agents().get(&hold.agent).is_some_and(|agent| agent.earmarked_for().is_none());
         if is_free && state.get(hold.key).is_some() {
@@ -42,20 +47,27 @@ pub(crate) fn follow(state: &mut State, plan: &Plan, elapsed: Duration) {
 pub(crate) fn expire(edit: &mut Edit<'_>) {
     let now = edit.now();
     while let Some(stalled) = edit.framework().earmarks.all().iter().find(|one| one.deadline() <= now) {
-        let Earmark { agent, role, .. } = stalled.clone();
+        let Earmark { agent, role, lapses_at, .. } = stalled.clone();
+        edit.release_earmark(&agent);
+        if lapses_at.is_some() {
+            edit.decide(Reason::RoomKept, "give up the room, since the master offers it to others");
+            continue;
+        }
         let pause = pause_after_failure(edit);
         let framework = edit.framework_mut();
         framework.agent_notes.entry(&agent, &role, now).hold_pause.extend(pause, now);
         framework.demand.observe(Event::HoldFailed, now);
         edit.decide(Reason::RoomKept, "give up the room, since the tasks in its way do not end");
-        edit.release_earmark(&agent);
     }
 }
 
 /// An offer is about to be shown, which ends the hold on its agent if the task fits it.
 pub(crate) fn note_shown(edit: &mut Edit<'_>, offer: &Offer) {
-    let hold = edit.agents().get(&offer.agent).and_then(|agent| agent.holds.for_large_task());
-    let Some((owner, need)) = hold else { return };
+    let Some(agent) = edit.agents().get(&offer.agent) else { return };
+    let Some((owner, need)) = agent.holds.for_large_task() else { return };
+    if agent.gathered_against(edit.framework()).is_some() {
+        return;
+    }
     let headroom = edit.headroom(edit.framework().member_for(offer));
     if offer.resources.total().within(&headroom).contains(need) {
         edit.edit(owner).release_earmark(&offer.agent);
@@ -81,6 +93,32 @@ fn charge_idle_room(state: &mut State, plan: &Plan, elapsed: Duration) {
     }
 }
 
+fn note_filled(state: &mut State, key: FrameworkKey) {
+    let is_filled = |earmark: &&Earmark| {
+        let agent = state.agents().get(&earmark.agent);
+        agent.is_some_and(|agent| agent.unused().usable_by(&earmark.role).contains(&earmark.need))
+    };
+    let gathering = state[key].earmarks.all().iter().filter(|earmark| earmark.lapses_at.is_none());
+    let filled = Vec::from_iter(gathering.filter(is_filled).map(|earmark| earmark.agent.clone()));
+    let least_wait = state.patience();
+    let now = state.now();
+    for agent in filled {
+        state.edit(key).framework_mut().earmarks.note_filled(&agent, least_wait, now);
+    }
+}
+
+/// Gathering is no waste where the share that it wins lasts. Where small tasks take it back, nothing is won twice.
+fn repay_gain(state: &mut State, key: FrameworkKey) {
+    let share = state[key].ledger.usage().dominant_fraction(state.groups().total());
+    let highest = state[key].earmarks.highest_share();
+    if highest >= Some(share) {
+        return;
+    }
+    state.edit(key).framework_mut().earmarks.note_highest_share(share);
+    let worth = state.tuning().worth_of_gain;
+    state.waste_mut().repay(Cause::LargeTasks, share - highest.unwrap_or(share), worth);
+}
+
 fn begin(edit: &mut Edit<'_>, NewHold { role, agent, need, .. }: &NewHold) {
     let now = edit.now();
     let patience = edit.framework().rule.settings.keep_room;
@@ -90,6 +128,8 @@ fn begin(edit: &mut Edit<'_>, NewHold { role, agent, need, .. }: &NewHold) {
         role: role.clone(),
         need: need.clone(),
         size: edit.framework().demand.size(),
+        began: now,
+        lapses_at: None,
         stalls_at: now + patience,
         ends_at: now + patience * HOLD_EXTENSIONS,
     });

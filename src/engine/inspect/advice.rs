@@ -121,8 +121,12 @@ impl Adviser<'_> {
                 }
             }
             Obstacle::NotOffered(_) | Obstacle::Withheld(_) => plain("No key of the gate changes that."),
-            Obstacle::QuotaLimit(_) => plain("It gets more when tasks in that role end, or if you raise the limit with the master's UPDATE_QUOTA call."),
-            Obstacle::QuotaGuarantee(_) => plain("It gets more when tasks end or agents join, or if you lower that guarantee with the master's UPDATE_QUOTA call."),
+            Obstacle::QuotaLimit(_) => plain(
+                "It gets more when tasks in that role end, or if you raise the limit with the master's UPDATE_QUOTA call.",
+            ),
+            Obstacle::QuotaGuarantee(_) => plain(
+                "It gets more when tasks end or agents join, or if you lower that guarantee with the master's UPDATE_QUOTA call.",
+            ),
             Obstacle::HeldAtMaster(_) => plain(
                 "The gate cannot take those back. Point that framework at the gate, end it with `offergate kill`, or give the master an --offer_timeout.",
             ),
@@ -141,7 +145,9 @@ impl Adviser<'_> {
             Obstacle::ClusterFull if !framework.is_enforced() => {
                 plain("It gets resources when tasks end or agents join.")
             }
-            Obstacle::ClusterFull => self.to_come_first("It gets resources when tasks end or agents join, and more of what is freed if you"),
+            Obstacle::ClusterFull => self.to_come_first(
+                "It gets resources when tasks end or agents join, and more of what is freed if you",
+            ),
         }
     }
 
@@ -162,7 +168,9 @@ impl Adviser<'_> {
             None if !framework.is_enforced() => {
                 plain("It gets offers when the master's own sharing comes to it.")
             }
-            None => self.to_come_first("It comes first again once others have their share. That is sooner if you"),
+            None => {
+                self.to_come_first("It comes first again once others have their share. That is sooner if you")
+            }
         }
     }
 
@@ -182,7 +190,8 @@ impl Adviser<'_> {
     fn to_come_first(&self, start: &str) -> Advice {
         let Diagnostician { state, framework, .. } = self.case;
         if let Some((group, resource)) = self.case.rivals_guarantee() {
-            return self.change(&format!("{start} lower"), self.setting(group, &format!("guarantees.{resource}")));
+            return self
+                .change(&format!("{start} lower"), self.setting(group, &format!("guarantees.{resource}")));
         }
         let is_behind = ahead_in_group(state, framework).iter().any(|other| other.is_claiming());
         let setting = if is_behind { self.setting(framework.node(), "priority") } else { self.weight() };

@@ -5,16 +5,16 @@
 
 use std::time::Instant;
 
-use crate::engine::shares::measure;
-use super::quotas::{QuotaUse, lacking};
 use super::experience::Intervention;
 use super::fragments::Fragments;
 use super::obstacle::{Ceiling, Obstacle};
+use super::quotas::{QuotaUse, lacking};
 use super::room::Room;
 use crate::engine::calls::pending::KeptOut;
 use crate::engine::demand::Wants;
 use crate::engine::lifecycle::standing::Presence;
 use crate::engine::reason::Reason;
+use crate::engine::shares::measure;
 use crate::engine::state::{Framework, Member, NodeKey, State};
 use crate::engine::tuning::{LATELY, REFILL, SAMPLE};
 use crate::model::{AgentId, Name, Quantities, Scalar};
@@ -26,7 +26,7 @@ const MOST_EXPLAINED_AGENTS: usize = 4096;
 pub(super) struct Diagnostician<'a> {
     pub state: &'a State,
     pub framework: Member<'a>,
-quotas: &'a QuotaUse<'a>,
+    quotas: &'a QuotaUse<'a>,
 }
 
 impl<'a> Diagnostician<'a> {
@@ -37,7 +37,7 @@ impl<'a> Diagnostician<'a> {
             member.open_roles().next().is_some() && (!has_room || member.over_budget().is_some())
         };
         let framework = framework.members().find(is_held_back).unwrap_or(framework.first_member());
-Self { state, framework, quotas }
+        Self { state, framework, quotas }
     }
 
     /// Never empty.
@@ -47,7 +47,8 @@ Self { state, framework, quotas }
             return self.with_hoard(self.in_cluster(MOST_EXPLAINED_AGENTS));
         }
         // These would be next, once a limit is raised.
-        if obstacles.iter().all(|obstacle| matches!(obstacle, Obstacle::Reached(_) | Obstacle::QuotaLimit(_))) {
+        if obstacles.iter().all(|obstacle| matches!(obstacle, Obstacle::Reached(_) | Obstacle::QuotaLimit(_)))
+        {
             let room = Room::search(self.state, self.framework, MOST_EXPLAINED_AGENTS, false);
             if !room.has_any() && room.withheld.is_none() {
                 obstacles.extend(self.lack_of(room, false, MOST_EXPLAINED_AGENTS));
@@ -178,7 +179,8 @@ Self { state, framework, quotas }
                 !matches!(
                     obstacle,
                     Obstacle::None
-                        | Obstacle::NotOffered(_) | Obstacle::Withheld(_)
+                        | Obstacle::NotOffered(_)
+                        | Obstacle::Withheld(_)
                         | Obstacle::ClusterFull
                         | Obstacle::Fragmented(_)
                 )
@@ -199,7 +201,7 @@ Self { state, framework, quotas }
         }
         let mut obstacles = if framework.is_enforced() { self.in_policy() } else { Vec::new() };
         obstacles.extend(self.quotas.reached_limit(framework).map(Obstacle::QuotaLimit));
-if !framework.is_listening() {
+        if !framework.is_listening() {
             let is_paused = matches!(obstacles.first(), Some(Obstacle::Paused));
             obstacles.insert(is_paused.into(), Obstacle::Suppressed);
         }
@@ -223,8 +225,10 @@ if !framework.is_listening() {
         {
             return self.declining(room);
         }
-        if (room.has_any() || room.withheld.is_some()) && !framework.offers.has_shown()
-            && let Some(guarantee) = self.quotas.others_guarantee(framework) {
+        if (room.has_any() || room.withheld.is_some())
+            && !framework.offers.has_shown()
+            && let Some(guarantee) = self.quotas.others_guarantee(framework)
+        {
             return vec![Obstacle::QuotaGuarantee(guarantee)];
         }
         let mut held = framework.offers.shown().filter(|shown| !takes_all || shown.since + REFILL < now);
@@ -241,7 +245,11 @@ if !framework.is_listening() {
             return [Obstacle::Declining].into_iter().chain(ceilings).collect();
         }
         // The one agent that it can use may be among those that it never sees.
-        let unseen = [room.kept.map(Obstacle::AgentKept), room.not_offered.map(Obstacle::NotOffered), room.withheld.map(Obstacle::Withheld)];
+        let unseen = [
+            room.kept.map(Obstacle::AgentKept),
+            room.not_offered.map(Obstacle::NotOffered),
+            room.withheld.map(Obstacle::Withheld),
+        ];
         ceilings.chain([Obstacle::Declining]).chain(unseen.into_iter().flatten()).collect()
     }
 
@@ -268,7 +276,7 @@ if !framework.is_listening() {
             obstacles.push(Obstacle::BelowMinOffer);
         }
         obstacles.extend(room.withheld.map(Obstacle::Withheld));
-obstacles.extend(room.not_offered.map(Obstacle::NotOffered));
+        obstacles.extend(room.not_offered.map(Obstacle::NotOffered));
         if is_full {
             let fragments = Fragments::search(state, framework, most_agents);
             obstacles.push(fragments.map_or(Obstacle::ClusterFull, Obstacle::Fragmented));
@@ -306,7 +314,11 @@ obstacles.extend(room.not_offered.map(Obstacle::NotOffered));
     fn reached_ceilings(self) -> impl Iterator<Item = Ceiling> {
         let need = self.framework.need().unwrap_or_default();
         self.bounds().flat_map(move |(reason, node, bound)| {
-            Vec::from_iter(lacking(&bound, &need).map(|name| Ceiling { reason, node, resource: name.clone() }))
+            Vec::from_iter(lacking(&bound, &need).map(|name| Ceiling {
+                reason,
+                node,
+                resource: name.clone(),
+            }))
         })
     }
 

@@ -1,7 +1,7 @@
 //! What can stand between a framework and more resources.
 
-use super::quotas::Shortfall;
 use super::fragments::Fragments;
+use super::quotas::Shortfall;
 use crate::engine::ids::FrameworkKey;
 use crate::engine::reason::Reason;
 use crate::engine::state::NodeKey;
@@ -71,7 +71,9 @@ impl Obstacle {
                 | Self::BelowMinOffer
                 | Self::Yielding(None)
                 | Self::AgentKept(_)
-                | Self::RoomKept(_) | Self::QuotaGuarantee(_))
+                | Self::RoomKept(_)
+                | Self::QuotaGuarantee(_)
+        )
     }
 
     pub(super) fn as_str(&self) -> &'static str {
@@ -80,7 +82,11 @@ impl Obstacle {
             Self::Bypassing => return "bypassing",
             Self::Disconnected => return "disconnected",
             Self::Suppressed => return "suppressed",
-            Self::NotOffered(_) | Self::Withheld(_) | Self::QuotaLimit(_) | Self::QuotaGuarantee(_) | Self::HeldAtMaster(_) => return "not_offered",
+            Self::NotOffered(_)
+            | Self::Withheld(_)
+            | Self::QuotaLimit(_)
+            | Self::QuotaGuarantee(_)
+            | Self::HeldAtMaster(_) => return "not_offered",
             Self::InactiveAgents => return "agents_inactive",
             Self::Fragmented(_) => return "fragmented",
             Self::ClusterFull => return "cluster_full",

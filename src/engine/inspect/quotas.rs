@@ -51,7 +51,10 @@ impl<'a> QuotaUse<'a> {
         let need = framework.need().unwrap_or([("cpus", 1.0), ("mem", 1.0)].into());
         let free = self.state.agents().in_service().clone() - &self.state.groups().used();
         in_every_role(framework, |role| {
-            if self.is_under_guarantee(role) { return None; } let spare = self.unmet().iter().fold(free.clone(), |spare, (_, unmet)| spare - unmet);
+            if self.is_under_guarantee(role) {
+                return None;
+            }
+            let spare = self.unmet().iter().fold(free.clone(), |spare, (_, unmet)| spare - unmet);
             let is_kept = |name: &Name, amount| spare.get(name) < amount && amount <= free.get(name);
             let (resource, _) = need.iter().find(|(name, amount)| is_kept(name, *amount))?;
             let (quota, _) = self.unmet().iter().max_by_key(|(_, unmet)| unmet.get(resource))?;

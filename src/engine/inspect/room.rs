@@ -21,8 +21,8 @@ pub(super) struct Room {
     pub kept: Option<AgentId>,
     pub kept_free: Option<AgentId>,
     pub not_offered: Option<AgentId>,
-/// The master could offer it this one, for all that the gate knows, and does not.
-pub withheld: Option<AgentId>,
+    /// The master could offer it this one, for all that the gate knows, and does not.
+    pub withheld: Option<AgentId>,
 }
 
 impl Room {
@@ -78,7 +78,7 @@ impl Spot<'_> {
             return None;
         }
         let spare =
-            if framework.is_enforced() { unused - &agent.kept_from(framework.group()) } else { unused };
+            if framework.is_enforced() { unused - &agent.kept_free_from(framework.group()) } else { unused };
         // Where tasks come and go, others may just have been quicker.
         let is_still = agent.last_vacated().is_none_or(|at| at + LATELY < state.now());
         let last = framework.agent_notes.get(id, role);
@@ -94,7 +94,8 @@ impl Spot<'_> {
             &mut room.kept
         } else if !framework.can_use(&spare) {
             &mut room.kept_free
-        } else if is_still && last.is_some_and(|last| last.bar.failures() >= TELLING_MISSED_REVIVES) { &mut room.withheld
+        } else if is_still && last.is_some_and(|last| last.bar.failures() >= TELLING_MISSED_REVIVES) {
+            &mut room.withheld
         } else {
             return Some(spare);
         };

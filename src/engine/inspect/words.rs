@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use super::quotas::Shortfall;
 use super::diagnosis::{Diagnostician, largest_user};
 use super::experience::{Failures, Intervention};
 use super::fragments::Fragments;
 use super::history::describe_budget;
 use super::obstacle::{Ceiling, Obstacle};
+use super::quotas::Shortfall;
 use super::room::inactive_room;
 use crate::engine::reason::Reason;
 
@@ -15,7 +15,7 @@ use crate::engine::shares::measure::{self, cpus_and_memory};
 use crate::engine::state::{Framework, Member, NodeKey, State};
 use crate::engine::tuning::SAMPLE;
 use crate::model::{AgentId, Name, Quantities, Scalar, secrets};
-use crate::policy::units::{NEVER, show_seconds};
+use crate::policy::units::{NEVER, show_amount, show_seconds};
 use crate::util::text::{clip, counted};
 
 const LONGEST_FAILURE: usize = 300;
@@ -90,7 +90,7 @@ impl Words<'_> {
             Obstacle::NoAgentFits(name) => format!(
                 "Its min_offer is {}, and no agent has more than {}.",
                 amount(name, framework.rule.min_offer.get(name)),
-                state.agents().largest().get(name)
+                number(name, state.agents().largest().get(name))
             ),
             Obstacle::BelowMinOffer => {
                 format!(
@@ -110,11 +110,22 @@ impl Words<'_> {
                 format!("{} has room for it, but that is kept free for other groups.", self.agent(id))
             }
             Obstacle::NotOffered(id) => self.not_offered(id),
-            Obstacle::Withheld(id) => format!("{} has room for it, but the master does not offer it that agent. A quota or another framework at the master may be in the way.", self.agent(id)),
+            Obstacle::Withheld(id) => format!(
+                "{} has room for it, but the master does not offer it that agent. A quota or another framework at the master may be in the way.",
+                self.agent(id)
+            ),
             Obstacle::QuotaLimit(Shortfall { role, resource, bound, used }) => format!(
-                "The master's quota limits the role {:?} to {}, and that role uses {used}.", role.text(), amount(resource, *bound)),
+                "The master's quota limits the role {:?} to {}, and that role uses {}.",
+                role.text(),
+                amount(resource, *bound),
+                number(resource, *used)
+            ),
             Obstacle::QuotaGuarantee(Shortfall { role, resource, bound, used }) => format!(
-                "The master keeps what is free for the role {:?}, which uses {used} of the {} that its quota guarantees.", role.text(), amount(resource, *bound)),
+                "The master keeps what is free for the role {:?}, which uses {} of the {} that its quota guarantees.",
+                role.text(),
+                number(resource, *used),
+                amount(resource, *bound)
+            ),
             Obstacle::HeldAtMaster(key) => {
                 let held = state[*key].sync.hoard().map(|hoard| {
                     format!(
@@ -183,23 +194,24 @@ impl Words<'_> {
         if *reason == Reason::MaxOffer {
             let most = amount(name, self.framework.rule.max_offer.get(name));
             return format!(
-                "Its max_offer is {most}, which is less than the {need} that it needs for a task."
+                "Its max_offer is {most}, which is less than the {} that it needs for a task.",
+                number(name, need)
             );
         }
         let limit = node.limits.get(name);
         let used = self.case.lasting_use(*key).get(name);
         let who = if node.is_group() { format!("Its {}", node.title()) } else { "It".into() };
-        let mut words = format!("{who} uses {used} of its limit of {}", amount(name, limit));
+        let mut words = format!("{who} uses {} of its limit of {}", number(name, used), amount(name, limit));
         if !need.is_zero() && used < limit {
             let offered = node.load.shown.get(name) - self.framework.offers.cost().get(name);
             let kept = self.state.groups().kept_within(*key, self.framework.node()).get(name);
             if !offered.is_zero() {
-                words += &format!(", and has {offered} more on offer");
+                words += &format!(", and has {} more on offer", number(name, offered));
             }
             if !kept.is_zero() {
-                words += &format!(", and keeps {kept} free for groups in it");
+                words += &format!(", and keeps {} free for groups in it", number(name, kept));
             }
-            words += &format!(", which leaves less than the {need} that it needs for a task");
+            words += &format!(", which leaves less than the {} that it needs for a task", number(name, need));
         }
         let members =
             self.state.frameworks().filter(|other| node.is_group() && is_under(self.state, other, *key));
@@ -208,10 +220,11 @@ impl Words<'_> {
 
     fn trimming(&self, Ceiling { reason, node, resource: name }: &Ceiling) -> String {
         let node = self.state.groups().node(*node);
+        let limit = number(name, node.limits.get(name));
         let cause = match reason {
             Reason::MaxOffer => "its max_offer".into(),
-            Reason::AtLimit => format!("its limit of {}", node.limits.get(name)),
-            _ => format!("the limit of {} of its {}", node.limits.get(name), node.title()),
+            Reason::AtLimit => format!("its limit of {limit}"),
+            _ => format!("the limit of {limit} of its {}", node.title()),
         };
         let shown = amount(name, self.framework.experience.declined.trimmed_to.amounts.get(name));
         format!(
@@ -292,7 +305,6 @@ impl Words<'_> {
     fn not_offered(&self, id: &AgentId) -> String {
         let Self { state, framework, .. } = *self;
         let cause = match state.agents().get(id) {
-            
             Some(agent) if agent.kind().has_gpus && !framework.info.takes_gpus => {
                 "It has GPUs, and the framework lacks the GPU_RESOURCES capability"
             }
@@ -374,7 +386,12 @@ pub(super) fn title(framework: &Framework) -> String {
 }
 
 pub(super) fn amount(name: &Name, amount: Scalar) -> String {
-    format!("{amount} {}{name}", if matches!(name, Name::Mem | Name::Disk) { "MiB " } else { "" })
+    format!("{} {name}", number(name, amount))
+}
+
+/// With its unit, if it has one.
+fn number(name: &Name, amount: Scalar) -> String {
+    show_amount(&name.to_string(), amount.to_f64())
 }
 
 pub(super) fn amounts(all: &Quantities) -> String {

@@ -24,7 +24,7 @@ impl Bounds<'_> {
         if let Some(reason) = self.barred(offer) {
             return Err(reason);
         }
-        if state.agents().get(&offer.agent).is_some_and(|agent| agent.is_held_against(&framework))
+        if state.agents().get(&offer.agent).is_some_and(|agent| agent.promised_to().is_some())
             && self.relaunch(offer).is_none()
         {
             return Err(Reason::RoomKept);
@@ -105,9 +105,9 @@ impl Bounds<'_> {
         }
     }
 
-    /// The bound that leaves other groups what is kept free for them on the offer's agent.
+    /// The bound that leaves others what is kept for them on the offer's agent.
     fn spare(self, offer: &Offer) -> Quantities {
-        let kept = self.state.agents().get(&offer.agent).map(|agent| agent.kept_from(self.framework.group()));
+        let kept = self.state.agents().get(&offer.agent).map(|agent| agent.kept_from(self.framework));
         kept.unwrap_or_default().map(|name, kept| offer.resources.total().get(name) - kept)
     }
 

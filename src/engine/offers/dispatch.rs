@@ -8,7 +8,7 @@ use super::bounds::Bounds;
 use super::fit::{expected_use, merit, sort_by_fit};
 use super::hold_back::HoldBack;
 use super::outstanding::{HeldBackOffer, ShownOffer};
-use super::packer::Packer;
+use super::packer::{EMPTY_AGENT_FILTER, Packer};
 use super::trim::{Trimmed, bound_for, trim};
 use crate::engine::ids::Tick;
 use crate::engine::output::Effect;
@@ -178,10 +178,19 @@ impl Pass<'_, '_> {
             for held in offers {
                 let is_wanted_soon = hold_back.was_not_reached(self.edit.framework(), &held, reason);
                 let filter =
-                    if is_wanted_soon { Duration::ZERO } else { self.steering.yield_filter(self.edit) };
+                    if is_wanted_soon { Duration::ZERO } else { self.filter_for(&held.offer, reason) };
                 self.edit.framework_mut().experience.note_sent_back(reason, &held.offer.agent, now);
                 steering::send_back(self.edit, self.steering, held.offer, reason, filter);
             }
+        }
+    }
+
+    fn filter_for(&self, offer: &Offer, reason: Reason) -> Duration {
+        let is_empty = self.edit.agents().get(&offer.agent).is_some_and(|agent| agent.occupants().is_empty());
+        if reason == Reason::Packing && is_empty {
+            EMPTY_AGENT_FILTER
+        } else {
+            self.steering.yield_filter(self.edit)
         }
     }
 

@@ -1,11 +1,17 @@
 //! With `pack`, which offers of one pass a framework is not to see, and what that leaves idle.
 
+use std::time::Duration;
+
 use crate::engine::packing::choice::Choice;
 use crate::engine::shares::Place;
 use crate::engine::state::Edit;
 use crate::engine::steering::Steering;
 use crate::engine::steering::waste::Cause;
 use crate::model::Offer;
+
+/// An empty agent counts toward the share of the framework that is offered it, so the master would give the gaps to
+/// others. If the framework comes to need that agent, the gate revives it.
+pub(super) const EMPTY_AGENT_FILTER: Duration = Duration::from_secs(30);
 
 pub(super) struct Packer {
     choice: Option<Choice>,

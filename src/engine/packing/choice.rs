@@ -2,17 +2,12 @@
 //!
 //! It sees all of them as soon as it declines one, since it may need a certain host, or once it has wanted more for long.
 
-use std::time::Duration;
-
 use super::suit;
 use crate::engine::shares::measure::{self, Fraction};
 use crate::engine::shares::{Place, Targets};
 use crate::engine::state::{Framework, State};
 use crate::engine::steering::waste::Cause;
 use crate::engine::tuning::SAMPLE;
-
-/// How long a job that runs nothing waits for a good agent. In a crowd the master gives those to others in run after run.
-const RUNS_TO_START: u32 = 2;
 
 /// What a framework is to see now.
 #[derive(Clone, Copy)]
@@ -35,12 +30,7 @@ pub(crate) struct Merit {
 
 impl Choice {
     /// `None` if it is to see everything.
-    pub(crate) fn of(
-        state: &State,
-        framework: &Framework,
-        targets: &Targets,
-        pace: Duration,
-    ) -> Option<Self> {
+    pub(crate) fn of(state: &State, framework: &Framework, targets: &Targets) -> Option<Self> {
         if targets.roomy.is_empty() || !is_steered(state, framework) {
             return None;
         }
@@ -52,10 +42,8 @@ impl Choice {
         });
         let mut merits = Vec::from_iter(usable.map(Merit::of));
         merits.sort();
-        // The master gives each agent to one framework, so there must be some for each task that is being replaced.
-        let lately_ended = state.turnover().latest().take_while(|end| state.now() < end.at + pace).count();
-        let enough = state.tuning().good_agents * (1 + lately_ended) as f64;
-        let good = &merits[..merits.len().min(1 + enough as usize / stride)];
+        // The master gives each agent to one framework, so there must be one for each that waits, and some choice.
+        let good = &merits[..merits.len().min(1 + (1 + targets.waiting) / stride)];
         // No empty agent is begun while there is a gap.
         let gaps = good.iter().take_while(|merit| !merit.is_empty);
         let worst = gaps.last().or(good.last()).copied();
@@ -99,15 +87,11 @@ impl Merit {
 
 fn is_steered(state: &State, framework: &Framework) -> bool {
     let demand = &framework.demand;
-    let has_started = !framework.ledger.usage().is_zero();
-    let longest_wait =
-        if has_started { state.patience() } else { state.flags().allocation_interval * RUNS_TO_START };
-    let mut waits = demand.steered_since().into_iter().chain(demand.sure_since());
-    let has_waited_long = waits.any(|since| since + longest_wait <= state.now());
+    let has_waited_long = demand.steered_since().is_some_and(|since| since + state.patience() <= state.now())
+        || demand.has_grown_for(state.patience(), state.now());
     let is_choosy = demand.has_declined_room() || demand.has_own_placement() || framework.rule.settings.gang;
     // The master offers such a role only the few agents that its quota has room for.
     let mut limits = state.quotas().iter().filter(|quota| !quota.limits.is_unbounded());
-    let has_no_choice =
-        limits.any(|quota| framework.info.roles.iter().any(|role| quota.covers(role)));
+    let has_no_choice = limits.any(|quota| framework.info.roles.iter().any(|role| quota.covers(role)));
     !has_no_choice && !is_choosy && !has_waited_long && !state.waste().is_spent(Cause::Packing)
 }

@@ -48,7 +48,7 @@ impl<'a> Conditions<'a> {
             supply -= &Supply::of_ordinary(charge.resources.iter());
             ports = ports.without(&charge.ports);
         }
-        supply -= &Supply::unreserved(agent.kept_from(projection.preemptor.group()));
+        supply -= &Supply::unreserved(agent.kept_free_from(projection.preemptor.group()));
         let mut candidates = projection.victims_on(agent, self.due, busy);
         let is_new = |victim: &&Victim| victim.members.iter().all(|member| member.agent != *id);
         candidates.extend(self.elsewhere().iter().filter(is_new).cloned());

@@ -51,8 +51,6 @@ impl Projection<'_> {
         self.state.flags().is_allocatable_to(&self.preemptor.info.offer_filters, role, amounts)
     }
 
-
-
     /// What other roles lack of their guarantees must stay free somewhere. The role gets what it lacks itself anyway.
     fn beside_guarantees(&self, role: &Role) -> Option<Ceiling> {
         let quotas = self.state.quotas();

@@ -210,8 +210,8 @@ fn awaits_free_room(projection: &Projection<'_>, ripe_since: Instant) -> bool {
         let mut agents = state.agents().roomy_agents().take(4 * SAMPLE);
         !is_exhausted(&bound)
             && agents.any(|(id, agent)| {
-                let room =
-                    (agent.unused().usable_by(role) - &agent.kept_from(preemptor.group())).within(&bound);
+                let room = (agent.unused().usable_by(role) - &agent.kept_free_from(preemptor.group()))
+                    .within(&bound);
                 let is_filtered =
                     preemptor.agent_notes.get(id, role).is_some_and(|last| last.answer.refuses(&room, now));
                 let is_collected = preemptor.rule.settings.gang

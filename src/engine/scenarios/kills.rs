@@ -98,11 +98,14 @@ fn in_drawn_clusters_each_kill_pays_or_backs_off_and_kills_come_to_an_end() {
         world.pass(120.0);
         let early = world.front.held_calls.len();
         world.pass(120.0);
-        let late = Vec::from_iter(world.front.held_calls[early..].iter().map(|(at, _)| *at));
+        let launches = &world.front.held_calls;
+        let late = &launches[early..];
         if dies_at_once {
             // One round of launches may begin before the first of them has failed.
-            let gaps = Vec::from_iter(late.windows(2).map(|pair| (pair[1] - pair[0]).as_secs_f64()));
-            assert!(gaps.iter().all(|gap| !(2.0..60.0).contains(gap)), "seed {seed}: {gaps:?}");
+            let gaps = launches.windows(2).map(|pair| (pair[1].0 - pair[0].0).as_secs_f64());
+            let pauses = Vec::from_iter(gaps.filter(|gap| *gap >= 2.0));
+            let has_doubled = (1..).zip(&pauses).all(|(round, pause)| *pause >= 2f64.powi(round));
+            assert!(has_doubled && late.len() <= 8, "seed {seed}: {pauses:?}");
         } else {
             assert!(late.is_empty(), "seed {seed}: {} more launches", late.len());
             assert!(world.cut.is_empty() && world.cpus(prod) > 0.0, "seed {seed}: {:?}", world.cut);

@@ -22,8 +22,8 @@ fn deep() -> Job {
 }
 
 /// The part of the cpus that the wide job has, and of the memory that the deep one has. Both can be 0.8.
-fn shares_of_opposites(config: &str, seed: u64) -> [f64; 2] {
-    let mut world = unequal(20, config, seed);
+fn shares_of_opposites(each: usize, config: &str, seed: u64) -> [f64; 2] {
+    let mut world = unequal(each, config, seed);
     let [wide, deep] = [wide(), deep()].map(|job| world.join(churning(job, 16.0)));
     world.pass(45.0);
     world.measure(25.0);
@@ -49,8 +49,9 @@ fn unplaced(world: &World) -> Vec<(String, Quantities)> {
 
 #[test]
 fn opposite_shapes_fill_the_cluster_and_with_no_key_do_no_worse_than_alone() {
-    for seed in 0..SEEDS {
-        let [alone, plain, packed] = [ALONE, "", PACK].map(|config| shares_of_opposites(config, seed));
+    // On few agents, one or two tasks that have just ended put a job well behind its rival.
+    for (seed, each) in (0..).zip([20, 20, 4, 4, 4, 2]) {
+        let [alone, plain, packed] = [ALONE, "", PACK].map(|config| shares_of_opposites(each, config, seed));
         assert!(packed.iter().all(|share| *share >= 0.95 * 0.8), "seed {seed}: {packed:?}");
         assert!(plain[0] + plain[1] >= alone[0] + alone[1], "seed {seed}: {plain:?} for {alone:?}");
     }
@@ -58,7 +59,7 @@ fn opposite_shapes_fill_the_cluster_and_with_no_key_do_no_worse_than_alone() {
 
 #[test]
 fn a_weight_holds_where_it_takes_agents_that_suit_badly() {
-    let [wide, deep] = shares_of_opposites(&format!("{PACK}{}", rule("deep", "weight = 2")), 1);
+    let [wide, deep] = shares_of_opposites(20, &format!("{PACK}{}", rule("deep", "weight = 2")), 1);
     assert!((1.8..2.2).contains(&(deep / wide)), "{wide} {deep}");
 }
 

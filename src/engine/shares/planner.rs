@@ -14,7 +14,7 @@ use super::targets::{Rival, Targets, band};
 use crate::engine::calls::pending::KeptOut;
 use crate::engine::ids::{FrameworkKey, Tick};
 use crate::engine::packing::suit;
-use crate::engine::state::{End, Framework, Member, MemberId, NodeKey, State, is_exhausted};
+use crate::engine::state::{End, Framework, List, Member, MemberId, NodeKey, State, is_exhausted};
 use crate::engine::steering::waste::Cause;
 use crate::engine::tuning::SAMPLE;
 use crate::model::{AgentId, IndexMap, IndexSet, Name, Quantities, Role, Scalar, Supply};
@@ -244,7 +244,9 @@ impl Planner {
             (site.state == SiteState::Forecast, size)
         });
         self.effort += self.sites.len() / 4;
-        if state.policy().sharing.pack && !self.has_steady_claimant(state) {
+        if state.policy().sharing.pack && !self.has_growing_claimant(state) {
+            self.plan.targets.waiting =
+                state.listed(List::Eligible).filter(|one| one.seems_to_want_more()).count();
             let present = self.sites.iter().filter(|site| site.state != SiteState::Forecast);
             self.plan.targets.roomy =
                 IndexSet::from_iter(present.map(|site| site.agent.clone())).into_iter().collect();
@@ -261,13 +263,12 @@ impl Planner {
         self.phase = Phase::Pouring;
     }
 
-    /// Whether one has wanted more for several runs, and may have it.
-    fn has_steady_claimant(&self, state: &State) -> bool {
+    /// Whether one has wanted to grow for several runs, and may have it.
+    fn has_growing_claimant(&self, state: &State) -> bool {
         let mut claimants = self.claimants.values().filter_map(|claimant| state.member(claimant.id));
         claimants.any(|framework| {
-            let is_steady =
-                framework.demand.has_been_sure_for(state.patience(), state.now());
-            is_steady && framework.has_room_in(&state.groups().lasting_headroom(framework.node()))
+            let is_growing = framework.demand.has_grown_for(state.patience(), state.now());
+            is_growing && framework.has_room_in(&state.groups().lasting_headroom(framework.node()))
         })
     }
 
@@ -392,7 +393,7 @@ impl Planner {
         self.add_rival(leaf, framework, None);
         self.claimants[&leaf].has_run_out = true;
         self.plan.targets.is_room_short = true;
-        self.give(leaf, framework.id(), &holds::unfilled(state, framework));
+        self.give_held_room(leaf, framework.id(), &holds::unfilled(state, framework));
     }
 
     fn add_rival(&mut self, leaf: VesselId, framework: Member<'_>, limit: Option<NodeKey>) {

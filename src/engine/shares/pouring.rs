@@ -39,6 +39,8 @@ struct Vessel {
     parent: VesselId,
     weight: f64,
     held: Quantities,
+    /// The part of that which is still being gathered.
+    gathering: Quantities,
     /// It is ranked as if it had this much more share.
     handicap: f64,
     longest_lead: Quantities,
@@ -53,6 +55,7 @@ struct Vessel {
     weight_in_line: f64,
     /// A framework's part of the whole when the pouring began. A user or a quota has the sum of those in line.
     first_part: f64,
+
     /// These are set for a framework alone. It counts toward its user and its role's quotas beside its groups.
     task: Quantities,
     beside: SmallVec<[VesselId; 2]>,
@@ -145,6 +148,13 @@ impl Pouring {
     pub(super) fn handicap(&mut self, leaf: VesselId, amounts: &Quantities) {
         for id in self.lineage(leaf) {
             self.vessels[id].handicap += measure::dominant(amounts, &self.total);
+        }
+    }
+
+    /// So much of what the framework is given is room that has yet to be gathered.
+    pub(super) fn note_gathering(&mut self, leaf: VesselId, amounts: &Quantities) {
+        for id in self.lineage(leaf) {
+            self.vessels[id].gathering += amounts;
         }
     }
 

@@ -41,7 +41,7 @@ impl<'a> Place<'a> {
     /// Whether both the policy and the master let the framework have the agent at all.
     pub(crate) fn is_open(self) -> bool {
         let Self { state, framework, role, id, agent } = self;
-        let is_kept = !agent.admits(framework.group()) || agent.is_held_against(&framework);
+        let is_kept = !agent.admits(framework.group()) || agent.promised_to().is_some();
         !(is_kept && framework.is_enforced()) && is_offered(state, &framework, role, id, agent)
     }
 
@@ -50,7 +50,7 @@ impl<'a> Place<'a> {
         let Self { state, framework, role, id, agent } = self;
         let mut room = supply.usable_by(role);
         if framework.is_enforced() {
-            room -= &agent.kept_from(framework.group());
+            room -= &agent.kept_from(framework);
         }
         let is_enough = framework.could_start(id, &room)
             && room.contains(&framework.rule.min_offer)

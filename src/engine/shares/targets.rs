@@ -29,6 +29,8 @@ pub(crate) struct Targets {
     pub(super) steps: IndexMap<MemberId, SmallVec<[(usize, Quantities); 1]>>,
     /// With `pack`, the agents that had room, the fullest first. None while a framework wants all that there is.
     pub roomy: Vec<AgentId>,
+    /// With those, how many frameworks seemed to want more.
+    pub waiting: usize,
 }
 
 pub(super) struct Rival {
@@ -136,7 +138,7 @@ impl Targets {
     /// `None` if the rival at this position is not in the holder's way.
     fn allowed_by(&self, case: &Case<'_>, position: usize) -> Option<Allowed> {
         let Case { place, supply, task, .. } = case;
-        let Place { state, framework: holder, id, .. } = *place;
+        let Place { state, framework: holder, id, agent, .. } = *place;
         let rival = &self.rivals[position];
         if rival.limit.is_none() && !rival.may_fit(&case.total) {
             return None;
@@ -146,7 +148,10 @@ impl Targets {
             Some(limit) if state.groups().ceiling_keys(holder.node()).any(|key| key == limit) => {
                 Quantities::default()
             }
-            None if self.pouring.as_ref()?.gives_way(state, other, holder, &case.total) => return None,
+            // The shape of one gap is chance, so it takes an agent that suits the holder better.
+            None if self.pouring.as_ref()?.gives_way(state, other, holder, &agent.capacity().total()) => {
+                return None;
+            }
             None if is_protected(*place, task, other) => task_on(state, other, id, supply)?,
             _ => return None,
         };

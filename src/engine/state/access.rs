@@ -14,16 +14,27 @@ use crate::policy::units::NEVER;
 use crate::policy::{GroupPath, WhenSpent};
 
 impl Agent {
-    /// Whether the agent is held for another framework. The master chooses among all who listen, so room that is
-    /// gathered for a large task may go to any task that is at least as large, or whose size is unknown.
+    /// Whether room on the agent is held for another framework.
     pub(crate) fn is_held_against(&self, framework: &Framework) -> bool {
-        if self.holds.for_launch().is_some() {
-            return true;
+        self.promised_to().is_some() || self.gathered_against(framework).is_some()
+    }
+
+    /// What the framework must leave to others there.
+    pub(crate) fn kept_from(&self, framework: Member<'_>) -> Quantities {
+        let mut kept = self.kept_free_from(framework.group());
+        if let Some(need) = self.gathered_against(&framework) {
+            kept += need;
         }
-        let Some((owner, need)) = self.holds.for_large_task() else { return false };
+        kept
+    }
+
+    /// The room that is gathered for another's large task. The master chooses among all who listen, so that may go to
+    /// any task that is at least as large, or whose size is unknown.
+    pub(crate) fn gathered_against(&self, framework: &Framework) -> Option<&Quantities> {
+        let (owner, need) = self.holds.for_large_task()?;
         let may_take =
             framework.is_claiming() && framework.known_task().is_none_or(|task| task.contains(need));
-        owner != framework.key && !may_take
+        (owner != framework.key && !may_take).then_some(need)
     }
 }
 

@@ -89,7 +89,7 @@ impl Agent {
     }
 
     /// What a member of `group` must leave free there.
-    pub(crate) fn kept_from(&self, group: &GroupPath) -> Quantities {
+    pub(crate) fn kept_free_from(&self, group: &GroupPath) -> Quantities {
         self.holds.kept_for(|keeper| !group.is_within(keeper))
     }
 

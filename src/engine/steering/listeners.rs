@@ -121,8 +121,7 @@ impl Pressure {
     }
 
     fn note_claimant(&mut self, state: &State, framework: Member<'_>) {
-        self.has_steady_claimant |=
-            framework.demand.has_been_sure_for(state.patience(), state.now());
+        self.has_steady_claimant |= framework.demand.has_been_sure_for(state.patience(), state.now());
         let is_new_kind = self.claimants(state).all(|other| !state.are_equals(other, framework));
         if is_new_kind && self.claimants.len() < 2 {
             self.claimants.push(framework.id());

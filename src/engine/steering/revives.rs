@@ -47,10 +47,8 @@ impl Revives {
         }
         for id in passed_over.iter().flat_map(|key| state[*key].members()).map(Member::id) {
             // A REVIVE would only bring back the agents that it is to do without.
-            let has_better_agents = || {
-                Choice::of(state, &state[id.key], &plan.targets, runs.pace())
-                    .is_some_and(Choice::leaves_any_out)
-            };
+            let has_better_agents =
+                || Choice::of(state, &state[id.key], &plan.targets).is_some_and(Choice::leaves_any_out);
             if plan.grants.contains_key(&id)
                 && state[id.key].calls.has_gate_filter(state.now())
                 && !has_better_agents()

@@ -65,6 +65,11 @@ impl Waste {
         account.debt = (account.debt + part * time.as_secs_f64()).min(1.25 * account.capacity());
     }
 
+    pub(crate) fn repay(&mut self, cause: Cause, part: f64, time: Duration) {
+        let account = &mut self.0[cause as usize];
+        account.debt = (account.debt - part * time.as_secs_f64()).max(0.0);
+    }
+
     pub(crate) fn pass(&mut self, time: Duration) {
         for account in &mut self.0 {
             account.debt = (account.debt - account.allowance * time.as_secs_f64()).max(0.0);

@@ -23,19 +23,26 @@ struct Lost {
     since: Instant,
 }
 
+/// When this snapshot was asked for, and when the one before it was.
+pub(super) struct Asked {
+    pub this: Tick,
+    pub before: Tick,
+}
+
 /// Drops the reservations and volumes that are gone, and adopts those that a label assigns.
 pub(super) fn merge(
     state: &mut State,
     snapshot: &Snapshot,
     with_reservations: &[AgentId],
-    asked: Tick,
+    asked: Asked,
     dormant: &mut Dormant,
 ) {
     let mut unowned: Unowned<'_> =
         with_reservations.iter().map(|id| (id, Holdings::existing(&snapshot.agents[id].resources))).collect();
     dormant.wake(state, snapshot);
-    confirm_owners(state, snapshot, &mut unowned, asked, dormant);
-    adopt_by_label(state, snapshot, &mut unowned, asked);
+    // The master answers an ACCEPT before it has authorized it, so the first snapshot after that may lack its outcome.
+    confirm_owners(state, snapshot, &mut unowned, asked.before, dormant);
+    adopt_by_label(state, snapshot, &mut unowned, asked.this);
 }
 
 impl Dormant {

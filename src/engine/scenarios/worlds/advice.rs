@@ -40,7 +40,10 @@ fn neediest(world: &World, drawn: &Drawn) -> usize {
         is_greedy(job) && job.hosts.is_empty()
     };
     let share = |player: &usize| world.used(*player).dominant_fraction(&world.cluster.total);
-    (0..drawn.members.len()).filter(is_plain).min_by(|one, other| share(one).total_cmp(&share(other))).unwrap()
+    (0..drawn.members.len())
+        .filter(is_plain)
+        .min_by(|one, other| share(one).total_cmp(&share(other)))
+        .unwrap()
 }
 
 fn mean_tasks(world: &mut World, player: usize) -> f64 {

@@ -1,7 +1,9 @@
 //! A parameter must earn its place: in some world the gate does clearly worse with it switched off.
 //!
-//! Two are shown elsewhere. Without `least_guess` a job waits too long in `fairness`, and without
-//! `worth_of_freed_room` short tasks gain nothing in `at_size`.
+//! Three are shown elsewhere. Without `least_guess` a job waits too long in `fairness`, without `worth_of_freed_room`
+//! short tasks gain nothing in `at_size`, and without `slack_for_shape` opposite shapes lose work in `packing`.
+
+use std::time::Duration;
 
 use super::draw::Drawn;
 use super::play::{Side, play};
@@ -10,12 +12,13 @@ use crate::engine::Tuning;
 /// Its name, seeds that show its use, and how it is switched off.
 type Case = (&'static str, &'static [u64], fn(&mut Tuning));
 
-const CASES: [Case; 13] = [
+const CASES: [Case; 14] = [
     ("band", &[10745], |tuning| tuning.band = 0.0),
     ("lead_gain", &[10745], |tuning| tuning.lead_gain = 0.0),
     ("waste_for_shares", &[10349], |tuning| tuning.waste_for_shares = 1.0),
     ("waste_for_headroom", &[10846], |tuning| tuning.waste_for_headroom = 1.0),
     ("waste_for_looks", &[10764], |tuning| tuning.waste_for_looks = 1.0),
+    ("worth_of_gain", &[40052], |tuning| tuning.worth_of_gain = Duration::ZERO),
     ("most_held", &[20033], |tuning| tuning.most_held = 0.0),
     ("size_lead", &[10764, 20241, 10003], |tuning| tuning.size_lead = f64::NEG_INFINITY),
     ("larger_task", &[20169], |tuning| tuning.larger_task = f64::INFINITY),

@@ -4,7 +4,7 @@ use super::{NewHold, Planner, with_count};
 use crate::engine::shares::measure::{Fraction, part_of};
 use crate::engine::shares::pouring::VesselId;
 use crate::engine::shares::reach::Place;
-use crate::engine::state::{End, Framework, List, Member, NodeKey, State};
+use crate::engine::state::{End, Framework, List, Member, MemberId, NodeKey, State};
 use crate::engine::steering::waste::Cause;
 use crate::engine::tuning::SAMPLE;
 use crate::model::{Quantities, Supply};
@@ -51,9 +51,14 @@ impl Planner {
             site.taker = None;
         }
         self.effort += SAMPLE + self.sites.len() / 16;
-        self.give(leaf, framework.id(), &with_count(hold.need.clone(), 1));
+        self.give_held_room(leaf, framework.id(), &with_count(hold.need.clone(), 1));
         self.plan.holds.push(hold);
         true
+    }
+
+    pub(super) fn give_held_room(&mut self, leaf: VesselId, id: MemberId, amounts: &Quantities) {
+        self.pouring.note_gathering(leaf, amounts);
+        self.give(leaf, id, amounts);
     }
 
     /// Whether the others under a limit are to leave it the headroom that they free, until its task fits.
@@ -137,12 +142,14 @@ impl Planner {
         let Some(last) = &agent.last_end else { return false };
         let task = place.task();
         let is_turning_over = state.now() < last.at + framework.rule.settings.keep_room;
-        if !is_turning_over || last.supply.total().contains(&task) || agent.earmarked_for().is_some() {
+        // A task is not smaller for using less of a resource that the agent has to spare.
+        let is_as_large = last.supply.total().max(&agent.unused().total()).contains(&task);
+        if !is_turning_over || is_as_large || agent.earmarked_for().is_some() {
             return false;
         }
         let owner = self.competitor(state, framework, last);
         let own = framework.ledger.holdings(id).map(|held| held.usage()).unwrap_or_default();
-        let attainable = agent.capacity().usable_by(role) - &own - &agent.kept_from(framework.group());
+        let attainable = agent.capacity().usable_by(role) - &own - &agent.kept_free_from(framework.group());
         let is_ruled_out = framework.agent_notes.get(id, role).is_some_and(|note| {
             note.hold_pause.is_running(state.now()) || note.rules_out(&task, state.now())
         });

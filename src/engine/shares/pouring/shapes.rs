@@ -8,6 +8,7 @@ use std::cmp::Ordering;
 use super::{Pouring, VesselId};
 use crate::engine::packing::suit;
 use crate::engine::shares::measure;
+
 use crate::engine::state::{Member, State};
 use crate::engine::tuning::SAMPLE;
 use crate::model::Quantities;
@@ -44,9 +45,9 @@ impl Pouring {
         }
     }
 
-    /// The share of the top of a branch, for its weight.
+    /// The share of the top of a branch, for its weight. If holds counted, it would give up its gaps and gather new ones.
     fn level(&self, branch: &[VesselId]) -> f64 {
         let top = &self.vessels[branch[branch.len() - 1]];
-        measure::dominant(&top.held, &self.total) / top.weight
+        measure::dominant(&(top.held.clone() - &top.gathering), &self.total) / top.weight
     }
 }
