@@ -57,7 +57,7 @@ impl Default for Tuning {
         Self {
             band: 4.0,
             lead_gain: 0.2,
-            waste_for_shares: 0.02,
+            waste_for_shares: 0.01,
             waste_for_large_tasks: 0.06,
             waste_for_headroom: 0.01,
             waste_for_looks: 0.02,
