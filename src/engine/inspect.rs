@@ -203,6 +203,7 @@ impl<'a> Inspector<'a> {
             advice: adviser.advise(obstacle),
         });
         let remarks = (words::describe_failures(case).into_iter())
+            .chain(words::describe_contentment(case, obstacles.first()))
             .chain(words::describe_observation(case))
             .chain(wait::describe(state, case.framework, obstacles.first()))
             .chain(job::describe(state, framework))

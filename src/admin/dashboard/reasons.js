@@ -31,6 +31,8 @@ const STATES = new Map([
   ["finished", ["quiet", "The master has removed it"]],
 ]);
 const USUAL_WAIT_SECONDS = 10;
+/** These also hold for a framework that has all it wants. */
+const LACK_OF_ROOM = ["cluster_full", "fragmented"];
 const ORDER = [...STATES.keys()];
 export const NOTABLE = new Set([
   "hoarding",
@@ -53,6 +55,7 @@ const tone = (reason) => STATES.get(reason)?.[0] ?? "quiet";
 
 /** Whether something stands in its way. A short wait between offers is no news. */
 export function isWaiting({ reason, waiting_seconds }) {
+  if (LACK_OF_ROOM.includes(reason)) return Number.isFinite(waiting_seconds);
   return waiting_seconds > USUAL_WAIT_SECONDS || ["bad", "waits", "capped"].includes(tone(reason));
 }
 

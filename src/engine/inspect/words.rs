@@ -49,6 +49,12 @@ pub(super) fn describe_observation(case: Diagnostician<'_>) -> Option<String> {
     Some(format!("It is only observed, so its offers are left as they are.{}", would.unwrap_or_default()))
 }
 
+/// With no room to offer it, the gate cannot learn whether that still holds.
+pub(super) fn describe_contentment(case: Diagnostician<'_>, binding: Option<&Obstacle>) -> Option<String> {
+    let is_content = binding?.is_lack_of_room() && !case.framework.seems_to_want_more();
+    is_content.then(|| "It left room unused when it last saw some, so it may want no more.".into())
+}
+
 struct Words<'a> {
     case: Diagnostician<'a>,
     state: &'a State,

@@ -71,3 +71,14 @@ fn no_weight_is_advised_against_a_guarantee_or_in_a_rule_that_the_rival_shares()
         assert!(world.explain(job).contains(advice), "{}", world.explain(job));
     }
 }
+
+#[test]
+fn in_a_full_cluster_a_job_that_has_all_it_wants_is_told_apart() {
+    let mut world = World::new(&agents(2, 8.0, 8192.0), "", 1);
+    let content = world.join(Job::greedy("content", 1.0, 256.0).wanting(2));
+    world.pass(10.0);
+    let greedy = world.join(Job::greedy("greedy", 1.0, 256.0));
+    world.pass(30.0);
+    let may_want_no_more = |job| world.explain(job).contains("may want no more");
+    assert!(may_want_no_more(content) && !may_want_no_more(greedy), "{}", world.explain(content));
+}
