@@ -301,6 +301,8 @@ impl Demand {
         self.last_launch = Some(now);
         self.last_look = Some(now);
         self.doubts.clear();
+        // One that goes on launching and leaves room may want a task on each host.
+        self.has_declined_room |= !launch.used_up_offer && self.launches_in_a_row > 0;
         self.launches_in_a_row += 1;
         self.steered_since = None;
         if !launch.used_up_offer {

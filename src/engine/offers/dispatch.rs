@@ -187,7 +187,8 @@ impl Pass<'_, '_> {
 
     fn filter_for(&self, offer: &Offer, reason: Reason) -> Duration {
         let is_empty = self.edit.agents().get(&offer.agent).is_some_and(|agent| agent.occupants().is_empty());
-        if reason == Reason::Packing && is_empty {
+        let is_replacing_tasks = self.edit.framework().is_churning(self.edit.now());
+        if reason == Reason::Packing && is_empty && is_replacing_tasks {
             EMPTY_AGENT_FILTER
         } else {
             self.steering.yield_filter(self.edit)

@@ -9,8 +9,8 @@ use crate::engine::steering::Steering;
 use crate::engine::steering::waste::Cause;
 use crate::model::Offer;
 
-/// An empty agent counts toward the share of the framework that is offered it, so the master would give the gaps to
-/// others. If the framework comes to need that agent, the gate revives it.
+/// For a framework whose tasks come and go. An empty agent that it is offered counts toward its share, so the master
+/// would give the gaps to others. If it shows that it wants to grow, the gate revives it.
 pub(super) const EMPTY_AGENT_FILTER: Duration = Duration::from_secs(30);
 
 pub(super) struct Packer {

@@ -147,3 +147,11 @@ fn a_wait_at_a_limit_asks_for_no_agent() {
     }
     assert_eq!(Vec::from_iter(unplaced(&world).into_iter().map(|(name, _)| name)), ["greedy"]);
 }
+
+#[test]
+fn a_capped_job_with_one_small_task_for_each_of_many_hosts_soon_has_them() {
+    let mut world =
+        World::new(&agents(500, 16.0, 65_536.0), &format!("{PACK}{}", rule("daemon", "limits.cpus = 60")), 1);
+    let daemon = world.join(Job { covered: Some([].into()), ..Job::greedy("daemon", 0.1, 64.0) });
+    assert!(world.wait(5.0, |world| world.cpus(daemon) == 50.0).is_some(), "{}", world.cpus(daemon));
+}
