@@ -85,7 +85,7 @@ fn compare(seed: u64) -> Comparison {
     Comparison { misplaced, utilisation: all_got / all_due, longest_wait }
 }
 
-/// `SEEDS=200 cargo test --lib random_clusters -- --nocapture` prints the figures in docs/performance.md.
+/// `SEEDS=200 cargo test --lib random_clusters -- --nocapture` plays more clusters, and prints their figures.
 #[test]
 fn random_clusters_settle_where_water_filling_does() {
     let seeds = std::env::var("SEEDS").map_or(12, |seeds| seeds.parse().unwrap());
