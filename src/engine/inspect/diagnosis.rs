@@ -335,7 +335,11 @@ impl<'a> Diagnostician<'a> {
                 None => Reason::AtLimit,
             };
             let shown_to_others = node.load.shown.clone() - &groups.node(leaf).load.shown;
-            let taken = self.lasting_use(key).max(&(shown_to_others + &node.load.used));
+            let mut taken = self.lasting_use(key).max(&(shown_to_others + &node.load.used));
+            if !self.framework.is_enforced() {
+                // Enforced, it would share the limit with those that already are.
+                taken += &groups.used_by_twin(key);
+            }
             (reason, key, node.limits.clone() - &taken - &groups.kept_within(key, leaf))
         });
         limits.chain([(Reason::MaxOffer, leaf, self.framework.rule.max_offer.clone())])

@@ -18,16 +18,18 @@ pub(super) fn excesses(state: &State, framework: &Framework) -> Vec<Excess> {
     let observed = framework.members().filter(|member| !member.is_enforced());
     let keys =
         observed.flat_map(|member| state.groups().ceiling_keys(member.node())).collect::<IndexSet<_>>();
-    let ceilings = keys.into_iter().map(|key| state.groups().node(key));
-    let excesses = ceilings.flat_map(|node| {
-        let passed = node.limits.iter().filter(|(name, limit)| node.load.used.get(name) > *limit);
+    let excesses = keys.into_iter().flat_map(|key| {
+        let node = state.groups().node(key);
+        let used = state.groups().used_by_twin(key) + &node.load.used;
+        let passed = node.limits.iter().filter(|(name, limit)| used.get(name) > *limit);
         let own = passed.filter(|(name, _)| !framework.ledger.usage().get(name).is_zero());
-        own.map(|(name, limit)| Excess {
+        let excesses = own.map(|(name, limit)| Excess {
             whose: node.is_group().then(|| node.title()),
             resource: name.clone(),
-            used: node.load.used.get(name),
+            used: used.get(name),
             limit,
-        })
+        });
+        Vec::from_iter(excesses)
     });
     excesses.collect()
 }

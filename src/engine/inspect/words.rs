@@ -207,7 +207,18 @@ impl Words<'_> {
         let limit = node.limits.get(name);
         let used = self.case.lasting_use(*key).get(name);
         let who = if node.is_group() { format!("Its {}", node.title()) } else { "It".into() };
-        let mut words = format!("{who} uses {} of its limit of {}", number(name, used), amount(name, limit));
+        let unenforced = self.state.groups().used_by_twin(*key).get(name);
+        let mut words = if unenforced.is_zero() {
+            who
+        } else {
+            format!(
+                "{who} uses {}, but {} of that in frameworks that are only observed or go around the gate, which its \
+                 limit does not count. Without them it",
+                amount(name, used + unenforced),
+                number(name, unenforced)
+            )
+        };
+        words += &format!(" uses {} of its limit of {}", number(name, used), amount(name, limit));
         if !need.is_zero() && used < limit {
             let offered = node.load.shown.get(name) - self.framework.offers.cost().get(name);
             let kept = self.state.groups().kept_within(*key, self.framework.node()).get(name);

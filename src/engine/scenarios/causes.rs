@@ -82,3 +82,26 @@ fn in_a_full_cluster_a_job_that_has_all_it_wants_is_told_apart() {
     let may_want_no_more = |job| world.explain(job).contains("may want no more");
     assert!(may_want_no_more(content) && !may_want_no_more(greedy), "{}", world.explain(content));
 }
+
+#[test]
+fn the_use_of_a_group_or_user_is_that_of_its_observed_and_enforced_frameworks_together() {
+    for (limit, reason) in [("[groups.team]", "group_at_limit"), ("[users.demo]", "user_at_limit")] {
+        let observed = rule("watched", "mode = 'observe'");
+        let config = format!("[defaults]\ngroup = 'team'\n{observed}{limit}\nlimits.cpus = 8");
+        let mut world = World::new(&agents(2, 8.0, 8192.0), &config, 1);
+        let watched = world.join(Job::greedy("watched", 1.0, 256.0).wanting(3));
+        let capped = world.join(Job::greedy("capped", 1.0, 256.0));
+        world.pass(20.0);
+
+        let said = world.explain(capped);
+        assert!(
+            said.contains("uses 11 cpus, but 3 of that") && said.contains("8 of its limit of 8"),
+            "{said}"
+        );
+        let said = world.explain(watched);
+        assert!(said.contains(&format!("Enforced, it would be {reason}")), "{said}");
+        let statuses = world.front.engine.inspect().frameworks(None);
+        let excesses = statuses.iter().flat_map(|status| &status.excesses);
+        assert_eq!(Vec::from_iter(excesses.map(|excess| excess.used.to_f64())), [11.0]);
+    }
+}

@@ -158,6 +158,11 @@ impl GroupTree {
         }
     }
 
+    /// What the same group or user uses on the other side.
+    pub(crate) fn used_by_twin(&self, key: NodeKey) -> Quantities {
+        self.twin_of(key).map(|twin| self.nodes[twin].load.used.clone()).unwrap_or_default()
+    }
+
     /// The nodes from the root down to a node.
     pub(crate) fn lineage(&self, key: NodeKey) -> impl DoubleEndedIterator<Item = &Node> {
         self.path(key).iter().map(|key| &self.nodes[*key])
