@@ -13,6 +13,8 @@ pub(crate) struct AllocatorFlags {
     pub filter_gpu_resources: bool,
     /// An offer has at least one of these, unless there are none.
     pub min_allocatable_resources: Vec<Quantities>,
+    /// This one goes by the master's version.
+    pub ignores_offer_constraints: bool,
 }
 
 /// Mesos's own.
@@ -22,6 +24,7 @@ impl Default for AllocatorFlags {
             allocation_interval: Duration::from_secs(1),
             filter_gpu_resources: true,
             min_allocatable_resources: vec![[("cpus", 0.01)].into(), [("mem", 32.0)].into()],
+            ignores_offer_constraints: false,
         }
     }
 }

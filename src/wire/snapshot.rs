@@ -24,6 +24,8 @@ use super::trial::read_domain;
 use super::{Encoding, Result};
 use crate::model::{AgentId, FrameworkId, Quota, Scalar, Snapshot};
 
+const FIRST_WITH_OFFER_CONSTRAINTS: (u32, u32) = (1, 11);
+
 pub(crate) fn request(what: Query) -> Vec<u8> {
     let get_metrics = (what == Query::GetMetrics).then_some(pb::Marker {});
     pb::OperatorCall { r#type: Some(what.into()), get_metrics, teardown: None }.encode_to_vec()
@@ -58,18 +60,24 @@ pub(crate) struct MasterState {
     /// In seconds since 1970.
     pub elected: Option<f64>,
     pub region: Option<Vec<u8>>,
+    /// Mesos before 1.11 takes a call with offer constraints, and drops them as an unknown field.
+    pub ignores_offer_constraints: bool,
 }
 
 pub(crate) fn master_state(body: &[u8]) -> Result<MasterState> {
     let master = Message::parse(Encoding::Protobuf, body)?.message_or_empty(operator_response::GET_MASTER)?;
+    let info = master.message_or_empty(master_entry::MASTER_INFO)?;
+    let release = info.string(master_info::VERSION)?.as_deref().and_then(major_and_minor);
     Ok(MasterState {
         elected: master.double(master_entry::ELECTED_TIME)?,
-        region: read_domain(
-            &master.message_or_empty(master_entry::MASTER_INFO)?,
-            master_info::DOMAIN,
-            fault_domain::REGION,
-        )?,
+        region: read_domain(&info, master_info::DOMAIN, fault_domain::REGION)?,
+        ignores_offer_constraints: release.is_some_and(|release| release < FIRST_WITH_OFFER_CONSTRAINTS),
     })
+}
+
+fn major_and_minor(version: &str) -> Option<(u32, u32)> {
+    let mut numbers = version.split('.').map(|number| number.parse().ok());
+    numbers.next()?.zip(numbers.next()?)
 }
 
 pub(crate) fn quotas(body: &[u8]) -> Result<Vec<Quota>> {
@@ -122,4 +130,21 @@ pub(crate) fn read(body: &[u8]) -> Result<Snapshot> {
     let mut reader = Reader::default();
     reader.push(body)?;
     reader.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_master_that_is_known_to_be_older_than_1_11_ignores_offer_constraints() {
+        let ignores = |version: &str| {
+            let info = pb::MasterInfo { version: Some(version.into()), ..Default::default() };
+            let master = pb::MasterEntry { master_info: Some(info), ..Default::default() };
+            let answer = pb::OperatorResponse { get_master: Some(master), ..Default::default() };
+            master_state(&answer.encode_to_vec()).unwrap().ignores_offer_constraints
+        };
+        assert_eq!(["1.9.0", "1.10.1-rc1"].map(ignores), [true; 2]);
+        assert_eq!(["1.11.0", "1.12.0", "2.0.0", "custom", ""].map(ignores), [false; 5]);
+    }
 }

@@ -3,8 +3,10 @@
 use fastrand::Rng;
 
 use super::world::{Habit, World, agents, churning, rule};
-use crate::engine::Reason;
-use crate::model::{Name, Quantities, Quota, Resource};
+use crate::engine::{Input, Reason};
+use crate::model::{
+    Constraint, Name, OfferConstraints, Quantities, Quota, Registration, Request, Resource, Selector, Test,
+};
 use crate::sim::{Job, Otherwise};
 
 fn policy(guarantees: &str, more: &str) -> String {
@@ -196,6 +198,49 @@ fn one_failed_launch_teaches_that_the_master_will_not_offer_an_agent() {
     world.join(Job::greedy("prod", 2.0, 256.0).wanting(1));
     world.pass(600.0);
     assert_eq!(world.kills.len(), 2);
+}
+
+#[test]
+fn trials_keep_to_offer_constraints_only_if_the_master_does() {
+    for (is_ignored, cpus) in [(false, 0.0), (true, 2.0)] {
+        // With no memory left either, no real offer shows the gate what the master does.
+        let mut world = World::new(&agents(2, 8.0, 2048.0), &policy("cpus = 4", ""), 1);
+        world.cluster.flags.ignores_offer_constraints = is_ignored;
+        world.join(Job::greedy("batch", 1.0, 256.0));
+        world.pass(5.0);
+        let prod = world.join(Job::greedy("prod", 2.0, 256.0).wanting(1));
+        world.pass(0.2);
+        let info = world.players[prod].job.info.clone();
+        let nowhere = Constraint { selector: Selector::Hostname, test: Test::Exists, is_negated: true };
+        let constraints = OfferConstraints([(info.roles[0].clone(), vec![vec![nowhere]])].into());
+        world.request(prod, Request::Update(Registration { info, constraints, ..Registration::default() }));
+        world.pass(10.0);
+        assert_eq!(world.cpus(prod), cpus);
+    }
+}
+
+#[test]
+fn a_launch_that_ends_at_once_has_failed_even_if_a_snapshot_shows_that_first() {
+    let (mut world, _) = filled(&policy("cpus = 4", ""), |_| {});
+    let prod = world.join(Job::greedy("prod", 2.0, 256.0).wanting(1));
+    world.wait(10.0, |world| world.cpus(prod) == 2.0).unwrap();
+    world.pass(0.2);
+
+    let id = world.players[prod].job.info.id.clone().unwrap();
+    let mut snapshot = world.cluster.snapshot(false);
+    let listed = snapshot.frameworks.get_mut(&id).unwrap();
+    let task = listed.tasks.pop().unwrap();
+    listed.allocated = Quantities::default();
+    let engine = &mut world.front.engine;
+    engine.handle(world.now, Input::SnapshotRequested);
+    engine.handle(world.now, Input::Snapshot(Some(snapshot.into())));
+    while engine.has_pending_work() {
+        engine.handle(world.now, Input::Work);
+    }
+    assert!(engine.inspect().frameworks(None).iter().any(|status| status.id == id && status.used.is_zero()));
+
+    world.cluster.kill(&id, &task.id);
+    assert!(world.wait(1.0, |world| world.count(Reason::PreemptionFailed) == 1).is_some());
 }
 
 #[test]

@@ -154,7 +154,9 @@ pub(crate) fn is_offered(
     id: &AgentId,
     agent: &Agent,
 ) -> bool {
-    let meets_constraints = |profile: &AgentProfile| framework.constraints.allow(role, &agent.host, profile);
+    let meets_constraints = |profile: &AgentProfile| {
+        state.flags().ignores_offer_constraints || framework.constraints.allow(role, &agent.host, profile)
+    };
     is_offered_kind(state, framework, agent.kind()) && agent.profile.as_deref().is_none_or(meets_constraints)
         || framework.agent_notes.get(id, role).is_some_and(|last| last.is_offered_anyway)
 }

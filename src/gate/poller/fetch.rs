@@ -9,7 +9,7 @@ use super::reader::{Reader, Reading};
 use crate::config::MasterAddress;
 use crate::gate::engine_lock::EngineLock;
 use crate::gate::observe::Observers;
-use crate::model::{FrameworkId, Quota, Snapshot, TaskRun};
+use crate::model::{AllocatorFlags, FrameworkId, Quota, Snapshot, TaskRun};
 use crate::net::master::{self, Master};
 use crate::util::offload;
 use crate::wire;
@@ -52,7 +52,8 @@ impl Fetch<'_> {
             self.master.operate_into(self.leader, snapshot::request(*query), pieces.clone()).await?;
         }
         drop(pieces);
-        let MasterState { elected: elected_time, region } = self.master_state().await?;
+        let MasterState { elected: elected_time, region, ignores_offer_constraints } =
+            self.master_state().await?;
         if std::mem::replace(term, elected_time) != elected_time {
             self.master.forget_flags().await;
             if !with_tasks {
@@ -61,7 +62,8 @@ impl Fetch<'_> {
         }
         _ = elected.send(elected_time);
         let quotas = self.quotas().await;
-        let flags = self.master.allocator_flags(self.leader).await;
+        let flags =
+            AllocatorFlags { ignores_offer_constraints, ..self.master.allocator_flags(self.leader).await };
         let mut snapshot =
             Snapshot { region, quotas, flags, ..read.await.map_err(|_| PollError::NoReader)?? };
         self.add_maintenance(&mut snapshot).await;
