@@ -83,6 +83,17 @@ fn a_reservation_counts_until_the_master_shows_it_gone() {
 }
 
 #[test]
+fn a_new_reservation_is_dropped_only_if_a_second_snapshot_lacks_it() {
+    for (is_made, cpus) in [(true, 2.0), (false, 0.0)] {
+        let (mut fixture, own) = owner("db");
+        fixture.load(state(vec![], vec![]));
+        assert_eq!(fixture.cpus(), 2.0);
+        fixture.load(state(vec![], if is_made { own } else { vec![] }));
+        assert_eq!(fixture.cpus(), cpus);
+    }
+}
+
+#[test]
 fn an_unreserve_that_may_fail_makes_no_room_beyond_the_cap() {
     let (mut fixture, own) = owner("db");
     let view = fixture.offer([plain(6.0, 8000.0), own.clone()].concat()).unwrap();
