@@ -20,6 +20,7 @@ mod output;
 mod packing;
 pub(crate) mod preemption;
 mod question;
+mod quotas;
 mod reason;
 #[cfg(test)]
 pub(crate) mod scenarios;

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
+use crate::engine::quotas::unmet_guarantees;
 use crate::engine::state::{Member, State, is_exhausted};
 use crate::model::{Name, Quantities, Quota, Role, Scalar};
 
@@ -84,12 +85,7 @@ impl<'a> QuotaUse<'a> {
 
     /// The guarantees that are not met, with what each lacks.
     fn unmet(&self) -> &[(&'a Quota, Quantities)] {
-        self.unmet.get_or_init(|| {
-            let quotas = self.state.quotas();
-            let guarantees = quotas.iter().filter(|quota| quota.is_outermost_guarantee(quotas));
-            let all = guarantees.map(|quota| (quota, quota.guarantees.clone() - &self.used(quota)));
-            all.filter(|(_, unmet)| !unmet.is_zero()).collect()
-        })
+        self.unmet.get_or_init(|| unmet_guarantees(self.state, |_, quota| self.used(quota)))
     }
 
     fn used(&self, quota: &Quota) -> Quantities {

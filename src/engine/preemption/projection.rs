@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use crate::engine::shares::{Division, Portions};
 use crate::engine::state::{List, Member, NodeKey, State};
-use crate::model::{Name, Quantities, Quota, Role};
+use crate::model::{Name, Quantities, Role};
 
 /// Pouring one framework's fair share takes about as long as looking at so many tasks.
 const DIVISION_EFFORT: usize = 20;
@@ -161,7 +161,7 @@ impl<'a> Projection<'a> {
     fn sum_under_quotas(&self) -> Vec<Quantities> {
         self.spend(self.state.framework_count());
         let sum = |quota| {
-            let members = self.state.members().filter(|member| is_under(*member, quota));
+            let members = self.state.members().filter(|member| member.is_under(quota));
             members.fold(Quantities::default(), |sum, one| sum + &one.held())
         };
         self.state.quotas().iter().map(sum).collect()
@@ -190,11 +190,7 @@ fn division_beside(
 }
 
 pub(super) fn parties_of<'a>(state: &'a State, framework: Member<'a>) -> impl Iterator<Item = Party> {
-    let quotas = state.quotas().iter().enumerate().filter(move |(_, quota)| is_under(framework, quota));
+    let quotas = state.quotas().iter().enumerate().filter(move |(_, quota)| framework.is_under(quota));
     let nodes = state.groups().ceiling_keys(framework.node()).map(Party::Node);
     nodes.chain(quotas.map(|(position, _)| Party::Quota(position))).chain([Party::Cluster])
-}
-
-fn is_under(framework: Member<'_>, quota: &Quota) -> bool {
-    framework.roles().iter().any(|role| quota.covers(role))
 }

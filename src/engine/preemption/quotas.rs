@@ -1,6 +1,7 @@
 //! What the master's quotas let it offer a role, and the least that it offers at all.
 
 use super::projection::{Party, Projection};
+use crate::engine::quotas::unmet_guarantees;
 use crate::model::{Quantities, Role};
 
 /// A bound on what a party may hold.
@@ -53,15 +54,11 @@ impl Projection<'_> {
 
     /// What other roles lack of their guarantees must stay free somewhere. The role gets what it lacks itself anyway.
     fn beside_guarantees(&self, role: &Role) -> Option<Ceiling> {
-        let quotas = self.state.quotas();
         let mut own = Quantities::default();
         let mut others = Quantities::default();
-        for (position, quota) in quotas.iter().enumerate() {
-            if quota.is_outermost_guarantee(quotas) {
-                let unmet = quota.guarantees.clone() - &self.held(Party::Quota(position));
-                let sum = if quota.covers(role) { &mut own } else { &mut others };
-                *sum += &unmet;
-            }
+        for (quota, unmet) in unmet_guarantees(self.state, |position, _| self.held(Party::Quota(position))) {
+            let sum = if quota.covers(role) { &mut own } else { &mut others };
+            *sum += &unmet;
         }
         let total = self.state.groups().total();
         let kept = others.iter().filter(|(_, amount)| !amount.is_zero());

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 use super::measure::chiefly;
 use super::pouring::{Pouring, VesselId};
 use super::reach::is_offered_kind;
+use crate::engine::quotas::held_back_by_master;
 use crate::engine::state::{Framework, Member, NodeKey, State};
 use crate::model::{IndexMap, Name, Quantities, Role, Scalar, Supply};
 
@@ -119,19 +120,6 @@ impl Division {
             pools.pop();
         }
     }
-}
-
-/// The master keeps free what a role lacks of its quota's guarantee, even if nobody in that role wants it.
-fn held_back_by_master(state: &State, wants_more: impl Fn(Member<'_>) -> bool) -> Quantities {
-    let mut held_back = Quantities::default();
-    for quota in state.quotas().iter().filter(|quota| quota.is_outermost_guarantee(state.quotas())) {
-        let is_in_role = |member: &Member<'_>| member.roles().iter().any(|role| quota.covers(role));
-        if !state.members().filter(is_in_role).any(&wants_more) {
-            let members = state.members().filter(is_in_role);
-            held_back += &members.fold(quota.guarantees.clone(), |unmet, member| unmet - &member.held());
-        }
-    }
-    held_back
 }
 
 /// With nothing to go by, a cpu and its part of the cluster's memory.

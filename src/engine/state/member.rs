@@ -8,7 +8,7 @@ use super::framework::Framework;
 use super::memberships::{MemberId, Membership};
 use super::node::{Load, NodeKey};
 use crate::engine::demand::Wants;
-use crate::model::{Offer, Quantities, Role};
+use crate::model::{Offer, Quantities, Quota, Role};
 use crate::policy::{GroupPath, WhenSpent};
 
 /// It lends the whole framework too.
@@ -91,6 +91,10 @@ impl<'a> Member<'a> {
 
     pub(crate) fn answers_for(self, role: &Role) -> bool {
         self.memberships.position_of(role) == self.position
+    }
+
+    pub(crate) fn is_under(self, quota: &Quota) -> bool {
+        self.roles().iter().any(|role| quota.covers(role))
     }
 
     /// Those of its roles that the framework has not suppressed.

@@ -67,3 +67,15 @@ fn use_is_posted_to_the_role_of_each_task() {
         assert_eq!(Vec::from_iter(used.flatten().map(row)), expected);
     }
 }
+
+#[test]
+fn use_in_one_role_does_not_meet_the_guarantee_of_another() {
+    let mut fixture = marathon("");
+    run_in(&mut fixture, "dev", 6.0);
+    run_in(&mut fixture, "prod", 1.0);
+    let quota =
+        Quota { role: "prod".into(), guarantees: [("cpus", 10.0)].into(), limits: Quantities::default() };
+    fixture.engine.state.set_allocator(AllocatorFlags::default(), vec![quota]);
+    let held_back = quotas::held_back_by_master(&fixture.engine.state, |_| false);
+    assert_eq!(held_back.get(&Name::Cpus).to_f64(), 9.0);
+}
