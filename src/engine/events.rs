@@ -25,7 +25,7 @@ pub(super) fn on_update(state: &mut State, steering: &mut Steering, key: Framewo
     let has_ended = update.progress == Progress::Ended && is_released;
     if has_ended {
         framework.demand.observe(Event::TaskEnded, now);
-        if edit.framework().members().any(|member| edit.is_in_ordered_group(member)) {
+        if edit.framework().members().any(|member| edit.may_have_one_behind(member)) {
             jobs::keep_place(edit.framework_mut(), update.agent.as_ref(), now);
         }
         steering.note_task_end(&edit);

@@ -3,6 +3,7 @@
 mod accepts;
 mod accounting;
 mod guesses;
+mod order;
 mod reservations;
 mod roles;
 

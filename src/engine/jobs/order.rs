@@ -10,6 +10,9 @@ use crate::engine::state::{Framework, List, Member, State};
 use crate::model::AgentId;
 use crate::policy::Order;
 
+/// So many frameworks can be gone through whenever a task ends.
+const MOST_COMPARED: usize = 512;
+
 /// The lower gets all that it wants first. It is compared only within one group.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Precedence {
@@ -31,8 +34,8 @@ impl Framework {
     }
 }
 
-/// A task has ended in a group with an order, and its room is its owner's until that declines it. What the owner has
-/// declined on that agent, it declined while it had all that it wanted.
+/// A task has ended whose owner comes before another in its group, and its room is the owner's until that declines it.
+/// What the owner has declined on that agent, it declined while it had all that it wanted.
 pub(crate) fn keep_place(framework: &mut Framework, agent: Option<&AgentId>, now: Instant) {
     framework.demand.observe(Event::KeepsItsPlace, now);
     if let Some(until) = agent.and_then(|agent| framework.agent_notes.clear_filters_on(agent, now)) {
@@ -51,6 +54,18 @@ impl State {
     pub(crate) fn is_in_ordered_group(&self, member: Member<'_>) -> bool {
         let group = self.groups().group_of(member.node());
         group.order == Order::Arrival || group.load.with_priority > 0
+    }
+
+    /// Whether a framework of its group that asks for offers comes after it. Among very many, one is taken to.
+    pub(crate) fn may_have_one_behind(&self, member: Member<'_>) -> bool {
+        if !self.is_in_ordered_group(member) {
+            return false;
+        }
+        let group = self.groups().parent_of(member.node());
+        let own = self.precedence(member);
+        let mut peers = self.members().filter(|other| self.groups().parent_of(other.node()) == group);
+        self.framework_count() > MOST_COMPARED
+            || peers.any(|other| other.is_listening() && self.precedence(other) > own)
     }
 
     /// Those that wait for a place, the next first. That is by arrival, except that the frameworks of one group swap
