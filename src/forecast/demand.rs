@@ -37,6 +37,7 @@ fn plan(history: &History, seconds: f64, usual: Option<&Work>) -> PlannedJob {
         is_bypassing: identity.is_bypassing,
         is_elastic: identity.is_elastic,
         habits: identity.habits,
+        hoards: identity.hoards,
         present: present.since.max(0.0)..if present.until < seconds { present.until } else { f64::INFINITY },
         ..PlannedJob::default()
     };

@@ -145,6 +145,7 @@ impl<'w> Replay<'w> {
             self.take(event);
         }
         self.place_running();
+        self.offer_the_rest_to_hoarders();
         self.wanted = Some(Wanted::Tasks);
         self.take(Event::Tick);
         self.run_until_quiet();
@@ -173,6 +174,23 @@ impl<'w> Replay<'w> {
                 Some(skipped) => agents.rotate_left(skipped),
                 None => player.put_first(work),
             }
+        }
+    }
+
+    /// What was free at the start had long gone to them, since they never give an offer back.
+    fn offer_the_rest_to_hoarders(&mut self) {
+        let present =
+            self.workload.jobs.iter().zip(&self.players).filter(|(job, _)| job.present.start <= 0.0);
+        let (hoarders, others): (Vec<_>, Vec<_>) = present.partition(|(job, _)| job.hoards);
+        if hoarders.is_empty() {
+            return;
+        }
+        for (_, other) in &others {
+            self.cluster.call(&other.id, Request::Suppress(Vec::new()));
+        }
+        self.cluster.advance(self.now);
+        for (_, other) in &others {
+            self.cluster.call(&other.id, Request::Revive(Vec::new()));
         }
     }
 

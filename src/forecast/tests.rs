@@ -8,7 +8,7 @@ use super::{Error, Forecast, forecast};
 use crate::config::{self, Masters};
 use crate::engine::scenarios::world::{World, agents, churning};
 use crate::model::{Ending, Mark, Name, Quantities, RecordedAgent, Scalar, Span, Subject};
-use crate::sim::Job;
+use crate::sim::{Job, Otherwise};
 use crate::storage::recording::file::{Header, Recording};
 
 const BY_NAME: &str = "[[frameworks]]\ngroup = '{name}'\n";
@@ -206,5 +206,36 @@ fn what_pack_would_gain_shows_in_the_forecast() {
         let current: f64 = told.frameworks.iter().map(|row| cpus(&row.current.mean)).sum();
         let proposed: f64 = told.frameworks.iter().map(|row| cpus(&row.proposed.mean)).sum();
         assert!(proposed > current && proposed > 0.95 * 800.0, "seed {seed}: {proposed} for {current}");
+    }
+}
+
+#[test]
+fn a_hoarder_is_given_no_work_and_keeps_offers_from_others_until_the_gate_enforces() {
+    let observing = "proxy.mode = 'observe'";
+    for (current, left_free, tasks) in
+        [(observing, 0, 0), (observing, 24, 0), (observing, 24, 8), ("", 24, 0)]
+    {
+        let mut world = World::new(&agents(8, 8.0, 65_536.0), current, 1).with_accounting();
+        let etl = world.join(churning(Job::greedy("etl", 1.0, 1024.0).wanting(64 - left_free), 9.0));
+        world.pass(3.0);
+        let hoarder = Job::greedy("hoarder", 1.0, 1024.0).wanting(tasks);
+        world.join(Job { otherwise: Otherwise::Hoard, ..hoarder });
+        world.pass(3.0);
+        world.players[etl].job.wanted = u64::MAX;
+        world.pass(200.0);
+        let told = foretell(&world, current, "", 150.0).unwrap();
+        let proposed = |name| {
+            let row = told.frameworks.iter().find(|row| row.name == name).unwrap();
+            row.proposed.mean.get(&Name::Cpus).to_f64()
+        };
+        let warnings = told.warnings.join(" ");
+        assert!(told.is_trusted && !warnings.contains("hoarder"), "{warnings}");
+        assert_eq!(proposed("hoarder").round(), tasks as f64);
+
+        world.set_policy("");
+        world.pass(30.0);
+        world.measure(100.0);
+        let real = world.mean(etl, &Name::Cpus);
+        assert!((proposed("etl") - real).abs() < 0.1 * 64.0, "{} for {real}", proposed("etl"));
     }
 }

@@ -165,6 +165,7 @@ impl Traffic {
         // A new run of the gate has yet to learn its habits.
         known.identity = RecordedFramework {
             is_elastic: known.identity.is_elastic && identity.is_elastic,
+            hoards: identity.hoards || known.identity.hoards && identity.habits.is_none(),
             habits: identity.habits.or(known.identity.habits),
             ..identity.clone()
         };

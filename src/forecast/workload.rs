@@ -25,6 +25,8 @@ pub(crate) struct PlannedJob {
     /// Whether it makes do with fewer cpus for a task, and runs the rest as another.
     pub is_elastic: bool,
     pub habits: Option<Habits>,
+    /// Whether it sits on the offers that it has no use for.
+    pub hoards: bool,
     /// After the end of this it leaves as soon as its work is done.
     pub present: Range<f64>,
     /// What is on the agents at the start, each with its position in [`Workload::agents`] if that is known.

@@ -86,6 +86,8 @@ pub(crate) struct RecordedFramework {
     pub is_elastic: bool,
     /// `None` until it has declined or suppressed offers, and in what release 3d0a099 recorded.
     pub habits: Option<Habits>,
+    /// Whether it sits on the offers that it has no use for, and has never declined one.
+    pub hoards: bool,
 }
 
 /// How a framework turns down what it has no use for. That decides how many offers it keeps from others.

@@ -10,7 +10,11 @@ pub(crate) struct Marked {
     pub(super) has_fixed_size: Option<bool>,
     pub(super) demand: Option<Tick>,
     pub(super) habits: Option<Habits>,
+    pub(super) hoards: bool,
+    has_answered: bool,
     has_declined: bool,
+    has_held_too_long: bool,
+    is_ignoring_offers: bool,
 }
 
 impl Marked {
@@ -19,8 +23,28 @@ impl Marked {
         self.has_fixed_size = None;
     }
 
+    /// Whether it has let offers pass their deadline and has answered nothing since. Scraps count only against one
+    /// that has never answered, since any other may be waiting for more.
+    pub(super) fn is_ignoring_offers(&self) -> bool {
+        self.is_ignoring_offers
+    }
+
+    pub(super) fn holds_instead_of_declining(&self) -> bool {
+        self.has_held_too_long && !self.has_declined
+    }
+
+    /// It has held offers past their deadline. `had_room` says that its task would have fitted one.
+    pub(crate) fn note_hoard(&mut self, had_room: bool) {
+        self.has_held_too_long = true;
+        self.is_ignoring_offers |= had_room || !self.has_answered;
+    }
+
     /// Learns its habits from one of its calls.
     pub(crate) fn note_request(&mut self, request: &Request) {
+        if matches!(request, Request::Respond(_)) {
+            self.has_answered = true;
+            self.is_ignoring_offers = false;
+        }
         let mut habits = self.habits.unwrap_or_default();
         match request {
             Request::Respond(response) if response.operations.is_empty() => {

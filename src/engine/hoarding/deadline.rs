@@ -137,6 +137,9 @@ fn take_back_hoard(edit: &mut Edit<'_>, steering: &Steering, hoard: &Hoard) {
         held += shown.view.quantities();
         ids.push(shown.view.offer.id.clone());
     }
+    let had_room =
+        framework.offers.shown().any(|shown| shown.is_reported && framework.can_use(shown.view.quantities()));
+    framework.marked.note_hoard(had_room);
     let age = now - hoard.since;
     let mut action =
         format!("take back {} ({held}) held for {:.1}s", counted(ids.len(), "offer"), age.as_secs_f64());

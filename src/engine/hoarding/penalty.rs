@@ -78,6 +78,10 @@ impl Penalty {
         self.last_late_launch.is_some_and(|at| now < at + CACHE_MEMORY)
     }
 
+    pub(crate) fn has_launched_late(&self) -> bool {
+        self.last_late_launch.is_some()
+    }
+
     pub(crate) fn forgive(&mut self) {
         *self = Self { persisted_strikes: self.persisted_strikes, ..Self::default() };
     }

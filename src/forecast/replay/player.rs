@@ -46,10 +46,16 @@ struct Launch {
 
 impl<'w> Player<'w> {
     /// Without `keeps_habits`, it asks for offers only while it has work, which saves a long replay most offers.
+    /// A hoarder keeps its habits in any case.
     pub(super) fn new(job: usize, plan: &'w PlannedJob, keeps_habits: bool) -> Self {
         let thrifty = Habits { suppresses: true, ..Habits::default() };
+        let habits = match plan.habits {
+            _ if plan.hoards => plan.habits.unwrap_or_default(),
+            Some(habits) if keeps_habits => habits,
+            _ => thrifty,
+        };
         Self {
-            habits: if keeps_habits { plan.habits.unwrap_or(thrifty) } else { thrifty },
+            habits,
             id: plan.info.id.clone().unwrap_or_default(),
             session: None,
             job,
@@ -103,7 +109,7 @@ impl<'w> Player<'w> {
     }
 
     pub(super) fn most_offers(&self) -> usize {
-        if self.repeated.is_some() { usize::MAX } else { self.queue.len() }
+        if self.repeated.is_some() || self.plan.hoards { usize::MAX } else { self.queue.len() }
     }
 
     pub(super) fn answer(&mut self, views: &[View]) {
@@ -131,7 +137,7 @@ impl<'w> Player<'w> {
                 ..OfferResponse::default()
             }));
         }
-        if !declined.is_empty() {
+        if !declined.is_empty() && !self.plan.hoards {
             self.answers.push_back(Request::Respond(OfferResponse {
                 offers: declined,
                 refuse,
