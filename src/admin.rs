@@ -26,6 +26,7 @@ mod overview;
 mod parent_task;
 mod preemptions;
 mod routes;
+mod search;
 mod status;
 mod usage;
 

@@ -1,6 +1,6 @@
 //! The handlers of `/api/v1/agents`. Only the agents of one page are looked up in the engine.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
@@ -9,7 +9,7 @@ use axum::response::Response;
 use super::active_state::ActiveState;
 use super::amounts::amounts;
 use super::overview::Overview;
-use super::{Admin, Parameters, Refusal, Result, agent_access, json, rule_at};
+use super::{Admin, Parameters, Refusal, Result, agent_access, json, rule_at, search};
 use crate::api::{Agent, AgentDetails, AgentsQuery, Earmark, Task, Tenant};
 use crate::engine::{AgentStatus, Resident};
 use crate::gate::observe::Site;
@@ -22,6 +22,7 @@ type Parts = BTreeMap<FrameworkId, Quantities>;
 
 pub(super) async fn list(State(admin): State<Admin>, query: Parameters<AgentsQuery>) -> Result<Response> {
     let AgentsQuery { search, state, offset, limit } = query.map_err(Refusal::bad_request)?.0;
+    let words = search::words(search.as_deref())?;
     let states = AgentCondition::ALL.map(AgentCondition::as_str);
     if let Some(unknown) = state.as_deref().filter(|state| !states.contains(state)) {
         return Err(Refusal::bad_request(format!(
@@ -37,7 +38,7 @@ pub(super) async fn list(State(admin): State<Admin>, query: Parameters<AgentsQue
             let in_state = directory
                 .agents()
                 .filter(|site| state.as_ref().is_none_or(|state| state == site.condition.as_str()));
-            let mut sites = matching(in_state.collect(), search.as_deref().unwrap_or_default());
+            let mut sites = matching(in_state.collect(), search.as_deref().unwrap_or_default(), &words);
             sites.sort_by_cached_key(|site| (site.host.raw_name(), &site.agent));
             let page = sites
                 .into_iter()
@@ -75,13 +76,12 @@ fn task(Resident { framework, process, amounts: used, started }: Resident, overv
 }
 
 /// A whole hostname or id wins, so that agent1 can be asked for beside agent17.
-fn matching<'a>(mut sites: Vec<&'a Site>, search: &str) -> Vec<&'a Site> {
+fn matching<'a>(mut sites: Vec<&'a Site>, search: &str, words: &BTreeSet<String>) -> Vec<&'a Site> {
     let is_it =
         |site: &&Site| [site.host.raw_name(), site.agent.as_ref()].contains(&search.trim().as_bytes());
     if sites.iter().any(is_it) {
         sites.retain(is_it);
-    } else if !search.trim().is_empty() {
-        let search = search.to_lowercase();
+    } else if !words.is_empty() {
         sites.retain(|site| {
             let attributes: String =
                 site.host.masked_attributes().map(|(name, value)| format!(" {name}={value}")).collect();
@@ -89,7 +89,7 @@ fn matching<'a>(mut sites: Vec<&'a Site>, search: &str) -> Vec<&'a Site> {
                 site.resources.iter().filter_map(|one| Some(format!(" {}", one.role.as_ref()?))).collect();
             let text =
                 format!("{} {}{attributes}{roles}", site.host.name(), site.agent.text()).to_lowercase();
-            search.split_whitespace().all(|word| is_found(word, &text))
+            words.iter().all(|word| is_found(word, &text))
         });
     }
     sites

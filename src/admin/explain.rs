@@ -1,6 +1,6 @@
 //! All that the operator can know of one framework.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::active_state::ActiveState;
@@ -100,7 +100,7 @@ impl ActiveState {
         explanation.started = self.gate.observers().directory().registered.get(id).copied().flatten();
         explanation.commands = self.commands(id);
         explanation.launched_by = self.parent_tasks.parent(id);
-        explanation.held_offers = self.held_offers(status, "", offers::USUAL_PAGE);
+        explanation.held_offers = self.held_offers(status, &BTreeSet::new(), offers::USUAL_PAGE);
 
         let Some(timeline) = self.gate.observers().registrations.timeline(id) else { return };
         let (subscribed, _) = *timeline.last();

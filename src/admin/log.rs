@@ -1,12 +1,12 @@
 //! Searching the decision log.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use axum::extract::State;
 use axum::response::Response;
 
 use super::preemptions::winner_of;
-use super::{Admin, Parameters, Refusal, Result, json};
+use super::{Admin, Parameters, Refusal, Result, json, search};
 use crate::api::{LogQuery, LoggedReason};
 use crate::engine::Reason;
 use crate::model::Entry;
@@ -22,7 +22,7 @@ pub(super) async fn entries(State(admin): State<Admin>, query: Parameters<LogQue
         let known = Vec::from_iter(Reason::ALL.iter().map(|reason| reason.as_str())).join(", ");
         return Err(Refusal::bad_request(format!("{unknown:?} is not a reason; use one of {known}")));
     }
-    let words = Vec::from_iter(search.unwrap_or_default().split_whitespace().map(str::to_lowercase));
+    let words = search::words(search.as_deref())?;
     admin
         .work(move |admin| {
             let active = admin.active()?;
@@ -69,7 +69,7 @@ pub(super) async fn reasons(State(admin): State<Admin>) -> Result<Response> {
         .await
 }
 
-fn mentions(Entry { framework, name, reason, action, actor, .. }: &Entry, words: &[String]) -> bool {
+fn mentions(Entry { framework, name, reason, action, actor, .. }: &Entry, words: &BTreeSet<String>) -> bool {
     let texts = || [framework, name, actor].into_iter().flatten().chain([reason, action]);
     words.iter().all(|word| texts().any(|text| text.to_lowercase().contains(word)))
 }

@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use jiff::tz::TimeZone;
 
 use super::amounts::{resource_seconds, used};
-use super::{Admin, Parameters, Refusal, Result, json};
+use super::{Admin, Parameters, Refusal, Result, json, search};
 use crate::api::{self, By, Elsewhere, Stretch, UsageQuery, UsageRow, UsageStep, usage_csv};
 use crate::clock::unix_time;
 use crate::model::{Name, ResourceTime};
@@ -23,7 +23,6 @@ use crate::util::text::counted;
 const USUAL_SPAN: f64 = 7.0 * 86_400.0;
 const USUAL_ROWS: usize = 1_000;
 const MOST_ROWS: usize = 100_000;
-const LONGEST_SEARCH: usize = 1_000;
 const ROWS_IN_A_STEP: usize = 50;
 const MOST_NOTED_STRETCHES: usize = 10;
 /// Later than any record.
@@ -133,17 +132,13 @@ impl Admin {
                 return Err(Refusal::bad_request("`within` needs a report by group, without `flat`"));
             }
         };
-        let search = query.search.as_deref().unwrap_or_default();
-        if search.len() > LONGEST_SEARCH {
-            return Err(Refusal::bad_request(format!("a search may have at most {LONGEST_SEARCH} bytes")));
-        }
         Ok(Selection {
             by,
             during: stretch(query, &self.node.usage.zone()).map_err(Refusal::bad_request)?,
             most: query.limit.unwrap_or(USUAL_ROWS).min(MOST_ROWS),
             resource: query.resource.as_deref().map_or(Name::Cpus, Name::from),
             grouping,
-            words: search.split_whitespace().map(str::to_lowercase).collect(),
+            words: search::words(query.search.as_deref())?,
         })
     }
 
