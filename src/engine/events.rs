@@ -8,12 +8,13 @@ use super::output::{Effect, Wanted};
 use super::reason::Reason;
 use super::state::{Certainty, Node, State};
 use super::steering::{self, Steering};
-use super::{jobs, offers, preemption};
+use super::{jobs, offers, packing, preemption};
 use crate::model::{AgentId, ExecutorId, InverseOffer, Name, OfferId, Process, Progress, TaskUpdate};
 
 pub(super) fn on_update(state: &mut State, steering: &mut Steering, key: FrameworkKey, update: &TaskUpdate) {
     let now = state.now();
     let tick = state.tick();
+    let packs = state.packs_for(&state[key]);
     let mut edit = state.edit(key);
     let framework = edit.framework_mut();
     let before = framework.ledger.usage().get(&Name::Tasks);
@@ -24,6 +25,9 @@ pub(super) fn on_update(state: &mut State, steering: &mut Steering, key: Framewo
     }
     let has_ended = update.progress == Progress::Ended && is_released;
     if has_ended {
+        if packs {
+            packing::filters::forget_declines_at_task_end(framework, now);
+        }
         framework.demand.observe(Event::TaskEnded, now);
         if edit.framework().members().any(|member| edit.may_have_one_behind(member)) {
             jobs::keep_place(edit.framework_mut(), update.agent.as_ref(), now);

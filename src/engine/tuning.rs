@@ -15,12 +15,10 @@ pub(crate) struct Tuning {
     /// In a second, a framework's lead grows by this part of what it is ahead. The master prefers small shares, so
     /// without leads the light frameworks stay at the top of their bands, and the heavy ones bear all that is idle.
     pub lead_gain: f64,
-    /// The part of the cluster that may lie idle for each `Cause`. It bounds what a wrong guess can cost.
-    pub waste_for_shares: f64,
-    pub waste_for_large_tasks: f64,
-    pub waste_for_headroom: f64,
-    pub waste_for_looks: f64,
-    pub waste_for_packing: f64,
+    /// The part of the cluster that may lie idle for each `Cause`, which bounds what a wrong guess can cost. The second
+    /// is for room that is kept for a task of a certain size or shape, since that takes longer to pay.
+    pub waste_for_turns: f64,
+    pub waste_for_room: f64,
     /// A share that a large task has won for good repays as much room lying idle for this long. Otherwise a job that is
     /// far behind catches up more slowly than with no gate.
     pub worth_of_gain: Duration,
@@ -57,11 +55,8 @@ impl Default for Tuning {
         Self {
             band: 4.0,
             lead_gain: 0.2,
-            waste_for_shares: 0.01,
-            waste_for_large_tasks: 0.06,
-            waste_for_headroom: 0.01,
-            waste_for_looks: 0.02,
-            waste_for_packing: 0.04,
+            waste_for_turns: 0.015,
+            waste_for_room: 0.06,
             worth_of_gain: Duration::from_secs(15),
             slack_for_shape: 0.05,
             most_held: 0.2,

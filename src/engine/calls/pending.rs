@@ -22,6 +22,8 @@ pub(crate) struct PendingCalls {
     revived_at: Option<Instant>,
     /// The end of the last filter that the master has, and that the framework did not ask for.
     gate_filter_ends: Option<Instant>,
+    /// Whether those keep an agent from it that it may need now.
+    is_revive_owed: bool,
     /// The framework's own REVIVE, held back because it came too soon after another.
     deferred: Option<DelayedRevive>,
     next_own_revive: Option<Instant>,
@@ -96,6 +98,15 @@ impl PendingCalls {
         self.gate_filter_ends = self.gate_filter_ends.max(Some(ends));
     }
 
+    /// The gate's filters are to end with the next round, if the master has any.
+    pub(crate) fn owe_revive(&mut self, now: Instant) {
+        self.is_revive_owed = self.has_gate_filter(now);
+    }
+
+    pub(crate) fn is_revive_owed(&self) -> bool {
+        self.is_revive_owed
+    }
+
     pub(crate) fn has_deferred_revive(&self) -> bool {
         self.deferred.is_some()
     }
@@ -138,6 +149,7 @@ impl PendingCalls {
     pub(crate) fn revive(&mut self, roles: BTreeSet<Role>) {
         self.end_gate_suppression(&roles);
         self.gate_filter_ends = None;
+        self.is_revive_owed = false;
         self.to_revive.extend(roles);
         self.has_new_call = true;
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{Declined, Event, Fit, Launch};
 use crate::engine::calls::in_flight::InFlightResponse;
 use crate::engine::offers::outstanding::ShownOffer;
+use crate::engine::packing;
 use crate::engine::shares::{Place, ample};
 use crate::engine::state::{Edit, Framework, State};
 use crate::engine::steering::attendance::Service;
@@ -55,6 +56,10 @@ pub(crate) fn learn_from_decline(edit: &mut Edit<'_>, shown: &ShownOffer, refuse
     let now = edit.now();
     let declined = judge(edit, edit.framework(), shown);
     let was_of_use = declined.is_some_and(|declined| matches!(declined.fit, Fit::Enough | Fit::Ample));
+
+    if was_of_use && edit.packs_for(edit.framework()) {
+        packing::filters::lift_if_choosy(edit.framework_mut(), now);
+    }
 
     let framework = edit.framework_mut();
     let note = framework.agent_notes.entry(&offer.agent, &framework.role_of(offer), now);

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::engine::demand::Size;
+use crate::engine::state::State;
 use crate::model::{AgentId, Quantities, Role};
 use crate::util::backoff::{Backoff, TimeRange};
 
@@ -98,6 +99,12 @@ impl Earmarks {
 }
 
 impl Earmark {
+    /// Whether the task fits what no task uses on the agent.
+    pub(crate) fn is_filled(&self, state: &State) -> bool {
+        let agent = state.agents().get(&self.agent);
+        agent.is_some_and(|agent| agent.unused().usable_by(&self.role).contains(&self.need))
+    }
+
     pub(crate) fn deadline(&self) -> Instant {
         let given_up = self.stalls_at.min(self.ends_at);
         self.lapses_at.map_or(given_up, |lapses_at| lapses_at.min(given_up))

@@ -6,9 +6,9 @@ use super::earmark::Earmark;
 use crate::engine::demand::Event;
 use crate::engine::ids::FrameworkKey;
 use crate::engine::reason::Reason;
-use crate::engine::shares::measure::part_of;
+
 use crate::engine::shares::{NewHold, Plan};
-use crate::engine::state::{Edit, List, State};
+use crate::engine::state::{Agent, Edit, List, State};
 use crate::engine::steering::waste::Cause;
 use crate::model::{Offer, Quantities};
 use crate::util::backoff::TimeRange;
@@ -74,15 +74,13 @@ pub(crate) fn note_shown(edit: &mut Edit<'_>, offer: &Offer) {
     }
 }
 
-/// Only as much of a task as has all its resources is idle. The rest would be of no use to anyone.
 fn charge_idle_room(state: &mut State, plan: &Plan, elapsed: Duration) {
     let mut for_tasks = Quantities::default();
     let mut for_guesses = Quantities::default();
     for owner in state.listed(List::WithEarmark) {
         let idle = if owner.known_task().is_some() { &mut for_tasks } else { &mut for_guesses };
         for Earmark { agent, need, .. } in owner.earmarks.all() {
-            let unused = state.agents().get(agent).map(|agent| agent.unused().total()).unwrap_or_default();
-            *idle += &need.scaled(part_of(need, &unused));
+            *idle += &state.agents().get(agent).map(|agent| displaced(agent, need)).unwrap_or_default();
         }
     }
     for (cause, idle) in
@@ -93,13 +91,20 @@ fn charge_idle_room(state: &mut State, plan: &Plan, elapsed: Duration) {
     }
 }
 
+/// What the small tasks on the agent would use of the room that is kept there. The rest would be of no use to anyone.
+fn displaced(agent: &Agent, need: &Quantities) -> Quantities {
+    let unused = agent.unused().total();
+
+    let Some(end) = &agent.smallest_end else { return Quantities::default() };
+    let task = end.supply.total();
+    let beside_the_hold = unused.clone() - need;
+    &task * (unused.count(&task) - beside_the_hold.count(&task))
+}
+
 fn note_filled(state: &mut State, key: FrameworkKey) {
-    let is_filled = |earmark: &&Earmark| {
-        let agent = state.agents().get(&earmark.agent);
-        agent.is_some_and(|agent| agent.unused().usable_by(&earmark.role).contains(&earmark.need))
-    };
     let gathering = state[key].earmarks.all().iter().filter(|earmark| earmark.lapses_at.is_none());
-    let filled = Vec::from_iter(gathering.filter(is_filled).map(|earmark| earmark.agent.clone()));
+    let filled = gathering.filter(|earmark| earmark.is_filled(state));
+    let filled = Vec::from_iter(filled.map(|earmark| earmark.agent.clone()));
     let least_wait = state.patience();
     let now = state.now();
     for agent in filled {

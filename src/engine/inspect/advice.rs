@@ -7,7 +7,8 @@ use super::obstacle::{Ceiling, Obstacle};
 use super::wait::ahead_in_group;
 use super::words::amount;
 use crate::engine::reason::Reason;
-use crate::engine::state::{Framework, Node, NodeKey};
+use crate::engine::shares::measure::Fraction;
+use crate::engine::state::{Framework, Member, Node, NodeKey};
 use crate::model::AgentId;
 use crate::policy::{Origin, Place};
 
@@ -57,6 +58,10 @@ impl Adviser<'_> {
             Obstacle::Reached(ceiling) if ceiling.reason == Reason::MaxOffer => {
                 self.change("It can launch again if you raise", self.setting_of(ceiling))
             }
+            Obstacle::Reached(ceiling) if ceiling.reason == Reason::GroupAtLimit && self.is_behind_in_group() => self.change(
+                "What is freed under that limit goes to those before it in its group. It gets more if you raise",
+                own("priority"),
+            ),
             Obstacle::Reached(ceiling) => {
                 let start = "It gets more when tasks under that limit end, or if you raise";
                 let mut advice = self.change(start, self.setting_of(ceiling));
@@ -188,21 +193,32 @@ impl Adviser<'_> {
 
     /// Ends a sentence with the first thing that puts another framework before this one.
     fn to_come_first(&self, start: &str) -> Advice {
-        let Diagnostician { state, framework, .. } = self.case;
+        let framework = self.case.framework;
         if let Some((group, resource)) = self.case.rivals_guarantee() {
             return self
                 .change(&format!("{start} lower"), self.setting(group, &format!("guarantees.{resource}")));
         }
-        let is_behind = ahead_in_group(state, framework).iter().any(|other| other.is_claiming());
-        let setting = if is_behind { self.setting(framework.node(), "priority") } else { self.weight() };
+        let setting = if self.is_behind_in_group() {
+            self.setting(framework.node(), "priority")
+        } else {
+            self.weight()
+        };
         self.change(&format!("{start} raise"), setting)
+    }
+
+    fn is_behind_in_group(&self) -> bool {
+        ahead_in_group(self.case.state, self.case.framework).iter().any(|other| other.is_claiming())
     }
 
     /// The weight that counts against the framework that runs the most: that of the level where their groups part.
     fn weight(&self) -> Setting {
         let Diagnostician { state, framework, .. } = self.case;
-        let others = state.frameworks().filter(|other| other.key != framework.key);
-        let Some(rival) = largest_user(others, &self.case.scarcest_resource()) else {
+        let arena = self.fullest_group();
+        let others = state.members().filter(|other| {
+            other.key != framework.key
+                && arena.is_none_or(|group| state.groups().path(other.node()).contains(&group))
+        });
+        let Some(rival) = largest_user(others.map(Member::framework), &self.case.scarcest_resource()) else {
             return self.setting(framework.node(), "weight");
         };
         let own_path = state.groups().path(framework.node());
@@ -215,6 +231,22 @@ impl Adviser<'_> {
             setting.origin = Origin::Nowhere;
         }
         setting
+    }
+
+    /// The group above it whose limit is nearest to being reached, unless the cluster is fuller. Its rivals are in there.
+    fn fullest_group(&self) -> Option<NodeKey> {
+        let groups = self.case.state.groups();
+        let fullness = |key: &NodeKey| {
+            let Node { load, limits, .. } = groups.node(*key);
+            Fraction::from(load.used.dominant_fraction(limits))
+        };
+        let above = groups
+            .path(self.case.framework.node())
+            .iter()
+            .copied()
+            .filter(|key| groups.node(*key).is_group());
+        let of_cluster = Fraction::from(groups.used().dominant_fraction(groups.total()));
+        above.max_by_key(fullness).filter(|group| fullness(group) > of_cluster)
     }
 
     fn keeper_of(&self, id: &AgentId) -> Setting {

@@ -126,14 +126,12 @@ impl AgentNotes {
     /// Returns when the last of them would have ended.
     pub(crate) fn clear_filters_on(&mut self, agent: &AgentId, now: Instant) -> Option<Instant> {
         let notes = self.by_agent.get_mut(agent)?;
-        let until = notes.iter().map(|(_, note)| note.answer.refused_until()).max();
-        notes.iter_mut().for_each(|(_, note)| note.answer.clear_filter(now));
-        until
+        notes.iter_mut().map(|(_, note)| note.answer.clear_filter(now)).max()
     }
 
-    pub(crate) fn clear_filters(&mut self, roles: &BTreeSet<Role>, now: Instant) {
-        for (_, note) in self.by_agent.values_mut().flatten().filter(|(role, _)| roles.contains(role)) {
-            note.answer.clear_filter(now);
-        }
+    /// The same, on all agents.
+    pub(crate) fn clear_filters(&mut self, roles: &BTreeSet<Role>, now: Instant) -> Option<Instant> {
+        let notes = self.by_agent.values_mut().flatten().filter(|(role, _)| roles.contains(role));
+        notes.map(|(_, note)| note.answer.clear_filter(now)).max()
     }
 }

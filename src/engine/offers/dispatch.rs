@@ -8,10 +8,11 @@ use super::bounds::Bounds;
 use super::fit::{expected_use, merit, sort_by_fit};
 use super::hold_back::HoldBack;
 use super::outstanding::{HeldBackOffer, ShownOffer};
-use super::packer::{EMPTY_AGENT_FILTER, Packer};
+use super::packer::Packer;
 use super::trim::{Trimmed, bound_for, trim};
 use crate::engine::ids::Tick;
 use crate::engine::output::Effect;
+use crate::engine::packing::filters::long_filter;
 use crate::engine::reason::Reason;
 use crate::engine::shares::{Allowed, Place};
 use crate::engine::state::Edit;
@@ -186,13 +187,11 @@ impl Pass<'_, '_> {
     }
 
     fn filter_for(&self, offer: &Offer, reason: Reason) -> Duration {
-        let is_empty = self.edit.agents().get(&offer.agent).is_some_and(|agent| agent.occupants().is_empty());
-        let is_replacing_tasks = self.edit.framework().is_churning(self.edit.now());
-        if reason == Reason::Packing && is_empty && is_replacing_tasks {
-            EMPTY_AGENT_FILTER
-        } else {
-            self.steering.yield_filter(self.edit)
-        }
+        let long = match reason {
+            Reason::Packing => long_filter(self.edit, self.edit.framework(), &offer.agent),
+            _ => None,
+        };
+        long.unwrap_or(self.steering.yield_filter(self.edit))
     }
 
     /// Shows the offer as it is, and logs what enforcement would have done.

@@ -38,13 +38,13 @@ pub(super) fn sort_by_fit(state: &State, framework: &Framework, offers: &mut [He
 /// The lower comes first in an event. With no `pack`, like agents stay in the master's order: a job that fills gaps
 /// first needs more offers for its tasks.
 pub(super) fn merit(state: &State, framework: &Framework, offer: &Offer) -> Option<Merit> {
-    let role = framework.role_of(offer);
-    let place = Place::new(state, framework, &role, &offer.agent)?;
-    if state.policy().sharing.pack {
-        Some(Merit::of(place))
+    let merit_of = if state.policy().sharing.pack {
+        Merit::of
     } else {
-        framework.known_task().is_some().then(|| Merit::by_shape_alone(place))
-    }
+        framework.known_task().map(|_| Merit::by_shape_alone)?
+    };
+    let role = framework.role_of(offer);
+    Place::new(state, framework, &role, &offer.agent).map(merit_of)
 }
 
 /// Whole tasks if any fit. It may use even a sliver, since its shape is only a guess, but hardly all the memory

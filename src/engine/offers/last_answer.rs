@@ -91,9 +91,10 @@ impl LastAnswer {
         self.refused_until = self.refused_until.min(self.at + max_refuse);
     }
 
-    pub(super) fn clear_filter(&mut self, now: Instant) {
-        self.refused_until = now;
+    /// Returns when it would have ended.
+    pub(super) fn clear_filter(&mut self, now: Instant) -> Instant {
         self.rests_until = now;
         self.amounts = Quantities::default();
+        std::mem::replace(&mut self.refused_until, now)
     }
 }

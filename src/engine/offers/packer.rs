@@ -1,17 +1,11 @@
 //! With `pack`, which offers of one pass a framework is not to see, and what that leaves idle.
 
-use std::time::Duration;
-
 use crate::engine::packing::choice::Choice;
 use crate::engine::shares::Place;
 use crate::engine::state::Edit;
 use crate::engine::steering::Steering;
 use crate::engine::steering::waste::Cause;
 use crate::model::Offer;
-
-/// For a framework whose tasks come and go. An empty agent that it is offered counts toward its share, so the master
-/// would give the gaps to others. If it shows that it wants to grow, the gate revives it.
-pub(super) const EMPTY_AGENT_FILTER: Duration = Duration::from_secs(30);
 
 pub(super) struct Packer {
     choice: Option<Choice>,
@@ -21,7 +15,7 @@ pub(super) struct Packer {
 
 impl Packer {
     pub(super) fn new(edit: &Edit<'_>, steering: &Steering) -> Option<Self> {
-        let packs = edit.policy().sharing.pack && edit.framework().is_enforced();
+        let packs = edit.packs_for(edit.framework());
         packs.then(|| Self { choice: steering.choice(edit, edit.framework()), has_charged_wait: false })
     }
 

@@ -8,6 +8,15 @@ use crate::engine::shares::{Place, Targets};
 use crate::engine::state::{Framework, State};
 use crate::engine::steering::waste::Cause;
 use crate::engine::tuning::SAMPLE;
+use crate::model::{AgentId, IndexSet};
+
+/// What a pouring has found, where there is room for all.
+pub(crate) struct Plenty {
+    /// Those with room, the fullest first.
+    pub agents: IndexSet<AgentId>,
+    /// How many frameworks seem to want more.
+    pub waiting: usize,
+}
 
 /// What a framework is to see now.
 #[derive(Clone, Copy)]
@@ -31,10 +40,10 @@ pub(crate) struct Merit {
 impl Choice {
     /// `None` if it is to see everything.
     pub(crate) fn of(state: &State, framework: &Framework, targets: &Targets) -> Option<Self> {
-        if targets.roomy.is_empty() || !is_steered(state, framework) {
+        let Plenty { agents, waiting } = targets.plenty.as_ref()?;
+        if agents.is_empty() || !is_steered(state, framework) {
             return None;
         }
-        let agents = &targets.roomy;
         let stride = agents.len().div_ceil(2 * SAMPLE).max(1);
         let usable = agents.iter().step_by(stride).filter_map(|id| {
             let mut places = framework.members().flat_map(|member| Place::all(state, member, id));
@@ -43,7 +52,7 @@ impl Choice {
         let mut merits = Vec::from_iter(usable.map(Merit::of));
         merits.sort();
         // The master gives each agent to one framework, so there must be one for each that waits, and some choice.
-        let good = &merits[..merits.len().min(1 + (1 + targets.waiting) / stride)];
+        let good = &merits[..merits.len().min(1 + (1 + waiting) / stride)];
         // No empty agent is begun while there is a gap.
         let gaps = good.iter().take_while(|merit| !merit.is_empty);
         let worst = gaps.last().or(good.last()).copied();

@@ -97,14 +97,21 @@ fn in_drawn_clusters_each_kill_pays_or_backs_off_and_kills_come_to_an_end() {
         let dies_at_once = random.u32(..3) == 0;
         let job = drawn_shape(random, "prod");
         let prod = world.join(if dies_at_once { churning(job, 0.5) } else { job });
-        world.pass(120.0);
+        let mut failures_before = Vec::new();
+        let mut note_failures = |world: &World| {
+            failures_before.resize(world.front.held_calls.len(), world.count(Reason::PreemptionFailed));
+            false
+        };
+        world.wait(120.0, &mut note_failures);
         let early = world.front.held_calls.len();
-        world.pass(120.0);
+        world.wait(120.0, &mut note_failures);
         let launches = &world.front.held_calls;
         let late = &launches[early..];
         if dies_at_once {
             // One round of launches may begin before the first of them has failed.
-            let gaps = launches.windows(2).map(|pair| (pair[1].0 - pair[0].0).as_secs_f64());
+            let rounds =
+                (1..failures_before.len()).filter(|next| failures_before[*next] > failures_before[next - 1]);
+            let gaps = rounds.map(|next| (launches[next].0 - launches[next - 1].0).as_secs_f64());
             let pauses = Vec::from_iter(gaps.filter(|gap| *gap >= 2.0));
             let has_doubled = (1..).zip(&pauses).all(|(round, pause)| *pause >= 2f64.powi(round));
             assert!(has_doubled && late.len() <= 8, "seed {seed}: {pauses:?}");

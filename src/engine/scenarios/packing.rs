@@ -115,6 +115,21 @@ fn a_job_that_needs_a_certain_host_or_one_task_on_each_still_gets_them() {
 }
 
 #[test]
+fn a_job_whose_short_tasks_need_an_empty_host_is_not_kept_from_it_for_long() {
+    let work = |config: &str, seed: u64| {
+        let mut world = World::new(&agents(30, 8.0, 32_768.0), config, seed);
+        world.join(churning(Job::greedy("other", 1.0, 256.0).wanting(20), 8.0));
+        world.pass(10.0);
+        let choosy = Job { hosts: vec!["agent29".into()], ..Job::greedy("choosy", 1.0, 256.0).wanting(1) };
+        let choosy = world.join(churning(choosy, 8.0));
+        world.measure(110.0);
+        world.mean(choosy, &Name::Cpus)
+    };
+    let [plain, packed] = ["", PACK].map(|config| (0..6).map(|seed| work(config, seed)).sum::<f64>());
+    assert!(packed >= 0.9 * plain, "{packed} for {plain}");
+}
+
+#[test]
 fn a_greedy_job_still_fills_an_empty_cluster_at_once() {
     let mut world = World::new(&agents(200, 8.0, 32_768.0), PACK, 1);
     let job = world.join(Job::greedy("job", 1.0, 256.0));

@@ -13,11 +13,12 @@ use super::reach::Place;
 use super::targets::{Rival, Targets, band};
 use crate::engine::calls::pending::KeptOut;
 use crate::engine::ids::{FrameworkKey, Tick};
+use crate::engine::packing::choice::Plenty;
 use crate::engine::packing::suit;
 use crate::engine::state::{End, Framework, List, Member, MemberId, NodeKey, State, is_exhausted};
 use crate::engine::steering::waste::Cause;
 use crate::engine::tuning::SAMPLE;
-use crate::model::{AgentId, IndexMap, IndexSet, Name, Quantities, Role, Scalar, Supply};
+use crate::model::{AgentId, IndexMap, Name, Quantities, Role, Scalar, Supply};
 
 /// A framework gets one task in each turn, and one more for every so many that it has had, so that pouring is quick.
 const BATCHES: u64 = 32;
@@ -188,10 +189,11 @@ impl Planner {
         let leaf = self.pouring.add(state, framework, framework.is_claiming());
         self.pouring.count(leaf, &framework.held());
         // Each return of such a one costs the others a run, so all of them come back together, when that can be paid for.
-        let is_too_costly = framework.is_kept_out()
-            && framework.calls.is_kept_out_for(KeptOut::Crowding)
-            && state.waste().is_spent(Cause::Looks);
-        if framework.is_claiming() && !is_too_costly {
+        let is_crowding = framework.is_kept_out() && framework.calls.is_kept_out_for(KeptOut::Crowding);
+        if is_crowding && state.waste().is_spent(Cause::Looks) {
+            return;
+        }
+        if framework.is_claiming() {
             if let Some(task) = framework.known_task() {
                 let tasks = band(state, &framework, state.flags().allocation_interval);
                 self.pouring.allow_lead(leaf, &task.scaled(tasks));
@@ -245,11 +247,11 @@ impl Planner {
         });
         self.effort += self.sites.len() / 4;
         if state.policy().sharing.pack && !self.has_growing_claimant(state) {
-            self.plan.targets.waiting =
-                state.listed(List::Eligible).filter(|one| one.seems_to_want_more()).count();
             let present = self.sites.iter().filter(|site| site.state != SiteState::Forecast);
-            self.plan.targets.roomy =
-                IndexSet::from_iter(present.map(|site| site.agent.clone())).into_iter().collect();
+            self.plan.targets.plenty = Some(Plenty {
+                agents: present.map(|site| site.agent.clone()).collect(),
+                waiting: state.listed(List::Eligible).filter(|one| one.seems_to_want_more()).count(),
+            });
         }
 
         let mut tasks = Vec::new();

@@ -55,7 +55,6 @@ struct Vessel {
     weight_in_line: f64,
     /// A framework's part of the whole when the pouring began. A user or a quota has the sum of those in line.
     first_part: f64,
-
     /// These are set for a framework alone. It counts toward its user and its role's quotas beside its groups.
     task: Quantities,
     beside: SmallVec<[VesselId; 2]>,

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use super::pouring::{Leads, Pouring, VesselId};
 use super::reach::Place;
 use crate::engine::ids::{FrameworkKey, Tick};
+use crate::engine::packing::choice::Plenty;
 use crate::engine::state::{Framework, Member, MemberId, NodeKey, State};
 use crate::engine::steering::waste::Cause;
 use crate::engine::tuning::SAMPLE;
@@ -27,10 +28,8 @@ pub(crate) struct Targets {
     pub is_room_short: bool,
     /// For each of those, what it had after so many had run out.
     pub(super) steps: IndexMap<MemberId, SmallVec<[(usize, Quantities); 1]>>,
-    /// With `pack`, the agents that had room, the fullest first. None while a framework wants all that there is.
-    pub roomy: Vec<AgentId>,
-    /// With those, how many frameworks seemed to want more.
-    pub waiting: usize,
+    /// Set with `pack`, unless a framework wants all that there is.
+    pub plenty: Option<Plenty>,
 }
 
 pub(super) struct Rival {

@@ -57,6 +57,10 @@ impl State {
         bound
     }
 
+    pub(crate) fn packs_for(&self, framework: &Framework) -> bool {
+        self.policy().sharing.pack && framework.is_enforced()
+    }
+
     /// For so long the master's own choice stands.
     pub(crate) fn patience(&self) -> Duration {
         self.flags().allocation_interval.mul_f64(self.tuning().patience)

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use super::turnover::End;
 use crate::engine::holds::hold::Holds;
 use crate::engine::ids::{FrameworkKey, Tick};
+use crate::engine::tuning::TURNOVER_MEMORY;
 use crate::model::{AgentProfile, Host, Name, Process, Quantities, Supply, Unavailability};
 use crate::policy::{GroupPath, Policy};
 
@@ -59,8 +60,10 @@ pub(crate) struct Agent {
     /// Whether its last offer went back unused, and nothing has ended there since.
     pub was_refused: bool,
     pub(super) last_offered: Option<Instant>,
-    /// The task or executor that last left it.
-    pub last_end: Option<End>,
+    /// When a task or an executor last left it.
+    last_vacated: Option<Instant>,
+    /// The smallest of those that have left it lately. The end of a large one does not show that small ones are gone.
+    pub smallest_end: Option<End>,
     /// When a snapshot first listed it.
     pub(super) known_since: Option<Instant>,
     /// Whether it has dynamic reservations or volumes.
@@ -103,7 +106,19 @@ impl Agent {
     }
 
     pub(crate) fn last_vacated(&self) -> Option<Instant> {
-        self.last_end.as_ref().map(|end| end.at)
+        self.last_vacated
+    }
+
+    pub(super) fn note_end(&mut self, end: End) {
+        self.was_refused = false;
+        self.last_vacated = Some(end.at);
+        let is_smaller = |earlier: &End| {
+            let [before, now] = [earlier, &end].map(|end| end.supply.total());
+            end.at < earlier.at + TURNOVER_MEMORY && now != before && now.contains(&before)
+        };
+        if !self.smallest_end.as_ref().is_some_and(is_smaller) {
+            self.smallest_end = Some(end);
+        }
     }
 
     /// Set while it is in service, and nothing would be lost with it.

@@ -152,8 +152,7 @@ impl Agents {
 
     pub(super) fn vacate(&mut self, change: &ledger::Change, end: End) -> Option<Occupant> {
         self.alter(&change.agent, |agent| {
-            agent.was_refused = false;
-            agent.last_end = Some(end);
+            agent.note_end(end);
             agent.used -= &change.supply;
             agent.occupants.remove(&change.started)
         })

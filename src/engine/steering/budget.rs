@@ -12,8 +12,7 @@ const AGENTS_PER_OFFER_COST: f64 = 40.0;
 /// What it costs on top that a framework answers in a call of its own.
 const ANSWER_COST: f64 = 0.5;
 const TASK_COST: f64 = 7.0;
-/// How much of the allowance can be saved up, if that is more than these many runs.
-const SAVINGS: Duration = Duration::from_secs(3);
+/// How many runs the allowance can be saved up for.
 const SAVED_RUNS: f64 = 4.0;
 
 pub(super) struct ReviveBudget {
@@ -22,7 +21,7 @@ pub(super) struct ReviveBudget {
     credited_at: Instant,
     /// What it earns in a second even while the master does nothing.
     allowance: f64,
-    /// How many runs it can save up for at least.
+    /// How many runs it can save up for.
     saved_runs: f64,
     price: Price,
 }
@@ -73,7 +72,7 @@ impl ReviveBudget {
 
     /// The most that can be saved up.
     fn capacity(&self) -> f64 {
-        (self.allowance * SAVINGS.as_secs_f64()).max(self.saved_runs * self.price.total())
+        self.saved_runs * self.price.total()
     }
 
     /// When the allowance alone will have brought the credit up to `needed`.

@@ -30,8 +30,7 @@ struct Pressure {
     highest_passed_over: Option<f64>,
     /// The same, of those that surely want more or have waited for long.
     highest_pressing: Option<f64>,
-    /// Whether one has waited for several runs.
-    is_lasting: bool,
+
     /// Whether room is short, and one has wanted more for several runs. New demand is often for just one task.
     has_steady_claimant: bool,
 }
@@ -132,8 +131,7 @@ impl Pressure {
         let share = masters_share(state, framework);
         let raise = |highest: &mut Option<f64>| *highest = Some(highest.unwrap_or(share).max(share));
         raise(&mut self.highest_passed_over);
-        self.is_lasting |=
-            framework.attendance.waiting_since().is_some_and(|since| since + state.patience() <= state.now());
+
         let has_waited_long = framework.demand.next_look().is_some_and(|due| due + LONG_WAIT <= state.now());
         if framework.demand.wants() == Wants::Surely || has_waited_long {
             raise(&mut self.highest_pressing);
@@ -145,18 +143,15 @@ impl Pressure {
         // Coming back takes a run or two, which is dear for one that is about to launch.
         let is_churning = framework.is_churning(state.now());
         let passed_over = if is_churning { self.highest_pressing } else { self.highest_passed_over };
-        let has_wasted = outcome == Service::Wasted;
         if framework.demand.wants() != Wants::Surely {
             let is_preferred = passed_over.is_some_and(|highest| masters_share(state, &framework) <= highest);
-            let is_in_the_way =
-                has_wasted || framework.demand.wants() == Wants::No && framework.offers.has_shown();
+            let is_in_the_way = outcome == Service::Wasted
+                || framework.demand.wants() == Wants::No && framework.offers.has_shown();
             return is_preferred || is_in_the_way && (self.has_steady_claimant || passed_over.is_some());
         }
         // Between equals that want more, the master's choice stands.
         let has_unequal_rival = self.claimants(state).any(|other| !state.are_equals(other, framework));
-        let is_launching =
-            framework.demand.waiting_since().is_some_and(|since| state.now() < since + state.patience());
-        outcome != Service::NoOffer && has_unequal_rival || has_wasted && self.is_lasting && !is_launching
+        outcome != Service::NoOffer && has_unequal_rival
     }
 }
 

@@ -56,6 +56,8 @@ impl Revives {
                 revives.booked.push((id, reason_for(plan, id)));
             }
         }
+        let owed = state.listed(List::Eligible).filter(|framework| framework.calls.is_revive_owed());
+        revives.booked.extend(owed.flat_map(Framework::members).map(|member| (member.id(), Reason::Turn)));
         if !revives.booked.is_empty() {
             revives.booked_since = before.booked_since.or(Some(state.now()));
         }
@@ -165,10 +167,10 @@ fn least_harmed<'a>(state: &'a State, takers: Vec<Member<'a>>) -> Option<Member<
     let listening = all.filter(|member| member.is_claiming() && !member.is_kept_out());
     let harmless = listening
         .filter(|member| !member.demand.has_own_placement() && member.has_room_in(&state.headroom(*member)));
-    takers.into_iter().chain(harmless).max_by_key(|member| {
-        let share = measure::dominant(member.ledger.usage(), state.groups().total());
-        (member.is_kept_out(), Fraction::from(share))
-    })
+    takers
+        .into_iter()
+        .chain(harmless)
+        .max_by_key(|member| Fraction::from(measure::dominant(member.ledger.usage(), state.groups().total())))
 }
 
 fn reason_for(plan: &Plan, id: MemberId) -> Reason {

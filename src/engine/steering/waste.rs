@@ -33,14 +33,14 @@ struct Account {
 
 impl Waste {
     pub(crate) fn new(tuning: &Tuning) -> Self {
-        let allowances = [
-            tuning.waste_for_shares,
-            tuning.waste_for_large_tasks,
-            tuning.waste_for_headroom,
-            tuning.waste_for_looks,
-            tuning.waste_for_packing,
-        ];
-        Self(allowances.map(|allowance| Account { allowance, debt: 0.0 }))
+        let account = |cause| {
+            let allowance = match cause {
+                Cause::Shares | Cause::Headroom | Cause::Looks => tuning.waste_for_turns,
+                Cause::LargeTasks | Cause::Packing => tuning.waste_for_room,
+            };
+            Account { allowance, debt: 0.0 }
+        };
+        Self([Cause::Shares, Cause::LargeTasks, Cause::Headroom, Cause::Looks, Cause::Packing].map(account))
     }
 
     /// From 0 to 1.
@@ -91,7 +91,7 @@ mod tests {
     fn it_is_spent_only_by_waste_above_the_allowance_and_comes_back() {
         let second = Duration::from_secs(1);
         for (part, is_spent) in [(0.04, false), (0.2, true)] {
-            let mut waste = Waste::new(&Tuning { waste_for_shares: 0.05, ..Tuning::default() });
+            let mut waste = Waste::new(&Tuning { waste_for_turns: 0.05, ..Tuning::default() });
             for _ in 0..600 {
                 waste.pass(second);
                 waste.charge(Cause::Shares, part, second);

@@ -12,17 +12,16 @@ use crate::engine::Tuning;
 /// Its name, seeds that show its use, and how it is switched off.
 type Case = (&'static str, &'static [u64], fn(&mut Tuning));
 
-const CASES: [Case; 14] = [
+const CASES: [Case; 13] = [
     ("band", &[10745], |tuning| tuning.band = 0.0),
     ("lead_gain", &[10745], |tuning| tuning.lead_gain = 0.0),
-    ("waste_for_shares", &[10349], |tuning| tuning.waste_for_shares = 1.0),
-    ("waste_for_headroom", &[10846], |tuning| tuning.waste_for_headroom = 1.0),
-    ("waste_for_looks", &[10764], |tuning| tuning.waste_for_looks = 1.0),
+    ("waste_for_turns", &[10764], |tuning| tuning.waste_for_turns = 1.0),
+    ("waste_for_room", &[300700], |tuning| tuning.waste_for_room = 1.0),
     ("worth_of_gain", &[40052], |tuning| tuning.worth_of_gain = Duration::ZERO),
-    ("most_held", &[20033], |tuning| tuning.most_held = 0.0),
+    ("most_held", &[40052], |tuning| tuning.most_held = 0.0),
     ("size_lead", &[10764, 20241, 10003], |tuning| tuning.size_lead = f64::NEG_INFINITY),
     ("larger_task", &[20169], |tuning| tuning.larger_task = f64::INFINITY),
-    ("patience", &[10519], |tuning| tuning.patience = 0.0),
+    ("patience", &[40888, 300140], |tuning| tuning.patience = 0.0),
     ("halving_price", &[10977], |tuning| tuning.halving_price = 1e9),
     ("surcharge", &[10745, 10977, 10265], |tuning| tuning.surcharge = 0.0),
     ("cheap_run", &[19], |tuning| tuning.cheap_run = 0.0),

@@ -11,11 +11,8 @@ use crate::model::{Quantities, Supply};
 
 /// What is being gathered for the framework counts as its own. A hold that has filled is poured like any room.
 pub(super) fn unfilled(state: &State, framework: Member<'_>) -> Quantities {
-    let unfilled = framework.earmarks.all().iter().filter(|hold| {
-        let agent = state.agents().get(&hold.agent);
-        framework.answers_for(&hold.role)
-            && agent.is_some_and(|agent| !agent.unused().usable_by(&hold.role).contains(&hold.need))
-    });
+    let own = framework.earmarks.all().iter().filter(|hold| framework.answers_for(&hold.role));
+    let unfilled = own.filter(|hold| !hold.is_filled(state));
     unfilled.fold(Quantities::default(), |sum, hold| sum + &with_count(hold.need.clone(), 1))
 }
 
@@ -139,7 +136,7 @@ impl Planner {
     /// Whether smaller tasks end there, of one that comes after this framework.
     fn is_worth_holding(&self, leaf: VesselId, place: Place<'_>) -> bool {
         let Place { state, framework, role, id, agent } = place;
-        let Some(last) = &agent.last_end else { return false };
+        let Some(last) = &agent.smallest_end else { return false };
         let task = place.task();
         let is_turning_over = state.now() < last.at + framework.rule.settings.keep_room;
         // A task is not smaller for using less of a resource that the agent has to spare.

@@ -9,7 +9,7 @@ use crate::engine::shares::reach::Place;
 use crate::engine::state::{Framework, Member, MemberId, State};
 use crate::engine::steering::waste::Cause;
 use crate::engine::tuning::SAMPLE;
-use crate::model::IndexSet;
+use crate::model::{IndexSet, Quantities};
 
 impl Planner {
     /// The one that has waited longest is last.
@@ -46,7 +46,7 @@ impl Planner {
         // Once it listens it may get any offer, so it is in the way of all who have been given room.
         let is_in_the_way = self.plan.grants.first().is_some_and(|(_, grant)| *grant == Grant::Share);
         let may_waste = is_due && !(is_in_the_way && state.waste().is_spent(Cause::Looks));
-        if !may_waste && (framework.demand.wants() == Wants::No || !framework.has_room_in(&headroom)) {
+        if !may_waste && !self.might_launch(framework, &headroom) {
             return;
         }
         let open = self.sites.iter().enumerate().filter(|(_, site)| !site.has_look);
@@ -63,6 +63,14 @@ impl Planner {
         site.has_look = true;
         site.taker.get_or_insert((id.key, role));
         self.plan.grants.insert(id, Grant::Look);
+    }
+
+    /// One that took part in the pouring has only the headroom which that has left, also under the master's quotas.
+    fn might_launch(&self, framework: Member<'_>, headroom: &Quantities) -> bool {
+        let leaf = self.pouring.vessel_of(framework.node()).filter(|_| framework.is_claiming());
+        framework.demand.wants() != Wants::No
+            && framework.has_room_in(headroom)
+            && leaf.is_none_or(|leaf| framework.has_room_in(&self.pouring.headroom(leaf)))
     }
 
     /// Whether an idle framework has yet to see an agent that nobody wants, which may be the only one that it can use.

@@ -8,7 +8,6 @@ use std::cmp::Ordering;
 use super::{Pouring, VesselId};
 use crate::engine::packing::suit;
 use crate::engine::shares::measure;
-
 use crate::engine::state::{Member, State};
 use crate::engine::tuning::SAMPLE;
 use crate::model::Quantities;
