@@ -108,8 +108,8 @@ impl Pass<'_, '_> {
         if !rest.contains(&allowed.rivals_task) || self.edit.framework().rule.settings.gang {
             return self.show_noting_trim(&held, capped, TrimmedFor::Limit);
         }
-        let is_guess = self.edit.framework().known_task().is_none();
-        let share = bound_for(amounts, &allowed.task, allowed.tasks, is_guess);
+
+        let share = bound_for(self.edit.framework(), amounts, &allowed.task, allowed.tasks);
         match self.bounds(&held.offer).capped(&held.offer, Some(&share)) {
             Ok(trimmed) => {
                 self.charge_waste(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::engine::state::Holdings;
+use crate::engine::state::{Framework, Holdings};
 use crate::model::{Name, Offer, Quantities, Resource, Scalar, View};
 
 pub(super) struct Trimmed {
@@ -117,13 +117,23 @@ fn belong_together(one: &Resource, other: &Resource) -> bool {
         && one.reservation == other.reservation
 }
 
-/// The bound that leaves `units` of `fits` in `amounts`. Only the scarcest resource shrinks if
-/// `unit` is the shape of a task; both cpus and memory do if it is a guess.
-pub(super) fn bound_for(amounts: &Quantities, unit: &Quantities, units: u64, is_guess: bool) -> Quantities {
-    let portion = unit * units;
-    let scarcest = unit.iter().filter_map(|(name, unit)| Some((amounts.get(name).count(unit)?, name))).min();
-    match scarcest {
-        Some((_, name)) if !is_guess => Quantities::of(name.clone(), portion.get(name)),
-        _ => portion,
+/// The bound that leaves `count` of the framework's `task` in `amounts`. As little as possible shrinks, since its next
+/// task may have another shape.
+pub(super) fn bound_for(
+    framework: &Framework,
+    amounts: &Quantities,
+    task: &Quantities,
+    count: u64,
+) -> Quantities {
+    let portion = task * count;
+    let scarcest = task.iter().filter_map(|(name, some)| Some((amounts.get(name).count(some)?, name))).min();
+    let Some((_, scarcest)) = scarcest.filter(|_| framework.known_task().is_some()) else { return portion };
+    let mut bound = Quantities::of(scarcest.clone(), portion.get(scarcest));
+    // A task that grows with its offer would take all the cpus, and the rival could use none of the rest.
+    if !framework.demand.has_fixed_size() {
+        let part = portion.get(scarcest).fraction_of(amounts.get(scarcest));
+        let cpus = amounts.scaled(part).get(&Name::Cpus).floor();
+        bound.set(&Name::Cpus, cpus.max(portion.get(&Name::Cpus)));
     }
+    bound
 }
