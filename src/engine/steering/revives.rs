@@ -186,8 +186,8 @@ fn reason_to_unsuppress(state: &State, framework: Member<'_>, plan: &Plan, runs:
             && state.now() < since + runs.longest_gap(state);
         return (!is_yielding).then(|| reason_for(plan, framework.id()));
     }
-    // The gate may be wrong about what is free, and cannot tell whether a reservation is.
-    let has_headroom = framework.is_eligible() && framework.has_room_in(&state.headroom(framework));
+    // The gate may be wrong about what is free, and cannot tell whether a reservation is. The next task may be smaller, too.
+    let has_headroom = framework.is_eligible() && framework.fits_in(&state.headroom(framework));
     let has_reservations = framework.open_roles().any(|role| state.agents().has_reservations_of(role));
     let could_use_some = has_headroom && !framework.penalty.is_running() || has_reservations;
     (since + LONGEST_GATE_SUPPRESSION <= state.now() && could_use_some).then_some(Reason::Turn)
