@@ -60,8 +60,8 @@ pub(crate) struct Agent {
     /// Whether its last offer went back unused, and nothing has ended there since.
     pub was_refused: bool,
     pub(super) last_offered: Option<Instant>,
-    /// When a task or an executor last left it.
-    last_vacated: Option<Instant>,
+    /// The task or executor that last left it.
+    pub last_end: Option<End>,
     /// The smallest of those that have left it lately. The end of a large one does not show that small ones are gone.
     pub smallest_end: Option<End>,
     /// When a snapshot first listed it.
@@ -106,12 +106,12 @@ impl Agent {
     }
 
     pub(crate) fn last_vacated(&self) -> Option<Instant> {
-        self.last_vacated
+        self.last_end.as_ref().map(|end| end.at)
     }
 
     pub(super) fn note_end(&mut self, end: End) {
         self.was_refused = false;
-        self.last_vacated = Some(end.at);
+        self.last_end = Some(end.clone());
         let is_smaller = |earlier: &End| {
             let [before, now] = [earlier, &end].map(|end| end.supply.total());
             end.at < earlier.at + TURNOVER_MEMORY && now != before && now.contains(&before)

@@ -133,10 +133,14 @@ impl Planner {
         if state.is_left_to_roles(framework, owner) { None } else { self.pouring.vessel_of(owner.node()) }
     }
 
-    /// Whether smaller tasks end there, of one that comes after this framework.
     fn is_worth_holding(&self, leaf: VesselId, place: Place<'_>) -> bool {
+        let mut ends = place.agent.last_end.iter().chain(&place.agent.smallest_end);
+        ends.any(|end| self.is_worth_holding_after(leaf, place, end))
+    }
+
+    /// Whether the end shows that smaller tasks end there, of one that comes after this framework.
+    fn is_worth_holding_after(&self, leaf: VesselId, place: Place<'_>, last: &End) -> bool {
         let Place { state, framework, role, id, agent } = place;
-        let Some(last) = &agent.smallest_end else { return false };
         let task = place.task();
         let is_turning_over = state.now() < last.at + framework.rule.settings.keep_room;
         // A task is not smaller for using less of a resource that the agent has to spare.
