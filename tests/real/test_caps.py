@@ -146,7 +146,7 @@ def test_observe_mode_changes_nothing_until_the_file_says_enforce(lab):
     policy = rule("job", "limits = { cpus = 2 }")
     lab.gate(policy, proxy='mode = "observe"')
     f = Framework(lab, "job", worker(tasks=5, otherwise=ignore, refuse=0))
-    assert wait(lambda: lab.using(f) == 5 and len(f.offers) == 2) and lab.logs("would trim")
+    assert wait(lambda: lab.using(f) == 5 and len(f.offers) == 2 and lab.logs("would trim"))
     lab.write_config(policy)
     assert wait(f.rescinded) and lab.using(f) == 5
 
