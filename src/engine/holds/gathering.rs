@@ -6,7 +6,6 @@ use super::earmark::Earmark;
 use crate::engine::demand::Event;
 use crate::engine::ids::FrameworkKey;
 use crate::engine::reason::Reason;
-
 use crate::engine::shares::{NewHold, Plan};
 use crate::engine::state::{Agent, Edit, List, State};
 use crate::engine::steering::waste::Cause;
@@ -94,7 +93,6 @@ fn charge_idle_room(state: &mut State, plan: &Plan, elapsed: Duration) {
 /// What the small tasks on the agent would use of the room that is kept there. The rest would be of no use to anyone.
 fn displaced(agent: &Agent, need: &Quantities) -> Quantities {
     let unused = agent.unused().total();
-
     let Some(end) = &agent.smallest_end else { return Quantities::default() };
     let task = end.supply.total();
     let beside_the_hold = unused.clone() - need;

@@ -108,7 +108,6 @@ impl Pass<'_, '_> {
         if !rest.contains(&allowed.rivals_task) || self.edit.framework().rule.settings.gang {
             return self.show_noting_trim(&held, capped, TrimmedFor::Limit);
         }
-
         let share = bound_for(self.edit.framework(), amounts, &allowed.task, allowed.tasks);
         match self.bounds(&held.offer).capped(&held.offer, Some(&share)) {
             Ok(trimmed) => {

@@ -30,7 +30,6 @@ struct Pressure {
     highest_passed_over: Option<f64>,
     /// The same, of those that surely want more or have waited for long.
     highest_pressing: Option<f64>,
-
     /// Whether room is short, and one has wanted more for several runs. New demand is often for just one task.
     has_steady_claimant: bool,
 }
@@ -131,7 +130,6 @@ impl Pressure {
         let share = masters_share(state, framework);
         let raise = |highest: &mut Option<f64>| *highest = Some(highest.unwrap_or(share).max(share));
         raise(&mut self.highest_passed_over);
-
         let has_waited_long = framework.demand.next_look().is_some_and(|due| due + LONG_WAIT <= state.now());
         if framework.demand.wants() == Wants::Surely || has_waited_long {
             raise(&mut self.highest_pressing);
