@@ -1,13 +1,15 @@
 //! Resources multiplied by the time for which they were had.
 
-use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
 use super::quantities::{Name, Quantities};
 
 /// Resource-seconds by name. An amount is negative in a correction of what was counted too high.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct ResourceTime(BTreeMap<Name, f64>);
+pub(crate) struct ResourceTime(
+    /// Sorted. Each group has several of these with two or three names, for which a map takes four times the memory.
+    Vec<(Name, f64)>,
+);
 
 impl ResourceTime {
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&Name, f64)> {
@@ -15,7 +17,7 @@ impl ResourceTime {
     }
 
     pub(crate) fn get(&self, name: &Name) -> f64 {
-        self.0.get(name).copied().unwrap_or_default()
+        self.position(name).map_or(0.0, |position| self.0[position].1)
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -23,8 +25,12 @@ impl ResourceTime {
     }
 
     pub(crate) fn add_to(&mut self, name: &Name, seconds: f64) {
-        if seconds != 0.0 && seconds.is_finite() {
-            *self.0.entry(name.clone()).or_default() += seconds;
+        if seconds == 0.0 || !seconds.is_finite() {
+            return;
+        }
+        match self.position(name) {
+            Ok(position) => self.0[position].1 += seconds,
+            Err(position) => self.0.insert(position, (name.clone(), seconds)),
         }
     }
 
@@ -42,7 +48,7 @@ impl ResourceTime {
     }
 
     pub(crate) fn scale(&mut self, factor: f64) {
-        for seconds in self.0.values_mut() {
+        for (_, seconds) in &mut self.0 {
             *seconds *= factor;
         }
     }
@@ -55,7 +61,11 @@ impl ResourceTime {
     }
 
     pub(crate) fn retain(&mut self, mut is_kept: impl FnMut(&Name, f64) -> bool) {
-        self.0.retain(|name, seconds| is_kept(name, *seconds));
+        self.0.retain(|(name, seconds)| is_kept(name, *seconds));
+    }
+
+    fn position(&self, name: &Name) -> Result<usize, usize> {
+        self.0.binary_search_by(|(own, _)| own.cmp(name))
     }
 }
 
