@@ -23,7 +23,7 @@ pub(super) fn held_back_by_master(state: &State, wants_more: impl Fn(Member<'_>)
 }
 
 /// What is used in the quota's roles, and what launches in hand will add there.
-fn held_under(state: &State, quota: &Quota) -> Quantities {
+pub(super) fn held_under(state: &State, quota: &Quota) -> Quantities {
     let parts = state.frameworks().flat_map(|framework| {
         let launches = framework.trials.launches().iter();
         let promised = launches.map(|launch| (&launch.trial.role, &launch.need.amounts));

@@ -57,7 +57,7 @@ impl<'a> Conditions<'a> {
                 !is_own && !wanted.is_within(&ceiling.headroom(&Quantities::default()))
             };
             let has_spare = |owner: Member<'_>| {
-                self.spare_part(&Relief::new(), parties_of(state, owner), &owner.usage()) > 0.0
+                self.spare_part(&Relief::new(), parties_of(state, owner, owner.roles()), &owner.usage()) > 0.0
             };
             let tightest = self.ceilings.iter().rfind(is_tight);
             tightest

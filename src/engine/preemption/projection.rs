@@ -2,9 +2,11 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
+use std::slice;
 
+use crate::engine::quotas::held_under;
 use crate::engine::shares::{Division, Portions};
-use crate::engine::state::{List, Member, NodeKey, State};
+use crate::engine::state::{Framework, List, Member, NodeKey, State};
 use crate::model::{Name, Quantities, Role};
 
 /// Pouring one framework's fair share takes about as long as looking at so many tasks.
@@ -40,19 +42,21 @@ impl<'a> Projection<'a> {
         let mut leaving = BTreeMap::new();
         let mut ending = BTreeMap::new();
         let mut effort = 1;
-        let mut add = |sums: &mut BTreeMap<Party, Quantities>, owner: Member<'_>, amounts: &Quantities| {
-            effort += 1;
-            parties_of(state, owner).for_each(|party| *sums.entry(party).or_default() += amounts);
-        };
+        let mut add =
+            |sums: &mut BTreeMap<Party, Quantities>, owner: &Framework, role: &Role, amounts: &Quantities| {
+                effort += 1;
+                for party in parties_of(state, owner.member_in(role), slice::from_ref(role)) {
+                    *sums.entry(party).or_default() += amounts;
+                }
+            };
         for framework in state.listed(List::InPreemption) {
             let victims = framework.trials.launches().iter().flat_map(|launch| &launch.victims);
             for victim in victims.filter(|victim| state.is_running(victim)) {
-                add(&mut leaving, state[victim.owner].member_in(&victim.role), &victim.amounts);
+                add(&mut leaving, &state[victim.owner], &victim.role, &victim.amounts);
             }
-            framework
-                .losses
-                .ending()
-                .for_each(|loss| add(&mut ending, framework.member_in(&loss.role), &loss.amounts));
+            for loss in framework.losses.ending() {
+                add(&mut ending, framework, &loss.role, &loss.amounts);
+            }
         }
         Self {
             state,
@@ -157,14 +161,9 @@ impl<'a> Projection<'a> {
         self.fair_shares.get_or_init(divide).get(key).cloned().unwrap_or_default()
     }
 
-    /// One group's part of a framework counts in full toward each of its roles.
     fn sum_under_quotas(&self) -> Vec<Quantities> {
         self.spend(self.state.framework_count());
-        let sum = |quota| {
-            let members = self.state.members().filter(|member| member.is_under(quota));
-            members.fold(Quantities::default(), |sum, one| sum + &one.held())
-        };
-        self.state.quotas().iter().map(sum).collect()
+        self.state.quotas().iter().map(|quota| held_under(self.state, quota)).collect()
     }
 
     fn spend_on(&self, division: Division) -> Division {
@@ -189,8 +188,14 @@ fn division_beside(
     Division::new(state, |one| one.is_enforced() == preemptor.is_enforced(), wants_more)
 }
 
-pub(super) fn parties_of<'a>(state: &'a State, framework: Member<'a>) -> impl Iterator<Item = Party> {
-    let quotas = state.quotas().iter().enumerate().filter(move |(_, quota)| framework.is_under(quota));
+/// Those that count what the framework holds in these roles.
+pub(super) fn parties_of<'a>(
+    state: &'a State,
+    framework: Member<'a>,
+    roles: &'a [Role],
+) -> impl Iterator<Item = Party> {
+    let quotas = state.quotas().iter().enumerate();
+    let quotas = quotas.filter(|(_, quota)| roles.iter().any(|role| quota.covers(role)));
     let nodes = state.groups().ceiling_keys(framework.node()).map(Party::Node);
     nodes.chain(quotas.map(|(position, _)| Party::Quota(position))).chain([Party::Cluster])
 }

@@ -132,7 +132,8 @@ impl<'a> Projection<'a> {
         has_spare: impl Fn(Member<'_>) -> bool,
     ) -> Vec<Victim> {
         self.spend(self.state.framework_count());
-        let is_member = |owner: Member<'_>| parties_of(self.state, owner).any(|own| own == party);
+        let is_member =
+            |owner: Member<'_>| parties_of(self.state, owner, owner.roles()).any(|own| own == party);
         let owners = self
             .state
             .members()
@@ -224,7 +225,7 @@ impl<'a> Projection<'a> {
         };
         Some(Victim {
             owner: owner.key,
-            parties: parties_of(self.state, owner).collect(),
+            parties: parties_of(self.state, owner, std::slice::from_ref(&first_charge.role)).collect(),
             agent: first_charge.agent.clone(),
             is_gang: owner.rule.settings.gang,
             may_shrink: owner.demand.is_elastic()

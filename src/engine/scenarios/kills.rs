@@ -187,6 +187,23 @@ fn what_the_master_keeps_for_a_quota_is_not_free() {
 }
 
 #[test]
+fn tasks_in_one_role_do_not_meet_the_quota_of_their_frameworks_other_role() {
+    let mut world = World::new(&agents(2, 8.0, 16384.0), &policy("cpus = 6", ""), 1);
+    world.cluster.quotas.push(quota_for_another_role(4.0));
+    let mut job = Job::greedy("batch", 1.0, 256.0).wanting(0);
+    job.info.roles = vec!["dev".into(), "other".into()];
+    let batch = world.join(job);
+    world.request(batch, Request::Suppress(vec!["other".into()]));
+    world.pass(5.0);
+    world.players[batch].job.wanted = u64::MAX;
+    world.pass(15.0);
+    assert_eq!(world.cpus(batch), 12.0);
+    let prod = world.join(Job::greedy("prod", 6.0, 256.0).wanting(1));
+    assert!(world.wait(6.0, |world| world.cpus(prod) == 6.0).is_some());
+    assert_eq!(world.kills.len(), 6);
+}
+
+#[test]
 fn enough_is_freed_for_the_master_to_offer_it() {
     let least = vec![[("cpus", 3.0), ("mem", 1.0)].into()];
     let (mut world, _) =
