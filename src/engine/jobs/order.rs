@@ -38,9 +38,8 @@ impl Framework {
 /// What the owner has declined on that agent, it declined while it had all that it wanted.
 pub(crate) fn keep_place(framework: &mut Framework, agent: Option<&AgentId>, now: Instant) {
     framework.demand.observe(Event::KeepsItsPlace, now);
-    if let Some(until) = agent.and_then(|agent| framework.agent_notes.clear_filters_on(agent, now)) {
-        // The master has that filter until a REVIVE.
-        framework.calls.note_gate_filter(until);
+    if agent.is_some() {
+        framework.lift_filters(agent, now);
     }
 }
 

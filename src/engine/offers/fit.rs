@@ -38,13 +38,13 @@ pub(super) fn sort_by_fit(state: &State, framework: &Framework, offers: &mut [He
 /// The lower comes first in an event. With no `pack`, like agents stay in the master's order: a job that fills gaps
 /// first needs more offers for its tasks.
 pub(super) fn merit(state: &State, framework: &Framework, offer: &Offer) -> Option<Merit> {
-    let merit_of = if state.policy().sharing.pack {
-        Merit::of
-    } else {
-        framework.known_task().map(|_| Merit::by_shape_alone)?
-    };
+    let packs = state.policy().sharing.pack;
+    if !packs && framework.known_task().is_none() {
+        return None;
+    }
     let role = framework.role_of(offer);
-    Place::new(state, framework, &role, &offer.agent).map(merit_of)
+    let place = Place::new(state, framework, &role, &offer.agent)?;
+    Some(if packs { Merit::of(place) } else { Merit::by_shape_alone(place) })
 }
 
 /// Whole tasks if any fit. It may use even a sliver, since its shape is only a guess, but hardly all the memory

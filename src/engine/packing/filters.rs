@@ -1,6 +1,5 @@
 //! With `pack` the gate sets long filters on empty agents, and ends filters early that would cost a framework its gap.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use crate::engine::state::{Framework, State};
@@ -18,13 +17,8 @@ pub(crate) fn long_filter(state: &State, framework: &Framework, id: &AgentId) ->
 
 /// It declined those gaps while it had all that it wanted. If that still held, its next task would begin an empty agent.
 pub(crate) fn forget_declines_at_task_end(framework: &mut Framework, now: Instant) {
-    if !framework.demand.has_declined_room() {
-        return;
-    }
-    let roles = BTreeSet::from_iter(framework.info.roles.iter().cloned());
-    if let Some(until) = framework.agent_notes.clear_filters(&roles, now) {
-        // The master has those filters until a REVIVE.
-        framework.calls.note_gate_filter(until);
+    if framework.demand.has_declined_room() {
+        framework.lift_filters(None, now);
     }
 }
 

@@ -238,6 +238,17 @@ impl Framework {
         self.demand.observe(Event::Asked, now);
     }
 
+    /// Ends its own filters, on one agent or on all. The master has them until a REVIVE, so they count as the gate's.
+    pub(crate) fn lift_filters(&mut self, agent: Option<&AgentId>, now: Instant) {
+        let until = match agent {
+            Some(agent) => self.agent_notes.clear_filters_on(agent, now),
+            None => self.agent_notes.clear_filters(&self.info.roles.iter().cloned().collect(), now),
+        };
+        if let Some(until) = until {
+            self.calls.note_gate_filter(until);
+        }
+    }
+
     /// Has a REVIVE sent for all the roles that it has not suppressed, whatever the budget.
     pub(crate) fn revive_open_roles(&mut self) {
         self.calls.revive(self.open_roles().cloned().collect());

@@ -24,6 +24,7 @@ pub(crate) enum Cause {
 
 pub(crate) struct Waste([Account; 5]);
 
+#[derive(Clone, Copy)]
 struct Account {
     /// The part of the cluster that may lie idle on average.
     allowance: f64,
@@ -33,14 +34,11 @@ struct Account {
 
 impl Waste {
     pub(crate) fn new(tuning: &Tuning) -> Self {
-        let account = |cause| {
-            let allowance = match cause {
-                Cause::Shares | Cause::Headroom | Cause::Looks => tuning.waste_for_turns,
-                Cause::LargeTasks | Cause::Packing => tuning.waste_for_room,
-            };
-            Account { allowance, debt: 0.0 }
-        };
-        Self([Cause::Shares, Cause::LargeTasks, Cause::Headroom, Cause::Looks, Cause::Packing].map(account))
+        let mut accounts = [Account { allowance: tuning.waste_for_turns, debt: 0.0 }; _];
+        for cause in [Cause::LargeTasks, Cause::Packing] {
+            accounts[cause as usize].allowance = tuning.waste_for_room;
+        }
+        Self(accounts)
     }
 
     /// From 0 to 1.
