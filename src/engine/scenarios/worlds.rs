@@ -16,7 +16,7 @@ use play::{Score, Side, play};
 
 const QUICK_SEEDS: Range<u64> = 0..16;
 /// Each was found to need the mechanism that is named beside it.
-const HARD_SEEDS: [(u64, &str); 9] = [
+const HARD_SEEDS: [(u64, &str); 10] = [
     (10751, "a run is started by one that its REVIVE does not harm"),
     (10764, "a role at its quota does not draw the memory of every agent"),
     (10531, "an offer that is too small is not withheld, and a hold for a guess is a look"),
@@ -25,6 +25,7 @@ const HARD_SEEDS: [(u64, &str); 9] = [
     (20169, "a large task takes large gaps before it gathers room"),
     (40685, "no room is gathered against tasks that use less only of what is plentiful"),
     (500112, "a task that grows with its offer is shown its share of the cpus where memory is scarcer"),
+    (600746, "a decline of what a limit had cut does not rule an agent out for the whole task"),
     (600146, "one whose last task no longer fits under its group's limit still gets to see what is left"),
 ];
 /// As parts of the cluster: how much more the gate may lose in one world, and leave idle there.

@@ -60,15 +60,21 @@ impl<'a> Place<'a> {
 
     /// The same, unless it has just declined that, or the master has failed to offer it.
     pub(crate) fn room(self, supply: &Supply) -> Option<Quantities> {
-        let room = self.visible(supply)?;
-        let Some(last) = self.framework.agent_notes.get(self.id, self.role) else { return Some(room) };
-        let view = room.within(&self.state.offer_bound(self.framework));
-        (!last.rules_out(&view, self.state.now())).then_some(room)
+        self.visible(supply).filter(|room| !self.is_ruled_out(room, &Quantities::default()))
     }
 
-    /// The same, if its task fits that.
+    /// The same, if its task fits that. What it has declined while its limits hid that room does not count.
     pub(crate) fn room_for_task(self, supply: &Supply) -> Option<Quantities> {
-        self.room(supply).filter(|room| self.task_in(room).is_some())
+        let room = self.visible(supply)?;
+        let task = self.task_in(&room)?;
+        (!self.is_ruled_out(&room, &task)).then_some(room)
+    }
+
+    /// About what it would be shown of `room`, taken to be no less than `least`.
+    fn is_ruled_out(self, room: &Quantities, least: &Quantities) -> bool {
+        let Some(last) = self.framework.agent_notes.get(self.id, self.role) else { return false };
+        let view = room.within(&self.state.offer_bound(self.framework)).max(least);
+        last.rules_out(&view, self.state.now())
     }
 
     /// Its task, if that fits. A guess is twice what was declined, and any room well above that is worth a try.
