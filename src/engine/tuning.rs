@@ -56,7 +56,7 @@ impl Default for Tuning {
             band: 4.0,
             lead_gain: 0.2,
             waste_for_turns: 0.015,
-            waste_for_room: 0.06,
+            waste_for_room: 0.05,
             worth_of_gain: Duration::from_secs(15),
             slack_for_shape: 0.05,
             most_held: 0.2,

@@ -6,10 +6,11 @@ use super::earmark::Earmark;
 use crate::engine::demand::Event;
 use crate::engine::ids::FrameworkKey;
 use crate::engine::reason::Reason;
+use crate::engine::shares::measure::Fraction;
 use crate::engine::shares::{NewHold, Plan};
-use crate::engine::state::{Agent, Edit, List, State};
+use crate::engine::state::{Edit, List, State};
 use crate::engine::steering::waste::Cause;
-use crate::model::{Offer, Quantities};
+use crate::model::{IndexSet, Offer, Quantities};
 use crate::util::backoff::TimeRange;
 
 /// However steady the progress, a hold lasts at most this many times `keep_room`.
@@ -74,12 +75,13 @@ pub(crate) fn note_shown(edit: &mut Edit<'_>, offer: &Offer) {
 }
 
 fn charge_idle_room(state: &mut State, plan: &Plan, elapsed: Duration) {
+    let tasks = plan.targets.waiting_tasks();
     let mut for_tasks = Quantities::default();
     let mut for_guesses = Quantities::default();
     for owner in state.listed(List::WithEarmark) {
         let idle = if owner.known_task().is_some() { &mut for_tasks } else { &mut for_guesses };
-        for Earmark { agent, need, .. } in owner.earmarks.all() {
-            *idle += &state.agents().get(agent).map(|agent| displaced(agent, need)).unwrap_or_default();
+        for earmark in owner.earmarks.all() {
+            *idle += &displaced(state, earmark, &tasks).unwrap_or_default();
         }
     }
     for (cause, idle) in
@@ -90,13 +92,12 @@ fn charge_idle_room(state: &mut State, plan: &Plan, elapsed: Duration) {
     }
 }
 
-/// What the small tasks on the agent would use of the room that is kept there. The rest would be of no use to anyone.
-fn displaced(agent: &Agent, need: &Quantities) -> Quantities {
-    let unused = agent.unused().total();
-    let Some(end) = &agent.smallest_end else { return Quantities::default() };
-    let task = end.supply.total();
-    let beside_the_hold = unused.clone() - need;
-    &task * (unused.count(&task) - beside_the_hold.count(&task))
+/// The most that one of `tasks` would use of the room that is kept there. The rest would be of no use to anyone.
+fn displaced(state: &State, earmark: &Earmark, tasks: &IndexSet<&Quantities>) -> Option<Quantities> {
+    let unused = state.agents().get(&earmark.agent)?.unused().total();
+    let beside_the_hold = unused.clone() - &earmark.need;
+    let kept_out = tasks.iter().map(|task| *task * (unused.count(task) - beside_the_hold.count(task)));
+    kept_out.max_by_key(|amounts| Fraction::from(amounts.dominant_fraction(state.groups().total())))
 }
 
 fn note_filled(state: &mut State, key: FrameworkKey) {

@@ -14,7 +14,7 @@ use crate::engine::packing::choice::Plenty;
 use crate::engine::state::{Framework, Member, MemberId, NodeKey, State};
 use crate::engine::steering::waste::Cause;
 use crate::engine::tuning::SAMPLE;
-use crate::model::{AgentId, IndexMap, Name, Quantities, Supply};
+use crate::model::{AgentId, IndexMap, IndexSet, Name, Quantities, Supply};
 
 #[derive(Default)]
 pub(crate) struct Targets {
@@ -86,6 +86,12 @@ impl Targets {
         }
         let allowed = (0..self.rivals.len()).find_map(|position| self.allowed_by(&case, position))?;
         (allowed.tasks < wanted).then_some(allowed)
+    }
+
+    /// Some sizes of task that have run out of room.
+    pub(crate) fn waiting_tasks(&self) -> IndexSet<&Quantities> {
+        let out_of_room = self.rivals.iter().filter(|rival| rival.limit.is_none());
+        out_of_room.filter_map(|rival| rival.task.as_ref()).take(SAMPLE).collect()
     }
 
     /// Whether another framework that surely wants more could use `supply`.

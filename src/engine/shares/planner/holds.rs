@@ -7,7 +7,7 @@ use crate::engine::shares::reach::Place;
 use crate::engine::state::{End, Framework, List, Member, MemberId, NodeKey, State};
 use crate::engine::steering::waste::Cause;
 use crate::engine::tuning::SAMPLE;
-use crate::model::{Quantities, Supply};
+use crate::model::{AgentId, Quantities, Supply};
 
 /// What is being gathered for the framework counts as its own. A hold that has filled is poured like any room.
 pub(super) fn unfilled(state: &State, framework: Member<'_>) -> Quantities {
@@ -49,8 +49,19 @@ impl Planner {
         }
         self.effort += SAMPLE + self.sites.len() / 16;
         self.give_held_room(leaf, framework.id(), &with_count(hold.need.clone(), 1));
+        self.note_tasks_in_the_way(state, &hold.agent, &hold.need);
         self.plan.holds.push(hold);
         true
+    }
+
+    /// The smallest task that has ended on the agent stands for those that have to.
+    pub(super) fn note_tasks_in_the_way(&mut self, state: &State, id: &AgentId, need: &Quantities) {
+        let Some(agent) = state.agents().get(id) else { return };
+        let Some(end) = &agent.smallest_end else { return };
+        let Some(owner) = self.owner_of(state, end) else { return };
+        let task = end.supply.total();
+        let lacking = need.clone() - &agent.unused().total();
+        self.pouring.note_losing(owner, &task.scaled(lacking.dominant_fraction(&task).ceil()));
     }
 
     pub(super) fn give_held_room(&mut self, leaf: VesselId, id: MemberId, amounts: &Quantities) {
@@ -134,36 +145,38 @@ impl Planner {
     }
 
     fn is_worth_holding(&self, leaf: VesselId, place: Place<'_>) -> bool {
-        let mut ends = place.agent.last_end.iter().chain(&place.agent.smallest_end);
-        ends.any(|end| self.is_worth_holding_after(leaf, place, end))
-    }
-
-    /// Whether the end shows that smaller tasks end there, of one that comes after this framework.
-    fn is_worth_holding_after(&self, leaf: VesselId, place: Place<'_>, last: &End) -> bool {
         let Place { state, framework, role, id, agent } = place;
         let task = place.task();
-        let is_turning_over = state.now() < last.at + framework.rule.settings.keep_room;
-        // A task is not smaller for using less of a resource that the agent has to spare.
-        let is_as_large = last.supply.total().max(&agent.unused().total()).contains(&task);
-        if !is_turning_over || is_as_large || agent.earmarked_for().is_some() {
+        let mut ends = agent.last_end.iter().chain(&agent.smallest_end);
+        if agent.earmarked_for().is_some() || !ends.any(|end| self.shows_smaller_tasks(leaf, place, end)) {
             return false;
         }
-        let owner = self.competitor(state, framework, last);
         let own = framework.ledger.holdings(id).map(|held| held.usage()).unwrap_or_default();
         let attainable = agent.capacity().usable_by(role) - &own - &agent.kept_free_from(framework.group());
         let is_ruled_out = framework.agent_notes.get(id, role).is_some_and(|note| {
             note.hold_pause.is_running(state.now()) || note.rules_out(&task, state.now())
         });
-        let last_owner = state.get(last.owner).map(|owner| owner.member_in(&last.role));
-        let suits_the_owner = last_owner
-            .is_some_and(|owner| self.pouring.gives_way(state, framework, owner, &agent.capacity().total()));
-        owner.is_some_and(|owner| self.pouring.precedes(leaf, owner, &task))
-            && !suits_the_owner
-            && place.is_open()
+        place.is_open()
             && place.is_liked()
             && !is_ruled_out
             && !agent.unused().usable_by(role).contains(&task)
             && attainable.within(&framework.rule.max_offer).contains(&task)
             && with_count(task, 1).is_within(&self.pouring.headroom(leaf))
+    }
+
+    /// Whether the end shows that smaller tasks end there, of one that comes after this framework.
+    fn shows_smaller_tasks(&self, leaf: VesselId, place: Place<'_>, end: &End) -> bool {
+        let Place { state, framework, agent, .. } = place;
+        let task = place.task();
+        let is_recent = state.now() < end.at + framework.rule.settings.keep_room;
+        // A task is not smaller for using less of a resource that the agent has to spare.
+        let is_as_large = end.supply.total().max(&agent.unused().total()).contains(&task);
+        if !is_recent || is_as_large {
+            return false;
+        }
+        let Some(owner) = state.get(end.owner).map(|owner| owner.member_in(&end.role)) else { return false };
+        let comes_after = |vessel| self.pouring.still_precedes(leaf, vessel, &task);
+        self.competitor(state, framework, end).is_some_and(comes_after)
+            && !self.pouring.gives_way(state, framework, owner, &agent.capacity().total())
     }
 }
