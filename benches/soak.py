@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from lab import Framework, Lab, idle, rule, temporary_lab, wait, worker
+from lab import Framework, Lab, hollow_cluster, idle, rule, temporary_lab, wait, worker
 from rig import process, report
 from rig.options import Options
 
@@ -43,7 +43,7 @@ def leave(f: Framework, number: int) -> None:
 
 
 def run(options: Options) -> None:
-    soak("Frameworks that each run one task and leave:", visit, options, frameworks=250)
+    soak("Frameworks that each run one task and leave:", visit, options, frameworks=2500)
 
 
 def run_turnover(options: Options) -> None:
@@ -56,8 +56,8 @@ def soak(title: str, visit: Callable[[Lab, int], int], options: Options, framewo
     if options.quick:
         rounds = 1
         frameworks = 4
-    with temporary_lab() as lab, ThreadPoolExecutor(6) as pool:
-        lab.cluster(2, "--max_completed_frameworks=10")
+    with temporary_lab() as lab, ThreadPoolExecutor(30) as pool:
+        hollow_cluster(lab, 40, "--max_completed_frameworks=10")
         lab.gate(rule("visitor", 'group = "adhoc/{user}"\nlimits = { cpus = 2 }'))
         [master] = lab.masters.values()
         gate = lab.process
