@@ -116,9 +116,9 @@ impl Targets {
             .any(|other| task_on(state, other, id, supply).is_some())
     }
 
-    /// Whether a rival that has run out of room would make clearly more of `supply` than the holder.
+    /// Whether a rival that has run out of room would make clearly more than the holder of `supply`, and of its agent.
     pub(crate) fn suits_a_rival(&self, place: Place<'_>, supply: &Supply, pace: Duration) -> bool {
-        let Place { state, framework: holder, role, id, .. } = place;
+        let Place { state, framework: holder, role, id, agent } = place;
         let Some(pouring) = &self.pouring else { return false };
         let room = supply.usable_by(role);
         if place.task_in(&room).is_none() || state.waste().is_spent(Cause::Packing) {
@@ -135,9 +135,13 @@ impl Targets {
                         .is_none_or(|allowed| allowed.tasks > 0)
                 })
         };
-        others.any(|other| {
-            other.is_claiming() && pouring.gives_way(state, holder, other, &room) && would_launch(other)
-        })
+        // Among like agents, the shape of a gap is chance, and steering by it only leaves room idle.
+        let capacity = agent.capacity().total();
+        let is_suited_better = |other: Member<'_>| {
+            pouring.gives_way(state, holder, other, &room)
+                && pouring.gives_way(state, holder, other, &capacity)
+        };
+        others.any(|other| other.is_claiming() && is_suited_better(other) && would_launch(other))
     }
 
     /// `None` if the rival at this position is not in the holder's way.
