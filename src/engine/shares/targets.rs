@@ -116,7 +116,7 @@ impl Targets {
             .any(|other| task_on(state, other, id, supply).is_some())
     }
 
-    /// Whether a rival that has run out of room would make clearly more than the holder of `supply`, and of its agent.
+    /// Whether a rival that has run out of room would make clearly more of `supply`, and of its agent, than the holder.
     pub(crate) fn suits_a_rival(&self, place: Place<'_>, supply: &Supply, pace: Duration) -> bool {
         let Place { state, framework: holder, role, id, agent } = place;
         let Some(pouring) = &self.pouring else { return false };

@@ -40,10 +40,13 @@ pub(crate) fn send_back(
 fn was_meant_in_vain(edit: &Edit<'_>, offer: &Offer, reason: Reason) -> bool {
     let is_meant = edit.agents().get(&offer.agent).and_then(|agent| agent.meant_for()) == Some(edit.key());
     let is_about_this_offer = matches!(reason, Reason::Filtered | Reason::BelowMinOffer | Reason::Penalised);
+    if !is_meant || !is_about_this_offer {
+        return false;
+    }
     let framework = edit.framework().member_for(offer);
     // Room may be meant for it before the tasks have ended that take up its headroom.
     let amounts = offer.resources.total().within(&edit.headroom(framework));
-    is_meant && is_about_this_offer && amounts.can_run_a_task() && framework.can_use(&amounts)
+    amounts.can_run_a_task() && framework.can_use(&amounts)
 }
 
 /// Whether the gate has revived a framework that has launched nothing since, and has no headroom either.
