@@ -175,6 +175,9 @@ class Lab(Usage):
         command = [*activation, self.program, "run", "--config", self.dir / "offergate.toml"]
         self.process = self.spawn("gate", *command, stdin=self.socket, **env)
         assert wait(lambda: status_of(self.admin, "/readyz" if ready else "/healthz") == 200), self.log("gate")
+        if ready:
+            # A gate that enforces no limit is ready before its first snapshot.
+            assert wait(lambda: b"not been loaded yet" not in request(self.admin, "GET", "/readyz")[2])
 
     def cli(self, *words: object, admin: str | None = None) -> subprocess.CompletedProcess[str]:
         command = [self.program, *map(str, words), "--admin", admin or self.admin]
