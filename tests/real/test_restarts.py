@@ -121,7 +121,9 @@ def test_a_task_that_fails_while_the_gate_is_down_is_reported_once(lab):
     assert wait(lambda: not lab.at_master(d)["tasks"])
     d.call("killTask", {"value": "marker"})
     d.sees("update", task="marker")
-    assert [update["state"] for update in d.saw("update", task="fails")] == ["TASK_RUNNING", "TASK_FAILED"]
+    # Until the agent sends the failure again, the master answers a reconciliation with the state before it.
+    *earlier, last = (update["state"] for update in d.saw("update", task="fails"))
+    assert set(earlier) == {"TASK_RUNNING"} and last == "TASK_FAILED"
 
 
 def test_a_stop_waits_for_no_request_that_is_half_sent(lab):
