@@ -38,8 +38,8 @@ impl Framework {
 /// What the owner has declined on that agent, it declined while it had all that it wanted.
 pub(crate) fn keep_place(framework: &mut Framework, agent: Option<&AgentId>, now: Instant) {
     framework.demand.observe(Event::KeepsItsPlace, now);
-    if agent.is_some() {
-        framework.lift_filters(agent, now);
+    if let Some(agent) = agent {
+        framework.lift_filters_on(agent, now);
     }
 }
 

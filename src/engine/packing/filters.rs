@@ -18,7 +18,7 @@ pub(crate) fn long_filter(state: &State, framework: &Framework, id: &AgentId) ->
 /// It declined those gaps while it had all that it wanted. If that still held, its next task would begin an empty agent.
 pub(crate) fn forget_declines_at_task_end(framework: &mut Framework, now: Instant) {
     if framework.demand.has_declined_room() {
-        framework.lift_filters(None, now);
+        framework.lift_filters(now);
     }
 }
 

@@ -238,13 +238,17 @@ impl Framework {
         self.demand.observe(Event::Asked, now);
     }
 
-    /// Ends its own filters, on one agent or on all. The master has them until a REVIVE, so they count as the gate's.
-    pub(crate) fn lift_filters(&mut self, agent: Option<&AgentId>, now: Instant) {
-        let until = match agent {
-            Some(agent) => self.agent_notes.clear_filters_on(agent, now),
-            None => self.agent_notes.clear_filters(&self.info.roles.iter().cloned().collect(), now),
-        };
-        if let Some(until) = until {
+    /// Ends its own filters. The master has them until a REVIVE, so they count as the gate's.
+    pub(crate) fn lift_filters(&mut self, now: Instant) {
+        let roles = self.info.roles.iter().cloned().collect();
+        if let Some(until) = self.agent_notes.clear_filters(&roles, now) {
+            self.calls.note_gate_filter(until);
+        }
+    }
+
+    /// The same, on one agent.
+    pub(crate) fn lift_filters_on(&mut self, agent: &AgentId, now: Instant) {
+        if let Some(until) = self.agent_notes.clear_filters_on(agent, now) {
             self.calls.note_gate_filter(until);
         }
     }
