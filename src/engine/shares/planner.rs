@@ -239,9 +239,6 @@ impl Planner {
         let part = (self.elapsed.as_secs_f64() * state.tuning().lead_gain).min(1.0);
         self.plan.targets.leads = self.pouring.advance_leads(&self.plan.targets.leads, part);
         self.add_forecast(state);
-        for earmark in state.listed(List::WithEarmark).flat_map(|owner| owner.earmarks.all()) {
-            self.note_tasks_in_the_way(state, &earmark.agent, &earmark.need);
-        }
         // Small tasks fill the small gaps first, and leave the large ones to those who need them.
         let scale = state.agents().largest();
         self.sites.sort_by_cached_key(|site| {

@@ -41,8 +41,6 @@ struct Vessel {
     held: Quantities,
     /// The part of that which is still being gathered.
     gathering: Quantities,
-    /// The share that it loses if the holds of others are filled.
-    losing: f64,
     /// It is ranked as if it had this much more share.
     handicap: f64,
     longest_lead: Quantities,
@@ -156,13 +154,6 @@ impl Pouring {
     pub(super) fn note_gathering(&mut self, leaf: VesselId, amounts: &Quantities) {
         for id in self.lineage(leaf) {
             self.vessels[id].gathering += amounts;
-        }
-    }
-
-    /// The framework's tasks are in the way of a hold, with so much.
-    pub(super) fn note_losing(&mut self, leaf: VesselId, amounts: &Quantities) {
-        for id in self.lineage(leaf) {
-            self.vessels[id].losing += measure::dominant(amounts, &self.total);
         }
     }
 
@@ -291,15 +282,6 @@ impl Pouring {
     pub(super) fn precedes(&self, leaf: VesselId, other: VesselId, task: &Quantities) -> bool {
         let Some((own, theirs)) = self.branches(leaf, other) else { return false };
         self.rank_of(&own, task, 0.0) < self.rank_of(&theirs, self.task_or(other, task), 0.0)
-    }
-
-    /// The same, once all holds have been filled.
-    pub(super) fn still_precedes(&self, leaf: VesselId, other: VesselId, task: &Quantities) -> bool {
-        let Some((own, theirs)) = self.branches(leaf, other) else { return false };
-        let their_task = self.task_or(other, task);
-        let losing = theirs.last().map_or(0.0, |top| self.vessels[*top].losing);
-        let lost_tasks = losing / measure::dominant(their_task, &self.total);
-        self.rank_of(&own, task, 0.0) < self.rank_of(&theirs, their_task, -lost_tasks)
     }
 
     /// How many of `task` the framework can add before it has as much as `other`, where their paths part. It is

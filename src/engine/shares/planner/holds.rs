@@ -7,7 +7,7 @@ use crate::engine::shares::reach::Place;
 use crate::engine::state::{End, Framework, List, Member, MemberId, NodeKey, State};
 use crate::engine::steering::waste::Cause;
 use crate::engine::tuning::SAMPLE;
-use crate::model::{AgentId, Quantities, Supply};
+use crate::model::{Quantities, Supply};
 
 /// What is being gathered for the framework counts as its own. A hold that has filled is poured like any room.
 pub(super) fn unfilled(state: &State, framework: Member<'_>) -> Quantities {
@@ -49,19 +49,8 @@ impl Planner {
         }
         self.effort += SAMPLE + self.sites.len() / 16;
         self.give_held_room(leaf, framework.id(), &with_count(hold.need.clone(), 1));
-        self.note_tasks_in_the_way(state, &hold.agent, &hold.need);
         self.plan.holds.push(hold);
         true
-    }
-
-    /// The smallest task that has ended on the agent stands for those that have to.
-    pub(super) fn note_tasks_in_the_way(&mut self, state: &State, id: &AgentId, need: &Quantities) {
-        let Some(agent) = state.agents().get(id) else { return };
-        let Some(end) = &agent.smallest_end else { return };
-        let Some(owner) = self.owner_of(state, end) else { return };
-        let task = end.supply.total();
-        let lacking = need.clone() - &agent.unused().total();
-        self.pouring.note_losing(owner, &task.scaled(lacking.dominant_fraction(&task).ceil()));
     }
 
     pub(super) fn give_held_room(&mut self, leaf: VesselId, id: MemberId, amounts: &Quantities) {
@@ -175,7 +164,7 @@ impl Planner {
             return false;
         }
         let Some(owner) = state.get(end.owner).map(|owner| owner.member_in(&end.role)) else { return false };
-        let comes_after = |vessel| self.pouring.still_precedes(leaf, vessel, &task);
+        let comes_after = |vessel| self.pouring.precedes(leaf, vessel, &task);
         self.competitor(state, framework, end).is_some_and(comes_after)
             && !self.pouring.gives_way(state, framework, owner, &agent.capacity().total())
     }
