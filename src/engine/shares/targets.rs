@@ -161,10 +161,10 @@ impl Targets {
             None if self.pouring.as_ref()?.gives_way(state, other, holder, &agent.capacity().total()) => {
                 return None;
             }
-            None if is_protected(*place, task, other) => task_on(state, other, id, supply)?,
+            None if is_protected(*place, other) => task_on(state, other, id, supply)?,
             _ => return None,
         };
-        let cause = if is_larger(state, &other, task) { Cause::LargeTasks } else { Cause::Shares };
+        let cause = if needs_larger_gaps(&other, *place) { Cause::LargeTasks } else { Cause::Shares };
         if state.waste().is_spent(cause) {
             return None;
         }
@@ -238,15 +238,19 @@ pub(crate) fn band(state: &State, framework: &Framework, pace: Duration) -> f64 
 
 /// Between equals the master's choice stands, unless the gate keeps one out of it, or the holder's small tasks would
 /// break up room that takes long to gather again.
-fn is_protected(holder: Place<'_>, task: &Quantities, rival: Member<'_>) -> bool {
-    let Place { state, framework: holder, .. } = holder;
-    let needs_help = rival.is_kept_out() || is_larger(state, &rival, task);
+fn is_protected(place: Place<'_>, rival: Member<'_>) -> bool {
+    let Place { state, framework: holder, .. } = place;
+    let needs_help = rival.is_kept_out() || needs_larger_gaps(&rival, place);
     !state.are_equals(holder, rival) || needs_help && !state.is_left_to_roles(rival, holder)
 }
 
-fn is_larger(state: &State, framework: &Framework, than: &Quantities) -> bool {
-    let size = |task: &Quantities| task.dominant_fraction(state.groups().total());
-    framework.known_task().is_some_and(|task| size(&task) >= state.tuning().larger_task * size(than))
+/// The holder counts with its last task, though that might shrink. In a full cluster few jobs get to show that theirs
+/// would not, and they would all yield to equals that have.
+fn needs_larger_gaps(rival: &Framework, holder: Place<'_>) -> bool {
+    let Place { state, framework, .. } = holder;
+    let size = |task: Quantities| task.dominant_fraction(state.groups().total());
+    let own = holder.task().max(&framework.need().unwrap_or_default());
+    rival.known_task().is_some_and(|task| size(task) >= state.tuning().larger_task * size(own))
 }
 
 /// The task that a framework could launch on `supply` now.
