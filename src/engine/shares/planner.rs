@@ -189,8 +189,9 @@ impl Planner {
         let leaf = self.pouring.add(state, framework, framework.is_claiming());
         self.pouring.count(leaf, &framework.held());
         // Each return of such a one costs the others a run, so all of them come back together, when that can be paid for.
+        // Others may keep the allowance spent, so one that has nothing left does not wait for it.
         let is_crowding = framework.is_kept_out() && framework.calls.is_kept_out_for(KeptOut::Crowding);
-        if is_crowding && state.waste().is_spent(Cause::Looks) {
+        if is_crowding && state.waste().is_spent(Cause::Looks) && !framework.usage().is_zero() {
             return;
         }
         if framework.is_claiming() {
