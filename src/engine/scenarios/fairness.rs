@@ -2,6 +2,7 @@
 
 use super::reference::{Party, RESOURCES, Vector, dominant_share, water_fill};
 use super::world::{World, agents, churning, rule, seconds};
+use crate::engine::Reason;
 use crate::model::{Name, Quantities, Request, Scalar};
 use crate::sim::Job;
 
@@ -281,4 +282,19 @@ fn the_example_in_the_docs_holds() {
     assert_near(mean_cpus(&mut world, players), [10.0, 2.5, 2.0, 4.5, 5.0], 0.7);
     world.players[players[0]].job.wanted = 0;
     assert_near(mean_cpus(&mut world, players), [0.0, 4.0, 4.0, 8.0, 8.0], 0.5);
+}
+
+#[test]
+fn equals_whose_tasks_each_fill_a_gap_do_not_yield_to_one_that_has_launched_two_at_once() {
+    for seed in 0..4 {
+        let mut world = World::new(&agents(60, 8.0, 131_072.0), "", seed);
+        for number in 0..12 {
+            world.join(churning(Job::greedy(&format!("job{number}"), 4.0, 4096.0), 30.0));
+            world.pass(2.0);
+        }
+        world.pass(60.0);
+        let yielded_before = world.count(Reason::Yielding);
+        world.pass(60.0);
+        assert_eq!(world.count(Reason::Yielding), yielded_before, "seed {seed}");
+    }
 }
