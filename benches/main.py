@@ -7,6 +7,7 @@ import offers
 import outcomes
 import packing
 import preemption
+import replays
 import scale
 import size
 import soak
@@ -26,6 +27,7 @@ PARTS = {
     "preemption": preemption.run,
     "usage": usage.run,
     "whatif": whatif.run,
+    "replays": replays.run,
     "soak": soak.run,
     "turnover": soak.run_turnover,
 }

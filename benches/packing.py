@@ -1,14 +1,18 @@
 """What `pack` gains, beside Mesos alone and the gate with no key, on a real master with hollow agents."""
 
+import random
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from lab import Job, Lab, hollow_cluster, now, temporary_lab
 from rig import report
+from rig.mixed_world import MixedWorld, draw
 from rig.options import Options
 
+PACK = "[sharing]\npack = true\n"
 # The policy of each, if it has a gate.
-SETUPS = {"Mesos alone": None, "The gate": "", "With `pack`": "[sharing]\npack = true\n"}
+SETUPS = {"Mesos alone": None, "The gate": "", "With `pack`": PACK}
 SAMPLES = 20
 
 
@@ -46,6 +50,44 @@ def light_load(policy: str | None, scale: float) -> list[str]:
         return [f"{statistics.mean(empty):.1f}", f"{lab.mean(*jobs, since=since) / 84:.1%}"]
 
 
+def work_in(world: MixedWorld, policy: str | None, scale: float) -> float:
+    """The part of the cpus and the part of the memory that are in use, averaged."""
+    seconds = world.task_seconds() * scale
+    with temporary_lab() as lab:
+        start(lab, [(count, cpus, memory * 1024) for (cpus, memory), count in world.agents.items()], policy)
+        jobs = [
+            Job(lab, f"job{number}", cpus, seconds, mem=memory * 1024)
+            for number, (cpus, memory) in enumerate(world.jobs)
+        ]
+        time.sleep(max(30 * scale, 2.5 * seconds))
+        since = now()
+        time.sleep(40 * scale)
+        cpus, memory = world.total()
+        cpus_used = lab.mean(*jobs, since=since) / cpus
+        memory_used = lab.mean(*jobs, since=since, name="mem") / (memory * 1024)
+        return (cpus_used + memory_used) / 2
+
+
+def mixed_worlds(seeds: range, scale: float) -> None:
+    report.table(
+        "Drawn clusters, with both sides running at the same time. Shapes are in cpus and GiB.",
+        *("Seed", "Agents and jobs", "In use with Mesos alone", "With `pack`", "Gain, points"),
+    )
+    gains = []
+    for seed in seeds:
+        world = draw(seed)
+        with ThreadPoolExecutor() as pool:
+            sides = [pool.submit(work_in, world, policy, scale) for policy in (None, PACK)]
+        alone, packed = (side.result() for side in sides)
+        gains.append(100 * (packed - alone))
+        report.row(seed, world, f"{alone:.1%}", f"{packed:.1%}", f"{gains[-1]:+.1f}")
+    mean = statistics.mean(gains)
+    print(
+        f"\nThe mean gain is {mean:.1f} points (> 0: {report.verdict(mean > 0)}), "
+        f"and the least is {min(gains):.1f} (≥ 0: {report.verdict(min(gains) >= 0)})."
+    )
+
+
 def run(options: Options) -> None:
     scale = 0.01 if options.quick else 1
     report.table(
@@ -54,3 +96,5 @@ def run(options: Options) -> None:
     )
     for name, policy in SETUPS.items():
         report.row(name, *opposite_shapes(policy, scale), *light_load(policy, scale))
+    first = random.randrange(10**9) if options.first_seed is None else options.first_seed
+    mixed_worlds(range(first, first + options.mixed_worlds), scale)

@@ -5,7 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 # What `--quick` makes of the options that are not given.
-QUICK_DEFAULTS = {"frameworks": [2], "sizes": [1, 3], "agents": 200, "fleets": ["capped"], "worlds": 1, "first_seed": 0}
+QUICK_DEFAULTS = {
+    "frameworks": [2],
+    "sizes": [1, 3],
+    "agents": 200,
+    "fleets": ["capped"],
+    "worlds": 1,
+    "mixed_worlds": 1,
+    "first_seed": 0,
+}
 
 
 @dataclass(frozen=True)
@@ -21,6 +29,7 @@ class Options:
     fleets: list[str]
     trace: Path | None
     worlds: int
+    mixed_worlds: int
     first_seed: int | None
 
 
@@ -43,7 +52,8 @@ def parse(parts: list[str], calls: list[str], workloads: list[str], fleets: list
     subset("--fleets", fleets, "for size")
     parser.add_argument("--trace", type=Path, help="for whatif: CSV with submit_time, duration, num_gpu and user")
     parser.add_argument("--worlds", type=int, default=1000, help="for worlds: how many")
-    parser.add_argument("--first-seed", type=int, help="for worlds; random by default")
+    parser.add_argument("--mixed-worlds", type=int, default=30, help="for packing: how many drawn clusters")
+    parser.add_argument("--first-seed", type=int, help="for worlds and packing; random by default")
     if parser.parse_args().quick:
         parser.set_defaults(**QUICK_DEFAULTS)
     given = vars(parser.parse_args())
