@@ -175,6 +175,7 @@ fn large_tasks_win_their_share_from_small_ones_on_many_agents_at_once() {
     world.pass(60.0);
     let large = world.join(job(1, 8.0, 90.0));
     let outcome = measure(&mut world, &[small, large], 210.0);
+    println!("figures: {:.1}% is idle", 100.0 - outcome.work() / 32.0);
     assert!(outcome.misplaced(&[1.0, 3.0]) < 0.05 && outcome.work() > 0.92 * 3200.0, "{:?}", outcome.cpus);
 }
 
