@@ -1,6 +1,5 @@
 """What `pack` gains, beside Mesos alone and the gate with no key, on a real master with hollow agents."""
 
-import random
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -96,5 +95,4 @@ def run(options: Options) -> None:
     )
     for name, policy in SETUPS.items():
         report.row(name, *opposite_shapes(policy, scale), *light_load(policy, scale))
-    first = random.randrange(10**9) if options.first_seed is None else options.first_seed
-    mixed_worlds(range(first, first + options.mixed_worlds), scale)
+    mixed_worlds(range(options.first_seed, options.first_seed + options.mixed_worlds), scale)

@@ -4,11 +4,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from lab import Job, hollow_cluster, rule, temporary_lab, wait
+from lab import Job, hollow_cluster, temporary_lab, wait
 from rig import report
 from rig.options import Options
+from whatif import BY_NAME
 
-BY_NAME = rule("*", 'group = "{name}"')
 # The number of agents of 16 cpus, and the cpus of each job's task.
 CLUSTERS = [(4, [1, 2, 6]), (4, [2, 6, 6]), (8, [1, 2, 4]), (20, [1, 4, 6]), (40, [2, 4, 8])]
 TASK_SECONDS = 12

@@ -1,7 +1,6 @@
 """Simulated clusters drawn from fresh seeds, each played with the gate and with Mesos tuned to the same policy."""
 
 import os
-import random
 import subprocess
 
 from rig.options import Options
@@ -12,8 +11,7 @@ SIDES = {"with no `pack`": "never_worse", "with `pack`": "nor_is_it_when_it_pack
 
 
 def run(options: Options) -> None:
-    first = random.randrange(10**9) if options.first_seed is None else options.first_seed
-    seeds = f"{first}..{first + options.worlds}"
+    seeds = f"{options.first_seed}..{options.first_seed + options.worlds}"
     for side, test in SIDES.items():
         print(f"\nSeeds {seeds}, {side}:\n", flush=True)
         judge(test, seeds)

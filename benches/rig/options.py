@@ -1,6 +1,7 @@
 """The command line."""
 
 import argparse
+import random
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,7 +31,7 @@ class Options:
     trace: Path | None
     worlds: int
     mixed_worlds: int
-    first_seed: int | None
+    first_seed: int
 
 
 def parse(parts: list[str], calls: list[str], workloads: list[str], fleets: list[str]) -> Options:
@@ -53,7 +54,9 @@ def parse(parts: list[str], calls: list[str], workloads: list[str], fleets: list
     parser.add_argument("--trace", type=Path, help="for whatif: CSV with submit_time, duration, num_gpu and user")
     parser.add_argument("--worlds", type=int, default=1000, help="for worlds: how many")
     parser.add_argument("--mixed-worlds", type=int, default=30, help="for packing: how many drawn clusters")
-    parser.add_argument("--first-seed", type=int, help="for worlds and packing; random by default")
+    parser.add_argument(
+        "--first-seed", type=int, default=random.randrange(10**9), help="for worlds and packing; random by default"
+    )
     if parser.parse_args().quick:
         parser.set_defaults(**QUICK_DEFAULTS)
     given = vars(parser.parse_args())
