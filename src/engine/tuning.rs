@@ -22,9 +22,9 @@ pub(crate) struct Tuning {
     /// A share that a large task has won for good repays as much room lying idle for this long. Otherwise a job that is
     /// far behind catches up more slowly than with no gate.
     pub worth_of_gain: Duration,
-    /// A framework leaves room to one that it suits better, while it is behind by less than this part. One of two
-    /// equals is always a little behind, and each task that it then misplaces strands much.
-    pub slack_for_shape: f64,
+    /// While a framework is behind by less than this part, it displaces no equal, and none that the room suits better.
+    /// One of two is always a little behind, and to mend that strands more than it moves.
+    pub slack: f64,
     /// The part of the cluster that holds may be gathering at once. With less, large tasks catch up too slowly.
     pub most_held: f64,
     /// Room is gathered once the owners of smaller tasks are ahead by so many large ones. Less than that is chance.
@@ -58,7 +58,7 @@ impl Default for Tuning {
             waste_for_turns: 0.015,
             waste_for_room: 0.05,
             worth_of_gain: Duration::from_secs(15),
-            slack_for_shape: 0.05,
+            slack: 0.05,
             most_held: 0.2,
             size_lead: 1.0,
             larger_task: 1.5,

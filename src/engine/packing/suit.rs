@@ -5,16 +5,11 @@
 use crate::model::{Name, Quantities};
 
 /// A smaller difference is not worth sending an offer back for.
-const CLEARLY: f64 = 1.5;
+pub(crate) const CLEARLY: f64 = 1.5;
 
-/// Whether `task` would make clearly more of the room than `other`.
-pub(crate) fn suits_better(
-    task: &Quantities,
-    other: &Quantities,
-    room: &Quantities,
-    total: &Quantities,
-) -> bool {
-    gain(task, room, total) >= CLEARLY * gain(other, room, total)
+/// How many times as much `task` would make of the room as `other`.
+pub(crate) fn advantage(task: &Quantities, other: &Quantities, room: &Quantities, total: &Quantities) -> f64 {
+    gain(task, room, total) / gain(other, room, total)
 }
 
 /// 0 for an agent that such tasks would fill, and more the more of it they would strand.
@@ -47,7 +42,7 @@ mod tests {
         let wide = shape(2.0, 2.0);
         let deep = shape(1.0, 16.0);
         for (own, other, agent) in [(&wide, &deep, shape(32.0, 32.0)), (&deep, &wide, shape(8.0, 128.0))] {
-            assert!(suits_better(own, other, &agent, &total) && !suits_better(other, own, &agent, &total));
+            assert_eq!(advantage(own, other, &agent, &total), 4.0);
             assert_eq!([grade(own, &agent, &total), grade(other, &agent, &total)], [0, 3]);
         }
     }
@@ -57,7 +52,7 @@ mod tests {
         let total = shape(800.0, 6400.0);
         let tasks = [shape(1.0, 0.5), shape(4.0, 16.0)];
         for [task, other] in [[0, 1], [1, 0]] {
-            assert!(!suits_better(&tasks[task], &tasks[other], &shape(7.0, 60.0), &total));
+            assert!(advantage(&tasks[task], &tasks[other], &shape(7.0, 60.0), &total) < CLEARLY);
         }
     }
 }

@@ -138,8 +138,8 @@ impl Targets {
         // Among like agents, the shape of a gap is chance, and steering by it only leaves room idle.
         let capacity = agent.capacity().total();
         let is_suited_better = |other: Member<'_>| {
-            pouring.gives_way(state, holder, other, &room)
-                && pouring.gives_way(state, holder, other, &capacity)
+            let rivalry = pouring.rivalry(state, holder, other);
+            rivalry.is_some_and(|rivalry| rivalry.gives_way(&room) && rivalry.gives_way(&capacity))
         };
         others.any(|other| other.is_claiming() && is_suited_better(other) && would_launch(other))
     }
@@ -147,7 +147,7 @@ impl Targets {
     /// `None` if the rival at this position is not in the holder's way.
     fn allowed_by(&self, case: &Case<'_>, position: usize) -> Option<Allowed> {
         let Case { place, supply, task, .. } = case;
-        let Place { state, framework: holder, id, agent, .. } = *place;
+        let Place { state, framework: holder, id, .. } = *place;
         let rival = &self.rivals[position];
         if rival.limit.is_none() && !rival.may_fit(&case.total) {
             return None;
@@ -157,11 +157,9 @@ impl Targets {
             Some(limit) if state.groups().ceiling_keys(holder.node()).any(|key| key == limit) => {
                 Quantities::default()
             }
-            // The shape of one gap is chance, so it takes an agent that suits the holder better.
-            None if self.pouring.as_ref()?.gives_way(state, other, holder, &agent.capacity().total()) => {
-                return None;
+            None if is_protected(*place, other) && self.is_worth_displacing(*place, other) => {
+                task_on(state, other, id, supply)?
             }
-            None if is_protected(*place, other) => task_on(state, other, id, supply)?,
             _ => return None,
         };
         let cause = if needs_larger_gaps(&other, *place) { Cause::LargeTasks } else { Cause::Shares };
@@ -185,6 +183,13 @@ impl Targets {
             is_about_headroom: rival.limit.is_some(),
             cause,
         })
+    }
+
+    /// The shape of one gap is chance, so this goes by the whole agent.
+    fn is_worth_displacing(&self, holder: Place<'_>, rival: Member<'_>) -> bool {
+        let rivalry =
+            self.pouring.as_ref().and_then(|pouring| pouring.rivalry(holder.state, rival, holder.framework));
+        rivalry.is_none_or(|rivalry| rivalry.is_worth_displacing(&holder.agent.capacity().total()))
     }
 
     fn tasks_due(&self, case: &Case<'_>, position: usize, band: f64) -> Option<u64> {

@@ -1,7 +1,7 @@
 //! A parameter must earn its place: in some world the gate does clearly worse with it switched off.
 //!
 //! Three are shown elsewhere. Without `least_guess` a job waits too long in `fairness`, without `worth_of_freed_room`
-//! short tasks gain nothing in `at_size`, and without `slack_for_shape` opposite shapes lose work in `packing`.
+//! short tasks gain nothing in `at_size`, and without `slack` opposite shapes lose work in `packing`.
 
 use std::time::Duration;
 

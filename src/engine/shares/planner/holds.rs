@@ -165,7 +165,10 @@ impl Planner {
         }
         let Some(owner) = state.get(end.owner).map(|owner| owner.member_in(&end.role)) else { return false };
         let comes_after = |vessel| self.pouring.precedes(leaf, vessel, &task);
-        self.competitor(state, framework, end).is_some_and(comes_after)
-            && !self.pouring.gives_way(state, framework, owner, &agent.capacity().total())
+        if !self.competitor(state, framework, end).is_some_and(comes_after) {
+            return false;
+        }
+        let rivalry = self.pouring.rivalry(state, framework, owner);
+        rivalry.is_none_or(|rivalry| rivalry.is_worth_displacing(&agent.capacity().total()))
     }
 }

@@ -1,52 +1,104 @@
-//! The shape of some room counts before a difference in shares that can be mended elsewhere.
+//! The shape of some room counts before a difference in shares that is small, or that can be mended elsewhere.
 //!
 //! A task on an agent that suits it badly displaces many of its rival's. The rival is then behind, and does the same in
 //! return, until both have half of what they could.
 
 use std::cmp::Ordering;
 
-use super::{Pouring, VesselId};
-use crate::engine::packing::suit;
+use super::{Path, Pouring, VesselId};
+use crate::engine::packing::suit::{self, CLEARLY};
 use crate::engine::shares::measure;
+use crate::engine::shares::reach::Place;
 use crate::engine::state::{Member, State};
 use crate::engine::tuning::SAMPLE;
 use crate::model::Quantities;
 
+/// A framework and another, whose tasks are known to differ.
+pub(in crate::engine::shares) struct Rivalry<'a> {
+    pouring: &'a Pouring,
+    state: &'a State,
+    own: Side<'a>,
+    other: Side<'a>,
+}
+
+struct Side<'a> {
+    framework: Member<'a>,
+    task: Quantities,
+    branch: Path,
+}
+
 impl Pouring {
-    /// Whether the framework leaves `room` to the other, whom it suits better. One that is well behind does so only
-    /// while the other has agents to give it in exchange. So it still reaches its share where that takes any agent.
-    pub(in crate::engine::shares) fn gives_way(
-        &self,
-        state: &State,
-        framework: Member<'_>,
-        other: Member<'_>,
-        room: &Quantities,
-    ) -> bool {
-        let Some((task, others_task)) = framework.known_task().zip(other.known_task()) else { return false };
-        let leaves = self.vessel_of(framework.node()).zip(self.vessel_of(other.node()));
-        let Some((own, theirs)) = leaves.and_then(|(leaf, rival)| self.branches(leaf, rival)) else {
-            return false;
-        };
-        if !suit::suits_better(&others_task, &task, room, &self.total) {
-            return false;
-        }
-        let has_agents_to_give = || {
-            let its_ends = state.turnover().latest().take(SAMPLE).filter(|end| end.owner == other.key);
-            let mut agents = its_ends.filter_map(|end| state.agents().get(&end.agent));
-            agents
-                .any(|agent| suit::suits_better(&task, &others_task, &agent.capacity().total(), &self.total))
-        };
-        let is_near = self.level(&own) >= (1.0 - state.tuning().slack_for_shape) * self.level(&theirs);
-        match self.rank_of(&own, &task, 0.0).class.cmp(&self.rank_of(&theirs, &others_task, 0.0).class) {
-            Ordering::Less => false,
-            Ordering::Equal => is_near || has_agents_to_give(),
-            Ordering::Greater => true,
-        }
+    pub(in crate::engine::shares) fn rivalry<'a>(
+        &'a self,
+        state: &'a State,
+        framework: Member<'a>,
+        other: Member<'a>,
+    ) -> Option<Rivalry<'a>> {
+        let task = framework.known_task()?;
+        let others_task = other.known_task().filter(|others_task| *others_task != task)?;
+        let (own, theirs) =
+            self.branches(self.vessel_of(framework.node())?, self.vessel_of(other.node())?)?;
+        Some(Rivalry {
+            pouring: self,
+            state,
+            own: Side { framework, task, branch: own },
+            other: Side { framework: other, task: others_task, branch: theirs },
+        })
     }
 
     /// The share of the top of a branch, for its weight. If holds counted, it would give up its gaps and gather new ones.
     fn level(&self, branch: &[VesselId]) -> f64 {
         let top = &self.vessels[branch[branch.len() - 1]];
         measure::dominant(&(top.held.clone() - &top.gathering), &self.total) / top.weight
+    }
+}
+
+impl Rivalry<'_> {
+    /// Whether the framework leaves `room` to the other, whom it suits better.
+    pub(in crate::engine::shares) fn gives_way(&self, room: &Quantities) -> bool {
+        self.advantage(room) >= CLEARLY && self.by_class_or(|| self.is_near(1.0))
+    }
+
+    /// Whether it is worth keeping the other off an agent with this capacity, for the framework's sake.
+    pub(in crate::engine::shares) fn is_worth_displacing(&self, capacity: &Quantities) -> bool {
+        let advantage = self.advantage(capacity);
+        // Between equals, one must gain a larger part of its share than the other loses of its own.
+        let are_equals = self.state.are_equals(self.own.framework, self.other.framework);
+        if are_equals && self.by_class_or(|| self.is_near(advantage)) {
+            return false;
+        }
+        advantage < CLEARLY || !self.by_class_or(|| self.is_near(1.0) || self.has_cheaper_agent(advantage))
+    }
+
+    /// How many times as much the other would make of the room.
+    fn advantage(&self, room: &Quantities) -> f64 {
+        suit::advantage(&self.other.task, &self.own.task, room, &self.pouring.total)
+    }
+
+    /// Whether the framework's claim is the weaker. Guarantees, budgets and priorities come before `by_shares`.
+    fn by_class_or(&self, by_shares: impl FnOnce() -> bool) -> bool {
+        let class = |side: &Side<'_>| self.pouring.rank_of(&side.branch, &side.task, 0.0).class;
+        match class(&self.own).cmp(&class(&self.other)) {
+            Ordering::Less => false,
+            Ordering::Equal => by_shares(),
+            Ordering::Greater => true,
+        }
+    }
+
+    /// Whether `factor` times the framework's share is about as much as the other's, or more.
+    fn is_near(&self, factor: f64) -> bool {
+        let enough = (1.0 - self.state.tuning().slack) * self.pouring.level(&self.other.branch);
+        factor * self.pouring.level(&self.own.branch) >= enough
+    }
+
+    /// Whether tasks like the other's end on an agent where the framework would displace clearly fewer of them.
+    fn has_cheaper_agent(&self, advantage: f64) -> bool {
+        let Self { state, own, other, .. } = self;
+        let ends = state.turnover().latest().take(SAMPLE).filter(|end| end.supply.total() == other.task);
+        ends.flat_map(|end| Place::all(state, own.framework, &end.agent)).any(|place| {
+            let capacity = place.agent.capacity().usable_by(place.role);
+            let is_cheaper = CLEARLY * self.advantage(&capacity) <= advantage;
+            is_cheaper && capacity.contains(&own.task) && place.is_open() && place.is_liked()
+        })
     }
 }
