@@ -15,6 +15,7 @@ mod preemption;
 mod promises;
 mod queues;
 mod reference;
+mod shapes;
 mod steering;
 mod trace;
 mod users;

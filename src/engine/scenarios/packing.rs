@@ -5,7 +5,7 @@ use crate::engine::Spare;
 use crate::model::{Name, Quantities};
 use crate::sim::Job;
 
-const PACK: &str = "sharing.pack = true\n";
+pub(super) const PACK: &str = "sharing.pack = true\n";
 const SEEDS: u64 = 3;
 
 /// First come the agents with many cpus, and then those with much memory.

@@ -124,12 +124,14 @@ impl<'a> Edit<'a> {
             effects.push_back(Effect::Marked(framework.mark_of(&change)));
             framework.idleness.note_change_of_tasks(*now);
             if change.is_release {
+                let unused = agents.get(&change.agent).map(|agent| agent.unused().total());
                 let end = End {
                     at: *now,
                     owner: self.key,
                     role: change.role.clone(),
                     agent: change.agent.clone(),
                     supply: change.supply.clone(),
+                    room: unused.unwrap_or_default() + &change.supply.total(),
                 };
                 turnover.note(end.clone());
                 if let Some(gone) = agents.vacate(&change, end) {

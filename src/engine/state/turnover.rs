@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 use crate::engine::ids::FrameworkKey;
-use crate::model::{AgentId, Role, Supply};
+use crate::model::{AgentId, Quantities, Role, Supply};
 
 /// How many ended tasks the forecast of the next ends goes by.
 const MOST_FORECAST_ENDS: usize = 4096;
@@ -16,6 +16,8 @@ pub(crate) struct End {
     pub role: Role,
     pub agent: AgentId,
     pub supply: Supply,
+    /// All that no task used on the agent then.
+    pub room: Quantities,
 }
 
 #[derive(Default)]

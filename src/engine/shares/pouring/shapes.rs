@@ -54,20 +54,22 @@ impl Pouring {
 }
 
 impl Rivalry<'_> {
-    /// Whether the framework leaves `room` to the other, whom it suits better.
+    /// Whether the framework sends `room` back for the other, whom it suits better. One that is well behind does so only
+    /// in exchange for agents that suit itself. So it still reaches its share where that takes any agent.
     pub(in crate::engine::shares) fn gives_way(&self, room: &Quantities) -> bool {
-        self.advantage(room) >= CLEARLY && self.by_class_or(|| self.is_near(1.0))
+        self.advantage(room) >= CLEARLY
+            && self.can_wait(|| self.is_near(1.0) || self.has_room_cheaper_than(1.0))
     }
 
-    /// Whether it is worth keeping the other off an agent with this capacity, for the framework's sake.
+    /// Whether the other is to be kept off an agent with this capacity, for the framework's sake.
     pub(in crate::engine::shares) fn is_worth_displacing(&self, capacity: &Quantities) -> bool {
         let advantage = self.advantage(capacity);
-        // Between equals, one must gain a larger part of its share than the other loses of its own.
-        let are_equals = self.state.are_equals(self.own.framework, self.other.framework);
-        if are_equals && self.by_class_or(|| self.is_near(advantage)) {
+        // A job's time goes with one over its share. From this gap on, displacing shortens the sum of the two times.
+        let is_gap_small = || self.is_near(advantage.sqrt());
+        if self.state.are_equals(self.own.framework, self.other.framework) && self.can_wait(is_gap_small) {
             return false;
         }
-        advantage < CLEARLY || !self.by_class_or(|| self.is_near(1.0) || self.has_cheaper_agent(advantage))
+        advantage < CLEARLY || !self.can_wait(|| self.is_near(1.0) || self.has_room_cheaper_than(advantage))
     }
 
     /// How many times as much the other would make of the room.
@@ -75,8 +77,8 @@ impl Rivalry<'_> {
         suit::advantage(&self.other.task, &self.own.task, room, &self.pouring.total)
     }
 
-    /// Whether the framework's claim is the weaker. Guarantees, budgets and priorities come before `by_shares`.
-    fn by_class_or(&self, by_shares: impl FnOnce() -> bool) -> bool {
+    /// Guarantees, budgets and priorities decide this before `by_shares` does.
+    fn can_wait(&self, by_shares: impl FnOnce() -> bool) -> bool {
         let class = |side: &Side<'_>| self.pouring.rank_of(&side.branch, &side.task, 0.0).class;
         match class(&self.own).cmp(&class(&self.other)) {
             Ordering::Less => false,
@@ -91,14 +93,14 @@ impl Rivalry<'_> {
         factor * self.pouring.level(&self.own.branch) >= enough
     }
 
-    /// Whether tasks like the other's end on an agent where the framework would displace clearly fewer of them.
-    fn has_cheaper_agent(&self, advantage: f64) -> bool {
+    /// Whether tasks like the other's keep leaving the framework room, on agents where they have clearly less advantage.
+    fn has_room_cheaper_than(&self, advantage: f64) -> bool {
         let Self { state, own, other, .. } = self;
-        let ends = state.turnover().latest().take(SAMPLE).filter(|end| end.supply.total() == other.task);
-        ends.flat_map(|end| Place::all(state, own.framework, &end.agent)).any(|place| {
-            let capacity = place.agent.capacity().usable_by(place.role);
-            let is_cheaper = CLEARLY * self.advantage(&capacity) <= advantage;
-            is_cheaper && capacity.contains(&own.task) && place.is_open() && place.is_liked()
+        let ends = state.turnover().latest().take(SAMPLE);
+        let useful = ends.filter(|end| end.supply.total() == other.task && end.room.contains(&own.task));
+        useful.flat_map(|end| Place::all(state, own.framework, &end.agent)).any(|place| {
+            let is_cheaper = CLEARLY * self.advantage(&place.agent.capacity().total()) <= advantage;
+            is_cheaper && place.is_open() && place.is_liked()
         })
     }
 }
