@@ -3,6 +3,7 @@
 import resource
 
 import calls
+import costs
 import offers
 import outcomes
 import packing
@@ -22,6 +23,7 @@ PARTS = {
     "scale": scale.run,
     "outcomes": outcomes.run,
     "size": size.run,
+    "costs": costs.run,
     "worlds": worlds.run,
     "packing": packing.run,
     "preemption": preemption.run,

@@ -3,6 +3,7 @@
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 from lab import Job, Lab, hollow_cluster, now, temporary_lab
 from rig import report
@@ -49,8 +50,14 @@ def light_load(policy: str | None, scale: float) -> list[str]:
         return [f"{statistics.mean(empty):.1f}", f"{lab.mean(*jobs, since=since) / 84:.1%}"]
 
 
-def work_in(world: MixedWorld, policy: str | None, scale: float) -> float:
-    """The part of the cpus and the part of the memory that are in use, averaged."""
+@dataclass(frozen=True)
+class Outcome:
+    # The part of the cpus and the part of the memory that are in use, averaged.
+    work: float
+    least_share: float
+
+
+def play(world: MixedWorld, policy: str | None, scale: float) -> Outcome:
     seconds = world.task_seconds() * scale
     with temporary_lab() as lab:
         start(lab, [(count, cpus, memory * 1024) for (cpus, memory), count in world.agents.items()], policy)
@@ -62,24 +69,28 @@ def work_in(world: MixedWorld, policy: str | None, scale: float) -> float:
         since = now()
         time.sleep(40 * scale)
         cpus, memory = world.total()
-        cpus_used = lab.mean(*jobs, since=since) / cpus
-        memory_used = lab.mean(*jobs, since=since, name="mem") / (memory * 1024)
-        return (cpus_used + memory_used) / 2
+        totals = {"cpus": cpus, "mem": memory * 1024}
+        parts = [[lab.mean(job, since=since, name=name) / total for name, total in totals.items()] for job in jobs]
+        return Outcome(work=sum(map(statistics.mean, parts)), least_share=min(map(max, parts)))
 
 
 def mixed_worlds(seeds: range, scale: float) -> None:
     report.table(
         "Drawn clusters, with both sides running at the same time. Shapes are in cpus and GiB.",
         *("Seed", "Agents and jobs", "In use with Mesos alone", "With `pack`", "Gain, points"),
+        *("Least share with Mesos alone", "With `pack`"),
     )
     gains = []
     for seed in seeds:
         world = draw(seed)
         with ThreadPoolExecutor() as pool:
-            sides = [pool.submit(work_in, world, policy, scale) for policy in (None, PACK)]
+            sides = [pool.submit(play, world, policy, scale) for policy in (None, PACK)]
         alone, packed = (side.result() for side in sides)
-        gains.append(100 * (packed - alone))
-        report.row(seed, world, f"{alone:.1%}", f"{packed:.1%}", f"{gains[-1]:+.1f}")
+        gains.append(100 * (packed.work - alone.work))
+        report.row(
+            *(seed, world, f"{alone.work:.1%}", f"{packed.work:.1%}", f"{gains[-1]:+.1f}"),
+            *(f"{alone.least_share:.1%}", f"{packed.least_share:.1%}"),
+        )
     mean = statistics.mean(gains)
     print(
         f"\nThe mean gain is {mean:.1f} points (> 0: {report.verdict(mean > 0)}), "

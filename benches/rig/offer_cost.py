@@ -2,7 +2,6 @@
 
 import asyncio
 import statistics
-import time
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -52,22 +51,13 @@ async def _measure_events(lab: Lab, encoding: str, size: int, rounds: int) -> Co
         offers = await client.take_offers(size)
         for _ in range(rounds):
             await client.decline(offers)
-            start = _cpu_at_rest(master.pid)
+            start = process.cpu_at_rest(master.pid)
             await client.call("REVIVE")
             offers = await client.take_offers(size)
-            offered = _cpu_at_rest(master.pid)
+            offered = process.cpu_at_rest(master.pid)
             await client.call("REVIVE")
             fruitful.append(offered - start)
-            fruitless.append(_cpu_at_rest(master.pid) - offered)
+            fruitless.append(process.cpu_at_rest(master.pid) - offered)
         await client.call("TEARDOWN")
         client.close()
     return Cost((statistics.median(fruitful) - statistics.median(fruitless)) / size, client.last_size / size)
-
-
-def _cpu_at_rest(pid: int) -> float:
-    """The master goes on working after it has answered."""
-    while True:
-        before = process.cpu_seconds(pid)
-        time.sleep(0.008)
-        if process.cpu_seconds(pid) == before:
-            return before

@@ -15,6 +15,15 @@ def cpu_seconds(pid: int) -> float:
     return time.clock_gettime(clock.value)
 
 
+def cpu_at_rest(pid: int) -> float:
+    """A master goes on working after it has answered."""
+    while True:
+        before = cpu_seconds(pid)
+        time.sleep(0.008)
+        if cpu_seconds(pid) == before:
+            return before
+
+
 def resident_bytes(pid: int) -> int:
     return _status(pid, "VmRSS")
 
