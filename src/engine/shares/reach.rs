@@ -112,7 +112,7 @@ impl<'a> Place<'a> {
             let capacity = self.capacity();
             let mut slice = capacity.scaled(cpus.fraction_of(capacity.get(&Name::Cpus)).min(1.0));
             slice.set(&Name::Mem, slice.get(&Name::Mem).floor());
-            slice.within(&most_allowed(self.state, self.framework, 1)).max(&self.framework.rule.min_offer)
+            slice.within(&most_allowed(self.state, self.framework)).max(&self.framework.rule.min_offer)
         })
     }
 
@@ -138,15 +138,16 @@ impl<'a> Place<'a> {
 /// Three quarters of the agent, or the most that the framework may have. Declining this much means
 /// something even if its tasks are unknown.
 pub(crate) fn ample(place: Place<'_>) -> Quantities {
-    place.capacity().map(|_, all| all.split(4) * 3).within(&most_allowed(place.state, place.framework, 2))
+    place.capacity().map(|_, all| all.split(4) * 3).within(&most_allowed(place.state, place.framework))
 }
 
-/// The bound on one task, if each limit that the framework shares is divided into `parts`.
-fn most_allowed(state: &State, framework: Member<'_>, parts: u64) -> Quantities {
+/// The most that an unknown task is taken to need. That is half of a limit that the framework shares, since all of it
+/// could hardly be gathered.
+fn most_allowed(state: &State, framework: Member<'_>) -> Quantities {
     let mut most = framework.rule.max_offer.clone();
     for node in state.groups().ceilings(framework.node()) {
         let attainable = node.limits.clone() - &framework.usage();
-        let parts = parts.min(node.load.eligible as u64).max(1);
+        let parts = (node.load.eligible as u64).clamp(1, 2);
         most.tighten(&attainable.map(|_, amount| amount.split(parts)));
     }
     most
