@@ -106,6 +106,8 @@ pub(crate) struct Demand {
     signs_of_demand: u32,
     /// How many of its tasks have ended and not been replaced since it declined room, unless it has grown since.
     vacancies: Option<usize>,
+    /// For how many ended tasks it keeps its place, if nothing else says that it wants more.
+    kept_places: Option<u64>,
     has_own_placement: bool,
     /// These two are about the time since it last asked or had a task end.
     launches_in_a_row: usize,
@@ -167,6 +169,11 @@ impl Demand {
     /// The same, for one that does more than replace the tasks that end.
     pub(crate) fn has_grown_for(&self, time: Duration, now: Instant) -> bool {
         self.vacancies.is_none() && self.has_been_sure_for(time, now)
+    }
+
+    /// How many tasks it claims, if it only keeps its place in an order.
+    pub(crate) fn kept_places(&self) -> Option<u64> {
+        self.kept_places
     }
 
     pub(crate) fn has_launched_since(&self, then: Instant) -> bool {
@@ -240,6 +247,9 @@ impl Demand {
             self.launches_in_a_row = 0;
             self.has_declined_room = false;
         }
+        if matches!(event, Event::Asked | Event::Launched(_) | Event::Declined(_)) {
+            self.kept_places = None;
+        }
         match event {
             Event::Asked => self.ask(),
             Event::TaskEnded => {
@@ -248,7 +258,13 @@ impl Demand {
                 self.vacancies = self.vacancies.map(|vacancies| vacancies + 1);
                 self.wants = self.wants.max(Wants::Maybe);
             }
-            Event::KeepsItsPlace => self.wants = Wants::Surely,
+            Event::KeepsItsPlace if self.wants == Wants::Surely => {
+                self.kept_places = self.kept_places.map(|places| places + 1);
+            }
+            Event::KeepsItsPlace => {
+                self.wants = Wants::Surely;
+                self.kept_places = Some(1);
+            }
             Event::Released => self.wants = self.wants.max(Wants::Maybe),
             Event::Launched(launch) => self.launch(launch, now),
             Event::Declined(declined) => self.decline(declined, now),

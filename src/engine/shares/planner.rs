@@ -198,6 +198,10 @@ impl Planner {
             if let Some(task) = framework.known_task() {
                 let tasks = band(state, &framework, state.flags().allocation_interval);
                 self.pouring.allow_lead(leaf, &task.scaled(tasks));
+                // Otherwise all behind it would wait at each end, though there may be room for them too.
+                if let Some(places) = framework.demand.kept_places() {
+                    self.pouring.limit(leaf, cpus_and_memory(&(framework.held() + &(&task * places))));
+                }
                 // Each return costs the master a run, so it comes back only a band below its target.
                 if framework.is_kept_out() {
                     self.pouring.handicap(leaf, &task.scaled(band(state, &framework, self.pace)));
