@@ -75,25 +75,28 @@ fn offers_that_arrive_together_come_best_fit_first() {
     }
 }
 
+/// `TIMES=4 cargo test --lib a_third_of_the_load -- --nocapture` prints the figures in docs/performance.md.
 #[test]
 fn at_a_third_of_the_load_nine_tenths_of_the_agents_that_could_be_empty_are() {
+    let times: usize = std::env::var("TIMES").map_or(1, |times| times.parse().unwrap());
+    let wanted = 84.0 * times as f64;
     let mut empty = 0.0;
     for seed in 0..SEEDS {
-        let mut world = World::new(&agents(30, 8.0, 32_768.0), PACK, seed);
+        let mut world = World::new(&agents(30 * times, 8.0, 32_768.0), PACK, seed);
         let job = |number: u64| churning(Job::greedy("job", 2.0, 1024.0).wanting(3 + number % 2), 8.0);
-        let jobs = Vec::from_iter((0..12).map(|number| world.join(job(number))));
+        let jobs = Vec::from_iter((0..12 * times as u64).map(|number| world.join(job(number))));
         world.pass(25.0);
         world.measure(20.0);
         let cpus: f64 = jobs.iter().map(|job| world.mean(*job, &Name::Cpus)).sum();
-        println!("figures: work {:.3}", cpus / 84.0);
-        assert!(cpus >= 0.9 * 84.0, "seed {seed}: {cpus}");
+        println!("figures: work {:.3}", cpus / wanted);
+        assert!(cpus >= 0.9 * wanted, "seed {seed}: {cpus}");
         for _ in 0..20 {
             world.pass(1.0);
             empty += empty_agents(&world) as f64 / 20.0 / SEEDS as f64;
         }
     }
     println!("figures: empty {empty:.1}");
-    assert!(empty >= 0.9 * 19.0, "{empty}");
+    assert!(empty >= 0.9 * 19.0 * times as f64, "{empty}");
 }
 
 #[test]
