@@ -16,7 +16,7 @@ use play::{Score, Side, play};
 
 const QUICK_SEEDS: Range<u64> = 0..16;
 /// Each was found to need the mechanism that is named beside it.
-const HARD_SEEDS: [(u64, &str); 13] = [
+const HARD_SEEDS: [(u64, &str); 14] = [
     (10751, "a run is started by one that its REVIVE does not harm"),
     (10764, "a role at its quota does not draw the memory of every agent"),
     (10531, "an offer that is too small is not withheld, and a hold for a guess is a look"),
@@ -30,6 +30,7 @@ const HARD_SEEDS: [(u64, &str); 13] = [
     (700242, "one that crowds others out comes back once it runs nothing, whatever that costs"),
     (900414, "the whole of a shared limit is not gathered for a guess"),
     (900182, "a place in an order is kept only for as many tasks as have ended"),
+    (1000604, "a task that grows with its offer is poured with the cpus that it will take"),
 ];
 /// As parts of the cluster: how much more the gate may lose in one world, and leave idle there.
 const LOSS_MARGIN: f64 = 0.02;

@@ -319,11 +319,12 @@ impl Planner {
         let count = most.min(1 + claimant.poured / BATCHES);
         claimant.poured += count;
         let position = claimant.cursor % self.sites.len();
+        let tasks = place.taken_by(&task * count, &room.within(&headroom));
         let site = &mut self.sites[position];
-        site.left.take(place.role, &(&task * count));
+        site.left.take(place.role, &tasks);
         site.taker.get_or_insert_with(|| (framework.key, place.role.clone()));
         self.plan.grants.insert(framework.id(), Grant::Share);
-        self.give(leaf, framework.id(), &with_count(&task * count, count));
+        self.give(leaf, framework.id(), &with_count(tasks, count));
     }
 
     fn give(&mut self, leaf: VesselId, id: MemberId, amounts: &Quantities) {

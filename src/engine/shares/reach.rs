@@ -116,6 +116,15 @@ impl<'a> Place<'a> {
         })
     }
 
+    /// What `tasks` come to in `room`. Those that grow with their offers take as large a part of its cpus as of the rest.
+    pub(crate) fn taken_by(self, tasks: Quantities, room: &Quantities) -> Quantities {
+        if !self.framework.demand.is_elastic() {
+            return tasks;
+        }
+        let cpus = room.scaled(tasks.dominant_fraction(room)).get(&Name::Cpus).floor();
+        tasks.max(&Quantities::of(Name::Cpus, cpus))
+    }
+
     /// How many cpus, with their part of the agent's memory, `amounts` has.
     pub(crate) fn cpus_worth(self, amounts: &Quantities) -> Scalar {
         let capacity = self.capacity();
