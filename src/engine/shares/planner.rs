@@ -311,7 +311,8 @@ impl Planner {
             return self.run_out(state, leaf, framework);
         };
         let headroom = self.pouring.headroom(leaf);
-        let most = room.within(&headroom).count(&task).min(headroom.most_tasks().unwrap_or(u64::MAX));
+        let allowed = room.within(&headroom);
+        let most = allowed.count(&task).min(headroom.most_tasks().unwrap_or(u64::MAX));
         if most == 0 {
             return self.reach_limit(state, leaf, framework, &task);
         }
@@ -319,7 +320,7 @@ impl Planner {
         let count = most.min(1 + claimant.poured / BATCHES);
         claimant.poured += count;
         let position = claimant.cursor % self.sites.len();
-        let tasks = place.taken_by(&task * count, &room.within(&headroom));
+        let tasks = place.taken_by(&task * count, &allowed);
         let site = &mut self.sites[position];
         site.left.take(place.role, &tasks);
         site.taker.get_or_insert_with(|| (framework.key, place.role.clone()));
